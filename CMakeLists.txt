@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(hpsweep VERSION 0.1.0 LANGUAGES C CXX)
+
+set(HPSWEEP_TORCH AUTO CACHE STRING "Build the LibTorch helpers and models: ON, OFF or AUTO")
+set(HPSWEEP_NCCL AUTO CACHE STRING "Build the CUDA and NCCL backend: ON, OFF or AUTO")
+set(HPSWEEP_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+option(HPSWEEP_TESTS "Build the tests" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(core)
+
+if(HPSWEEP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

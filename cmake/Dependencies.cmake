@@ -1,0 +1,28 @@
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Hwloc REQUIRED)
+
+# Looks for a package as a setting of ON, OFF or AUTO asks.
+macro(hpsweep_find_optional setting package)
+  if("${${setting}}" STREQUAL "AUTO")
+    find_package(${package} QUIET)
+  elseif(${setting})
+    find_package(${package} REQUIRED)
+  endif()
+endmacro()
+
+hpsweep_find_optional(HPSWEEP_TORCH Torch)
+hpsweep_find_optional(HPSWEEP_NCCL CUDAToolkit)
+if(CUDAToolkit_FOUND)
+  hpsweep_find_optional(HPSWEEP_NCCL NCCL)
+endif()
+message(STATUS "Optional parts: LibTorch '${Torch_VERSION}', NCCL '${NCCL_VERSION}'")

@@ -1,0 +1,14 @@
+find_package(GTest REQUIRED)
+
+# Each unit test program links one library alone, which keeps the dependencies one way.
+function(hpsweep_unit_test name library)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest GTest::gtest_main)
+  # Optimising test bodies takes longer than running them.
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS unit)
+endfunction()
+
+add_subdirectory(core)
