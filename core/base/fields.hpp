@@ -34,6 +34,7 @@ class FieldWriter {
   void put(std::string_view text);
   void put(const std::string& text) { put(std::string_view(text)); }
   void put(const Value& value);
+  void put(const Value::Entry& entry) { (*this)(entry.name, entry.value); }
 
   template <class T>
   void put(const T& value) {
@@ -79,6 +80,7 @@ class FieldReader {
   std::size_t count();
   void get(std::string& text);
   void get(Value& value);
+  void get(Value::Entry& entry) { (*this)(entry.name, entry.value); }
 
   template <class T>
   void get(T& value) {

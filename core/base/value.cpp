@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace hpsweep {
@@ -75,10 +76,29 @@ bool operator==(const Value& left, const Value& right) {
   return left.data == right.data;
 }
 
+bool operator==(const Value::Entry& left, const Value::Entry& right) {
+  return left.name == right.name && left.value == right.value;
+}
+
+const Value* find_named(const Value::Table& table, std::string_view name) {
+  const auto found = std::ranges::find(table, name, &Value::Entry::name);
+  return found == table.end() ? nullptr : &found->value;
+}
+
+Value* find_named(Value::Table& table, std::string_view name) {
+  return const_cast<Value*>(find_named(std::as_const(table), name));
+}
+
+const double* find_named(const Metrics& metrics, std::string_view name) {
+  const auto found = std::ranges::find(metrics, name, &Metrics::value_type::first);
+  return found == metrics.end() ? nullptr : &found->second;
+}
+
 void merge(Metrics& metrics, const Metrics& more) {
   for (const auto& [name, value] : more) {
-    if (double* known = find_named(metrics, name)) {
-      *known = value;
+    const auto known = std::ranges::find(metrics, name, &Metrics::value_type::first);
+    if (known != metrics.end()) {
+      known->second = value;
     } else {
       metrics.emplace_back(name, value);
     }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <string_view>
 
@@ -19,14 +18,12 @@ std::optional<std::int64_t> as_integer(const Value& value);
 
 // Numbers compare by value, so 1 equals 1.0; NaN equals itself.
 bool operator==(const Value& left, const Value& right);
+bool operator==(const Value::Entry& left, const Value::Entry& right);
 
-// The value under `name` in a Table, Params or Metrics, or null.
-template <class Pairs>
-auto* find_named(Pairs& pairs, std::string_view name) {
-  const auto found = std::find_if(pairs.begin(), pairs.end(),
-                                  [&](const auto& pair) { return pair.first == name; });
-  return found == pairs.end() ? nullptr : &found->second;
-}
+// The value under `name`, or null.
+const Value* find_named(const Value::Table& table, std::string_view name);
+Value* find_named(Value::Table& table, std::string_view name);
+const double* find_named(const Metrics& metrics, std::string_view name);
 
 // Adds `more` to `metrics`; on the same name `more` wins.
 void merge(Metrics& metrics, const Metrics& more);

@@ -10,10 +10,16 @@ namespace hpsweep {
 
 // A value from the config file.
 struct Value {
+  struct Entry;
   using List = std::vector<Value>;
-  using Table = std::vector<std::pair<std::string, Value>>;  // In the order written.
+  using Table = std::vector<Entry>;  // In the order written.
 
   std::variant<bool, std::int64_t, double, std::string, List, Table> data;
+};
+
+struct Value::Entry {
+  std::string name;
+  Value value;
 };
 
 // A trial's active parameters. A name in a namespace reads "model.depth".
