@@ -1,0 +1,233 @@
+#include "sweep/config/config.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "core/base/text.hpp"
+#include "sweep/config/params.hpp"
+#include "sweep/config/section.hpp"
+#include "sweep/schedule/scheduler.hpp"
+#include "sweep/search/searcher.hpp"
+
+namespace hpsweep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::int64_t most = 1'000'000'000;
+
+// The tables and their keys. Where none are listed, the table's reader knows them.
+const std::map<std::string, std::vector<std::string>> tables{
+    {"sweep",
+     {"name", "directory", "metric", "mode", "trials", "epochs", "score", "seed", "time_limit",
+      "give_up_after"}},
+    {"trial", {"plugin", "ranks", "gpus_per_rank", "timeout", "stall_timeout", "retries"}},
+    {"data", {"format", "path", "validation", "limit_batches"}},
+    {"params", {}},
+    {"search", {}},
+    {"scheduler", {}},
+    {"stop", {"trial", "sweep"}},
+    {"checkpoint", {"interval", "keep"}},
+    {"affinity", {"ignore", "bind"}},
+    {"slurm", {}}};
+
+void refuse_misplaced(const Document& document, const KeyPath& path) {
+  for (const auto& [table, keys] : tables) {
+    if (std::ranges::count(keys, path.back()) == 0) continue;
+    document.reject_at(path,
+                       fmt::format("unknown key {}; move it under [{}]", key_text(path), table));
+  }
+}
+
+void check_keys(Document& document) {
+  for (const auto& [name, value] : document.root()) {
+    if (!tables.contains(name)) {
+      if (!as<Value::Table>(value)) refuse_misplaced(document, {name});
+      std::vector<std::string> names;
+      for (const auto& table : tables) names.push_back(table.first);
+      document.reject_at(
+          {name}, fmt::format("unknown table [{}]; {}", toml_key(name), suggestion(name, names)));
+    }
+    const Section section(document, name);
+    const auto& keys = tables.at(name);
+    if (keys.empty()) continue;
+    for (const Value::Entry& entry : section.entries()) {
+      if (!nearest_word(entry.name, keys)) refuse_misplaced(document, {name, entry.name});
+    }
+    section.allow(keys);
+  }
+}
+
+void fix(Config& config, const Section& section,
+         const std::function<bool(const std::string&)>& wanted) {
+  for (const Value::Entry& entry : section.noted()) {
+    if (wanted(entry.name.substr(entry.name.find('.') + 1))) config.fixed.push_back(entry);
+  }
+}
+
+std::optional<double> unless_zero(std::optional<double> seconds) {
+  return seconds == 0 ? std::nullopt : seconds;
+}
+
+void read_sweep(Section sweep, const fs::path& file, Config& config) {
+  config.name = sweep.text("name").value_or(valid_utf8(file.stem().string()));
+  if (first_line(config.name, 200) != config.name) {
+    sweep.reject("name", "must be one line of up to 200 printable characters; shorten it");
+  }
+  sweep.store("name", {config.name});
+  config.directory =
+      sweep.path("directory", file.parent_path())
+          .value_or((file.parent_path() / ("runs/" + config.name)).lexically_normal());
+  sweep.store("directory", {config.directory.string()});
+
+  config.objective.metric = sweep.text("metric").value_or("");
+  const auto mode = sweep.keyword("mode", {"min", "max"});
+  config.objective.maximize = mode == "max";
+  config.objective.best_epoch = sweep.keyword("score", {"last", "best"}, "last") == "best";
+  if (config.objective.metric.empty() && (config.searches() || config.objective.best_epoch)) {
+    sweep.reject("metric",
+                 R"(is missing; name the metric to compare by, as in metric = "val_loss")");
+  }
+  if (!config.objective.metric.empty() && !mode) {
+    sweep.reject("mode",
+                 fmt::format(R"(is missing; add mode = "min" or "max", whichever is better for {})",
+                             config.objective.metric));
+  }
+
+  config.trials = sweep.integer("trials", 1, most_trials, 0).value();
+  config.epochs = sweep.integer("epochs", 1, most);
+  config.seed = sweep.integer("seed", 0, std::numeric_limits<std::int64_t>::max(), 0).value();
+  config.time_limit = unless_zero(sweep.duration("time_limit"));
+  config.give_up_after = sweep.integer("give_up_after", 0, most, 5).value();
+  fix(config, sweep, [](const std::string& key) {
+    return key == "metric" || key == "mode" || key == "score" || key == "seed" || key == "epochs";
+  });
+}
+
+void read_trial(Section section, const fs::path& base, Config& config) {
+  TrialConfig& trial = config.trial;
+  const auto plugin = section.text("plugin");
+  if (!plugin) section.reject("plugin", R"(is missing; add [trial] with, say, plugin = "mlp")");
+  const bool shipped = plugin->find_first_of("/.$~") == plugin->npos;
+  trial.plugin = shipped ? lower_case(trim(*plugin)) : section.path("plugin", base)->string();
+  // The file's name alone, so that a project can move.
+  config.fixed.push_back({"trial.plugin", {fs::path(trial.plugin).filename().string()}});
+
+  trial.ranks = section.integer("ranks", 1, 1'000'000, 1).value();
+  trial.gpus_per_rank = section.number("gpus_per_rank");
+  const double gpus = trial.gpus_per_rank.value_or(0);
+  if (gpus < 0 || gpus > 1024 || (gpus > 1 && std::trunc(gpus) != gpus) ||
+      (gpus > 0 && gpus < 0.001)) {
+    section.reject_value("gpus_per_rank", "0, a whole number, or a share below 1 such as 0.25");
+  }
+  trial.timeout = unless_zero(section.duration("timeout"));
+  trial.stall_timeout = section.duration("stall_timeout");
+  trial.retries = section.integer("retries", 0, most, 0).value();
+}
+
+void read_data(Section section, const fs::path& base, Config& config) {
+  if (section.entries().empty()) return;
+  DataConfig& data = config.data.emplace();
+  data.format = section.keyword("format", {"idx"}, "idx").value();
+  const auto path = section.path("path", base);
+  if (!path) section.reject("path", "is missing; name the directory that holds the data");
+  data.path = *path;
+  const Value* validation = section.find("validation");
+  if (validation && lower_case(trim(to_plain_text(*validation))) == "test") {
+    section.note("validation", {"test"});
+  } else {
+    const double amount = validation ? as_number(*validation).value_or(0) : 0.1;
+    if (!(amount > 0) || (amount >= 1 && !as_integer({amount}))) {
+      section.reject_value("validation",
+                           R"(a count such as 5000, a fraction such as 0.1, or "test")");
+    }
+    data.validation = section.number("validation", amount);
+  }
+  data.limit_batches = section.integer("limit_batches", 1, most);
+  fix(config, section, [](const std::string& key) { return key != "path"; });
+}
+
+void read_rules(const Document& document, const KeyPath& path, const Value& value,
+                std::vector<StopRule>& rules) {
+  if (const auto* table = as<Value::Table>(value)) {
+    for (const auto& [key, nested] : *table) {
+      KeyPath below = path;
+      below.push_back(key);
+      read_rules(document, below, nested, rules);
+    }
+    return;
+  }
+  const std::string written = to_plain_text(value);
+  const std::string_view text = trim(written);
+  const std::string comparison(text.substr(0, text.find_first_not_of("<>=")));
+  const auto threshold = parse_number<double>(trim(text.substr(comparison.size())));
+  const bool known =
+      comparison == "<" || comparison == "<=" || comparison == ">" || comparison == ">=";
+  if (path.size() < 3 || !known || !threshold || std::isnan(*threshold)) {
+    document.reject_at(
+        path,
+        fmt::format(
+            R"({} is {}; write a rule with <, <=, > or >=, as in {} = {{ val_accuracy = ">= 0.95" }})",
+            key_text(path), first_line(to_toml(value), 60), path[1]));
+  }
+  rules.push_back({join({path.begin() + 2, path.end()}, "."), comparison, *threshold});
+}
+
+void read_checkpoint(Section section, Config& config) {
+  config.checkpoint_interval = section.duration("interval", 600).value();
+  const Value* keep = section.find("keep");
+  const bool all = keep && lower_case(trim(to_plain_text(*keep))) == "all";
+  if (keep && !all && !as_integer(*keep)) section.reject_value("keep", R"(a count, or "all")");
+  config.keep = all ? most : section.integer("keep", 0, most, 3).value();
+}
+
+}  // namespace
+
+double Objective::loss(double value) const {
+  if (!std::isfinite(value)) return std::numeric_limits<double>::infinity();
+  return maximize ? -value : value;
+}
+
+bool StopRule::met_by(const Metrics& metrics) const {
+  const double* value = find_named(metrics, metric);
+  if (!value) return false;
+  if (*value == threshold) return comparison.ends_with('=');
+  return comparison.starts_with('<') ? *value < threshold : *value > threshold;
+}
+
+bool Config::searches() const { return std::ranges::any_of(space, &Parameter::searched); }
+
+Config read_config(Document& document, const fs::path& file) {
+  check_keys(document);
+  Config config;
+  config.space = read_space(document);
+  read_sweep({document, "sweep"}, file, config);
+  read_trial({document, "trial"}, file.parent_path(), config);
+  read_data({document, "data"}, file.parent_path(), config);
+
+  Section search(document, "search"), scheduler(document, "scheduler");
+  configure_search(search, document, config);
+  configure_scheduler(scheduler, config);
+  for (const Section* section : {&search, &scheduler}) {
+    fix(config, *section, [](const std::string&) { return true; });
+  }
+
+  for (const auto& [scope, rules] : Section(document, "stop").entries()) {
+    read_rules(document, {"stop", scope}, rules,
+               scope == "trial" ? config.trial_rules : config.sweep_rules);
+  }
+  read_checkpoint({document, "checkpoint"}, config);
+  Section affinity(document, "affinity");
+  for (const std::string& code : affinity.texts("ignore")) {
+    config.ignored_findings.push_back(lower_case(trim(code)));
+  }
+  config.bind = affinity.flag("bind", true);
+  config.slurm = Section(document, "slurm").entries();
+  return config;
+}
+
+}  // namespace hpsweep

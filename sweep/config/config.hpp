@@ -1,0 +1,90 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sweep/config/document.hpp"
+#include "sweep/space.hpp"
+
+namespace hpsweep {
+
+class Scheduler;
+class Searcher;
+
+constexpr std::int64_t most_trials = 10'000'000;
+
+// What makes one trial better than another.
+struct Objective {
+  std::string metric;  // Empty only when a single model is trained.
+  bool maximize = false;
+  bool best_epoch = false;  // Score the best epoch, not the last.
+
+  // Lower is better. NaN and both infinities become +infinity.
+  [[nodiscard]] double loss(double value) const;
+};
+
+struct StopRule {
+  std::string metric, comparison;
+  double threshold = 0;
+
+  [[nodiscard]] bool met_by(const Metrics& metrics) const;
+};
+
+struct TrialConfig {
+  std::string plugin;  // A shipped plugin's name, or an absolute path.
+  int ranks = 1;
+  std::optional<double> gpus_per_rank;
+  std::optional<double> timeout;
+  std::optional<double> stall_timeout;  // Nothing: follow the length of the epochs. 0: never.
+  int retries = 0;
+};
+
+struct DataConfig {
+  std::string format;
+  std::filesystem::path path;
+  std::optional<double> validation;  // A count, or below 1 a fraction. Nothing: the test set.
+  std::optional<std::int64_t> limit_batches;
+};
+
+// Durations are in seconds.
+struct Config {
+  std::string name;
+  std::filesystem::path directory;
+  Objective objective;
+  std::int64_t trials = 1;  // How many will run: a grid may hold fewer than were asked for.
+  std::optional<int> epochs;
+  std::uint64_t seed = 0;
+  std::optional<double> time_limit;
+  int give_up_after = 0;
+
+  TrialConfig trial;
+  std::optional<DataConfig> data;
+  Space space;
+
+  std::string search, scheduler;
+  std::function<std::unique_ptr<Searcher>()> make_searcher;
+  std::function<std::unique_ptr<Scheduler>()> make_scheduler;
+  std::vector<StopRule> trial_rules, sweep_rules;
+
+  double checkpoint_interval = 0;
+  std::int64_t keep = 0;
+
+  std::vector<std::string> ignored_findings;
+  bool bind = true;
+  Value::Table slurm;
+
+  // The settings that a resume must not change, beside the space.
+  Value::Table fixed;
+
+  [[nodiscard]] bool searches() const;
+};
+
+// Checks all that needs no file, and leaves `document` as it is to be stored. `file` is the
+// config's absolute path, or empty for a config that was stored before.
+Config read_config(Document& document, const std::filesystem::path& file);
+
+}  // namespace hpsweep

@@ -1,0 +1,176 @@
+#include "sweep/config/document.hpp"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <functional>
+#include <sstream>
+
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "sweep/config/encoding.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::size_t deepest_key = 32;
+
+struct Converter {
+  std::function<std::string(const toml::source_region&)> place;
+  std::map<KeyPath, Document::Origin>& origins;
+  KeyPath path;
+
+  Value table(const toml::table& source) {
+    if (path.size() > deepest_key) {
+      reject("{}: tables nest more than {} deep; flatten them", place(source.source()),
+             deepest_key);
+    }
+    std::vector<std::pair<const toml::key*, const toml::node*>> entries;
+    for (const auto& [key, node] : source) entries.emplace_back(&key, &node);
+    std::ranges::sort(entries, std::less<>(),
+                      [](auto entry) { return entry.first->source().begin; });
+    Value::Table result;
+    for (const auto& [key, node] : entries) {
+      path.emplace_back(key->str());
+      origins[path] = {place(key->source()), node->is_table() && node->as_table()->is_inline()};
+      result.push_back({path.back(), value(*node)});
+      path.pop_back();
+    }
+    return {std::move(result)};
+  }
+
+  Value value(const toml::node& node) {
+    if (const auto* nested = node.as_table()) return table(*nested);
+    if (const auto* flag = node.as_boolean()) return {flag->get()};
+    if (const auto* integer = node.as_integer()) return {integer->get()};
+    if (const auto* number = node.as_floating_point()) return {number->get()};
+    if (const auto* text = node.as_string()) return {text->get()};
+    if (const auto* array = node.as_array()) {
+      Value::List list;
+      for (const toml::node& item : *array) list.push_back(value(item));
+      return {std::move(list)};
+    }
+    // TOML takes an unquoted 12:00:00 or 2026-01-31 for a time or date. Here it is text.
+    std::ostringstream text;
+    if (node.is_date()) text << node.as_date()->get();
+    if (node.is_time()) text << node.as_time()->get();
+    if (node.is_date_time()) text << node.as_date_time()->get();
+    return {text.str()};
+  }
+};
+
+std::string syntax_remedy(std::string_view line, std::string_view problem) {
+  const auto has = [&](std::string_view part) { return line.find(part) != line.npos; };
+  if (has("“") || has("”") || has("‘") || has("’")) return "retype the curly quotes as plain ones";
+  if (has("\xc2\xa0")) return "retype the line's spaces, as one is a no-break space";
+  if (has("−") || has("–")) return "retype the dash as a plain minus sign";
+  if (problem.find("redefine") != problem.npos) return "keep only one of the two";
+  if (has("True") || has("False")) return "write true and false in lower case";
+  return "write key = value, with text in double quotes and numbers like 0.5 or 1e-3";
+}
+
+std::optional<toml::table> try_parse(const std::string& text) {
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<KeyPath> parse_key(std::string_view key) {
+  const auto parsed = try_parse(fmt::format("{} = 0", key));
+  if (!parsed || parsed->size() != 1) return std::nullopt;
+  KeyPath path;
+  for (const toml::table* table = &*parsed; table && !table->empty();) {
+    const auto entry = table->cbegin();
+    path.emplace_back(entry->first.str());
+    table = entry->second.as_table();
+  }
+  return path;
+}
+
+}  // namespace
+
+std::string key_text(const KeyPath& path) {
+  std::vector<std::string> parts;
+  std::ranges::transform(path, std::back_inserter(parts), toml_key);
+  return join(parts, ".");
+}
+
+Document::Document(std::string_view bytes, std::string file_name)
+    : file_name_(std::move(file_name)) {
+  const auto place = [&](const toml::source_region& region) {
+    return fmt::format("{}:{}", file_name_, region.begin.line);
+  };
+  const std::string text = plain_text(bytes);
+  try {
+    Value root = Converter{place, origins_}.table(toml::parse(text));
+    root_ = std::get<Value::Table>(std::move(root.data));
+  } catch (const toml::parse_error& error) {
+    const auto lines = split(text, '\n');
+    const auto line =
+        lines[std::clamp<std::size_t>(error.source().begin.line, 1, lines.size()) - 1];
+    reject("{}: this is not TOML ({}); {}\n    {}", place(error.source()),
+           first_line(error.description(), 200), syntax_remedy(line, error.description()),
+           first_line(line, 100));
+  }
+}
+
+void Document::override_with(const std::string& assignment) {
+  const std::string place = "--set " + first_line(assignment, 80);
+  const auto equals = assignment.find('=');
+  const auto path = parse_key(assignment.substr(0, equals));
+  if (equals == assignment.npos || !path || path->size() > deepest_key) {
+    reject("{}: write it as KEY=VALUE, for example --set sweep.trials=200", place);
+  }
+  const std::string text(trim(std::string_view(assignment).substr(equals + 1)));
+  const auto parsed = try_parse("value = " + text);
+  // A "#" would cut a bare word such as 1#a short, as the start of a comment.
+  const bool opens = text.find_first_of("[{\"'") == 0;
+  const bool is_toml = parsed && parsed->size() == 1 && (opens || text.find('#') == text.npos);
+  if ((!is_toml && opens) || valid_utf8(text) != text) {
+    reject(
+        "{}: the value is not TOML; put the whole argument in single quotes, as in "
+        "--set 'params.optimizer={{choice=[\"adam\",\"sgd\"]}}'",
+        place);
+  }
+  for (KeyPath above = *path; !above.empty(); above.pop_back()) origins_.insert({above, {place}});
+  origins_[*path] = {place, text.starts_with('{')};
+  Converter converter{[&](const auto&) { return std::string(place); }, origins_, *path};
+  put(*path, is_toml ? converter.value(*parsed->get("value")) : Value{text});
+}
+
+void Document::put(const KeyPath& path, Value value) {
+  Value::Table* table = &root_;
+  for (const std::string& key : path) {
+    Value* slot = find_named(*table, key);
+    if (!slot) slot = &table->emplace_back(Value::Entry{key, {Value::Table{}}}).value;
+    if (&key == &path.back()) {
+      *slot = std::move(value);
+      return;
+    }
+    table = std::get_if<Value::Table>(&slot->data);
+    if (!table) reject_at(path, fmt::format("{} is not a table; set it as a whole", toml_key(key)));
+  }
+}
+
+const Value* Document::find(const KeyPath& path) const {
+  const Value* value = nullptr;
+  const Value::Table* table = &root_;
+  for (const std::string& key : path) {
+    value = table ? find_named(*table, key) : nullptr;
+    table = value ? as<Value::Table>(*value) : nullptr;
+  }
+  return value;
+}
+
+bool Document::is_inline(const KeyPath& path) const {
+  return origins_.contains(path) && origins_.at(path).is_inline;
+}
+
+void Document::reject_at(KeyPath path, const std::string& message) const {
+  while (!path.empty() && !origins_.contains(path)) path.pop_back();
+  reject("{}: {}", path.empty() ? file_name_ + ":1" : origins_.at(path).place, message);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "sweep/config/config.hpp"
+
+// The config as a sweep's directory keeps it, and what a resume may change in it.
+namespace hpsweep {
+
+// TOML that reads back as the same config from any directory. Call it after read_config.
+std::string stored_text(const Document& document, const Config& config);
+
+Config read_stored_config(std::string_view text);
+
+// One phrase for each difference that a resume refuses: "sweep.seed (0, now 1)".
+std::vector<std::string> refused_changes(const Config& before, const Config& now);
+
+}  // namespace hpsweep

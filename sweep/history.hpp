@@ -1,0 +1,122 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "sweep/config/config.hpp"
+#include "sweep/records.hpp"
+
+namespace hpsweep {
+
+std::string_view state_name(TrialState state);
+
+struct Row {
+  int epoch = 0;
+  double seconds = 0;
+  std::vector<std::pair<int, double>> values;  // By index into History::metric_names().
+
+  [[nodiscard]] std::optional<double> value(int metric) const;
+};
+
+struct TrialRecord {
+  TrialId id = 0;
+  TrialState state = TrialState::paused;
+  Params params;
+  std::vector<Row> rows;
+  std::vector<Checkpoint> checkpoints;  // Oldest first.
+  std::string error;
+
+  std::optional<double> score;  // Meaningless once it has failed.
+  int score_epoch = 0;
+
+  int runs = 0;        // How often it was started.
+  int failures = 0;    // Since it was created or reopened.
+  int failed_run = 0;  // The last run that failed.
+  double seconds = 0;  // In all its runs, up to its last sign of life.
+  double last_seen = 0;
+
+  int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
+  Verdict verdict = Verdict::proceed;  // The one at judged_epoch.
+
+  [[nodiscard]] int epochs() const { return rows.empty() ? 0 : rows.back().epoch; }
+  [[nodiscard]] bool ended() const {
+    return state != TrialState::running && state != TrialState::paused;
+  }
+  // It has been told to stop or complete, whether or not it has yet.
+  [[nodiscard]] bool told_to_end() const {
+    return verdict == Verdict::stop || verdict == Verdict::complete;
+  }
+  [[nodiscard]] const Row* row(int epoch) const;
+  // The checkpoint with the weights that earned the score.
+  [[nodiscard]] const Checkpoint* scored_checkpoint() const;
+};
+
+// What a journal adds up to. A copy is a snapshot: it shares the trials until they change, so it
+// is quick to take and another thread can read it. Destroy it on the thread that calls apply().
+class History {
+ public:
+  explicit History(Objective objective) : objective_(std::move(objective)) {}
+
+  // Throws Error on a record that cannot follow the earlier ones.
+  void apply(const Record& record);
+
+  [[nodiscard]] const Objective& objective() const { return objective_; }
+  [[nodiscard]] TrialId size() const { return static_cast<TrialId>(trials_.size()); }
+  [[nodiscard]] const TrialRecord& operator[](TrialId trial) const { return *trials_[trial]; }
+  [[nodiscard]] std::int64_t count(TrialState state) const {
+    return counts_[static_cast<int>(state)];
+  }
+  [[nodiscard]] std::int64_t count_ended() const;
+  [[nodiscard]] std::int64_t epochs_done() const { return epochs_done_; }
+  // Grows with every step that a resume will not have to take again.
+  [[nodiscard]] std::int64_t progress() const { return progress_; }
+
+  // In order of first appearance.
+  [[nodiscard]] const std::vector<std::string>& metric_names() const { return metric_names_; }
+  [[nodiscard]] Metrics metrics_of(const Row& row) const;
+  // Each metric's latest value up to `epoch`.
+  [[nodiscard]] Metrics latest_metrics(const TrialRecord& trial, int epoch) const;
+  [[nodiscard]] std::optional<double> objective_in(const Row& row) const;
+
+  // Best first, ties by number; none that failed or has no finite score. Costs O(trials).
+  [[nodiscard]] std::vector<TrialId> best(std::size_t most) const;
+
+  [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
+  // Nothing if the last launch is still running, or was killed.
+  [[nodiscard]] const std::optional<Closed>& closed() const { return closed_; }
+
+ private:
+  void on(const Launched& record);
+  void on(const Created& record);
+  void on(const Started& record);
+  void on(const Reported& record);
+  void on(const Amended& record);
+  void on(const Concluded& record);
+  void on(const Saved& record);
+  void on(const Released& record);
+  void on(const Ended& record);
+  void on(const Reopened& record);
+  void on(const Closed& record);
+
+  TrialRecord& edit(TrialId trial);
+  void set_state(TrialRecord& trial, TrialState state);
+  void add_values(Row& row, const Metrics& metrics);
+  void score_row(TrialRecord& trial, const Row& row) const;
+
+  Objective objective_;
+  std::vector<std::shared_ptr<TrialRecord>> trials_;
+  std::set<TrialId> running_;
+  std::array<std::int64_t, 5> counts_{};
+  std::int64_t epochs_done_ = 0, progress_ = 0;
+  std::vector<std::string> metric_names_;
+  std::unordered_map<std::string, int> metric_index_;
+  int objective_index_ = -1;
+  std::optional<Launched> last_launch_;
+  std::optional<Closed> closed_;
+};
+
+}  // namespace hpsweep

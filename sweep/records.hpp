@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "hpsweep/value.hpp"
+
+// What the journal holds: events, and the decisions they led to. Times are Unix seconds.
+// Tags, fields and enum numbers are the stored format (docs/formats.md): never change one.
+namespace hpsweep {
+
+using TrialId = std::int32_t;
+
+enum class Verdict { proceed = 0, pause = 1, stop = 2, complete = 3 };
+enum class TrialState { running = 0, paused = 1, completed = 2, stopped = 3, failed = 4 };
+
+struct Checkpoint {
+  int epoch = 0;
+  std::string file;  // Its name inside checkpoints/.
+  std::uint64_t bytes = 0;
+  std::uint32_t crc = 0;
+
+  void fields(auto& visit) { visit(epoch, file, bytes, crc); }
+  bool operator==(const Checkpoint&) const = default;
+};
+
+// The program began or resumed the sweep. Trials that were running are now paused.
+struct Launched {
+  static constexpr std::string_view tag = "launched";
+  double time = 0;
+  std::string version, host, job;
+  int ranks = 0, slots = 0;
+  std::string config;
+  void fields(auto& visit) { visit(time, version, host, job, ranks, slots, config); }
+};
+
+struct Created {
+  static constexpr std::string_view tag = "created";
+  TrialId trial = 0;
+  Params params;
+  void fields(auto& visit) { visit(trial, params); }
+};
+
+struct Started {
+  static constexpr std::string_view tag = "started";
+  TrialId trial = 0;
+  double time = 0;
+  int slot = 0;
+  void fields(auto& visit) { visit(trial, time, slot); }
+};
+
+// Replaces the trial's rows from this epoch on.
+struct Reported {
+  static constexpr std::string_view tag = "reported";
+  TrialId trial = 0;
+  double time = 0;
+  int epoch = 0;
+  double seconds = 0;
+  Verdict verdict = Verdict::proceed;
+  Metrics metrics;
+  void fields(auto& visit) { visit(trial, time, epoch, seconds, verdict, metrics); }
+};
+
+// More metrics for the row of an epoch.
+struct Amended {
+  static constexpr std::string_view tag = "amended";
+  TrialId trial = 0;
+  int epoch = 0;
+  Metrics metrics;
+  void fields(auto& visit) { visit(trial, epoch, metrics); }
+};
+
+// The trial is to end at this epoch, though its report said to go on.
+struct Concluded {
+  static constexpr std::string_view tag = "concluded";
+  TrialId trial = 0;
+  int epoch = 0;
+  Verdict verdict = Verdict::complete;
+  void fields(auto& visit) { visit(trial, epoch, verdict); }
+};
+
+struct Saved {
+  static constexpr std::string_view tag = "saved";
+  TrialId trial = 0;
+  Checkpoint checkpoint;
+  void fields(auto& visit) { visit(trial, checkpoint); }
+};
+
+// The file may be deleted once this record is on the disk.
+struct Released {
+  static constexpr std::string_view tag = "released";
+  TrialId trial = 0;
+  std::string file;
+  void fields(auto& visit) { visit(trial, file); }
+};
+
+// A trial that is paused with an error has failed, and will be retried.
+struct Ended {
+  static constexpr std::string_view tag = "ended";
+  TrialId trial = 0;
+  double time = 0;
+  TrialState state = TrialState::completed;
+  std::string error;
+  void fields(auto& visit) { visit(trial, time, state, error); }
+};
+
+// A failed trial is to run again.
+struct Reopened {
+  static constexpr std::string_view tag = "reopened";
+  TrialId trial = 0;
+  void fields(auto& visit) { visit(trial); }
+};
+
+// The program left in good order.
+struct Closed {
+  static constexpr std::string_view tag = "closed";
+  double time = 0;
+  std::string state;   // done, interrupted or failed.
+  std::string reason;  // If interrupted: deadline, signal, stop or stalled.
+  std::string detail;  // The signal's name, or what went wrong.
+  void fields(auto& visit) { visit(time, state, reason, detail); }
+};
+
+using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
+                            Released, Ended, Reopened, Closed>;
+
+}  // namespace hpsweep

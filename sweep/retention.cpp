@@ -1,0 +1,46 @@
+#include "sweep/retention.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hpsweep {
+
+double Retention::loss(std::optional<double> score) const {
+  return history_.objective().loss(score.value_or(NAN));
+}
+
+Retention::Standing Retention::standing(const TrialRecord& trial) const {
+  const int tier = trial.state == TrialState::failed ? 2 : trial.scored_checkpoint() ? 0 : 1;
+  return {tier, loss(trial.score), trial.id};
+}
+
+bool Retention::would_keep(const TrialRecord& trial) const {
+  if (std::ssize(places_) < keep_) return true;
+  return keep_ > 0 && Standing{0, loss(trial.score), trial.id} < *places_.rbegin();
+}
+
+std::vector<std::string> Retention::unneeded(const TrialRecord& trial) const {
+  if (trial.checkpoints.empty()) return {};
+  const Checkpoint* latest = &trial.checkpoints.back();
+  const Checkpoint* best = latest;
+  if (history_.objective().best_epoch) {
+    best = &*std::ranges::min_element(trial.checkpoints, {}, [&](const Checkpoint& checkpoint) {
+      const Row* row = trial.row(checkpoint.epoch);
+      return loss(row ? history_.objective_in(*row) : std::nullopt);
+    });
+  }
+  const bool may_resume = !trial.ended() || trial.state == TrialState::failed;
+  std::vector<std::string> files;
+  for (const Checkpoint& checkpoint : trial.checkpoints) {
+    if (&checkpoint != best && !(may_resume && &checkpoint == latest))
+      files.push_back(checkpoint.file);
+  }
+  return files;
+}
+
+std::optional<TrialId> Retention::evict() {
+  if (std::ssize(places_) <= keep_) return std::nullopt;
+  return std::get<2>(places_.extract(std::prev(places_.end())).value());
+}
+
+}  // namespace hpsweep

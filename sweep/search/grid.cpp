@@ -1,0 +1,66 @@
+#include "sweep/search/grid.hpp"
+
+#include <set>
+
+namespace hpsweep {
+
+GridSearch::GridSearch(Space space) : space_(std::move(space)), wheels_(space_.size()) {
+  fill_from(0);
+}
+
+Params GridSearch::suggest(TrialId trial) {
+  for (; position_ < trial; ++position_) advance();
+  return point_;
+}
+
+void GridSearch::fill_from(std::size_t first) {
+  for (std::size_t i = first; i < space_.size(); ++i) {
+    wheels_[i].reset();
+    if (!space_[i].active(point_)) continue;
+    wheels_[i] = 0;
+    point_.push_back({space_[i].name, space_[i].at(0)});
+  }
+}
+
+bool GridSearch::advance() {
+  for (std::size_t i = space_.size(); i-- > 0;) {
+    if (!wheels_[i]) continue;
+    if (++*wheels_[i] < space_[i].size()) {
+      point_.back().value = space_[i].at(*wheels_[i]);
+      fill_from(i + 1);
+      return true;
+    }
+    wheels_[i].reset();
+    point_.pop_back();
+  }
+  return false;
+}
+
+std::int64_t GridSearch::count(const Space& space, std::int64_t limit) {
+  // Only the parameters that some `when` names are walked; the others multiply.
+  std::set<std::string> named;
+  for (const Parameter& parameter : space) {
+    for (const Condition& condition : parameter.when) named.insert(condition.parent);
+  }
+  Space parents, others;
+  double at_least = 1;
+  for (const Parameter& parameter : space) {
+    (named.contains(parameter.name) ? parents : others).push_back(parameter);
+    if (parameter.when.empty()) at_least *= static_cast<double>(*parameter.size());
+  }
+  const auto cap = static_cast<double>(limit);
+  if (at_least >= cap) return limit;
+
+  GridSearch walk(parents);
+  double total = 0;
+  do {
+    double points = 1;
+    for (const Parameter& parameter : others) {
+      if (parameter.active(walk.point_)) points *= static_cast<double>(*parameter.size());
+    }
+    total += points;
+  } while (total < cap && walk.advance());
+  return total < cap ? static_cast<std::int64_t>(total) : limit;
+}
+
+}  // namespace hpsweep

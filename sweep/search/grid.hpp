@@ -1,0 +1,28 @@
+#pragma once
+
+#include "sweep/search/searcher.hpp"
+
+namespace hpsweep {
+
+// Walks a finite space like an odometer, the last parameter fastest. An inactive parameter has no
+// wheel, so no point comes twice.
+class GridSearch final : public Searcher {
+ public:
+  explicit GridSearch(Space space);
+
+  Params suggest(TrialId trial) override;
+
+  // The number of points, or `limit` if there are more.
+  static std::int64_t count(const Space& space, std::int64_t limit);
+
+ private:
+  bool advance();
+  void fill_from(std::size_t first);
+
+  Space space_;
+  std::vector<std::optional<std::uint64_t>> wheels_;  // Nothing where inactive.
+  Params point_;
+  TrialId position_ = 0;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "sweep/config/config.hpp"
+#include "sweep/config/section.hpp"
+#include "sweep/history.hpp"
+
+namespace hpsweep {
+
+// Proposes configurations. It has no clock or file, and a resume rebuilds it by calling observe()
+// as the first run did; suggest() is not called again, since the journal holds its answers.
+class Searcher {
+ public:
+  virtual ~Searcher() = default;
+
+  // Trial numbers only rise from call to call.
+  virtual Params suggest(TrialId trial) = 0;
+
+  // A trial was created, reopened, or has ended for good.
+  virtual void observe(const TrialRecord& /*trial*/) {}
+};
+
+// Reads [search], and sets config.search, config.make_searcher and config.trials.
+void configure_search(Section& section, const Document& document, Config& config);
+
+}  // namespace hpsweep

@@ -1,0 +1,281 @@
+#include "sweep/study.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+
+namespace hpsweep {
+namespace {
+
+bool any_met(const std::vector<StopRule>& rules, const Metrics& metrics) {
+  return std::ranges::any_of(rules, [&](const StopRule& rule) { return rule.met_by(metrics); });
+}
+
+std::string missing_metric_error(const History& history, const TrialRecord& trial) {
+  std::vector<std::string> given;
+  for (const auto& metric : history.latest_metrics(trial, trial.epochs()))
+    given.push_back(metric.first);
+  return fmt::format("it never reported the metric {}, {}; report it, or change sweep.metric",
+                     history.objective().metric,
+                     given.empty() ? "or any other" : "only " + first_line(join(given), 300));
+}
+
+}  // namespace
+
+Study::Study(Config config)
+    : config_(std::move(config)),
+      history_(config_.objective),
+      retention_(history_, config_.keep),
+      searcher_(config_.make_searcher()),
+      scheduler_(config_.make_scheduler()) {}
+
+void Study::replay(const Record& record) {
+  const auto* report = std::get_if<Reported>(&record);
+  const bool first_time = report && report->trial >= 0 && report->trial < history_.size() &&
+                          report->epoch > history_[report->trial].judged_epoch;
+  history_.apply(record);
+
+  if (report) {
+    const double* value = find_named(report->metrics, config_.objective.metric);
+    any_report_ = any_report_ || value || config_.objective.metric.empty();
+    if (value && first_time) {
+      scheduler_->observe(report->trial, report->epoch, config_.objective.loss(*value));
+    }
+    check_goal(report->trial, report->metrics);
+  } else if (const auto* amended = std::get_if<Amended>(&record)) {
+    any_report_ = any_report_ || history_[amended->trial].score;
+    check_goal(amended->trial, amended->metrics);
+  } else if (const auto* created = std::get_if<Created>(&record)) {
+    searcher_->observe(history_[created->trial]);
+  } else if (const auto* reopened = std::get_if<Reopened>(&record)) {
+    searcher_->observe(history_[reopened->trial]);
+  } else if (const auto* ended = std::get_if<Ended>(&record)) {
+    if (history_[ended->trial].ended()) searcher_->observe(history_[ended->trial]);
+  }
+}
+
+void Study::emit(Record record) {
+  replay(record);
+  records_.push_back(std::move(record));
+}
+
+void Study::check_goal(TrialId trial, const Metrics& metrics) {
+  if (!goal_met_by_ && any_met(config_.sweep_rules, metrics)) goal_met_by_ = trial;
+}
+
+void Study::launch(Launched launched) {
+  emit(std::move(launched));
+  // The journal may have been cut between any two records, and `keep` may have changed.
+  for (TrialId trial = 0; trial < history_.size(); ++trial) {
+    release_unneeded(trial);
+    if (history_[trial].ended()) {
+      compete_for_keeping(trial);
+    } else {
+      waiting_.insert(trial);
+    }
+  }
+}
+
+void Study::retry_failed() {
+  for (TrialId trial = 0; trial < history_.size(); ++trial) reopen(trial);
+}
+
+void Study::close(Closed closed) {
+  std::set<TrialId> running;
+  for (const auto& run : runs_) running.insert(run.first);
+  for (const TrialId trial : running) paused(trial, closed.time);
+  emit(std::move(closed));
+}
+
+bool Study::has_work() const {
+  return !waiting_.empty() || (!goal_met_by_ && history_.size() < config_.trials);
+}
+
+bool Study::gave_up() const {
+  return config_.give_up_after > 0 && failures_before_report_ >= config_.give_up_after;
+}
+
+std::optional<TrialId> Study::choose_trial(int slot, double now) {
+  if (gave_up() || broken_slots_.contains(slot)) return std::nullopt;
+  if (health_.rests(slot, now)) {
+    if (!runs_.empty() || !has_work()) return std::nullopt;
+    health_.acquit_all();
+  }
+  if (const auto test = goal_met_by_ ? std::nullopt : health_.take_test(slot)) {
+    reopen(*test);
+    if (waiting_.contains(*test)) return test;
+  }
+  while (!waiting_.empty()) {
+    const TrialId trial = *waiting_.begin();
+    // One that was cut off on its way out runs again even so: it may be the winner, unsaved.
+    if (!goal_met_by_ || history_[trial].told_to_end()) return trial;
+    stopped(trial, now);
+  }
+  if (!has_work()) return std::nullopt;
+  const TrialId trial = history_.size();
+  emit(Created{trial, searcher_->suggest(trial)});
+  return trial;
+}
+
+std::optional<Assignment> Study::next(int slot, double now) {
+  const auto id = choose_trial(slot, now);
+  if (!id) return std::nullopt;
+  waiting_.erase(*id);
+  runs_[*id] = {.slot = slot, .saved_at = now};
+  emit(Started{*id, now, slot});
+
+  const TrialRecord& trial = history_[*id];
+  // 31 bits, since NumPy and others take no more.
+  const std::uint64_t seed = Random(config_.seed).fork("trial").fork(*id).next() >> 33;
+  Assignment assignment{.trial = *id, .run = trial.runs, .seed = seed, .params = trial.params};
+  if (!trial.checkpoints.empty()) {
+    assignment.resume_from = trial.checkpoints.back();
+    const bool was_last =
+        trial.told_to_end() && trial.checkpoints.back().epoch >= trial.judged_epoch;
+    if (was_last) assignment.verdict = trial.verdict;
+  }
+  return assignment;
+}
+
+Verdict Study::judge(const TrialRecord& trial, const EpochReport& report) const {
+  if (trial.told_to_end()) {
+    return report.epoch >= trial.judged_epoch ? trial.verdict : Verdict::proceed;
+  }
+  if (report.last) return Verdict::complete;
+  if (goal_met_by_) return Verdict::stop;
+  if (report.epoch <= trial.judged_epoch) return Verdict::proceed;
+  if (any_met(config_.trial_rules, report.metrics) ||
+      any_met(config_.sweep_rules, report.metrics)) {
+    return Verdict::stop;
+  }
+  const double* value = find_named(report.metrics, config_.objective.metric);
+  if (!value) return Verdict::proceed;
+  return scheduler_->judge(trial.id, report.epoch, config_.objective.loss(*value));
+}
+
+bool Study::earns_checkpoint(const TrialRecord& trial) const {
+  const bool ending = trial.told_to_end() && trial.epochs() >= trial.judged_epoch;
+  // Its score may yet come, from the code after its loop.
+  if (ending && !trial.score && !trial.rows.empty())
+    return config_.keep > 0 && !trial.scored_checkpoint();
+  return (ending || config_.objective.best_epoch) && trial.score_epoch == trial.epochs() &&
+         !trial.scored_checkpoint() && retention_.would_keep(trial);
+}
+
+Decision Study::report(TrialId trial, const EpochReport& report, bool pause, double now) {
+  Run& run = runs_.at(trial);
+  Verdict verdict = judge(history_[trial], report);
+  if (run.asked_to_stop && verdict == Verdict::proceed) verdict = Verdict::stop;
+  emit(Reported{trial, now, report.epoch, report.seconds, verdict, report.metrics});
+  const bool ends = verdict != Verdict::proceed;
+  if (ends && (!history_[trial].told_to_end() || history_[trial].judged_epoch != report.epoch)) {
+    emit(Concluded{trial, report.epoch, verdict});
+  }
+  if (!std::exchange(run.reported, true)) note_working_slot(run.slot, trial);
+
+  const bool due = !ends && (pause || now - run.saved_at >= config_.checkpoint_interval);
+  return {!ends && pause ? Verdict::pause : verdict,
+          report.can_checkpoint && (due || earns_checkpoint(history_[trial]))};
+}
+
+void Study::note_working_slot(int slot, TrialId trial) {
+  const auto broken = health_.worked(slot, trial);
+  if (!broken) return;
+  broken_slots_.insert(broken->slot);
+  slot_news_.push_back({broken->slot, true});
+  for (const TrialId victim : broken->victims) reopen(victim);
+}
+
+void Study::amend(TrialId trial, int epoch, Metrics metrics) {
+  const Row* row = history_[trial].row(epoch);
+  if (!row) return;
+  if (history_.objective_in(*row)) {  // The value that was judged stands.
+    std::erase_if(metrics,
+                  [&](const auto& metric) { return metric.first == config_.objective.metric; });
+  }
+  if (any_met(config_.trial_rules, metrics)) ask_to_stop(trial);
+  if (!metrics.empty()) emit(Amended{trial, epoch, std::move(metrics)});
+}
+
+Decision Study::conclude(TrialId trial, bool can_checkpoint) {
+  if (!history_[trial].told_to_end() || history_[trial].judged_epoch != history_[trial].epochs()) {
+    emit(Concluded{trial, history_[trial].epochs(), Verdict::complete});
+  }
+  return {history_[trial].verdict, can_checkpoint && earns_checkpoint(history_[trial])};
+}
+
+void Study::saved(TrialId trial, const Checkpoint& checkpoint, double now) {
+  runs_.at(trial).saved_at = now;
+  emit(Saved{trial, checkpoint});
+  release_unneeded(trial);
+}
+
+void Study::returned(TrialId trial, double now) {
+  const TrialRecord& record = history_[trial];
+  if (!config_.objective.metric.empty() && !record.score) {
+    failed(trial, missing_metric_error(history_, record), now);
+  } else {
+    end(trial, record.verdict == Verdict::stop ? TrialState::stopped : TrialState::completed, "",
+        now);
+  }
+}
+
+void Study::paused(TrialId trial, double now) { end(trial, TrialState::paused, "", now); }
+
+void Study::stopped(TrialId trial, double now) { end(trial, TrialState::stopped, "", now); }
+
+void Study::lost_checkpoint(TrialId trial, double now) {
+  emit(Released{trial, history_[trial].checkpoints.back().file});
+  paused(trial, now);
+}
+
+void Study::failed(TrialId trial, const std::string& error, double now) {
+  if (history_[trial].failures < config_.trial.retries) {
+    end(trial, TrialState::paused, error, now);
+    return;
+  }
+  if (!any_report_) ++failures_before_report_;
+  const auto run = runs_.find(trial);
+  if (run != runs_.end() && !run->second.reported && health_.failed(run->second.slot, trial, now) &&
+      runs_.size() > 1) {
+    slot_news_.push_back({run->second.slot, false});
+  }
+  end(trial, TrialState::failed, error, now);
+}
+
+void Study::end(TrialId trial, TrialState state, const std::string& error, double now) {
+  runs_.erase(trial);
+  emit(Ended{trial, now, state, error});
+  if (state == TrialState::paused) {
+    waiting_.insert(trial);
+    return;
+  }
+  waiting_.erase(trial);
+  release_unneeded(trial);
+  compete_for_keeping(trial);
+}
+
+void Study::reopen(TrialId trial) {
+  if (history_[trial].state != TrialState::failed) return;
+  retention_.withdraw(history_[trial]);
+  emit(Reopened{trial});
+  waiting_.insert(trial);
+}
+
+void Study::release_unneeded(TrialId trial) {
+  for (std::string& file : retention_.unneeded(history_[trial]))
+    emit(Released{trial, std::move(file)});
+}
+
+void Study::compete_for_keeping(TrialId trial) {
+  if (history_[trial].checkpoints.empty()) return;
+  retention_.enter(history_[trial]);
+  const auto loser = retention_.evict();
+  while (loser && !history_[*loser].checkpoints.empty()) {
+    emit(Released{*loser, history_[*loser].checkpoints.back().file});
+  }
+}
+
+}  // namespace hpsweep
