@@ -9,7 +9,12 @@ option(HPSWEEP_TESTS "Build the tests" OFF)
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
+# What users run, without the tests.
+add_custom_target(product)
+
 add_subdirectory(core)
+add_subdirectory(sweep)
+add_subdirectory(examples)
 
 if(HPSWEEP_TESTS)
   enable_testing()

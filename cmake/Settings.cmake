@@ -9,7 +9,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-# The program finds its plugins and backends in ../lib/hpsweep.
+# The program finds its GPU backend in ../lib, and the shipped plugins in ../lib/hpsweep.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(HPSWEEP_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hpsweep)
@@ -26,3 +26,10 @@ find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
+
+# hpsweep_add_plugin(NAME DIRECTORY LIBRARY SOURCE...) builds DIRECTORY/NAME.so.
+function(hpsweep_add_plugin name directory library)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library})
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${directory})
+endfunction()

@@ -1,1 +1,40 @@
 add_subdirectory(base)
+
+# All that a plugin needs: it reaches the program through virtual calls, and links nothing of it.
+add_library(hpsweep_plugin INTERFACE)
+add_library(hpsweep::plugin ALIAS hpsweep_plugin)
+target_include_directories(hpsweep_plugin INTERFACE include)
+target_compile_features(hpsweep_plugin INTERFACE cxx_std_20)
+
+add_library(
+  hpsweep_core STATIC
+  checkpoint/checkpoint.cpp
+  comm/mpi.cpp
+  comm/node_memory.cpp
+  comm/slot_link.cpp
+  comm/step.cpp
+  comm/world.cpp
+  data/idx.cpp
+  data/idx_source.cpp
+  data/source.cpp
+  hdf5/file.cpp
+  hdf5/types.cpp)
+target_link_libraries(hpsweep_core PUBLIC hpsweep_base Threads::Threads
+                      PRIVATE MPI::MPI_CXX HDF5::HDF5 ZLIB::ZLIB)
+
+if(NCCL_FOUND)
+  add_library(hpsweep_nccl MODULE comm/nccl/nccl_gpu.cpp)
+  target_link_libraries(hpsweep_nccl PRIVATE hpsweep_base CUDA::cudart NCCL::nccl)
+  add_dependencies(product hpsweep_nccl)
+endif()
+
+if(Torch_FOUND)
+  add_library(hpsweep_torch SHARED torch/data_parallel.cpp torch/state.cpp)
+  add_library(hpsweep::torch ALIAS hpsweep_torch)
+  target_link_libraries(hpsweep_torch PUBLIC hpsweep_plugin ${TORCH_LIBRARIES} PRIVATE hpsweep_base)
+  if(TARGET torch_cuda)
+    target_sources(hpsweep_torch PRIVATE torch/cuda.cpp)
+  else()
+    target_sources(hpsweep_torch PRIVATE torch/no_cuda.cpp)
+  endif()
+endif()

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "core/base/duration.hpp"
+
+namespace hpsweep {
+
+inline void sleep_seconds(double seconds) {
+  std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+}
+
+// Paces a polling loop. It spins at first, as most answers come in microseconds, and then sleeps
+// for an eighth of the time waited so far: a wait grows by at most that, and costs next to no CPU.
+class Backoff {
+ public:
+  explicit Backoff(double spin_seconds = 200e-6) : spin_seconds_(spin_seconds) {}
+
+  [[nodiscard]] double waited() const { return steady_seconds() - start_; }
+  void reset() { start_ = steady_seconds(); }
+
+  // 0 while it is time to spin.
+  [[nodiscard]] double next_sleep() const {
+    const double so_far = waited();
+    return so_far < spin_seconds_ ? 0
+                                  : std::min((so_far - spin_seconds_) / 8 + 10e-6, longest_sleep);
+  }
+
+  void pause() const {
+    const double seconds = next_sleep();
+    if (seconds > 0) {
+      sleep_seconds(seconds);
+    } else {
+      ::sched_yield();
+    }
+  }
+
+ private:
+  static constexpr double longest_sleep = 4e-3;
+
+  double spin_seconds_;
+  double start_ = steady_seconds();
+};
+
+}  // namespace hpsweep

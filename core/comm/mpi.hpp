@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <mutex>
+#include <string_view>
+
+// For the sources of this folder only.
+namespace hpsweep {
+
+// Held around every MPI call. None of them blocks once trials run, so the threads take turns, and
+// MPI_THREAD_SERIALIZED is enough. World::finalize never gives it back, which parks a plugin that
+// wakes up too late.
+std::unique_lock<std::recursive_mutex> lock_mpi();
+
+void check_mpi(int code, std::string_view doing);
+
+// Construction is collective. A rank whose color is MPI_UNDEFINED gets a null communicator.
+class MpiComm {
+ public:
+  MpiComm(int color, int key);
+  struct OfNode {};
+  explicit MpiComm(OfNode);
+  MpiComm(const MpiComm&) = delete;
+  MpiComm& operator=(const MpiComm&) = delete;
+  ~MpiComm();
+
+  [[nodiscard]] MPI_Comm native() const { return comm_; }
+  // Freeing a communicator with a collective still pending crashes Open MPI.
+  void abandon() { comm_ = MPI_COMM_NULL; }
+
+ private:
+  MPI_Comm comm_ = MPI_COMM_NULL;
+};
+
+// Whether the request has completed.
+bool test(MPI_Request& request);
+
+}  // namespace hpsweep

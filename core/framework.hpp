@@ -1,0 +1,22 @@
+#pragma once
+
+#include "hpsweep/trial.hpp"
+
+namespace hpsweep {
+
+// What a tensor library needs done around each trial. The program links none: it finds this by the
+// symbol hpsweep_framework among the libraries that a plugin brings.
+class Framework {
+ public:
+  virtual ~Framework() = default;
+
+  [[nodiscard]] virtual bool has_cuda() const = 0;
+
+  // On the thread that trains.
+  virtual void begin(Trial& trial) = 0;
+  virtual void reseed(std::uint64_t seed) = 0;
+  virtual void save_random_state(StateWriter& writer) = 0;
+  virtual void end() = 0;
+};
+
+}  // namespace hpsweep

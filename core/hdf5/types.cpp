@@ -1,0 +1,58 @@
+#include "core/hdf5/types.hpp"
+
+namespace hpsweep {
+namespace {
+
+// The enumeration that h5py takes for bool.
+Hdf5Id boolean_type() {
+  Hdf5Id type(H5Tenum_create(H5T_NATIVE_INT8));
+  constexpr std::int8_t no = 0, yes = 1;
+  H5Tenum_insert(type, "FALSE", &no);
+  H5Tenum_insert(type, "TRUE", &yes);
+  return type;
+}
+
+// Built by hand, as HDF5 1.10 has no 16-bit floats of its own.
+Hdf5Id short_float_type(std::size_t exponent_bits) {
+  Hdf5Id type(H5Tcopy(H5T_NATIVE_FLOAT));
+  const std::size_t mantissa_bits = 15 - exponent_bits;
+  H5Tset_fields(type, 15, mantissa_bits, exponent_bits, 0, mantissa_bits);
+  H5Tset_size(type, 2);
+  H5Tset_ebias(type, (std::size_t{1} << (exponent_bits - 1)) - 1);
+  return type;
+}
+
+}  // namespace
+
+Hdf5Id hdf5_type(DType dtype) {
+  switch (dtype) {
+    case DType::boolean: return boolean_type();
+    case DType::uint8: return Hdf5Id(H5Tcopy(H5T_NATIVE_UINT8));
+    case DType::int8: return Hdf5Id(H5Tcopy(H5T_NATIVE_INT8));
+    case DType::int16: return Hdf5Id(H5Tcopy(H5T_NATIVE_INT16));
+    case DType::int32: return Hdf5Id(H5Tcopy(H5T_NATIVE_INT32));
+    case DType::int64: return Hdf5Id(H5Tcopy(H5T_NATIVE_INT64));
+    case DType::float16: return short_float_type(5);
+    case DType::bfloat16: return short_float_type(8);
+    case DType::float32: return Hdf5Id(H5Tcopy(H5T_NATIVE_FLOAT));
+    case DType::float64: break;
+  }
+  return Hdf5Id(H5Tcopy(H5T_NATIVE_DOUBLE));
+}
+
+Hdf5Id hdf5_text_type() {
+  Hdf5Id type(H5Tcopy(H5T_C_S1));
+  H5Tset_size(type, H5T_VARIABLE);
+  H5Tset_cset(type, H5T_CSET_UTF8);
+  return type;
+}
+
+std::optional<DType> dtype_from_hdf5(hid_t type) {
+  for (int index = 0; index <= static_cast<int>(DType::float64); ++index) {
+    const auto dtype = static_cast<DType>(index);
+    if (H5Tequal(type, hdf5_type(dtype)) > 0) return dtype;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hpsweep

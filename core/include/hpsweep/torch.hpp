@@ -1,0 +1,133 @@
+#pragma once
+
+#include <torch/nn/module.h>
+#include <torch/nn/pimpl.h>
+#include <torch/optim/optimizer.h>
+
+#include "hpsweep/trial.hpp"
+
+// For plugins that use LibTorch. Before each trial hpsweep sets LibTorch's threads and device and
+// seeds it; before each epoch it seeds it again.
+namespace hpsweep {
+
+// The rank's GPU, or else the CPU.
+torch::Device device(const Trial& trial);
+
+// This rank's part of a batch, on its device. Inputs are floats; bytes are divided by 255.
+struct Batch {
+  torch::Tensor inputs, labels;
+  // 0 if a short batch left this rank nothing. The tensors then hold one stand-in sample, which
+  // counts for nothing, so that the rank takes the same steps as the others.
+  std::int64_t count = 0;
+};
+
+// A range of batches, to walk once.
+class Batches {
+ public:
+  class Iterator {
+   public:
+    explicit Iterator(const Batches& batches) : batches_(&batches) {}
+    Batch operator*() const { return batches_->load_(step_); }
+    void operator++() { ++step_; }
+    bool operator==(std::default_sentinel_t) const { return step_ == batches_->steps_; }
+
+   private:
+    const Batches* batches_;
+    std::int64_t step_ = 0;
+  };
+
+  Batches(std::int64_t steps, std::function<Batch(std::int64_t)> load)
+      : steps_(steps), load_(std::move(load)) {}
+  [[nodiscard]] Iterator begin() const { return Iterator(*this); }
+  static std::default_sentinel_t end() { return {}; }
+
+ private:
+  std::int64_t steps_;
+  std::function<Batch(std::int64_t)> load_;
+};
+
+// Makes a trial's ranks train one model. It moves the model to the device and gives every rank the
+// weights of rank 0. While it lives, each backward() averages the gradients over the ranks and
+// then copies rank 0's buffers to the others. Make it before the optimizer.
+class DataParallel {
+ public:
+  DataParallel(Trial& trial, torch::nn::Module& model);
+  template <class Impl>
+  DataParallel(Trial& trial, torch::nn::ModuleHolder<Impl>& model) : DataParallel(trial, *model) {}
+  DataParallel(const DataParallel&) = delete;
+  DataParallel& operator=(const DataParallel&) = delete;
+  ~DataParallel();
+
+  // From trial.data(). `batch_size` is the whole trial's. Training batches are shuffled by the
+  // trial's seed and the epoch, and weigh each rank's gradient by its share of the batch.
+  Batches train_batches(int epoch, std::int64_t batch_size);
+  Batches validation_batches(std::int64_t batch_size);
+
+  // For data of your own: this rank's share of the next batch. At first, 1 / world_size.
+  void set_share(double share);
+
+ private:
+  class Reducer;
+
+  Trial& trial_;
+  std::unique_ptr<Reducer> reducer_;  // None for a single rank.
+};
+
+// Means over all samples on all ranks. The sums stay on the device until reduce().
+class Means {
+ public:
+  explicit Means(Trial& trial) : trial_(trial) {}
+
+  // `mean` is a scalar: the mean over `count` samples.
+  void add(const std::string& name, const torch::Tensor& mean, std::int64_t count);
+
+  // Collective; every rank must have added the same names. Starts afresh.
+  Metrics reduce();
+
+ private:
+  struct Sum {
+    std::string name;
+    torch::Tensor total;
+    std::int64_t count = 0;
+  };
+
+  Trial& trial_;
+  std::vector<Sum> sums_;
+};
+
+void save_state(StateWriter& writer, const std::string& key, const torch::Tensor& tensor);
+void load_state(StateReader& reader, const std::string& key, torch::Tensor& tensor);
+
+// Under the keys of its Python twin's state_dict().
+void save_state(StateWriter& writer, const std::string& key, const torch::nn::Module& model);
+void load_state(StateReader& reader, const std::string& key, torch::nn::Module& model);
+
+template <class Impl>
+void save_state(StateWriter& writer, const std::string& key,
+                const torch::nn::ModuleHolder<Impl>& model) {
+  save_state(writer, key, *model);
+}
+template <class Impl>
+void load_state(StateReader& reader, const std::string& key, torch::nn::ModuleHolder<Impl>& model) {
+  load_state(reader, key, *model);
+}
+
+// SGD, Adam, AdamW, RMSprop and Adagrad.
+void save_state(StateWriter& writer, const std::string& key,
+                const torch::optim::Optimizer& optimizer);
+void load_state(StateReader& reader, const std::string& key, torch::optim::Optimizer& optimizer);
+
+Stateful stateful(Trial& trial, torch::nn::Module& model);
+Stateful stateful(Trial& trial, torch::optim::Optimizer& optimizer);
+template <class Impl>
+Stateful stateful(Trial& trial, torch::nn::ModuleHolder<Impl>& model) {
+  return stateful(trial, *model);
+}
+
+namespace detail {
+// Keeps the linker from dropping the library that seeds LibTorch, in a plugin that calls none of
+// it.
+[[gnu::used]] inline const auto keep_linked = &device;
+}  // namespace detail
+
+}  // namespace hpsweep

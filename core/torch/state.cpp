@@ -1,0 +1,198 @@
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
+#include <torch/optim/adagrad.h>
+#include <torch/optim/adam.h>
+#include <torch/optim/adamw.h>
+#include <torch/optim/rmsprop.h>
+#include <torch/optim/sgd.h>
+#include <torch/utils.h>
+
+#include "core/framework.hpp"
+#include "core/torch/tensors.hpp"
+#include "hpsweep/torch.hpp"
+
+// LibTorch's state: that of models and optimizers, and the global state around a trial.
+namespace hpsweep {
+namespace {
+
+namespace optim = torch::optim;
+
+// Calls `visit` with each field of an optimizer's state for one parameter, under its Python name.
+template <class State>
+void visit_fields(State& state, auto visit) {
+  if constexpr (requires { state.step(); }) visit("step", state.step());
+  if constexpr (requires { state.exp_avg(); }) {
+    visit("exp_avg", state.exp_avg());
+    visit("exp_avg_sq", state.exp_avg_sq());
+    visit("max_exp_avg_sq", state.max_exp_avg_sq());
+  }
+  if constexpr (requires { state.momentum_buffer(); })
+    visit("momentum_buffer", state.momentum_buffer());
+  if constexpr (requires { state.square_avg(); }) {
+    visit("square_avg", state.square_avg());
+    visit("grad_avg", state.grad_avg());
+  }
+  if constexpr (requires { state.sum(); }) visit("sum", state.sum());
+}
+
+template <class Options, class State>
+bool visit_if_options_are(const optim::Optimizer& optimizer, auto& visit) {
+  if (!dynamic_cast<const Options*>(&optimizer.defaults())) return false;
+  visit(static_cast<State*>(nullptr));
+  return true;
+}
+
+// Calls `visit` with a null pointer of the type of the optimizer's state.
+void with_state_type(const optim::Optimizer& optimizer, auto visit) {
+  if (visit_if_options_are<optim::SGDOptions, optim::SGDParamState>(optimizer, visit) ||
+      visit_if_options_are<optim::AdamOptions, optim::AdamParamState>(optimizer, visit) ||
+      visit_if_options_are<optim::AdamWOptions, optim::AdamWParamState>(optimizer, visit) ||
+      visit_if_options_are<optim::RMSpropOptions, optim::RMSpropParamState>(optimizer, visit) ||
+      visit_if_options_are<optim::AdagradOptions, optim::AdagradParamState>(optimizer, visit)) {
+    return;
+  }
+  fail(
+      "hpsweep can checkpoint SGD, Adam, AdamW, RMSprop and Adagrad; for another optimizer, pass "
+      "its tensors with hpsweep::named");
+}
+
+// Numbered across the groups, as in Python.
+void for_each_parameter(const optim::Optimizer& optimizer, const std::string& key, auto visit) {
+  int index = 0;
+  for (const auto& group : optimizer.param_groups()) {
+    for (const torch::Tensor& parameter : group.params()) {
+      visit(fmt::format("{}/state/{}/", key, index++), parameter);
+    }
+  }
+}
+
+std::string learning_rate_key(const std::string& key, std::size_t group) {
+  return fmt::format("{}/param_groups/{}/lr", key, group);
+}
+
+void for_each_tensor(const torch::nn::Module& model, const std::string& key, auto visit) {
+  for (const auto& tensors : {model.named_parameters(), model.named_buffers()}) {
+    for (const auto& item : tensors) {
+      if (item.value().defined()) visit(key + "/" + item.key(), item.value());
+    }
+  }
+}
+
+class Torch final : public Framework {
+ public:
+  [[nodiscard]] bool has_cuda() const override { return cuda::built_in(); }
+
+  void begin(Trial& trial) override {
+    // Left alone, this pool would follow the machine's cores. It can be sized only once.
+    [[maybe_unused]] static const bool sized = (at::set_num_interop_threads(1), true);
+    if (at::get_num_threads() != trial.threads()) at::set_num_threads(trial.threads());
+    // Adam's moments decay into denormals, on which a CPU is many times slower.
+    at::globalContext().setFlushDenormal(true);
+    c10::GradMode::set_enabled(true);
+    on_gpu_ = !trial.gpus().empty();
+    if (on_gpu_) cuda::select(trial.gpus()[0]);
+  }
+
+  void reseed(std::uint64_t seed) override { torch::manual_seed(seed); }
+
+  void save_random_state(StateWriter& writer) override {
+    save_state(writer, "random/torch", at::detail::getDefaultCPUGenerator().get_state());
+  }
+
+  void end() override {
+    if (on_gpu_) cuda::release_memory();
+  }
+
+ private:
+  bool on_gpu_ = false;
+};
+
+}  // namespace
+
+torch::Device device(const Trial& trial) {
+  if (trial.gpus().empty()) return torch::kCPU;
+  return {torch::kCUDA, static_cast<c10::DeviceIndex>(trial.gpus()[0])};
+}
+
+void save_state(StateWriter& writer, const std::string& key, const torch::Tensor& tensor) {
+  const torch::Tensor host = tensor.detach().cpu().contiguous();
+  writer.write(key, {dtype_of(host), host.sizes().vec()}, host.const_data_ptr());
+}
+
+void load_state(StateReader& reader, const std::string& key, torch::Tensor& tensor) {
+  const torch::NoGradGuard no_grad;
+  const torch::Tensor host = torch::empty(tensor.sizes(), tensor.scalar_type());
+  reader.read(key, {dtype_of(host), host.sizes().vec()}, host.data_ptr());
+  tensor.copy_(host);
+}
+
+void save_state(StateWriter& writer, const std::string& key, const torch::nn::Module& model) {
+  for_each_tensor(model, key, [&](const std::string& path, const torch::Tensor& tensor) {
+    save_state(writer, path, tensor);
+  });
+}
+
+void load_state(StateReader& reader, const std::string& key, torch::nn::Module& model) {
+  for_each_tensor(model, key, [&](const std::string& path, torch::Tensor tensor) {
+    load_state(reader, path, tensor);
+  });
+}
+
+void save_state(StateWriter& writer, const std::string& key, const optim::Optimizer& optimizer) {
+  for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
+    save_state(writer, learning_rate_key(key, group),
+               optimizer.param_groups()[group].options().get_lr());
+  }
+  with_state_type(optimizer, [&]<class State>(State*) {
+    for_each_parameter(optimizer, key,
+                       [&](const std::string& prefix, const torch::Tensor& parameter) {
+                         const auto entry = optimizer.state().find(parameter.unsafeGetTensorImpl());
+                         if (entry == optimizer.state().end()) return;
+                         visit_fields(static_cast<State&>(*entry->second),
+                                      [&](const char* name, const auto& field) {
+                                        if constexpr (requires { field.defined(); }) {
+                                          if (!field.defined()) return;
+                                        }
+                                        save_state(writer, prefix + name, field);
+                                      });
+                       });
+  });
+}
+
+void load_state(StateReader& reader, const std::string& key, optim::Optimizer& optimizer) {
+  for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
+    double rate = 0;
+    load_state(reader, learning_rate_key(key, group), rate);
+    optimizer.param_groups()[group].options().set_lr(rate);
+  }
+  with_state_type(optimizer, [&]<class State>(State*) {
+    for_each_parameter(optimizer, key,
+                       [&](const std::string& prefix, const torch::Tensor& parameter) {
+                         auto state = std::make_unique<State>();
+                         bool any = false;
+                         visit_fields(*state, [&](const char* name, auto& field) {
+                           if (!reader.find(prefix + name)) return;
+                           if constexpr (requires { field.defined(); })
+                             field = torch::empty_like(parameter.detach());
+                           load_state(reader, prefix + name, field);
+                           any = true;
+                         });
+                         if (any)
+                           optimizer.state()[parameter.unsafeGetTensorImpl()] = std::move(state);
+                       });
+  });
+}
+
+Stateful stateful(Trial& /*trial*/, torch::nn::Module& model) { return named("model", model); }
+
+Stateful stateful(Trial& /*trial*/, optim::Optimizer& optimizer) {
+  with_state_type(optimizer, [](auto*) {});  // Refuses an unknown one now, not hours later.
+  return named("optimizer", optimizer);
+}
+
+}  // namespace hpsweep
+
+HPSWEEP_EXPORT hpsweep::Framework* hpsweep_framework() {
+  static hpsweep::Torch framework;
+  return &framework;
+}
