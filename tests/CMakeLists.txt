@@ -12,3 +12,4 @@ function(hpsweep_unit_test name library)
 endfunction()
 
 add_subdirectory(core)
+add_subdirectory(slurm)

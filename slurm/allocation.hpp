@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+namespace hpsweep::slurm {
+
+using Environment = std::map<std::string, std::string>;
+
+// The variables that this library reads, where they are set and not empty.
+Environment current_environment();
+
+// The variable's value, or nothing as an empty string.
+std::string text_of(const Environment& environment, const std::string& name);
+
+enum class Launch {
+  none,    // No launcher and no SLURM job.
+  srun,    // As a task of a job step.
+  mpirun,  // Inside a job or not.
+  plain,   // Directly in a batch script or an salloc shell.
+};
+
+// What one process is told of its job. A count is 0 where it is told nothing.
+struct Allocation {
+  Launch launch = Launch::none;
+  int rank = 0;  // As the launcher numbers it.
+
+  std::string job_id;  // Empty outside SLURM.
+  bool heterogeneous = false;
+  int job_tasks = 0;  // Only when plain: launchers overwrite it.
+  int cpus_per_task = 0;
+
+  int step_tasks = 0;  // Only under srun: mpirun's step holds its daemons, not its ranks.
+
+  std::string node;  // SLURM's name for this host; empty on a login node.
+  int cpus_on_node = 0;
+  int gpus_on_node = 0;
+
+  [[nodiscard]] bool in_job() const { return !job_id.empty(); }
+};
+
+Allocation read_allocation(const Environment& environment);
+
+// The job's nodes, each with the CPUs granted there (0 if unknown). Empty if SLURM names none.
+std::map<std::string, int> job_nodes(const Environment& environment);
+
+// When the job's time limit ends it, in Unix seconds. Before SLURM 23.02 this asks squeue and
+// waits up to 3 seconds, so call it on one rank.
+std::optional<double> job_end_time(const Environment& environment);
+
+// True only if squeue proves, within 3 seconds, that no process of the job runs: the job has
+// ended, is forgotten, or waits in the queue again.
+bool job_is_gone(const std::string& job_id);
+
+}  // namespace hpsweep::slurm

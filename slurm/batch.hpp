@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hpsweep/value.hpp"
+#include "slurm/findings.hpp"
+#include "slurm/plan.hpp"
+
+namespace hpsweep::slurm {
+
+struct BatchJob {
+  std::string name;
+  std::string program;                 // The absolute path of hpsweep.
+  std::string directory;               // The sweep's.
+  std::vector<std::string> arguments;  // The config's path and --set pairs.
+  Value::Table options;                // The [slurm] table as written.
+  Request request;
+  bool commented = false;  // Explains each part, for the templates.
+};
+
+// Cause and remedy, if this cannot be an entry of [slurm]. The functions below throw it as Error.
+std::optional<std::string> option_problem(std::string_view key, const Value& value);
+
+// Where the resources asked for do not fit the trials, with `ignore` applied.
+std::vector<Finding> check_request(const BatchJob& job);
+
+// The ranks that the script starts, unless SLURM has a say in their number.
+std::optional<int> requested_ranks(const BatchJob& job);
+
+std::string batch_script(const BatchJob& job);
+
+}  // namespace hpsweep::slurm

@@ -1,0 +1,124 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "core/base/text.hpp"
+#include "slurm/batch_options.hpp"
+#include "slurm/node.hpp"
+#include "slurm/rank_checks.hpp"
+
+namespace hpsweep::slurm {
+namespace {
+
+std::optional<Finding> check_tasks(const BatchOptions& options, const Request& request) {
+  const auto tasks = options.tasks();
+  if (!tasks) return std::nullopt;
+  auto finding =
+      check_rank_count(*tasks, *tasks / request.ranks_per_trial, request, "slurm.ntasks = ");
+  if (finding && finding->severity == Severity::error && options.gpus_per_node() > 0) {
+    finding->remedy = "raise slurm.nodes or slurm.gpus_per_node, or lower trial.ranks";
+  }
+  return finding;
+}
+
+std::optional<Finding> check_nodes(const BatchOptions& options) {
+  const auto nodes = options.nodes(), tasks = options.tasks();
+  if (!nodes || !tasks || *tasks >= *nodes) return std::nullopt;
+  return Finding{Severity::warning, "idle-nodes",
+                 fmt::format("[slurm] asks for {} nodes, but {}", *nodes, count_of(*tasks, "task")),
+                 fmt::format("set slurm.nodes = {}, or raise slurm.ntasks", *tasks)};
+}
+
+std::optional<Finding> check_cpu_count(const BatchOptions& options) {
+  if (options.text("overcommit") && options.tasks().value_or(2) > options.nodes().value_or(1)) {
+    return Finding{Severity::error, "cpu-overlap",
+                   "with slurm.overcommit, all the ranks of a node share the CPUs of 1 task",
+                   "remove slurm.overcommit"};
+  }
+  const auto cpus = options.count("cpus-per-gpu"), gpus = options.gpus(), tasks = options.tasks();
+  if (!cpus || gpus.value_or(0) == 0 || !tasks || *cpus >= (*tasks + *gpus - 1) / *gpus) {
+    return std::nullopt;
+  }
+  return Finding{Severity::error, "cpu-overlap",
+                 fmt::format("[slurm] asks for {} for {}", count_of(*cpus * *gpus, "CPU"),
+                             count_of(*tasks, "rank")),
+                 "use slurm.cpus_per_task in place of slurm.cpus_per_gpu"};
+}
+
+std::optional<Finding> check_gpu_count(const BatchOptions& options, const Request& request) {
+  const double share = options.gpus_per_rank();
+  const auto gpus = options.gpus(), tasks = options.tasks();
+  if (share <= 0) {
+    if (!options.asks_for_gpus()) return std::nullopt;
+    return Finding{Severity::warning, "idle-gpus",
+                   fmt::format("[slurm] asks for {}, but trial.gpus_per_rank is 0",
+                               gpus ? count_of(*gpus, "GPU") : "GPUs"),
+                   "set trial.gpus_per_rank = 1, or remove the GPUs from [slurm]"};
+  }
+  const std::int64_t each = gpus_each_rank_sees(share), per_gpu = ranks_per_gpu(share);
+  const auto within_reach = options.gpus_per_node() ? options.gpus_per_node() : gpus;
+  if (!options.asks_for_gpus() || within_reach.value_or(each) < each) {
+    return Finding{Severity::error, "gpu-missing",
+                   fmt::format("trial.gpus_per_rank is {:g}, but [slurm] asks for {} on a node",
+                               share, count_of(within_reach.value_or(0), "GPU")),
+                   fmt::format("set slurm.gpus_per_node = {} or more", each)};
+  }
+  if (!gpus || !tasks || *tasks < request.ranks_per_trial) return std::nullopt;
+
+  const std::int64_t workers = *tasks - *tasks % request.ranks_per_trial;
+  const std::int64_t needed =
+      std::max<std::int64_t>((workers + per_gpu - 1) / per_gpu, request.ranks_per_trial) * each;
+  if (*gpus < needed) {
+    return Finding{
+        Severity::error, "gpu-shared",
+        fmt::format("[slurm] asks for {}, but {} at trial.gpus_per_rank = {:g}, in trials of {}, "
+                    "need {}",
+                    count_of(*gpus, "GPU"), count_of(workers, "rank"), share,
+                    request.ranks_per_trial, needed),
+        "raise slurm.gpus_per_node, or lower slurm.ntasks_per_node or trial.ranks"};
+  }
+  if (*gpus <= workers * each) return std::nullopt;
+  return Finding{Severity::warning, "idle-gpus",
+                 fmt::format("[slurm] asks for {}, but the ranks would use {}",
+                             count_of(*gpus, "GPU"), workers * each),
+                 "lower slurm.gpus_per_node, or raise slurm.ntasks_per_node"};
+}
+
+std::optional<Finding> check_isolation(const BatchOptions& options, const Request& request) {
+  const bool alone_on_node = options.count("ntasks-per-node") == 1 ||
+                             (options.nodes() && options.nodes() == options.tasks());
+  const bool unbound =
+      options.uses_mpirun() || options.text("gpu-bind") == "none" || options.text("tres-bind");
+  if (!options.text("gpus-per-task") || options.gpus_per_rank() <= 0 ||
+      request.ranks_per_trial == 1 || alone_on_node || unbound) {
+    return std::nullopt;
+  }
+  return Finding{Severity::warning, "gpu-isolated",
+                 fmt::format("slurm.gpus_per_task hides the GPUs of a trial's {} ranks from each "
+                             "other, so NCCL may lose peer access",
+                             request.ranks_per_trial),
+                 "use slurm.gpus_per_node in its place, or set slurm.gpu_bind = \"none\""};
+}
+
+}  // namespace
+
+std::vector<Finding> check_request(const BatchJob& job) {
+  const BatchOptions options(job);
+  std::vector<Finding> findings;
+  for (const auto& finding : {check_tasks(options, job.request), check_cpu_count(options),
+                              check_gpu_count(options, job.request), check_nodes(options),
+                              check_isolation(options, job.request)}) {
+    if (finding) findings.push_back(*finding);
+  }
+  drop_ignored(findings, job.request.ignore);
+  return findings;
+}
+
+std::optional<int> requested_ranks(const BatchJob& job) {
+  const auto tasks = BatchOptions(job).tasks();
+  if (!tasks || *tasks > std::numeric_limits<int>::max()) return std::nullopt;
+  return static_cast<int>(*tasks);
+}
+
+}  // namespace hpsweep::slurm

@@ -1,0 +1,233 @@
+#include "slurm/batch_options.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/base/duration.hpp"
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "core/base/value.hpp"
+#include "slurm/node.hpp"
+
+namespace hpsweep::slurm {
+namespace {
+
+constexpr std::int64_t largest_count = 1'000'000;
+
+std::string option_name(std::string_view key) {
+  std::string name = lower_case(key);
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
+std::optional<std::int64_t> parse_count(std::string_view text) {
+  const auto count = parse_number<std::int64_t>(text);
+  return count && *count >= 0 && *count <= largest_count ? count : std::nullopt;
+}
+
+// The count in "4" or "a100:4", summed over a list of types.
+std::optional<std::int64_t> parse_gpu_count(std::string_view text) {
+  std::int64_t total = 0;
+  for (const std::string_view item : split(text, ',')) {
+    const auto count = parse_count(split(item, ':').back());
+    if (!count) return std::nullopt;
+    total += *count;
+  }
+  return std::min(total, largest_count);
+}
+
+Value::List items_of(const Value& value) {
+  const auto* list = as<Value::List>(value);
+  return list != nullptr ? *list : Value::List{value};
+}
+
+// A list is joined by commas, as sbatch takes it.
+std::optional<std::string> value_text(const Value& value) {
+  std::vector<std::string> texts;
+  for (const Value& item : items_of(value)) {
+    if (as<std::string>(item) == nullptr && !as_number(item)) return std::nullopt;
+    const auto integer = as_integer(item);
+    texts.push_back(integer ? std::to_string(*integer) : to_plain_text(item));
+  }
+  return join(texts, ",");
+}
+
+// Always with hours, since sbatch would read a bare number as minutes.
+std::optional<std::string> time_text(const std::string& text) {
+  if (is_one_of(lower_case(text), {"unlimited", "infinite"})) return "UNLIMITED";
+  const auto duration = parse_duration(text);
+  if (!duration || *duration <= 0) return std::nullopt;
+  const auto seconds = std::llround(std::ceil(*duration));
+  return fmt::format("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+// What the value must be, if it is not.
+std::optional<std::string_view> unmet_need(const std::string& name, const Value& value) {
+  const auto unless = [](bool met, std::string_view need) {
+    return met ? std::nullopt : std::optional(need);
+  };
+  if (name == "setup") {
+    const auto is_line = [](const Value& item) {
+      return as<std::string>(item) != nullptr && as<std::string>(item)->find('\0') == size_t(-1);
+    };
+    return unless(std::ranges::all_of(items_of(value), is_line),
+                  R"(a list of shell commands, such as ["module load cuda"])");
+  }
+  const std::string text = value_text(value).value_or("");
+  if (name == "launcher") {
+    return unless(is_one_of(lower_case(text), {"srun", "mpirun"}), R"("srun" or "mpirun")");
+  }
+  if (is_one_of(name, {"time", "time-min"})) {
+    return unless(time_text(text).has_value(), R"(a duration, such as "90m" or "1-12:00:00")");
+  }
+  if (name == "nodes") {
+    const auto ends = split(text, '-');
+    return unless(ends.size() <= 2 && parse_count(ends.front()) > 0 &&
+                      parse_count(ends.back()) >= parse_count(ends.front()),
+                  R"(a whole number from 1 to 1,000,000, or a range such as "2-4")");
+  }
+  if (is_one_of(name,
+                {"ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task", "cpus-per-gpu"})) {
+    return unless(parse_count(text) > 0, "a whole number from 1 to 1,000,000");
+  }
+  if (is_one_of(name, {"gpus", "gpus-per-node", "gpus-per-task"})) {
+    return unless(parse_gpu_count(text).has_value(),
+                  R"(a whole number or "a100:4" (shares go in trial.gpus_per_rank))");
+  }
+  if (as<bool>(value) != nullptr && name != "mpi") return std::nullopt;
+  const auto is_control = [](unsigned char c) { return c < 0x20 || c == 0x7f; };
+  return unless(!text.empty() && std::ranges::none_of(text, is_control),
+                "one line of text, a number, a list of those, or true for a flag");
+}
+
+}  // namespace
+
+std::optional<std::string> option_problem(std::string_view key, const Value& value) {
+  const std::string name = option_name(key);
+  if (name.size() < 2 || name.front() == '-' ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+    return fmt::format("slurm.{} is no long option of sbatch; write a name such as cpus_per_task",
+                       toml_key(key));
+  }
+  if (is_one_of(name, {"array", "wrap", "wait"})) {
+    return fmt::format(
+        "slurm.{} does not suit a sweep, which is one job that submits its own sequel; remove it",
+        key);
+  }
+  const auto need = unmet_need(name, value);
+  if (!need) return std::nullopt;
+  return fmt::format("slurm.{} is {}; make it {}", key, first_line(to_toml(value), 60), *need);
+}
+
+BatchOptions::BatchOptions(const BatchJob& job) {
+  for (const auto& [key, value] : job.options) {
+    if (const auto problem = option_problem(key, value)) reject("{}", *problem);
+    const std::string name = option_name(key), written = value_text(value).value_or("");
+    if (name == "setup") {
+      for (const Value& line : items_of(value)) setup_.push_back(*as<std::string>(line));
+    } else if (name == "launcher") {
+      uses_mpirun_ = lower_case(written) == "mpirun";
+    } else if (name == "mpi") {
+      mpi_ = written;
+    } else {
+      // As in sbatch the last wins, so that --set overrides either spelling of a key.
+      std::erase_if(options_, [&](const Option& option) { return option.name == name; });
+      const bool is_time = is_one_of(name, {"time", "time-min"});
+      const bool* flag = as<bool>(value);
+      options_.push_back({name, is_time ? *time_text(written) : written, flag == nullptr || *flag});
+    }
+  }
+  gpus_per_rank_ = job.request.gpus_per_rank.value_or(asks_for_gpus() ? 1 : 0);
+  if (!text("ntasks") && !text("ntasks-per-node") && !text("ntasks-per-gpu")) {
+    add_tasks(job.request.ranks_per_trial);
+  }
+}
+
+// One task for each GPU or share of one. Without GPUs, enough for a trial and one on each node.
+void BatchOptions::add_tasks(int ranks_per_trial) {
+  const auto fitting = [&](std::int64_t gpus) {
+    if (gpus_per_rank_ <= 0) return gpus;
+    return std::max<std::int64_t>(
+        1, gpus * ranks_per_gpu(gpus_per_rank_) / gpus_each_rank_sees(gpus_per_rank_));
+  };
+  const auto add = [&](const char* name, std::int64_t tasks) {
+    options_.push_back({name, std::to_string(std::min(tasks, largest_count))});
+  };
+  if (gpus_per_node() > 0) {
+    add("ntasks-per-node", fitting(*gpus_per_node()));
+  } else if (text("gpus") && gpus() > 0) {
+    add("ntasks", fitting(*gpus()));
+  } else if (nodes()) {
+    add("ntasks-per-node", (ranks_per_trial + *nodes() - 1) / *nodes());
+  } else {
+    add("ntasks", ranks_per_trial);
+  }
+}
+
+bool BatchOptions::mentions(std::string_view name) const {
+  return std::ranges::count(options_, name, &Option::name) > 0;
+}
+
+std::optional<std::string> BatchOptions::text(std::string_view name) const {
+  const auto found = std::ranges::find(options_, name, &Option::name);
+  return found != options_.end() && found->on ? std::optional(found->value) : std::nullopt;
+}
+
+std::optional<std::int64_t> BatchOptions::count(std::string_view name) const {
+  return parse_count(text(name).value_or(""));
+}
+
+std::optional<std::int64_t> BatchOptions::nodes() const {
+  const std::string range = text("nodes").value_or("");
+  return parse_count(split(range, '-').front());
+}
+
+// The nodes that the job will have, unless SLURM chooses.
+std::optional<std::int64_t> BatchOptions::node_count() const {
+  if (text("nodes")) return count("nodes");
+  const auto total = count("ntasks"), per_node = count("ntasks-per-node");
+  if (total && per_node) return (*total + *per_node - 1) / *per_node;
+  if (total > 1 || text("nodelist") || text("gpus")) return std::nullopt;
+  return 1;
+}
+
+std::optional<std::int64_t> BatchOptions::tasks() const {
+  if (const auto total = count("ntasks")) return total;
+  const auto per_node = count("ntasks-per-node"), per_gpu = count("ntasks-per-gpu");
+  if (per_node && node_count()) return *per_node * *node_count();
+  if (per_gpu && !text("gpus-per-task") && gpus()) return *per_gpu * *gpus();
+  return std::nullopt;
+}
+
+std::optional<std::int64_t> BatchOptions::gpus_per_node() const {
+  if (const auto written = text("gpus-per-node")) return parse_gpu_count(*written);
+  const std::string resources = text("gres").value_or("");
+  std::optional<std::int64_t> total;
+  for (const std::string_view resource : split(resources, ',')) {
+    const auto parts = split(resource, ':');  // "gpu", "gpu:4", "gpu:a100" or "gpu:a100:4"
+    if (parts.front() == "gpu") total = total.value_or(0) + parse_count(parts.back()).value_or(1);
+  }
+  return total;
+}
+
+std::optional<std::int64_t> BatchOptions::gpus() const {
+  if (const auto written = text("gpus")) return parse_gpu_count(*written);
+  if (gpus_per_node() && node_count()) return *gpus_per_node() * *node_count();
+  const auto per_task = text("gpus-per-task");
+  if (per_task && tasks()) return *parse_gpu_count(*per_task) * *tasks();
+  return std::nullopt;
+}
+
+bool BatchOptions::asks_for_gpus() const {
+  constexpr std::array names{"gpus", "gpus-per-task", "gpus-per-socket"};
+  return gpus_per_node() > 0 || std::ranges::any_of(names, [&](const char* name) {
+           return parse_gpu_count(text(name).value_or("")) > 0;
+         });
+}
+
+}  // namespace hpsweep::slurm

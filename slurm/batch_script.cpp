@@ -1,0 +1,166 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "core/base/duration.hpp"
+#include "core/base/text.hpp"
+#include "slurm/batch_options.hpp"
+
+namespace hpsweep::slurm {
+namespace {
+
+// In these texts a line that starts with ## is kept only in a commented script.
+constexpr std::string_view srun_step = R"(
+## --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
+## Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
+train() {{
+  srun {flags} \
+    {command}
+}}
+)";
+
+constexpr std::string_view mpirun_step = R"(
+## Left alone, mpirun would pin each rank to one core; hpsweep divides the cores itself.
+## SLURM warns only this shell (B:), which passes the signal on and then waits again.
+train() {{
+  mpirun --bind-to none {command} &
+  local step=$! warned=1 status
+  trap 'warned=1; kill -USR1 "$step"' USR1
+  while ((warned)); do
+    warned=0
+    wait "$step"
+    status=$?
+  done
+  trap : USR1
+  return "$status"
+}}
+)";
+
+// A sweep that has just crashed may still read as running, until its lock goes stale.
+constexpr std::string_view restart_loop = R"sh(
+sweep() {{ {program} status {directory} --get "$1" 2>/dev/null; }}
+progress() {{ sweep progress || echo 0; }}
+## Progress is a trial ended or a checkpoint stored. Without any, trying again would never end.
+need_progress() {{
+  (($(progress) > $1)) && return
+  echo "hpsweep: not starting again, since the sweep made no progress" >&2
+  exit "$status"
+}}
+
+job_began=$(progress)
+while true; do
+  step_began=$(progress)
+  train
+  status=$?
+  case $status:$(sweep state):$(sweep reason):$(sweep signal) in
+    [023]:*) exit "$status" ;; # done or refused
+    *:deadline:* | *:signal:SIGUSR1) break ;; # out of time
+    *:stalled:* | *:dead::* | *:running::*) need_progress "$step_began" ;; # hung or crashed
+    *) exit "$status" ;; # stopped, cancelled or failed
+  esac
+done
+
+need_progress "$job_began"
+## The next job resumes from the checkpoints. Where requeueing is refused, this script is
+## submitted again: $0 is SLURM's copy of it.
+scontrol requeue "$SLURM_JOB_ID" || sbatch --dependency="afterany:$SLURM_JOB_ID" "$0"
+exit 75
+)sh";
+
+std::string with_comments(std::string_view text, bool commented) {
+  std::string kept;
+  for (const std::string_view line : split(text, '\n')) {
+    const bool optional = line.starts_with("##");
+    if (!optional || commented) kept += fmt::format("{}\n", line.substr(optional ? 1 : 0));
+  }
+  kept.pop_back();
+  return kept;
+}
+
+// sbatch reads these lines itself: it knows quotes, backslashes and #, and expands nothing.
+std::string directive(std::string_view name, std::string_view value = "") {
+  if (value.empty()) return fmt::format("#SBATCH --{}\n", name);
+  if (value.find_first_of(" \"'\\#") == std::string_view::npos) {
+    return fmt::format("#SBATCH --{}={}\n", name, value);
+  }
+  std::string escaped;
+  for (const char c : value) {
+    if (c == '"' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return fmt::format("#SBATCH --{}=\"{}\"\n", name, escaped);
+}
+
+// In a file name SLURM gives % and \ a meaning, and / would need a directory.
+std::string log_name(std::string name) {
+  const auto is_awkward = [](unsigned char c) {
+    return c < 0x80 && std::isalnum(c) == 0 && c != '-' && c != '.';
+  };
+  std::ranges::replace_if(name, is_awkward, '_');
+  return name + "-%j.out";
+}
+
+// SLURM may send the warning 60 s early, and half the job should come before it even then.
+// A job under 3 minutes gets none, and goes by the deadline that hpsweep keeps itself.
+std::optional<int> warning_lead_seconds(const BatchOptions& options) {
+  const auto limit =
+      parse_slurm_time(options.text("time-min").value_or(options.text("time").value_or("")));
+  if (!limit) return 120;  // The partition's limit is unknown, and may be short.
+  if (*limit < 180) return std::nullopt;
+  return static_cast<int>(std::clamp(*limit / 12, 30.0, 600.0));
+}
+
+std::string header(const BatchJob& job, const BatchOptions& options) {
+  std::string text = "#!/bin/bash\n";
+  const auto explain = [&](std::string_view comment) {
+    if (job.commented) text += fmt::format("# {}\n", comment);
+  };
+  const auto by_default = [&](std::string_view name, std::string_view value = "") {
+    if (!options.mentions(name)) text += directive(name, value);
+  };
+  const std::string name = job.name.empty() ? "hpsweep" : first_line(job.name, 128);
+  by_default("job-name", name);
+  explain(options.gpus_per_rank() > 0
+              ? "Each task is an MPI rank: one for each GPU, or for each share of a GPU."
+              : "Each task is an MPI rank, and trains on its own --cpus-per-task.");
+  for (const auto& option : options.all()) {
+    if (option.on) text += directive(option.name, option.value);
+  }
+  explain("Before the time limit SLURM sends a warning; trials checkpoint, and the job requeues.");
+  if (const auto lead = warning_lead_seconds(options)) {
+    by_default("signal", fmt::format("{}USR1@{}", options.uses_mpirun() ? "B:" : "", *lead));
+  }
+  if (!options.text("no-requeue")) by_default("requeue");
+  by_default("open-mode", "append");
+  by_default("output", log_name(name));
+  return text;
+}
+
+std::string srun_flags(const BatchOptions& options) {
+  std::string flags = fmt::format("--mpi={} --kill-on-bad-exit=1", shell_quote(options.mpi()));
+  if (const auto cpus = options.text("cpus-per-task")) flags += " --cpus-per-task=" + *cpus;
+  // srun would inherit --export=NONE, and the ranks would lose what `setup` has loaded.
+  if (options.text("export")) flags += " --export=ALL";
+  return flags;
+}
+
+}  // namespace
+
+std::string batch_script(const BatchJob& job) {
+  const BatchOptions options(job);
+  const std::string program = shell_quote(job.program);
+  std::string command = program + " run";
+  for (const std::string& argument : job.arguments) command += " " + shell_quote(argument);
+
+  std::string script = header(job, options);
+  if (!options.setup().empty()) script += "\n" + join(options.setup(), "\n") + "\n";
+  const std::string body =
+      with_comments(options.uses_mpirun() ? mpirun_step : srun_step, job.commented) +
+      with_comments(restart_loop, job.commented);
+  return script + fmt::format(fmt::runtime(body), fmt::arg("flags", srun_flags(options)),
+                              fmt::arg("command", command), fmt::arg("program", program),
+                              fmt::arg("directory", shell_quote(job.directory)));
+}
+
+}  // namespace hpsweep::slurm

@@ -1,0 +1,63 @@
+#include "slurm/findings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+
+namespace hpsweep::slurm {
+
+std::vector<std::string> finding_codes() {
+  return {"world-size", "too-few-ranks", "cpu-overlap",  "cpu-outside", "gpu-missing", "gpu-shared",
+          "fabric",     "directory",     "idle-nodes",   "idle-cpus",   "idle-gpus",   "idle-ranks",
+          "threads",    "numa",          "gpu-isolated", "starved"};
+}
+
+bool can_be_ignored(std::string_view code) {
+  return code != "world-size" && code != "too-few-ranks";
+}
+
+void drop_ignored(std::vector<Finding>& findings, const std::vector<std::string>& ignore) {
+  std::erase_if(findings, [&](const Finding& finding) {
+    return can_be_ignored(finding.code) && std::ranges::count(ignore, finding.code) > 0;
+  });
+}
+
+bool has_error(const std::vector<Finding>& findings) {
+  return std::ranges::count(findings, Severity::error, &Finding::severity) > 0;
+}
+
+std::string_view severity_name(Severity severity) {
+  return severity == Severity::error ? "error" : "warning";
+}
+
+std::string to_text(const Finding& finding) {
+  return fmt::format("{} [{}]: {}\n  remedy: {}", severity_name(finding.severity), finding.code,
+                     finding.message, finding.remedy);
+}
+
+std::optional<Finding> check_world_size(const Environment& environment, int mpi_world_size) {
+  const Allocation allocation = read_allocation(environment);
+  if (allocation.launch == Launch::srun && allocation.step_tasks != mpi_world_size) {
+    return Finding{
+        Severity::error, "world-size",
+        fmt::format("SLURM started {}, but MPI sees {}", count_of(allocation.step_tasks, "task"),
+                    count_of(mpi_world_size, "rank")),
+        "pass --mpi=pmix to srun (srun --mpi=list shows what the site has), or start with mpirun"};
+  }
+  const auto started = parse_number<int>(text_of(environment, "OMPI_COMM_WORLD_SIZE"));
+  if (started && *started != mpi_world_size) {
+    return Finding{Severity::error, "world-size",
+                   fmt::format("mpirun started {}, but MPI sees {}", count_of(*started, "task"),
+                               count_of(mpi_world_size, "rank")),
+                   "use the mpirun of the MPI library that hpsweep was built with"};
+  }
+  return std::nullopt;
+}
+
+bool speaks_for_job(const Environment& environment) {
+  return read_allocation(environment).rank == 0;
+}
+
+}  // namespace hpsweep::slurm

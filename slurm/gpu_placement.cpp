@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <map>
+
+#include "slurm/node.hpp"
+
+namespace hpsweep::slurm {
+namespace {
+
+// A rank's view of the node's GPUs. They are told apart by UUID, since cgroups renumber them.
+struct Chooser {
+  struct Option {
+    int* users;
+    Distance distance;
+  };
+  Rank* rank;
+  std::vector<Option> options;  // By ordinal.
+  std::size_t wanted;
+
+  [[nodiscard]] bool satisfied() const { return rank->plan->gpus.size() == wanted; }
+
+  void choose(int most_users, Distance reach) {
+    RankPlan& plan = *rank->plan;
+    for (int ordinal = 0; ordinal < std::ssize(options) && !satisfied(); ++ordinal) {
+      const Option& option = options[ordinal];
+      if (*option.users >= most_users || option.distance > reach) continue;
+      if (std::ranges::count(plan.gpus, ordinal) > 0) continue;
+      ++*option.users;
+      plan.gpus.push_back(ordinal);
+      plan.gpu_uuids.push_back(rank->visible()[ordinal].uuid);
+    }
+  }
+};
+
+std::vector<Place> places_of(const std::vector<Cpu>& cpus) {
+  std::vector<Place> places;
+  for (const Cpu& cpu : cpus) {
+    if (places.empty() || places.back() != cpu.place) places.push_back(cpu.place);
+  }
+  return places;
+}
+
+}  // namespace
+
+void assign_gpus(Node& node, double gpus_per_rank) {
+  if (gpus_per_rank <= 0) return;
+  std::map<std::string_view, int> users;
+  std::vector<Chooser> choosers;
+  for (const MaskGroup& group : node.groups) {
+    const std::vector<Place> places = places_of(group.cpus);
+    for (Rank* rank : group.ranks) {
+      if (!rank->works) continue;
+      Chooser chooser{.rank = rank};
+      for (const Gpu& gpu : rank->visible()) {
+        Distance nearest = Distance::far;
+        for (const Place place : places) nearest = std::min(nearest, distance(place, gpu.place));
+        chooser.options.push_back({&users[gpu.uuid], nearest});
+      }
+      chooser.wanted =
+          std::min<std::size_t>(gpus_each_rank_sees(gpus_per_rank), chooser.options.size());
+      choosers.push_back(std::move(chooser));
+    }
+  }
+  // Those with the least choice go first.
+  std::ranges::sort(choosers, {}, [](const Chooser& chooser) {
+    return std::pair(chooser.options.size(), chooser.rank->plan->rank);
+  });
+  // Every GPU gets its nth rank before any gets one more, and near ranks choose before far ones.
+  for (int most_users = 1; !choosers.empty(); ++most_users) {
+    for (const Distance reach : {Distance::same_numa, Distance::same_socket, Distance::far}) {
+      for (Chooser& chooser : choosers) chooser.choose(most_users, reach);
+    }
+    std::erase_if(choosers, [](const Chooser& chooser) { return chooser.satisfied(); });
+  }
+}
+
+std::vector<Rank*> deal_across_gpus(const Node& node) {
+  std::map<std::string_view, std::size_t> pile_of;
+  std::vector<std::vector<Rank*>> piles;
+  for (Rank* rank : node.workers()) {
+    std::size_t pile = piles.size();
+    if (rank->gpu() != nullptr) pile = pile_of.try_emplace(rank->gpu()->uuid, pile).first->second;
+    if (pile == piles.size()) piles.emplace_back();
+    piles[pile].push_back(rank);
+  }
+  // With the tallest first, the last round stops short without breaking the cycle.
+  std::ranges::sort(piles, {}, [](const std::vector<Rank*>& pile) {
+    return std::pair(-std::ssize(pile), pile.front()->plan->rank);
+  });
+  std::vector<Rank*> order;
+  for (std::size_t round = 0; !piles.empty() && round < piles.front().size(); ++round) {
+    for (const auto& pile : piles) {
+      if (round < pile.size()) order.push_back(pile[round]);
+    }
+  }
+  return order;
+}
+
+}  // namespace hpsweep::slurm

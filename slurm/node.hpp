@@ -1,0 +1,72 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "slurm/plan.hpp"
+
+// The working state of make_plan, and its steps. Each but the forming of slots sees one node alone.
+namespace hpsweep::slurm {
+
+struct Rank {
+  const RankFacts* facts = nullptr;
+  RankPlan* plan = nullptr;
+  Allocation allocation;
+  bool works = false;  // Whether it is in a slot.
+  int cpu_share = 1;   // The hardware threads that fall to it, once it is placed.
+
+  [[nodiscard]] const std::vector<Gpu>& visible() const { return facts->gpus.devices; }
+  // The first of the GPUs that it was given, or null.
+  [[nodiscard]] const Gpu* gpu() const {
+    return plan->gpus.empty() ? nullptr : &visible()[plan->gpus.front()];
+  }
+};
+
+// Ranks that may run on the same CPUs.
+struct MaskGroup {
+  std::vector<Cpu> cpus;
+  std::vector<Rank*> ranks;
+  bool moved = false;  // Their own mask reached outside the allocation, and this one is inside.
+};
+
+struct Node {
+  std::string name;
+  std::vector<Rank*> ranks;
+  std::vector<MaskGroup> groups;
+  int granted_cpus = 0;  // The job's, which may be more than the step's; 0 if unknown.
+  bool outside = false;  // The ranks may run on CPUs that are not the job's.
+
+  [[nodiscard]] const Allocation& allocation() const { return ranks.front()->allocation; }
+  [[nodiscard]] std::vector<Rank*> workers() const;
+  [[nodiscard]] std::vector<Cpu> cpus() const;  // Of all its groups.
+  [[nodiscard]] int count_visible_gpus() const;
+};
+
+// "ranks 0-3 on n1"
+std::string ranks_on(const Node& node, const std::vector<Rank*>& ranks);
+
+// How many ranks may use one GPU: 4 at a share of 0.25, 3 at 0.3, 1 from 0.51 up.
+int ranks_per_gpu(double gpus_per_rank);
+int gpus_each_rank_sees(double gpus_per_rank);
+
+// cpu_placement.cpp
+void group_by_mask(Node& node, bool bind);
+void assign_cpus(Node& node, bool bind);
+
+// gpu_placement.cpp
+void assign_gpus(Node& node, double gpus_per_rank);
+// The node's workers in an order in which neighbours are on different GPUs.
+std::vector<Rank*> deal_across_gpus(const Node& node);
+
+// slots.cpp. Decides which ranks work, gives them their GPUs, and returns the slots.
+std::vector<std::vector<int>> form_slots(std::vector<Node>& nodes, int ranks_per_trial,
+                                         double gpus_per_rank);
+
+// cpu_checks.cpp and gpu_checks.cpp. Each gives a code at most once.
+std::vector<Finding> check_cpus(const Node& node);
+std::vector<Finding> check_gpus(const Node& node, double gpus_per_rank);
+
+// The variable's number of threads at the outermost level, as in OMP_NUM_THREADS=4,2.
+std::optional<int> threads_in(const Rank& rank, const std::string& variable);
+
+}  // namespace hpsweep::slurm

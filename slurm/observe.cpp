@@ -1,0 +1,95 @@
+#include "slurm/observe.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <set>
+#include <system_error>
+
+#include "core/base/error.hpp"
+#include "core/base/files.hpp"
+#include "core/base/text.hpp"
+#include "slurm/findings.hpp"
+#include "slurm/lists.hpp"
+
+namespace hpsweep::slurm {
+namespace {
+
+// One cpu_set_t holds 1,024 CPUs, and the kernel refuses a mask narrower than its own.
+using WideMask = std::array<cpu_set_t, 16>;
+constexpr int mask_bits = 8 * sizeof(WideMask);
+
+std::vector<int> current_mask() {
+  WideMask mask{};
+  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) {
+    fail("cannot read this process's CPU mask: {}", std::generic_category().message(errno));
+  }
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < mask_bits; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::vector<int> granted_by_srun(const Environment& environment, const Topology& topology) {
+  if (read_allocation(environment).launch != Launch::srun) return {};
+  auto cpus = parse_bind_list(text_of(environment, "SLURM_CPU_BIND_TYPE"),
+                              text_of(environment, "SLURM_CPU_BIND_LIST"));
+  if (!cpus) return {};
+  std::erase_if(*cpus, [&](int cpu) { return !std::ranges::binary_search(topology.cpuset, cpu); });
+  return *cpus;
+}
+
+// Includes 0, the calling thread, in case /proc is not there.
+std::set<pid_t> thread_ids() {
+  std::set<pid_t> threads{0};
+  std::error_code unreadable;
+  for (const auto& entry : fs::directory_iterator("/proc/self/task", unreadable)) {
+    threads.insert(parse_number<pid_t>(entry.path().filename().string()).value_or(0));
+  }
+  return threads;
+}
+
+}  // namespace
+
+RankFacts describe_rank(std::string host, Environment environment, const Topology& topology,
+                        const std::vector<int>& mask) {
+  const std::vector<int> granted = granted_by_srun(environment, topology);
+  environment.erase("SLURM_CPU_BIND_TYPE");
+  environment.erase("SLURM_CPU_BIND_LIST");
+  if (!speaks_for_job(environment)) {
+    environment.erase("SLURM_JOB_NODELIST");
+    environment.erase("SLURM_JOB_CPUS_PER_NODE");
+  }
+  return {.host = std::move(host),
+          .environment = std::move(environment),
+          .mask = CpuSet(topology.select(mask)),
+          .granted = CpuSet(topology.select(granted)),
+          .cpuset_cores = count_cores(topology.select(topology.cpuset))};
+}
+
+RankFacts observe(bool with_gpus) {
+  const Topology topology = read_topology();
+  RankFacts facts = describe_rank(host_name(), current_environment(), topology, current_mask());
+  facts.cpu_quota = read_cpu_quota();
+  if (with_gpus) facts.gpus = ask_driver(topology.cpus);
+  return facts;
+}
+
+void bind_process(const std::vector<int>& cpus) {
+  WideMask mask{};
+  for (const int cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
+  // The second pass catches a thread that a still unbound one started during the first.
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const pid_t thread : thread_ids()) {
+      if (sched_setaffinity(thread, sizeof mask, mask.data()) == 0 || errno == ESRCH) continue;
+      const std::string cause = std::generic_category().message(errno);
+      fail("cannot bind to CPUs {} on {}: {}; set affinity.bind = false", ranges_text(cpus),
+           host_name(), cause);
+    }
+  }
+}
+
+}  // namespace hpsweep::slurm

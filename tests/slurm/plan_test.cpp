@@ -1,0 +1,151 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/fields.hpp"
+#include "core/base/random.hpp"
+#include "core/base/text.hpp"
+#include "tests/slurm/cluster.hpp"
+
+namespace hpsweep::slurm {
+namespace {
+
+using Facts = std::vector<RankFacts>;
+using Slots = std::vector<std::vector<int>>;
+
+std::string codes(const Facts& facts, const Request& request = {}) {
+  std::vector<std::string> found;
+  for (const Finding& finding : make_plan(facts, request).findings) found.push_back(finding.code);
+  return join(found, " ");
+}
+
+// As device cgroups do under --gpus-per-task=1: each rank has one GPU, and it is number 0.
+Facts isolated(Facts facts) {
+  for (std::size_t i = 0; i < facts.size(); ++i) {
+    facts[i].gpus.devices = {facts[i].gpus.devices[i]};
+  }
+  return facts;
+}
+
+TEST(Plan, GivesRanksWholeCoresNearTheirGpus) {
+  Facts facts = Cluster{.ranks_per_node = 8, .gpus = 8}.facts();
+  for (RankFacts& rank : facts) std::ranges::reverse(rank.gpus.devices);
+  const Plan plan = make_plan(decode<Facts>(encode(facts)), {});
+  EXPECT_TRUE(plan.findings.empty());
+  EXPECT_EQ(ranges_text(plan.ranks[0].cpus), "16-19");
+  EXPECT_EQ(ranges_text(plan.ranks[7].cpus), "12-15");
+  EXPECT_EQ(plan.ranks[0].threads, 2);
+  EXPECT_TRUE(plan.ranks[0].bind);
+}
+
+TEST(Plan, RaisesNoAlarmOnAWorkstationOrARoundedUpNode) {
+  Facts facts = Cluster{.ranks_per_node = 2, .cpus_each = 2}.facts();
+  for (RankFacts& rank : facts) rank.environment = {{"OMPI_COMM_WORLD_SIZE", "2"}};
+  EXPECT_EQ(codes(facts), "");
+  facts[0].environment.clear();
+  EXPECT_EQ(codes({facts[0]}), "");
+  const Environment asked{{"SLURM_CPUS_PER_TASK", "4"}, {"OMP_NUM_THREADS", "4"}};
+  EXPECT_EQ(codes(Cluster{.gpus = 0, .cpus_each = 4, .extra = asked}.facts()), "");
+}
+
+TEST(Plan, FindsTooFewOrUnusedCpus) {
+  const Cluster crowded{.machine = "core:2 pu:1", .nodes = 128, .gpus = 0};
+  EXPECT_EQ(codes(crowded.facts()), "cpu-overlap");  // Once, for 512 ranks.
+  const Plan ignored = make_plan(crowded.facts(), {.ignore = {"cpu-overlap"}});
+  EXPECT_TRUE(ignored.findings.empty());
+  EXPECT_FALSE(ignored.ranks[0].bind);
+  EXPECT_EQ(std::ranges::count(placement_table(ignored), '\n'), 22);
+
+  Cluster narrow{.gpus = 0, .cpus_each = 2, .extra = {{"SLURM_CPUS_PER_TASK", "8"}}};
+  EXPECT_EQ(codes(narrow.facts()), "idle-cpus");
+  narrow.extra = {{"OMPI_COMM_WORLD_SIZE", "4"}};
+  EXPECT_EQ(codes(narrow.facts()), "idle-cpus");
+  narrow.extra = {{"OMP_NUM_THREADS", "3"}};
+  EXPECT_EQ(codes(narrow.facts()), "threads");
+}
+
+TEST(Plan, KeepsThreadsWithinTheQuotaAndTheUsersNumber) {
+  Facts facts = Cluster{.ranks_per_node = 2, .gpus = 0}.facts();
+  for (RankFacts& rank : facts) rank.cpu_quota = 6;
+  facts[1].environment["OMP_NUM_THREADS"] = "2";
+  const Plan plan = make_plan(facts, {});
+  EXPECT_EQ(plan.ranks[0].threads, 3);
+  EXPECT_EQ(plan.ranks[1].threads, 2);
+}
+
+TEST(Plan, BindsInsideTheGrantOrRefuses) {
+  Cluster loose{.ranks_per_node = 1, .gpus = 0, .extra = {{"SLURM_CPUS_ON_NODE", "4"}}};
+  EXPECT_EQ(codes(loose.facts()), "cpu-outside");
+  loose.extra.insert({{"SLURM_CPU_BIND_TYPE", "mask_cpu:"}, {"SLURM_CPU_BIND_LIST", "0xF0"}});
+  EXPECT_EQ(codes(loose.facts()), "");
+  EXPECT_EQ(ranges_text(make_plan(loose.facts(), {}).ranks[0].cpus), "4-7");
+  EXPECT_EQ(codes(loose.facts(), {.bind = false}), "cpu-outside");
+}
+
+TEST(Plan, FindsMissingSharedIdleAndFarGpus) {
+  Facts driverless = Cluster{}.facts();
+  driverless[3].gpus = {};
+  EXPECT_EQ(codes(driverless), "gpu-missing");
+  EXPECT_EQ(make_plan(driverless, {.ignore = {"gpu-missing"}}).gpus_per_rank, 0);
+  EXPECT_EQ(codes(Cluster{.gpus = 2}.facts()), "gpu-shared");
+  EXPECT_EQ(codes(Cluster{.gpus = 2}.facts(), {2, 0.5}), "");
+  EXPECT_EQ(codes(Cluster{.gpus = 2}.facts(), {4, 0.5}), "gpu-shared");
+  EXPECT_EQ(codes(Cluster{.gpus = 8}.facts()), "idle-gpus");
+  EXPECT_EQ(codes(Cluster{.gpus = 8}.facts(), {1, 2}), "");
+  EXPECT_EQ(codes(Cluster{.cpus_each = 4}.facts()), "numa");
+  EXPECT_EQ(codes(Cluster{.cpus_each = 8}.facts()), "");
+}
+
+TEST(Plan, TellsRenumberedGpusApartAndExpectsNoPeerAccessUnderMig) {
+  Facts facts = isolated(Cluster{}.facts());
+  EXPECT_EQ(codes(facts), "");
+  EXPECT_EQ(codes(facts, {2}), "gpu-isolated");
+  for (RankFacts& rank : facts) rank.gpus.devices[0].uuid.replace(0, 3, "MIG");
+  EXPECT_EQ(codes(facts, {2}), "");
+}
+
+TEST(Plan, FindsAWrongNumberOfRanks) {
+  const Facts facts = Cluster{.nodes = 2, .gpus = 0}.facts();
+  EXPECT_EQ(codes(facts, {.ranks_per_trial = 9, .ignore = {"too-few-ranks"}}), "too-few-ranks");
+  EXPECT_EQ(codes(facts, {3}), "idle-ranks");
+  EXPECT_EQ(codes(facts, {.most_trials = 2}), "idle-ranks");
+  EXPECT_EQ(codes({facts[0]}, {.ignore = {"world-size"}}), "world-size");
+  EXPECT_TRUE(speaks_for_job(facts[0].environment));
+  EXPECT_FALSE(speaks_for_job(facts[1].environment));
+
+  RankFacts without_srun = facts[0];
+  without_srun.environment.erase("SLURM_STEP_NUM_TASKS");
+  without_srun.environment["SLURM_NTASKS"] = "8";
+  EXPECT_EQ(codes({without_srun}), "idle-nodes idle-ranks");
+}
+
+TEST(Plan, SplitsSlotsEvenlyOverUnlikeNodes) {
+  EXPECT_EQ(make_plan(Cluster{.nodes = 3}.facts(), {6}).slots,
+            (Slots{{0, 1, 4, 5, 8, 9}, {2, 3, 6, 7, 10, 11}}));
+  Facts facts = Cluster{.nodes = 2, .gpus = 0, .extra = {{"SLURM_HET_SIZE", "2"}}}.facts();
+  facts[3] = facts[4];
+  EXPECT_EQ(make_plan(facts, {2}).slots, (Slots{{0, 1}, {2, 7}, {3, 4}, {5, 6}}));
+  EXPECT_EQ(codes(facts, {2}), "");
+}
+
+TEST(Plan, NeverSharesACpuOrPutsATrialTwiceOnAGpu) {
+  for (int seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    const auto up_to = [&](int most) { return 1 + static_cast<int>(random.below(most)); };
+    const int gpus = up_to(8);
+    const Cluster cluster{.nodes = up_to(4), .ranks_per_node = up_to(4 * gpus), .gpus = gpus};
+    const Plan plan =
+        make_plan(cluster.facts(), {up_to(std::min(gpus, cluster.ranks_per_node)), 0.25});
+    ASSERT_FALSE(has_error(plan.findings)) << "seed " << seed;
+    std::set<std::pair<std::string, int>> cpus, trial_gpus;
+    for (const RankPlan& rank : plan.ranks) {
+      if (!rank.slot) continue;
+      ASSERT_TRUE(trial_gpus.emplace(rank.gpu_uuids.at(0), *rank.slot).second) << "seed " << seed;
+      for (const int cpu : rank.cpus) ASSERT_TRUE(cpus.emplace(rank.node, cpu).second) << seed;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hpsweep::slurm

@@ -1,0 +1,204 @@
+// SLURM's formats, the running process, and batch scripts: what is checked against real programs.
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include "core/base/duration.hpp"
+#include "core/base/files.hpp"
+#include "core/base/random.hpp"
+#include "core/base/text.hpp"
+#include "slurm/batch.hpp"
+#include "slurm/lists.hpp"
+
+namespace hpsweep::slurm {
+namespace {
+
+Value text(const char* words) { return {std::string(words)}; }
+Value number(std::int64_t value) { return {value}; }
+
+TEST(Lists, ReadBackRandomMasksAndCounts) {
+  for (int seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    std::string mask;
+    std::vector<std::string> groups;
+    std::vector<int> cpus, counts;
+    for (int place = 0; place <= seed; ++place) {
+      const auto digit = random.below(16), times = 1 + random.below(3);
+      mask.insert(0, fmt::format("{:X}", digit));
+      for (int bit = 0; bit < 4; ++bit) {
+        if ((digit >> bit & 1) != 0) cpus.push_back(4 * place + bit);
+      }
+      groups.push_back(times == 1 ? std::to_string(digit) : fmt::format("{}(x{})", digit, times));
+      counts.insert(counts.end(), times, static_cast<int>(digit));
+    }
+    ASSERT_EQ(parse_cpu_mask("0x" + mask), cpus) << "seed " << seed;
+    ASSERT_EQ(parse_counts(join(groups, ",")), counts) << "seed " << seed;
+  }
+}
+
+TEST(Lists, RefuseMalformedAndHugeText) {
+  for (const char* hosts : {"n[3-1]", "n[1", "n]", "n[0-99999999999]", "a[1-9999]b[1-9999]"}) {
+    EXPECT_FALSE(parse_host_list(hosts)) << hosts;
+  }
+  for (const char* counts : {"2(x", "2(x0)", "-1", "1(x99999999999)"}) {
+    EXPECT_FALSE(parse_counts(counts)) << counts;
+  }
+  EXPECT_FALSE(parse_cpu_mask(std::string(100'000, 'f')));
+  EXPECT_EQ(join(parse_gpu_list("1,GPU-ab,MIG-cd,-1,2")), "1, GPU-ab, MIG-cd");
+}
+
+TEST(Observe, ListsTheGpusOfADriverDouble) {
+  ASSERT_NE(dlopen(DRIVER_DOUBLE, RTLD_NOW), nullptr);  // It now answers to libcuda.so.1.
+  setenv("FAKE_GPUS", "4", 1);
+  setenv("CUDA_VISIBLE_DEVICES", "3,GPU-00000001", 1);
+  const auto gpus = observe(true).gpus.devices;
+  ASSERT_EQ(gpus.size(), 2);
+  EXPECT_EQ(gpus[0].uuid, "GPU-00000003-0000-0000-0000-000000000000");
+  EXPECT_EQ(gpus[1].pci, "ffff:01:00.0");
+  setenv("FAKE_GPUS", "0", 1);
+  EXPECT_EQ(observe(true).gpus.problem, "cuInit gave CUDA_ERROR_NO_DEVICE");
+}
+
+TEST(Observe, SeesTheMaskThatWasBound) {
+  const std::vector<int> before = ids_of(observe(false).mask.unpack());
+  bind_process({before.back()});
+  EXPECT_EQ(ids_of(observe(false).mask.unpack()), std::vector{before.back()});
+  bind_process(before);
+}
+
+TEST(Batch, AsksForATaskForEachShareAndFindsWhatDoesNotFit) {
+  BatchJob job{.options = {{"nodes", number(2)}, {"gres", text("gpu:a100:2")}},
+               .request = {1, 0.25}};
+  EXPECT_EQ(requested_ranks(job), 16);
+  EXPECT_TRUE(check_request(job).empty());
+  job.request = {8, 0.25};
+  EXPECT_EQ(check_request(job).at(0).code, "gpu-shared");
+  job.request = {8};
+  EXPECT_EQ(check_request(job).at(0).code, "too-few-ranks");
+  job.request = {1, 4};
+  EXPECT_EQ(check_request(job).at(0).code, "gpu-missing");
+  EXPECT_TRUE(option_problem("comment", text("a\nb")));
+  EXPECT_TRUE(option_problem("time", text("soon")));
+  EXPECT_TRUE(option_problem("nodes", number(0)));
+}
+
+class System : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(mkdtemp(root.data()), nullptr); }
+  void TearDown() override { fs::remove_all(root); }
+
+  void write(const std::string& name, const std::string& content) const {
+    make_directories((fs::path(root) / name).parent_path());
+    replace_file(fs::path(root) / name, content);
+    fs::permissions(fs::path(root) / name, fs::perms::owner_all);
+  }
+  [[nodiscard]] std::string read(const std::string& name) const {
+    return read_file(fs::path(root) / name).value_or("");
+  }
+  [[nodiscard]] int run(const std::string& command) const {
+    const std::string line = fmt::format("cd {} && {}", shell_quote(root), command);
+    return WEXITSTATUS(std::system(line.c_str()));  // NOLINT(bugprone-command-processor)
+  }
+
+  // Runs the script against TEST DOUBLES. Each step is "status,state,reason,signal,progress".
+  std::string play(const std::vector<std::string>& steps, const char* launcher = "srun",
+                   int scontrol_status = 0) const {
+    write("steps", join(steps, "\n") + "\n");
+    write("calls", "");
+    write("last", "");
+    write(launcher, R"(#!/bin/bash
+printf 'step ' >>calls; head -1 steps >last; sed -i 1d steps; exit $(cut -d, -f1 last)
+)");
+    write("hpsweep", R"(#!/bin/bash
+IFS=, read -r _ state reason signal progress <last || exit 2; echo "${!4}")");
+    write("scontrol", fmt::format("#!/bin/sh\nprintf \"$1 \" >>calls; exit {}", scontrol_status));
+    write("sbatch", "#!/bin/sh\nprintf 'sbatch ' >>calls");
+    write("job",
+          batch_script(
+              {"a", root + "/hpsweep", "it's $HOME", {"c.toml"}, {{"launcher", text(launcher)}}}));
+    const int status = run("PATH=$PWD:$PATH SLURM_JOB_ID=7 bash job 2>errors");
+    return read("calls") + std::to_string(status);
+  }
+
+  std::string root = fs::temp_directory_path() / "hpsweep-XXXXXX";
+};
+
+TEST_F(System, ScriptGoesOnOnlyWhenItShould) {
+  for (const char* with : {"srun", "mpirun"}) {
+    EXPECT_EQ(play({"0,done,,,9"}, with), "step 0");
+    EXPECT_EQ(play({"1,failed,,,9"}, with), "step 1");
+    EXPECT_EQ(play({"75,interrupted,deadline,,1"}, with), "step requeue 75");
+    EXPECT_EQ(play({"75,interrupted,deadline,,0"}, with), "step 75");
+    EXPECT_EQ(play({"75,interrupted,signal,SIGUSR1,1"}, with, 1), "step requeue sbatch 75");
+    EXPECT_EQ(play({"75,interrupted,signal,SIGTERM,1"}, with), "step 75");
+    EXPECT_EQ(play({"75,interrupted,stop,,1"}, with), "step 75");
+    EXPECT_EQ(play({"139,dead,,,1", "75,interrupted,stalled,,2", "139,dead,,,2"}, with),
+              "step step step 139");
+  }
+}
+
+TEST_F(System, ScriptPassesTheWarningOnToMpirun) {
+  write("mpirun",
+        "#!/bin/bash\ntrap 'exit 42' USR1; sleep 0.3; kill -USR1 $PPID\n"
+        "for _ in {1..100}; do sleep 0.1; done");  // A test double.
+  write("job", batch_script({"a", "false", "runs", {}, {{"launcher", text("mpirun")}}}));
+  EXPECT_EQ(run("PATH=$PWD:$PATH bash job"), 42);
+}
+
+TEST_F(System, ScriptPassesShellcheck) {
+  if (run("command -v shellcheck >found") != 0) GTEST_SKIP() << "shellcheck is missing";
+  for (const char* with : {"srun", "mpirun"}) {
+    write("job",
+          batch_script(
+              {"a", "/my bin/hpsweep", "it's", {"c.toml"}, {{"launcher", text(with)}}, {}, true}));
+    EXPECT_EQ(run("shellcheck job"), 0);
+  }
+}
+
+TEST_F(System, QuotaIsTheTightestOfTheCgroupsAbove) {
+  write("proc/self/cgroup", "0::/job/step\n");
+  write("sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+  EXPECT_FALSE(read_cpu_quota(root));
+  write("sys/fs/cgroup/job/cpu.max", "250000 100000\n");
+  EXPECT_EQ(read_cpu_quota(root), 2.5);
+}
+
+TEST_F(System, BelievesOnlyWhatASqueueDoubleProves) {
+  const std::string path = environment_variable("PATH").value_or("");
+  setenv("PATH", root.c_str(), 1);
+  const auto answer = [&](const std::string& line) { write("squeue", "#!/bin/sh\necho " + line); };
+  EXPECT_FALSE(job_is_gone("7"));
+  answer("RUNNING");
+  EXPECT_FALSE(job_is_gone("7"));
+  answer("slurm_load_jobs error: Invalid job id specified");
+  EXPECT_TRUE(job_is_gone("7"));
+  answer("1-00:00:00");
+  EXPECT_NEAR(job_end_time({{"SLURM_JOB_ID", "7"}}).value_or(0), unix_seconds() + 86400, 600);
+  answer("TIMEOUT; exec /bin/sleep 600");
+  EXPECT_FALSE(job_is_gone("7"));
+  setenv("PATH", path.c_str(), 1);
+}
+
+TEST_F(System, RealSlurmReadsHostListsAndAwkwardNamesAsWeDo) {
+  std::string hosts = "login,a[1-2]b[3-4],n[098-101]";
+  Random random(1);
+  for (int i = 0; i < 100; ++i) {
+    const auto first = random.below(120), width = 1 + random.below(4);
+    hosts +=
+        fmt::format(",r{}n[{:0{}}-{:0{}},900]", i, first, width, first + random.below(15), width);
+  }
+  const std::string name = R"(a 'b' "c" #d \e $f %j)";
+  write("job", batch_script({name, "/bin/true", "runs", {}, {{"time", text("3m")}}}));
+  write("ask", fmt::format("scontrol show hostnames '{}' >hosts && sbatch --test-only job && "
+                           "sbatch --hold job && squeue -h -o '%j|%l' >queue",
+                           hosts));
+  const int status = run(shell_quote(WITH_SLURM) + " bash ask");
+  if (status == 77) GTEST_SKIP() << "no cluster can be started here";
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(read("hosts"), join(parse_host_list(hosts).value(), "\n") + "\n");
+  EXPECT_EQ(read("queue"), name + "|3:00\n");
+}
+
+}  // namespace
+}  // namespace hpsweep::slurm
