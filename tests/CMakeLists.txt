@@ -13,3 +13,5 @@ endfunction()
 
 add_subdirectory(core)
 add_subdirectory(slurm)
+add_subdirectory(sweep)
+add_subdirectory(sweep/search)
