@@ -15,6 +15,7 @@ add_custom_target(product)
 add_subdirectory(core)
 add_subdirectory(sweep)
 add_subdirectory(slurm)
+add_subdirectory(launcher)
 add_subdirectory(examples)
 
 if(HPSWEEP_TESTS)

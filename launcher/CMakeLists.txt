@@ -1,0 +1,61 @@
+if(NCCL_FOUND)
+  set(HPSWEEP_CUDA_VERSION ${CUDAToolkit_VERSION})
+  set(HPSWEEP_NCCL_VERSION ${NCCL_VERSION})
+endif()
+if(TARGET torch_cuda)
+  set(HPSWEEP_TORCH_FLAVOUR " with CUDA")
+elseif(Torch_FOUND)
+  set(HPSWEEP_TORCH_FLAVOUR " for the CPU")
+endif()
+configure_file(version.hpp.in version.hpp)
+
+add_executable(
+  hpsweep
+  commands/check.cpp
+  commands/run.cpp
+  commands/sbatch.cpp
+  commands/status.cpp
+  commands/stop.cpp
+  commands/version.cpp
+  coordination/advice.cpp
+  coordination/coordinator.cpp
+  coordination/coordinator_clock.cpp
+  coordination/launch.cpp
+  coordination/switchboard.cpp
+  coordination/watchdog.cpp
+  main.cpp
+  output/console.cpp
+  output/json.cpp
+  output/logs.cpp
+  output/results.cpp
+  output/summary.cpp
+  output/table.cpp
+  output/table_files.cpp
+  process/background.cpp
+  process/procfs.cpp
+  process/sentinel.cpp
+  process/signals.cpp
+  process/streams.cpp
+  runners/plugin.cpp
+  runners/plugin_trial.cpp
+  runners/runner.cpp
+  startup/job.cpp
+  startup/loading.cpp
+  startup/preflight.cpp
+  startup/roll_call.cpp
+  store/directory.cpp
+  store/journal_file.cpp
+  store/lock.cpp
+  store/notes.cpp
+  training/capture.cpp
+  training/crash.cpp
+  training/session.cpp
+  training/session_loop.cpp
+  training/session_reports.cpp
+  training/watch.cpp
+  training/worker.cpp
+)
+target_include_directories(hpsweep PRIVATE ${PROJECT_BINARY_DIR})
+target_link_libraries(hpsweep PRIVATE hpsweep_core hpsweep_slurm hpsweep_sweep CLI11::CLI11
+                                      nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+add_dependencies(product hpsweep)

@@ -1,0 +1,109 @@
+#include "launcher/commands/commands.hpp"
+#include "launcher/output/json.hpp"
+#include "launcher/output/summary.hpp"
+#include "launcher/process/streams.hpp"
+#include "launcher/startup/directory_probe.hpp"
+#include "launcher/startup/job.hpp"
+#include "launcher/store/directory.hpp"
+#include "sweep/config/params.hpp"
+
+namespace hpsweep {
+namespace {
+
+std::string params_text(const Space& space, bool searched) {
+  std::string text;
+  for (const Parameter& parameter : space) {
+    if (parameter.searched() != searched) continue;
+    text += fmt::format("  {} = {}\n", toml_key(parameter.name),
+                        first_line(to_toml(declaration(parameter)), 200));
+  }
+  return text.empty() ? "" : (searched ? "Searched:\n" : "Constant:\n") + text;
+}
+
+std::string sweep_text(const Config& config, std::optional<int> ranks) {
+  std::string text = fmt::format("{}: {}\n", config.name, plan_text(config));
+  if (!config.objective.metric.empty()) {
+    text += fmt::format("Goal: the {} {}\n", config.objective.maximize ? "highest" : "lowest",
+                        config.objective.metric);
+  }
+  text += params_text(config.space, true) + params_text(config.space, false);
+  text += fmt::format("Slots: {} each{}\n", count_of(config.trial.ranks, "rank"),
+                      ranks ? fmt::format("; {} make {}", count_of(*ranks, "rank"),
+                                          count_of(*ranks / config.trial.ranks, "slot"))
+                            : "");
+  if (config.epochs)
+    text += fmt::format("At most {} in all\n", count_of(config.trials * *config.epochs, "epoch"));
+  return text + fmt::format("Directory: {}\n", config.directory.string());
+}
+
+ExitStatus print_verdict(const slurm::Plan& plan, const std::string& preamble, bool json) {
+  const bool refused = slurm::has_error(plan.findings);
+  std::string text = preamble;
+  for (const slurm::Finding& finding : plan.findings) text += slurm::to_text(finding) + "\n";
+  text += refused                 ? "The sweep would be refused.\n"
+          : plan.findings.empty() ? "No findings.\n"
+                                  : "The sweep can run.\n";
+  write_out(json ? check_json(plan) : text);
+  return refused ? ExitStatus::refused : ExitStatus::done;
+}
+
+ExitStatus check_in_job(Job& job, const Arguments& arguments) {
+  const bool ready = job.prepare({arguments.config, arguments.overrides});
+  const Config& config = job.loaded().config;
+  if (ready) {
+    job.roll_call().together("reading the journal", [&] {
+      if (job.runner() != nullptr) job.runner()->shut_down();
+      if (job.speaks()) check_resumable(config);
+    });
+  }
+  if (!job.speaks()) return ExitStatus::done;
+  const slurm::Plan& plan = job.plan();
+  return print_verdict(plan,
+                       plan.ranks.empty()
+                           ? ""
+                           : sweep_text(config, job.world().size()) + slurm::placement_table(plan),
+                       arguments.json);
+}
+
+// It starts no MPI, which many login nodes do not allow.
+ExitStatus check_on_login_node(const Arguments& arguments) {
+  const ConfigSource source{arguments.config, arguments.overrides};
+  const auto [config, text, layout] = load_config(source);
+  make_runner(config, nullptr)->shut_down();
+  if (layout) {
+    std::vector<std::byte> memory(layout->bytes());
+    open_data(*config.data)->read_into(memory);
+    view_data(config, *layout, memory);
+  }
+  check_resumable(config);
+
+  const slurm::BatchJob job = batch_job(config, source);
+  const bool has_request = !config.slurm.empty();
+  slurm::Plan plan;
+  if (const auto why = why_unwritable(config.directory)) {
+    plan.findings.push_back(directory_finding(config.directory, host_name(),
+                                              fmt::format("it cannot be written ({})", *why)));
+    slurm::drop_ignored(plan.findings, config.ignored_findings);
+  }
+  for (const slurm::Finding& finding :
+       has_request ? slurm::check_request(job) : std::vector<slurm::Finding>{}) {
+    plan.findings.push_back(finding);
+  }
+  return print_verdict(plan,
+                       sweep_text(config, has_request ? slurm::requested_ranks(job) : std::nullopt),
+                       arguments.json);
+}
+
+}  // namespace
+
+ExitStatus check_command(const Arguments& arguments) {
+  // In salloc's shell, on the login node, a job is known but this process is no part of it.
+  const slurm::Allocation allocation = slurm::read_allocation(slurm::current_environment());
+  const bool on_login_node = allocation.launch == slurm::Launch::none ||
+                             (allocation.launch == slurm::Launch::plain && allocation.node.empty());
+  if (on_login_node) return check_on_login_node(arguments);
+  Job& job = *new Job;
+  job.run_to_exit([&] { return check_in_job(job, arguments); });
+}
+
+}  // namespace hpsweep

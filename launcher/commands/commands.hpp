@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/error.hpp"
+
+namespace hpsweep {
+
+// The command line. Each command reads its own part.
+struct Arguments {
+  std::string config;
+  std::vector<std::string> overrides;
+  bool fresh = false, retry_failed = false;
+  bool json = false, commented = false;
+  std::string directory, get;
+  std::optional<int> trial;
+};
+
+// Those that start MPI end the process themselves.
+ExitStatus run_command(const Arguments& arguments);
+ExitStatus check_command(const Arguments& arguments);
+ExitStatus sbatch_command(const Arguments& arguments);
+ExitStatus status_command(const Arguments& arguments);
+ExitStatus stop_command(const Arguments& arguments);
+
+std::string version_text();
+
+}  // namespace hpsweep

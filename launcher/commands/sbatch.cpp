@@ -1,0 +1,19 @@
+#include "launcher/commands/commands.hpp"
+#include "launcher/process/streams.hpp"
+#include "launcher/startup/loading.hpp"
+
+namespace hpsweep {
+
+ExitStatus sbatch_command(const Arguments& arguments) {
+  const ConfigSource source{arguments.config, arguments.overrides};
+  slurm::BatchJob job = batch_job(load_config(source).config, source);
+  job.commented = arguments.commented;
+  const std::vector<slurm::Finding> findings = slurm::check_request(job);
+  for (const slurm::Finding& finding : findings) write_error(slurm::to_text(finding) + "\n");
+  // With no script, `hpsweep sbatch config.toml | sbatch` queues nothing.
+  if (slurm::has_error(findings)) return ExitStatus::refused;
+  write_out(slurm::batch_script(job));
+  return ExitStatus::done;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,217 @@
+#include "launcher/coordination/coordinator.hpp"
+
+// The coordinator's answers to the ranks' messages. What it does as time passes is in
+// coordinator_clock.cpp.
+namespace hpsweep {
+
+void tell_of_failure(const TrialRecord& trial, const std::string& cause, Console& console,
+                     Logs& logs) {
+  const char* retry = trial.ended() ? "" : ", and will be tried again";
+  logs.add_note(trial.id, fmt::format("failed{}: {}", retry, cause));
+  console.warn_of_trial(
+      fmt::format("trial {} failed{}: {}", trial.id, retry, first_line(cause, 1000)));
+}
+
+Coordinator::Coordinator(Parts parts, Curfew curfew)
+    : parts_(std::move(parts)),
+      study_(parts_.study),
+      config_(study_.config()),
+      curfew_(curfew),
+      advice_(config_, parts_.plan, parts_.watchdog),
+      slots_(parts_.plan.slots.size()) {}
+
+Closing Coordinator::run() {
+  try {
+    tick();
+    for (double ticked_at = now_; !closing_;) {
+      const auto letter = parts_.switchboard.receive();
+      now_ = parts_.switchboard.now();
+      if (letter) take(letter->rank, letter->message);
+      if (now_ - ticked_at >= Watch::tick_seconds) {
+        ticked_at = now_;
+        tick();
+      } else if (letter && !closing_) {
+        closing_ = closing_if_idle();
+      }
+    }
+  } catch (const std::exception& error) {
+    closing_ = {.kind = Closing::Kind::failed, .message = error.what()};
+  }
+  for (int slot = 0; slot < std::ssize(slots_); ++slot) {
+    if (slots_[slot].trains()) mark_ended(slot);
+  }
+  for (const std::string& warning : advice_.take_warnings(now_, true)) parts_.console.warn(warning);
+  return *closing_;
+}
+
+void Coordinator::take(int rank, const ToCoordinator& message) {
+  std::visit(
+      [&]<class Message>(const Message& held) {
+        if constexpr (std::same_as<Message, Pulse>) {
+          advice_.rank_waited_for_cpu(rank, held.starved_share, now_);
+          parts_.watchdog.take_pulse(rank, held);
+        } else if constexpr (std::same_as<Message, Signalled>) {
+          take_signal(held);
+        } else if constexpr (!std::same_as<Message, Output> && !std::same_as<Message, Bye>) {
+          const int slot = parts_.plan.ranks[rank].slot.value();
+          if constexpr (requires { held.serial; }) {
+            const bool too_late = held.serial != slots_[slot].serial ||
+                                  (slots_[slot].ended && !std::same_as<Message, Free>);
+            if (too_late) return discard(held);
+          }
+          news_ = true;
+          on(slot, held);
+        }
+      },
+      message);
+}
+
+void Coordinator::offer_work(int slot) {
+  Slot& state = slots_[slot];
+  if (state.serial != 0 || state.closed || winding_down_ || closing_) return;
+  if (study_.has_work() && !has_time_for_new_trial()) {
+    out_of_time_ = true;
+    return;
+  }
+  auto assignment = study_.next(slot, unix_seconds());
+  if (!assignment) return;
+  const TrialRecord& trial = study_.history()[assignment->trial];
+  // The limit is for the whole trial, resumed or not, and starts again with a retry.
+  const double spent = trial.failed_run == 0 ? trial.seconds : 0;
+  state = {.serial = ++last_serial_,
+           .trial = trial.id,
+           .began = now_,
+           .times_out_at = now_ + config_.trial.timeout.value_or(INFINITY) - spent,
+           .stop_by = INFINITY};
+  ++training_;
+  news_ = true;
+  parts_.directory.commit();
+  tell_worker(parts_.switchboard.world(), parts_.plan.slots[slot].front(),
+              Order{state.serial, std::move(*assignment)});
+}
+
+void Coordinator::rule(int slot, int epoch, Decision decision, bool save_next) {
+  parts_.directory.commit();
+  tell_worker(parts_.switchboard.world(), parts_.plan.slots[slot].front(),
+              Ruling{slots_[slot].serial, epoch, decision, save_next});
+}
+
+void Coordinator::on(int slot, const Report& message) {
+  Slot& state = slots_[slot];
+  const EpochReport& report = message.report;
+  parts_.watchdog.saw_epoch(report.seconds);
+  epoch_seconds_ += report.seconds;
+  ++epochs_;
+  // One quick epoch does not make the next one quick.
+  state.epoch_seconds = std::max(report.seconds, 0.8 * state.epoch_seconds);
+  const double clock = steady_seconds();
+  const bool no_time = !curfew_.has_time_for(state.epoch_seconds, clock);
+  const Decision decision =
+      study_.report(state.trial, report, no_time || winding_down_, unix_seconds());
+  if (message.checkpoint) study_.saved(state.trial, *message.checkpoint, unix_seconds());
+  rule(slot, report.epoch, decision, !curfew_.has_time_for(2 * state.epoch_seconds, clock));
+  parts_.console.epoch_ended(study_.history()[state.trial]);
+}
+
+void Coordinator::on(int slot, const Amend& message) {
+  study_.amend(slots_[slot].trial, message.epoch, message.metrics);
+  parts_.directory.commit();
+}
+
+void Coordinator::on(int slot, const Conclude& message) {
+  rule(slot, 0, study_.conclude(slots_[slot].trial, message.can_checkpoint), false);
+}
+
+void Coordinator::on(int slot, const Stored& message) {
+  curfew_.saw_checkpoint(message.seconds);
+  study_.saved(slots_[slot].trial, message.checkpoint, unix_seconds());
+  parts_.directory.commit();
+}
+
+void Coordinator::fail_trial(TrialId trial, const std::string& cause) {
+  constexpr std::size_t longest_error = 1000;
+  const std::string error = first_line(cause, longest_error);
+  study_.failed(trial, error.empty() ? "it failed without a word" : error, unix_seconds());
+  tell_of_failure(study_.history()[trial], cause, parts_.console, parts_.logs);
+}
+
+void Coordinator::on(int slot, const Ending& message) {
+  const TrialId trial = slots_[slot].trial;
+  switch (message.outcome) {
+    case Outcome::returned:
+      study_.returned(trial, unix_seconds());
+      if (const TrialRecord& record = study_.history()[trial]; record.failed_run == record.runs) {
+        tell_of_failure(record, record.ended() ? record.error : "it never reported the metric",
+                        parts_.console, parts_.logs);
+      } else {
+        parts_.console.trial_ended(study_.history()[trial]);
+      }
+      break;
+    case Outcome::paused:
+      study_.paused(trial, unix_seconds());
+      // Or the slot would take the same trial up again.
+      slots_[slot].closed = true;
+      out_of_time_ = out_of_time_ || !winding_down_;
+      break;
+    case Outcome::failed: fail_trial(trial, message.cause); break;
+    case Outcome::lost_checkpoint: {
+      study_.lost_checkpoint(trial, unix_seconds());
+      const auto& left = study_.history()[trial].checkpoints;
+      const std::string note =
+          fmt::format("{}; trial {} goes back to {}", message.cause, trial,
+                      left.empty() ? "its start" : fmt::format("epoch {}", left.back().epoch));
+      parts_.logs.add_note(trial, note);
+      parts_.console.warn_of_trial("warning: " + note);
+      break;
+    }
+    case Outcome::out_of_space: throw OutOfSpace(message.cause);
+  }
+  mark_ended(slot);
+  release_if_clear(slot);
+  parts_.directory.commit();
+}
+
+void Coordinator::on(int slot, const Free& message) {
+  slots_[slot].freed = true;
+  if (slots_[slot].ended) return release_if_clear(slot);
+  if (message.unread)
+    advice_.trial_returned(study_.history()[slots_[slot].trial].params, *message.unread);
+  if (message.ending) on(slot, *message.ending);
+}
+
+void Coordinator::on(int slot, const Damaged& message) {
+  if (!std::exchange(slots_[slot].closed, true)) {
+    parts_.console.warn(fmt::format("warning: {} is retired: {}", name_of(slot), message.cause));
+  }
+  // The failure that did the damage came first, so this is the slot's next trial, and blameless.
+  if (!slots_[slot].trains()) return;
+  study_.paused(slots_[slot].trial, unix_seconds());
+  mark_ended(slot);
+}
+
+void Coordinator::mark_ended(int slot, std::optional<double> patience) {
+  Slot& state = slots_[slot];
+  state.ended = true;
+  --training_;
+  if (state.freed) return;
+  // Code with no heartbeat notices only at the end of its epoch.
+  const double usual = std::min(std::max(10.0, 1.5 * parts_.watchdog.longest_epoch()),
+                                parts_.watchdog.stall_seconds());
+  state.retires_at = now_ + patience.value_or(usual) + release_seconds(config_.trial);
+  for (const int rank : parts_.plan.slots[slot])
+    tell_watch(parts_.switchboard.world(), rank, Cancel{state.serial});
+}
+
+void Coordinator::release_if_clear(int slot) {
+  Slot& state = slots_[slot];
+  if (!state.ended || !state.freed) return;
+  if (state.retired) parts_.console.note(name_of(slot) + " is back at work");
+  state = {.closed = state.closed};
+  offer_work(slot);
+}
+
+std::string Coordinator::name_of(int slot) const {
+  return fmt::format("slot {} ({})", slot, parts_.watchdog.name(parts_.plan.slots[slot]));
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,182 @@
+#include "launcher/coordination/launch.hpp"
+
+#include "launcher/process/sentinel.hpp"
+#include "launcher/process/streams.hpp"
+#include "launcher/store/layout.hpp"
+#include "launcher/store/notes.hpp"
+#include "launcher/version.hpp"
+
+namespace hpsweep {
+namespace {
+
+// In steady seconds.
+std::optional<double> find_deadline(const Config& config, double started) {
+  std::optional<double> deadline;
+  if (config.time_limit) deadline = started + *config.time_limit;
+  if (const auto end = slurm::job_end_time(slurm::current_environment())) {
+    deadline = std::min(deadline.value_or(INFINITY), steady_seconds() + *end - unix_seconds());
+  }
+  return deadline;
+}
+
+// The first failure stands.
+void attempt(Closing& closing, const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    if (closing.kind == Closing::Kind::failed) return;
+    closing = {
+        .kind = Closing::Kind::failed, .message = error.what(), .ranks_lost = closing.ranks_lost};
+  }
+}
+
+}  // namespace
+
+Launch::Launch(const Config& config, const std::string& config_text, const slurm::Plan& plan,
+               const LaunchOptions& options, double started)
+    : plan_(plan),
+      study_(config),
+      console_(study_.config(), study_.history()),
+      logs_(config.directory),
+      results_(config, study_.history()),
+      watchdog_(plan, study_.config().trial),
+      deadline_(find_deadline(config, started)) {
+  directory_.emplace(study_, options.fresh,
+                     [](const std::string& note) { write_error("hpsweep: " + note + "\n"); });
+  const auto ranks = static_cast<int>(plan.ranks.size()),
+             slots = static_cast<int>(plan.slots.size());
+  study_.launch({unix_seconds(), version, host_name(),
+                 environment_variable("SLURM_JOB_ID").value_or(""), ranks, slots, config_text});
+  console_.begin(ranks, slots);
+  blame_crashes();
+  if (options.retry_failed) study_.retry_failed();
+  directory_->tidy();
+  if (read_file(config.directory / layout::config, config_text.size() + 1) != config_text) {
+    replace_file(config.directory / layout::config, config_text);
+  }
+}
+
+void Launch::blame_crashes() {
+  const History& history = study_.history();
+  for (const auto& [trial, run, cause] : read_crash_notes(directory_->path())) {
+    if (trial < 0 || trial >= history.size()) continue;
+    // Several of its ranks may have left a note, and it may have been failed before the job ended.
+    if (history[trial].ended() || history[trial].runs != run || history[trial].failed_run == run)
+      continue;
+    study_.failed(trial, cause, unix_seconds());
+    tell_of_failure(history[trial], cause, console_, logs_);
+  }
+}
+
+void Launch::tend_files(bool news) {
+  directory_->tend();
+  results_.tend(news);
+  for (Background* writer : {&logs_.writer(), &results_.writer()}) {
+    try {
+      writer->rethrow();
+    } catch (const OutOfSpace&) {
+      throw;
+    } catch (const std::exception& error) {
+      if (!std::exchange(warned_of_tables_, true))
+        console_.warn(fmt::format("warning: {}", error.what()));
+    }
+  }
+}
+
+Launch::End Launch::run(World& world, Watch& watch) {
+  const Config& config = study_.config();
+  Switchboard switchboard(world, plan_, config.trial, watch, watchdog_, logs_);
+  Closing closing = Coordinator({switchboard, plan_, study_, *directory_, console_, logs_,
+                                 watchdog_, [this](bool news) { tend_files(news); }},
+                                Curfew(deadline_, steady_seconds()))
+                        .run();
+  switchboard.tell_all(Leave{});
+  if (directory_->lost()) switchboard.stop_logging();
+  if (!directory_->lost()) close(switchboard, closing);
+  if (!closing.ranks_lost) dismiss_ranks(switchboard, closing);
+  attempt(closing, [&] { await(switchboard, logs_.writer(), "the logs"); });
+  directory_.reset();
+
+  const ExitStatus status = announce(closing);
+  attempt(closing, [&] { await(switchboard, console_.writer(), "the summary", 5); });
+  if (!closing.ranks_lost) switchboard.tell_all(Leave{.now = true});
+  return {status, closing.ranks_lost};
+}
+
+void Launch::close(Switchboard& switchboard, Closing& closing) {
+  using enum Closing::Kind;
+  const char* state = closing.kind == done          ? "done"
+                      : closing.kind == interrupted ? "interrupted"
+                                                    : "failed";
+  study_.close({unix_seconds(), state, closing.reason,
+                closing.kind == failed ? closing.message : closing.detail});
+  bool journalled = false;
+  attempt(closing, [&] {
+    directory_->commit();
+    journalled = true;
+    directory_->start_sync();
+    await(switchboard, directory_->syncer(), "the journal");
+  });
+  // The tables must not tell of more than the journal holds.
+  if (!journalled) return;
+  attempt(closing, [&] {
+    results_.finish();
+    await(switchboard, results_.writer(), "the tables");
+  });
+}
+
+void Launch::await(Switchboard& switchboard, Background& writer, std::string_view what,
+                   double seconds) {
+  for (const double began = switchboard.now(); !writer.wait(0.002);) {
+    switchboard.receive();
+    if (directory_ && !directory_->lost()) directory_->commit();
+    if (switchboard.now() - began > seconds)
+      fail("writing {} has not ended after {}", what, duration_text(seconds));
+  }
+  writer.rethrow();
+}
+
+void Launch::dismiss_ranks(Switchboard& switchboard, Closing& closing) {
+  const TrialConfig& trial = study_.config().trial;
+  const double patience = release_seconds(trial) + std::min(frozen_seconds(trial), 10.0);
+  for (const double began = switchboard.now(); !switchboard.still_there().empty();) {
+    switchboard.receive();
+    if (switchboard.now() - began < patience) continue;
+    const auto& ranks = switchboard.still_there();
+    const std::string message =
+        fmt::format("no answer from {} at the end: frozen, or the node or the network is down",
+                    watchdog_.name({ranks.begin(), ranks.end()}));
+    if (closing.kind == Closing::Kind::done) {
+      closing = {.kind = Closing::Kind::interrupted, .message = message};
+    } else {
+      console_.warn("warning: " + message);
+    }
+    closing.ranks_lost = true;
+    return;
+  }
+}
+
+ExitStatus Launch::announce(const Closing& closing) {
+  const History& history = study_.history();
+  if (closing.kind == Closing::Kind::interrupted) {
+    console_.summarize("Interrupted");
+    console_.complain(
+        fmt::format("interrupted: {}; run the same command to resume", closing.message));
+    return ExitStatus::interrupted;
+  }
+  const bool all_failed = history.size() > 0 && history.count(TrialState::failed) == history.size();
+  if (closing.kind == Closing::Kind::done && !all_failed) {
+    if (const auto trial = study_.goal_met_by())
+      console_.note(fmt::format("trial {} met stop.sweep", *trial));
+    console_.summarize("Done");
+    return ExitStatus::done;
+  }
+  console_.summarize("Failed");
+  console_.complain(closing.kind == Closing::Kind::failed
+                        ? closing.message
+                        : fmt::format("{} failed; fix the cause, and run again with --retry-failed",
+                                      history.size() == 1 ? "the trial" : "every trial"));
+  return ExitStatus::failed;
+}
+
+}  // namespace hpsweep

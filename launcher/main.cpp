@@ -1,0 +1,133 @@
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+
+#include "core/base/text.hpp"
+#include "launcher/commands/commands.hpp"
+#include "launcher/process/streams.hpp"
+#include "slurm/findings.hpp"
+
+namespace hpsweep {
+namespace {
+
+using Command = ExitStatus (*)(const Arguments&);
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", version_text, "Show the version, and what was built in");
+    app_.footer("`run` may be left out:\n  srun hpsweep config.toml");
+
+    auto* run =
+        add_with_config("run", run_command, "Start a sweep, or resume the one in its directory",
+                        "srun hpsweep config.toml --set sweep.trials=200");
+    run->add_flag("--fresh", arguments_.fresh, "Move an earlier sweep in the directory aside");
+    run->add_flag("--retry-failed", arguments_.retry_failed, "Run the failed trials again");
+
+    add_with_config("check", check_command,
+                    "Check the config and the allocation, and train nothing",
+                    "hpsweep check config.toml\n  srun hpsweep check config.toml")
+        ->add_flag("--json", arguments_.json, "Print the findings and the ranks as JSON");
+
+    add_with_config("sbatch", sbatch_command,
+                    "Print a batch script from the config's [slurm] table",
+                    "hpsweep sbatch config.toml | sbatch")
+        ->add_flag("--commented", arguments_.commented, "Explain each part of the script");
+
+    auto* status = add_with_directory("status", status_command, "Show how a sweep stands",
+                                      "hpsweep status runs/fashion");
+    auto* json = status->add_flag("--json", arguments_.json, "Print JSON");
+    status->add_option("--get", arguments_.get, "Print one field of the JSON, for a script")
+        ->check(CLI::IsMember({"state", "reason", "signal", "progress"}))
+        ->excludes(json);
+
+    add_with_directory("stop", stop_command,
+                       "Stop one trial, or checkpoint and interrupt the sweep",
+                       "hpsweep stop runs/fashion 17")
+        ->add_option("TRIAL", arguments_.trial, "The trial's number");
+  }
+
+  ExitStatus run(std::vector<std::string> words, bool speaks) {
+    if (words.empty()) {
+      if (!speaks) return ExitStatus::done;
+      write_error(app_.help());
+      return ExitStatus::bad_input;
+    }
+    if (means_run(words.front())) words.insert(words.begin(), "run");
+    try {
+      app_.parse(std::vector(words.rbegin(), words.rend()));
+    } catch (const CLI::CallForVersion& version) {
+      if (speaks) write_out(version.what());
+      return ExitStatus::done;
+    } catch (const CLI::CallForHelp&) {
+      if (speaks) write_out(app_.help());
+      return ExitStatus::done;
+    } catch (const CLI::ParseError& error) {
+      reject("{}; see hpsweep {} --help", error.what(), words.front());
+    }
+    const std::string name = app_.get_subcommands().front()->get_name();
+    const bool needs_every_rank = name == "run" || name == "check";
+    return speaks || needs_every_rank ? commands_.at(name)(arguments_) : ExitStatus::done;
+  }
+
+ private:
+  [[nodiscard]] bool means_run(const std::string& word) const {
+    if (commands_.contains(word) || word == "--version" || word == "--help" || word == "-h")
+      return false;
+    std::vector<std::string> names;
+    for (const auto& command : commands_) names.push_back(command.first);
+    if (word.find_first_of("./-") != word.npos || ::access(word.c_str(), F_OK) == 0) return true;
+    const auto near = nearest_word(word, names);
+    reject("{} is neither a command nor a config file; {}", first_line(word, 60),
+           near ? fmt::format("did you mean {}?", *near) : "see hpsweep --help");
+  }
+
+  CLI::App* add(const char* name, Command command, const char* purpose,
+                const std::string& example) {
+    commands_[name] = command;
+    return app_.add_subcommand(name, purpose)->footer("Example:\n  " + example);
+  }
+
+  CLI::App* add_with_config(const char* name, Command command, const char* purpose,
+                            const char* example) {
+    CLI::App* app = add(name, command, purpose, example);
+    app->add_option("CONFIG", arguments_.config, "A TOML file")->required();
+    app->add_option("--set", arguments_.overrides,
+                    "Override a key with a TOML value or a bare word")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    return app;
+  }
+
+  CLI::App* add_with_directory(const char* name, Command command, const char* purpose,
+                               const char* example) {
+    CLI::App* app = add(name, command, purpose, example);
+    app->add_option("DIR", arguments_.directory, "The sweep's directory")->required();
+    return app;
+  }
+
+  CLI::App app_{"Training and hyperparameter sweeps on MPI clusters.", "hpsweep"};
+  Arguments arguments_;
+  std::map<std::string, Command> commands_;
+};
+
+int run_program(std::vector<std::string> words) {
+  const bool speaks = slurm::speaks_for_job(slurm::current_environment());
+  try {
+    return static_cast<int>(CommandLine().run(std::move(words), speaks));
+  } catch (const std::exception& thrown) {
+    const auto* error = dynamic_cast<const Error*>(&thrown);
+    const ExitStatus status = error != nullptr ? error->status() : ExitStatus::failed;
+    // Every rank makes the same mistake in usage. The first to exit gets the others killed, so that
+    // must be the one that says it.
+    if (!speaks && status == ExitStatus::bad_input) return 0;
+    write_error(fmt::format("hpsweep: {}\n", thrown.what()));
+    return static_cast<int>(status);
+  }
+}
+
+}  // namespace
+}  // namespace hpsweep
+
+int main(int argc, char** argv) { return hpsweep::run_program({argv + 1, argv + argc}); }

@@ -1,0 +1,175 @@
+#pragma once
+
+#include <variant>
+
+#include "core/base/fields.hpp"
+#include "core/comm/step.hpp"
+#include "core/comm/world.hpp"
+#include "sweep/study.hpp"
+
+// What the threads of a job say to each other. Each rank has a worker, which trains, and a watch.
+// Rank 0 also has the coordinator. A slot's first rank is its leader.
+namespace hpsweep {
+
+enum Channel { to_coordinator, to_worker, to_watch, start_up };
+
+// Numbers the trial runs of one launch from 1, so that a late message is known for what it is.
+using Serial = std::int64_t;
+
+// To a leader, which passes it on to its peers.
+struct Order {
+  static constexpr std::string_view tag = "order";
+  Serial serial = 0;
+  Assignment assignment;
+  void fields(auto& visit) { visit(serial, assignment); }
+};
+
+// The answer to a Report or a Conclude.
+struct Ruling {
+  static constexpr std::string_view tag = "ruling";
+  Serial serial = 0;
+  int epoch = 0;
+  Decision decision;
+  bool save_next = false;  // The next epoch may be the last that this launch has time for.
+  void fields(auto& visit) { visit(serial, epoch, decision, save_next); }
+};
+
+// From a leader to its peers: whether code that saves its own checkpoints should save one.
+struct SaveWish {
+  static constexpr std::string_view tag = "wish";
+  Serial serial = 0;
+  bool save = false;
+  void fields(auto& visit) { visit(serial, save); }
+};
+
+using ToWorker = std::variant<Ruling, Order, SaveWish>;
+
+// The coordinator has ended this run, and its ranks are to let go of it.
+struct Cancel {
+  static constexpr std::string_view tag = "cancel";
+  Serial serial = 0;
+  void fields(auto& visit) { visit(serial); }
+};
+
+// The launch is about to end.
+struct WindDown {
+  static constexpr std::string_view tag = "wind-down";
+  void fields(auto& /*visit*/) {}
+};
+
+// To the ranks that watch the coordinator.
+struct Alive {
+  static constexpr std::string_view tag = "alive";
+  void fields(auto& /*visit*/) {}
+};
+
+// Asks for a Bye. Once all have said it, a second one with `now` set sends them into MPI_Finalize.
+struct Leave {
+  static constexpr std::string_view tag = "leave";
+  bool now = false;
+  void fields(auto& visit) { visit(now); }
+};
+
+using ToWatch = std::variant<Cancel, WindDown, Alive, Leave>;
+
+struct Report {
+  static constexpr std::string_view tag = "report";
+  Serial serial = 0;
+  EpochReport report;
+  std::optional<Checkpoint> checkpoint;  // One that the trial's own code saved at this epoch.
+  void fields(auto& visit) { visit(serial, report, checkpoint); }
+};
+
+struct Amend {
+  static constexpr std::string_view tag = "amend";
+  Serial serial = 0;
+  int epoch = 0;
+  Metrics metrics;
+  void fields(auto& visit) { visit(serial, epoch, metrics); }
+};
+
+struct Conclude {
+  static constexpr std::string_view tag = "conclude";
+  Serial serial = 0;
+  bool can_checkpoint = false;
+  void fields(auto& visit) { visit(serial, can_checkpoint); }
+};
+
+struct Stored {
+  static constexpr std::string_view tag = "stored";
+  Serial serial = 0;
+  Checkpoint checkpoint;
+  double seconds = 0;
+  void fields(auto& visit) { visit(serial, checkpoint, seconds); }
+};
+
+enum class Outcome { returned, paused, failed, lost_checkpoint, out_of_space };
+
+// From the rank that knows why a run is over, as soon as it knows.
+struct Ending {
+  static constexpr std::string_view tag = "ending";
+  Serial serial = 0;
+  Outcome outcome = Outcome::returned;
+  std::string cause;
+  void fields(auto& visit) { visit(serial, outcome, cause); }
+};
+
+// Every rank of the slot has left the run. If `ending` is empty, another message brings it.
+struct Free {
+  static constexpr std::string_view tag = "free";
+  Serial serial = 0;
+  std::optional<Ending> ending;
+  std::optional<std::vector<std::string>> unread;  // Parameters, if the runner can tell.
+  void fields(auto& visit) { visit(serial, ending, unread); }
+};
+
+// This rank can train no more.
+struct Damaged {
+  static constexpr std::string_view tag = "damaged";
+  std::string cause;
+  void fields(auto& visit) { visit(cause); }
+};
+
+struct Pulse {
+  static constexpr std::string_view tag = "pulse";
+  Serial serial = 0;
+  double idle_seconds = 0;  // Since the worker's last sign of life.
+  std::string doing;
+  StepPosition position;
+  double starved_share = 0;  // Of the last few seconds, spent waiting for a CPU.
+  void fields(auto& visit) { visit(serial, idle_seconds, doing, position, starved_share); }
+};
+
+struct Output {
+  static constexpr std::string_view tag = "output";
+  TrialId trial = 0;
+  std::string text;
+  void fields(auto& visit) { visit(trial, text); }
+};
+
+struct Signalled {
+  static constexpr std::string_view tag = "signalled";
+  int signal = 0;
+  bool again = false;
+  void fields(auto& visit) { visit(signal, again); }
+};
+
+struct Bye {
+  static constexpr std::string_view tag = "bye";
+  void fields(auto& /*visit*/) {}
+};
+
+using ToCoordinator = std::variant<Report, Free, Pulse, Amend, Conclude, Stored, Ending, Damaged,
+                                   Output, Signalled, Bye>;
+
+inline void tell_coordinator(World& world, const ToCoordinator& message) {
+  world.send(0, to_coordinator, encode(message));
+}
+inline void tell_worker(World& world, int rank, const ToWorker& message) {
+  world.send(rank, to_worker, encode(message));
+}
+inline void tell_watch(World& world, int rank, const ToWatch& message) {
+  world.send(rank, to_watch, encode(message));
+}
+
+}  // namespace hpsweep

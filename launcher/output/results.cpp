@@ -1,0 +1,96 @@
+#include "launcher/output/results.hpp"
+
+#include <algorithm>
+
+#include "core/base/duration.hpp"
+#include "core/base/error.hpp"
+#include "launcher/output/table_files.hpp"
+#include "launcher/store/layout.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::int64_t format_version = 1;
+
+std::string best_toml(const History& history, const TrialRecord& trial) {
+  std::string text = fmt::format("format_version = {}\ntrial = {}\n", format_version, trial.id);
+  if (trial.score) text += fmt::format("score = {}\n", number_text(*trial.score));
+  text += fmt::format("epochs = {}\n", trial.epochs());
+  if (history.objective().best_epoch) text += fmt::format("best_epoch = {}\n", trial.score_epoch);
+  if (const Checkpoint* checkpoint = trial.scored_checkpoint()) {
+    text +=
+        fmt::format("checkpoint = {}\n", to_toml({layout::checkpoint(checkpoint->file).string()}));
+  }
+  text += "\n[params]\n";
+  for (const auto& [name, value] : trial.params)
+    text += fmt::format("{} = {}\n", toml_key(name), to_toml(value));
+  text += "\n[metrics]\n";
+  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch)) {
+    text += fmt::format("{} = {}\n", toml_key(name), number_text(value));
+  }
+  return text;
+}
+
+// None of these is synced: all are made again from the journal.
+void write_all(const Config& config, const History& history) {
+  const fs::path& directory = config.directory;
+  const Table trials = trials_table(history, config.space), metrics = metrics_table(history);
+  write_csv(directory / layout::trials_csv, trials);
+  write_csv(directory / layout::metrics_csv, metrics);
+  if (const auto best = winner(history)) {
+    replace_file(directory / layout::best, best_toml(history, history[*best]));
+  } else {
+    std::error_code missing;
+    fs::remove(directory / layout::best, missing);
+  }
+
+  PendingFile pending(directory / layout::results);
+  Hdf5File file(pending.temporary(), Hdf5File::Mode::create, {.patience_seconds = 5});
+  file.set_attribute("/", "format_version", format_version);
+  write_hdf5(file, "trials", trials);
+  write_hdf5(file, "metrics", metrics);
+  file.close();
+  pending.commit();
+}
+
+}  // namespace
+
+std::optional<TrialId> winner(const History& history) {
+  if (history.objective().metric.empty()) {
+    const bool trained = history.size() > 0 && history[0].state != TrialState::failed &&
+                         (history[0].ended() || history[0].epochs() > 0);
+    return trained ? std::optional(0) : std::nullopt;
+  }
+  const auto best = history.best(1);
+  return best.empty() ? std::nullopt : std::optional(best.front());
+}
+
+Results::Results(const Config& config, const History& history)
+    : config_(std::make_shared<Config>(config)),
+      history_(history),
+      began_(steady_seconds()),
+      started_at_(began_),
+      due_at_(began_ + 0.5) {}
+
+void Results::tend(bool news) {
+  stale_ = stale_ || news;
+  if (!writer_.idle()) return;
+  const double now = steady_seconds();
+  if (!snapshots_.empty()) {
+    snapshots_.clear();
+    // At most a fortieth of the time, and less often as the sweep grows old.
+    due_at_ = now + std::max(40 * (now - started_at_), std::clamp((now - began_) / 10, 1.0, 30.0));
+  }
+  if (stale_ && now >= due_at_) start_writing();
+}
+
+void Results::finish() { start_writing(); }
+
+void Results::start_writing() {
+  stale_ = false;
+  started_at_ = steady_seconds();
+  snapshots_.push_back(std::make_shared<History>(history_));
+  writer_.post([config = config_, snapshot = snapshots_.back()] { write_all(*config, *snapshot); });
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What /proc tells of processes.
+namespace hpsweep {
+
+struct ProcessInfo {
+  pid_t pid = 0, parent = 0;
+  std::string name;
+  std::uint64_t start_ticks = 0;  // Tells it from a later process with its number.
+};
+
+// Nothing if it has ended, reaped or not.
+std::optional<ProcessInfo> process_info(pid_t pid);
+
+std::vector<pid_t> descendants_of(pid_t pid);
+
+// The same in two processes if they mean the same by a process number.
+std::string process_number_space();
+
+// How long this process or thread has been ready to run without a CPU.
+std::optional<double> seconds_without_cpu(pid_t task);
+
+}  // namespace hpsweep

@@ -1,0 +1,107 @@
+#include "launcher/startup/job.hpp"
+
+#include <unistd.h>
+
+#include "core/base/backoff.hpp"
+#include "launcher/process/sentinel.hpp"
+#include "launcher/process/signals.hpp"
+#include "launcher/process/streams.hpp"
+
+// How a job enters and leaves MPI. Its preparation is in preflight.cpp.
+namespace hpsweep {
+namespace {
+
+double startup_patience_seconds() {
+  const auto text = environment_variable("HPSWEEP_STARTUP_TIMEOUT");
+  const auto seconds = text ? parse_duration(*text) : 600;
+  if (!(seconds > 0))
+    reject("HPSWEEP_STARTUP_TIMEOUT is {}; set it to a duration such as 20m",
+           first_line(*text, 60));
+  return *seconds;
+}
+
+bool on_one_node(slurm::Launch launch) {
+  if (launch == slurm::Launch::srun) {
+    return environment_variable("SLURM_STEP_NUM_NODES") == "1" &&
+           !environment_variable("SLURM_HET_SIZE");
+  }
+  if (launch != slurm::Launch::mpirun) return true;
+  const auto here = environment_variable("OMPI_COMM_WORLD_LOCAL_SIZE");
+  return here && here == environment_variable("OMPI_COMM_WORLD_SIZE");
+}
+
+// A plugin may still be running, so no destructor or exit handler is.
+[[noreturn]] void exit_now(ExitStatus status) {
+  std::fflush(stdout);
+  ::_exit(static_cast<int>(status));
+}
+
+}  // namespace
+
+Job::Job() {
+  const double patience = startup_patience_seconds();
+  const slurm::Launch launch = slurm::read_allocation(environment_).launch;
+  catch_signals();
+  sentinel::start(launch == slurm::Launch::srun || launch == slurm::Launch::mpirun);
+  sentinel::set_alarm(
+      patience + (speaks_ ? 0 : 3),
+      fmt::format("MPI has not started on {} after {}; look for a task that never began or a node "
+                  "that is down, or raise HPSWEEP_STARTUP_TIMEOUT",
+                  host_name(), duration_text(patience)),
+      ExitStatus::interrupted);
+  world_.emplace(on_one_node(launch));
+  catch_signals();
+  roll_call_.emplace(*world_, patience);
+  if (world_->size() > 1) speaks_ = world_->rank() == 0;
+}
+
+void Job::run_to_exit(const std::function<ExitStatus()>& body) {
+  const auto say = [](const std::exception& error) {
+    if (*error.what() != '\0') write_error(fmt::format("hpsweep: {}\n", error.what()));
+  };
+  try {
+    const ExitStatus status = body();
+    ranks_lost_ ? abort(status) : leave(status);
+  } catch (const Refusal& refusal) {
+    say(refusal);
+    leave(refusal.status());
+  } catch (const RanksMissing& missing) {
+    say(missing);
+    abort(ExitStatus::interrupted);
+  } catch (const Error& error) {
+    say(error);
+    abort(error.status());
+  } catch (const std::exception& error) {
+    say(error);
+    abort(ExitStatus::failed);
+  }
+  __builtin_unreachable();
+}
+
+void Job::abort(ExitStatus status) {
+  sentinel::set_alarm(5, "", status);
+  restore_streams();
+  sleep_seconds(0.1);  // A launcher drops the output that it has not yet passed on.
+  World::abort(static_cast<int>(status));
+}
+
+void Job::leave(ExitStatus status) {
+  constexpr double patience_seconds = 30;
+  sentinel::set_alarm(
+      patience_seconds + (speaks_ ? 0 : 3),
+      speaks_ ? "MPI does not shut down, so a rank is frozen or gone; all results are written" : "",
+      status == ExitStatus::done ? ExitStatus::interrupted : status);
+  restore_streams();
+  for (const Backoff backoff; world_->sending() && backoff.waited() < 1;) backoff.pause();
+  world_->finalize();
+  // The first rank to exit with a failure gets the others killed, and a launcher then reports that
+  // in place of the status. So only one has it, and goes last.
+  if (!speaks_) exit_now(ExitStatus::done);
+  if (status != ExitStatus::done &&
+      slurm::read_allocation(environment_).launch != slurm::Launch::none) {
+    sleep_seconds(0.15);
+  }
+  exit_now(status);
+}
+
+}  // namespace hpsweep

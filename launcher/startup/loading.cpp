@@ -1,0 +1,102 @@
+#include "launcher/startup/loading.hpp"
+
+#include <algorithm>
+
+#include "core/base/error.hpp"
+#include "launcher/process/installation.hpp"
+#include "launcher/runners/runner.hpp"
+#include "launcher/store/layout.hpp"
+#include "sweep/config/section.hpp"
+#include "sweep/config/stored.hpp"
+
+namespace hpsweep {
+namespace {
+
+std::string read_config_file(const std::string& file) {
+  std::error_code unknown;
+  if (fs::is_directory(file, unknown)) {
+    reject("{} is a directory; name a config file, such as {}", file,
+           (fs::path(file) / layout::config).string());
+  }
+  auto bytes = read_file(file, Document::most_bytes + 1);
+  if (!bytes) reject("cannot read the config {}: {}", file, std::generic_category().message(errno));
+  if (bytes->size() > Document::most_bytes) {
+    reject("{} is past the limit of 4 MiB for a config; keep bulky values in files of their own",
+           file);
+  }
+  return std::move(*bytes);
+}
+
+void check_findings(const Document& document, const Config& config) {
+  const std::vector<std::string> codes = slurm::finding_codes();
+  for (const std::string& code : config.ignored_findings) {
+    const bool known = std::ranges::count(codes, code) > 0;
+    if (known && slurm::can_be_ignored(code)) continue;
+    document.reject_at(
+        {"affinity", "ignore"},
+        known ? fmt::format("affinity.ignore has {}, with which no trial can run; remove it", code)
+              : fmt::format("affinity.ignore has the unknown finding {}; {}", first_line(code, 60),
+                            suggestion(code, codes)));
+  }
+  for (const auto& [key, value] : config.slurm) {
+    if (const auto problem = slurm::option_problem(key, value))
+      document.reject_at({"slurm", key}, *problem);
+  }
+}
+
+std::optional<DataLayout> check_data(const Document& document, const Config& config) {
+  if (!config.data) return std::nullopt;
+  try {
+    return open_data(*config.data)->layout();
+  } catch (const Error& error) {
+    document.reject_at({"data", "path"}, error.what());
+  }
+}
+
+}  // namespace
+
+LoadedConfig load_config(const ConfigSource& source) {
+  Document document(read_config_file(source.file), source.file);
+  const fs::path file = fs::absolute(source.file).lexically_normal();
+  std::error_code unknown;
+  // The copy in a sweep's directory resumes that sweep, wherever the directory has been moved.
+  if (file.filename() == layout::config && document.find({"sweep", "directory"}) &&
+      fs::exists(file.parent_path() / layout::journal, unknown)) {
+    document.put({"sweep", "directory"}, {"."});
+  }
+  for (const std::string& assignment : source.overrides) document.override_with(assignment);
+
+  Config config = read_config(document, file);
+  check_findings(document, config);
+  if (const auto problem = entry_problem(config))
+    document.reject_at({"trial", problem->key}, problem->message);
+  auto data = check_data(document, config);
+  std::string text = stored_text(document, config);
+  return {std::move(config), std::move(text), std::move(data)};
+}
+
+std::unique_ptr<DataSource> open_data(const DataConfig& data) {
+  return open_data(data.format, data.path, !data.validation);
+}
+
+Dataset view_data(const Config& config, const DataLayout& layout,
+                  std::span<const std::byte> memory) {
+  Dataset data = view_data(layout, memory, config.data->validation, config.seed);
+  data.limit_batches = config.data->limit_batches;
+  return data;
+}
+
+slurm::Request resource_request(const Config& config) {
+  return {config.trial.ranks, config.trial.gpus_per_rank, config.bind, config.ignored_findings,
+          config.trials};
+}
+
+slurm::BatchJob batch_job(const Config& config, const ConfigSource& source) {
+  std::vector<std::string> arguments{fs::absolute(source.file).lexically_normal()};
+  for (const std::string& assignment : source.overrides)
+    arguments.insert(arguments.end(), {"--set", assignment});
+  return {config.name, program_path(), config.directory,
+          arguments,   config.slurm,   resource_request(config)};
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/data/source.hpp"
+#include "slurm/batch.hpp"
+#include "sweep/config/config.hpp"
+
+namespace hpsweep {
+
+struct ConfigSource {
+  std::string file;
+  std::vector<std::string> overrides;  // KEY=VALUE.
+};
+
+struct LoadedConfig {
+  Config config;
+  std::string text;  // As it is stored.
+  std::optional<DataLayout> data;
+};
+
+// Reads the config, and checks it and the files that it names. Exits 2 on a mistake.
+LoadedConfig load_config(const ConfigSource& source);
+
+std::unique_ptr<DataSource> open_data(const DataConfig& data);
+Dataset view_data(const Config& config, const DataLayout& layout,
+                  std::span<const std::byte> memory);
+
+slurm::Request resource_request(const Config& config);
+slurm::BatchJob batch_job(const Config& config, const ConfigSource& source);
+
+}  // namespace hpsweep

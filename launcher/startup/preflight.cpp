@@ -1,0 +1,214 @@
+#include <fcntl.h>
+
+#include "core/base/backoff.hpp"
+#include "launcher/coordination/switchboard.hpp"
+#include "launcher/process/signals.hpp"
+#include "launcher/startup/directory_probe.hpp"
+#include "launcher/startup/job.hpp"
+#include "sweep/config/stored.hpp"
+
+// All that happens between MPI_Init and the first trial.
+namespace hpsweep {
+namespace {
+
+using slurm::Finding;
+using slurm::Severity;
+
+std::vector<std::string> placements_of(const slurm::Plan& plan) {
+  const std::vector<int> watchers = deputies(plan);
+  std::vector<std::string> texts;
+  for (const slurm::RankPlan& rank : plan.ranks) {
+    Placement placement{.self = rank,
+                        .coordinator_node = plan.ranks[0].node,
+                        .watches_coordinator = std::ranges::count(watchers, rank.rank) > 0};
+    for (const int member : rank.slot ? plan.slots[*rank.slot] : std::vector<int>{}) {
+      placement.slot.push_back(plan.ranks[member]);
+    }
+    texts.push_back(encode(placement));
+  }
+  return texts;
+}
+
+Finding fabric_finding(const std::string& who, const std::string& what) {
+  return {Severity::error, "fabric", fmt::format("the test collective failed on {}: {}", who, what),
+          "leave a bad node out with --exclude; if every node fails, name the network in "
+          "OMPI_MCA_btl_tcp_if_include or NCCL_SOCKET_IFNAME"};
+}
+
+}  // namespace
+
+bool Job::prepare(const ConfigSource& source) {
+  if (const auto finding = slurm::check_world_size(environment_, world_->size())) {
+    plan_.findings = {*finding};
+    return false;
+  }
+  share_config(source);
+  if (!place_ranks()) return false;
+
+  roll_call_->together("binding to the CPUs", [&] {
+    if (placement_.self.bind) slurm::bind_process(placement_.self.cpus);
+  });
+  roll_call_->begin("forming the slots");
+  const auto position = std::ranges::find(placement_.slot, world_->rank(), &slurm::RankPlan::rank);
+  link_.emplace(placement_.self.slot, static_cast<int>(position - placement_.slot.begin()));
+  memory_.emplace();
+  seat_.reset(new Seat{*world_, loaded_.config, placement_, *link_});
+
+  if (!check_directory() || !load_trial() || !test_fabric()) return false;
+  if (loaded_.data) load_data();
+  return true;
+}
+
+void Job::share_config(const ConfigSource& source) {
+  using Shared = std::pair<std::string, std::optional<DataLayout>>;
+  roll_call_->begin("reading the config");
+  const std::string text = roll_call_->scatter([&] {
+    loaded_ = load_config(source);
+    return std::vector{encode(Shared{loaded_.text, loaded_.data})};
+  });
+  if (world_->rank() == 0) return;
+  std::tie(loaded_.text, loaded_.data) = decode<Shared>(text);
+  loaded_.config = read_stored_config(loaded_.text);
+}
+
+bool Job::place_ranks() {
+  const Config& config = loaded_.config;
+  roll_call_->begin("looking at the CPUs and GPUs");
+  const auto answers =
+      roll_call_->gather([&] { return encode(slurm::observe(config.trial.gpus_per_rank != 0)); });
+  const std::string text = roll_call_->scatter([&] {
+    roll_call_->throw_first_failure(answers);
+    std::vector<slurm::RankFacts> facts;
+    facts.reserve(answers.size());
+    for (const auto& answer : answers) facts.push_back(decode<slurm::RankFacts>(answer.text));
+    plan_ = slurm::make_plan(facts, resource_request(config));
+    roll_call_->set_namer([this](const std::vector<int>& ranks) { return name(ranks); });
+    return slurm::has_error(plan_.findings) ? std::vector<std::string>(1) : placements_of(plan_);
+  });
+  if (!text.empty()) placement_ = decode<Placement>(text);
+  return !text.empty();
+}
+
+std::string Job::name(const std::vector<int>& ranks) const { return ranks_and_nodes(plan_, ranks); }
+
+bool Job::examine(const std::function<std::string()>& complain,
+                  const std::function<Finding(const std::string&, const std::string&)>& describe) {
+  const auto answers = roll_call_->gather(complain);
+  const std::string verdict = roll_call_->scatter([&] {
+    roll_call_->throw_first_failure(answers);
+    std::vector<int> ranks;
+    for (int rank = 0; rank < std::ssize(answers); ++rank) {
+      if (!answers[rank].text.empty()) ranks.push_back(rank);
+    }
+    std::vector<Finding> found;
+    if (!ranks.empty()) found.push_back(describe(name(ranks), answers[ranks.front()].text));
+    slurm::drop_ignored(found, loaded_.config.ignored_findings);
+    plan_.findings.insert(plan_.findings.begin(), found.begin(), found.end());
+    return std::vector<std::string>{found.empty() ? "go" : "stop"};
+  });
+  return verdict == "go";
+}
+
+// A path can exist on every node and be a different directory on each, as /tmp is.
+bool Job::check_directory() {
+  const fs::path& directory = loaded_.config.directory;
+  roll_call_->begin("looking at the sweep's directory");
+  std::optional<PendingFile> probe;
+  const fs::path sign = roll_call_->scatter([&] {
+    const bool one_node = std::ranges::count(plan_.ranks, plan_.ranks[0].node,
+                                             &slurm::RankPlan::node) == world_->size();
+    if (one_node) return std::vector<std::string>(1);
+    probe.emplace(nearest_existing(directory) / fmt::format("probe-{:.6f}", unix_seconds()));
+    return std::vector{
+        File::try_open(probe->temporary(), O_WRONLY | O_CREAT) ? probe->temporary().string() : ""};
+  });
+  return examine(
+      [&]() -> std::string {
+        if (!memory_->is_leader()) return "";
+        if (const auto why = why_unwritable(directory))
+          return fmt::format("it cannot be written ({})", *why);
+        constexpr double cache_seconds = 3;  // A network file system may take a moment to show it.
+        std::error_code unknown;
+        for (const Backoff backoff; !sign.empty() && !fs::exists(sign, unknown); backoff.pause()) {
+          if (backoff.waited() > cache_seconds)
+            return "it is not the same directory as on " + placement_.coordinator_node;
+        }
+        return "";
+      },
+      [&](const std::string& who, const std::string& what) {
+        return directory_finding(directory, who, what);
+      });
+}
+
+bool Job::load_trial() {
+  roll_call_->begin("loading the trial's code");
+  return examine(
+      [&] {
+        if (placement_.slot.empty()) return std::string();
+        runner_ = make_runner(loaded_.config, &placement_);
+        catch_signals();
+        const auto problem = placement_.self.gpus.empty() ? std::nullopt : runner_->gpu_problem();
+        if (problem) placement_.self.gpus.clear();  // In case the finding is ignored.
+        return problem.value_or("");
+      },
+      [](const std::string& who, const std::string& what) {
+        return Finding{Severity::error, "gpu-missing",
+                       fmt::format("{} cannot use a GPU: {}", who, what),
+                       "build with CUDA, NCCL and a CUDA LibTorch, or set trial.gpus_per_rank = 0 "
+                       "to train on the CPU"};
+      });
+}
+
+bool Job::test_fabric() {
+  if (std::ranges::count(loaded_.config.ignored_findings, "fabric") > 0) {
+    if (runner_) runner_->attach(*seat_, roll_call_->patience_seconds());
+    return true;
+  }
+  const double patience = std::min(roll_call_->patience_seconds(), 120.0);
+  roll_call_->begin("testing the slots", patience + 2);
+  try {
+    return examine(
+        [&]() -> std::string {
+          if (!runner_) return "";
+          runner_->attach(*seat_, patience);
+          try {
+            link_->set_deadline(steady_seconds() + patience);
+            const int counted = link_->all_reduce(1);
+            if (counted != link_->size()) fail("it counted {} ranks of {}", counted, link_->size());
+            runner_->test_connection();
+            link_->set_deadline(std::nullopt);
+            return "";
+          } catch (const std::exception& error) {
+            return error.what();
+          }
+        },
+        fabric_finding);
+  } catch (const RanksMissing& missing) {
+    plan_.findings.insert(
+        plan_.findings.begin(),
+        fabric_finding(name(missing.ranks), "no answer for " + duration_text(patience)));
+    ranks_lost_ = true;
+    return false;
+  }
+}
+
+void Job::load_data() {
+  const DataLayout& layout = *loaded_.data;
+  std::span<std::byte> memory;
+  roll_call_->together("reading the data", [&] {
+    memory = memory_->allocate(layout.bytes());
+    if (!memory_->is_leader()) return;
+    const auto source = open_data(*loaded_.config.data);
+    if (source->layout() != layout) {
+      reject("{} holds other data than on {}; copy the same files to every node",
+             loaded_.config.data->path.string(), placement_.coordinator_node);
+    }
+    source->read_into(memory);
+  });
+  roll_call_->together("splitting the data", [&] {
+    data_ = view_data(loaded_.config, layout, memory);
+    if (runner_) runner_->use_data(*data_);
+  });
+}
+
+}  // namespace hpsweep

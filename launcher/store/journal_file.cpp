@@ -1,0 +1,122 @@
+#include "launcher/store/journal_file.hpp"
+
+#include <fcntl.h>
+
+#include "core/base/duration.hpp"
+#include "core/base/text.hpp"
+#include "launcher/store/layout.hpp"
+#include "sweep/config/stored.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr double sync_seconds = 0.2;
+
+// Zero for hpsweep's own checkpoints, whose names are never used twice.
+fs::file_time_type modified_if_own(const fs::path& directory, const std::string& file) {
+  std::error_code missing;
+  return layout::is_own_checkpoint(file) ? fs::last_write_time(directory / file, missing)
+                                         : fs::file_time_type{};
+}
+
+}  // namespace
+
+JournalEnd read_journal(const fs::path& directory, std::function<void(const Record&)> consume) {
+  const File file(directory / layout::journal, O_RDONLY);
+  // A refusal by the caller must not pass for damage.
+  std::exception_ptr refusal;
+  JournalParser parser([&](const Record& record) {
+    try {
+      consume(record);
+    } catch (const Error& error) {
+      if (error.status() == ExitStatus::bad_input) refusal = std::current_exception();
+      throw;
+    }
+  });
+  try {
+    constexpr std::uint64_t block_bytes = 1 << 20;
+    for (std::uint64_t at = 0, size = file.size(); at < size; at += block_bytes) {
+      parser.feed(file.read(at, std::min(block_bytes, size - at)));
+    }
+  } catch (const JournalDamage& damage) {
+    if (refusal) std::rethrow_exception(refusal);
+    const std::string path = shell_quote(file.path().string());
+    fail("{} is damaged at line {}: {}; restore it from a copy, {}or start again with --fresh",
+         file.path().string(), damage.line, damage.what(),
+         damage.line <= 2 ? ""
+                          : fmt::format("give up all from that line on with `cp {0} {0}.damaged && "
+                                        "truncate -s {1} {0}`, ",
+                                        path, damage.sound_bytes));
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", directory.string(), error.what()), error.status());
+  }
+  return {parser.sound_bytes(), parser.tail_is_damaged()};
+}
+
+StoredSweep read_sweep(const fs::path& directory) {
+  std::error_code missing;
+  std::optional<History> history;
+  if (fs::is_regular_file(directory / layout::journal, missing)) {
+    read_journal(directory, [&](const Record& record) {
+      const auto* launched = std::get_if<Launched>(&record);
+      if (!history && !launched) fail("it does not begin with a launch");
+      if (!history) history.emplace(read_stored_config(launched->config).objective);
+      history->apply(record);
+    });
+  }
+  if (!history) {
+    reject("{} holds no sweep; name the directory that has its journal, such as runs/NAME",
+           directory.string());
+  }
+  return {read_stored_config(history->last_launch()->config), std::move(*history)};
+}
+
+JournalWriter::JournalWriter(fs::path directory, std::uint64_t sound_bytes)
+    : directory_(std::move(directory)),
+      file_(std::make_shared<File>(directory_ / layout::journal, O_WRONLY | O_CREAT | O_APPEND)) {
+  file_->truncate(sound_bytes);
+  if (sound_bytes > 0) return;
+  file_->write(journal_header());
+  syncer_.post([directory = directory_] { sync_directory(directory); });
+}
+
+void JournalWriter::append(const std::vector<Record>& records) {
+  if (records.empty()) return;
+  // A good line after half a line would turn a torn tail into damage.
+  if (torn_) fail("cannot write {} after an earlier failure", file_->path().string());
+  std::string bytes;
+  for (const Record& record : records) append_line(bytes, record);
+  torn_ = true;
+  file_->write(bytes);
+  torn_ = false;
+  unsynced_ = true;
+  for (const Record& record : records) {
+    if (const auto* released = std::get_if<Released>(&record)) {
+      doomed_.push_back({directory_ / layout::checkpoint(released->file),
+                         modified_if_own(directory_, released->file)});
+    }
+  }
+}
+
+void JournalWriter::start_sync() {
+  unsynced_ = false;
+  synced_at_ = steady_seconds();
+  syncer_.post([file = file_, doomed = std::exchange(doomed_, {})] {
+    file->sync();
+    for (const auto& [path, modified] : doomed) {
+      std::error_code gone;
+      // A trial's own code may have saved under the same name again.
+      if (modified == fs::file_time_type{} || modified == fs::last_write_time(path, gone)) {
+        fs::remove_all(path, gone);
+      }
+    }
+  });
+}
+
+void JournalWriter::tend() {
+  syncer_.rethrow();
+  const bool due = !doomed_.empty() || steady_seconds() - synced_at_ >= sync_seconds;
+  if (unsynced_ && due && syncer_.idle()) start_sync();
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+
+#include "core/base/files.hpp"
+#include "launcher/process/background.hpp"
+#include "sweep/history.hpp"
+#include "sweep/journal.hpp"
+
+namespace hpsweep {
+
+struct JournalEnd {
+  std::uint64_t sound_bytes = 0;
+  bool tail_is_damaged = false;
+};
+
+// Reads a directory's journal, also while it is being written. Damage throws, with the remedy.
+JournalEnd read_journal(const fs::path& directory, std::function<void(const Record&)> consume);
+
+// A sweep as its journal has it, for the commands that only look.
+struct StoredSweep {
+  Config config;  // Of the latest launch.
+  History history;
+};
+StoredSweep read_sweep(const fs::path& directory);
+
+// Appends to the journal, and syncs it in the background.
+class JournalWriter {
+ public:
+  // Drops whatever follows the first `sound_bytes`.
+  JournalWriter(fs::path directory, std::uint64_t sound_bytes);
+
+  // On return the records survive a crash of the program.
+  void append(const std::vector<Record>& records);
+  // Call it often. It syncs, and then deletes the checkpoints that were released.
+  void tend();
+  // Starts that now. It is done when syncer() is idle.
+  void start_sync();
+  Background& syncer() { return syncer_; }
+
+ private:
+  struct Doomed {
+    fs::path path;
+    fs::file_time_type modified;
+  };
+
+  fs::path directory_;
+  std::shared_ptr<File> file_;
+  std::vector<Doomed> doomed_;
+  bool unsynced_ = false, torn_ = false;
+  double synced_at_ = 0;
+  Background syncer_;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "core/base/files.hpp"
+#include "sweep/records.hpp"
+
+// The names inside a sweep's directory.
+namespace hpsweep::layout {
+
+constexpr const char *journal = "journal", *lock = "lock", *config = "config.toml",
+                     *trials_csv = "trials.csv", *metrics_csv = "metrics.csv",
+                     *results = "results.h5", *best = "best.toml", *checkpoints = "checkpoints",
+                     *logs = "logs", *trials = "trials", *requests = "requests",
+                     *crashes = "crashes";
+
+// What a sweep replaces or deletes whole, and the folders that it only adds to.
+constexpr std::array replaced{config, trials_csv, metrics_csv, results, best, requests, crashes};
+constexpr std::array filled{checkpoints, logs, trials};
+
+inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }
+
+inline fs::path log(TrialId trial) { return fs::path(logs) / fmt::format("{}.log", trial); }
+
+// Whether the trial's own code saved it, under its directory, and not hpsweep.
+inline bool is_own_checkpoint(const std::string& file) { return file.find('/') != file.npos; }
+
+inline fs::path checkpoint(const std::string& file) {
+  return is_own_checkpoint(file) ? fs::path(file) : fs::path(checkpoints) / file;
+}
+
+}  // namespace hpsweep::layout

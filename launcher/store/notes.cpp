@@ -1,0 +1,61 @@
+#include "launcher/store/notes.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "launcher/store/layout.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr const char* whole_sweep = "sweep";
+
+}  // namespace
+
+std::vector<fs::path> list_directory(const fs::path& directory) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error), end; entry != end; entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+fs::path request_stop(const fs::path& directory, std::optional<TrialId> trial) {
+  make_directories(directory / layout::requests);
+  const File request(directory / layout::requests / (trial ? std::to_string(*trial) : whole_sweep),
+                     O_WRONLY | O_CREAT);
+  return request.path();
+}
+
+std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory) {
+  std::vector<std::optional<TrialId>> requests;
+  for (const fs::path& path : list_directory(directory / layout::requests)) {
+    const auto trial = parse_number<TrialId>(path.filename().native());
+    std::error_code gone;
+    if ((trial || path.filename() == whole_sweep) && fs::remove(path, gone))
+      requests.push_back(trial);
+  }
+  return requests;
+}
+
+fs::path crash_note_path(const fs::path& directory, int rank) {
+  return directory / layout::crashes / fmt::format("rank-{}", rank);
+}
+
+std::vector<CrashNote> read_crash_notes(const fs::path& directory) {
+  std::vector<CrashNote> notes;
+  for (const fs::path& path : list_directory(directory / layout::crashes)) {
+    const std::string text = read_file(path).value_or("");
+    const auto words = split(text, '\t');
+    if (words.size() != 3) continue;
+    const auto trial = parse_number<TrialId>(words[0]), run = parse_number<int>(words[1]);
+    if (trial && run) notes.push_back({*trial, *run, first_line(words[2], 500)});
+  }
+  return notes;
+}
+
+}  // namespace hpsweep

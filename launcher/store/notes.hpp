@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/base/files.hpp"
+#include "sweep/records.hpp"
+
+// Small files by which other processes tell the coordinator something.
+namespace hpsweep {
+
+// For one trial, or the whole sweep. Returns the file, which goes when the request is taken.
+fs::path request_stop(const fs::path& directory, std::optional<TrialId> trial);
+std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory);
+
+// Left by a rank that a plugin is taking down: a line with the trial, its run, and the cause.
+struct CrashNote {
+  TrialId trial = 0;
+  int run = 0;
+  std::string cause;
+};
+fs::path crash_note_path(const fs::path& directory, int rank);
+std::vector<CrashNote> read_crash_notes(const fs::path& directory);
+
+std::vector<fs::path> list_directory(const fs::path& directory);
+
+}  // namespace hpsweep
