@@ -1,0 +1,60 @@
+// A TEST DOUBLE, for LD_PRELOAD, of a machine with a fault. On the rank BROKEN_RANK, the MPI call
+// named by BROKEN_CALL never returns. With BROKEN_LOCKS, file locks fail as on some Lustre mounts.
+#include <mpi.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+void enter(std::string_view call) {
+  while (variable("BROKEN_CALL") == call &&
+         variable("BROKEN_RANK") == variable("OMPI_COMM_WORLD_RANK"))
+    ::pause();
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming): these names are the libraries'.
+extern "C" {
+
+int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+  enter("MPI_Init_thread");
+  return PMPI_Init_thread(argc, argv, required, provided);
+}
+
+int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* part) {
+  if (variable("COUNT_COMMUNICATORS") == "1") std::fputs("made a communicator\n", stderr);
+  return PMPI_Comm_split(comm, color, key, part);
+}
+
+int MPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* part) {
+  enter("MPI_Comm_split_type");
+  return PMPI_Comm_split_type(comm, type, key, info, part);
+}
+
+int MPI_Iallreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op,
+                   MPI_Comm comm, MPI_Request* request) {
+  enter("MPI_Iallreduce");
+  return PMPI_Iallreduce(in, out, count, type, op, comm, request);
+}
+
+int MPI_Finalize() {
+  enter("MPI_Finalize");
+  return PMPI_Finalize();
+}
+
+int flock(int /*descriptor*/, int /*operation*/) {
+  errno = ENOLCK;
+  return variable("BROKEN_LOCKS").empty() ? 0 : -1;
+}
+}
+// NOLINTEND(readability-identifier-naming)

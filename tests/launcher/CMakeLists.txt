@@ -1,0 +1,21 @@
+set(plugins ${PROJECT_BINARY_DIR}/tests/plugins)
+set(doubles ${PROJECT_BINARY_DIR}/tests/doubles)
+
+hpsweep_add_plugin(actor ${plugins} hpsweep::plugin ../plugins/actor.cpp)
+hpsweep_add_plugin(broken_system ${doubles} MPI::MPI_CXX ../doubles/broken_system.cpp)
+if(NCCL_FOUND)
+  hpsweep_add_plugin(gpu_sum ${plugins} "hpsweep::plugin;CUDA::cudart" ../plugins/gpu_sum.cpp)
+  hpsweep_add_plugin(nccl ${doubles} "NCCL::nccl;CUDA::cudart" ../doubles/nccl.cpp)
+endif()
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file ${files})
+  get_filename_component(name ${file} NAME_WE)
+  string(REPLACE "test_" "" name ${name})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -m pytest -q ${file})
+  set_tests_properties(
+    ${name} PROPERTIES TIMEOUT 3600 LABELS launcher SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in"
+    ENVIRONMENT "HPSWEEP_BUILD=${PROJECT_BINARY_DIR};HPSWEEP_SANITIZE=${HPSWEEP_SANITIZE}")
+endforeach()
+set_tests_properties(gpu PROPERTIES LABELS gpu)

@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from support import BUILD, Sweep
+
+
+@pytest.fixture
+def sweep(tmp_path, monkeypatch, request):
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    # A rank's standard error is captured, so the sanitizers write to files.
+    log = f"log_path={tmp_path}/sanitizer"
+    monkeypatch.setenv(
+        "ASAN_OPTIONS", f"{log}:detect_leaks=0:handle_segv=0:verify_asan_link_order=0"
+    )
+    monkeypatch.setenv("UBSAN_OPTIONS", f"{log}:print_stacktrace=1")
+    suppressions = Path(__file__).with_name("tsan.supp")
+    monkeypatch.setenv("TSAN_OPTIONS", f"{log}:handle_segv=0:suppressions={suppressions}")
+    made = Sweep(tmp_path)
+    yield made
+    for run in made.runs:
+        run.kill()
+    assert [path.read_text() for path in tmp_path.glob("sanitizer*")] == []
+
+
+@pytest.fixture
+def fashion():
+    if not (BUILD / "lib" / "hpsweep" / "mlp.so").exists():
+        pytest.skip("this build has no LibTorch")
+    return Path(os.environ["FASHION_MNIST"])

@@ -1,0 +1,197 @@
+"""Runs the real program, always with a time-out, and reads back what it wrote."""
+
+import csv
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import tomllib
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("HPSWEEP_BUILD", ROOT / "build" / "release"))
+HPSWEEP = str(BUILD / "bin" / "hpsweep")
+DOUBLES = BUILD / "tests" / "doubles"
+ACTOR = str(BUILD / "tests" / "plugins" / "actor.so")
+FULL = bool(os.environ.get("HPSWEEP_TEST_FULL"))
+SANITIZED = bool(os.environ.get("HPSWEEP_SANITIZE"))
+TIMEOUT = 120
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(k)} = {toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(str(value) if isinstance(value, Path) else value)
+
+
+def choice(*values):
+    return {"choice": list(values)}
+
+
+def mpirun(ranks):
+    return ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(ranks)] if ranks else []
+
+
+def wait_until(condition, seconds=TIMEOUT):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+    except OSError:
+        return False
+
+
+class Run:
+    """A started command. Its two streams go to files, so that it never blocks on them."""
+
+    def __init__(self, command, folder, env=None):
+        number = len(list(folder.glob("*.stdout")))
+        self.files = [folder / f"{number}.{name}" for name in ("stdout", "stderr")]
+        self.mark = str(self.files[0])
+        with self.files[0].open("w") as out, self.files[1].open("w") as err:
+            self.process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                env={**os.environ, **(env or {}), "TEST_RUN": self.mark},
+            )
+
+    @property
+    def out(self):
+        return self.files[0].read_text(errors="replace")
+
+    @property
+    def err(self):
+        return self.files[1].read_text(errors="replace")
+
+    def processes(self):
+        """The environments of all that this command has started, by process id."""
+        found = {}
+        for path in Path("/proc").glob("[0-9]*/environ"):
+            try:
+                entries = path.read_bytes().decode(errors="replace").split("\0")
+            except OSError:
+                continue
+            if f"TEST_RUN={self.mark}" in entries:
+                found[int(path.parent.name)] = dict(e.partition("=")[::2] for e in entries)
+        return found
+
+    def ranks(self):
+        """Process ids by rank."""
+        name = "OMPI_COMM_WORLD_RANK"
+        return {int(env[name]): pid for pid, env in self.processes().items() if name in env}
+
+    def signal_ranks(self, number):
+        for pid in self.ranks().values():
+            send(pid, number)
+
+    def kill(self):
+        for pid in self.processes():
+            send(pid, signal.SIGKILL)
+        self.process.wait(TIMEOUT)
+
+    def wait(self, status=0, seconds=TIMEOUT):
+        """With `status=None` any will do."""
+        try:
+            self.status = self.process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            raise AssertionError(f"it hangs:\n{self.out}\n{self.err}") from None
+        assert status in (None, self.status), f"status {self.status}:\n{self.out}\n{self.err}"
+        return self
+
+
+def send(pid, number):
+    try:
+        os.kill(pid, number)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+class Sweep:
+    """A config in a folder of its own. By default `synthetic` minimises `loss`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.config = folder / "sweep.toml"
+        self.directory = folder / "runs" / "sweep"
+        self.runs = []
+
+    def write(self, **tables):
+        tables["sweep"] = {"metric": "loss", "mode": "min", **tables.get("sweep", {})}
+        trial = tables.setdefault("trial", {})
+        if not {"plugin", "python", "command"} & set(trial):
+            trial["plugin"] = ACTOR if "act" in tables.get("params", {}) else "synthetic"
+        lines = []
+        for name, table in tables.items():
+            lines.append(f"[{name}]")
+            lines += [f"{key} = {toml(value)}" for key, value in table.items() if value is not None]
+        self.config.write_text("\n".join(lines) + "\n")
+        return self
+
+    def spawn(self, command, env=None):
+        self.runs.append(Run(command, self.folder, env))
+        return self.runs[-1]
+
+    def start(self, *arguments, ranks=0, env=None):
+        """With no `ranks` there is no launcher."""
+        return self.spawn([*mpirun(ranks), HPSWEEP, self.config, *arguments], env)
+
+    def run(self, *arguments, ranks=0, status=0, env=None):
+        return self.start(*arguments, ranks=ranks, env=env).wait(status)
+
+    def command(self, *arguments, ranks=0, status=0, env=None):
+        return self.spawn([*mpirun(ranks), HPSWEEP, *arguments], env).wait(status)
+
+    def status(self):
+        return json.loads(self.command("status", self.directory, "--json").out)
+
+    def table(self, name):
+        with (self.directory / name).open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    def trials(self, column=None):
+        rows = self.table("trials.csv")
+        return [row[column] for row in rows] if column else rows
+
+    def metrics(self, column=None):
+        rows = self.table("metrics.csv")
+        return [row[column] for row in rows] if column else rows
+
+    def best(self):
+        return tomllib.loads((self.directory / "best.toml").read_text())
+
+    def log(self, trial):
+        return (self.directory / "logs" / f"{trial}.log").read_text(errors="replace")
+
+    def checkpoints(self):
+        return sorted(path.name for path in (self.directory / "checkpoints").glob("*"))
+
+    def records(self, tag):
+        """The fields of the journal's records of one kind."""
+        path = self.directory / "journal"
+        text = path.read_text(errors="replace") if path.exists() else ""
+        return [rest.split("\t") for rest in re.findall(rf"^\w{{8}}\t{tag}\t(.*)\n", text, re.M)]
+
+    def await_records(self, tag, count=1):
+        def has_come():
+            ended = self.runs[-1].process.poll() is not None
+            enough = len(self.records(tag)) >= count
+            assert enough or not ended, self.runs[-1].out + self.runs[-1].err
+            return enough
+
+        wait_until(has_come)
