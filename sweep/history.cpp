@@ -14,6 +14,17 @@ void advance_clock(TrialRecord& trial, double time) {
   trial.last_seen = time;
 }
 
+// The name is later joined to a directory, and the file deleted.
+void check_file_name(const std::string& name) {
+  if (name.empty() || name == "." || name == ".." || name.find('/') != name.npos) {
+    fail("it names a file outside the checkpoints");
+  }
+}
+
+void forget_checkpoint(TrialRecord& trial, const std::string& file) {
+  std::erase_if(trial.checkpoints, [&](const Checkpoint& known) { return known.file == file; });
+}
+
 }  // namespace
 
 std::string_view state_name(TrialState state) {
@@ -120,6 +131,12 @@ void History::score_row(TrialRecord& trial, const Row& row) const {
   trial.score_epoch = row.epoch;
 }
 
+void History::score_again(TrialRecord& trial) const {
+  trial.score.reset();
+  trial.score_epoch = 0;
+  for (const Row& row : trial.rows) score_row(trial, row);
+}
+
 void History::on(const Launched& record) {
   while (!running_.empty()) set_state(edit(*running_.begin()), TrialState::paused);
   last_launch_ = record;
@@ -147,8 +164,7 @@ void History::on(const Reported& record) {
   epochs_done_ += record.epoch - trial.epochs();
   if (trial.epochs() >= record.epoch) {
     std::erase_if(trial.rows, [&](const Row& row) { return row.epoch >= record.epoch; });
-    trial.score.reset();
-    for (const Row& row : trial.rows) score_row(trial, row);
+    score_again(trial);
   }
   Row& row = trial.rows.emplace_back(Row{record.epoch, record.seconds});
   add_values(row, record.metrics);
@@ -164,7 +180,7 @@ void History::on(const Amended& record) {
   const Row* row = trial.row(record.epoch);
   if (!row) fail("it amends epoch {}, which was never reported", record.epoch);
   add_values(const_cast<Row&>(*row), record.metrics);
-  if (row == &trial.rows.back()) score_row(trial, *row);
+  if (find_named(record.metrics, objective_.metric)) score_again(trial);
 }
 
 void History::on(const Concluded& record) {
@@ -174,15 +190,17 @@ void History::on(const Concluded& record) {
 }
 
 void History::on(const Saved& record) {
-  // The name is later joined to a directory, and the file deleted.
-  if (record.checkpoint.file.find('/') != std::string::npos) fail("it names a file elsewhere");
-  edit(record.trial).checkpoints.push_back(record.checkpoint);
+  check_file_name(record.checkpoint.file);
+  TrialRecord& trial = edit(record.trial);
+  // Listed twice, a file that was written again would be released with its older self.
+  forget_checkpoint(trial, record.checkpoint.file);
+  trial.checkpoints.push_back(record.checkpoint);
   ++progress_;
 }
 
 void History::on(const Released& record) {
-  std::erase_if(edit(record.trial).checkpoints,
-                [&](const Checkpoint& checkpoint) { return checkpoint.file == record.file; });
+  check_file_name(record.file);
+  forget_checkpoint(edit(record.trial), record.file);
 }
 
 void History::on(const Ended& record) {

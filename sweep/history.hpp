@@ -106,6 +106,7 @@ class History {
   void set_state(TrialRecord& trial, TrialState state);
   void add_values(Row& row, const Metrics& metrics);
   void score_row(TrialRecord& trial, const Row& row) const;
+  void score_again(TrialRecord& trial) const;
 
   Objective objective_;
   std::vector<std::shared_ptr<TrialRecord>> trials_;

@@ -18,10 +18,8 @@ void append_checksummed(std::string& journal, std::string_view body) {
 std::optional<std::string_view> checked_body(std::string_view line) {
   if (line.size() <= checksum_digits || line[checksum_digits] != '\t') return std::nullopt;
   const std::string_view body = line.substr(checksum_digits + 1);
-  std::uint32_t checksum = 0;
-  const char* end = line.data() + checksum_digits;
-  const bool read = std::from_chars(line.data(), end, checksum, 16).ptr == end;
-  return read && checksum == crc32_of(body) ? std::optional(body) : std::nullopt;
+  if (!line.starts_with(fmt::format("{:08x}", crc32_of(body)))) return std::nullopt;
+  return body;
 }
 
 }  // namespace

@@ -73,7 +73,9 @@ bool Parameter::can_take(const Value& value) const {
   const auto& range = std::get<Range>(domain);
   const auto number = as_number(value);
   if (!number || !(*number >= range.low && *number <= range.high)) return false;
-  return range.step == 0 || at(std::llround((*number - range.low) / range.step)) == value;
+  if (range.step == 0) return true;
+  const std::uint64_t index = std::llround((*number - range.low) / range.step);
+  return index < size() && at(index) == value;
 }
 
 bool Parameter::active(const Params& earlier) const {

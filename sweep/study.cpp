@@ -9,6 +9,8 @@
 namespace hpsweep {
 namespace {
 
+constexpr std::string_view missing_metric = "it never reported the metric";
+
 bool any_met(const std::vector<StopRule>& rules, const Metrics& metrics) {
   return std::ranges::any_of(rules, [&](const StopRule& rule) { return rule.met_by(metrics); });
 }
@@ -17,7 +19,7 @@ std::string missing_metric_error(const History& history, const TrialRecord& tria
   std::vector<std::string> given;
   for (const auto& metric : history.latest_metrics(trial, trial.epochs()))
     given.push_back(metric.first);
-  return fmt::format("it never reported the metric {}, {}; report it, or change sweep.metric",
+  return fmt::format("{} {}, {}; report it, or change sweep.metric", missing_metric,
                      history.objective().metric,
                      given.empty() ? "or any other" : "only " + first_line(join(given), 300));
 }
@@ -224,7 +226,9 @@ void Study::returned(TrialId trial, double now) {
 
 void Study::paused(TrialId trial, double now) { end(trial, TrialState::paused, "", now); }
 
-void Study::stopped(TrialId trial, double now) { end(trial, TrialState::stopped, "", now); }
+void Study::stopped(TrialId trial, double now) {
+  if (!history_[trial].ended()) end(trial, TrialState::stopped, "", now);
+}
 
 void Study::lost_checkpoint(TrialId trial, double now) {
   emit(Released{trial, history_[trial].checkpoints.back().file});
@@ -232,6 +236,7 @@ void Study::lost_checkpoint(TrialId trial, double now) {
 }
 
 void Study::failed(TrialId trial, const std::string& error, double now) {
+  if (history_[trial].ended()) return;
   if (history_[trial].failures < config_.trial.retries) {
     end(trial, TrialState::paused, error, now);
     return;
@@ -260,6 +265,8 @@ void Study::end(TrialId trial, TrialState state, const std::string& error, doubl
 void Study::reopen(TrialId trial) {
   if (history_[trial].state != TrialState::failed) return;
   retention_.withdraw(history_[trial]);
+  // From its final checkpoint it would train no epoch, and so miss the metric once more.
+  if (history_[trial].error.starts_with(missing_metric)) release_all(trial);
   emit(Reopened{trial});
   waiting_.insert(trial);
 }
@@ -269,13 +276,16 @@ void Study::release_unneeded(TrialId trial) {
     emit(Released{trial, std::move(file)});
 }
 
+void Study::release_all(TrialId trial) {
+  while (!history_[trial].checkpoints.empty()) {
+    emit(Released{trial, history_[trial].checkpoints.back().file});
+  }
+}
+
 void Study::compete_for_keeping(TrialId trial) {
   if (history_[trial].checkpoints.empty()) return;
   retention_.enter(history_[trial]);
-  const auto loser = retention_.evict();
-  while (loser && !history_[*loser].checkpoints.empty()) {
-    emit(Released{*loser, history_[*loser].checkpoints.back().file});
-  }
+  if (const auto loser = retention_.evict()) release_all(*loser);
 }
 
 }  // namespace hpsweep

@@ -71,7 +71,7 @@ class Study {
   // It starts again from an earlier checkpoint, or from nothing.
   void lost_checkpoint(TrialId trial, double now);
 
-  // These two also take a paused trial.
+  // These two also take a paused trial, and leave one that has ended as it is.
   void failed(TrialId trial, const std::string& error, double now);
   void stopped(TrialId trial, double now);
   // Stops a running trial at its next report.
@@ -108,6 +108,7 @@ class Study {
   void end(TrialId trial, TrialState state, const std::string& error, double now);
   void reopen(TrialId trial);
   void release_unneeded(TrialId trial);
+  void release_all(TrialId trial);
   void compete_for_keeping(TrialId trial);
 
   Config config_;

@@ -15,16 +15,18 @@ namespace {
 
 constexpr std::size_t deepest_key = 32;
 
+[[noreturn]] void reject_depth(const std::string& place) {
+  reject("{}: tables nest more than {} deep; flatten them", place, deepest_key);
+}
+
 struct Converter {
   std::function<std::string(const toml::source_region&)> place;
   std::map<KeyPath, Document::Origin>& origins;
   KeyPath path;
+  bool from_file = false;
 
   Value table(const toml::table& source) {
-    if (path.size() > deepest_key) {
-      reject("{}: tables nest more than {} deep; flatten them", place(source.source()),
-             deepest_key);
-    }
+    if (path.size() > deepest_key) reject_depth(place(source.source()));
     std::vector<std::pair<const toml::key*, const toml::node*>> entries;
     for (const auto& [key, node] : source) entries.emplace_back(&key, &node);
     std::ranges::sort(entries, std::less<>(),
@@ -32,7 +34,11 @@ struct Converter {
     Value::Table result;
     for (const auto& [key, node] : entries) {
       path.emplace_back(key->str());
-      origins[path] = {place(key->source()), node->is_table() && node->as_table()->is_inline()};
+      Document::Origin& origin = origins[path];
+      origin.place = place(key->source());
+      origin.is_inline = node->is_table() && node->as_table()->is_inline();
+      const toml::source_position begin = key->source().begin;
+      if (from_file) origin.position = std::uint64_t{begin.line} << 32 | begin.column;
       result.push_back({path.back(), value(*node)});
       path.pop_back();
     }
@@ -69,7 +75,28 @@ std::string syntax_remedy(std::string_view line, std::string_view problem) {
   return "write key = value, with text in double quotes and numbers like 0.5 or 1e-3";
 }
 
+// toml++ recurses once for each part of a dotted key, with no limit, so one can exhaust the stack.
+bool has_endless_key(std::string_view line) {
+  constexpr int most_parts = 1000;
+  int parts = 1;
+  char quote = 0;
+  for (std::size_t at = 0; at < line.size() && parts <= most_parts; ++at) {
+    const char c = line[at];
+    if (quote != 0) {
+      if (c == '\\' && quote == '"') ++at;
+      if (c == quote) quote = 0;
+      continue;
+    }
+    if (c == '#') break;
+    if (c == '"' || c == '\'') quote = c;
+    if (c == '=' || c == ',') parts = 1;
+    if (c == '.') ++parts;
+  }
+  return parts > most_parts;
+}
+
 std::optional<toml::table> try_parse(const std::string& text) {
+  if (std::ranges::any_of(split(text, '\n'), has_endless_key)) return std::nullopt;
   try {
     return toml::parse(text);
   } catch (const toml::parse_error&) {
@@ -102,12 +129,18 @@ Document::Document(std::string_view bytes, std::string file_name)
   const auto place = [&](const toml::source_region& region) {
     return fmt::format("{}:{}", file_name_, region.begin.line);
   };
+  if (bytes.size() > most_bytes) {
+    reject("{} is past the limit of 4 MiB for a config; move long lists into files", file_name_);
+  }
   const std::string text = plain_text(bytes);
+  const auto lines = split(text, '\n');
+  if (const auto deep = std::ranges::find_if(lines, has_endless_key); deep != lines.end()) {
+    reject_depth(fmt::format("{}:{}", file_name_, deep - lines.begin() + 1));
+  }
   try {
-    Value root = Converter{place, origins_}.table(toml::parse(text));
+    Value root = Converter{place, origins_, {}, true}.table(toml::parse(text));
     root_ = std::get<Value::Table>(std::move(root.data));
   } catch (const toml::parse_error& error) {
-    const auto lines = split(text, '\n');
     const auto line =
         lines[std::clamp<std::size_t>(error.source().begin.line, 1, lines.size()) - 1];
     reject("{}: this is not TOML ({}); {}\n    {}", place(error.source()),
@@ -135,7 +168,7 @@ void Document::override_with(const std::string& assignment) {
         place);
   }
   for (KeyPath above = *path; !above.empty(); above.pop_back()) origins_.insert({above, {place}});
-  origins_[*path] = {place, text.starts_with('{')};
+  origins_[*path] = {place, text.starts_with('{'), position(*path)};
   Converter converter{[&](const auto&) { return std::string(place); }, origins_, *path};
   put(*path, is_toml ? converter.value(*parsed->get("value")) : Value{text});
 }
@@ -166,6 +199,10 @@ const Value* Document::find(const KeyPath& path) const {
 
 bool Document::is_inline(const KeyPath& path) const {
   return origins_.contains(path) && origins_.at(path).is_inline;
+}
+
+std::uint64_t Document::position(const KeyPath& path) const {
+  return origins_.contains(path) ? origins_.at(path).position : Origin().position;
 }
 
 void Document::reject_at(KeyPath path, const std::string& message) const {

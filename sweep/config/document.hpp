@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -28,12 +30,15 @@ class Document {
   [[nodiscard]] const Value* find(const KeyPath& path) const;
   // Whether the table was written in braces.
   [[nodiscard]] bool is_inline(const KeyPath& path) const;
+  // Rises through the file, also where TOML gathers a table's keys. Keys that --set adds are last.
+  [[nodiscard]] std::uint64_t position(const KeyPath& path) const;
   // Exits 2, with the file and line (or the --set) of the key, or of the nearest table above it.
   [[noreturn]] void reject_at(KeyPath path, const std::string& message) const;
 
   struct Origin {
     std::string place;
     bool is_inline = false;
+    std::uint64_t position = std::numeric_limits<std::uint64_t>::max();
   };
 
  private:

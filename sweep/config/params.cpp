@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "core/base/text.hpp"
 #include "sweep/config/section.hpp"
@@ -37,7 +38,12 @@ class SpaceReader {
     const Value* params = document_.find({"params"});
     if (params) read_namespace(*as<Value::Table>(*params), {"params"});
     marks_.resize(written_.size());
-    for (std::size_t index = 0; index < written_.size(); ++index) place(index, {});
+    std::vector<std::size_t> order(written_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](std::size_t index) {
+      return std::pair(document_.position(paths_[index]), index);
+    });
+    for (const std::size_t index : order) place(index, {});
     return std::move(ordered_);
   }
 

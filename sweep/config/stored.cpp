@@ -44,7 +44,8 @@ std::string stored_text(const Document& document, const Config& config) {
     }
     tables.push_back(std::move(text));
   }
-  return join(tables, "\n");
+  // One path that is not UTF-8 would have the whole text read as Latin-1.
+  return valid_utf8(join(tables, "\n"));
 }
 
 Config read_stored_config(std::string_view text) {

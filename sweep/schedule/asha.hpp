@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 
 #include "sweep/schedule/quantile.hpp"
@@ -12,12 +13,15 @@ namespace hpsweep {
 class Asha final : public Scheduler {
  public:
   Asha(int grace, double reduction, int max_epochs)
-      : grace_(grace), reduction_(reduction), max_epochs_(max_epochs) {}
+      : grace_(grace), reduction_(std::max(reduction, least_reduction)), max_epochs_(max_epochs) {}
 
   [[nodiscard]] Verdict judge(TrialId trial, int epoch, double loss) const override;
   void observe(TrialId trial, int epoch, double loss) override;
 
  private:
+  // Every epoch is a rung already. Nearer to 1, the rungs outnumber what a double can count.
+  static constexpr double least_reduction = 1 + 1e-12;
+
   // The highest rung up to `epoch`, unless the trial has had it. Skipped rungs stay skipped.
   [[nodiscard]] std::optional<double> due_rung(TrialId trial, int epoch) const;
 
