@@ -17,7 +17,7 @@ Fingerprint fingerprint(const File& file, const std::function<void()>& on_progre
   Fingerprint print{size};
   for (std::uint64_t at = 0; at < size; at += block_bytes) {
     print.crc = crc32_of(file.read(at, std::min(block_bytes, size - at)), print.crc);
-    on_progress();
+    if (on_progress) on_progress();
   }
   return print;
 }

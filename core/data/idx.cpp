@@ -53,7 +53,8 @@ IdxFile::IdxFile(std::filesystem::path path)
   // Checked now, so that a wrong header cannot claim the node's memory.
   std::error_code error;
   const auto size = static_cast<double>(std::filesystem::file_size(path_, error));
-  if (error || announced > size * (gzdirect(file_.get()) != 0 ? 1 : best_deflate_ratio)) {
+  const double header = 4.0 * (1 + dimensions);
+  if (error || header + announced > size * (gzdirect(file_.get()) != 0 ? 1 : best_deflate_ratio)) {
     reject_file(fmt::format("is truncated: its header announces {:.0f} bytes", announced));
   }
   bytes_ = static_cast<std::size_t>(announced);

@@ -17,7 +17,9 @@ struct Sharding {
   std::int64_t samples = 0, batch_size = 1;
   int rank = 0, ranks = 1;
 
-  [[nodiscard]] std::int64_t steps() const { return (samples + batch_size - 1) / batch_size; }
+  [[nodiscard]] std::int64_t steps() const {
+    return samples == 0 ? 0 : (samples - 1) / batch_size + 1;
+  }
 
   [[nodiscard]] Shard shard(std::int64_t step) const {
     const std::int64_t start = step * batch_size, count = std::min(batch_size, samples - start);

@@ -37,18 +37,18 @@ Dataset view_data(const DataLayout& layout, std::span<const std::byte> memory,
                .labels = reinterpret_cast<const std::int64_t*>(memory.data())};
   data.classes = *std::max_element(data.labels, data.labels + data.count) + 1;
 
-  std::vector<std::int64_t> order(data.count);
+  std::vector<std::int64_t> order(validation ? layout.train_count : data.count);
   std::iota(order.begin(), order.end(), 0);
   std::int64_t held_out = layout.test_count;
   if (validation) {
-    const auto samples = static_cast<double>(data.count);
+    const auto samples = static_cast<double>(layout.train_count);
     const double amount =
         *validation < 1 ? std::max(1.0, std::round(*validation * samples)) : *validation;
     if (amount >= samples) {
       reject(
           "data.validation holds out {:.0f} of the {} samples, which leaves none to train on; "
           "lower it",
-          amount, data.count);
+          amount, layout.train_count);
     }
     held_out = static_cast<std::int64_t>(amount);
     Random(seed).fork("validation").shuffle(order);
