@@ -39,6 +39,64 @@ TEST(Plan, GivesRanksWholeCoresNearTheirGpus) {
   EXPECT_TRUE(plan.ranks[0].bind);
 }
 
+TEST(Plan, FitsTheLayoutsOfRealGpuNodes) {
+  struct Layout {
+    const char* machine;  // Linux numbers a core's second thread after all the first ones.
+    std::vector<Place> gpus;
+    const char *first_cpus, *last_cpus;
+  };
+  const std::vector<Layout> layouts{
+      // Two sockets with four GPUs each.
+      {"pack:2 numa:1 core:20 pu:2(indexes=2*40:1*2)",
+       {{0, 0}, {0, 0}, {0, 0}, {0, 0}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
+       "0-4,40-44",
+       "35-39,75-79"},
+      // One socket of four NUMA nodes, with the GPUs in the opposite order.
+      {"pack:1 numa:4 core:16 pu:2(indexes=2*64:1*2)",
+       {{0, 3}, {0, 2}, {0, 1}, {0, 0}},
+       "48-63,112-127",
+       "0-15,64-79"},
+      // Two sockets of four NUMA nodes, of which every second has two GPUs.
+      {"pack:2 numa:4 core:16 pu:2(indexes=2*128:1*2)",
+       {{0, 3}, {0, 3}, {0, 1}, {0, 1}, {1, 7}, {1, 7}, {1, 5}, {1, 5}},
+       "48-63,176-191",
+       "96-111,224-239"},
+      // Even CPUs on one socket, and odd ones on the other.
+      {"pack:2 numa:1 core:4 pu:1(indexes=4*2:1*4)", {{0, 0}, {1, 1}}, "0,2,4,6", "1,3,5,7"}};
+  for (const auto& [machine, gpus, first_cpus, last_cpus] : layouts) {
+    const int count = static_cast<int>(gpus.size());
+    Facts facts = Cluster{machine, 2, count, count}.facts();
+    for (RankFacts& rank : facts) {
+      for (int gpu = 0; gpu < count; ++gpu) rank.gpus.devices[gpu].place = gpus[gpu];
+    }
+    const Plan plan = make_plan(decode<Facts>(encode(facts)), {count});
+    EXPECT_EQ(codes(facts, {count}), "") << machine;
+    EXPECT_EQ(ranges_text(plan.ranks.front().cpus), first_cpus);
+    EXPECT_EQ(ranges_text(plan.ranks.back().cpus), last_cpus);
+  }
+}
+
+TEST(CpuSet, UnpacksToTheCpusThatWerePacked) {
+  const Topology topology = synthetic("pack:2 numa:2 core:6 pu:2(indexes=2*24:1*2)");
+  Random random(1);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<Cpu> cpus = topology.cpus;
+    random.shuffle(cpus);
+    cpus.resize(random.below(cpus.size() + 1));
+    const CpuSet packed(cpus);
+    std::ranges::sort(cpus);
+    ASSERT_TRUE(decode<CpuSet>(encode(packed)).unpack() == cpus) << "round " << round;
+  }
+}
+
+// As on an --exclusive node, or beside other steps. `srun -c1` in a job with more CPUs for each
+// task is given the very same variables, and so cannot be reported.
+TEST(Plan, RaisesNoAlarmForAStepThatTakesPartOfItsJob) {
+  const Environment step{
+      {"SLURM_JOB_CPUS_PER_NODE", "32"}, {"SLURM_CPUS_ON_NODE", "4"}, {"SLURM_CPUS_PER_TASK", "1"}};
+  EXPECT_EQ(codes(Cluster{.gpus = 0, .cpus_each = 1, .extra = step}.facts()), "");
+}
+
 TEST(Plan, RaisesNoAlarmOnAWorkstationOrARoundedUpNode) {
   Facts facts = Cluster{.ranks_per_node = 2, .cpus_each = 2}.facts();
   for (RankFacts& rank : facts) rank.environment = {{"OMPI_COMM_WORLD_SIZE", "2"}};

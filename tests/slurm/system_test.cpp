@@ -4,6 +4,8 @@
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 
+#include <set>
+
 #include "core/base/duration.hpp"
 #include "core/base/files.hpp"
 #include "core/base/random.hpp"
@@ -34,6 +36,58 @@ TEST(Lists, ReadBackRandomMasksAndCounts) {
     }
     ASSERT_EQ(parse_cpu_mask("0x" + mask), cpus) << "seed " << seed;
     ASSERT_EQ(parse_counts(join(groups, ",")), counts) << "seed " << seed;
+  }
+}
+
+TEST(Lists, ExpandRandomHostListsInOrder) {
+  for (int seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    std::vector<std::string> patterns, hosts;
+    for (auto left = 1 + random.below(3); left > 0; --left) {
+      std::string pattern = fmt::format("n-{}", left);
+      std::vector<std::string> names{pattern};
+      for (auto brackets = random.below(3); brackets > 0; --brackets) {
+        std::vector<std::string> ranges, numbers, longer;
+        for (auto more = 1 + random.below(3); more > 0; --more) {
+          const auto first = random.below(105), last = first + random.below(4);
+          const auto width = 1 + random.below(4);
+          const auto padded = [&](auto n) { return fmt::format("{:0{}}", n, width); };
+          ranges.push_back(first == last ? padded(first) : padded(first) + "-" + padded(last));
+          for (auto n = first; n <= last; ++n) numbers.push_back(padded(n));
+        }
+        pattern += "r[" + join(ranges, ",") + "]";
+        for (const std::string& name : names) {
+          for (const std::string& n : numbers) longer.push_back(name + "r" + n);
+        }
+        names = longer;
+      }
+      patterns.push_back(pattern + ".ib");
+      for (const std::string& name : names) hosts.push_back(name + ".ib");
+    }
+    ASSERT_EQ(parse_host_list(join(patterns, ",")), hosts) << "seed " << seed;
+  }
+}
+
+TEST(Lists, UniteRandomBindListsAndCutGpuListsAtTheFirstBadEntry) {
+  const std::vector<std::string> good{"0", "12", "GPU-8932f937-d72c", "MIG-GPU-8932f937/1/0"};
+  const std::vector<std::string> bad{"-1", "", "NoDevFiles", "1.5"};
+  for (int seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    std::set<int> cpus;
+    std::vector<std::string> masks, ids, gpus;
+    for (auto left = 1 + random.below(6); left > 0; --left) {
+      const int cpu = static_cast<int>(random.below(600));
+      const char* repeat = random.below(3) == 0 ? "*4" : "";
+      cpus.insert(cpu);
+      masks.push_back(fmt::format("0x0{}{}{}", 1 << cpu % 4, std::string(cpu / 4, '0'), repeat));
+      ids.push_back(fmt::format("{}{}", cpu, repeat));
+      gpus.push_back(good[random.below(good.size())]);
+    }
+    const std::vector expected(cpus.begin(), cpus.end());
+    ASSERT_EQ(parse_bind_list("mask_cpu:", join(masks, ",")), expected) << "seed " << seed;
+    ASSERT_EQ(parse_bind_list("map_cpu:", join(ids, ",")), expected) << "seed " << seed;
+    ASSERT_FALSE(parse_bind_list("mask_ldom:", join(masks, ","))) << "seed " << seed;
+    ASSERT_EQ(parse_gpu_list(join(gpus, ", ") + "," + bad[seed % bad.size()] + ",3"), gpus);
   }
 }
 
@@ -81,6 +135,54 @@ TEST(Batch, AsksForATaskForEachShareAndFindsWhatDoesNotFit) {
   EXPECT_TRUE(option_problem("comment", text("a\nb")));
   EXPECT_TRUE(option_problem("time", text("soon")));
   EXPECT_TRUE(option_problem("nodes", number(0)));
+}
+
+// A [slurm] table from "nodes=2 overcommit".
+Value::Table options_in(std::string_view words) {
+  Value::Table options;
+  for (const std::string_view word : split(words, ' ')) {
+    const auto parts = split(word, '=');
+    options.push_back(
+        {std::string(parts[0]), parts.size() == 1 ? Value{true} : Value{std::string(parts[1])}});
+  }
+  return options;
+}
+
+TEST(Batch, WarnsOfWhatWouldIdleAndOfNothingElse) {
+  struct Case {
+    const char* options;
+    Request request;
+    std::string_view findings;
+  };
+  const std::vector<Case> cases{{"nodes=4 gpus_per_node=2 cpus_per_task=8", {8}, ""},
+                                {"gpus_per_node=a100:4", {1, 0.25}, ""},
+                                {"gpus=8", {2, 2}, ""},
+                                {"nodes=2-4 gres=gpu:4", {4}, ""},
+                                {"nodes=2 gpus_per_task=1", {2}, ""},
+                                {"ntasks=4 gpus_per_task=1", {1}, ""},
+                                {"ntasks=4 gpus_per_task=1 gpu_bind=none", {2}, ""},
+                                {"ntasks=4 gpus_per_task=1", {2}, "warning gpu-isolated"},
+                                {"nodes=4 ntasks=2", {}, "warning idle-nodes"},
+                                {"nodes=4 ntasks=2", {.ignore = {"idle-nodes"}}, ""},
+                                {"ntasks=5", {2}, "warning idle-ranks"},
+                                {"ntasks=8", {.most_trials = 3}, "warning idle-ranks"},
+                                {"gpus_per_node=4", {1, 0}, "warning idle-gpus"},
+                                {"gpus_per_node=4 ntasks_per_node=2", {}, "warning idle-gpus"},
+                                {"gpus_per_node=4", {3}, "warning idle-ranks, warning idle-gpus"},
+                                {"gpus_per_node=2 ntasks_per_node=4", {}, "error gpu-shared"},
+                                {"ntasks=2", {1, 1}, "error gpu-missing"},
+                                {"ntasks=4 overcommit", {}, "error cpu-overlap"},
+                                {"gpus_per_node=1 cpus_per_gpu=2", {1, 0.25}, "error cpu-overlap"}};
+  for (const auto& [options, request, expected] : cases) {
+    std::vector<std::string> found;
+    for (const Finding& finding :
+         check_request({.options = options_in(options), .request = request})) {
+      found.push_back(fmt::format("{} {}", severity_name(finding.severity), finding.code));
+      EXPECT_NE(finding.message.find_first_of("0123456789"), std::string::npos) << finding.message;
+      EXPECT_NE(finding.remedy.find("slurm"), std::string::npos) << finding.remedy;
+    }
+    EXPECT_EQ(join(found), expected) << options;
+  }
 }
 
 class System : public testing::Test {
@@ -162,6 +264,21 @@ TEST_F(System, QuotaIsTheTightestOfTheCgroupsAbove) {
   EXPECT_FALSE(read_cpu_quota(root));
   write("sys/fs/cgroup/job/cpu.max", "250000 100000\n");
   EXPECT_EQ(read_cpu_quota(root), 2.5);
+}
+
+TEST_F(System, QuotaIsReadFromCgroupVersionOneAlsoInAContainer) {
+  const auto limit = [&](const std::string& group, const char* microseconds) {
+    write("sys/fs/cgroup/" + group + "/cpu.cfs_quota_us", microseconds);
+    write("sys/fs/cgroup/" + group + "/cpu.cfs_period_us", "100000\n");
+  };
+  write("proc/self/cgroup", "5:cpuset:/a:b\n4:cpu,cpuacct:/a:b\n1:name=systemd:/a:b\n0::/\n");
+  limit("cpuset/a:b", "100000\n");
+  limit("cpu,cpuacct", "-1\n");
+  EXPECT_FALSE(read_cpu_quota(root));
+  limit("cpu,cpuacct", "400000\n");  // A container has its own group mounted at the top.
+  EXPECT_EQ(read_cpu_quota(root), 4);
+  limit("cpu,cpuacct/a:b", "150000\n");
+  EXPECT_EQ(read_cpu_quota(root), 1.5);
 }
 
 TEST_F(System, BelievesOnlyWhatASqueueDoubleProves) {
