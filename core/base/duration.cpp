@@ -83,7 +83,7 @@ std::optional<double> parse_slurm_time(std::string_view text) {
 }
 
 std::string duration_text(double seconds) {
-  if (seconds < 9.95) return fmt::format("{:g}s", std::round(std::max(seconds, 0.0) * 10) / 10);
+  if (seconds < 9.95) return fmt::format("{:g}s", std::round(std::max(0.0, seconds) * 10) / 10);
   const auto pair = [&](double large, char large_name, double small, char small_name) {
     const double count = std::round(seconds / small), per_large = large / small;
     const std::string text = fmt::format("{:.0f}{}", std::floor(count / per_large), large_name);

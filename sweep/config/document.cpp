@@ -1,7 +1,5 @@
 #include "sweep/config/document.hpp"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <functional>
 #include <sstream>
@@ -9,6 +7,7 @@
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "sweep/config/encoding.hpp"
+#include "sweep/config/toml.hpp"
 
 namespace hpsweep {
 namespace {

@@ -32,6 +32,7 @@ TEST(Duration, RefusesWhatIsNoDuration) {
 TEST(Duration, ABareSlurmTimeIsMinutes) { EXPECT_EQ(parse_slurm_time("3"), 180); }
 
 TEST(Duration, PrintsTheTwoLargestUnits) {
+  EXPECT_EQ(duration_text(-0.0), "0s");
   EXPECT_EQ(duration_text(0.44), "0.4s");
   EXPECT_EQ(duration_text(59.7), "1m");
   EXPECT_EQ(duration_text(1800), "30m");

@@ -137,6 +137,9 @@ TEST(Config, NamesFileLineAndRemedyOfEachMistake) {
       {"time_limit = 'soon'", "c.toml:5:", "is \"soon\"", "1h30m"},
       {"name = ''", "c.toml:5:", "sweep.name", "some text"},
       {"name = “a”", "c.toml:5:", "not TOML", "curly quotes"},
+      {"name = été", "c.toml:5:", "not TOML", "double quotes"},
+      {"[=]", "c.toml:5:", "not TOML", "key = value"},
+      {"name = [}]", "c.toml:5:", "not TOML", "key = value"},
       {"mode = 'max'", "c.toml:5:", "not TOML", "keep only one"},
       {"directory = '${HPSWEEP_UNSET}/x'", "c.toml:5:", "not set", "export HPSWEEP_UNSET"},
       {"directory = '${HOME'", "c.toml:5:", "with no }", "close it"},
@@ -249,9 +252,16 @@ TEST(Config, KeepsParametersInTheOrderWrittenButAfterTheirConditions) {
 
 TEST(Config, SetTakesATomlValueOrABareWord) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"3", "3"},           {"1e-3", "0.001"},         {"true", "true"},
-      {"adam", "\"adam\""}, {"'3'", "\"3\""},          {"a=b c", "\"a=b c\""},
-      {"1#a", "\"1#a\""},   {"[1,'a']", "[1, \"a\"]"}, {"{choice=[1,2]}", "{ choice = [1, 2] }"}};
+      {"3", "3"},
+      {"été", "\"été\""},
+      {"1e-3", "0.001"},
+      {"true", "true"},
+      {"adam", "\"adam\""},
+      {"'3'", "\"3\""},
+      {"a=b c", "\"a=b c\""},
+      {"1#a", "\"1#a\""},
+      {"[1,'a']", "[1, \"a\"]"},
+      {"{choice=[1,2]}", "{ choice = [1, 2] }"}};
   for (const auto& [given, read] : cases) {
     EXPECT_EQ(space_text(config_of("[params]\nx.int = [0, 9]", {"params.x=" + given})),
               "x = " + read);
