@@ -63,9 +63,9 @@ Metrics History::metrics_of(const Row& row) const {
 
 Metrics History::latest_metrics(const TrialRecord& trial, int epoch) const {
   std::map<int, double> latest;
-  for (auto row = trial.rows.rbegin(); row != trial.rows.rend(); ++row) {
-    if (row->epoch <= epoch) latest.insert(row->values.begin(), row->values.end());
-    if (latest.size() == metric_names_.size()) break;
+  for (auto left = trial.rows.size(); left > 0 && latest.size() < metric_names_.size(); --left) {
+    const Row& row = trial.rows[left - 1];
+    if (row.epoch <= epoch) latest.insert(row.values.begin(), row.values.end());
   }
   return metrics_of({.values = {latest.begin(), latest.end()}});
 }

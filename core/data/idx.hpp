@@ -7,7 +7,7 @@
 
 #include "hpsweep/dtype.hpp"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
 namespace hpsweep {
 

@@ -120,8 +120,8 @@ Hdf5File::Hdf5File(std::filesystem::path path, Mode mode, Options options)
 Hdf5File::~Hdf5File() {
   try {
     close();
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): only reached on the way out of a failure.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Writers call close() themselves, so this is the way out of an earlier failure.
   }
 }
 
