@@ -233,6 +233,16 @@ TEST(Retention, AFailedTrialOnlyFillsAPlaceThatIsLeftOver) {
   EXPECT_EQ(sweep.files(), "1@3");
 }
 
+TEST(Retention, ATrialThatIsRetriedNoLongerCompetesForAPlace) {
+  Sweep sweep({"checkpoint.keep=1", "checkpoint.interval=0"});
+  sweep.report(sweep.start(), 1, 0);
+  sweep->failed(0, "no luck", 0);
+  sweep->retry_failed();
+  sweep.start(1);
+  sweep.train({9, 9, 9});
+  EXPECT_EQ(sweep.files(), "0@1 1@3");
+}
+
 TEST(Retention, KeepsAFileThatWasWrittenAgainUnderItsName) {
   Sweep sweep({"checkpoint.interval=0"});
   sweep.report(sweep.start(), 1, 5);
