@@ -11,8 +11,12 @@ add_library(
   retention.cpp
   schedule/asha.cpp
   schedule/scheduler.cpp
+  search/cube.cpp
   search/grid.cpp
+  search/parzen.cpp
   search/searcher.cpp
+  search/sobol.cpp
+  search/tpe.cpp
   slot_health.cpp
   space.cpp
   study.cpp)

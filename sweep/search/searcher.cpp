@@ -6,6 +6,8 @@
 #include "sweep/config/params.hpp"
 #include "sweep/search/grid.hpp"
 #include "sweep/search/random.hpp"
+#include "sweep/search/sobol.hpp"
+#include "sweep/search/tpe.hpp"
 
 namespace hpsweep {
 namespace {
@@ -42,9 +44,24 @@ void configure_random(Section& /*section*/, const Document& /*document*/, Config
   };
 }
 
+void configure_sobol(Section& /*section*/, const Document& /*document*/, Config& config) {
+  config.make_searcher = [space = config.space, seed = config.seed] {
+    return std::make_unique<SobolSearch>(space, seed);
+  };
+}
+
+void configure_tpe(Section& section, const Document& document, Config& config) {
+  const int startup = section.integer("startup", 1, most_trials, 10).value();
+  const Learning learning{config.space, config.objective, config.seed,
+                          !document.find({"stop", "trial"})};
+  config.make_searcher = [=] { return std::make_unique<TpeSearch>(learning, startup); };
+}
+
 const std::vector<SearchAlgorithm> algorithms{
     {"grid", {}, configure_grid},
     {"random", {}, configure_random},
+    {"sobol", {}, configure_sobol},
+    {"tpe", {"startup"}, configure_tpe},
 };
 
 }  // namespace
@@ -53,7 +70,7 @@ void configure_search(Section& section, const Document& document, Config& config
   if (!config.searches()) config.trials = 1;
   const bool open_ended = config.searches() && config.trials > 0;
   const SearchAlgorithm algorithm =
-      choose_algorithm(section, algorithms, open_ended ? "random" : "grid");
+      choose_algorithm(section, algorithms, open_ended ? "tpe" : "grid");
   config.search = algorithm.name;
   algorithm.configure(section, document, config);
   if (config.trials == 0) {

@@ -1,0 +1,103 @@
+#include "sweep/search/cube.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+namespace hpsweep {
+namespace {
+
+constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
+
+// choice = [32, 64, 128] is a scale, though not an even one.
+bool is_scale(const Choice& choice) {
+  std::size_t rises = 0, falls = 0;
+  for (std::size_t i = 1; i < choice.options.size(); ++i) {
+    const auto before = as_number(choice.options[i - 1]), after = as_number(choice.options[i]);
+    if (!before || !after) return false;
+    rises += *after > *before;
+    falls += *after < *before;
+  }
+  return choice.options.size() > 2 && std::max(rises, falls) == choice.options.size() - 1;
+}
+
+double fraction(double number, double low, double high, bool log) {
+  if (log) return (std::log(number) - std::log(low)) / (std::log(high) - std::log(low));
+  return (number / 2 - low / 2) / (high / 2 - low / 2);  // Halved, so that no width overflows.
+}
+
+// The inverse of Parameter::from_unit.
+double to_unit(const Parameter& parameter, const Axis& axis, const Value& value) {
+  const auto cells = static_cast<double>(axis.cells);
+  if (const auto* choice = std::get_if<Choice>(&parameter.domain)) {
+    const auto found = std::ranges::find(choice->options, value);
+    if (found == choice->options.end()) return unknown;
+    return (static_cast<double>(found - choice->options.begin()) + 0.5) / cells;
+  }
+  const auto& range = std::get<Range>(parameter.domain);
+  const auto given = as_number(value);
+  if (!given || std::isnan(*given)) return unknown;
+  if (axis.cells == 1) return 0.5;
+  const double number = std::clamp(*given, range.low, range.high);
+  if (axis.cells == 0) return fraction(number, range.low, range.high, range.log);
+  const double index = std::min(std::round((number - range.low) / range.step), cells - 1);
+  if (!range.log) return (index + 0.5) / cells;
+  return fraction(range.low + index * range.step,
+                  std::max(range.low - range.step / 2, range.low / 2),
+                  range.low + (cells - 0.5) * range.step, true);
+}
+
+}  // namespace
+
+Cube::Cube(Space space) : space_(std::move(space)) {
+  for (std::size_t i = 0; i < space_.size(); ++i) {
+    if (!space_[i].searched()) continue;
+    const auto* choice = std::get_if<Choice>(&space_[i].domain);
+    axes_.push_back({i, space_[i].size().value_or(0), !choice || is_scale(*choice)});
+    conditional_ = conditional_ || !space_[i].when.empty();
+  }
+}
+
+Point Cube::encode(const Params& params) const {
+  Point point;
+  point.reserve(axes_.size());
+  // They mostly come in the space's order, so each search starts after the last find.
+  auto next = params.begin();
+  for (const Axis& axis : axes_) {
+    const Parameter& parameter = space_[axis.parameter];
+    auto found = std::ranges::find(next, params.end(), parameter.name, &Value::Entry::name);
+    if (found == params.end())
+      found = std::ranges::find(params, parameter.name, &Value::Entry::name);
+    point.push_back(found == params.end() ? unknown : to_unit(parameter, axis, found->value));
+    if (found != params.end()) next = found + 1;
+  }
+  return point;
+}
+
+Params Cube::decode(const Point& point) const {
+  Params params;
+  params.reserve(space_.size());
+  auto coordinate = point.begin();
+  for (const Parameter& parameter : space_) {
+    const double unit = parameter.searched() ? *coordinate++ : 0;
+    if (parameter.active(params)) params.push_back({parameter.name, parameter.from_unit(unit)});
+  }
+  return params;
+}
+
+Point Cube::snap(Point point) const {
+  if (conditional_) return encode(decode(point));
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    const Parameter& parameter = space_[axes_[i].parameter];
+    point[i] = to_unit(parameter, axes_[i], parameter.from_unit(point[i]));
+  }
+  return point;
+}
+
+double normal(Random& random) {
+  const double radius = std::sqrt(-2 * std::log1p(-random.uniform()));
+  return radius * std::cos(2 * std::numbers::pi * random.uniform());
+}
+
+}  // namespace hpsweep

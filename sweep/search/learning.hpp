@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cmath>
+#include <compare>
+#include <limits>
+
+#include "sweep/history.hpp"
+
+// What the searchers that learn from results have in common.
+namespace hpsweep {
+
+// An ended trial's place among the others. Less is better.
+struct Standing {
+  int shortfall = 0;  // 0 if it ran its course; else the greater, the sooner it was stopped.
+  double loss = 0;
+  TrialId trial = 0;
+
+  [[nodiscard]] bool scored() const { return std::isfinite(loss); }
+  auto operator<=>(const Standing&) const = default;
+};
+
+// Trials of an earlier sweep. Only their order is kept, as its scores may be on another scale.
+struct WarmStart {
+  std::vector<Params> good;  // Best first.
+  std::vector<Params> bad;
+};
+
+struct Learning {
+  Space space;
+  Objective objective;
+  std::uint64_t seed = 0;
+  // False if a trial may be stopped for reaching a goal, which is nothing against it.
+  bool stops_are_setbacks = true;
+  WarmStart warm_start;
+
+  // The scores of different epochs don't compare, so a stopped trial is behind all that went on.
+  [[nodiscard]] Standing standing_of(const TrialRecord& trial) const {
+    constexpr int last = std::numeric_limits<int>::max();
+    if (trial.state == TrialState::failed || !trial.score || !std::isfinite(*trial.score)) {
+      return {last, std::numeric_limits<double>::infinity(), trial.id};
+    }
+    const bool set_back = stops_are_setbacks && trial.state == TrialState::stopped;
+    return {set_back ? last - trial.epochs() : 0, objective.loss(*trial.score), trial.id};
+  }
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,201 @@
+#include "sweep/search/tpe.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace hpsweep {
+namespace {
+
+constexpr double good_share = 0.15;
+constexpr std::size_t most_good = 25;
+constexpr double rank_power = 1.5;
+constexpr double good_prior = 0.1;
+constexpr double bad_prior = 1;
+constexpr double candidate_count = 24;
+
+constexpr double spread_factor = 0.6;
+constexpr double spread_prior = 0.3;
+constexpr double floor_factor = 1.5;
+constexpr double floor_power = 1;
+constexpr double cell_floor = 0.4;
+constexpr double bad_widening = 1;
+constexpr double blur_factor = 1;
+constexpr double blur_floor = 0.1;
+constexpr double running_weight = 1;
+constexpr double weighted_spread = 1;
+
+// The latest trials each get a kernel, and as many again stand for all the older ones.
+constexpr std::size_t recent_kernels = 256;
+constexpr double failure_weight = 2;
+// After this many trials of its own, an earlier sweep counts for a quarter.
+constexpr double warm_start_trials = 20;
+constexpr int random_attempts = 64;
+
+std::uint64_t fingerprint(const Point& point) {
+  Random hash(0);
+  for (const double x : point) hash = hash.fork(std::bit_cast<std::uint64_t>(x >= 0 ? x : -1));
+  return hash.next();
+}
+
+// Adds kernels that weigh `total` together, the better ones more.
+void add_ranked(std::vector<Parzen::Kernel>& kernels, const std::vector<const Point*>& ranked,
+                double total) {
+  const auto weight = [&](std::size_t rank) { return std::pow(ranked.size() - rank, rank_power); };
+  double sum = 0;
+  for (std::size_t rank = 0; rank < ranked.size(); ++rank) sum += weight(rank);
+  for (std::size_t rank = 0; rank < ranked.size(); ++rank) {
+    kernels.push_back({ranked[rank], total * weight(rank) / sum});
+  }
+}
+
+}  // namespace
+
+TpeSearch::TpeSearch(Learning learning, int startup)
+    : learning_(std::move(learning)),
+      startup_(startup),
+      cube_(learning_.space),
+      sobol_(learning_.space, learning_.seed) {
+  for (const Params& params : learning_.warm_start.good) warm_good_.push_back(cube_.encode(params));
+  for (const Params& params : learning_.warm_start.bad) warm_bad_.push_back(cube_.encode(params));
+}
+
+void TpeSearch::observe(const TrialRecord& trial) {
+  if (trial.id >= std::ssize(observations_)) {
+    const Point point = cube_.encode(trial.params);
+    fingerprints_.insert(fingerprint(point));
+    observations_.resize(trial.id + 1, {point});
+  }
+  auto& standing = observations_[trial.id].standing;
+  if (standing) ranking_.erase(*standing);
+  standing.reset();
+  if (trial.ended()) ranking_.insert(standing.emplace(learning_.standing_of(trial)));
+}
+
+Params TpeSearch::suggest(TrialId trial) {
+  Random random = Random(learning_.seed).fork("tpe").fork(trial);
+  const bool informed =
+      std::ssize(ranking_) + std::ssize(warm_good_) + std::ssize(warm_bad_) >= startup_;
+  const std::vector<Point> ranked =
+      informed ? candidates(random) : std::vector<Point>{sobol_.point(trial)};
+  for (const Point& point : ranked) {
+    Params params = cube_.decode(point);
+    if (!tried(params)) return params;
+  }
+  return any_untried(random).value_or(cube_.decode(ranked.front()));
+}
+
+std::vector<TrialId> TpeSearch::best_trials() const {
+  const auto share = static_cast<std::size_t>(std::ceil(good_share * ranking_.size()));
+  std::vector<TrialId> best;
+  for (const Standing& standing : ranking_) {
+    if (best.size() == std::min(share, most_good) || !standing.scored()) break;
+    best.push_back(standing.trial);
+  }
+  return best;
+}
+
+double TpeSearch::trust_in_warm_start() const {
+  return std::pow(warm_start_trials / (warm_start_trials + ranking_.size()), 2);
+}
+
+TpeSearch::Kernels TpeSearch::good_kernels(const std::vector<TrialId>& best) const {
+  const double trust = warm_good_.empty() ? 0 : trust_in_warm_start();
+  std::vector<const Point*> own(best.size()), earlier(warm_good_.size());
+  for (std::size_t i = 0; i < own.size(); ++i) own[i] = &observations_[best[i]].point;
+  for (std::size_t i = 0; i < earlier.size(); ++i) earlier[i] = &warm_good_[i];
+  Kernels kernels{{nullptr, good_prior}};
+  add_ranked(kernels, own, 1 - trust);
+  add_ranked(kernels, earlier, trust);
+  return kernels;
+}
+
+TpeSearch::Kernels TpeSearch::bad_kernels(const std::vector<TrialId>& best) const {
+  Kernels kernels{{nullptr, bad_prior}};
+  const auto add = [&](std::size_t trial, double weight) {
+    if (std::ranges::count(best, static_cast<TrialId>(trial)) > 0) return;
+    const auto& [point, standing] = observations_[trial];
+    kernels.push_back({&point, weight * (!standing            ? running_weight
+                                         : standing->scored() ? 1
+                                                              : failure_weight)});
+  };
+  const std::size_t older = observations_.size() - std::min(observations_.size(), recent_kernels);
+  const std::size_t stride = older / recent_kernels + 1;
+  // The offset moves, so that every old trial has its turn.
+  for (std::size_t trial = older % stride; trial < older; trial += stride) add(trial, stride);
+  for (std::size_t trial = older; trial < observations_.size(); ++trial) add(trial, 1);
+  for (const Point& point : warm_bad_) kernels.push_back({&point, trust_in_warm_start()});
+  return kernels;
+}
+
+// Kernels are narrow along an axis on which the good trials agree.
+std::vector<Parzen::Width> TpeSearch::widths(const Kernels& good) const {
+  const double trials =
+      1 + ranking_.size() + trust_in_warm_start() * (warm_good_.size() + warm_bad_.size());
+  std::vector<Parzen::Width> widths;
+  for (std::size_t axis = 0; axis < cube_.axes().size(); ++axis) {
+    double weight = 0, sum = 0, squares = 0, count = 0;
+    for (const auto& kernel : good) {
+      if (!kernel.centre || std::isnan((*kernel.centre)[axis])) continue;
+      const double x = (*kernel.centre)[axis];
+      const double w = std::pow(kernel.weight, weighted_spread);
+      weight += w;
+      sum += w * x;
+      squares += w * x * x;
+      ++count;
+    }
+    const double variance =
+        count > 0 ? std::max(0.0, squares / weight - std::pow(sum / weight, 2)) : 0;
+    const double spread = std::sqrt(variance + std::pow(spread_prior / (count + 1), 2));
+    const auto cells = static_cast<double>(cube_.axes()[axis].cells);
+    const double least = std::max(floor_factor / 50 * std::pow(50 / trials, floor_power),
+                                  cells > 0 ? cell_floor / cells : 0);
+    widths.push_back({std::min(0.5, std::max(spread_factor * spread, least)),
+                      std::min(0.9, blur_floor + blur_factor * cells / (cells + count + 1))});
+  }
+  return widths;
+}
+
+std::vector<Point> TpeSearch::candidates(Random& random) const {
+  const std::vector<TrialId> best = best_trials();
+  const Kernels kernels = good_kernels(best);
+  auto reach = widths(kernels);
+  const Parzen good(cube_.axes(), kernels, reach);
+  for (auto& width : reach) width.deviation *= bad_widening;
+  const Parzen bad(cube_.axes(), bad_kernels(best), reach);
+
+  std::vector<Point> drawn;
+  std::set<std::pair<double, std::size_t>> order;
+  while (drawn.size() < candidate_count) {
+    drawn.push_back(good.draw(random));
+    const Point point = cube_.snap(drawn.back());
+    order.emplace(bad.log_density(point) - good.log_density(point), drawn.size() - 1);
+  }
+  std::vector<Point> ranked;
+  ranked.reserve(drawn.size());
+  for (const auto& entry : order) ranked.push_back(std::move(drawn[entry.second]));
+  return ranked;
+}
+
+bool TpeSearch::tried(const Params& params) const {
+  return fingerprints_.contains(fingerprint(cube_.encode(params)));
+}
+
+std::optional<Params> TpeSearch::any_untried(Random& random) {
+  for (int attempt = 0; attempt < random_attempts; ++attempt) {
+    Params params = sample(cube_.space(), Random(random.next()));
+    if (!tried(params)) return params;
+  }
+  if (std::ranges::count(cube_.axes(), 0U, &Axis::cells) > 0) return std::nullopt;
+  if (!grid_) {
+    grid_.emplace(cube_.space());
+    grid_size_ = GridSearch::count(cube_.space(), most_trials + 1);
+  }
+  for (; grid_position_ < grid_size_; ++grid_position_) {
+    Params params = grid_->suggest(grid_position_);
+    if (!tried(params)) return params;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hpsweep
