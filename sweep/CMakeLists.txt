@@ -11,12 +11,17 @@ add_library(
   retention.cpp
   schedule/asha.cpp
   schedule/scheduler.cpp
+  search/cmaes.cpp
+  search/csv.cpp
   search/cube.cpp
+  search/gaussian.cpp
   search/grid.cpp
   search/parzen.cpp
+  search/points.cpp
   search/searcher.cpp
   search/sobol.cpp
   search/tpe.cpp
+  search/warm_start.cpp
   slot_health.cpp
   space.cpp
   study.cpp)

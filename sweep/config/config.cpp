@@ -210,7 +210,7 @@ Config read_config(Document& document, const fs::path& file) {
   read_data({document, "data"}, file.parent_path(), config);
 
   Section search(document, "search"), scheduler(document, "scheduler");
-  configure_search(search, document, config);
+  configure_search(search, document, file.parent_path(), config);
   configure_scheduler(scheduler, config);
   for (const Section* section : {&search, &scheduler}) {
     fix(config, *section, [](const std::string&) { return true; });

@@ -4,7 +4,8 @@
 
 namespace hpsweep {
 
-GridSearch::GridSearch(Space space) : space_(std::move(space)), wheels_(space_.size()) {
+GridSearch::GridSearch(Space space, TrialId first)
+    : space_(std::move(space)), wheels_(space_.size()), position_(first) {
   fill_from(0);
 }
 

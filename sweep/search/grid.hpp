@@ -8,7 +8,8 @@ namespace hpsweep {
 // wheel, so no point comes twice.
 class GridSearch final : public Searcher {
  public:
-  explicit GridSearch(Space space);
+  // Trial `first` gets the first point.
+  explicit GridSearch(Space space, TrialId first = 0);
 
   Params suggest(TrialId trial) override;
 
@@ -22,7 +23,7 @@ class GridSearch final : public Searcher {
   Space space_;
   std::vector<std::optional<std::uint64_t>> wheels_;  // Nothing where inactive.
   Params point_;
-  TrialId position_ = 0;
+  TrialId position_;
 };
 
 }  // namespace hpsweep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <compare>
 #include <limits>
@@ -17,6 +18,26 @@ struct Standing {
 
   [[nodiscard]] bool scored() const { return std::isfinite(loss); }
   auto operator<=>(const Standing&) const = default;
+};
+
+// Of the coordinates along one axis. Missing ones are passed over.
+class Moments {
+ public:
+  void add(double x) {
+    if (std::isnan(x)) return;
+    ++count_;
+    sum_ += x;
+    squares_ += x * x;
+  }
+  [[nodiscard]] int count() const { return count_; }
+  [[nodiscard]] double mean() const { return sum_ / std::max(count_, 1); }
+  [[nodiscard]] double deviation() const {
+    return std::sqrt(std::max(0.0, squares_ / std::max(count_, 1) - mean() * mean()));
+  }
+
+ private:
+  int count_ = 0;
+  double sum_ = 0, squares_ = 0;
 };
 
 // Trials of an earlier sweep. Only their order is kept, as its scores may be on another scale.

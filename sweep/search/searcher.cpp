@@ -4,81 +4,122 @@
 
 #include "sweep/algorithm.hpp"
 #include "sweep/config/params.hpp"
+#include "sweep/search/cmaes.hpp"
 #include "sweep/search/grid.hpp"
+#include "sweep/search/points.hpp"
 #include "sweep/search/random.hpp"
 #include "sweep/search/sobol.hpp"
 #include "sweep/search/tpe.hpp"
+#include "sweep/search/warm_start.hpp"
 
 namespace hpsweep {
 namespace {
+
+struct Reading {
+  Section& section;
+  Document& document;
+  const std::filesystem::path& base;
+  TrialId points;  // How many trials come before the algorithm's own.
+};
 
 struct SearchAlgorithm {
   std::string name;
   std::vector<std::string> options;
   // config.trials is 0 on entry if the user gave none.
-  void (*configure)(Section&, const Document&, Config&);
+  void (*configure)(const Reading&, Config&);
 };
 
-void configure_grid(Section& /*section*/, const Document& document, Config& config) {
+void configure_grid(const Reading& reading, Config& config) {
   for (const Parameter& parameter : config.space) {
     if (parameter.size()) continue;
-    document.reject_at(
+    reading.document.reject_at(
         path_of_parameter(parameter.name),
         fmt::format("params.{} is continuous, so a grid cannot list it; give it a step or a "
-                    "choice, or set sweep.trials and search.algorithm = \"random\"",
-                    parameter.name));
+                    "choice, or set sweep.trials and search.algorithm = \"random\"{}",
+                    parameter.name,
+                    reading.points > 0 ? ", or \"list\" to try only the points" : ""));
   }
-  config.trials =
-      GridSearch::count(config.space, config.trials > 0 ? config.trials : most_trials + 1);
+  const std::int64_t limit = config.trials > 0 ? config.trials : most_trials + 1;
+  config.trials = std::min(limit, reading.points + GridSearch::count(config.space, limit));
   if (config.trials > most_trials) {
-    document.reject_at({"params"},
-                       "the grid is past the limit of 10 million trials; make it "
-                       "coarser, or set sweep.trials");
+    reading.document.reject_at({"params"},
+                               "the grid is past the limit of 10 million trials; make it "
+                               "coarser, or set sweep.trials");
   }
-  config.make_searcher = [space = config.space] { return std::make_unique<GridSearch>(space); };
-}
-
-void configure_random(Section& /*section*/, const Document& /*document*/, Config& config) {
-  config.make_searcher = [space = config.space, seed = config.seed] {
-    return std::make_unique<RandomSearch>(space, seed);
+  config.make_searcher = [space = config.space, first = reading.points] {
+    return std::make_unique<GridSearch>(space, first);
   };
 }
 
-void configure_sobol(Section& /*section*/, const Document& /*document*/, Config& config) {
+template <class Search>
+void configure_seeded(const Reading& /*reading*/, Config& config) {
   config.make_searcher = [space = config.space, seed = config.seed] {
-    return std::make_unique<SobolSearch>(space, seed);
+    return std::make_unique<Search>(space, seed);
   };
 }
 
-void configure_tpe(Section& section, const Document& document, Config& config) {
-  const int startup = section.integer("startup", 1, most_trials, 10).value();
-  const Learning learning{config.space, config.objective, config.seed,
-                          !document.find({"stop", "trial"})};
-  config.make_searcher = [=] { return std::make_unique<TpeSearch>(learning, startup); };
+void configure_list(const Reading& reading, Config& config) {
+  if (reading.points == 0) {
+    reading.section.reject("algorithm",
+                           R"(is list, which needs points; add points = "points.csv")");
+  }
+  if (config.trials == 0 || config.trials > reading.points) config.trials = reading.points;
+  configure_seeded<RandomSearch>(reading, config);  // It is never asked: the points come first.
+}
+
+Learning read_learning(const Reading& reading, const Config& config) {
+  return {.space = config.space,
+          .objective = config.objective,
+          .seed = config.seed,
+          .stops_are_setbacks = !reading.document.find({"stop", "trial"}),
+          .warm_start = read_warm_start(reading.section, reading.document, reading.base, config)};
+}
+
+void configure_tpe(const Reading& reading, Config& config) {
+  const int startup = reading.section.integer("startup", 1, most_trials, 10).value();
+  config.make_searcher = [learning = read_learning(reading, config), startup] {
+    return std::make_unique<TpeSearch>(learning, startup);
+  };
+}
+
+void configure_cmaes(const Reading& reading, Config& config) {
+  const std::optional<int> population = reading.section.integer("population", 2, 100'000);
+  config.make_searcher = [learning = read_learning(reading, config), population] {
+    return std::make_unique<CmaesSearch>(learning, population);
+  };
 }
 
 const std::vector<SearchAlgorithm> algorithms{
-    {"grid", {}, configure_grid},
-    {"random", {}, configure_random},
-    {"sobol", {}, configure_sobol},
-    {"tpe", {"startup"}, configure_tpe},
+    {"grid", {"points"}, configure_grid},
+    {"random", {"points"}, configure_seeded<RandomSearch>},
+    {"sobol", {"points"}, configure_seeded<SobolSearch>},
+    {"tpe", {"points", "warm_start", "warm_trials", "startup"}, configure_tpe},
+    {"cmaes", {"points", "warm_start", "warm_trials", "population"}, configure_cmaes},
+    {"list", {"points"}, configure_list},
 };
 
 }  // namespace
 
-void configure_search(Section& section, const Document& document, Config& config) {
+void configure_search(Section& section, Document& document, const std::filesystem::path& base,
+                      Config& config) {
   if (!config.searches()) config.trials = 1;
   const bool open_ended = config.searches() && config.trials > 0;
   const SearchAlgorithm algorithm =
       choose_algorithm(section, algorithms, open_ended ? "tpe" : "grid");
   config.search = algorithm.name;
-  algorithm.configure(section, document, config);
+  std::vector<Params> points = read_points(section, base, config.space, algorithm.name == "list");
+  algorithm.configure({section, document, base, static_cast<TrialId>(points.size())}, config);
   if (config.trials == 0) {
     section.reject("algorithm",
                    fmt::format("is {}, which never runs out of points; say how many to try, "
                                "as in trials = 64 under [sweep]",
                                algorithm.name));
   }
+  if (points.empty()) return;
+  config.make_searcher = [points = std::move(points), space = config.space, seed = config.seed,
+                          make_rest = config.make_searcher] {
+    return std::make_unique<PointsFirst>(points, space, seed, make_rest());
+  };
 }
 
 }  // namespace hpsweep

@@ -19,7 +19,9 @@ class Searcher {
   virtual void observe(const TrialRecord& /*trial*/) {}
 };
 
-// Reads [search], and sets config.search, config.make_searcher and config.trials.
-void configure_search(Section& section, const Document& document, Config& config);
+// Reads [search], and sets config.search, config.make_searcher and config.trials. `base` is the
+// config's directory; it is empty for a stored config, and then no file is read.
+void configure_search(Section& section, Document& document, const std::filesystem::path& base,
+                      Config& config);
 
 }  // namespace hpsweep

@@ -7,24 +7,10 @@
 namespace hpsweep {
 namespace {
 
-constexpr double good_share = 0.15;
+constexpr double good_share = 0.1;
 constexpr std::size_t most_good = 25;
-constexpr double rank_power = 1.5;
-constexpr double good_prior = 0.1;
-constexpr double bad_prior = 1;
-constexpr double candidate_count = 24;
-
-constexpr double spread_factor = 0.6;
-constexpr double spread_prior = 0.3;
-constexpr double floor_factor = 1.5;
-constexpr double floor_power = 1;
-constexpr double cell_floor = 0.4;
-constexpr double bad_widening = 1;
-constexpr double blur_factor = 1;
-constexpr double blur_floor = 0.1;
-constexpr double running_weight = 1;
-constexpr double weighted_spread = 1;
-
+constexpr double exploration = 0.1;  // The flat kernel's weight, beside 1 for all the good trials.
+constexpr std::size_t candidate_count = 32;
 // The latest trials each get a kernel, and as many again stand for all the older ones.
 constexpr std::size_t recent_kernels = 256;
 constexpr double failure_weight = 2;
@@ -41,7 +27,7 @@ std::uint64_t fingerprint(const Point& point) {
 // Adds kernels that weigh `total` together, the better ones more.
 void add_ranked(std::vector<Parzen::Kernel>& kernels, const std::vector<const Point*>& ranked,
                 double total) {
-  const auto weight = [&](std::size_t rank) { return std::pow(ranked.size() - rank, rank_power); };
+  const auto weight = [&](std::size_t rank) { return std::pow(ranked.size() - rank, 2); };
   double sum = 0;
   for (std::size_t rank = 0; rank < ranked.size(); ++rank) sum += weight(rank);
   for (std::size_t rank = 0; rank < ranked.size(); ++rank) {
@@ -104,20 +90,18 @@ TpeSearch::Kernels TpeSearch::good_kernels(const std::vector<TrialId>& best) con
   std::vector<const Point*> own(best.size()), earlier(warm_good_.size());
   for (std::size_t i = 0; i < own.size(); ++i) own[i] = &observations_[best[i]].point;
   for (std::size_t i = 0; i < earlier.size(); ++i) earlier[i] = &warm_good_[i];
-  Kernels kernels{{nullptr, good_prior}};
+  Kernels kernels{{nullptr, exploration}};
   add_ranked(kernels, own, 1 - trust);
   add_ranked(kernels, earlier, trust);
   return kernels;
 }
 
 TpeSearch::Kernels TpeSearch::bad_kernels(const std::vector<TrialId>& best) const {
-  Kernels kernels{{nullptr, bad_prior}};
+  Kernels kernels{{nullptr, 1}};
   const auto add = [&](std::size_t trial, double weight) {
     if (std::ranges::count(best, static_cast<TrialId>(trial)) > 0) return;
     const auto& [point, standing] = observations_[trial];
-    kernels.push_back({&point, weight * (!standing            ? running_weight
-                                         : standing->scored() ? 1
-                                                              : failure_weight)});
+    kernels.push_back({&point, standing && !standing->scored() ? weight * failure_weight : weight});
   };
   const std::size_t older = observations_.size() - std::min(observations_.size(), recent_kernels);
   const std::size_t stride = older / recent_kernels + 1;
@@ -134,24 +118,16 @@ std::vector<Parzen::Width> TpeSearch::widths(const Kernels& good) const {
       1 + ranking_.size() + trust_in_warm_start() * (warm_good_.size() + warm_bad_.size());
   std::vector<Parzen::Width> widths;
   for (std::size_t axis = 0; axis < cube_.axes().size(); ++axis) {
-    double weight = 0, sum = 0, squares = 0, count = 0;
+    Moments moments;
     for (const auto& kernel : good) {
-      if (!kernel.centre || std::isnan((*kernel.centre)[axis])) continue;
-      const double x = (*kernel.centre)[axis];
-      const double w = std::pow(kernel.weight, weighted_spread);
-      weight += w;
-      sum += w * x;
-      squares += w * x * x;
-      ++count;
+      if (kernel.centre) moments.add((*kernel.centre)[axis]);
     }
-    const double variance =
-        count > 0 ? std::max(0.0, squares / weight - std::pow(sum / weight, 2)) : 0;
-    const double spread = std::sqrt(variance + std::pow(spread_prior / (count + 1), 2));
+    // A few trials agree by chance, so their spread is padded.
+    const double spread = std::hypot(moments.deviation(), 0.3 / (moments.count() + 1));
     const auto cells = static_cast<double>(cube_.axes()[axis].cells);
-    const double least = std::max(floor_factor / 50 * std::pow(50 / trials, floor_power),
-                                  cells > 0 ? cell_floor / cells : 0);
-    widths.push_back({std::min(0.5, std::max(spread_factor * spread, least)),
-                      std::min(0.9, blur_floor + blur_factor * cells / (cells + count + 1))});
+    const double reach_of_next_cell = cells > 0 ? 0.4 / cells : 0;
+    widths.push_back({std::min(0.5, std::max({spread, 2 / trials, reach_of_next_cell})),
+                      std::min(0.9, 0.1 + cells / (cells + moments.count() + 1))});
   }
   return widths;
 }
@@ -159,10 +135,8 @@ std::vector<Parzen::Width> TpeSearch::widths(const Kernels& good) const {
 std::vector<Point> TpeSearch::candidates(Random& random) const {
   const std::vector<TrialId> best = best_trials();
   const Kernels kernels = good_kernels(best);
-  auto reach = widths(kernels);
-  const Parzen good(cube_.axes(), kernels, reach);
-  for (auto& width : reach) width.deviation *= bad_widening;
-  const Parzen bad(cube_.axes(), bad_kernels(best), reach);
+  const auto reach = widths(kernels);
+  const Parzen good(cube_.axes(), kernels, reach), bad(cube_.axes(), bad_kernels(best), reach);
 
   std::vector<Point> drawn;
   std::set<std::pair<double, std::size_t>> order;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sweep/space.hpp"
+
+namespace hpsweep {
+
+// A point as the user gave it, not yet checked against the ranges.
+struct GivenPoint {
+  std::string place;  // For messages: "line 3".
+  Params params;
+};
+
+// The rows of a CSV file whose header names parameters, however a spreadsheet or a person saved it.
+// Throws Error, with a message that starts with the line.
+std::vector<GivenPoint> read_csv_points(std::string_view bytes, const Space& space);
+
+}  // namespace hpsweep

@@ -1,0 +1,164 @@
+#include "sweep/search/points.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+
+#include "core/base/error.hpp"
+#include "core/base/files.hpp"
+#include "core/base/text.hpp"
+#include "sweep/config/params.hpp"
+#include "sweep/search/csv.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::size_t most_csv_bytes = 64 << 20;
+
+const Parameter* find_parameter(const Space& space, const std::string& name) {
+  const auto found = std::ranges::find(space, name, &Parameter::name);
+  return found == space.end() ? nullptr : &*found;
+}
+
+// The parameter's own form of the value, so that a trial gets 64 for 64.0 and 0.3 on a step of 0.1.
+std::optional<Value> own_form(const Parameter& parameter, const Value& value) {
+  const auto* range = std::get_if<Range>(&parameter.domain);
+  if (!range) {
+    for (std::uint64_t i = 0; i < parameter.size(); ++i) {
+      if (parameter.at(i) == value) return parameter.at(i);
+    }
+    return std::nullopt;
+  }
+  const auto number = as_number(value);
+  if (!number) return std::nullopt;
+  if (range->step == 0)
+    return parameter.can_take(value) ? std::optional(Value{*number}) : std::nullopt;
+  const double steps = (*number - range->low) / range->step, index = std::round(steps);
+  const bool on_step = std::abs(steps - index) < 1e-6;
+  if (!on_step || index < 0 || index >= static_cast<double>(*parameter.size())) return std::nullopt;
+  return parameter.at(static_cast<std::uint64_t>(index));
+}
+
+// Keeps the searched parameters that are active, in the space's order.
+Params checked(const GivenPoint& given, const Space& space, bool must_be_whole) {
+  Params known, point;  // `known` has the constants too, which a `when` may name.
+  std::vector<std::string> left_out;
+  for (const Parameter& parameter : space) {
+    const Value* value = find_named(given.params, parameter.name);
+    if (!parameter.active(known)) {
+      for (const Condition& condition : parameter.when) {
+        if (std::ranges::count(left_out, condition.parent) == 0) continue;
+        if (value) {
+          reject("{}: {} depends on {}, which is not given; add it", given.place, parameter.name,
+                 condition.parent);
+        }
+        left_out.push_back(parameter.name);
+      }
+      continue;
+    }
+    if (!value && parameter.searched()) {
+      if (must_be_whole) {
+        reject("{}: {} has no value; give it one, or make it a constant under [params]",
+               given.place, parameter.name);
+      }
+      left_out.push_back(parameter.name);
+      continue;
+    }
+    const auto own = value ? own_form(parameter, *value) : parameter.at(0);
+    if (!own) {
+      reject("{0}: {1} is {2}, but [params] has {1} = {3}; change one of the two", given.place,
+             parameter.name, first_line(to_toml(*value), 60),
+             first_line(to_toml(declaration(parameter)), 200));
+    }
+    known.push_back({parameter.name, *own});
+    if (parameter.searched()) point.push_back(known.back());
+  }
+  return point;
+}
+
+void flatten(const Value::Table& table, const std::string& prefix, const Space& space,
+             GivenPoint& point) {
+  for (const auto& [key, value] : table) {
+    const std::string name = prefix + key;
+    if (find_named(point.params, name))
+      reject("{}: {} is given twice; keep one", point.place, name);
+    if (find_parameter(space, name)) {
+      point.params.push_back({name, value});
+    } else if (const auto* nested = as<Value::Table>(value)) {
+      flatten(*nested, name + ".", space, point);
+    } else {
+      std::vector<std::string> names;
+      for (const Parameter& parameter : space) names.push_back(parameter.name);
+      reject("{}: {} is no parameter; add it to [params], or {}", point.place, first_line(name, 60),
+             suggestion(name, names));
+    }
+  }
+}
+
+std::vector<GivenPoint> inline_points(const Value::List& tables, const Space& space) {
+  std::vector<GivenPoint> points;
+  for (const Value& table : tables) {
+    points.push_back({fmt::format("point {}", points.size() + 1)});
+    flatten(*as<Value::Table>(table), "", space, points.back());
+  }
+  return points;
+}
+
+std::string csv_bytes(const Section& section, const fs::path& file) {
+  auto bytes = read_file(file, most_csv_bytes + 1);
+  if (!bytes) {
+    section.reject("points", fmt::format("names {}, which cannot be read ({}); correct the path",
+                                         file.string(), std::generic_category().message(errno)));
+  }
+  if (bytes->size() > most_csv_bytes) {
+    section.reject("points", "names a file past the limit of 64 MiB; split it");
+  }
+  return std::move(*bytes);
+}
+
+}  // namespace
+
+std::vector<Params> read_points(Section& section, const fs::path& base, const Space& space,
+                                bool must_be_whole) {
+  const Value* value = section.find("points");
+  if (!value) return {};
+  const auto* tables = as<Value::List>(*value);
+  const bool in_file = as<std::string>(*value) && !base.empty();
+  if (!in_file && !(tables && std::ranges::all_of(*tables, as<Value::Table>))) {
+    section.reject_value("points", "a CSV file's name, or tables such as [{ lr = 0.01 }]");
+  }
+  const fs::path file = in_file ? *section.path("points", base) : fs::path();
+  const std::string bytes = in_file ? csv_bytes(section, file) : "";
+  const std::string source = in_file ? fmt::format("({}) ", file.string()) : "";
+
+  std::vector<Params> points;
+  try {
+    for (const auto& given :
+         in_file ? read_csv_points(bytes, space) : inline_points(*tables, space)) {
+      points.push_back(checked(given, space, must_be_whole));
+    }
+  } catch (const Error& error) {
+    section.reject("points", source + "has a mistake at " + error.what());
+  }
+  if (in_file && points.empty())
+    section.reject("points", source + "has no rows; add some below the header");
+
+  Value::List stored;
+  for (const Params& point : points) stored.push_back({point});
+  if (to_toml({stored}).size() > Document::most_bytes) {
+    section.reject("points", source + "is past the limit of 4 MiB of config; split it");
+  }
+  section.store("points", {std::move(stored)});
+  return points;
+}
+
+Params PointsFirst::suggest(TrialId trial) {
+  if (trial >= std::ssize(points_)) return rest_->suggest(trial);
+  Space pinned = space_;
+  for (Parameter& parameter : pinned) {
+    if (const Value* value = find_named(points_[trial], parameter.name)) parameter.domain = *value;
+  }
+  return sample(pinned, random_.fork(trial));
+}
+
+}  // namespace hpsweep
