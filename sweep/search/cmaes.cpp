@@ -38,9 +38,7 @@ CmaesSearch::CmaesSearch(Learning learning, std::optional<int> population)
   for (std::size_t axis = 0; axis < cube_.axes().size(); ++axis) {
     if (cube_.axes()[axis].ordered) ordered_.push_back(axis);
   }
-  std::vector<Point> good;
-  for (const Params& params : learning_.warm_start.good) good.push_back(cube_.encode(params));
-  start(good);
+  start(cube_.encode_all(learning_.warm_start.good));
 }
 
 void CmaesSearch::start(const std::vector<Point>& around) {

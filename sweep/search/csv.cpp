@@ -140,6 +140,14 @@ bool means_nothing(const std::string& word) {
   return std::ranges::count(words, word) > 0;
 }
 
+// Any other stray column may be a parameter that the user expects the trial to get.
+bool is_for_people(const std::string& heading) {
+  constexpr std::array words{"#",      "id",      "trial",       "name",
+                             "note",   "notes",   "comment",     "comments",
+                             "remark", "remarks", "description", "unnamed: 0"};
+  return std::ranges::count(words, lower_case(heading)) > 0;
+}
+
 // The listed value that the cell spells, other than by being the same number.
 std::optional<Value> spelt_option(const Parameter& parameter, const std::string& cell) {
   if (std::holds_alternative<Range>(parameter.domain)) return std::nullopt;
@@ -179,6 +187,7 @@ class PointsReader {
           point.params.push_back({columns_[i]->name, std::move(*value)});
         }
       }
+      if (point.params.empty()) points.pop_back();
     }
     return points;
   }
@@ -216,7 +225,7 @@ class PointsReader {
     for (const std::string& heading : header_.cells) {
       const bool skipped = heading.empty() || (with_results && !headings_.prefixed(heading));
       const Parameter* parameter = skipped ? nullptr : headings_.find(heading);
-      if (!skipped && !parameter) {
+      if (!skipped && !parameter && !is_for_people(heading)) {
         reject("line {}: the column {} is no parameter; remove it, add it to [params], or {}",
                header_.line, first_line(heading, 60), suggestion(heading, searched_names()));
       }
@@ -263,7 +272,7 @@ class PointsReader {
                                                int line) const {
     if (auto option = spelt_option(parameter, cell)) return option;
     if (means_nothing(lower_case(cell))) return std::nullopt;
-    const auto point = read_number(cell, '.'), comma = read_number(cell, ',');
+    auto point = read_number(cell, '.'), comma = read_number(cell, ',');
     if (!point || !comma || *point == *comma) return point.value_or(comma.value_or(Value{cell}));
     if (decimal_) return decimal_ == '.' ? point : comma;
     if (separator_ == ',' && cell.find(',') == cell.npos) return point;

@@ -75,6 +75,13 @@ Point Cube::encode(const Params& params) const {
   return point;
 }
 
+std::vector<Point> Cube::encode_all(const std::vector<Params>& trials) const {
+  std::vector<Point> points;
+  points.reserve(trials.size());
+  for (const Params& params : trials) points.push_back(encode(params));
+  return points;
+}
+
 Params Cube::decode(const Point& point) const {
   Params params;
   params.reserve(space_.size());

@@ -26,6 +26,7 @@ class Cube {
 
   // A number beyond its range lands on the nearer end.
   [[nodiscard]] Point encode(const Params& params) const;
+  [[nodiscard]] std::vector<Point> encode_all(const std::vector<Params>& trials) const;
   // `point` needs a coordinate on every axis; those of inactive parameters are not used.
   [[nodiscard]] Params decode(const Point& point) const;
   // The same as encode(decode(point)).

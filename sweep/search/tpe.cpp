@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 
 namespace hpsweep {
 namespace {
@@ -11,11 +12,17 @@ constexpr double good_share = 0.1;
 constexpr std::size_t most_good = 25;
 constexpr double exploration = 0.1;  // The flat kernel's weight, beside 1 for all the good trials.
 constexpr std::size_t candidate_count = 32;
+
+// Kernels that have narrowed never leave their valley, so some trials jump along a single axis.
+constexpr double jump_share = 0.2;
+constexpr std::size_t trials_before_jumps = 25;
+constexpr int jump_candidates = 8;
+
 // The latest trials each get a kernel, and as many again stand for all the older ones.
 constexpr std::size_t recent_kernels = 256;
 constexpr double failure_weight = 2;
-// After this many trials of its own, an earlier sweep counts for a quarter.
-constexpr double warm_start_trials = 20;
+// An earlier sweep fades, and is forgotten once this many trials have ended.
+constexpr double warm_start_trials = 64;
 constexpr int random_attempts = 64;
 
 std::uint64_t fingerprint(const Point& point) {
@@ -35,16 +42,29 @@ void add_ranked(std::vector<Parzen::Kernel>& kernels, const std::vector<const Po
   }
 }
 
+// Points that differ from `origin` on one of its active axes.
+std::vector<Point> jumps_from(Point origin, Random& random) {
+  std::vector<std::size_t> active;
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) {
+    if (!std::isnan(origin[axis])) active.push_back(axis);
+  }
+  for (double& x : origin) x = std::isnan(x) ? random.uniform() : x;
+  std::vector<Point> jumps(jump_candidates, origin);
+  if (active.empty()) return jumps;
+  const std::size_t axis = active[random.below(active.size())];
+  for (Point& jump : jumps) jump[axis] = random.uniform();
+  return jumps;
+}
+
 }  // namespace
 
 TpeSearch::TpeSearch(Learning learning, int startup)
     : learning_(std::move(learning)),
       startup_(startup),
       cube_(learning_.space),
-      sobol_(learning_.space, learning_.seed) {
-  for (const Params& params : learning_.warm_start.good) warm_good_.push_back(cube_.encode(params));
-  for (const Params& params : learning_.warm_start.bad) warm_bad_.push_back(cube_.encode(params));
-}
+      sobol_(learning_.space, learning_.seed),
+      warm_good_(cube_.encode_all(learning_.warm_start.good)),
+      warm_bad_(cube_.encode_all(learning_.warm_start.bad)) {}
 
 void TpeSearch::observe(const TrialRecord& trial) {
   if (trial.id >= std::ssize(observations_)) {
@@ -66,7 +86,7 @@ Params TpeSearch::suggest(TrialId trial) {
       informed ? candidates(random) : std::vector<Point>{sobol_.point(trial)};
   for (const Point& point : ranked) {
     Params params = cube_.decode(point);
-    if (!tried(params)) return params;
+    if (!tried(cube_.encode(params))) return params;
   }
   return any_untried(random).value_or(cube_.decode(ranked.front()));
 }
@@ -82,17 +102,18 @@ std::vector<TrialId> TpeSearch::best_trials() const {
 }
 
 double TpeSearch::trust_in_warm_start() const {
-  return std::pow(warm_start_trials / (warm_start_trials + ranking_.size()), 2);
+  if (warm_good_.empty()) return 0;
+  return std::pow(std::max(0.0, 1 - ranking_.size() / warm_start_trials), 2);
 }
 
 TpeSearch::Kernels TpeSearch::good_kernels(const std::vector<TrialId>& best) const {
-  const double trust = warm_good_.empty() ? 0 : trust_in_warm_start();
+  const double trust = trust_in_warm_start();
   std::vector<const Point*> own(best.size()), earlier(warm_good_.size());
   for (std::size_t i = 0; i < own.size(); ++i) own[i] = &observations_[best[i]].point;
   for (std::size_t i = 0; i < earlier.size(); ++i) earlier[i] = &warm_good_[i];
   Kernels kernels{{nullptr, exploration}};
   add_ranked(kernels, own, 1 - trust);
-  add_ranked(kernels, earlier, trust);
+  if (trust > 0) add_ranked(kernels, earlier, trust);
   return kernels;
 }
 
@@ -108,7 +129,9 @@ TpeSearch::Kernels TpeSearch::bad_kernels(const std::vector<TrialId>& best) cons
   // The offset moves, so that every old trial has its turn.
   for (std::size_t trial = older % stride; trial < older; trial += stride) add(trial, stride);
   for (std::size_t trial = older; trial < observations_.size(); ++trial) add(trial, 1);
-  for (const Point& point : warm_bad_) kernels.push_back({&point, trust_in_warm_start()});
+  if (const double trust = trust_in_warm_start(); trust > 0) {
+    for (const Point& point : warm_bad_) kernels.push_back({&point, trust});
+  }
   return kernels;
 }
 
@@ -138,27 +161,33 @@ std::vector<Point> TpeSearch::candidates(Random& random) const {
   const auto reach = widths(kernels);
   const Parzen good(cube_.axes(), kernels, reach), bad(cube_.axes(), bad_kernels(best), reach);
 
-  std::vector<Point> drawn;
-  std::set<std::pair<double, std::size_t>> order;
-  while (drawn.size() < candidate_count) {
-    drawn.push_back(good.draw(random));
-    const Point point = cube_.snap(drawn.back());
-    order.emplace(bad.log_density(point) - good.log_density(point), drawn.size() - 1);
+  std::multimap<double, Point> by_cost;
+  const bool may_jump = ranking_.size() >= trials_before_jumps && !best.empty();
+  if (may_jump && random.uniform() < jump_share) {
+    for (const Point& point : jumps_from(observations_[best.front()].point, random)) {
+      const Point snapped = cube_.snap(point);
+      if (!tried(snapped)) by_cost.emplace(bad.log_density(snapped), point);
+    }
+  }
+  const std::size_t draws = by_cost.empty() ? candidate_count : 0;
+  for (std::size_t i = 0; i < draws; ++i) {
+    const Point point = good.draw(random), snapped = cube_.snap(point);
+    by_cost.emplace(bad.log_density(snapped) - good.log_density(snapped), point);
   }
   std::vector<Point> ranked;
-  ranked.reserve(drawn.size());
-  for (const auto& entry : order) ranked.push_back(std::move(drawn[entry.second]));
+  ranked.reserve(by_cost.size());
+  for (auto& entry : by_cost) ranked.push_back(std::move(entry.second));
   return ranked;
 }
 
-bool TpeSearch::tried(const Params& params) const {
-  return fingerprints_.contains(fingerprint(cube_.encode(params)));
+bool TpeSearch::tried(const Point& snapped) const {
+  return fingerprints_.contains(fingerprint(snapped));
 }
 
 std::optional<Params> TpeSearch::any_untried(Random& random) {
   for (int attempt = 0; attempt < random_attempts; ++attempt) {
     Params params = sample(cube_.space(), Random(random.next()));
-    if (!tried(params)) return params;
+    if (!tried(cube_.encode(params))) return params;
   }
   if (std::ranges::count(cube_.axes(), 0U, &Axis::cells) > 0) return std::nullopt;
   if (!grid_) {
@@ -167,7 +196,7 @@ std::optional<Params> TpeSearch::any_untried(Random& random) {
   }
   for (; grid_position_ < grid_size_; ++grid_position_) {
     Params params = grid_->suggest(grid_position_);
-    if (!tried(params)) return params;
+    if (!tried(cube_.encode(params))) return params;
   }
   return std::nullopt;
 }

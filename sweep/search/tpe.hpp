@@ -36,7 +36,7 @@ class TpeSearch final : public Searcher {
   [[nodiscard]] std::vector<Parzen::Width> widths(const Kernels& good) const;
   // The most promising first.
   [[nodiscard]] std::vector<Point> candidates(Random& random) const;
-  [[nodiscard]] bool tried(const Params& params) const;
+  [[nodiscard]] bool tried(const Point& snapped) const;
   std::optional<Params> any_untried(Random& random);
 
   Learning learning_;
