@@ -22,3 +22,5 @@ if(HPSWEEP_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+hpsweep_compile_by_folder(${PROJECT_SOURCE_DIR})

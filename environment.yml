@@ -19,13 +19,21 @@ dependencies:
   - hdf5
   - libhwloc
   - nlohmann_json
+  - re2
   - tomlplusplus
   - zlib
   # Tests
   - gtest
   - h5py
+  - hydra-core
+  - jsonschema
+  - lightning
+  - pandas
   - pytest
   - pytorch
+  - selenium
+  - tensorboard
+  - torchvision
   # Linters. Their findings change between major versions.
   - clang-22 # The headers that clang-tidy needs.
   - clang-tools=22

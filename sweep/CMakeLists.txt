@@ -3,6 +3,7 @@ add_library(
   config/config.cpp
   config/document.cpp
   config/encoding.cpp
+  config/entry.cpp
   config/params.cpp
   config/section.cpp
   config/stored.cpp

@@ -11,7 +11,7 @@ namespace {
 enum class Syntax { toml, json };
 
 // The escapes that TOML and JSON have in common.
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   std::string out = "\"";
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
@@ -32,7 +32,7 @@ std::string render(const Value& value, Syntax syntax) {
   const bool json = syntax == Syntax::json;
   if (const auto* flag = as<bool>(value)) return *flag ? "true" : "false";
   if (const auto* integer = as<std::int64_t>(value)) return std::to_string(*integer);
-  if (const auto* text = as<std::string>(value)) return quoted(*text);
+  if (const auto* text = as<std::string>(value)) return in_quotes(*text);
   if (const auto* number = as<double>(value)) {
     if (!json || std::isfinite(*number)) return number_text(*number);
     if (std::isnan(*number)) return "NaN";
@@ -45,7 +45,7 @@ std::string render(const Value& value, Syntax syntax) {
   }
   for (const auto& [name, item] : *as<Value::Table>(value)) {
     if (!items.empty()) items += ", ";
-    items += (json ? quoted(name) + ": " : toml_key(name) + " = ") + render(item, syntax);
+    items += (json ? in_quotes(name) + ": " : toml_key(name) + " = ") + render(item, syntax);
   }
   return json || items.empty() ? "{" + items + "}" : "{ " + items + " }";
 }
@@ -118,7 +118,7 @@ std::string toml_key(std::string_view name) {
   const bool bare = !name.empty() && std::ranges::all_of(name, [](unsigned char c) {
     return c < 0x80 && (std::isalnum(c) != 0 || c == '_' || c == '-');
   });
-  return bare ? std::string(name) : quoted(name);
+  return bare ? std::string(name) : in_quotes(name);
 }
 
 std::string to_json(const Value& value) { return render(value, Syntax::json); }

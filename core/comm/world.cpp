@@ -16,11 +16,6 @@
 namespace hpsweep {
 namespace {
 
-struct Transfer {
-  World::Message message;
-  MPI_Request request = MPI_REQUEST_NULL;
-};
-
 // Open MPI takes a second to probe for networks that one node does not need.
 void prefer_shared_memory() {
 #ifdef OMPI_MAJOR_VERSION
@@ -33,6 +28,10 @@ void prefer_shared_memory() {
 }  // namespace
 
 struct World::State {
+  struct Transfer {
+    Message message;
+    MPI_Request request = MPI_REQUEST_NULL;
+  };
   // A rank's messages to itself bypass MPI, and wake the receiver.
   struct Local {
     std::mutex mutex;
@@ -110,7 +109,7 @@ void World::send(int destination, int channel, std::string bytes) {
     return;
   }
   const auto lock = lock_mpi();
-  Transfer& transfer = state_->outgoing.emplace_back(Transfer{{rank_, std::move(bytes)}});
+  auto& transfer = state_->outgoing.emplace_back(State::Transfer{{rank_, std::move(bytes)}});
   const std::string& held = transfer.message.bytes;
   check_mpi(MPI_Isend(held.data(), static_cast<int>(held.size()), MPI_BYTE, destination, channel,
                       state_->comm.native(), &transfer.request),
@@ -140,7 +139,7 @@ void World::doze(int channel, double seconds) {
 
 bool World::sending() {
   const auto lock = lock_mpi();
-  state_->outgoing.remove_if([](Transfer& transfer) { return test(transfer.request); });
+  state_->outgoing.remove_if([](auto& transfer) { return test(transfer.request); });
   return !state_->outgoing.empty();
 }
 

@@ -178,7 +178,7 @@ std::optional<EntryProblem> plugin_problem(const std::string& plugin) {
 }
 
 std::unique_ptr<Runner> make_plugin_runner(const Config& config) {
-  return std::make_unique<PluginRunner>(config, plugin_path(config.trial.plugin));
+  return std::make_unique<PluginRunner>(config, plugin_path(config.trial.entry.plugin));
 }
 
 }  // namespace hpsweep

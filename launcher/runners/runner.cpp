@@ -5,7 +5,7 @@
 namespace hpsweep {
 
 std::optional<EntryProblem> entry_problem(const Config& config) {
-  return plugin_problem(config.trial.plugin);
+  return plugin_problem(config.trial.entry.plugin);
 }
 
 std::unique_ptr<Runner> make_runner(const Config& config, const Placement* /*placement*/) {

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "core/base/text.hpp"
+#include "sweep/config/entry.hpp"
 #include "sweep/config/params.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/schedule/scheduler.hpp"
@@ -25,7 +26,9 @@ const std::map<std::string, std::vector<std::string>> tables{
     {"sweep",
      {"name", "directory", "metric", "mode", "trials", "epochs", "score", "seed", "time_limit",
       "give_up_after"}},
-    {"trial", {"plugin", "ranks", "gpus_per_rank", "timeout", "stall_timeout", "retries"}},
+    {"trial",
+     {"plugin", "python", "command", "ranks", "gpus_per_rank", "timeout", "stall_timeout",
+      "retries", "interpreter", "wrapper", "env", "cwd", "reuse", "stop_grace", "metrics"}},
     {"data", {"format", "path", "validation", "limit_batches"}},
     {"params", {}},
     {"search", {}},
@@ -33,7 +36,8 @@ const std::map<std::string, std::vector<std::string>> tables{
     {"stop", {"trial", "sweep"}},
     {"checkpoint", {"interval", "keep"}},
     {"affinity", {"ignore", "bind"}},
-    {"slurm", {}}};
+    {"slurm", {}},
+    {"output", {"tensorboard"}}};
 
 void refuse_misplaced(const Document& document, const KeyPath& path) {
   for (const auto& [table, keys] : tables) {
@@ -48,6 +52,7 @@ void check_keys(Document& document) {
     if (!tables.contains(name)) {
       if (!as<Value::Table>(value)) refuse_misplaced(document, {name});
       std::vector<std::string> names;
+      names.reserve(tables.size());
       for (const auto& table : tables) names.push_back(table.first);
       document.reject_at(
           {name}, fmt::format("unknown table [{}]; {}", toml_key(name), suggestion(name, names)));
@@ -110,13 +115,7 @@ void read_sweep(Section sweep, const fs::path& file, Config& config) {
 
 void read_trial(Section section, const fs::path& base, Config& config) {
   TrialConfig& trial = config.trial;
-  const auto plugin = section.text("plugin");
-  if (!plugin) section.reject("plugin", R"(is missing; add [trial] with, say, plugin = "mlp")");
-  const bool shipped = plugin->find_first_of("/.$~") == plugin->npos;
-  trial.plugin = shipped ? lower_case(trim(*plugin)) : section.path("plugin", base)->string();
-  // The file's name alone, so that a project can move.
-  config.fixed.push_back({"trial.plugin", {fs::path(trial.plugin).filename().string()}});
-
+  read_entry(section, base, config);
   trial.ranks = section.integer("ranks", 1, 1'000'000, 1).value();
   trial.gpus_per_rank = section.number("gpus_per_rank");
   const double gpus = trial.gpus_per_rank.value_or(0);
@@ -227,6 +226,7 @@ Config read_config(Document& document, const fs::path& file) {
   }
   config.bind = affinity.flag("bind", true);
   config.slurm = Section(document, "slurm").entries();
+  config.tensorboard = Section(document, "output").flag("tensorboard", false);
   return config;
 }
 

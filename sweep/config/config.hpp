@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sweep/config/document.hpp"
+#include "sweep/config/entry.hpp"
 #include "sweep/space.hpp"
 
 namespace hpsweep {
@@ -35,7 +36,7 @@ struct StopRule {
 };
 
 struct TrialConfig {
-  std::string plugin;  // A shipped plugin's name, or an absolute path.
+  Entry entry;
   int ranks = 1;
   std::optional<double> gpus_per_rank;
   std::optional<double> timeout;
@@ -76,6 +77,7 @@ struct Config {
   std::vector<std::string> ignored_findings;
   bool bind = true;
   Value::Table slurm;
+  bool tensorboard = false;
 
   // The settings that a resume must not change, beside the space.
   Value::Table fixed;

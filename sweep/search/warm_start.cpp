@@ -15,7 +15,7 @@ namespace {
 const KeyPath digest_key{"search", "warm_trials"};
 
 // The digest goes into every launch's record, so it is kept small.
-constexpr std::size_t most_good = 25, most_bad = 100, most_values = 20'000;
+constexpr std::size_t most_good_kept = 25, most_bad = 100, most_values = 20'000;
 
 // A torn tail is passed over, so the sweep may still be running.
 History read_history(const fs::path& directory, const Objective& objective) {
@@ -63,7 +63,7 @@ Value digest_of(const History& history, const Config& config) {
            given.empty() ? "" : " (its metrics are " + given + ")");
   }
   const std::size_t room = most_values / std::max<std::size_t>(config.space.size(), 1) / 2;
-  scored.resize(std::min({(scored.size() + 9) / 10, most_good, room}));
+  scored.resize(std::min({(scored.size() + 9) / 10, most_good_kept, room}));
 
   // A good trial beyond a range still tells which end to try. A bad one tells nothing.
   Value::List good, bad;

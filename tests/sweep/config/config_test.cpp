@@ -117,8 +117,8 @@ TEST(Config, ReadsEveryKeyAndReadsItBackOnceStored) {
 TEST(Config, WithNothingToSearchTrainsOneModel) {
   const Config config = whole_config("[trial]\nplugin = 'MLP'\n[params]\nlr = 0.1");
   EXPECT_EQ(fmt::format("{} {} {} {} {} {} {} {} {}", config.name, config.directory.string(),
-                        config.trial.plugin, config.trials, config.scheduler, config.give_up_after,
-                        config.checkpoint_interval, config.keep, config.bind),
+                        config.trial.entry.plugin, config.trials, config.scheduler,
+                        config.give_up_after, config.checkpoint_interval, config.keep, config.bind),
             "c /project/runs/c mlp 1 fifo 5 600 3 true");
   EXPECT_FALSE(config.searches() || config.epochs || config.data || config.trial.gpus_per_rank);
 }
