@@ -96,9 +96,10 @@ TEST(Config, ReadsEveryKeyAndReadsItBackOnceStored) {
                           *config.time_limit, config.give_up_after),
               "café /project/runs/café val/loss true true 1000 8 7 7200 0");
     const TrialConfig& trial = config.trial;
-    EXPECT_EQ(fmt::format("{} {} {} {} {} {}", trial.plugin, trial.ranks, *trial.gpus_per_rank,
-                          *trial.timeout, *trial.stall_timeout, trial.retries),
-              "/project/lib/net.so 2 1 90 0 3");
+    EXPECT_EQ(
+        fmt::format("{} {} {} {} {} {}", trial.entry.plugin, trial.ranks, *trial.gpus_per_rank,
+                    *trial.timeout, *trial.stall_timeout, trial.retries),
+        "/project/lib/net.so 2 1 90 0 3");
     EXPECT_EQ(fmt::format("{} {} {} {}", config.data->format, config.data->path.string(),
                           config.data->validation.has_value(), *config.data->limit_batches),
               "idx /data false 10");
