@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from cluster import start_cluster
 from support import BUILD, Sweep
 
 
@@ -29,3 +30,16 @@ def fashion():
     if not (BUILD / "lib" / "hpsweep" / "mlp.so").exists():
         pytest.skip("this build has no LibTorch")
     return Path(os.environ["FASHION_MNIST"])
+
+
+@pytest.fixture(scope="module")
+def running_cluster(request):
+    """Two nodes, unless the test file sets NODES."""
+    with start_cluster(getattr(request.module, "NODES", 2)) as started:
+        yield started
+
+
+@pytest.fixture
+def cluster(running_cluster):
+    yield running_cluster
+    running_cluster.output("scancel", "--partition=debug")

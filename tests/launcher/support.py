@@ -37,11 +37,11 @@ def mpirun(ranks):
     return ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(ranks)] if ranks else []
 
 
-def wait_until(condition, seconds=TIMEOUT):
+def wait_until(condition, seconds=TIMEOUT, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 

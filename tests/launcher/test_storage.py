@@ -94,7 +94,7 @@ def test_a_full_disk_ends_with_a_message_and_resumes(sweep, params):
 
 
 def test_a_reader_of_results_and_a_lack_of_locks_stop_nothing(sweep):
-    sweep.write(**THREE).run("--set", "sweep.trials=1")
+    sweep.write(**THREE, search={"algorithm": "grid"}).run("--set", "sweep.trials=1")
     env = {"LD_PRELOAD": str(DOUBLES / "broken_system.so"), "BROKEN_LOCKS": "1"}
     with h5py.File(sweep.directory / "results.h5") as held:
         sweep.run(env=env)

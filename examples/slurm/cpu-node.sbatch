@@ -1,0 +1,47 @@
+#!/bin/bash
+#SBATCH --job-name=cpu-node
+# Each task is an MPI rank, and trains on its own --cpus-per-task.
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=8
+#SBATCH --cpus-per-task=4
+#SBATCH --time=04:00:00
+# Before the time limit SLURM sends a warning; trials checkpoint, and the job requeues.
+#SBATCH --signal=USR1@600
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --output=cpu-node-%j.out
+
+# --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
+# Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
+train() {
+  srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=4 \
+    hpsweep run cpu-node.toml
+}
+
+sweep() { hpsweep status runs/cpu-node --get "$1" 2>/dev/null; }
+progress() { sweep progress || echo 0; }
+# Progress is a trial ended or a checkpoint stored. Without any, trying again would never end.
+need_progress() {
+  (($(progress) > $1)) && return
+  echo "hpsweep: not starting again, since the sweep made no progress" >&2
+  exit "$status"
+}
+
+job_began=$(progress)
+while true; do
+  step_began=$(progress)
+  train
+  status=$?
+  case $status:$(sweep state):$(sweep reason):$(sweep signal) in
+    [023]:*) exit "$status" ;; # done or refused
+    *:deadline:* | *:signal:SIGUSR1) break ;; # out of time
+    *:stalled:* | *:dead::* | *:running::*) need_progress "$step_began" ;; # hung or crashed
+    *) exit "$status" ;; # stopped, cancelled or failed
+  esac
+done
+
+need_progress "$job_began"
+# The next job resumes from the checkpoints. Where requeueing is refused, this script is
+# submitted again: $0 is SLURM's copy of it.
+scontrol requeue "$SLURM_JOB_ID" || sbatch --dependency="afterany:$SLURM_JOB_ID" "$0"
+exit 75

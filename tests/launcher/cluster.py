@@ -1,0 +1,87 @@
+"""A private, real SLURM cluster, whose nodes each claim 2 cores and 2 placeholder GPUs."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from support import HPSWEEP, ROOT, SANITIZED, TIMEOUT, send, wait_until
+
+
+class Cluster:
+    def __init__(self, first_process, slurm_conf):
+        self.first_process = first_process
+        self.slurm_conf = slurm_conf
+
+    def on_login(self, *command):
+        """The command line that runs `command` on the login node, in the caller's directory."""
+        enter = ["nsenter", f"--target={self.first_process}", "--net", "--mount", "--uts", "--pid"]
+        return [*enter, "--wd=.", "env", f"SLURM_CONF={self.slurm_conf}", *map(str, command)]
+
+    def output(self, *command):
+        return subprocess.check_output(self.on_login(*command), text=True, timeout=TIMEOUT).strip()
+
+    def srun(self, sweep, flags, *arguments):
+        """Starts the sweep under srun."""
+        return sweep.spawn(self.on_login("srun", *flags.split(), HPSWEEP, sweep.config, *arguments))
+
+    def submit(self, sweep, env=None):
+        """Queues the script that hpsweep writes, and returns the job's number."""
+        pipeline = '"$0" sbatch "$1" | sbatch --parsable'
+        run = sweep.spawn(self.on_login("sh", "-c", pipeline, HPSWEEP, sweep.config), env)
+        return run.wait().out.strip()
+
+    def job(self, number):
+        fields = self.output("scontrol", "--oneliner", "show", "job", number).split()
+        return dict(field.partition("=")[::2] for field in fields)
+
+    def hurry(self, number):
+        """Spares a requeued job its wait of two minutes."""
+        self.await_job(number, "PENDING")
+        time.sleep(2)  # A node refuses a job that it ended within the same second.
+        self.output("scontrol", "update", f"JobId={number}", "StartTime=now")
+
+    def await_job(self, number, *states):
+        return wait_until(
+            lambda: (job := self.job(number))["JobState"] in states and job, pause=0.2
+        )
+
+
+@contextlib.contextmanager
+def start_cluster(nodes=2):
+    if SANITIZED:
+        pytest.skip("the sanitizers' runs go through mpirun alone")
+    process = subprocess.Popen(
+        [ROOT / "tests" / "cluster" / "with-slurm", "sh", "-c", 'echo "$SLURM_CONF"; exec cat'],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "NODES": str(nodes)},
+    )
+    family = [process.pid]
+    try:
+        assert select.select([process.stdout], [], [], TIMEOUT)[0], "the cluster does not start"
+        slurm_conf = process.stdout.readline().strip()
+        if not slurm_conf:
+            why = process.communicate(timeout=TIMEOUT)[1]
+            assert process.returncode == 77, why
+            pytest.skip(why)
+        for _ in ("unshare", "the cluster's first process"):
+            family.append(child_of(family[-1]))
+        yield Cluster(family[-1], slurm_conf)
+    finally:
+        send(family[-1], signal.SIGKILL)
+        process.wait(TIMEOUT)
+
+
+def child_of(parent):
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if path.read_text().rpartition(") ")[2].split()[1] == str(parent):
+                return int(path.parent.name)
+    raise AssertionError(f"process {parent} has no child")

@@ -1,0 +1,97 @@
+"""The script that `hpsweep sbatch` writes, through real sbatch."""
+
+import os
+import shutil
+
+import pytest
+from support import FULL, HPSWEEP, ROOT, choice, wait_until
+
+REQUEST = {"nodes": 2, "ntasks_per_node": 2, "cpus_per_task": 1, "time": "0:10:00"}
+LONG = {"sweep": {"epochs": 60}, "trial": {"ranks": 4}, "params": {"seconds": 0.05}}
+
+
+def job_log(sweep):
+    return "".join(path.read_text() for path in sweep.folder.glob("*.out"))
+
+
+def assert_no_epoch_was_done_twice(sweep):
+    assert sweep.trials("state") == ["completed"]
+    assert len(sweep.records("reported")) == 60
+    assert sweep.trials("age") == ["60.0"]
+
+
+def await_first_epoch(sweep):
+    wait_until(lambda: sweep.records("reported"))
+
+
+@pytest.mark.parametrize(("launcher", "whom"), [("srun", []), ("mpirun", ["--batch"])])
+def test_the_warning_signal_checkpoints_requeues_and_finishes(sweep, cluster, launcher, whom):
+    name = """it's a "test" $(false)"""
+    sweep.directory = sweep.folder / "runs" / name
+    tables = {**LONG, "sweep": {"epochs": 60, "name": name}}
+    job = cluster.submit(sweep.write(**tables, slurm={**REQUEST, "launcher": launcher}))
+    await_first_epoch(sweep)
+    cluster.output("scancel", "--signal=USR1", *whom, job)
+    assert cluster.await_job(job, "PENDING", "FAILED", "COMPLETED")["Restarts"] == "1"
+    assert sweep.trials("state") == ["paused"]
+    cluster.hurry(job)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
+    assert_no_epoch_was_done_twice(sweep)
+    assert cluster.output("squeue", "-h", "-t", "all", "-j", job, "-o", "%j") == name
+
+
+def test_where_requeueing_is_refused_it_submits_itself_again(sweep, cluster):
+    job = cluster.submit(sweep.write(**LONG, slurm={**REQUEST, "no_requeue": True}))
+    await_first_epoch(sweep)
+    cluster.output("scancel", "--signal=USR1", job)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "75:0"
+    assert cluster.await_job(int(job) + 1, "FAILED", "COMPLETED")["ExitCode"] == "0:0"
+    assert_no_epoch_was_done_twice(sweep)
+
+
+def test_a_crash_starts_the_step_again(sweep, cluster):
+    params = {"loss": 1, "fault": choice("none", "crash"), "seconds": choice(0, 0.01)}
+    sweep.write(trial={"ranks": 4}, params=params, slurm=REQUEST)
+    job = cluster.await_job(cluster.submit(sweep), "FAILED", "COMPLETED")
+    assert (job["ExitCode"], job["Restarts"]) == ("0:0", "0"), job_log(sweep)
+    assert sweep.trials("state") == ["completed"] * 2 + ["failed"] * 2
+
+
+def test_a_job_that_makes_no_progress_is_not_requeued(sweep, cluster):
+    sweep.write(sweep={"time_limit": 6}, params={"fault": "hang"}, slurm={"ntasks": 1})
+    job = cluster.await_job(cluster.submit(sweep), "FAILED", "COMPLETED", "REQUEUED")
+    assert (job["ExitCode"], job["Restarts"]) == ("75:0", "0")
+    assert "made no progress" in job_log(sweep)
+
+
+@pytest.mark.parametrize("how", ["stop", "scancel"])
+def test_a_job_that_the_user_ends_stays_ended(sweep, cluster, how):
+    job = cluster.submit(sweep.write(**{**LONG, "sweep": {"epochs": 9999}}, slurm=REQUEST))
+    await_first_epoch(sweep)
+    cluster.output(*([HPSWEEP, "stop", sweep.directory] if how == "stop" else ["scancel", job]))
+    assert cluster.await_job(job, "FAILED", "CANCELLED", "PENDING")["Restarts"] == "0"
+    assert cluster.output("squeue", "-h") == ""
+    assert len(sweep.records("launched")) == 1
+
+
+@pytest.mark.skipif(not FULL, reason="slow")
+def test_the_real_time_limit_is_outlived(sweep, cluster):
+    tables = {**LONG, "params": {"seconds": 1.2}}
+    job = cluster.submit(sweep.write(**tables, slurm={**REQUEST, "time": "0:01:00"}))
+    wait_until(lambda: cluster.job(job)["Restarts"] == "1")
+    assert sweep.status()["reason"] == "deadline"
+    cluster.hurry(job)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0"
+    assert_no_epoch_was_done_twice(sweep)
+
+
+@pytest.mark.parametrize("config", sorted((ROOT / "examples" / "slurm").glob("*.toml")), ids=str)
+def test_the_templates_are_what_hpsweep_writes(sweep, config):
+    """HPSWEEP_UPDATE=1 writes them anew."""
+    copy = shutil.copy(config, sweep.folder)
+    run = sweep.command("sbatch", copy, "--commented")
+    assert run.err == ""
+    script = run.out.replace(HPSWEEP, "hpsweep").replace(f"{sweep.folder}/", "")
+    if os.environ.get("HPSWEEP_UPDATE"):
+        config.with_suffix(".sbatch").write_text(script)
+    assert config.with_suffix(".sbatch").read_text() == script
