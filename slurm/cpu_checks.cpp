@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "core/base/text.hpp"
-#include "slurm/lists.hpp"
 #include "slurm/node.hpp"
 
 namespace hpsweep::slurm {
@@ -71,14 +70,10 @@ std::optional<Finding> check_idle(const Node& node, const std::vector<Cpu>& cpus
   const Allocation& job = node.allocation();
   std::int64_t asked = 0;
   for (const Rank* rank : node.ranks) asked += rank->allocation.cpus_per_task;
-  int granted = job.cpus_on_node;
-  // Under srun --exact that count is the step's, and shrinks with a lost --cpus-per-task.
-  if (job.launch == Launch::srun && granted < asked && !job.heterogeneous) {
-    const auto counts =
-        parse_counts(text_of(node.ranks.front()->facts->environment, "SLURM_JOB_CPUS_PER_NODE"));
-    if (counts && !counts->empty()) granted = std::max(granted, std::ranges::min(*counts));
-  }
-  asked = std::min<std::int64_t>(asked, granted);
+  // Under srun --exact the node's count is the step's, and shrinks with a lost --cpus-per-task.
+  const bool step_may_be_smaller = job.launch == Launch::srun && !job.heterogeneous;
+  const int of_job = step_may_be_smaller ? node.ranks.front()->facts->fewest_cpus_on_a_node : 0;
+  asked = std::min<std::int64_t>(asked, std::max(job.cpus_on_node, of_job));
   // CPUs that nobody asked for come from rounding up to cores or nodes. They count as idle only
   // where mpirun's binding keeps the ranks off half the cores or more.
   if (job.cpus_per_task == 0 && job.launch == Launch::mpirun) {

@@ -59,6 +59,7 @@ RankFacts describe_rank(std::string host, Environment environment, const Topolog
   const std::vector<int> granted = granted_by_srun(environment, topology);
   environment.erase("SLURM_CPU_BIND_TYPE");
   environment.erase("SLURM_CPU_BIND_LIST");
+  const auto counts = parse_counts(text_of(environment, "SLURM_JOB_CPUS_PER_NODE"));
   if (!speaks_for_job(environment)) {
     environment.erase("SLURM_JOB_NODELIST");
     environment.erase("SLURM_JOB_CPUS_PER_NODE");
@@ -67,7 +68,8 @@ RankFacts describe_rank(std::string host, Environment environment, const Topolog
           .environment = std::move(environment),
           .mask = CpuSet(topology.select(mask)),
           .granted = CpuSet(topology.select(granted)),
-          .cpuset_cores = count_cores(topology.select(topology.cpuset))};
+          .cpuset_cores = count_cores(topology.select(topology.cpuset)),
+          .fewest_cpus_on_a_node = counts && !counts->empty() ? std::ranges::min(*counts) : 0};
 }
 
 RankFacts observe(bool with_gpus) {

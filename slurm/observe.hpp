@@ -18,11 +18,12 @@ struct RankFacts {
   CpuSet mask;              // Where it may run now.
   CpuSet granted;           // Where srun put this node's tasks, if it says so.
   int cpuset_cores = 0;     // The cores of its cgroup: the whole node's if nothing confines it.
+  int fewest_cpus_on_a_node = 0;  // Of the job's grants; 0 outside SLURM.
   std::optional<double> cpu_quota;
   VisibleGpus gpus;
 
   void fields(auto& visit) {
-    visit(host, environment, mask, granted, cpuset_cores, cpu_quota, gpus);
+    visit(host, environment, mask, granted, cpuset_cores, fewest_cpus_on_a_node, cpu_quota, gpus);
   }
 };
 
