@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/base/error.hpp"
+#include "core/base/text.hpp"
 
 namespace hpsweep {
 namespace {
@@ -14,9 +15,16 @@ void advance_clock(TrialRecord& trial, double time) {
   trial.last_seen = time;
 }
 
-// The name is later joined to a directory, and the file deleted.
-void check_file_name(const std::string& name) {
-  if (name.empty() || name == "." || name == ".." || name.find('/') != name.npos) {
+// The name is later joined to a directory, and the file deleted. It is one of checkpoints/, or a
+// path under the trial's own directory.
+void check_file_name(TrialId trial, std::string_view name) {
+  const std::string own_directory = fmt::format("trials/{}/", trial);
+  const bool own = name.starts_with(own_directory);
+  const auto parts = split(name.substr(own ? own_directory.size() : 0), '/');
+  const auto is_odd = [](std::string_view part) {
+    return part.empty() || part == "." || part == ".." || part.find('\0') != part.npos;
+  };
+  if (parts.empty() || (!own && parts.size() > 1) || std::ranges::any_of(parts, is_odd)) {
     fail("it names a file outside the checkpoints");
   }
 }
@@ -190,7 +198,7 @@ void History::on(const Concluded& record) {
 }
 
 void History::on(const Saved& record) {
-  check_file_name(record.checkpoint.file);
+  check_file_name(record.trial, record.checkpoint.file);
   TrialRecord& trial = edit(record.trial);
   // Listed twice, a file that was written again would be released with its older self.
   forget_checkpoint(trial, record.checkpoint.file);
@@ -199,7 +207,7 @@ void History::on(const Saved& record) {
 }
 
 void History::on(const Released& record) {
-  check_file_name(record.file);
+  check_file_name(record.trial, record.file);
   forget_checkpoint(edit(record.trial), record.file);
 }
 

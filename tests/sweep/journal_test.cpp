@@ -132,6 +132,20 @@ TEST(Journal, CallsARecordThatCannotFollowDamage) {
   }
 }
 
+TEST(History, TakesACheckpointFromItsTrialsOwnDirectoryOnly) {
+  History history({});
+  history.apply(Created{0});
+  for (const char* file : {"trials/0/last.ckpt", "trials/0/step-5/..model"}) {
+    EXPECT_NO_THROW(history.apply(Saved{0, {1, file}})) << file;
+    EXPECT_NO_THROW(history.apply(Released{0, file})) << file;
+  }
+  for (const char* file : {"", "trials/0", "trials/0/", "trials/0/.", "trials/0/a/../..",
+                           "trials/0//a", "trials/1/a", "trials/00/a", "/trials/0/a", "logs/a"}) {
+    EXPECT_THROW(history.apply(Saved{0, {1, file}}), Error) << file;
+    EXPECT_THROW(history.apply(Released{0, file}), Error) << file;
+  }
+}
+
 Reported loss(TrialId trial, int epoch, double value) {
   return {.trial = trial, .epoch = epoch, .metrics = {{"loss", value}}};
 }
