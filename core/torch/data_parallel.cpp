@@ -169,8 +169,9 @@ class DataParallel::Reducer {
     bucket.users = bucket.flat.narrow(0, elements, std::ssize(bucket.members));
     std::int64_t offset = 0;
     for (Member& member : bucket.members) {
-      member.gradient =
-          bucket.flat.narrow(0, offset, member.parameter.numel()).view(member.parameter.sizes());
+      member.gradient = bucket.flat.narrow(0, offset, member.parameter.numel())
+                            .view(member.parameter.sizes())
+                            .data();
       offset += member.parameter.numel();
     }
   }

@@ -66,9 +66,12 @@ void for_each_parameter(const optim::Optimizer& optimizer, const std::string& ke
   }
 }
 
-std::string learning_rate_key(const std::string& key, std::size_t group) {
-  return fmt::format("{}/param_groups/{}/lr", key, group);
+std::string group_key(const std::string& key, std::size_t group, const char* name) {
+  return fmt::format("{}/param_groups/{}/{}", key, group, name);
 }
+
+// For each group, the rate that the trial's parameters gave it, before any decay.
+using Rates = std::vector<double>;
 
 void for_each_tensor(const torch::nn::Module& model, const std::string& key, auto visit) {
   for (const auto& tensors : {model.named_parameters(), model.named_buffers()}) {
@@ -76,6 +79,58 @@ void for_each_tensor(const torch::nn::Module& model, const std::string& key, aut
       if (item.value().defined()) visit(key + "/" + item.key(), item.value());
     }
   }
+}
+
+void save_optimizer(StateWriter& writer, const std::string& key, const optim::Optimizer& optimizer,
+                    const Rates& initial) {
+  for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
+    save_state(writer, group_key(key, group, "lr"),
+               optimizer.param_groups()[group].options().get_lr());
+    save_state(writer, group_key(key, group, "initial_lr"), initial.at(group));
+  }
+  with_state_type(optimizer, [&]<class State>(State*) {
+    for_each_parameter(optimizer, key,
+                       [&](const std::string& prefix, const torch::Tensor& parameter) {
+                         const auto entry = optimizer.state().find(parameter.unsafeGetTensorImpl());
+                         if (entry == optimizer.state().end()) return;
+                         visit_fields(static_cast<State&>(*entry->second),
+                                      [&](const char* name, const auto& field) {
+                                        if constexpr (requires { field.defined(); }) {
+                                          if (!field.defined()) return;
+                                        }
+                                        save_state(writer, prefix + name, field);
+                                      });
+                       });
+  });
+}
+
+void load_optimizer(StateReader& reader, const std::string& key, optim::Optimizer& optimizer,
+                    const Rates& initial) {
+  for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
+    double rate = 0, stored_initial = 0;
+    load_state(reader, group_key(key, group, "lr"), rate);
+    load_state(reader, group_key(key, group, "initial_lr"), stored_initial);
+    // A rate that PBT has mutated wins, and keeps the share to which the old one had decayed.
+    if (initial.at(group) != stored_initial)
+      rate = initial[group] * (stored_initial == 0 ? 1 : rate / stored_initial);
+    optimizer.param_groups()[group].options().set_lr(rate);
+  }
+  with_state_type(optimizer, [&]<class State>(State*) {
+    for_each_parameter(optimizer, key,
+                       [&](const std::string& prefix, const torch::Tensor& parameter) {
+                         auto state = std::make_unique<State>();
+                         bool any = false;
+                         visit_fields(*state, [&](const char* name, auto& field) {
+                           if (!reader.find(prefix + name)) return;
+                           if constexpr (requires { field.defined(); })
+                             field = torch::empty_like(parameter.detach());
+                           load_state(reader, prefix + name, field);
+                           any = true;
+                         });
+                         if (any)
+                           optimizer.state()[parameter.unsafeGetTensorImpl()] = std::move(state);
+                       });
+  });
 }
 
 class Torch final : public Framework {
@@ -139,55 +194,30 @@ void load_state(StateReader& reader, const std::string& key, torch::nn::Module& 
 }
 
 void save_state(StateWriter& writer, const std::string& key, const optim::Optimizer& optimizer) {
-  for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
-    save_state(writer, learning_rate_key(key, group),
-               optimizer.param_groups()[group].options().get_lr());
-  }
-  with_state_type(optimizer, [&]<class State>(State*) {
-    for_each_parameter(optimizer, key,
-                       [&](const std::string& prefix, const torch::Tensor& parameter) {
-                         const auto entry = optimizer.state().find(parameter.unsafeGetTensorImpl());
-                         if (entry == optimizer.state().end()) return;
-                         visit_fields(static_cast<State&>(*entry->second),
-                                      [&](const char* name, const auto& field) {
-                                        if constexpr (requires { field.defined(); }) {
-                                          if (!field.defined()) return;
-                                        }
-                                        save_state(writer, prefix + name, field);
-                                      });
-                       });
-  });
+  save_optimizer(writer, key, optimizer,
+                 Rates(optimizer.param_groups().size(), optimizer.defaults().get_lr()));
 }
 
 void load_state(StateReader& reader, const std::string& key, optim::Optimizer& optimizer) {
-  for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
-    double rate = 0;
-    load_state(reader, learning_rate_key(key, group), rate);
-    optimizer.param_groups()[group].options().set_lr(rate);
-  }
-  with_state_type(optimizer, [&]<class State>(State*) {
-    for_each_parameter(optimizer, key,
-                       [&](const std::string& prefix, const torch::Tensor& parameter) {
-                         auto state = std::make_unique<State>();
-                         bool any = false;
-                         visit_fields(*state, [&](const char* name, auto& field) {
-                           if (!reader.find(prefix + name)) return;
-                           if constexpr (requires { field.defined(); })
-                             field = torch::empty_like(parameter.detach());
-                           load_state(reader, prefix + name, field);
-                           any = true;
-                         });
-                         if (any)
-                           optimizer.state()[parameter.unsafeGetTensorImpl()] = std::move(state);
-                       });
-  });
+  load_optimizer(reader, key, optimizer,
+                 Rates(optimizer.param_groups().size(), optimizer.defaults().get_lr()));
 }
 
 Stateful stateful(Trial& /*trial*/, torch::nn::Module& model) { return named("model", model); }
 
 Stateful stateful(Trial& /*trial*/, optim::Optimizer& optimizer) {
   with_state_type(optimizer, [](auto*) {});  // Refuses an unknown one now, not hours later.
-  return named("optimizer", optimizer);
+  Rates initial;
+  for (const auto& group : optimizer.param_groups()) {
+    // A warm-up may have set the rate to 0 already.
+    const double rate = group.options().get_lr();
+    initial.push_back(rate != 0 ? rate : optimizer.defaults().get_lr());
+  }
+  const std::string key = "optimizer";
+  return {
+      key,
+      [=, &optimizer](StateWriter& writer) { save_optimizer(writer, key, optimizer, initial); },
+      [=, &optimizer](StateReader& reader) { load_optimizer(reader, key, optimizer, initial); }};
 }
 
 }  // namespace hpsweep
