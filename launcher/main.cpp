@@ -76,6 +76,7 @@ class CommandLine {
     if (commands_.contains(word) || word == "--version" || word == "--help" || word == "-h")
       return false;
     std::vector<std::string> names;
+    names.reserve(commands_.size());
     for (const auto& command : commands_) names.push_back(command.first);
     if (word.find_first_of("./-") != word.npos || ::access(word.c_str(), F_OK) == 0) return true;
     const auto near = nearest_word(word, names);

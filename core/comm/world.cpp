@@ -87,6 +87,8 @@ struct World::State {
 
 World::World(bool one_node) {
   if (one_node) prefer_shared_memory();
+  // The only window is the node's data. Asked about it, Open MPI's UCX part prints errors.
+  ::setenv("OMPI_MCA_osc", "sm", 0);
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "starting");
   if (provided < MPI_THREAD_SERIALIZED) {

@@ -4,6 +4,7 @@
 #include <torch/utils.h>
 
 #include <map>
+#include <ranges>
 
 #include "core/base/random.hpp"
 #include "core/data/shards.hpp"
@@ -145,16 +146,16 @@ class DataParallel::Reducer {
 
   void fill_buckets(const std::vector<torch::Tensor>& parameters) {
     std::set<const void*> seen;  // Tied weights are listed twice.
-    for (auto parameter = parameters.rbegin(); parameter != parameters.rend(); ++parameter) {
-      if (!parameter->requires_grad() || !seen.insert(parameter->unsafeGetTensorImpl()).second)
+    for (const torch::Tensor& parameter : std::views::reverse(parameters)) {
+      if (!parameter.requires_grad() || !seen.insert(parameter.unsafeGetTensorImpl()).second)
         continue;
       if (buckets_.empty() ||
           buckets_.back().bytes >= (buckets_.size() == 1 ? first_bucket_bytes : bucket_bytes) ||
-          buckets_.back().members[0].parameter.scalar_type() != parameter->scalar_type()) {
+          buckets_.back().members[0].parameter.scalar_type() != parameter.scalar_type()) {
         buckets_.emplace_back();
       }
-      buckets_.back().members.push_back({*parameter});
-      buckets_.back().bytes += parameter->nbytes();
+      buckets_.back().members.push_back({parameter});
+      buckets_.back().bytes += parameter.nbytes();
     }
   }
 

@@ -84,7 +84,8 @@ def test_a_full_disk_ends_with_a_message_and_resumes(sweep, params):
         pytest.skip("cannot make a mount namespace")
     sweep.write(params=params, checkpoint={"keep": "all" if "state_mb" in params else 0})
     script = """mkdir runs && mount -t tmpfs -o size=300k none runs && "$0" sweep.toml 2>full.txt
-        echo $? >>full.txt && mount -o remount,size=50m runs && "$0" sweep.toml && cp -r runs copy"""
+        echo $? >>full.txt && mount -o remount,size=50m runs && "$0" sweep.toml &&
+        cp -r runs copy"""
     sweep.spawn([*isolate, "sh", "-c", script, HPSWEEP]).wait()
     message, status = (sweep.folder / "full.txt").read_text().splitlines()
     assert "No space left on device; free some space" in message
