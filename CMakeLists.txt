@@ -17,6 +17,7 @@ add_subdirectory(sweep)
 add_subdirectory(slurm)
 add_subdirectory(launcher)
 add_subdirectory(examples)
+include(cmake/Install.cmake)
 
 if(HPSWEEP_TESTS)
   enable_testing()

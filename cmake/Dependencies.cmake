@@ -10,6 +10,7 @@ find_package(tomlplusplus REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Hwloc REQUIRED)
+find_package(re2 REQUIRED)
 
 # Looks for a package as a setting of ON, OFF or AUTO asks.
 macro(hpsweep_find_optional setting package)

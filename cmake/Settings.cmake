@@ -14,6 +14,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(HPSWEEP_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hpsweep)
 
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib $ORIGIN/..)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 # Designated initialisers leave fields at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(HPSWEEP_SANITIZE)

@@ -3,7 +3,8 @@ add_subdirectory(base)
 # All that a plugin needs: it reaches the program through virtual calls, and links nothing of it.
 add_library(hpsweep_plugin INTERFACE)
 add_library(hpsweep::plugin ALIAS hpsweep_plugin)
-target_include_directories(hpsweep_plugin INTERFACE include)
+target_include_directories(hpsweep_plugin INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                    $<INSTALL_INTERFACE:include>)
 target_compile_features(hpsweep_plugin INTERFACE cxx_std_20)
 
 add_library(
@@ -31,7 +32,7 @@ endif()
 if(Torch_FOUND)
   add_library(hpsweep_torch SHARED torch/data_parallel.cpp torch/state.cpp)
   add_library(hpsweep::torch ALIAS hpsweep_torch)
-  target_link_libraries(hpsweep_torch PUBLIC hpsweep_plugin ${TORCH_LIBRARIES} PRIVATE hpsweep_base)
+  target_link_libraries(hpsweep_torch PUBLIC hpsweep_plugin torch PRIVATE ${TORCH_LIBRARIES} hpsweep_base)
   if(TARGET torch_cuda)
     target_sources(hpsweep_torch PRIVATE torch/cuda.cpp)
   else()

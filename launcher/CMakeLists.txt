@@ -11,6 +11,12 @@ configure_file(version.hpp.in version.hpp)
 
 add_executable(
   hpsweep
+  children/blame.cpp
+  children/child.cpp
+  children/interpreter.cpp
+  children/port.cpp
+  children/report_lines.cpp
+  children/surroundings.cpp
   commands/check.cpp
   commands/run.cpp
   commands/sbatch.cpp
@@ -36,8 +42,11 @@ add_executable(
   process/sentinel.cpp
   process/signals.cpp
   process/streams.cpp
+  runners/command.cpp
   runners/plugin.cpp
   runners/plugin_trial.cpp
+  runners/python.cpp
+  runners/python_trial.cpp
   runners/runner.cpp
   startup/job.cpp
   startup/loading.cpp
@@ -57,5 +66,18 @@ add_executable(
 )
 target_include_directories(hpsweep PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(hpsweep PRIVATE hpsweep_core hpsweep_slurm hpsweep_sweep CLI11::CLI11
-                                      nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+                                      nlohmann_json::nlohmann_json re2::re2 ${CMAKE_DL_LIBS})
+
+add_executable(trial-keeper keeper/main.cpp)
+target_include_directories(trial-keeper PRIVATE ${PROJECT_SOURCE_DIR})
+# Sanitizers would write into the trial's log, and their libraries need not be on its path.
+target_compile_options(trial-keeper PRIVATE -fno-exceptions -fno-sanitize=all)
+target_link_options(trial-keeper PRIVATE -fno-sanitize=all LINKER:--as-needed)
+set_target_properties(trial-keeper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
+
+# The client has a folder to itself, which is put on a Python trial's path.
+file(MAKE_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${HPSWEEP_MODULE_DIRECTORY}/python SYMBOLIC)
+
+add_dependencies(hpsweep trial-keeper)
 add_dependencies(product hpsweep)

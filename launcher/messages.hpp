@@ -147,6 +147,13 @@ struct Output {
   void fields(auto& visit) { visit(trial, text); }
 };
 
+// For the console. Each text is shown once.
+struct Warning {
+  static constexpr std::string_view tag = "warning";
+  std::string text;
+  void fields(auto& visit) { visit(text); }
+};
+
 struct Signalled {
   static constexpr std::string_view tag = "signalled";
   int signal = 0;
@@ -160,7 +167,7 @@ struct Bye {
 };
 
 using ToCoordinator = std::variant<Report, Free, Pulse, Amend, Conclude, Stored, Ending, Damaged,
-                                   Output, Signalled, Bye>;
+                                   Output, Warning, Signalled, Bye>;
 
 inline void tell_coordinator(World& world, const ToCoordinator& message) {
   world.send(0, to_coordinator, encode(message));

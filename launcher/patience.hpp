@@ -4,12 +4,23 @@
 #include <utility>
 
 #include "core/base/duration.hpp"
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
 #include "sweep/config/config.hpp"
 
 // How long the launcher waits for things, in seconds.
 namespace hpsweep {
 
 constexpr double default_stall_seconds = 30 * 60;
+
+inline double startup_patience_seconds() {
+  const auto text = environment_variable("HPSWEEP_STARTUP_TIMEOUT");
+  const auto seconds = text ? parse_duration(*text) : 600;
+  if (!(seconds > 0))
+    reject("HPSWEEP_STARTUP_TIMEOUT is {}; set it to a duration such as 20m",
+           first_line(*text, 60));
+  return *seconds;
+}
 
 // A rank that has sent no pulse for this long is frozen or gone.
 inline double frozen_seconds(const TrialConfig& trial) {
@@ -25,7 +36,9 @@ inline double pulse_seconds(const TrialConfig& trial, int ranks) {
 }
 
 // For a rank to get rid of a trial that was cancelled.
-inline double release_seconds(const TrialConfig& /*trial*/) { return 0.3; }
+inline double release_seconds(const TrialConfig& trial) {
+  return trial.entry.kind == Entry::Kind::plugin ? 0.3 : trial.entry.stop_grace + 2;
+}
 
 // Stands still while this process does, so that a suspended job does not take itself for stalled.
 // Read it at least once a second.

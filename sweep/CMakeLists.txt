@@ -9,6 +9,7 @@ add_library(
   config/stored.cpp
   history.cpp
   journal.cpp
+  placeholders.cpp
   retention.cpp
   schedule/asha.cpp
   schedule/scheduler.cpp

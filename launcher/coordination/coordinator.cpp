@@ -52,6 +52,9 @@ void Coordinator::take(int rank, const ToCoordinator& message) {
           parts_.watchdog.take_pulse(rank, held);
         } else if constexpr (std::same_as<Message, Signalled>) {
           take_signal(held);
+        } else if constexpr (std::same_as<Message, Warning>) {
+          if (warnings_given_.insert(held.text).second)
+            parts_.console.warn_of_trial("warning: " + held.text);
         } else if constexpr (!std::same_as<Message, Output> && !std::same_as<Message, Bye>) {
           const int slot = parts_.plan.ranks[rank].slot.value();
           if constexpr (requires { held.serial; }) {

@@ -91,6 +91,7 @@ class Coordinator {
   Advice advice_;
 
   std::vector<Slot> slots_;
+  std::set<std::string> warnings_given_;
   int training_ = 0;
   Serial last_serial_ = 0;
   double now_ = 0, looked_for_requests_at_ = 0;  // By the awake clock.

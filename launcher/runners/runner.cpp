@@ -1,14 +1,35 @@
 #include "launcher/runners/runner.hpp"
 
+#include "launcher/children/report_lines.hpp"
+#include "launcher/runners/command.hpp"
 #include "launcher/runners/plugin.hpp"
+#include "launcher/runners/python.hpp"
 
 namespace hpsweep {
 
 std::optional<EntryProblem> entry_problem(const Config& config) {
-  return plugin_problem(config.trial.entry.plugin);
+  const Entry& entry = config.trial.entry;
+  if (entry.kind == Entry::Kind::plugin) return plugin_problem(entry.plugin);
+  std::error_code unknown;
+  if (entry.wrapper.empty() && entry.module.ends_with(".py") &&
+      !fs::is_regular_file(entry.module, unknown)) {
+    return {{"python", fmt::format("trial.python names {}, which is not a file; correct the path",
+                                   entry.module)}};
+  }
+  try {
+    const ReportLines lines(entry.patterns);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return {{"metrics", error.what()}};
+  }
 }
 
-std::unique_ptr<Runner> make_runner(const Config& config, const Placement* /*placement*/) {
+std::unique_ptr<Runner> make_runner(const Config& config, const Placement* placement) {
+  switch (config.trial.entry.kind) {
+    case Entry::Kind::python: return make_python_runner(config, placement);
+    case Entry::Kind::command: return make_command_runner(config, placement);
+    case Entry::Kind::plugin: break;
+  }
   return make_plugin_runner(config);
 }
 

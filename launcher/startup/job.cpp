@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/base/backoff.hpp"
+#include "launcher/patience.hpp"
 #include "launcher/process/sentinel.hpp"
 #include "launcher/process/signals.hpp"
 #include "launcher/process/streams.hpp"
@@ -10,15 +11,6 @@
 // How a job enters and leaves MPI. Its preparation is in preflight.cpp.
 namespace hpsweep {
 namespace {
-
-double startup_patience_seconds() {
-  const auto text = environment_variable("HPSWEEP_STARTUP_TIMEOUT");
-  const auto seconds = text ? parse_duration(*text) : 600;
-  if (!(seconds > 0))
-    reject("HPSWEEP_STARTUP_TIMEOUT is {}; set it to a duration such as 20m",
-           first_line(*text, 60));
-  return *seconds;
-}
 
 bool on_one_node(slurm::Launch launch) {
   if (launch == slurm::Launch::srun) {

@@ -1,9 +1,5 @@
 #include "launcher/training/capture.hpp"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <unistd.h>
-
 #include <thread>
 
 #include "launcher/output/logs.hpp"
@@ -11,17 +7,16 @@
 
 namespace hpsweep {
 
+const Conduit& Capture::conduit() {
+  static const auto* const conduit = new Conduit(Conduit::pipe());
+  return *conduit;
+}
+
 Capture::Capture(Seat& seat, bool echo) : seat_(seat), echo_(echo) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_on_file("make", "a pipe", errno);
-  pipe_.emplace(ends[0], "the trial's output");
-  ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  redirect_streams(ends[1]);
-  // The writing end stays open, so that the pipe never reads as closed.
+  redirect_streams(conduit().writer.descriptor());
   std::thread([this] {
     while (true) {
-      pollfd readable{.fd = pipe_->descriptor(), .events = POLLIN};
-      ::poll(&readable, 1, -1);
+      await_input({conduit().reader.descriptor()}, 3600);
       const std::lock_guard lock(mutex_);
       read_pipe();
     }
@@ -30,9 +25,7 @@ Capture::Capture(Seat& seat, bool echo) : seat_(seat), echo_(echo) {
 
 // One read takes all that a pipe can hold.
 void Capture::read_pipe() {
-  std::array<char, 1 << 16> block;
-  const ssize_t size = ::read(pipe_->descriptor(), block.data(), block.size());
-  if (size > 0) keep({block.data(), static_cast<std::size_t>(size)});
+  if (std::string text; read_available(conduit().reader.descriptor(), text)) keep(text);
 }
 
 void Capture::keep(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/base/files.hpp"
+#include "launcher/children/child.hpp"
 #include "launcher/training/seat.hpp"
 
 namespace hpsweep {
@@ -13,6 +14,9 @@ class Capture {
  public:
   // With `echo`, the text also goes to the program's real output.
   Capture(Seat& seat, bool echo);
+
+  // The pipe that it empties, for a child that starts before it does.
+  static const Conduit& conduit();
 
   // For text that came another way.
   void add(std::string_view text);
@@ -25,7 +29,6 @@ class Capture {
 
   Seat& seat_;
   bool echo_;
-  std::optional<File> pipe_;
   std::mutex mutex_;
   std::string text_;
   std::uint64_t dropped_ = 0;

@@ -135,10 +135,11 @@ void Session::ask(const ToCoordinator& question, int epoch) {
   checkpoint_due_ = checkpoint_due_ || ruling_->decision.checkpoint;
 }
 
-bool Session::leader_has_left() const {
-  return !leads() && ruling_ &&
-         (ruling_->decision.verdict == Verdict::stop ||
-          ruling_->decision.verdict == Verdict::pause);
+bool Session::leader_has_left() {
+  if (leads() || phase_ != Phase::own_loop) return false;
+  read_mail();
+  return ruling_ && (ruling_->decision.verdict == Verdict::stop ||
+                     ruling_->decision.verdict == Verdict::pause);
 }
 
 void Session::returned() {

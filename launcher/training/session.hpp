@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "core/base/duration.hpp"
 #include "core/base/files.hpp"
 #include "hpsweep/state.hpp"
 #include "launcher/training/seat.hpp"
@@ -25,6 +26,9 @@ class Session {
   [[nodiscard]] std::optional<int> max_epochs() const;
   [[nodiscard]] fs::path directory() const;
 
+  [[nodiscard]] int epochs_done() const { return epoch_; }
+  // What has happened so far was no part of an epoch.
+  void restart_clock() { epoch_began_ = saved_at_ = steady_seconds(); }
   void heartbeat();
   // Tells the coordinator at once, unless the run is over already.
   void fail(Outcome outcome, const std::string& cause);
@@ -33,14 +37,17 @@ class Session {
   // The loop that hpsweep drives. With no `save`, there are no checkpoints.
   void enter_loop(Save save, const Load& load);
   int next_epoch();  // 0 after the last.
-  void break_loop();
+  // A Python trial's break comes to light only at its next call, when its ranks may be anywhere.
+  enum class Break { together, alone };
+  void break_loop(Break how = Break::together);
   void abandon_loop() { phase_ = Phase::after_loop; }
 
   struct ReportOptions {
     std::optional<int> epoch;            // For code that counts them itself.
     std::optional<fs::path> checkpoint;  // One that the code has just saved.
     bool last = false;
-    bool may_save = false;  // The code may save a checkpoint when asked to.
+    bool may_save = false;               // The code may save a checkpoint when asked to.
+    std::function<fs::path()> save_own;  // It can save one after the verdict, if that calls for it.
   };
   void report(const Metrics& metrics, const ReportOptions& options);
 
@@ -48,8 +55,10 @@ class Session {
   [[nodiscard]] std::optional<fs::path> own_checkpoint();
   // Takes in what the leader has said, and returns whether the code should save a checkpoint.
   bool wants_own_checkpoint();
+  // Whether that cannot wait for the end of the epoch.
+  [[nodiscard]] bool needs_checkpoint_within_epoch() const;
   // Whether a verdict has ended the run, though this rank's code may not have got that far.
-  [[nodiscard]] bool leader_has_left() const;
+  bool leader_has_left();
   [[nodiscard]] bool cancelled() const { return seat_.activity.cancelled == order_.serial; }
 
   void note_unread(std::vector<std::string> names) { unread_ = std::move(names); }
@@ -77,7 +86,7 @@ class Session {
   [[nodiscard]] Checkpoint adopt(const fs::path& path, int epoch);
 
   void share_standing(Step::Kind kind, int iteration);
-  void close_iteration(Step::Kind kind);
+  void close_iteration(Step::Kind kind, Break how = Break::together);
   void write_checkpoint();
 
   Seat& seat_;

@@ -37,10 +37,10 @@ int Session::next_epoch() {
   return seat_.activity.epoch = iteration_ = epoch_ + 1;
 }
 
-void Session::break_loop() {
+void Session::break_loop(Break how) {
   if (phase_ != Phase::in_loop) return;
   heartbeat();
-  if (iteration_ > 0) close_iteration(Step::Kind::loop_break);
+  if (iteration_ > 0) close_iteration(Step::Kind::loop_break, how);
   phase_ = Phase::after_loop;
 }
 
@@ -53,7 +53,7 @@ void Session::share_standing(Step::Kind kind, int iteration) {
   verdict_ = static_cast<Verdict>(news & 0xff);
 }
 
-void Session::close_iteration(Step::Kind kind) {
+void Session::close_iteration(Step::Kind kind, Break how) {
   const int iteration = std::exchange(iteration_, 0);
   const bool breaks = kind == Step::Kind::loop_break;
   // An epoch without the metric still needs its row and its verdict.
@@ -62,7 +62,7 @@ void Session::close_iteration(Step::Kind kind) {
   if (leads() && breaks && (verdict_ == Verdict::proceed || verdict_ == Verdict::pause)) {
     ask(Conclude{order_.serial, save_ != nullptr}, 0);
   }
-  share_standing(kind, iteration);
+  if (how == Break::together) share_standing(kind, iteration);
   if (std::exchange(checkpoint_due_, false) && saved_epoch_ != epoch_) write_checkpoint();
 }
 

@@ -105,9 +105,10 @@ void Session::report_epoch(const Metrics& metrics, const ReportOptions& options)
   merge(latest_row_, metrics);
   const double now = steady_seconds();
   const auto most = max_epochs();
-  Report report{order_.serial,
-                {epoch, now - std::exchange(epoch_began_, now), latest_row_,
-                 options.last || (most && epoch >= *most), save_ != nullptr}};
+  Report report{
+      order_.serial,
+      {epoch, now - std::exchange(epoch_began_, now), latest_row_,
+       options.last || (most && epoch >= *most), save_ != nullptr || options.save_own != nullptr}};
   if (options.checkpoint) report.checkpoint = adopt(*options.checkpoint, epoch);
   ask(report, epoch);
   epoch_ = epoch;
@@ -116,7 +117,13 @@ void Session::report_epoch(const Metrics& metrics, const ReportOptions& options)
 }
 
 void Session::obey_in_own_loop(bool is_epoch, const ReportOptions& options) {
-  const bool saved = options.checkpoint.has_value();
+  bool saved = options.checkpoint.has_value();
+  if (options.save_own && std::exchange(checkpoint_due_, false) && !saved) {
+    const double began = steady_seconds();
+    const Checkpoint checkpoint = adopt(options.save_own(), epoch_);
+    tell_coordinator(seat_.world, Stored{order_.serial, checkpoint, steady_seconds() - began});
+    saved = true;
+  }
   if (saved) saved_at_ = steady_seconds();
   if (verdict_ == Verdict::proceed && saved && seat_.activity.winding_down)
     verdict_ = Verdict::pause;
@@ -125,7 +132,8 @@ void Session::obey_in_own_loop(bool is_epoch, const ReportOptions& options) {
       !std::exchange(pause_put_off_, true)) {
     verdict_ = Verdict::proceed;
   }
-  const bool last_is_next = max_epochs() == epoch_ + 1;
+  // After its last epoch the code may still save the weights that earned its score.
+  const bool last_is_next = max_epochs() == epoch_ + 1 || (verdict_ == Verdict::complete && !saved);
   save_next_ = is_epoch && (pause_put_off_ || ruling_->save_next || last_is_next ||
                             seat_.config.objective.best_epoch ||
                             steady_seconds() - saved_at_ >= seat_.config.checkpoint_interval);
@@ -142,8 +150,13 @@ void Session::follow_leader(bool is_epoch, const ReportOptions& options) {
     seat_.activity.epoch = epoch_ + 1;
     await_ruling(epoch_);
   }
-  read_mail();
   if (leader_has_left() && epoch_ >= ruling_->epoch) end(Outcome::returned);
+}
+
+bool Session::needs_checkpoint_within_epoch() const {
+  return seat_.activity.winding_down ||
+         steady_seconds() - saved_at_ >=
+             std::max(seat_.config.checkpoint_interval, least_seconds_within_epoch);
 }
 
 bool Session::wants_own_checkpoint() {
@@ -153,11 +166,9 @@ bool Session::wants_own_checkpoint() {
   }
   const Config& config = seat_.config;
   const bool first_epoch = !ruling_ && saved_at_ <= epoch_began_;
-  const bool wish = save_next_ || seat_.activity.winding_down ||
+  const bool wish = save_next_ || needs_checkpoint_within_epoch() ||
                     (first_epoch && (config.checkpoint_interval == 0 ||
-                                     config.objective.best_epoch || max_epochs() == epoch_ + 1)) ||
-                    steady_seconds() - saved_at_ >=
-                        std::max(config.checkpoint_interval, least_seconds_within_epoch);
+                                     config.objective.best_epoch || max_epochs() == epoch_ + 1));
   if (wish != std::exchange(save_wish_, wish)) tell_peers(SaveWish{order_.serial, wish});
   return wish;
 }

@@ -2,6 +2,8 @@
 
 #include "core/base/backoff.hpp"
 
+#include <unistd.h>
+
 namespace hpsweep {
 namespace {
 
@@ -39,6 +41,11 @@ void train(Seat& seat, Runner& runner, Capture& capture, Order order) {
   }
   capture.flush();
   const Free free = session.part();
+  // A command gets its directory whether it needs one or not. A retry may be using it by now.
+  if (session.leads() && seat.config.trial.entry.kind != Entry::Kind::plugin &&
+      !(session.failed() && seat.config.trial.retries > 0)) {
+    ::rmdir(session.directory().c_str());
+  }
   seat.activity.serial = 0;
   if (session.leads()) tell_coordinator(seat.world, free);
 }

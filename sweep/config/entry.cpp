@@ -1,20 +1,174 @@
 #include "sweep/config/entry.hpp"
 
+#include "core/base/files.hpp"
 #include "core/base/text.hpp"
 #include "sweep/config/config.hpp"
 #include "sweep/config/section.hpp"
+#include "sweep/placeholders.hpp"
 
 namespace hpsweep {
+namespace {
 
-void read_entry(Section& section, const std::filesystem::path& base, Config& config) {
-  Entry& entry = config.trial.entry;
-  const auto plugin = section.text("plugin");
-  if (!plugin) section.reject("plugin", R"(is missing; add [trial] with, say, plugin = "mlp")");
-  const bool shipped = plugin->find_first_of("/.$~") == plugin->npos;
-  entry.plugin = shipped ? lower_case(trim(*plugin)) : section.path("plugin", base)->string();
-  // The file's name alone, so that a project can move.
-  config.fixed.push_back(
-      {"trial.plugin", {std::filesystem::path(entry.plugin).filename().string()}});
+// Of the files in an entry, a resume compares the names alone, so that a project can move.
+class EntryReader {
+ public:
+  EntryReader(Section& section, const fs::path& base, Config& config)
+      : section_(section), base_(base), config_(config), entry_(config.trial.entry) {}
+
+  void read() {
+    std::vector<std::string> given;
+    for (const char* key : {"plugin", "python", "command"}) {
+      if (section_.find(key)) given.emplace_back(key);
+    }
+    if (given.empty()) {
+      section_.reject("plugin", R"(is missing; under [trial], write python = "train.py:train", )"
+                                R"(command = ["./train", "{params}"] or plugin = "mlp")");
+    }
+    if (given.size() > 1)
+      section_.reject(given[1], "cannot go with trial." + given[0] + "; keep one");
+    if (given[0] != "python") refuse({"interpreter", "reuse"}, "python");
+    if (given[0] != "command") refuse({"metrics"}, "command");
+    if (given[0] == "plugin") return read_plugin();
+    read_surroundings();
+    given[0] == "python" ? read_python() : read_command();
+  }
+
+ private:
+  void refuse(std::initializer_list<const char*> keys, const std::string& kinds) const {
+    for (const char* key : keys) {
+      if (section_.find(key)) section_.reject(key, "is for a " + kinds + " trial; remove it");
+    }
+  }
+
+  void read_plugin() {
+    refuse({"wrapper", "env", "cwd", "stop_grace"}, "python or command");
+    const std::string plugin = *section_.text("plugin");
+    const bool shipped = plugin.find_first_of("/.$~") == plugin.npos;
+    entry_.plugin = shipped ? lower_case(trim(plugin)) : section_.path("plugin", base_)->string();
+    config_.fixed.push_back({"trial.plugin", {fs::path(entry_.plugin).filename().string()}});
+  }
+
+  void read_python() {
+    entry_.kind = Entry::Kind::python;
+    const std::string written = *section_.text("python");
+    const std::size_t colon = written.rfind(':');
+    if (colon != written.npos) entry_.function = trim(written.substr(colon + 1));
+    if (colon == 0 || entry_.function.empty() ||
+        entry_.function.find_first_of("/( ") != written.npos) {
+      section_.reject_value("python", R"(a file and a function in it, such as "train.py:train")");
+    }
+    section_.store("python", {std::string(trim(written.substr(0, colon)))});
+    entry_.module = *section_.path("python", base_);
+    section_.store("python", {entry_.module + ":" + entry_.function});
+    config_.fixed.push_back(
+        {"trial.python", {fs::path(entry_.module).filename().string() + ":" + entry_.function}});
+    entry_.interpreter = section_.text("interpreter").value_or("python3");
+    if (entry_.interpreter.find_first_of("/$~") != written.npos)
+      entry_.interpreter = *section_.path("interpreter", base_);
+    entry_.reuse = section_.flag("reuse", true);
+  }
+
+  void read_command() {
+    entry_.kind = Entry::Kind::command;
+    entry_.command = words("command");
+    if (entry_.command.empty()) section_.reject("command", "is empty; name a program");
+    Value::List fixed;
+    for (const std::string& word : entry_.command) {
+      const bool is_file = word.starts_with('/') && fixed.size() <= script_position(entry_.command);
+      fixed.push_back({is_file ? fs::path(word).filename().string() : word});
+    }
+    config_.fixed.push_back({"trial.command", {fixed}});
+    if (const Value* patterns = section_.find("metrics"))
+      add_pairs("metrics", "", *patterns, entry_.patterns);
+  }
+
+  void read_surroundings() {
+    entry_.wrapper = words("wrapper");
+    if (const Value* env = section_.find("env")) add_pairs("env", "", *env, entry_.env);
+    for (auto& [name, value] : entry_.env) {
+      if (name.empty() || name.find('=') != name.npos)
+        section_.reject("env", "has a name that is empty or holds =; correct it");
+      value = checked("env", value);
+    }
+    entry_.cwd = checked("cwd", section_.text("cwd").value_or("."));
+    if (!entry_.cwd.starts_with("{trial.dir}")) entry_.cwd = anchored(entry_.cwd);
+    section_.store("cwd", {entry_.cwd});
+    entry_.stop_grace = section_.duration("stop_grace", 10).value();
+  }
+
+  // The program, and a script that it is given, are found from the config's directory.
+  std::vector<std::string> words(const std::string& key) {
+    const Value* value = section_.find(key);
+    if (!value) return {};
+    const auto* alone = as<std::string>(*value);
+    const auto* list = as<Value::List>(*value);
+    if (!list && (!alone || alone->find(' ') != alone->npos)) {
+      section_.reject_value(
+          key,
+          R"(a list of arguments, such as ["python", "train.py", "--lr", "{lr}"]; no shell splits them)");
+    }
+    std::vector<std::string> texts;
+    for (const Value& item : list ? *list : Value::List{*value})
+      texts.push_back(checked(key, to_plain_text(item)));
+    if (texts.empty()) return texts;
+    if (texts[0].find('/') != std::string::npos) texts[0] = anchored(texts[0]);
+    const std::size_t script = script_position(texts);
+    std::error_code unknown;
+    const bool runs_elsewhere = key == "command" && entry_.cwd != anchored(".");
+    if (runs_elsewhere && script < texts.size() &&
+        fs::is_regular_file(base_ / texts[script], unknown)) {
+      texts[script] = anchored(texts[script]);
+    }
+    Value::List stored;
+    for (const std::string& text : texts) stored.push_back({text});
+    section_.store(key, {stored});
+    return texts;
+  }
+
+  [[nodiscard]] std::string checked(const std::string& key, const std::string& text) const {
+    if (const auto problem = template_problem(text, config_.space)) {
+      section_.reject(key,
+                      fmt::format("has {}, which {}", first_line(to_toml({text}), 80), *problem));
+    }
+    return text == "~" || text.starts_with("~/") ? "${HOME}" + text.substr(1) : text;
+  }
+
+  [[nodiscard]] std::string anchored(const std::string& path) const {
+    if (base_.empty() || path.starts_with("${")) return path;
+    const fs::path whole = (literal_template(base_.string()) / fs::path(path)).lexically_normal();
+    return whole.has_filename() ? whole : whole.parent_path();
+  }
+
+  void add_pairs(const std::string& key, const std::string& prefix, const Value& table,
+                 Entry::Pairs& pairs) const {
+    if (!as<Value::Table>(table))
+      section_.reject_value(key, R"(a table, such as { name = "text" })");
+    for (const auto& [name, value] : *as<Value::Table>(table)) {
+      if (as<Value::Table>(value)) {
+        add_pairs(key, prefix + name + ".", value, pairs);
+      } else {
+        pairs.emplace_back(prefix + name, to_plain_text(value));
+      }
+    }
+  }
+
+  Section& section_;
+  const fs::path& base_;
+  Config& config_;
+  Entry& entry_;
+};
+
+}  // namespace
+
+std::size_t script_position(const std::vector<std::string>& command) {
+  std::size_t position = 1;
+  while (position < command.size() && command[position].size() == 2 && command[position][0] == '-')
+    ++position;
+  return position;
+}
+
+void read_entry(Section& section, const fs::path& base, Config& config) {
+  EntryReader(section, base, config).read();
 }
 
 }  // namespace hpsweep

@@ -17,7 +17,7 @@ struct Entry {
   Kind kind = Kind::plugin;
   std::string plugin;  // A shipped plugin's name, or an absolute path.
 
-  std::string module;  // An absolute path, or a name to import.
+  std::string module;  // The absolute path of a file, or a directory joined to a name to import.
   std::string function, interpreter;
   bool reuse = true;
 
@@ -28,6 +28,9 @@ struct Entry {
   Pairs patterns;  // A regular expression for each metric.
   double stop_grace = 0;
 };
+
+// Where "train.py" is in `python -u train.py`. It may be past the end.
+std::size_t script_position(const std::vector<std::string>& command);
 
 // Reads that part of [trial] into config.trial.entry. `base` is empty for a stored config.
 void read_entry(Section& section, const std::filesystem::path& base, Config& config);

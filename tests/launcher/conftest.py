@@ -10,6 +10,7 @@ from support import BUILD, Sweep
 def sweep(tmp_path, monkeypatch, request):
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # The launcher must bring its client itself.
     # A rank's standard error is captured, so the sanitizers write to files.
     log = f"log_path={tmp_path}/sanitizer"
     monkeypatch.setenv(

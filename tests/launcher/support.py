@@ -6,6 +6,8 @@ import os
 import re
 import signal
 import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -98,6 +100,11 @@ class Run:
         for pid in self.ranks().values():
             send(pid, number)
 
+    def signal_all(self, number, children_first=False):
+        """As SLURM does."""
+        for pid in sorted(self.processes(), reverse=children_first):
+            send(pid, number)
+
     def kill(self):
         for pid in self.processes():
             send(pid, signal.SIGKILL)
@@ -142,6 +149,17 @@ class Sweep:
             lines += [f"{key} = {toml(value)}" for key, value in table.items() if value is not None]
         self.config.write_text("\n".join(lines) + "\n")
         return self
+
+    def python(self, source, **tables):
+        """The trial is `train` in that source."""
+        (self.folder / "train.py").write_text(textwrap.dedent(source))
+        return self.write(trial={"python": "train.py:train", **tables.pop("trial", {})}, **tables)
+
+    def script(self, source, *arguments, **tables):
+        """The trial is a command that runs that Python source."""
+        (self.folder / "train.py").write_text(textwrap.dedent(source))
+        command = [sys.executable, "-S", "train.py", *arguments]
+        return self.write(trial={"command": command, **tables.pop("trial", {})}, **tables)
 
     def spawn(self, command, env=None):
         self.runs.append(Run(command, self.folder, env))

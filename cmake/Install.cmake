@@ -1,0 +1,30 @@
+# The folders have fixed names, since the program finds its files from where it is.
+install(TARGETS hpsweep DESTINATION bin)
+install(TARGETS trial-keeper DESTINATION lib/hpsweep)
+install(DIRECTORY python/hpsweep DESTINATION lib/hpsweep/python PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY core/include/hpsweep DESTINATION include)
+install(DIRECTORY examples DESTINATION share/hpsweep PATTERN runs EXCLUDE
+        PATTERN __pycache__ EXCLUDE REGEX "examples/CMakeLists" EXCLUDE)
+if(TARGET hpsweep_nccl)
+  install(TARGETS hpsweep_nccl DESTINATION lib)
+endif()
+
+# find_package(hpsweep) works on the build tree too.
+set(package lib/cmake/hpsweep)
+foreach(part plugin torch)
+  if(TARGET hpsweep_${part})
+    set_target_properties(hpsweep_${part} PROPERTIES EXPORT_NAME ${part})
+    install(TARGETS hpsweep_${part} EXPORT ${part} DESTINATION lib)
+    install(EXPORT ${part} NAMESPACE hpsweep:: DESTINATION ${package})
+    export(EXPORT ${part} NAMESPACE hpsweep:: FILE ${package}/${part}.cmake)
+  endif()
+endforeach()
+include(CMakePackageConfigHelpers)
+configure_file(cmake/hpsweepConfig.cmake.in ${package}/hpsweepConfig.cmake @ONLY)
+write_basic_package_version_file(${package}/hpsweepConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/${package}/hpsweepConfig.cmake
+              ${PROJECT_BINARY_DIR}/${package}/hpsweepConfigVersion.cmake DESTINATION ${package})
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
+include(CPack)

@@ -1,0 +1,56 @@
+"""Fashion-MNIST and a small network, for the examples beside this file. It knows no hpsweep."""
+
+from __future__ import annotations
+
+import functools
+import gzip
+import os
+from pathlib import Path
+
+import torch
+from torch import nn
+
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+def _read(name: str, header_bytes: int) -> torch.Tensor:
+    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+    data = bytearray(gzip.decompress((folder / name).read_bytes()))
+    return torch.frombuffer(data, dtype=torch.uint8, offset=header_bytes)
+
+
+@functools.cache  # The interpreter is kept, so the files are read once for all trials.
+def _load() -> Batch:
+    images = _read("train-images-idx3-ubyte.gz", 16).view(-1, 784)
+    return images, _read("train-labels-idx1-ubyte.gz", 8).long()
+
+
+def split(samples: int) -> tuple[Batch, Batch]:
+    """Up to 55,000 samples to train on, and 5,000 to validate with."""
+    images, labels = _load()
+    samples = min(samples, 55_000)
+    return (images[:samples] / 255, labels[:samples]), (images[55_000:] / 255, labels[55_000:])
+
+
+def network(width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(784, width), nn.ReLU(), nn.Linear(width, 10))
+
+
+def train_epoch(
+    model: nn.Module, optimizer: torch.optim.Optimizer, data: Batch, batch_size: int, device: str
+) -> None:
+    images, labels = data
+    model.train()
+    for batch in torch.randperm(len(labels)).split(batch_size):
+        optimizer.zero_grad()
+        scores = model(images[batch].to(device))
+        nn.functional.cross_entropy(scores, labels[batch].to(device)).backward()
+        optimizer.step()
+
+
+def validate(model: nn.Module, data: Batch, device: str) -> tuple[torch.Tensor, torch.Tensor]:
+    """The loss and the accuracy."""
+    model.eval()
+    with torch.no_grad():
+        scores, labels = model(data[0].to(device)), data[1].to(device)
+    return nn.functional.cross_entropy(scores, labels), (scores.argmax(1) == labels).float().mean()

@@ -1,0 +1,19 @@
+#pragma once
+
+// What passes between a rank and a keeper, over the packet socket that is the keeper's standard
+// input. Any packet from the rank asks for SIGTERM; the socket's end asks for SIGKILL.
+namespace hpsweep {
+
+struct KeeperNews {
+  enum class Kind {
+    started,        // With the process id.
+    bad_directory,  // With errno.
+    bad_program,    // With errno.
+    job_signalled,  // SLURM or someone has sent SIGTERM or SIGINT to all the job's processes.
+    ended           // With the status from wait(). No descendant is left.
+  };
+  Kind kind = Kind::started;
+  int value = 0;
+};
+
+}  // namespace hpsweep

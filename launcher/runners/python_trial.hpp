@@ -1,0 +1,34 @@
+#pragma once
+
+#include "launcher/children/interpreter.hpp"
+#include "launcher/training/session.hpp"
+
+namespace hpsweep {
+
+// One call of the trial's function: it answers the client's requests from a Session.
+class PythonTrial {
+ public:
+  PythonTrial(Session& session, Interpreter& interpreter)
+      : session_(session), interpreter_(interpreter) {}
+
+  // Until the function has returned. Throws if the trial failed or was cut off.
+  void serve(const client::Begin& begin);
+  // Whether the interpreter waits for its next trial.
+  [[nodiscard]] bool returned() const { return returned_; }
+
+ private:
+  void check_patience();
+  client::Said receive();
+  void answer(const std::function<client::Answer()>& request);
+  void report(const client::Report& message);
+  void save(StateWriter& writer);
+  void load(StateReader& reader);
+
+  Session& session_;
+  Interpreter& interpreter_;
+  Interpreter::Idle idle_ = [this] { check_patience(); };
+  bool returned_ = false, over_ = false;
+  std::optional<double> due_by_;  // When a function that is unwinding must have returned.
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,18 @@
+"""The client for hpsweep's Python trials, and readers for what a sweep has stored."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._checkpoint import load_checkpoint
+from ._trial import Trial
+
+if TYPE_CHECKING:
+    from . import lightning as lightning
+
+__all__ = ["Trial", "load_checkpoint"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "lightning":  # Imported on demand, since it imports PyTorch.
+        return importlib.import_module(".lightning", __name__)
+    raise AttributeError(f"module 'hpsweep' has no attribute {name!r}")

@@ -1,0 +1,93 @@
+"""The socket to the rank. launcher/children/client_messages.hpp has the messages."""
+
+from __future__ import annotations
+
+import re
+import socket
+import threading
+from collections.abc import Mapping
+from typing import Callable, NamedTuple, NoReturn
+
+# In the order of the launcher's DType, with their sizes.
+DTYPES = {
+    "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4,
+    "int64": 8, "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8,
+}  # fmt: skip
+
+_ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\\": "\\\\"})
+
+
+class TrialOver(BaseException):
+    """Unwinds a trial that was stopped or paused. `except Exception` lets it pass."""
+
+
+class Array(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    data: memoryview
+
+
+def _unescape(field: str) -> str:
+    if "\\" not in field:
+        return field
+    return re.sub(r"\\(.)", lambda found: {"t": "\t", "n": "\n"}.get(found[1], found[1]), field)
+
+
+class Link:
+    def __init__(self, name: str, on_loss: Callable[[], NoReturn]) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.connect("\0" + name)
+        self._reader = self.socket.makefile("rb")
+        self._lock = threading.RLock()
+        self._on_loss = on_loss
+
+    def _write(self, data: bytes | memoryview) -> None:
+        try:
+            self.socket.sendall(data, socket.MSG_NOSIGNAL)
+        except OSError:
+            self._on_loss()
+
+    def send(self, *fields: object) -> None:
+        line = "\t".join([f.translate(_ESCAPES) if isinstance(f, str) else repr(f) for f in fields])
+        with self._lock:
+            self._write((line + "\n").encode(errors="surrogateescape"))
+
+    def receive(self) -> list[str]:
+        try:
+            line = self._reader.readline()
+        except OSError:
+            line = b""
+        if not line.endswith(b"\n"):
+            self._on_loss()
+        return [_unescape(f) for f in line[:-1].decode(errors="surrogateescape").split("\t")]
+
+    def ask(
+        self, *fields: object, serving: Mapping[str, Callable[[], str | None]] | None = None
+    ) -> tuple[int, int]:
+        """Before it answers, the rank may call on `serving` to save or to load."""
+        with self._lock:
+            self.send(*fields)
+            while True:
+                tag, *answer = self.receive()
+                if tag == "answer":
+                    return int(answer[0]), int(answer[1])
+                if tag == "over":
+                    raise TrialOver
+                assert serving is not None
+                self.send("served", serving[tag]() or "")
+
+    def write_array(self, key: str, array: Array) -> None:
+        self.send("array", key, list(DTYPES).index(array.dtype), len(array.shape), *array.shape)
+        self._write(array.data)
+
+    def read_array(self, key: str) -> Array:
+        self.send("read", key)
+        _, _, code, _, *extents = self.receive()
+        dtype, size = list(DTYPES.items())[int(code)]
+        shape = tuple(map(int, extents))
+        for extent in shape:
+            size *= extent
+        data = bytearray(size)
+        if self._reader.readinto(data) != size:
+            self._on_loss()
+        return Array(dtype, shape, memoryview(data))

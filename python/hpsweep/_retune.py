@@ -1,0 +1,55 @@
+"""Lets the values that an optimizer or scheduler was made with win over those in a checkpoint.
+
+A checkpoint holds the options as they were at construction beside their later state. Where this run
+was constructed alike, the state stands. Where it was not, as after a mutation, the new value does.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+_PLAIN = (bool, int, float, str, type(None))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _plain(v) for k, v in value.items() if isinstance(k, str) and k != "params"}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if getattr(value, "ndim", None) == 0:
+        return value.item()
+    return value if isinstance(value, _PLAIN) else None
+
+
+def options_of(thing: Any) -> Any:
+    """As JSON. Nothing unless it is an optimizer or a learning-rate scheduler."""
+    if hasattr(thing, "param_groups"):
+        return _plain({"param_groups": thing.param_groups})
+    if hasattr(thing, "optimizer") and not hasattr(thing, "parameters"):
+        return _plain(thing.state_dict())
+    return None
+
+
+def _rate(rate: Any, old: float, new: float) -> Any:
+    """The new rate, decayed as far as the old one had."""
+    return rate * (new / old) if old else new
+
+
+def retuned(state: Any, old: Any, new: Any) -> Any:
+    """`old` and `new` are the options of the run that saved `state`, and of this one."""
+    if old == new or old is None or new is None:
+        return state
+    if isinstance(state, dict) and isinstance(old, dict) and isinstance(new, dict):
+        result = {key: retuned(item, old.get(key), new.get(key)) for key, item in state.items()}
+        base = "initial_lr" if "initial_lr" in old and "initial_lr" in new else "lr"
+        if "lr" in state and base in old and old[base] != new.get(base, old[base]):
+            result["lr"] = _rate(state["lr"], old[base], new[base])
+        if "_last_lr" in state and old.get("base_lrs") != new.get("base_lrs"):
+            result["_last_lr"] = list(
+                map(_rate, state["_last_lr"], old["base_lrs"], new["base_lrs"])
+            )
+        return result
+    if isinstance(state, (list, tuple)) and isinstance(old, list) and isinstance(new, list):
+        alike = len(state) == len(old) == len(new)
+        return type(state)(map(retuned, state, old, new)) if alike else type(state)(new)
+    return new

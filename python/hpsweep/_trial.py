@@ -1,0 +1,116 @@
+"""What a trial's function is given."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+
+def numbers_in(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
+    """A nested dict's names are joined by /, and None is left out."""
+    numbers: dict[str, float] = {}
+    for name, value in metrics.items():
+        if isinstance(value, Mapping):
+            numbers.update(numbers_in(value, f"{prefix}{name}/"))
+        elif value is not None:
+            try:
+                numbers[f"{prefix}{name}"] = float(
+                    value.item() if hasattr(value, "item") else value
+                )
+            except (TypeError, ValueError, RuntimeError):
+                raise TypeError(
+                    f"the metric {prefix}{name} is {repr(value)[:60]}; report a single number"
+                ) from None
+    return numbers
+
+
+class Trial:
+    """One configuration to train.
+
+    hpsweep passes one to your function. Make one yourself to call the function without the
+    launcher, as under a debugger: it then prints its reports, and stores nothing.
+    """
+
+    def __init__(
+        self,
+        params: Mapping[str, Any] | None = None,
+        epochs: int | None = None,
+        *,
+        seed: int = 0,
+        device: str = "cpu",
+        dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.params: dict[str, Any] = dict(params or {})
+        self.id = 0
+        self.seed = seed
+        self.max_epochs = epochs
+        self.device = device
+        self.rank = self.local_rank = 0
+        self.world_size = self.local_world_size = self.num_nodes = 1
+        self._dir = dir
+        self._metric = ""
+        self._epochs_at_start = 0
+
+    @property
+    def dir(self) -> Path:
+        """A directory for this trial's own files. It is made when first asked for."""
+        if self._dir is None:
+            import tempfile
+
+            self._dir = tempfile.mkdtemp(prefix="hpsweep-trial-")
+        os.makedirs(self._dir, exist_ok=True)
+        return Path(self._dir)
+
+    def epochs(self, **objects: Any) -> Iterator[int]:
+        """The epochs to train, from 1. It ends when the trial is told to.
+
+        The objects, each with state_dict() and load_state_dict(), are restored after a resume and
+        checkpointed when needed.
+        """
+        return iter(range(1, (self.max_epochs or 1) + 1))
+
+    def report(
+        self,
+        metrics: Mapping[str, Any] | None = None,
+        /,
+        *,
+        checkpoint: str | os.PathLike[str] | None = None,
+        **more: Any,
+    ) -> None:
+        """Rank 0's report counts, and one that has the sweep's metric is an epoch.
+
+        Outside epochs(), it raises to end a trial that was stopped. `checkpoint` is a file or
+        directory that the code has just saved under `dir`.
+        """
+        self._report(numbers_in({**(metrics or {}), **more}), checkpoint)
+
+    def heartbeat(self) -> None:
+        """A sign of life, for a long stretch without reports or output."""
+
+    @property
+    def should_checkpoint(self) -> bool:
+        """Whether code that saves its own checkpoints should save one, and report it."""
+        return False
+
+    @property
+    def resume_from(self) -> Path | None:
+        """The last checkpoint that the code reported, if the trial is to go on from it."""
+        return None
+
+    def _report(
+        self,
+        numbers: dict[str, float],
+        checkpoint: str | os.PathLike[str] | None = None,
+        save: Callable[[], str] | None = None,
+    ) -> None:
+        """`save` is called if the verdict calls for a checkpoint."""
+        print("report:", *(f"{name}={value:.5g}" for name, value in numbers.items()))
+
+    def _must_checkpoint(self) -> bool:
+        """Whether a checkpoint cannot wait for the end of the epoch."""
+        return False
+
+    def _warn(self, text: str) -> None:
+        print("warning:", text)
