@@ -18,6 +18,7 @@ add_executable(
   children/report_lines.cpp
   children/surroundings.cpp
   commands/check.cpp
+  commands/replay.cpp
   commands/run.cpp
   commands/sbatch.cpp
   commands/status.cpp

@@ -46,6 +46,13 @@ class CommandLine {
                        "Stop one trial, or checkpoint and interrupt the sweep",
                        "hpsweep stop runs/fashion 17")
         ->add_option("TRIAL", arguments_.trial, "The trial's number");
+
+    auto* replay = add_with_directory(
+        "replay", replay_command, "Train a trial again, with its PBT schedule if it has one",
+        "srun hpsweep replay runs/fashion best --set sweep.epochs=50");
+    replay->add_option("TRIAL", arguments_.which, "The trial's number, or best")->required();
+    replay->add_flag("--fresh", arguments_.fresh, "Move an earlier replay of that trial aside");
+    add_overrides(*replay);
   }
 
   ExitStatus run(std::vector<std::string> words, bool speaks) {
@@ -67,7 +74,7 @@ class CommandLine {
       reject("{}; see hpsweep {} --help", error.what(), words.front());
     }
     const std::string name = app_.get_subcommands().front()->get_name();
-    const bool needs_every_rank = name == "run" || name == "check";
+    const bool needs_every_rank = name == "run" || name == "check" || name == "replay";
     return speaks || needs_every_rank ? commands_.at(name)(arguments_) : ExitStatus::done;
   }
 
@@ -94,11 +101,14 @@ class CommandLine {
                             const char* example) {
     CLI::App* app = add(name, command, purpose, example);
     app->add_option("CONFIG", arguments_.config, "A TOML file")->required();
-    app->add_option("--set", arguments_.overrides,
-                    "Override a key with a TOML value or a bare word")
+    add_overrides(*app);
+    return app;
+  }
+
+  void add_overrides(CLI::App& app) {
+    app.add_option("--set", arguments_.overrides, "Override a key with a TOML value or a bare word")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
-    return app;
   }
 
   CLI::App* add_with_directory(const char* name, Command command, const char* purpose,

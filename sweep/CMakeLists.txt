@@ -10,8 +10,12 @@ add_library(
   history.cpp
   journal.cpp
   placeholders.cpp
+  repeats.cpp
+  replay.cpp
   retention.cpp
   schedule/asha.cpp
+  schedule/pbt.cpp
+  schedule/promoting_asha.cpp
   schedule/scheduler.cpp
   search/cmaes.cpp
   search/csv.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
@@ -18,9 +19,8 @@ void advance_clock(TrialRecord& trial, double time) {
 // The name is later joined to a directory, and the file deleted. It is one of checkpoints/, or a
 // path under the trial's own directory.
 void check_file_name(TrialId trial, std::string_view name) {
-  const std::string own_directory = fmt::format("trials/{}/", trial);
-  const bool own = name.starts_with(own_directory);
-  const auto parts = split(name.substr(own ? own_directory.size() : 0), '/');
+  const auto parts = split(name, '/');
+  const bool own = parts.size() > 2 && parts[0] == "trials" && parts[1] == std::to_string(trial);
   const auto is_odd = [](std::string_view part) {
     return part.empty() || part == "." || part == ".." || part.find('\0') != part.npos;
   };
@@ -51,7 +51,9 @@ const Row* TrialRecord::row(int epoch) const {
 }
 
 const Checkpoint* TrialRecord::scored_checkpoint() const {
-  const auto found = std::ranges::find(checkpoints, score_epoch, &Checkpoint::epoch);
+  const auto found = std::ranges::find_if(checkpoints, [&](const Checkpoint& checkpoint) {
+    return checkpoint.epoch == score_epoch && !checkpoint.borrowed;
+  });
   return found == checkpoints.end() ? nullptr : &*found;
 }
 
@@ -80,6 +82,21 @@ Metrics History::latest_metrics(const TrialRecord& trial, int epoch) const {
 
 std::optional<double> History::objective_in(const Row& row) const {
   return row.value(objective_index_);
+}
+
+std::vector<TrialId> History::trials_of(TrialId configuration) const {
+  std::vector<TrialId> trials;
+  for (TrialId id = latest_repeats_[configuration]; id >= 0; id = trials_[id]->earlier_repeat)
+    trials.push_back(id);
+  std::ranges::reverse(trials);
+  return trials;
+}
+
+const Params& History::params_at(const TrialRecord& trial, int epoch) const {
+  if (trial.copies.empty()) return trial.params;
+  const auto later = std::ranges::lower_bound(trial.copies, epoch, {},
+                                              [&](int index) { return copies_[index]->epoch; });
+  return later == trial.copies.begin() ? trial.first_params : copies_[*std::prev(later)]->params;
 }
 
 std::vector<TrialId> History::best(std::size_t most) const {
@@ -151,11 +168,30 @@ void History::on(const Launched& record) {
   closed_.reset();
 }
 
-void History::on(const Created& record) {
-  if (record.trial != size()) fail("it creates trial {} where {} is due", record.trial, size());
-  trials_.push_back(
-      std::make_shared<TrialRecord>(TrialRecord{.id = record.trial, .params = record.params}));
+TrialRecord& History::create(TrialId trial, TrialId configuration, const Params& params) {
+  if (trial != size()) fail("it creates trial {} where {} is due", trial, size());
+  if (configuration < 0 || configuration > configurations())
+    fail("it repeats what was never tried");
+  if (configuration == configurations()) latest_repeats_.push_back(-1);
   ++counts_[static_cast<int>(TrialState::paused)];
+  return *trials_.emplace_back(std::make_shared<TrialRecord>(
+      TrialRecord{.id = trial,
+                  .params = params,
+                  .configuration = configuration,
+                  .earlier_repeat = std::exchange(latest_repeats_[configuration], trial)}));
+}
+
+void History::on(const Created& record) { create(record.trial, configurations(), record.params); }
+
+void History::on(const Repeated& record) {
+  create(record.trial, record.configuration, record.params).repeat = record.repeat;
+}
+
+void History::undo_copies_from(TrialRecord& trial, int epoch) const {
+  while (!trial.copies.empty() && copies_[trial.copies.back()]->epoch >= epoch) {
+    trial.copies.pop_back();
+    trial.params = trial.copies.empty() ? trial.first_params : copies_[trial.copies.back()]->params;
+  }
 }
 
 void History::on(const Started& record) {
@@ -163,6 +199,9 @@ void History::on(const Started& record) {
   advance_clock(trial, record.time);
   set_state(trial, TrialState::running);
   ++trial.runs;
+  // One that has lost its checkpoint goes back to the parameters that fit what it has left.
+  const Checkpoint* from = trial.checkpoints.empty() ? nullptr : &trial.checkpoints.back();
+  undo_copies_from(trial, from ? from->epoch + (from->follows_copy ? 1 : 0) : 0);
 }
 
 void History::on(const Reported& record) {
@@ -193,6 +232,7 @@ void History::on(const Amended& record) {
 
 void History::on(const Concluded& record) {
   TrialRecord& trial = edit(record.trial);
+  if (trial.verdict == Verdict::pause) undo_copies_from(trial, record.epoch);
   trial.judged_epoch = record.epoch;
   trial.verdict = record.verdict;
 }
@@ -202,14 +242,50 @@ void History::on(const Saved& record) {
   TrialRecord& trial = edit(record.trial);
   // Listed twice, a file that was written again would be released with its older self.
   forget_checkpoint(trial, record.checkpoint.file);
-  trial.checkpoints.push_back(record.checkpoint);
+  // One that it wrote on its way out comes before the copy that it is to go on from.
+  const bool copy_awaits = trial.copy_awaits();
+  trial.checkpoints.insert(trial.checkpoints.end() - (copy_awaits ? 1 : 0), record.checkpoint)
+      ->follows_copy = !copy_awaits;
   ++progress_;
 }
 
 void History::on(const Released& record) {
-  check_file_name(record.trial, record.file);
-  forget_checkpoint(edit(record.trial), record.file);
+  TrialRecord& trial = edit(record.trial);
+  // One that it holds was checked when it or a donor saved it.
+  if (std::ranges::count(trial.checkpoints, record.file, &Checkpoint::file) == 0)
+    check_file_name(record.trial, record.file);
+  forget_checkpoint(trial, record.file);
 }
+
+void History::on(const Dropped& record) {
+  forget_checkpoint(edit(record.trial), record.file);
+  const auto shared = borrowers_.find(record.file);
+  if (shared != borrowers_.end() && --shared->second == 0) borrowers_.erase(shared);
+}
+
+void History::on(const Copied& record) {
+  const TrialRecord& donor = edit(record.donor);
+  if (donor.checkpoints.empty()) fail("it copies trial {}, which has no checkpoint", donor.id);
+  Checkpoint checkpoint = donor.checkpoints.back();
+  TrialRecord& trial = edit(record.trial);
+  copies_.push_back(
+      std::make_shared<Copy>(Copy{trial.id, donor.id, trial.epochs(), checkpoint.epoch,
+                                  donor.copies.empty() ? -1 : donor.copies.back(), record.params}));
+  if (trial.copies.empty()) trial.first_params = trial.params;
+  trial.copies.push_back(static_cast<int>(copies_.size()) - 1);
+  trial.params = record.params;
+  if (trial.id == donor.id) return;
+  // It may take the same file twice running.
+  if (std::ranges::count(trial.checkpoints, checkpoint.file, &Checkpoint::file) == 0)
+    ++borrowers_[checkpoint.file];
+  forget_checkpoint(trial, checkpoint.file);
+  checkpoint.epoch = trial.epochs();
+  checkpoint.borrowed = checkpoint.follows_copy = true;
+  trial.checkpoints.push_back(std::move(checkpoint));
+  ++progress_;
+}
+
+void History::on(const Promoted& record) { edit(record.trial).verdict = Verdict::proceed; }
 
 void History::on(const Ended& record) {
   TrialRecord& trial = edit(record.trial);

@@ -22,10 +22,18 @@ struct Row {
   [[nodiscard]] std::optional<double> value(int metric) const;
 };
 
+// A step in the descent of a trial's weights.
+struct Copy {
+  TrialId trial = 0, donor = 0;
+  int epoch = 0, donor_epoch = 0;
+  int donor_copy = -1;  // The donor's own latest, as an index into History::copies().
+  Params params;
+};
+
 struct TrialRecord {
   TrialId id = 0;
   TrialState state = TrialState::paused;
-  Params params;
+  Params params;  // Those now in force.
   std::vector<Row> rows;
   std::vector<Checkpoint> checkpoints;  // Oldest first.
   std::string error;
@@ -42,6 +50,13 @@ struct TrialRecord {
   int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
   Verdict verdict = Verdict::proceed;  // The one at judged_epoch.
 
+  TrialId configuration = 0;
+  std::optional<int> repeat;
+  TrialId earlier_repeat = -1;
+
+  std::vector<int> copies;  // Indices into History::copies().
+  Params first_params;      // If it has copies.
+
   [[nodiscard]] int epochs() const { return rows.empty() ? 0 : rows.back().epoch; }
   [[nodiscard]] bool ended() const {
     return state != TrialState::running && state != TrialState::paused;
@@ -49,6 +64,15 @@ struct TrialRecord {
   // It has been told to stop or complete, whether or not it has yet.
   [[nodiscard]] bool told_to_end() const {
     return verdict == Verdict::stop || verdict == Verdict::complete;
+  }
+  // The scheduler has paused it, and it has a checkpoint to go on from.
+  [[nodiscard]] bool parked() const {
+    return state == TrialState::paused && verdict == Verdict::pause && !checkpoints.empty() &&
+           checkpoints.back().epoch >= judged_epoch;
+  }
+  [[nodiscard]] bool copy_awaits() const {
+    return verdict == Verdict::pause && !checkpoints.empty() && checkpoints.back().borrowed &&
+           checkpoints.back().epoch == judged_epoch;
   }
   [[nodiscard]] const Row* row(int epoch) const;
   // The checkpoint with the weights that earned the score.
@@ -82,6 +106,16 @@ class History {
   [[nodiscard]] Metrics latest_metrics(const TrialRecord& trial, int epoch) const;
   [[nodiscard]] std::optional<double> objective_in(const Row& row) const;
 
+  [[nodiscard]] TrialId configurations() const {
+    return static_cast<TrialId>(latest_repeats_.size());
+  }
+  [[nodiscard]] std::vector<TrialId> trials_of(TrialId configuration) const;
+
+  [[nodiscard]] const std::vector<std::shared_ptr<const Copy>>& copies() const { return copies_; }
+  // Those with which it trained that epoch.
+  [[nodiscard]] const Params& params_at(const TrialRecord& trial, int epoch) const;
+  [[nodiscard]] bool is_shared(const std::string& file) const { return borrowers_.contains(file); }
+
   // Best first, ties by number; none that failed or has no finite score. Costs O(trials).
   [[nodiscard]] std::vector<TrialId> best(std::size_t most) const;
 
@@ -101,6 +135,13 @@ class History {
   void on(const Ended& record);
   void on(const Reopened& record);
   void on(const Closed& record);
+  void on(const Repeated& record);
+  void on(const Dropped& record);
+  void on(const Copied& record);
+  void on(const Promoted& record);
+
+  TrialRecord& create(TrialId trial, TrialId configuration, const Params& params);
+  void undo_copies_from(TrialRecord& trial, int epoch) const;
 
   TrialRecord& edit(TrialId trial);
   void set_state(TrialRecord& trial, TrialState state);
@@ -110,6 +151,9 @@ class History {
 
   Objective objective_;
   std::vector<std::shared_ptr<TrialRecord>> trials_;
+  std::vector<TrialId> latest_repeats_;  // By configuration.
+  std::vector<std::shared_ptr<const Copy>> copies_;
+  std::unordered_map<std::string, int> borrowers_;  // How many more than one trial hold a file.
   std::set<TrialId> running_;
   std::array<std::int64_t, 5> counts_{};
   std::int64_t epochs_done_ = 0, progress_ = 0;

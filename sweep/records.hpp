@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <variant>
 
 #include "hpsweep/value.hpp"
@@ -18,12 +19,18 @@ enum class TrialState { running = 0, paused = 1, completed = 2, stopped = 3, fai
 
 struct Checkpoint {
   int epoch = 0;
-  std::string file;  // Its name inside checkpoints/.
+  std::string file;  // Its name inside checkpoints/, or a path under trials/.
   std::uint64_t bytes = 0;
   std::uint32_t crc = 0;
+  // The order of the records tells these two, so they are not stored.
+  bool borrowed = false;      // From a PBT donor.
+  bool follows_copy = false;  // Of a copy at its own epoch, if there is one.
 
   void fields(auto& visit) { visit(epoch, file, bytes, crc); }
-  bool operator==(const Checkpoint&) const = default;
+  bool operator==(const Checkpoint& other) const {
+    return std::tie(epoch, file, bytes, crc) ==
+           std::tie(other.epoch, other.file, other.bytes, other.crc);
+  }
 };
 
 // The program began or resumed the sweep. Trials that were running are now paused.
@@ -41,6 +48,15 @@ struct Created {
   TrialId trial = 0;
   Params params;
   void fields(auto& visit) { visit(trial, params); }
+};
+
+// Takes the place of Created when sweep.repeats is set. Both numbers start at 0.
+struct Repeated {
+  static constexpr std::string_view tag = "repeated";
+  TrialId trial = 0, configuration = 0;
+  int repeat = 0;
+  Params params;
+  void fields(auto& visit) { visit(trial, configuration, repeat, params); }
 };
 
 struct Started {
@@ -96,6 +112,30 @@ struct Released {
   void fields(auto& visit) { visit(trial, file); }
 };
 
+// As Released, but another trial still needs the file.
+struct Dropped {
+  static constexpr std::string_view tag = "dropped";
+  TrialId trial = 0;
+  std::string file;
+  void fields(auto& visit) { visit(trial, file); }
+};
+
+// From its latest epoch on, the trial has these parameters, and goes on from the donor's latest
+// checkpoint. In a replay it is its own donor.
+struct Copied {
+  static constexpr std::string_view tag = "copied";
+  TrialId trial = 0, donor = 0;
+  Params params;
+  void fields(auto& visit) { visit(trial, donor, params); }
+};
+
+// The scheduler has lifted the pause that it imposed.
+struct Promoted {
+  static constexpr std::string_view tag = "promoted";
+  TrialId trial = 0;
+  void fields(auto& visit) { visit(trial); }
+};
+
 // A trial that is paused with an error has failed, and will be retried.
 struct Ended {
   static constexpr std::string_view tag = "ended";
@@ -124,6 +164,6 @@ struct Closed {
 };
 
 using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
-                            Released, Ended, Reopened, Closed>;
+                            Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted>;
 
 }  // namespace hpsweep

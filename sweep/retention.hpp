@@ -20,22 +20,23 @@ class Retention {
   [[nodiscard]] std::vector<std::string> unneeded(const TrialRecord& trial) const;
 
   // Call when a trial has ended with a checkpoint, and before it is reopened.
-  void enter(const TrialRecord& trial) { places_.insert(standing(trial)); }
-  void withdraw(const TrialRecord& trial) { places_.erase(standing(trial)); }
+  // With repeats, `merit` is its configuration's mean, and else its own score.
+  void enter(const TrialRecord& trial, std::optional<double> merit);
+  void withdraw(TrialId trial);
   // Takes its place from the worst trial, if more are entered than are kept.
   std::optional<TrialId> evict();
 
  private:
   // Lower is better. Trials without the weights of their score, and then failed ones, only fill
   // places that are left over: a long run that fails can then be retried from where it was.
-  using Standing = std::tuple<int, double, TrialId>;
+  using Standing = std::tuple<int, double, double, TrialId>;
 
-  [[nodiscard]] Standing standing(const TrialRecord& trial) const;
   [[nodiscard]] double loss(std::optional<double> score) const;
 
   const History& history_;
   std::int64_t keep_;
   std::set<Standing> places_;
+  std::unordered_map<TrialId, Standing> entered_;
 };
 
 }  // namespace hpsweep

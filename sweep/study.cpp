@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/text.hpp"
+#include "sweep/repeats.hpp"
 
 namespace hpsweep {
 namespace {
@@ -25,6 +26,13 @@ std::string missing_metric_error(const History& history, const TrialRecord& tria
 }
 
 }  // namespace
+
+std::uint64_t seed_of(const Config& config, const TrialRecord& trial) {
+  const Random random(config.seed);
+  const Random stream = trial.repeat ? random.fork("repeat").fork(*trial.repeat)
+                                     : random.fork("trial").fork(trial.id);
+  return config.trial_seed.value_or(Random(stream).next() >> 33);
+}
 
 Study::Study(Config config)
     : config_(std::move(config)),
@@ -50,12 +58,38 @@ void Study::replay(const Record& record) {
     any_report_ = any_report_ || history_[amended->trial].score;
     check_goal(amended->trial, amended->metrics);
   } else if (const auto* created = std::get_if<Created>(&record)) {
-    searcher_->observe(history_[created->trial]);
+    tell_searcher(created->trial);
+  } else if (const auto* repeated = std::get_if<Repeated>(&record)) {
+    if (repeated->repeat == 0) tell_searcher(repeated->trial);
   } else if (const auto* reopened = std::get_if<Reopened>(&record)) {
-    searcher_->observe(history_[reopened->trial]);
+    tell_searcher(reopened->trial);
   } else if (const auto* ended = std::get_if<Ended>(&record)) {
-    if (history_[ended->trial].ended()) searcher_->observe(history_[ended->trial]);
+    if (history_[ended->trial].ended()) {
+      scheduler_->forget(ended->trial);
+      tell_searcher(ended->trial);
+    } else if (history_[ended->trial].parked() && !config_.changes_params) {
+      tell_searcher_as_if_stopped(ended->trial);
+    }
   }
+}
+
+// A searcher knows configurations, and takes each for one trial with its repeats' mean.
+void Study::tell_searcher(TrialId trial) {
+  const TrialRecord& record = history_[trial];
+  if (config_.repeats == 1 && record.configuration == trial && record.earlier_repeat < 0)
+    return searcher_->observe(record);
+  const Tally sum = tally(history_, record.configuration, config_.repeats);
+  searcher_->observe({.id = record.configuration,
+                      .state = sum.complete ? TrialState::completed : TrialState::running,
+                      .params = record.params,
+                      .score = sum.score.mean});
+}
+
+// Most trials that wait for a promotion wait until the sweep's end, too late to learn from them.
+void Study::tell_searcher_as_if_stopped(TrialId trial) {
+  TrialRecord stopped = history_[trial];
+  stopped.state = TrialState::stopped;
+  searcher_->observe(stopped);
 }
 
 void Study::emit(Record record) {
@@ -75,9 +109,26 @@ void Study::launch(Launched launched) {
     if (history_[trial].ended()) {
       compete_for_keeping(trial);
     } else {
-      waiting_.insert(trial);
+      await_slot(trial);
     }
   }
+  for (TrialId configuration = 0; config_.repeats > 1 && configuration < history_.configurations();
+       ++configuration) {
+    if (std::ssize(history_.trials_of(configuration)) < config_.repeats)
+      owed_repeats_.push_back(configuration);
+  }
+}
+
+void Study::await_slot(TrialId trial) {
+  if (!history_[trial].parked()) {
+    waiting_.insert(trial);
+  } else if (parked_.insert(trial).second) {
+    scheduler_->park(history_[trial]);
+  }
+}
+
+void Study::unpark(TrialId trial) {
+  if (parked_.erase(trial) > 0) scheduler_->unpark(trial);
 }
 
 void Study::retry_failed() {
@@ -91,8 +142,31 @@ void Study::close(Closed closed) {
   emit(std::move(closed));
 }
 
+bool Study::new_trials_remain() const {
+  return !goal_met_by_ && (history_.configurations() < config_.trials || !owed_repeats_.empty());
+}
+
 bool Study::has_work() const {
-  return !waiting_.empty() || (!goal_met_by_ && history_.size() < config_.trials);
+  return !waiting_.empty() || !parked_.empty() || new_trials_remain();
+}
+
+TrialId Study::create_trial() {
+  const TrialId trial = history_.size();
+  if (!config_.seeds_by_repeat) {
+    emit(Created{trial, searcher_->suggest(history_.configurations())});
+    return trial;
+  }
+  int repeat = 0;
+  if (owed_repeats_.empty()) {
+    owed_repeats_.push_back(history_.configurations());
+    emit(Repeated{trial, owed_repeats_.front(), 0, searcher_->suggest(owed_repeats_.front())});
+  } else {
+    const auto earlier = history_.trials_of(owed_repeats_.front());
+    repeat = static_cast<int>(earlier.size());
+    emit(Repeated{trial, owed_repeats_.front(), repeat, history_[earlier.front()].params});
+  }
+  if (repeat + 1 >= config_.repeats) owed_repeats_.pop_front();
+  return trial;
 }
 
 bool Study::gave_up() const {
@@ -115,10 +189,18 @@ std::optional<TrialId> Study::choose_trial(int slot, double now) {
     if (!goal_met_by_ || history_[trial].told_to_end()) return trial;
     stopped(trial, now);
   }
-  if (!has_work()) return std::nullopt;
-  const TrialId trial = history_.size();
-  emit(Created{trial, searcher_->suggest(trial)});
-  return trial;
+  if (const auto promoted =
+          goal_met_by_ ? std::nullopt : scheduler_->promotion(new_trials_remain())) {
+    unpark(*promoted);
+    const auto params = scheduler_->new_params(history_[*promoted]);
+    if (params && *params != history_[*promoted].params)
+      emit(Copied{*promoted, *promoted, *params});
+    emit(Promoted{*promoted});
+    return promoted;
+  }
+  if (new_trials_remain()) return create_trial();
+  while (runs_.empty() && !parked_.empty()) stopped(*parked_.begin(), now);
+  return std::nullopt;
 }
 
 std::optional<Assignment> Study::next(int slot, double now) {
@@ -129,9 +211,8 @@ std::optional<Assignment> Study::next(int slot, double now) {
   emit(Started{*id, now, slot});
 
   const TrialRecord& trial = history_[*id];
-  // 31 bits, since NumPy and others take no more.
-  const std::uint64_t seed = Random(config_.seed).fork("trial").fork(*id).next() >> 33;
-  Assignment assignment{.trial = *id, .run = trial.runs, .seed = seed, .params = trial.params};
+  Assignment assignment{
+      .trial = *id, .run = trial.runs, .seed = seed_of(config_, trial), .params = trial.params};
   if (!trial.checkpoints.empty()) {
     assignment.resume_from = trial.checkpoints.back();
     const bool was_last =
@@ -147,6 +228,8 @@ Verdict Study::judge(const TrialRecord& trial, const EpochReport& report) const 
   }
   if (report.last) return Verdict::complete;
   if (goal_met_by_) return Verdict::stop;
+  // It was cut off before its checkpoint, or could not save in time.
+  if (trial.verdict == Verdict::pause && report.epoch >= trial.judged_epoch) return Verdict::pause;
   if (report.epoch <= trial.judged_epoch) return Verdict::proceed;
   if (any_met(config_.trial_rules, report.metrics) ||
       any_met(config_.sweep_rules, report.metrics)) {
@@ -166,20 +249,48 @@ bool Study::earns_checkpoint(const TrialRecord& trial) const {
          !trial.scored_checkpoint() && retention_.would_keep(trial);
 }
 
+bool Study::others_have_trained_less(const TrialRecord& trial) const {
+  const auto parked = scheduler_->promotion(false);
+  return new_trials_remain() || !waiting_.empty() ||
+         (parked && history_[*parked].epochs() < trial.epochs());
+}
+
+Scheduler::Advice Study::follow_advice(TrialId trial) {
+  Scheduler::Advice advice = scheduler_->advise(history_, trial);
+  if (advice.copy || (advice.yield && others_have_trained_less(history_[trial]))) {
+    emit(Concluded{trial, history_[trial].epochs(), Verdict::pause});
+  }
+  if (advice.copy) {
+    emit(*advice.copy);
+    release_unneeded(trial);
+  }
+  return advice;
+}
+
 Decision Study::report(TrialId trial, const EpochReport& report, bool pause, double now) {
   Run& run = runs_.at(trial);
+  const bool is_news = report.epoch > history_[trial].judged_epoch &&
+                       find_named(report.metrics, config_.objective.metric);
   Verdict verdict = judge(history_[trial], report);
-  if (run.asked_to_stop && verdict == Verdict::proceed) verdict = Verdict::stop;
+  if (run.asked_to_stop && verdict != Verdict::complete) verdict = Verdict::stop;
   emit(Reported{trial, now, report.epoch, report.seconds, verdict, report.metrics});
-  const bool ends = verdict != Verdict::proceed;
+
+  const bool ends = verdict == Verdict::stop || verdict == Verdict::complete;
   if (ends && (!history_[trial].told_to_end() || history_[trial].judged_epoch != report.epoch)) {
     emit(Concluded{trial, report.epoch, verdict});
   }
   if (!std::exchange(run.reported, true)) note_working_slot(run.slot, trial);
 
-  const bool due = !ends && (pause || now - run.saved_at >= config_.checkpoint_interval);
-  return {!ends && pause ? Verdict::pause : verdict,
-          report.can_checkpoint && (due || earns_checkpoint(history_[trial]))};
+  Scheduler::Advice advice;
+  if (is_news && verdict == Verdict::proceed && report.can_checkpoint) {
+    advice = follow_advice(trial);
+    verdict = history_[trial].verdict;
+  }
+  if (pause && !ends) verdict = Verdict::pause;
+  const bool due = !ends && !advice.copy &&
+                   (verdict == Verdict::pause || advice.checkpoint ||
+                    now - run.saved_at >= config_.checkpoint_interval);
+  return {verdict, report.can_checkpoint && (due || earns_checkpoint(history_[trial]))};
 }
 
 void Study::note_working_slot(int slot, TrialId trial) {
@@ -202,6 +313,8 @@ void Study::amend(TrialId trial, int epoch, Metrics metrics) {
 }
 
 Decision Study::conclude(TrialId trial, bool can_checkpoint) {
+  // It ends with its own weights, and not with a copy that was waiting for it.
+  if (history_[trial].copy_awaits()) release(trial, history_[trial].checkpoints.back().file);
   if (!history_[trial].told_to_end() || history_[trial].judged_epoch != history_[trial].epochs()) {
     emit(Concluded{trial, history_[trial].epochs(), Verdict::complete});
   }
@@ -231,7 +344,7 @@ void Study::stopped(TrialId trial, double now) {
 }
 
 void Study::lost_checkpoint(TrialId trial, double now) {
-  emit(Released{trial, history_[trial].checkpoints.back().file});
+  release(trial, history_[trial].checkpoints.back().file);
   paused(trial, now);
 }
 
@@ -252,11 +365,9 @@ void Study::failed(TrialId trial, const std::string& error, double now) {
 
 void Study::end(TrialId trial, TrialState state, const std::string& error, double now) {
   runs_.erase(trial);
+  unpark(trial);
   emit(Ended{trial, now, state, error});
-  if (state == TrialState::paused) {
-    waiting_.insert(trial);
-    return;
-  }
+  if (state == TrialState::paused) return await_slot(trial);
   waiting_.erase(trial);
   release_unneeded(trial);
   compete_for_keeping(trial);
@@ -264,28 +375,35 @@ void Study::end(TrialId trial, TrialState state, const std::string& error, doubl
 
 void Study::reopen(TrialId trial) {
   if (history_[trial].state != TrialState::failed) return;
-  retention_.withdraw(history_[trial]);
+  retention_.withdraw(trial);
   // From its final checkpoint it would train no epoch, and so miss the metric once more.
   if (history_[trial].error.starts_with(missing_metric)) release_all(trial);
   emit(Reopened{trial});
-  waiting_.insert(trial);
+  await_slot(trial);
+}
+
+void Study::release(TrialId trial, std::string file) {
+  if (history_.is_shared(file)) return emit(Dropped{trial, std::move(file)});
+  emit(Released{trial, std::move(file)});
 }
 
 void Study::release_unneeded(TrialId trial) {
-  for (std::string& file : retention_.unneeded(history_[trial]))
-    emit(Released{trial, std::move(file)});
+  for (std::string& file : retention_.unneeded(history_[trial])) release(trial, std::move(file));
 }
 
 void Study::release_all(TrialId trial) {
   while (!history_[trial].checkpoints.empty()) {
-    emit(Released{trial, history_[trial].checkpoints.back().file});
+    release(trial, history_[trial].checkpoints.back().file);
   }
 }
 
 void Study::compete_for_keeping(TrialId trial) {
-  if (history_[trial].checkpoints.empty()) return;
-  retention_.enter(history_[trial]);
-  if (const auto loser = retention_.evict()) release_all(*loser);
+  const Tally sum =
+      tally(history_, history_[trial].configuration, goal_met_by_ ? 1 : config_.repeats);
+  for (const TrialId id : sum.complete ? sum.trials : std::vector<TrialId>{}) {
+    if (!history_[id].checkpoints.empty()) retention_.enter(history_[id], sum.score.mean);
+  }
+  while (const auto loser = retention_.evict()) release_all(*loser);
 }
 
 }  // namespace hpsweep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <set>
 #include <unordered_map>
 
@@ -37,9 +38,11 @@ struct EpochReport {
 struct Decision {
   Verdict verdict = Verdict::proceed;
   bool checkpoint = false;
-
   void fields(auto& visit) { visit(verdict, checkpoint); }
 };
+
+// It has 31 bits, since NumPy and others take no more.
+std::uint64_t seed_of(const Config& config, const TrialRecord& trial);
 
 // Makes every decision of a sweep, with no MPI, clock, file or thread. Each event leaves records
 // behind; write them to the journal before acting on its answer. To resume, replay them.
@@ -100,6 +103,15 @@ class Study {
   };
 
   void emit(Record record);
+  void tell_searcher(TrialId trial);
+  void tell_searcher_as_if_stopped(TrialId trial);
+  [[nodiscard]] bool new_trials_remain() const;
+  TrialId create_trial();
+  void await_slot(TrialId trial);
+  void unpark(TrialId trial);
+  [[nodiscard]] bool others_have_trained_less(const TrialRecord& trial) const;
+  Scheduler::Advice follow_advice(TrialId trial);
+  void release(TrialId trial, std::string file);
   void check_goal(TrialId trial, const Metrics& metrics);
   [[nodiscard]] Verdict judge(const TrialRecord& trial, const EpochReport& report) const;
   [[nodiscard]] bool earns_checkpoint(const TrialRecord& trial) const;
@@ -119,7 +131,8 @@ class Study {
   std::unique_ptr<Scheduler> scheduler_;
   std::vector<Record> records_;
 
-  std::set<TrialId> waiting_;
+  std::set<TrialId> waiting_, parked_;
+  std::deque<TrialId> owed_repeats_;  // Configurations.
   std::optional<TrialId> goal_met_by_;
   bool any_report_ = false;
 

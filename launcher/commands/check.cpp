@@ -32,7 +32,8 @@ std::string sweep_text(const Config& config, std::optional<int> ranks) {
                                           count_of(*ranks / config.trial.ranks, "slot"))
                             : "");
   if (config.epochs)
-    text += fmt::format("At most {} in all\n", count_of(config.trials * *config.epochs, "epoch"));
+    text +=
+        fmt::format("At most {} in all\n", count_of(config.all_trials() * *config.epochs, "epoch"));
   return text + fmt::format("Directory: {}\n", config.directory.string());
 }
 

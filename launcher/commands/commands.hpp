@@ -14,16 +14,20 @@ struct Arguments {
   std::vector<std::string> overrides;
   bool fresh = false, retry_failed = false;
   bool json = false, commented = false;
-  std::string directory, get;
+  std::string directory, get, which;
   std::optional<int> trial;
 };
 
 // Those that start MPI end the process themselves.
 ExitStatus run_command(const Arguments& arguments);
+ExitStatus replay_command(const Arguments& arguments);
 ExitStatus check_command(const Arguments& arguments);
 ExitStatus sbatch_command(const Arguments& arguments);
 ExitStatus status_command(const Arguments& arguments);
 ExitStatus stop_command(const Arguments& arguments);
+
+struct ConfigSource;
+ExitStatus run_sweep(const ConfigSource& source, const Arguments& arguments);
 
 std::string version_text();
 

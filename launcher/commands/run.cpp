@@ -20,8 +20,8 @@ void set_watch_alarm(const Seat& seat) {
       ExitStatus::interrupted);
 }
 
-ExitStatus run(Job& job, const Arguments& arguments) {
-  const bool ready = job.prepare({arguments.config, arguments.overrides});
+ExitStatus run(Job& job, const ConfigSource& source, const Arguments& arguments) {
+  const bool ready = job.prepare(source);
   if (job.speaks()) {
     for (const slurm::Finding& finding : job.plan().findings)
       write_error(slurm::to_text(finding) + "\n");
@@ -40,7 +40,7 @@ ExitStatus run(Job& job, const Arguments& arguments) {
   });
   Seat& seat = job.seat();
   const bool is_first = seat.placement.self.slot == 0 && seat.link.rank() == 0;
-  auto* capture = new Capture(seat, !config.searches() && is_first);
+  auto* capture = new Capture(seat, config.trains_one_model() && is_first);
 
   sentinel::leave_signals_to_caller();
   set_watch_alarm(seat);
@@ -60,9 +60,13 @@ ExitStatus run(Job& job, const Arguments& arguments) {
 
 }  // namespace
 
-ExitStatus run_command(const Arguments& arguments) {
+ExitStatus run_sweep(const ConfigSource& source, const Arguments& arguments) {
   Job& job = *new Job;
-  job.run_to_exit([&] { return run(job, arguments); });
+  job.run_to_exit([&] { return run(job, source, arguments); });
+}
+
+ExitStatus run_command(const Arguments& arguments) {
+  return run_sweep({arguments.config, arguments.overrides}, arguments);
 }
 
 }  // namespace hpsweep

@@ -34,6 +34,8 @@ Closing Coordinator::run() {
         closing_ = closing_if_idle();
       }
     }
+  } catch (const Error& error) {
+    closing_ = {.kind = Closing::Kind::failed, .message = error.what(), .status = error.status()};
   } catch (const std::exception& error) {
     closing_ = {.kind = Closing::Kind::failed, .message = error.what()};
   }
@@ -99,9 +101,22 @@ void Coordinator::rule(int slot, int epoch, Decision decision, bool save_next) {
               Ruling{slots_[slot].serial, epoch, decision, save_next});
 }
 
+void Coordinator::refuse_scheduler(TrialId trial) const {
+  reject(
+      "{} needs checkpoints, and trial {} makes none; {}, or choose a scheduler that pauses no "
+      "trial, with --fresh",
+      config_.scheduler == "asha" ? "scheduler.promote" : "the scheduler " + config_.scheduler,
+      trial,
+      config_.trial.entry.kind == Entry::Kind::command
+          ? "have it print epoch=N and checkpoint=PATH, and start from HPSWEEP_RESUME_FROM"
+          : "pass its model and optimizer to trial.epochs()");
+}
+
 void Coordinator::on(int slot, const Report& message) {
   Slot& state = slots_[slot];
   const EpochReport& report = message.report;
+  if (config_.pauses_trials && !report.can_checkpoint && !report.last)
+    refuse_scheduler(state.trial);
   parts_.watchdog.saw_epoch(report.seconds);
   epoch_seconds_ += report.seconds;
   ++epochs_;
@@ -111,6 +126,7 @@ void Coordinator::on(int slot, const Report& message) {
   const bool no_time = !curfew_.has_time_for(state.epoch_seconds, clock);
   const Decision decision =
       study_.report(state.trial, report, no_time || winding_down_, unix_seconds());
+  state.yields = decision.verdict == Verdict::pause && !no_time && !winding_down_;
   if (message.checkpoint) study_.saved(state.trial, *message.checkpoint, unix_seconds());
   rule(slot, report.epoch, decision, !curfew_.has_time_for(2 * state.epoch_seconds, clock));
   parts_.console.epoch_ended(study_.history()[state.trial]);
@@ -152,6 +168,10 @@ void Coordinator::on(int slot, const Ending& message) {
       break;
     case Outcome::paused:
       study_.paused(trial, unix_seconds());
+      if (slots_[slot].yields && !winding_down_) {
+        if (!study_.history()[trial].parked()) refuse_scheduler(trial);
+        break;
+      }
       // Or the slot would take the same trial up again.
       slots_[slot].closed = true;
       out_of_time_ = out_of_time_ || !winding_down_;

@@ -13,9 +13,10 @@ struct Closing {
   enum class Kind { done, interrupted, failed };
 
   Kind kind = Kind::done;
-  std::string reason, detail;  // As the journal's Closed has them.
-  std::string message;         // For the user, unless it is done.
-  bool ranks_lost = false;     // MPI cannot be left in good order.
+  std::string reason, detail;              // As the journal's Closed has them.
+  std::string message;                     // For the user, unless it is done.
+  bool ranks_lost = false;                 // MPI cannot be left in good order.
+  ExitStatus status = ExitStatus::failed;  // If it has failed.
 };
 
 // On the console and in the trial's log.
@@ -51,6 +52,7 @@ class Coordinator {
     bool retired = false;  // Its ranks do not let go of a run. It serves again if they do.
     bool closed = false;   // For the rest of the launch.
     bool warned = false;
+    bool yields = false;  // The scheduler has paused its trial, and there is time for another.
     double began = 0, times_out_at = 0, stop_by = 0, retires_at = 0;
     double epoch_seconds = 0;
 
@@ -70,6 +72,7 @@ class Coordinator {
   void discard(const Stored& message) { parts_.directory.discard_checkpoint(message.checkpoint); }
   void take_signal(const Signalled& message);
 
+  [[noreturn]] void refuse_scheduler(TrialId trial) const;
   void offer_work(int slot);
   void rule(int slot, int epoch, Decision decision, bool save_next);
   void fail_trial(TrialId trial, const std::string& cause);

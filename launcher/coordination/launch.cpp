@@ -176,7 +176,7 @@ ExitStatus Launch::announce(const Closing& closing) {
                         ? closing.message
                         : fmt::format("{} failed; fix the cause, and run again with --retry-failed",
                                       history.size() == 1 ? "the trial" : "every trial"));
-  return ExitStatus::failed;
+  return closing.status;
 }
 
 }  // namespace hpsweep

@@ -60,7 +60,7 @@ void Console::warn_of_trial(const std::string& text) {
 }
 
 void Console::epoch_ended(const TrialRecord& trial) {
-  if (config_.searches() || !news_.take()) return;
+  if (!config_.trains_one_model() || !news_.take()) return;
   constexpr std::size_t most_metrics = 8;
   Metrics metrics = history_.metrics_of(trial.rows.back());
   metrics.resize(std::min(metrics.size(), most_metrics));
@@ -72,7 +72,7 @@ void Console::epoch_ended(const TrialRecord& trial) {
 }
 
 void Console::trial_ended(const TrialRecord& trial) {
-  if (!config_.searches() || !news_.take()) return;
+  if (config_.trains_one_model() || !news_.take()) return;
   note(fmt::format(
       "trial {} {} after {}{} ({})", trial.id, state_name(trial.state),
       count_of(trial.epochs(), "epoch"),
@@ -83,12 +83,14 @@ void Console::trial_ended(const TrialRecord& trial) {
 
 // By epochs where every trial trains them all, and else by trials.
 std::optional<double> Console::seconds_left() const {
-  const bool by_epochs = config_.epochs && config_.scheduler == "fifo" &&
+  const bool by_epochs = config_.epochs &&
+                         (config_.scheduler == "fifo" || config_.changes_params) &&
                          config_.trial_rules.empty() && history_.count(TrialState::failed) == 0;
   const double done =
       by_epochs ? history_.epochs_done() - epochs_before_ : history_.count_ended() - ended_before_;
-  const double left = by_epochs ? 1.0 * config_.trials * *config_.epochs - history_.epochs_done()
-                                : config_.trials - history_.count_ended();
+  const double left = by_epochs
+                          ? 1.0 * config_.all_trials() * *config_.epochs - history_.epochs_done()
+                          : config_.all_trials() - history_.count_ended();
   if (done <= 0 || left <= 0) return std::nullopt;
   return (steady_seconds() - began_) * left / done;
 }
@@ -99,7 +101,7 @@ void Console::tend(std::optional<double> seconds_to_deadline) {
   progress_at_ = now;
   std::string text =
       fmt::format("{} of {} ended, {} running, {} done", history_.count_ended(),
-                  count_of(std::max<std::int64_t>(config_.trials, history_.size()), "trial"),
+                  count_of(std::max<std::int64_t>(config_.all_trials(), history_.size()), "trial"),
                   history_.count(TrialState::running), count_of(history_.epochs_done(), "epoch"));
   for (const TrialId best : history_.best(1)) {
     text += fmt::format("; best {} {} (trial {})", config_.objective.metric,

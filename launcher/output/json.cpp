@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "launcher/output/results.hpp"
 #include "launcher/output/summary.hpp"
 #include "launcher/store/layout.hpp"
+#include "sweep/repeats.hpp"
 
 namespace hpsweep {
 namespace {
@@ -40,19 +40,19 @@ Json json_of(const Value& value) {
       value.data);
 }
 
-Json best_json(const History& history) {
-  const auto id = winner(history);
-  if (!id) return {};
-  const TrialRecord& trial = history[*id];
+Json best_json(const Config& config, const History& history) {
+  const auto won = winner(history, config.repeats);
+  if (!won) return {};
+  const TrialRecord& trial = history[won->trial];
   const Checkpoint* checkpoint = trial.scored_checkpoint();
   Json metrics = Json::object();
   for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch))
     metrics[name] = value;
   return {{"trial", trial.id},
-          {"score", or_null(trial.score)},
+          {"score", or_null(won->score)},
           {"epochs", trial.epochs()},
           {"checkpoint", checkpoint ? Json(layout::checkpoint(checkpoint->file).string()) : Json()},
-          {"params", json_of({trial.params})},
+          {"params", json_of({won->params})},
           {"metrics", metrics}};
 }
 
@@ -93,11 +93,11 @@ std::string status_json(const SweepStatus& status) {
                   {"signal", unless_empty(status.signal)},
                   {"error", unless_empty(status.error)},
                   {"job", unless_empty(history.last_launch()->job)},
-                  {"trials", config.trials},
+                  {"trials", config.all_trials()},
                   {"counts", counts},
                   {"epochs_done", history.epochs_done()},
                   {"progress", history.progress()},
-                  {"best", best_json(history)},
+                  {"best", best_json(config, history)},
                   {"failures", failures}});
 }
 

@@ -6,15 +6,21 @@
 #include "core/base/error.hpp"
 #include "launcher/output/table_files.hpp"
 #include "launcher/store/layout.hpp"
+#include "sweep/repeats.hpp"
 
 namespace hpsweep {
 namespace {
 
 constexpr std::int64_t format_version = 1;
 
-std::string best_toml(const History& history, const TrialRecord& trial) {
+std::string best_toml(const History& history, const Winner& won) {
+  const TrialRecord& trial = history[won.trial];
   std::string text = fmt::format("format_version = {}\ntrial = {}\n", format_version, trial.id);
-  if (trial.score) text += fmt::format("score = {}\n", number_text(*trial.score));
+  if (won.score) text += fmt::format("score = {}\n", number_text(*won.score));
+  if (won.repeats) {
+    text += fmt::format("configuration = {}\ncount = {}\nstd = {}\n", trial.configuration,
+                        won.repeats->scored.size(), number_text(won.repeats->score.deviation));
+  }
   text += fmt::format("epochs = {}\n", trial.epochs());
   if (history.objective().best_epoch) text += fmt::format("best_epoch = {}\n", trial.score_epoch);
   if (const Checkpoint* checkpoint = trial.scored_checkpoint()) {
@@ -22,7 +28,7 @@ std::string best_toml(const History& history, const TrialRecord& trial) {
         fmt::format("checkpoint = {}\n", to_toml({layout::checkpoint(checkpoint->file).string()}));
   }
   text += "\n[params]\n";
-  for (const auto& [name, value] : trial.params)
+  for (const auto& [name, value] : won.params)
     text += fmt::format("{} = {}\n", toml_key(name), to_toml(value));
   text += "\n[metrics]\n";
   for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch)) {
@@ -34,11 +40,13 @@ std::string best_toml(const History& history, const TrialRecord& trial) {
 // None of these is synced: all are made again from the journal.
 void write_all(const Config& config, const History& history) {
   const fs::path& directory = config.directory;
-  const Table trials = trials_table(history, config.space), metrics = metrics_table(history);
+  const Table trials = trials_table(config, history), metrics = metrics_table(config, history);
   write_csv(directory / layout::trials_csv, trials);
   write_csv(directory / layout::metrics_csv, metrics);
-  if (const auto best = winner(history)) {
-    replace_file(directory / layout::best, best_toml(history, history[*best]));
+  if (config.seeds_by_repeat)
+    write_csv(directory / layout::summary_csv, summary_table(config, history));
+  if (const auto won = winner(history, config.repeats)) {
+    replace_file(directory / layout::best, best_toml(history, *won));
   } else {
     std::error_code missing;
     fs::remove(directory / layout::best, missing);
@@ -54,16 +62,6 @@ void write_all(const Config& config, const History& history) {
 }
 
 }  // namespace
-
-std::optional<TrialId> winner(const History& history) {
-  if (history.objective().metric.empty()) {
-    const bool trained = history.size() > 0 && history[0].state != TrialState::failed &&
-                         (history[0].ended() || history[0].epochs() > 0);
-    return trained ? std::optional(0) : std::nullopt;
-  }
-  const auto best = history.best(1);
-  return best.empty() ? std::nullopt : std::optional(best.front());
-}
 
 Results::Results(const Config& config, const History& history)
     : config_(std::make_shared<Config>(config)),

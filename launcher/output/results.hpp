@@ -5,9 +5,6 @@
 
 namespace hpsweep {
 
-// The best trial, or the only one if no metric compares them.
-std::optional<TrialId> winner(const History& history);
-
 // Keeps the tables, results.h5 and best.toml up to date, in the background.
 class Results {
  public:

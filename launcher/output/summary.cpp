@@ -5,8 +5,8 @@
 #include <map>
 
 #include "core/base/text.hpp"
-#include "launcher/output/results.hpp"
 #include "launcher/store/layout.hpp"
+#include "sweep/repeats.hpp"
 
 namespace hpsweep {
 namespace {
@@ -55,8 +55,11 @@ std::string short_number(double number) {
 
 std::string plan_text(const Config& config) {
   const std::string epochs = config.epochs ? ", up to " + count_of(*config.epochs, "epoch") : "";
-  if (!config.searches()) return "one model" + epochs;
-  return fmt::format("{} by {} search{}{}{}", count_of(config.trials, "trial"), config.search,
+  const std::string repeats = config.repeats > 1 ? fmt::format(", {} times", config.repeats) : "";
+  if (!config.searches()) return "one model" + repeats + epochs;
+  return fmt::format("{} by {} search{}{}{}{}",
+                     count_of(config.trials, config.repeats > 1 ? "configuration" : "trial"),
+                     config.search, repeats,
                      config.scheduler == "fifo" ? "" : " with " + config.scheduler, epochs,
                      config.epochs ? " each" : "");
 }
@@ -83,37 +86,57 @@ std::string counts_text(const History& history) {
 }
 
 std::string best_trials_text(const Config& config, const History& history) {
-  const auto best = history.best(most_shown);
-  if (best.empty() || !config.searches()) return "";
-  std::vector<std::string> names = searched_names(config.space);
-  names.resize(std::min(names.size(), most_params));
-  std::vector<std::vector<std::string>> rows{{"trial", "state", "epochs", config.objective.metric}};
-  for (const std::string& name : names) rows[0].push_back(first_line(name, widest_value));
-  for (const TrialId id : best) {
-    const TrialRecord& trial = history[id];
-    auto& row =
-        rows.emplace_back(std::vector{std::to_string(id), std::string(state_name(trial.state)),
-                                      std::to_string(trial.epochs()), short_number(*trial.score)});
-    for (const std::string& name : names) {
-      const Value* value = find_named(trial.params, name);
-      row.push_back(value ? short_value(*value) : "-");
+  if (config.trains_one_model()) return "";
+  std::vector<std::vector<std::string>> rows;
+  std::vector<const Params*> params;
+  if (config.repeats > 1) {
+    rows.push_back({"configuration", "count", "mean", "std"});
+    for (const Tally& sum : best_configurations(history, config.repeats, most_shown)) {
+      rows.push_back({std::to_string(sum.configuration), std::to_string(sum.scored.size()),
+                      short_number(sum.score.mean), short_number(sum.score.deviation)});
+      params.push_back(&history[sum.trials.front()].params);
+    }
+  } else {
+    rows.push_back({"trial", "state", "epochs", config.objective.metric});
+    for (const TrialId id : history.best(most_shown)) {
+      const TrialRecord& trial = history[id];
+      rows.push_back({std::to_string(id), std::string(state_name(trial.state)),
+                      std::to_string(trial.epochs()), short_number(*trial.score)});
+      params.push_back(&history.params_at(trial, trial.score_epoch));
     }
   }
-  return "Best trials:\n" + aligned(rows);
+  if (params.empty()) return "";
+  std::vector<std::string> names = searched_names(config.space);
+  names.resize(std::min(names.size(), most_params));
+  for (const std::string& name : names) {
+    rows[0].push_back((name == config.objective.metric ? "params_" : "") +
+                      first_line(name, widest_value));
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      const Value* value = find_named(*params[i], name);
+      rows[i + 1].push_back(value ? short_value(*value) : "-");
+    }
+  }
+  return (config.repeats > 1 ? "Best configurations:\n" : "Best trials:\n") + aligned(rows);
 }
 
 std::string winner_text(const Config& config, const History& history) {
-  const auto id = winner(history);
-  if (!id) return "";
-  const TrialRecord& trial = history[*id];
+  const auto won = winner(history, config.repeats);
+  if (!won) return "";
+  const TrialRecord& trial = history[won->trial];
   std::string text;
   if (config.searches()) {
-    text = fmt::format("Best parameters (trial {}, {} {}):\n", *id, config.objective.metric,
-                       short_number(*trial.score));
+    text =
+        fmt::format("Best parameters (trial {}, {}{} {}):\n", trial.id, won->repeats ? "mean " : "",
+                    config.objective.metric, short_number(*won->score));
     for (const std::string& name : searched_names(config.space)) {
-      if (const Value* value = find_named(trial.params, name)) {
+      if (const Value* value = find_named(won->params, name)) {
         text += fmt::format("  {} = {}\n", toml_key(name), first_line(to_toml(*value), 200));
       }
+    }
+    if (!trial.copies.empty()) {
+      text += fmt::format(
+          "They changed on the way. To train that schedule again: hpsweep replay {} best\n",
+          shell_quote(config.directory.string()));
     }
   } else if (!trial.rows.empty()) {
     text = fmt::format("Metrics at epoch {}:\n", trial.score_epoch);

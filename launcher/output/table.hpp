@@ -17,7 +17,8 @@ struct Column {
 };
 using Table = std::vector<Column>;
 
-Table trials_table(const History& history, const Space& space);
-Table metrics_table(const History& history);
+Table trials_table(const Config& config, const History& history);
+Table metrics_table(const Config& config, const History& history);
+Table summary_table(const Config& config, const History& history);
 
 }  // namespace hpsweep

@@ -32,7 +32,7 @@ class PythonRunner final : public Runner {
                                                         : "");
     }
     listen();
-    if (config.searches()) early_output_.clear();  // It is no trial's.
+    if (!config.trains_one_model()) early_output_.clear();  // It is no trial's.
   }
 
   void run(Session& session, Capture& capture) override {

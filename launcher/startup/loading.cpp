@@ -56,7 +56,7 @@ std::optional<DataLayout> check_data(const Document& document, const Config& con
 }  // namespace
 
 LoadedConfig load_config(const ConfigSource& source) {
-  Document document(read_config_file(source.file), source.file);
+  Document document(source.text ? source.text() : read_config_file(source.file), source.file);
   const fs::path file = fs::absolute(source.file).lexically_normal();
   std::error_code unknown;
   // The copy in a sweep's directory resumes that sweep, wherever the directory has been moved.
@@ -88,7 +88,7 @@ Dataset view_data(const Config& config, const DataLayout& layout,
 
 slurm::Request resource_request(const Config& config) {
   return {config.trial.ranks, config.trial.gpus_per_rank, config.bind, config.ignored_findings,
-          config.trials};
+          config.all_trials()};
 }
 
 slurm::BatchJob batch_job(const Config& config, const ConfigSource& source) {

@@ -9,6 +9,7 @@ namespace hpsweep {
 struct ConfigSource {
   std::string file;
   std::vector<std::string> overrides;  // KEY=VALUE.
+  std::function<std::string()> text;   // In place of the file's.
 };
 
 struct LoadedConfig {

@@ -12,12 +12,13 @@ namespace hpsweep::layout {
 
 constexpr const char *journal = "journal", *lock = "lock", *config = "config.toml",
                      *trials_csv = "trials.csv", *metrics_csv = "metrics.csv",
-                     *results = "results.h5", *best = "best.toml", *checkpoints = "checkpoints",
-                     *logs = "logs", *trials = "trials", *requests = "requests",
-                     *crashes = "crashes";
+                     *summary_csv = "summary.csv", *results = "results.h5", *best = "best.toml",
+                     *checkpoints = "checkpoints", *logs = "logs", *trials = "trials",
+                     *requests = "requests", *crashes = "crashes";
 
 // What a sweep replaces or deletes whole, and the folders that it only adds to.
-constexpr std::array replaced{config, trials_csv, metrics_csv, results, best, requests, crashes};
+constexpr std::array replaced{config,  trials_csv, metrics_csv, summary_csv,
+                              results, best,       requests,    crashes};
 constexpr std::array filled{checkpoints, logs, trials};
 
 inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }

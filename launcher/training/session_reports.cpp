@@ -105,10 +105,10 @@ void Session::report_epoch(const Metrics& metrics, const ReportOptions& options)
   merge(latest_row_, metrics);
   const double now = steady_seconds();
   const auto most = max_epochs();
-  Report report{
-      order_.serial,
-      {epoch, now - std::exchange(epoch_began_, now), latest_row_,
-       options.last || (most && epoch >= *most), save_ != nullptr || options.save_own != nullptr}};
+  Report report{order_.serial,
+                {epoch, now - std::exchange(epoch_began_, now), latest_row_,
+                 options.last || (most && epoch >= *most),
+                 save_ || options.save_own || options.may_save || options.checkpoint}};
   if (options.checkpoint) report.checkpoint = adopt(*options.checkpoint, epoch);
   ask(report, epoch);
   epoch_ = epoch;
@@ -125,17 +125,17 @@ void Session::obey_in_own_loop(bool is_epoch, const ReportOptions& options) {
     saved = true;
   }
   if (saved) saved_at_ = steady_seconds();
-  if (verdict_ == Verdict::proceed && saved && seat_.activity.winding_down)
+  if (verdict_ == Verdict::proceed && saved && (seat_.activity.winding_down || pause_put_off_))
     verdict_ = Verdict::pause;
   // The code may have looked for the wish a moment too early, so it gets one more epoch.
-  if (verdict_ == Verdict::pause && !saved && options.may_save &&
+  if (verdict_ == Verdict::pause && !saved && ruling_->decision.checkpoint &&
       !std::exchange(pause_put_off_, true)) {
     verdict_ = Verdict::proceed;
   }
   // After its last epoch the code may still save the weights that earned its score.
   const bool last_is_next = max_epochs() == epoch_ + 1 || (verdict_ == Verdict::complete && !saved);
   save_next_ = is_epoch && (pause_put_off_ || ruling_->save_next || last_is_next ||
-                            seat_.config.objective.best_epoch ||
+                            seat_.config.objective.best_epoch || seat_.config.pauses_trials ||
                             steady_seconds() - saved_at_ >= seat_.config.checkpoint_interval);
   wants_own_checkpoint();
   if (is_epoch || verdict_ == Verdict::pause) tell_peers(Ruling{order_.serial, epoch_, {verdict_}});
@@ -167,7 +167,7 @@ bool Session::wants_own_checkpoint() {
   const Config& config = seat_.config;
   const bool first_epoch = !ruling_ && saved_at_ <= epoch_began_;
   const bool wish = save_next_ || needs_checkpoint_within_epoch() ||
-                    (first_epoch && (config.checkpoint_interval == 0 ||
+                    (first_epoch && (config.checkpoint_interval == 0 || config.pauses_trials ||
                                      config.objective.best_epoch || max_epochs() == epoch_ + 1));
   if (wish != std::exchange(save_wish_, wish)) tell_peers(SaveWish{order_.serial, wish});
   return wish;

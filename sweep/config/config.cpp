@@ -24,8 +24,8 @@ constexpr std::int64_t most = 1'000'000'000;
 // The tables and their keys. Where none are listed, the table's reader knows them.
 const std::map<std::string, std::vector<std::string>> tables{
     {"sweep",
-     {"name", "directory", "metric", "mode", "trials", "epochs", "score", "seed", "time_limit",
-      "give_up_after"}},
+     {"name", "directory", "metric", "mode", "trials", "repeats", "epochs", "score", "seed",
+      "time_limit", "give_up_after"}},
     {"trial",
      {"plugin", "python", "command", "ranks", "gpus_per_rank", "timeout", "stall_timeout",
       "retries", "interpreter", "wrapper", "env", "cwd", "reuse", "stop_grace", "metrics"}},
@@ -89,11 +89,14 @@ void read_sweep(Section sweep, const fs::path& file, Config& config) {
           .value_or((file.parent_path() / ("runs/" + config.name)).lexically_normal());
   sweep.store("directory", {config.directory.string()});
 
+  config.repeats = sweep.integer("repeats", 1, 10'000, 1).value();
+  config.seeds_by_repeat = sweep.find("repeats") != nullptr;
   config.objective.metric = sweep.text("metric").value_or("");
   const auto mode = sweep.keyword("mode", {"min", "max"});
   config.objective.maximize = mode == "max";
   config.objective.best_epoch = sweep.keyword("score", {"last", "best"}, "last") == "best";
-  if (config.objective.metric.empty() && (config.searches() || config.objective.best_epoch)) {
+  if (config.objective.metric.empty() &&
+      (!config.trains_one_model() || config.objective.best_epoch)) {
     sweep.reject("metric",
                  R"(is missing; name the metric to compare by, as in metric = "val_loss")");
   }
@@ -210,6 +213,11 @@ Config read_config(Document& document, const fs::path& file) {
 
   Section search(document, "search"), scheduler(document, "scheduler");
   configure_search(search, document, file.parent_path(), config);
+  if (config.all_trials() > most_trials) {
+    document.reject_at(
+        {"sweep", "repeats"},
+        "sweep.repeats takes the sweep past the limit of 10 million trials; lower it");
+  }
   configure_scheduler(scheduler, config);
   for (const Section* section : {&search, &scheduler}) {
     fix(config, *section, [](const std::string&) { return true; });

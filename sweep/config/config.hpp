@@ -56,7 +56,10 @@ struct Config {
   std::string name;
   std::filesystem::path directory;
   Objective objective;
-  std::int64_t trials = 1;  // How many will run: a grid may hold fewer than were asked for.
+  std::int64_t trials = 1;  // Configurations. A grid may hold fewer than were asked for.
+  int repeats = 1;
+  bool seeds_by_repeat = false;             // Whether sweep.repeats is written, even as 1.
+  std::optional<std::uint64_t> trial_seed;  // In a replay.
   std::optional<int> epochs;
   std::uint64_t seed = 0;
   std::optional<double> time_limit;
@@ -69,6 +72,7 @@ struct Config {
   std::string search, scheduler;
   std::function<std::unique_ptr<Searcher>()> make_searcher;
   std::function<std::unique_ptr<Scheduler>()> make_scheduler;
+  bool pauses_trials = false, changes_params = false;  // What the scheduler does.
   std::vector<StopRule> trial_rules, sweep_rules;
 
   double checkpoint_interval = 0;
@@ -83,6 +87,8 @@ struct Config {
   Value::Table fixed;
 
   [[nodiscard]] bool searches() const;
+  [[nodiscard]] bool trains_one_model() const { return !searches() && repeats == 1; }
+  [[nodiscard]] std::int64_t all_trials() const { return trials * repeats; }
 };
 
 // Checks all that needs no file, and leaves `document` as it is to be stored. `file` is the

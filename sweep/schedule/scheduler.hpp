@@ -2,7 +2,7 @@
 
 #include "sweep/config/config.hpp"
 #include "sweep/config/section.hpp"
-#include "sweep/records.hpp"
+#include "sweep/history.hpp"
 
 namespace hpsweep {
 
@@ -16,9 +16,31 @@ class Scheduler {
   [[nodiscard]] virtual Verdict judge(TrialId /*trial*/, int /*epoch*/, double /*loss*/) const {
     return Verdict::proceed;
   }
-
   // Once for each of a trial's epochs that has the metric, in order, after its judge().
   virtual void observe(TrialId /*trial*/, int /*epoch*/, double /*loss*/) {}
+
+  // The rest is for schedulers that pause trials.
+  struct Advice {
+    bool checkpoint = false;
+    bool yield = false;  // To a trial that has trained less.
+    std::optional<Copied> copy;
+  };
+  // For a trial that may go on, after observe().
+  [[nodiscard]] virtual Advice advise(const History& /*history*/, TrialId /*trial*/) const {
+    return {};
+  }
+  // A paused trial is parked once it has its checkpoint, and until it goes on or ends.
+  virtual void park(const TrialRecord& /*trial*/) {}
+  virtual void unpark(TrialId /*trial*/) {}
+  virtual void forget(TrialId /*trial*/) {}  // It has ended.
+  // The parked trial to go on now. Those left when nothing else is to do are stopped.
+  [[nodiscard]] virtual std::optional<TrialId> promotion(bool /*new_trials_remain*/) const {
+    return std::nullopt;
+  }
+  // For the trial that promotion() chose, if they are to change.
+  [[nodiscard]] virtual std::optional<Params> new_params(const TrialRecord& /*trial*/) const {
+    return std::nullopt;
+  }
 };
 
 // Reads [scheduler], and sets config.scheduler and config.make_scheduler.

@@ -171,3 +171,40 @@ def test_lightning_is_paused_within_an_epoch_and_warns_of_an_unreduced_metric(sw
     sweep.run(ranks=2)
     assert sweep.metrics("weight") == ["60.0", "120.0"]
     assert len(sweep.records("reported")) == 2
+
+
+def test_after_a_copy_the_optimizer_and_its_scheduler_use_the_new_values(sweep):
+    source = """
+        import torch
+        def train(trial):
+            model = torch.nn.Linear(1, 1, bias=False).double()
+            torch.nn.init.zeros_(model.weight)
+            optimizer = torch.optim.SGD(model.parameters(), trial.params["lr"], weight_decay=trial.params["decay"])
+            halving = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda steps: 0.5**steps)
+            for _ in trial.epochs(model=model, optimizer=optimizer, halving=halving):
+                before = model.weight.item()
+                model.weight.grad = -1 - trial.params["decay"] * model.weight.detach()
+                optimizer.step()
+                trial.report(loss=-model.weight.item(), base=(model.weight.item() - before) * 2**halving.last_epoch)
+                halving.step()
+    """
+    params = {"lr": {"uniform": [0.1, 10]}, "decay": {"uniform": [0.1, 1]}}
+    sweep.python(
+        source, sweep={"trials": 4, "epochs": 6}, params=params, scheduler={"algorithm": "pbt"}
+    )
+    sweep.run()
+    rates = list(map(float, sweep.metrics("params_lr")))
+    assert list(map(float, sweep.metrics("base"))) == pytest.approx(rates)
+    assert len(set(rates)) > 5
+
+
+def test_lightning_takes_part_in_pbt(sweep):
+    params = {"lr": {"uniform": [0.1, 10]}, "seconds": 0, "steps": 2}
+    sweep.python(
+        LIGHTNING, sweep={"trials": 3, "epochs": 4}, params=params, scheduler={"algorithm": "pbt"}
+    )
+    sweep.run()
+    assert sweep.trials("epochs") == ["4"] * 3
+    rates = list(map(float, sweep.metrics("params_lr")))
+    assert list(map(float, sweep.metrics("rate"))) == pytest.approx(rates, rel=1e-5)
+    assert len(set(rates)) > 3

@@ -6,6 +6,7 @@
 
 #include "core/base/fields.hpp"
 #include "sweep/journal.hpp"
+#include "sweep/repeats.hpp"
 #include "sweep/study.hpp"
 #include "tests/sweep/configs.hpp"
 
@@ -22,7 +23,8 @@ std::string describe(const History& history) {
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
     text(trial.state, trial.params, trial.checkpoints, trial.error, trial.score, trial.score_epoch,
-         trial.runs, trial.failures, trial.seconds, trial.judged_epoch, trial.verdict);
+         trial.runs, trial.failures, trial.seconds, trial.judged_epoch, trial.verdict, trial.copies,
+         trial.configuration, trial.repeat);
     for (const Row& row : trial.rows) text(row.epoch, row.seconds, row.values);
   }
   return text.take();
@@ -71,7 +73,11 @@ class Auditor {
 
   void note_damage(const std::string& file) { damaged_.insert(file); }
   [[nodiscard]] bool work_waits() const {
-    return !waiting_.empty() || (!goal_met_ && std::ssize(trials_) < config_.trials);
+    // Under PBT a paused trial waits only for a slot.
+    const bool any_waits = std::ranges::any_of(waiting_, [&](TrialId id) {
+      return !trials_[id].held() || (config_.changes_params && !goal_met_);
+    });
+    return any_waits || (!goal_met_ && std::ssize(trials_) < config_.all_trials());
   }
   [[nodiscard]] std::optional<Checkpoint> latest_checkpoint(TrialId id) const {
     const auto& held = trials_.at(id).checkpoints;
@@ -84,17 +90,22 @@ class Auditor {
 
   void check_the_end(const History& history, const std::set<std::string>& files) const {
     require(!work_waits(), "work was left");
-    std::size_t held = 0;
+    std::set<std::string> held;
     std::int64_t holders = 0;
     for (TrialId id = 0; id < std::ssize(trials_); ++id) {
       require(trials_[id].ended(), "a trial never ended", id);
       require(trials_[id].checkpoints.size() <= (history[id].error.empty() ? 1 : 2),
               "a trial kept too many checkpoints", id);
-      held += trials_[id].checkpoints.size();
+      for (const Checkpoint& checkpoint : trials_[id].checkpoints) held.insert(checkpoint.file);
       holders += trials_[id].checkpoints.empty() ? 0 : 1;
     }
-    require(holders <= config_.keep && files.size() == held, "unneeded checkpoints stayed");
-    for (const TrialId id : history.best(config_.keep)) {
+    // A goal leaves configurations without all their repeats.
+    if (config_.repeats > 1 && goal_met_) return;
+    require(holders <= config_.keep && files == held, "unneeded checkpoints stayed");
+    std::vector<TrialId> best = history.best(config_.repeats == 1 ? config_.keep : 0);
+    if (const auto won = winner(history, config_.repeats); won && config_.keep > 0)
+      best.push_back(won->trial);
+    for (const TrialId id : best) {
       const Checkpoint* weights = history[id].scored_checkpoint();
       require(trials_[id].excused || (weights && files.contains(weights->file)),
               "one of the best trials has no weights", id);
@@ -109,6 +120,10 @@ class Auditor {
     bool excused = false;           // From having the weights of its score.
 
     [[nodiscard]] bool ended() const { return state > TrialState::paused; }
+    [[nodiscard]] bool held() const {
+      return !verdicts.empty() && verdicts.back() == Verdict::pause && !checkpoints.empty() &&
+             checkpoints.back().epoch == std::ssize(verdicts);
+    }
   };
 
   void set_state(TrialId id, TrialState state) {
@@ -126,13 +141,32 @@ class Auditor {
   }
 
   void on(const Created& record) {
-    require(record.trial == std::ssize(trials_) && record.trial < config_.trials && !goal_met_,
-            "a trial too many", record.trial);
+    require(
+        record.trial == std::ssize(trials_) && record.trial < config_.all_trials() && !goal_met_,
+        "a trial too many", record.trial);
     trials_.emplace_back();
     waiting_.insert(record.trial);
   }
 
+  void on(const Repeated& record) { on(Created{record.trial}); }
+
+  void on(const Promoted& record) {
+    require(trials_.at(record.trial).held(), "promoted without a checkpoint", record.trial);
+    trials_[record.trial].verdicts.back() = Verdict::proceed;
+  }
+
+  void on(const Copied& record) {
+    Checkpoint checkpoint = latest_checkpoint(record.donor).value();
+    Trial& trial = trials_.at(record.trial);
+    std::erase_if(trial.checkpoints,
+                  [&](const Checkpoint& held) { return held.file == checkpoint.file; });
+    checkpoint.epoch = static_cast<int>(trial.verdicts.size());
+    checkpoint.borrowed = true;
+    trial.checkpoints.push_back(checkpoint);
+  }
+
   void on(const Started& record) {
+    require(!trials_.at(record.trial).held(), "went on without a promotion", record.trial);
     require(waiting_.contains(record.trial), "started while running or ended", record.trial);
     set_state(record.trial, TrialState::running);
   }
@@ -162,13 +196,24 @@ class Auditor {
 
   void on(const Saved& record) {
     auto& held = trials_.at(record.trial).checkpoints;
-    held.push_back(record.checkpoint);
+    const bool copy_awaits = trials_[record.trial].held() && held.back().borrowed;
+    held.insert(held.end() - (copy_awaits ? 1 : 0), record.checkpoint);
     require(held.size() <= 3, "checkpoints pile up", record.trial);
   }
 
   void on(const Released& record) {
+    on(Dropped{record.trial, record.file});
+    for (std::size_t other = 0; config_.changes_params && other < trials_.size(); ++other) {
+      require(std::ranges::count(trials_[other].checkpoints, record.file, &Checkpoint::file) == 0,
+              "removed a checkpoint that another trial needs", record.trial);
+    }
+  }
+
+  void on(const Dropped& record) {
     Trial& trial = trials_.at(record.trial);
-    require(trial.ended() || damaged_.contains(record.file) ||
+    const bool leaves_its_loop =
+        trial.state == TrialState::running && trial.held() && trial.checkpoints.back().borrowed;
+    require(trial.ended() || leaves_its_loop || damaged_.contains(record.file) ||
                 trial.checkpoints.back().file != record.file,
             "an unfinished trial lost its latest checkpoint", record.trial);
     require(std::erase_if(trial.checkpoints,
@@ -204,6 +249,7 @@ struct World {
   Auditor auditor{config};
   Random random = Random(scenario.seed).fork("world");
   Disk disk;
+  std::map<std::string, Value> shapes;  // Of the model in each checkpoint.
   double now = 0;
 
   bool chance(double probability) { return random.uniform() < probability; }
@@ -277,6 +323,9 @@ class Launch {
         require(work->resume_from == world_.auditor.latest_checkpoint(work->trial) &&
                     (!work->resume_from || world_.disk.files().contains(work->resume_from->file)),
                 "a trial did not resume from its latest checkpoint", work->trial);
+        require(!work->resume_from ||
+                    world_.shapes.at(work->resume_from->file) == *find_named(work->params, "shape"),
+                "a trial's parameters do not fit its checkpoint", work->trial);
         schedule({*slot, *work}, 0.1);
         slot = idle_.erase(slot);
       } else if (suspected_.contains(*slot)) {
@@ -338,6 +387,7 @@ class Launch {
   void save(const Worker& worker) {
     const auto name = fmt::format("{}-{}-{}", worker.work.trial, worker.work.run, worker.epoch);
     world_.disk.add_file(name);
+    world_.shapes[name] = *find_named(worker.work.params, "shape");
     study_.saved(worker.work.trial, {worker.epoch, name}, world_.now);
   }
 
@@ -389,7 +439,7 @@ History run_to_the_end(const Scenario& scenario) {
   world.random.shuffle(fates);
   fates.push_back(Launch::Fate::finishes);
   // About as many as the sweep writes, shared among the launches.
-  const auto records = world.config.trials * (4 + *world.config.epochs) * 2 / fates.size();
+  const auto records = world.config.all_trials() * (4 + *world.config.epochs) * 2 / fates.size();
   for (std::size_t index = 0;; ++index) {
     Launch launch(world, fates[index], world.random.below(records + 1));
     const int slots =
@@ -407,7 +457,8 @@ History run_to_the_end(const Scenario& scenario) {
 
 }  // namespace
 
-Scenario draw_scenario(std::uint64_t seed, const std::string& scheduler) {
+Scenario draw_scenario(std::uint64_t seed, const std::string& scheduler,
+                       const std::string& search) {
   Random random = Random(seed).fork("scenario");
   const auto below = [&](int bound) { return static_cast<int>(random.below(bound)); };
   const auto one_of = [&]<class T>(std::initializer_list<T> options) {
@@ -417,7 +468,9 @@ Scenario draw_scenario(std::uint64_t seed, const std::string& scheduler) {
   const int slots = huge ? 2000 + below(2000) : 1 + below(12);
   const int trials = huge ? slots + below(1000) : 1 + below(50);
   std::string config = "trial.plugin = 'synthetic'\nparams.x.uniform = [0, 1]\n";
-  config += "search.algorithm = 'random'\nsweep.metric = 'loss'\nsweep.give_up_after = 0\n";
+  config += "params.shape.int = [1, 100]\n";
+  config += fmt::format("search.algorithm = '{}'\n", huge ? "random" : search);
+  config += "sweep.metric = 'loss'\nsweep.give_up_after = 0\n";
   config += fmt::format("sweep.seed = {}\nsweep.trials = {}\n", seed, trials);
   config += fmt::format("sweep.epochs = {}\n", 1 + below(huge ? 4 : 10));
   config += fmt::format("sweep.mode = '{}'\n", one_of({"min", "max"}));
@@ -425,6 +478,8 @@ Scenario draw_scenario(std::uint64_t seed, const std::string& scheduler) {
   config += fmt::format("trial.retries = {}\n", one_of({0, 0, 2}));
   config += fmt::format("checkpoint.interval = {}\n", one_of({0, 25, 600}));
   config += fmt::format("checkpoint.keep = {}\n", one_of({"0", "1", "3", "'all'"}));
+  if (scheduler.empty() && !huge && below(2) == 0)
+    config += fmt::format("sweep.repeats = {}\n", 1 + below(3));
   if (below(8) == 0) config += "stop.sweep.loss = '<= 2'\n";
   return {.seed = seed,
           .config = config + "[scheduler]\n" + scheduler,

@@ -25,7 +25,8 @@ struct Scenario {
 };
 
 // Any mix of hazards, for a config that ends in `scheduler`, which is the text of that table.
-Scenario draw_scenario(std::uint64_t seed, const std::string& scheduler);
+Scenario draw_scenario(std::uint64_t seed, const std::string& scheduler,
+                       const std::string& search = "random");
 
 // Runs the sweep to its end. Throws std::logic_error, naming the seed, unless:
 //  - every trial ends exactly once (and once more for each time it is reopened after failing);

@@ -301,8 +301,16 @@ int count_of_seeds() { return environment_variable("HPSWEEP_TEST_FULL") ? 5000 :
 
 TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
   for (int seed = 0; seed < count_of_seeds(); ++seed) {
-    const char* scheduler = seed % 3 == 0 ? "" : "algorithm = 'asha'\nreduction = 2";
-    ASSERT_NO_THROW(simulate(draw_scenario(seed, scheduler)));
+    constexpr std::array schedulers{"",
+                                    "algorithm = 'asha'\nreduction = 2",
+                                    "algorithm = 'median'",
+                                    "algorithm = 'asha'\nreduction = 2\npromote = true",
+                                    "algorithm = 'pbt'",
+                                    "algorithm = 'pbt'\ninterval = 2\nquantile = 0.5",
+                                    ""};
+    constexpr std::array searchers{"random", "tpe", "cmaes", "sobol"};
+    ASSERT_NO_THROW(simulate(draw_scenario(seed, schedulers[seed % schedulers.size()],
+                                           searchers[seed % searchers.size()])));
   }
 }
 

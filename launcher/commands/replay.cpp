@@ -1,0 +1,39 @@
+#include "sweep/replay.hpp"
+
+#include "core/base/text.hpp"
+#include "launcher/commands/commands.hpp"
+#include "launcher/startup/loading.hpp"
+#include "launcher/store/journal_file.hpp"
+#include "sweep/repeats.hpp"
+
+namespace hpsweep {
+namespace {
+
+TrialId chosen_trial(const StoredSweep& sweep, const Arguments& arguments) {
+  if (lower_case(arguments.which) == "best") {
+    const auto won = winner(sweep.history, sweep.config.repeats);
+    if (!won) reject("no trial in {} has a score yet; name one by its number", arguments.directory);
+    return won->trial;
+  }
+  const TrialId trial = parse_number<TrialId>(arguments.which).value_or(-1);
+  if (trial < 0 || trial >= sweep.history.size()) {
+    reject("{} has no trial {}; give a number from trials.csv, or best", arguments.directory,
+           first_line(arguments.which, 60));
+  }
+  return trial;
+}
+
+}  // namespace
+
+ExitStatus replay_command(const Arguments& arguments) {
+  const auto text = [&] {
+    const StoredSweep sweep = read_sweep(arguments.directory);
+    const TrialId trial = chosen_trial(sweep, arguments);
+    return replay_config(sweep.history, trial,
+                         fs::canonical(arguments.directory) / fmt::format("replay-{}", trial));
+  };
+  // A relative path in --set starts from the caller's directory.
+  return run_sweep({"the replay's config", arguments.overrides, text}, arguments);
+}
+
+}  // namespace hpsweep

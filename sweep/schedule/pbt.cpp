@@ -1,0 +1,99 @@
+#include "sweep/schedule/pbt.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+namespace hpsweep {
+namespace {
+
+Value perturbed(const Parameter& parameter, const Value& value, bool up) {
+  const auto last = static_cast<double>(parameter.size().value_or(1) - 1);
+  const auto at = [&](double index) {
+    return parameter.at(static_cast<std::uint64_t>(std::clamp(index, 0.0, last)));
+  };
+  if (const auto* choice = std::get_if<Choice>(&parameter.domain)) {
+    return at(std::ranges::find(choice->options, value) - choice->options.begin() + (up ? 1 : -1));
+  }
+  const auto& range = std::get<Range>(parameter.domain);
+  const double number = as_number(value).value_or(range.low);
+  // No factor would move a 0.
+  const double change =
+      (number != 0 ? 0.2 * std::abs(number) : 0.02 * (range.high - range.low)) * (up ? 1 : -1);
+  if (range.step == 0) return {std::clamp(number + change, range.low, range.high)};
+  const double steps = std::max(1.0, std::round(std::abs(change) / range.step));
+  return at(std::round((number - range.low) / range.step) + (up ? steps : -steps));
+}
+
+}  // namespace
+
+// A parameter that a mutation makes active is drawn afresh.
+Params Pbt::mutated(const Params& params, Random& random) const {
+  Params result;
+  for (const Parameter& parameter : space_) {
+    if (!parameter.active(result)) continue;
+    const Value* value = find_named(params, parameter.name);
+    const bool changes = std::ranges::count(options_.mutate, parameter.name) > 0;
+    const bool afresh = !value || (changes && random.uniform() < options_.resample);
+    result.push_back({parameter.name, afresh    ? parameter.from_unit(random.uniform())
+                                      : changes ? perturbed(parameter, *value, random.below(2) == 0)
+                                                : *value});
+  }
+  return result;
+}
+
+void Pbt::observe(TrialId trial, int epoch, double loss) {
+  if (trial >= std::ssize(members_)) members_.resize(trial + 1);
+  Member& member = members_[trial];
+  if (epoch - member.due_epoch < options_.interval) return;
+  forget(trial);
+  member.due_epoch = epoch;
+  member.loss = loss;
+  ranking_.insert(std::ranges::lower_bound(ranking_, Place{loss, -trial}), {loss, -trial});
+}
+
+void Pbt::forget(TrialId trial) {
+  if (trial >= std::ssize(members_) || !members_[trial].loss) return;
+  ranking_.erase(std::ranges::lower_bound(ranking_, Place{*members_[trial].loss, -trial}));
+  members_[trial].loss.reset();
+}
+
+Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
+  const Member& member = members_[trial];
+  if (member.due_epoch != history[trial].epochs() || !member.loss) return {};
+  const auto count = std::ssize(ranking_);
+  const auto share =
+      std::min(static_cast<std::ptrdiff_t>(std::ceil(count * options_.quantile)), count / 2);
+  const auto place =
+      std::ranges::lower_bound(ranking_, Place{*member.loss, -trial}) - ranking_.begin();
+  Advice advice{.checkpoint = place < std::max<std::ptrdiff_t>(share, 1), .yield = true};
+  if (place < count - share) return advice;
+
+  Random random = random_.fork(trial).fork(member.due_epoch);
+  std::vector<TrialId> donors;
+  for (const auto& [loss, number] : std::span(ranking_).first(share)) {
+    const auto& held = history[-number].checkpoints;
+    // The weights must be those that earned its place, or later ones.
+    if (std::isfinite(loss) && !held.empty() && !held.back().borrowed &&
+        held.back().epoch >= members_[-number].due_epoch) {
+      donors.push_back(-number);
+    }
+  }
+  if (donors.empty()) return advice;
+  const TrialId donor = donors[random.below(donors.size())];
+  advice.copy = {trial, donor, mutated(history[donor].params, random)};
+  return advice;
+}
+
+void Pbt::park(const TrialRecord& trial) {
+  parked_.emplace(members_.at(trial.id).parked_epoch = trial.epochs(), trial.id);
+}
+
+void Pbt::unpark(TrialId trial) { parked_.erase({members_.at(trial).parked_epoch, trial}); }
+
+std::optional<TrialId> Pbt::promotion(bool new_trials_remain) const {
+  if (new_trials_remain || parked_.empty()) return std::nullopt;
+  return parked_.begin()->second;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+
+#include "sweep/schedule/scheduler.hpp"
+
+namespace hpsweep {
+
+// Changes a single trial's parameters after given epochs, and keeps its weights.
+class Replay final : public Scheduler {
+ public:
+  explicit Replay(std::map<int, Params> changes) : changes_(std::move(changes)) {}
+
+  [[nodiscard]] Verdict judge(TrialId /*trial*/, int epoch, double /*loss*/) const override {
+    return changes_.contains(epoch) ? Verdict::pause : Verdict::proceed;
+  }
+  void park(const TrialRecord& trial) override { parked_ = trial.id; }
+  void unpark(TrialId /*trial*/) override { parked_.reset(); }
+  [[nodiscard]] std::optional<TrialId> promotion(bool /*new_trials_remain*/) const override {
+    return parked_;
+  }
+
+  [[nodiscard]] std::optional<Params> new_params(const TrialRecord& trial) const override {
+    const auto later = changes_.upper_bound(trial.epochs());
+    if (later == changes_.begin()) return std::nullopt;
+    Params params = trial.params;
+    for (const Value::Entry& change : std::prev(later)->second) {
+      Value* value = find_named(params, change.name);
+      value ? void(*value = change.value) : params.push_back(change);
+    }
+    return params;
+  }
+
+ private:
+  std::map<int, Params> changes_;
+  std::optional<TrialId> parked_;
+};
+
+}  // namespace hpsweep
