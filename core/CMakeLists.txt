@@ -15,10 +15,13 @@ add_library(
   comm/slot_link.cpp
   comm/step.cpp
   comm/world.cpp
+  data/cifar_source.cpp
   data/idx.cpp
   data/idx_source.cpp
   data/source.cpp
+  hdf5/data_source.cpp
   hdf5/file.cpp
+  hdf5/lzf.cpp
   hdf5/types.cpp)
 target_link_libraries(hpsweep_core PUBLIC hpsweep_base Threads::Threads
                       PRIVATE MPI::MPI_CXX HDF5::HDF5 ZLIB::ZLIB)
@@ -30,8 +33,9 @@ if(NCCL_FOUND)
 endif()
 
 if(Torch_FOUND)
-  add_library(hpsweep_torch SHARED torch/data_parallel.cpp torch/state.cpp)
+  add_library(hpsweep_torch SHARED torch/batches.cpp torch/data_parallel.cpp torch/fused.cpp torch/state.cpp)
   add_library(hpsweep::torch ALIAS hpsweep_torch)
+  target_compile_options(hpsweep_torch PRIVATE -fno-math-errno $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
   target_link_libraries(hpsweep_torch PUBLIC hpsweep_plugin torch PRIVATE ${TORCH_LIBRARIES} hpsweep_base)
   if(TARGET torch_cuda)
     target_sources(hpsweep_torch PRIVATE torch/cuda.cpp)

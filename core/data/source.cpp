@@ -6,7 +6,9 @@
 
 #include "core/base/error.hpp"
 #include "core/base/random.hpp"
+#include "core/data/cifar_source.hpp"
 #include "core/data/idx_source.hpp"
+#include "core/hdf5/data_source.hpp"
 
 namespace hpsweep {
 
@@ -25,6 +27,8 @@ void DataSource::read_into(std::span<std::byte> memory) {
 std::unique_ptr<DataSource> open_data(const std::string& format, const std::filesystem::path& path,
                                       bool with_test_set) {
   if (format == "idx") return open_idx_directory(path, with_test_set);
+  if (format == "cifar10") return open_cifar10_directory(path, with_test_set);
+  if (format == "hdf5") return open_hdf5_data(path, with_test_set);
   reject("there is no reader for the data format {}", format);
 }
 

@@ -49,16 +49,6 @@ Hdf5Id link_options() {
   return options;
 }
 
-std::string innermost_error() {
-  std::string description = "unknown HDF5 error";
-  const auto take_first = [](unsigned depth, const H5E_error2_t* error, void* out) -> herr_t {
-    if (depth == 0 && error->desc) *static_cast<std::string*>(out) = error->desc;
-    return 0;
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take_first, &description);
-  return description;
-}
-
 std::string shape_text(const std::vector<std::int64_t>& shape) {
   return fmt::format("[{}]", fmt::join(shape, ", "));
 }
@@ -91,7 +81,7 @@ std::unique_lock<std::timed_mutex> Hdf5File::lock() const {
 template <class Result>
 Result Hdf5File::checked(Result result) const {
   if (result >= 0) return result;
-  const std::string description = innermost_error();
+  const std::string description = hdf5_error();
   const char* action = mode_ == Mode::create ? "write" : "read";
   // HDF5 passes the system's error on only inside its text.
   constexpr std::string_view marker = "errno = ";

@@ -40,6 +40,16 @@ Hdf5Id hdf5_type(DType dtype) {
   return Hdf5Id(H5Tcopy(H5T_NATIVE_DOUBLE));
 }
 
+std::string hdf5_error() {
+  std::string description = "unknown HDF5 error";
+  const auto take_first = [](unsigned depth, const H5E_error2_t* error, void* out) -> herr_t {
+    if (depth == 0 && error->desc) *static_cast<std::string*>(out) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take_first, &description);
+  return description;
+}
+
 Hdf5Id hdf5_text_type() {
   Hdf5Id type(H5Tcopy(H5T_C_S1));
   H5Tset_size(type, H5T_VARIABLE);

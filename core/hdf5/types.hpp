@@ -3,6 +3,7 @@
 #include <hdf5.h>
 
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "hpsweep/dtype.hpp"
@@ -24,6 +25,9 @@ class Hdf5Id {
  private:
   hid_t id_;
 };
+
+// The innermost cause of the call that has just failed.
+std::string hdf5_error();
 
 Hdf5Id hdf5_type(DType dtype);
 Hdf5Id hdf5_text_type();

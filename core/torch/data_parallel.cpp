@@ -6,8 +6,6 @@
 #include <map>
 #include <ranges>
 
-#include "core/base/random.hpp"
-#include "core/data/shards.hpp"
 #include "core/torch/tensors.hpp"
 #include "hpsweep/torch.hpp"
 
@@ -45,55 +43,6 @@ void broadcast(Communicator& communicator, const std::vector<torch::Tensor>& ten
       offset += tensor.numel();
     }
   }
-}
-
-// The data as tensors. It is moved to the GPU once for all trials, if it leaves most of it free.
-struct Samples {
-  torch::Tensor inputs, labels;
-
-  static const Samples& of(Trial& trial) {
-    static const Samples* const samples = [&] {  // Never freed: CUDA may be gone by then.
-      const Dataset& data = trial.data();
-      std::vector<std::int64_t> shape{data.count};
-      shape.insert(shape.end(), data.sample_shape.begin(), data.sample_shape.end());
-      const auto inputs =
-          torch::from_blob(const_cast<void*>(data.inputs), shape, scalar_type(data.dtype));
-      const auto labels =
-          torch::from_blob(const_cast<std::int64_t*>(data.labels), {data.count}, at::kLong);
-      const bool fits = !trial.gpus().empty() && inputs.nbytes() < cuda::free_bytes() / 8;
-      const torch::Device home = fits ? device(trial) : torch::kCPU;
-      return new Samples{inputs.to(home), labels.to(home)};
-    }();
-    return *samples;
-  }
-};
-
-Batches make_batches(Trial& trial, const std::vector<std::int64_t>& indices,
-                     std::int64_t batch_size, std::function<void(double)> on_share) {
-  if (batch_size < 1) fail("batch_size is {}; make it 1 or more", batch_size);
-  const Samples& samples = Samples::of(trial);
-  const torch::Tensor order = torch::tensor(indices).to(samples.inputs.device());
-  const Sharding sharding{std::ssize(indices), batch_size, trial.rank(), trial.world_size()};
-  const auto steps =
-      std::min(sharding.steps(), trial.data().limit_batches.value_or(sharding.steps()));
-  return {steps,
-          [&trial, &samples, order, sharding, on_share = std::move(on_share)](std::int64_t step) {
-            trial.heartbeat();
-            const Shard shard = sharding.shard(step);
-            if (on_share)
-              on_share(static_cast<double>(shard.count) / static_cast<double>(shard.batch_count));
-            const auto picked =
-                shard.count > 0 ? order.narrow(0, shard.first, shard.count) : order.narrow(0, 0, 1);
-            const auto gather = [&](const torch::Tensor& all) {
-              const torch::Tensor part = all.index_select(0, picked);
-              // Only a copy from pinned memory leaves the host free to run ahead.
-              const bool upload = part.is_cpu() && !trial.gpus().empty();
-              return upload ? part.pin_memory().to(device(trial), /*non_blocking=*/true) : part;
-            };
-            torch::Tensor inputs = gather(samples.inputs).to(at::kFloat);
-            if (samples.inputs.scalar_type() == at::kByte) inputs.div_(255);
-            return Batch{inputs, gather(samples.labels), shard.count};
-          }};
 }
 
 }  // namespace
@@ -246,39 +195,6 @@ DataParallel::~DataParallel() = default;
 
 void DataParallel::set_share(double share) {
   if (reducer_) reducer_->set_share(share);
-}
-
-Batches DataParallel::train_batches(int epoch, std::int64_t batch_size) {
-  std::vector<std::int64_t> order = trial_.data().train;
-  Random(trial_.seed()).fork("order").fork(epoch).shuffle(order);
-  return make_batches(trial_, order, batch_size, [this](double share) { set_share(share); });
-}
-
-Batches DataParallel::validation_batches(std::int64_t batch_size) {
-  return make_batches(trial_, trial_.data().validation, batch_size, nullptr);
-}
-
-void Means::add(const std::string& name, const torch::Tensor& mean, std::int64_t count) {
-  auto sum = std::ranges::find(sums_, name, &Sum::name);
-  if (sum == sums_.end()) {
-    sum = sums_.insert(sum, {name, torch::zeros({}, mean.options().dtype(at::kDouble))});
-  }
-  if (count > 0) sum->total.add_(mean.detach().reshape({}), count);
-  sum->count += count;
-}
-
-Metrics Means::reduce() {
-  std::vector<double> numbers;
-  for (const Sum& sum : sums_) {
-    numbers.insert(numbers.end(), {sum.total.item<double>(), static_cast<double>(sum.count)});
-  }
-  trial_.communicator().all_reduce({numbers.data(), numbers.size(), DType::float64});
-  Metrics means;
-  for (std::size_t i = 0; i < sums_.size(); ++i) {
-    means.emplace_back(sums_[i].name, numbers[2 * i] / numbers[2 * i + 1]);
-  }
-  sums_.clear();
-  return means;
 }
 
 }  // namespace hpsweep

@@ -1,5 +1,6 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
+#include <malloc.h>
 #include <torch/optim/adagrad.h>
 #include <torch/optim/adam.h>
 #include <torch/optim/adamw.h>
@@ -140,6 +141,10 @@ class Torch final : public Framework {
   void begin(Trial& trial) override {
     // Left alone, this pool would follow the machine's cores. It can be sized only once.
     [[maybe_unused]] static const bool sized = (at::set_num_interop_threads(1), true);
+    // Every step frees and allocates the same tensors, which must not come as new pages each time.
+    ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    ::mallopt(M_TRIM_THRESHOLD, 1 << 30);
+    ::mallopt(M_TOP_PAD, 64 << 20);
     if (at::get_num_threads() != trial.threads()) at::set_num_threads(trial.threads());
     // Adam's moments decay into denormals, on which a CPU is many times slower.
     at::globalContext().setFlushDenormal(true);

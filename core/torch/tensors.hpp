@@ -8,6 +8,13 @@
 #include "core/torch/cuda.hpp"
 #include "hpsweep/communicator.hpp"
 
+// For a plain loop: it is compiled for each of these, and the loader picks the CPU's own.
+#if defined(__x86_64__) && !defined(__clang__)
+#define HPSWEEP_VECTORIZED [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
+#else
+#define HPSWEEP_VECTORIZED
+#endif
+
 namespace hpsweep {
 
 // In the order of DType.

@@ -1,9 +1,11 @@
 // A perceptron with two hidden layers.
+#include <torch/nn/modules/linear.h>
+
 #include "classifier.hpp"
 
 namespace {
 
-struct Mlp : torch::nn::Module {
+struct Mlp : Classifier {
   Mlp(std::int64_t features, std::int64_t width_1, std::int64_t width_2, std::int64_t classes,
       double drop)
       : layer_1(register_module("layer_1", torch::nn::Linear(features, width_1))),
@@ -11,7 +13,7 @@ struct Mlp : torch::nn::Module {
         layer_3(register_module("layer_3", torch::nn::Linear(width_2, classes))),
         dropout(drop) {}
 
-  torch::Tensor forward(torch::Tensor x) {
+  torch::Tensor forward(torch::Tensor x) override {
     x = torch::dropout(layer_1(x.flatten(1)).relu_(), dropout, is_training());
     x = torch::dropout(layer_2(x).relu_(), dropout, is_training());
     return layer_3(x);
@@ -27,7 +29,7 @@ HPSWEEP_USES_DATA;
 
 HPSWEEP_TRIAL(trial) {
   const hpsweep::Dataset& data = trial.data();
-  Mlp model(c10::multiply_integers(data.sample_shape), trial.param("layer_1", 128),
-            trial.param("layer_2", 256), data.classes, trial.param("dropout", 0.0));
+  Mlp model(blank_batch(data).numel(), trial.param("layer_1", 128), trial.param("layer_2", 256),
+            data.classes, trial.param("dropout", 0.0));
   train_classifier(trial, model);
 }

@@ -134,9 +134,9 @@ void read_trial(Section section, const fs::path& base, Config& config) {
 void read_data(Section section, const fs::path& base, Config& config) {
   if (section.entries().empty()) return;
   DataConfig& data = config.data.emplace();
-  data.format = section.keyword("format", {"idx"}, "idx").value();
+  data.format = section.keyword("format", {"idx", "cifar10", "hdf5"}, "idx").value();
   const auto path = section.path("path", base);
-  if (!path) section.reject("path", "is missing; name the directory that holds the data");
+  if (!path) section.reject("path", "is missing; name the directory or file that holds the data");
   data.path = *path;
   const Value* validation = section.find("validation");
   if (validation && lower_case(trim(to_plain_text(*validation))) == "test") {

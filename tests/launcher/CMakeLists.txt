@@ -2,6 +2,7 @@ set(plugins ${PROJECT_BINARY_DIR}/tests/plugins)
 set(doubles ${PROJECT_BINARY_DIR}/tests/doubles)
 
 hpsweep_add_plugin(actor ${plugins} hpsweep::plugin ../plugins/actor.cpp)
+hpsweep_add_plugin(data_sum ${plugins} hpsweep::plugin ../plugins/data_sum.cpp)
 hpsweep_add_plugin(broken_system ${doubles} MPI::MPI_CXX ../doubles/broken_system.cpp)
 if(NCCL_FOUND)
   hpsweep_add_plugin(gpu_sum ${plugins} "hpsweep::plugin;CUDA::cudart" ../plugins/gpu_sum.cpp)

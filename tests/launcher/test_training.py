@@ -121,3 +121,92 @@ def test_the_demo_runs_cut_down(sweep, fashion):
 
 def test_a_model_without_data_is_refused(sweep, fashion):
     assert "add [data]" in sweep.write(trial={"plugin": "mlp"}).run(status=2).err
+
+
+def write_small(sweep, plugin, x, y, epochs=1, ranks=1, **params):
+    """The test set is the first 40 samples."""
+    with h5py.File(sweep.folder / "d.h5", "w") as file:
+        file.update(x=x, y=y, x_test=x[:40], y_test=y[:40])
+    return sweep.write(
+        sweep={"metric": "val_loss", "epochs": epochs},
+        trial={"plugin": plugin, "ranks": ranks},
+        data={"format": "hdf5", "path": "d.h5", "validation": "test"},
+        params=params,
+    )
+
+
+def stripes(count, *shape):
+    """Noise, which the label makes brighter in one of three stretches."""
+    y = np.arange(count) % 3
+    x = np.random.default_rng(0).random((count, np.prod(shape)), dtype="f4") / 2
+    x += np.arange(x.shape[1]) * 3 // x.shape[1] == y[:, None]
+    return x.reshape(count, *shape), y
+
+
+@pytest.mark.parametrize(
+    ("plugin", "shape", "precision"),
+    [
+        ("cnn", (16, 16, 3), "fp32"),
+        ("lstm", (6, 5), "fp32"),
+        ("transformer", (1, 6, 6), "bf16"),
+        ("mlp", (9,), "bf16"),
+    ],
+)
+def test_each_model_takes_its_shape_from_the_data_and_learns(
+    sweep, fashion, plugin, shape, precision
+):
+    write_small(
+        sweep, plugin, *stripes(200, *shape), epochs=3, batch_size=16, lr=3e-3, precision=precision
+    ).run()
+    assert sweep.best()["metrics"]["val_accuracy"] > 0.9
+    if plugin == "mlp":
+        mixed = sweep.best()["score"]
+        assert arrays(sweep)["model/layer_1.weight"].dtype == np.float32
+        sweep.run("--fresh", "--set=params.precision=fp32")
+        assert 0 < abs(sweep.best()["score"] - mixed) < 0.05
+
+
+def test_torchvision_loads_resnet18_from_two_ranks_and_a_resume(sweep, fashion):
+    import torch
+    import torchvision
+
+    # The last batch leaves one rank a single sample, and the other none.
+    x, y = stripes(41, 3, 32, 32)
+    write_small(sweep, "resnet18", x, y, epochs=3, ranks=2, batch_size=20, optimizer="sgd")
+    run = sweep.start(ranks=2)
+    sweep.await_records("reported")
+    run.signal_ranks(signal.SIGUSR1)
+    run.wait(75)
+    sweep.run(ranks=2)
+    model = torchvision.models.resnet18(num_classes=3).eval()
+    model.load_state_dict(
+        {key: torch.tensor(value) for key, value in arrays(sweep, "model").items()}
+    )
+    assert model.bn1.num_batches_tracked == 9
+    # Each rank validated half of these, so this holds only if their buffers agreed.
+    loss = torch.nn.functional.cross_entropy(model(torch.tensor(x[:40])), torch.tensor(y[:40]))
+    assert loss.item() == pytest.approx(sweep.best()["score"], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["Adam", "AdamW", "SGD"])
+def test_the_fused_optimizers_take_pytorchs_steps(sweep, fashion, name):
+    import torch
+
+    x, y = stripes(40, 9)
+    options = {"lr": 0.01, "weight_decay": 0.1, **({"momentum": 0.9} if name == "SGD" else {})}
+    write_small(sweep, "mlp", x, y, batch_size=40, optimizer=name, **{**options, "lr": 0}).run()
+    weights = {
+        key: torch.tensor(value, requires_grad=True)
+        for key, value in arrays(sweep, "model").items()
+    }
+    optimizer = getattr(torch.optim, name)(weights.values(), **options)
+    for _ in range(5):
+        optimizer.zero_grad()
+        scores = torch.tensor(x)
+        for i in (1, 2, 3):
+            scores = scores.relu() @ weights[f"layer_{i}.weight"].T + weights[f"layer_{i}.bias"]
+        torch.nn.functional.cross_entropy(scores, torch.tensor(y)).backward()
+        optimizer.step()
+    sweep.run("--fresh", "--set=params.lr=0.01", "--set=sweep.epochs=5")
+    for key, value in arrays(sweep, "model").items():
+        np.testing.assert_allclose(value, weights[key].detach(), atol=2e-4)

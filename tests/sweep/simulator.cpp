@@ -107,7 +107,10 @@ class Auditor {
       best.push_back(won->trial);
     for (const TrialId id : best) {
       const Checkpoint* weights = history[id].scored_checkpoint();
-      require(trials_[id].excused || (weights && files.contains(weights->file)),
+      // A copy does not wait for the checkpoint of the weights that it replaces.
+      const bool replaced = config_.objective.best_epoch && config_.changes_params &&
+                            history[id].score_epoch < history[id].epochs();
+      require(trials_[id].excused || replaced || (weights && files.contains(weights->file)),
               "one of the best trials has no weights", id);
     }
   }

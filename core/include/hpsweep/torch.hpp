@@ -2,7 +2,9 @@
 
 #include <torch/nn/module.h>
 #include <torch/nn/pimpl.h>
-#include <torch/optim/optimizer.h>
+#include <torch/optim/adam.h>
+#include <torch/optim/adamw.h>
+#include <torch/optim/sgd.h>
 
 #include "hpsweep/trial.hpp"
 
@@ -16,8 +18,9 @@ torch::Device device(const Trial& trial);
 // This rank's part of a batch, on its device. Inputs are floats; bytes are divided by 255.
 struct Batch {
   torch::Tensor inputs, labels;
-  // 0 if a short batch left this rank nothing. The tensors then hold one stand-in sample, which
-  // counts for nothing, so that the rank takes the same steps as the others.
+  // 0 if a short batch left this rank nothing. The tensors then hold a stand-in, which counts for
+  // nothing, so that the rank takes the same steps as the others. In training, a lone sample is
+  // there twice, since batch normalisation refuses one.
   std::int64_t count = 0;
 };
 
@@ -72,6 +75,18 @@ class DataParallel {
   Trial& trial_;
   std::unique_ptr<Reducer> reducer_;  // None for a single rank.
 };
+
+// LibTorch's Adam, AdamW or SGD, with the same options and results, that updates all parameters in
+// one pass: Fused<torch::optim::Adam> optimizer(model.parameters(), lr).
+template <class Optimizer>
+class Fused final : public Optimizer {
+ public:
+  using Optimizer::Optimizer;
+  torch::Tensor step(typename Optimizer::LossClosure closure = nullptr) override;
+};
+extern template class Fused<torch::optim::Adam>;
+extern template class Fused<torch::optim::AdamW>;
+extern template class Fused<torch::optim::SGD>;
 
 // Means over all samples on all ranks. The sums stay on the device until reduce().
 class Means {
