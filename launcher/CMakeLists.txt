@@ -19,6 +19,7 @@ add_executable(
   children/surroundings.cpp
   commands/check.cpp
   commands/replay.cpp
+  commands/report.cpp
   commands/run.cpp
   commands/sbatch.cpp
   commands/status.cpp
@@ -32,17 +33,22 @@ add_executable(
   coordination/watchdog.cpp
   main.cpp
   output/console.cpp
+  output/events.cpp
   output/json.cpp
   output/logs.cpp
   output/results.cpp
+  output/status_text.cpp
   output/summary.cpp
   output/table.cpp
   output/table_files.cpp
+  output/tensorboard.cpp
   process/background.cpp
   process/procfs.cpp
   process/sentinel.cpp
   process/signals.cpp
   process/streams.cpp
+  report/page.cpp
+  report/timeline.cpp
   runners/command.cpp
   runners/plugin.cpp
   runners/plugin_trial.cpp
@@ -57,6 +63,7 @@ add_executable(
   store/journal_file.cpp
   store/lock.cpp
   store/notes.cpp
+  store/status.cpp
   training/capture.cpp
   training/crash.cpp
   training/session.cpp
@@ -79,6 +86,7 @@ set_target_properties(trial-keeper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${HPSWEEP
 # The client has a folder to itself, which is put on a Python trial's path.
 file(MAKE_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${HPSWEEP_MODULE_DIRECTORY}/python SYMBOLIC)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/report/page ${HPSWEEP_MODULE_DIRECTORY}/page SYMBOLIC)
 
 add_dependencies(hpsweep trial-keeper)
 add_dependencies(product hpsweep)

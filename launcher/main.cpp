@@ -41,6 +41,11 @@ class CommandLine {
     status->add_option("--get", arguments_.get, "Print one field of the JSON, for a script")
         ->check(CLI::IsMember({"state", "reason", "signal", "progress"}))
         ->excludes(json);
+    status->add_flag("--watch", arguments_.watch, "Show it again and again, while the sweep runs");
+
+    add_with_directory("report", report_command,
+                       "Write DIR/report.html, a page that needs no network",
+                       "hpsweep report runs/fashion");
 
     add_with_directory("stop", stop_command,
                        "Stop one trial, or checkpoint and interrupt the sweep",

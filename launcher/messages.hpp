@@ -120,7 +120,8 @@ struct Free {
   Serial serial = 0;
   std::optional<Ending> ending;
   std::optional<std::vector<std::string>> unread;  // Parameters, if the runner can tell.
-  void fields(auto& visit) { visit(serial, ending, unread); }
+  double waited_seconds = 0;                       // For verdicts.
+  void fields(auto& visit) { visit(serial, ending, unread, waited_seconds); }
 };
 
 // This rank can train no more.

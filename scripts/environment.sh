@@ -70,12 +70,12 @@ enter_environment() {
   fi
 }
 
-# The tests start a private SLURM cluster, which takes root.
-provide_slurm() {
+# The tests start a private SLURM cluster, which takes root, and a browser.
+provide_test_tools() {
   ((EUID == 0)) && command -v apt-get >/dev/null || return 0
-  local needed=(slurm-wlm munge iproute2 libpmix-dev) log
+  local needed=(slurm-wlm munge iproute2 libpmix-dev chromium chromium-driver) log
   dpkg -s "${needed[@]}" >/dev/null 2>&1 && return
-  say "installing ${needed[*]} for the SLURM tests"
+  say "installing ${needed[*]} for the tests"
   log=$({ apt-get update -qq &&
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${needed[@]}"; } 2>&1) || die "$log"
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${needed[@]}"; } 2>&1) || die "$log"
 }

@@ -8,6 +8,7 @@ add_library(
   config/section.cpp
   config/stored.cpp
   history.cpp
+  insight.cpp
   journal.cpp
   placeholders.cpp
   repeats.cpp

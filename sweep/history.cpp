@@ -58,7 +58,12 @@ const Checkpoint* TrialRecord::scored_checkpoint() const {
 }
 
 void History::apply(const Record& record) {
-  std::visit([this](const auto& held) { on(held); }, record);
+  std::visit(
+      [this](const auto& held) {
+        on(held);
+        if constexpr (requires { held.time; }) latest_time_ = held.time;
+      },
+      record);
 }
 
 std::int64_t History::count_ended() const {
@@ -162,8 +167,15 @@ void History::score_again(TrialRecord& trial) const {
   for (const Row& row : trial.rows) score_row(trial, row);
 }
 
-void History::on(const Launched& record) {
+void History::pause_running() {
   while (!running_.empty()) set_state(edit(*running_.begin()), TrialState::paused);
+}
+
+void History::on(const Launched& record) {
+  pause_running();
+  earlier_slot_seconds_ = slot_seconds();
+  allocation_ = {};
+  findings_.clear();
   last_launch_ = record;
   closed_.reset();
 }
@@ -199,6 +211,7 @@ void History::on(const Started& record) {
   advance_clock(trial, record.time);
   set_state(trial, TrialState::running);
   ++trial.runs;
+  trial.slot = record.slot;
   // One that has lost its checkpoint goes back to the parameters that fit what it has left.
   const Checkpoint* from = trial.checkpoints.empty() ? nullptr : &trial.checkpoints.back();
   undo_copies_from(trial, from ? from->epoch + (from->follows_copy ? 1 : 0) : 0);
@@ -307,5 +320,14 @@ void History::on(const Reopened& record) {
 }
 
 void History::on(const Closed& record) { closed_ = record; }
+
+double share_done(const Config& config, const History& history) {
+  const bool by_epochs = config.epochs && (config.scheduler == "fifo" || config.changes_params) &&
+                         config.trial_rules.empty() && history.count(TrialState::failed) == 0;
+  // Under promotion a trial does not end before the sweep does.
+  const double trials = config.pauses_trials ? history.size() - history.count(TrialState::running)
+                                             : history.count_ended();
+  return (by_epochs ? 1.0 * history.epochs_done() / *config.epochs : trials) / config.all_trials();
+}
 
 }  // namespace hpsweep

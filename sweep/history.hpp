@@ -46,6 +46,7 @@ struct TrialRecord {
   int failed_run = 0;  // The last run that failed.
   double seconds = 0;  // In all its runs, up to its last sign of life.
   double last_seen = 0;
+  int slot = 0;  // Of its latest run.
 
   int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
   Verdict verdict = Verdict::proceed;  // The one at judged_epoch.
@@ -120,6 +121,18 @@ class History {
   [[nodiscard]] std::vector<TrialId> best(std::size_t most) const;
 
   [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
+  [[nodiscard]] const Allocated& allocation() const { return allocation_; }
+  [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
+  // The time of the latest record that has one.
+  [[nodiscard]] double latest_time() const { return latest_time_; }
+  // That the slots of all launches were there for, up to then.
+  [[nodiscard]] double slot_seconds() const {
+    return earlier_slot_seconds_ +
+           (last_launch_ ? last_launch_->slots * std::max(0.0, latest_time_ - last_launch_->time)
+                         : 0);
+  }
+  // Pauses the trials of a launch that was killed.
+  void pause_running();
   // Nothing if the last launch is still running, or was killed.
   [[nodiscard]] const std::optional<Closed>& closed() const { return closed_; }
 
@@ -139,6 +152,8 @@ class History {
   void on(const Dropped& record);
   void on(const Copied& record);
   void on(const Promoted& record);
+  void on(const Allocated& record) { allocation_ = record; }
+  void on(const Found& record) { findings_.push_back(record); }
 
   TrialRecord& create(TrialId trial, TrialId configuration, const Params& params);
   void undo_copies_from(TrialRecord& trial, int epoch) const;
@@ -162,6 +177,12 @@ class History {
   int objective_index_ = -1;
   std::optional<Launched> last_launch_;
   std::optional<Closed> closed_;
+  Allocated allocation_;
+  std::vector<Found> findings_;
+  double latest_time_ = 0, earlier_slot_seconds_ = 0;
 };
+
+// By epochs where every trial trains them all, and else by trials.
+double share_done(const Config& config, const History& history);
 
 }  // namespace hpsweep

@@ -18,7 +18,10 @@ void append_checksummed(std::string& journal, std::string_view body) {
 std::optional<std::string_view> checked_body(std::string_view line) {
   if (line.size() <= checksum_digits || line[checksum_digits] != '\t') return std::nullopt;
   const std::string_view body = line.substr(checksum_digits + 1);
-  if (!line.starts_with(fmt::format("{:08x}", crc32_of(body)))) return std::nullopt;
+  std::uint32_t crc = crc32_of(body);
+  for (std::size_t digit = checksum_digits; digit-- > 0; crc >>= 4) {
+    if (line[digit] != "0123456789abcdef"[crc & 15]) return std::nullopt;
+  }
   return body;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -41,6 +42,22 @@ struct Launched {
   int ranks = 0, slots = 0;
   std::string config;
   void fields(auto& visit) { visit(time, version, host, job, ranks, slots, config); }
+};
+
+// What the latest launch has to train with.
+struct Allocated {
+  static constexpr std::string_view tag = "allocated";
+  std::vector<std::string> nodes;
+  int cores = 0, gpus = 0;
+  std::optional<double> deadline;
+  void fields(auto& visit) { visit(nodes, cores, gpus, deadline); }
+};
+
+// A warning about the latest launch's allocation.
+struct Found {
+  static constexpr std::string_view tag = "found";
+  std::string code, message, remedy;
+  void fields(auto& visit) { visit(code, message, remedy); }
 };
 
 struct Created {
@@ -163,7 +180,8 @@ struct Closed {
   void fields(auto& visit) { visit(time, state, reason, detail); }
 };
 
-using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
-                            Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted>;
+using Record =
+    std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved, Released, Ended,
+                 Reopened, Closed, Repeated, Dropped, Copied, Promoted, Allocated, Found>;
 
 }  // namespace hpsweep

@@ -56,6 +56,8 @@ class Study {
   std::vector<Record> take_records() { return std::exchange(records_, {}); }
 
   void launch(Launched launched);
+  void note(Allocated allocation) { emit(std::move(allocation)); }
+  void note(Found finding) { emit(std::move(finding)); }
   void retry_failed();
   // Pauses what still runs.
   void close(Closed closed);

@@ -10,6 +10,7 @@ import random
 import statistics
 import subprocess
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -179,6 +180,7 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, help="keep Optuna's regrets here for the next run")
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     print("Optuna", optuna.__version__)
     if options.only != "speed":
         for slots in (1, 16):

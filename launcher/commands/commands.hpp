@@ -13,7 +13,7 @@ struct Arguments {
   std::string config;
   std::vector<std::string> overrides;
   bool fresh = false, retry_failed = false;
-  bool json = false, commented = false;
+  bool json = false, commented = false, watch = false;
   std::string directory, get, which;
   std::optional<int> trial;
 };
@@ -24,6 +24,7 @@ ExitStatus replay_command(const Arguments& arguments);
 ExitStatus check_command(const Arguments& arguments);
 ExitStatus sbatch_command(const Arguments& arguments);
 ExitStatus status_command(const Arguments& arguments);
+ExitStatus report_command(const Arguments& arguments);
 ExitStatus stop_command(const Arguments& arguments);
 
 struct ConfigSource;

@@ -1,45 +1,37 @@
-#include "core/base/text.hpp"
+#include <unistd.h>
+
+#include "core/base/backoff.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/output/json.hpp"
-#include "launcher/output/summary.hpp"
+#include "launcher/output/status_text.hpp"
 #include "launcher/process/streams.hpp"
 
 namespace hpsweep {
 namespace {
 
-std::string state_text(const SweepStatus& status) {
-  if (status.owner) return "running as " + status.owner->description();
-  if (status.state == "done") return "done";
-  const std::string why = status.state == "dead"   ? "it was killed, or crashed"
-                          : !status.error.empty()  ? status.error
-                          : !status.signal.empty() ? status.signal
-                                                   : status.reason;
-  return fmt::format("{} ({}); the command that started it resumes it", status.state, why);
-}
-
-std::string status_text(const SweepStatus& status) {
-  const auto& [config, history] = status.sweep;
-  return fmt::format("{}: {}\nState: {}\nTrials: {}; {} in all\n{}{}{}", config.name,
-                     plan_text(config), state_text(status), counts_text(history),
-                     count_of(history.epochs_done(), "epoch"), failures_text(history),
-                     best_trials_text(config, history), winner_text(config, history));
+std::string status_field(const SweepStatus& status, const std::string& name) {
+  return name == "state"    ? status.state
+         : name == "reason" ? status.reason
+         : name == "signal" ? status.signal
+                            : std::to_string(status.sweep.history.progress());
 }
 
 }  // namespace
 
 ExitStatus status_command(const Arguments& arguments) {
-  SweepStatus status = read_status(arguments.directory);
-  status.sweep.config.directory = arguments.directory;  // It may have been moved.
-  if (arguments.get.empty()) {
-    write_out(arguments.json ? status_json(status) : status_text(status));
-  } else {
-    write_out((arguments.get == "state"    ? status.state
-               : arguments.get == "reason" ? status.reason
-               : arguments.get == "signal" ? status.signal
-                                           : std::to_string(status.sweep.history.progress())) +
-              "\n");
+  while (true) {
+    const double began = steady_seconds();
+    const SweepStatus status = read_status(arguments.directory);
+    const bool redraws = arguments.watch && !arguments.json && ::isatty(STDOUT_FILENO) != 0;
+    write_out(arguments.json ? status_json(status)
+              : arguments.get.empty()
+                  ? (redraws ? "\033[H\033[2J" : "") + status_text(status, Terminal::current())
+                  : status_field(status, arguments.get) + "\n");
+    if (!arguments.watch || !status.owner) return ExitStatus::done;
+    // A login node is shared, so this takes a tenth of a core at most.
+    sleep_seconds(std::max(2.0, 10 * (steady_seconds() - began)));
+    if (!redraws && !arguments.json) write_out("\n");
   }
-  return ExitStatus::done;
 }
 
 }  // namespace hpsweep

@@ -35,38 +35,38 @@ void Advice::rank_waited_for_cpu(int rank, double share, double now) {
   starved_[rank] = share;
 }
 
-std::vector<std::string> Advice::take_warnings(double now, bool at_end) {
-  std::vector<std::string> warnings, names;
+std::optional<std::string> Advice::take_unread_warning(bool at_end) {
   // One trial is too few: a plugin reads `momentum` only if the optimizer is SGD.
   constexpr int enough_trials = 8;
+  std::vector<std::string> names;
   std::erase_if(times_unread_, [&](const auto& entry) {
     return entry.second >= (at_end ? 1 : enough_trials) &&
            (names.push_back("params." + entry.first), true);
   });
-  if (!names.empty()) {
-    warnings.push_back(
-        fmt::format("warning: no trial has read {}, so searching {} changes nothing; check the "
-                    "spelling against the plugin's",
-                    first_line(join(names), 300), names.size() == 1 ? "it" : "them"));
-  }
+  if (names.empty()) return std::nullopt;
+  return fmt::format(
+      "warning: no trial has read {}, so searching {} changes nothing; check the spelling against "
+      "the plugin's",
+      first_line(join(names), 300), names.size() == 1 ? "it" : "them");
+}
 
+std::optional<slurm::Finding> Advice::take_starved_finding(double now, bool at_end) {
   constexpr double gathering_seconds = 2.5;  // So that one message names all the ranks.
-  if (!starved_.empty() && (at_end || now - starved_since_ > gathering_seconds)) {
-    std::vector<int> ranks;
-    double worst = 0;
-    for (const auto& [rank, share] : std::exchange(starved_, {})) {
-      ranks.push_back(rank);
-      worst = std::max(worst, share);
-    }
-    minds_starving_ = false;
-    warnings.push_back(slurm::to_text(
-        {slurm::Severity::warning, "starved",
-         fmt::format("{} spent up to {:.0f}% of the time waiting for a CPU that others hold",
-                     watchdog_.name(ranks), 100 * worst),
-         "raise --cpus-per-task, start fewer threads or data-loader workers, or ask for "
-         "--exclusive nodes"}));
+  if (starved_.empty() || (!at_end && now - starved_since_ < gathering_seconds))
+    return std::nullopt;
+  std::vector<int> ranks;
+  double worst = 0;
+  for (const auto& [rank, share] : std::exchange(starved_, {})) {
+    ranks.push_back(rank);
+    worst = std::max(worst, share);
   }
-  return warnings;
+  minds_starving_ = false;
+  return slurm::Finding{
+      slurm::Severity::warning, "starved",
+      fmt::format("{} spent up to {:.0f}% of the time waiting for a CPU that others hold",
+                  watchdog_.name(ranks), 100 * worst),
+      "raise --cpus-per-task, start fewer threads or data-loader workers, or ask for --exclusive "
+      "nodes"};
 }
 
 }  // namespace hpsweep

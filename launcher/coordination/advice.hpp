@@ -13,7 +13,8 @@ class Advice {
   void rank_waited_for_cpu(int rank, double share, double now);
 
   // With `at_end`, also those that more trials might still have cleared up.
-  std::vector<std::string> take_warnings(double now, bool at_end);
+  std::optional<std::string> take_unread_warning(bool at_end);
+  std::optional<slurm::Finding> take_starved_finding(double now, bool at_end);
 
  private:
   const Watchdog& watchdog_;

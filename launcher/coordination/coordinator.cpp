@@ -1,4 +1,5 @@
 #include "launcher/coordination/coordinator.hpp"
+#include "launcher/store/notes.hpp"
 
 // The coordinator's answers to the ranks' messages. What it does as time passes is in
 // coordinator_clock.cpp.
@@ -21,6 +22,7 @@ Coordinator::Coordinator(Parts parts, Curfew curfew)
       slots_(parts_.plan.slots.size()) {}
 
 Closing Coordinator::run() {
+  const double began = published_at_ = now_ = parts_.switchboard.now();
   try {
     tick();
     for (double ticked_at = now_; !closing_;) {
@@ -42,7 +44,10 @@ Closing Coordinator::run() {
   for (int slot = 0; slot < std::ssize(slots_); ++slot) {
     if (slots_[slot].trains()) mark_ended(slot);
   }
-  for (const std::string& warning : advice_.take_warnings(now_, true)) parts_.console.warn(warning);
+  give_advice(true);
+  usage_.available = (now_ - began) * static_cast<double>(slots_.size());
+  if (!parts_.directory.lost())
+    parts_.logs.writer().post([path = parts_.directory.path()] { write_signs_of_life(path, {}); });
   return *closing_;
 }
 
@@ -143,6 +148,7 @@ void Coordinator::on(int slot, const Conclude& message) {
 
 void Coordinator::on(int slot, const Stored& message) {
   curfew_.saw_checkpoint(message.seconds);
+  usage_.checkpoints += message.seconds;
   study_.saved(slots_[slot].trial, message.checkpoint, unix_seconds());
   parts_.directory.commit();
 }
@@ -196,6 +202,7 @@ void Coordinator::on(int slot, const Ending& message) {
 
 void Coordinator::on(int slot, const Free& message) {
   slots_[slot].freed = true;
+  usage_.verdicts += message.waited_seconds;
   if (slots_[slot].ended) return release_if_clear(slot);
   if (message.unread)
     advice_.trial_returned(study_.history()[slots_[slot].trial].params, *message.unread);
@@ -216,6 +223,7 @@ void Coordinator::mark_ended(int slot, std::optional<double> patience) {
   Slot& state = slots_[slot];
   state.ended = true;
   --training_;
+  usage_.busy += now_ - state.began;
   if (state.freed) return;
   // Code with no heartbeat notices only at the end of its epoch.
   const double usual = std::min(std::max(10.0, 1.5 * parts_.watchdog.longest_epoch()),

@@ -43,6 +43,7 @@ class Coordinator {
   // Until the sweep is over or the launch must end. The trials that still run are cancelled, and
   // left for the caller to pause.
   Closing run();
+  [[nodiscard]] const Usage& usage() const { return usage_; }
 
  private:
   struct Slot {
@@ -82,6 +83,8 @@ class Coordinator {
   void tick();
   void mind_slot(int slot);
   void take_stop_requests();
+  void publish_signs_of_life();
+  void give_advice(bool at_end);
   void wind_down(std::string reason, std::string detail, std::string message);
   [[nodiscard]] bool has_time_for_new_trial() const;
   [[nodiscard]] std::string name_of(int slot) const;
@@ -99,6 +102,8 @@ class Coordinator {
   Serial last_serial_ = 0;
   double now_ = 0, looked_for_requests_at_ = 0;  // By the awake clock.
   double epoch_seconds_ = 0, epochs_ = 0;        // Summed over this launch.
+  double published_at_ = 0;
+  Usage usage_;
   bool news_ = true, out_of_time_ = false;
   std::optional<Closing> winding_down_, closing_;
 };

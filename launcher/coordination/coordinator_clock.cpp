@@ -36,8 +36,8 @@ void Coordinator::tick() {
                                           "rests while another slot tries one of them"),
                     name_of(slot)));
   }
-  for (const std::string& warning : advice_.take_warnings(now_, false))
-    parts_.console.warn(warning);
+  give_advice(false);
+  publish_signs_of_life();
 
   parts_.directory.commit();
   parts_.tend_files(std::exchange(news_, false));
@@ -45,6 +45,26 @@ void Coordinator::tick() {
   closing_ = winding_down_ && training_ > 0 && curfew_.is_past(steady_seconds())
                  ? winding_down_
                  : closing_if_idle();
+}
+
+void Coordinator::give_advice(bool at_end) {
+  if (const auto warning = advice_.take_unread_warning(at_end)) parts_.console.warn(*warning);
+  if (const auto finding = advice_.take_starved_finding(now_, at_end)) {
+    parts_.console.warn(slurm::to_text(*finding));
+    study_.note(Found{finding->code, finding->message, finding->remedy});
+  }
+}
+
+void Coordinator::publish_signs_of_life() {
+  if (now_ - published_at_ < 2 || !parts_.logs.writer().idle()) return;
+  published_at_ = now_;
+  SignsOfLife signs;
+  for (int slot = 0; slot < std::ssize(slots_); ++slot) {
+    if (slots_[slot].trains())
+      signs[slots_[slot].trial] = unix_seconds() - parts_.watchdog.unheard_seconds(slot, now_);
+  }
+  parts_.logs.writer().post(
+      [path = parts_.directory.path(), signs] { write_signs_of_life(path, signs); });
 }
 
 void Coordinator::mind_slot(int slot) {

@@ -19,6 +19,21 @@ std::optional<double> find_deadline(const Config& config, double started) {
   return deadline;
 }
 
+Allocated allocation_of(const slurm::Plan& plan, std::optional<double> deadline) {
+  std::set<std::string> nodes, gpus;
+  std::set<std::pair<std::string_view, int>> cpus;
+  for (const slurm::RankPlan& rank : plan.ranks) {
+    nodes.insert(rank.node);
+    gpus.insert(rank.gpu_uuids.begin(), rank.gpu_uuids.end());
+    for (const int cpu : rank.cpus) cpus.emplace(rank.node, cpu);
+  }
+  if (deadline) *deadline += unix_seconds() - steady_seconds();
+  return {{nodes.begin(), nodes.end()},
+          static_cast<int>(cpus.size()),
+          static_cast<int>(gpus.size()),
+          deadline};
+}
+
 // The first failure stands.
 void attempt(Closing& closing, const std::function<void()>& step) {
   try {
@@ -45,8 +60,15 @@ Launch::Launch(const Config& config, const std::string& config_text, const slurm
                      [](const std::string& note) { write_error("hpsweep: " + note + "\n"); });
   const auto ranks = static_cast<int>(plan.ranks.size()),
              slots = static_cast<int>(plan.slots.size());
+  if (config.tensorboard) {
+    tensorboard_.emplace(study_.config(), study_.history());
+    directory_->follow([this](const Record& record) { tensorboard_->take(record); });
+  }
   study_.launch({unix_seconds(), version, host_name(),
                  environment_variable("SLURM_JOB_ID").value_or(""), ranks, slots, config_text});
+  study_.note(allocation_of(plan, deadline_));
+  for (const slurm::Finding& finding : plan.findings)
+    study_.note(Found{finding.code, finding.message, finding.remedy});
   console_.begin(ranks, slots);
   blame_crashes();
   if (options.retry_failed) study_.retry_failed();
@@ -71,9 +93,10 @@ void Launch::blame_crashes() {
 void Launch::tend_files(bool news) {
   directory_->tend();
   results_.tend(news);
-  for (Background* writer : {&logs_.writer(), &results_.writer()}) {
+  for (Background* writer :
+       {&logs_.writer(), &results_.writer(), tensorboard_ ? &tensorboard_->writer() : nullptr}) {
     try {
-      writer->rethrow();
+      if (writer != nullptr) writer->rethrow();
     } catch (const OutOfSpace&) {
       throw;
     } catch (const std::exception& error) {
@@ -86,10 +109,10 @@ void Launch::tend_files(bool news) {
 Launch::End Launch::run(World& world, Watch& watch) {
   const Config& config = study_.config();
   Switchboard switchboard(world, plan_, config.trial, watch, watchdog_, logs_);
-  Closing closing = Coordinator({switchboard, plan_, study_, *directory_, console_, logs_,
-                                 watchdog_, [this](bool news) { tend_files(news); }},
-                                Curfew(deadline_, steady_seconds()))
-                        .run();
+  Coordinator coordinator({switchboard, plan_, study_, *directory_, console_, logs_, watchdog_,
+                           [this](bool news) { tend_files(news); }},
+                          Curfew(deadline_, steady_seconds()));
+  Closing closing = coordinator.run();
   switchboard.tell_all(Leave{});
   if (directory_->lost()) switchboard.stop_logging();
   if (!directory_->lost()) close(switchboard, closing);
@@ -97,7 +120,7 @@ Launch::End Launch::run(World& world, Watch& watch) {
   attempt(closing, [&] { await(switchboard, logs_.writer(), "the logs"); });
   directory_.reset();
 
-  const ExitStatus status = announce(closing);
+  const ExitStatus status = announce(closing, coordinator.usage());
   attempt(closing, [&] { await(switchboard, console_.writer(), "the summary", 5); });
   if (!closing.ranks_lost) switchboard.tell_all(Leave{.now = true});
   return {status, closing.ranks_lost};
@@ -122,6 +145,7 @@ void Launch::close(Switchboard& switchboard, Closing& closing) {
   attempt(closing, [&] {
     results_.finish();
     await(switchboard, results_.writer(), "the tables");
+    if (tensorboard_) await(switchboard, tensorboard_->writer(), "the event files");
   });
 }
 
@@ -156,10 +180,10 @@ void Launch::dismiss_ranks(Switchboard& switchboard, Closing& closing) {
   }
 }
 
-ExitStatus Launch::announce(const Closing& closing) {
+ExitStatus Launch::announce(const Closing& closing, const Usage& usage) {
   const History& history = study_.history();
   if (closing.kind == Closing::Kind::interrupted) {
-    console_.summarize("Interrupted");
+    console_.summarize("Interrupted", usage);
     console_.complain(
         fmt::format("interrupted: {}; run the same command to resume", closing.message));
     return ExitStatus::interrupted;
@@ -168,10 +192,10 @@ ExitStatus Launch::announce(const Closing& closing) {
   if (closing.kind == Closing::Kind::done && !all_failed) {
     if (const auto trial = study_.goal_met_by())
       console_.note(fmt::format("trial {} met stop.sweep", *trial));
-    console_.summarize("Done");
+    console_.summarize("Done", usage);
     return ExitStatus::done;
   }
-  console_.summarize("Failed");
+  console_.summarize("Failed", usage);
   console_.complain(closing.kind == Closing::Kind::failed
                         ? closing.message
                         : fmt::format("{} failed; fix the cause, and run again with --retry-failed",

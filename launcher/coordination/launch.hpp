@@ -2,6 +2,7 @@
 
 #include "launcher/coordination/coordinator.hpp"
 #include "launcher/output/results.hpp"
+#include "launcher/output/tensorboard.hpp"
 
 namespace hpsweep {
 
@@ -30,7 +31,7 @@ class Launch {
   void await(Switchboard& switchboard, Background& writer, std::string_view what,
              double seconds = 600);
   void dismiss_ranks(Switchboard& switchboard, Closing& closing);
-  ExitStatus announce(const Closing& closing);
+  ExitStatus announce(const Closing& closing, const Usage& usage);
 
   const slurm::Plan& plan_;
   Study study_;
@@ -38,6 +39,7 @@ class Launch {
   std::optional<SweepDirectory> directory_;
   Logs logs_;
   Results results_;
+  std::optional<TensorBoard> tensorboard_;
   Watchdog watchdog_;
   std::optional<double> deadline_;
   bool warned_of_tables_ = false;

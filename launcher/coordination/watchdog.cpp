@@ -23,6 +23,13 @@ double Watchdog::silent_seconds(int slot, Serial serial) const {
   return has_begun ? seconds : 0;
 }
 
+double Watchdog::unheard_seconds(int slot, double now) const {
+  double seconds = INFINITY;
+  for (const int rank : plan_.slots[slot])
+    seconds = std::min(seconds, ranks_[rank].pulse.idle_seconds + now - ranks_[rank].heard_at);
+  return seconds;
+}
+
 std::string Watchdog::name(const std::vector<int>& ranks) const {
   return ranks_and_nodes(plan_, ranks);
 }

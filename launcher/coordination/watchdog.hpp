@@ -20,6 +20,8 @@ class Watchdog {
   [[nodiscard]] double stall_seconds() const;
   // Since the last sign of life on any rank of the slot.
   [[nodiscard]] double silent_seconds(int slot, Serial serial) const;
+  // The same, but it counts on for a rank whose pulses have stopped.
+  [[nodiscard]] double unheard_seconds(int slot, double now) const;
   // Where each rank of a silent slot last was.
   [[nodiscard]] std::string whereabouts(int slot) const;
 

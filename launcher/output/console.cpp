@@ -36,8 +36,7 @@ std::string Console::stamped(std::string_view text) const {
 
 void Console::begin(int ranks, int slots) {
   began_ = progress_at_ = steady_seconds();
-  ended_before_ = history_.count_ended();
-  epochs_before_ = history_.epochs_done();
+  share_before_ = share_done(config_, history_);
   std::string text =
       fmt::format("{}: {}\n{} in {}, writing to {}\n", config_.name, plan_text(config_),
                   count_of(ranks, "rank"), count_of(slots, "slot"), config_.directory.string());
@@ -81,18 +80,10 @@ void Console::trial_ended(const TrialRecord& trial) {
       searched_params_text(config_.space, trial.params)));
 }
 
-// By epochs where every trial trains them all, and else by trials.
 std::optional<double> Console::seconds_left() const {
-  const bool by_epochs = config_.epochs &&
-                         (config_.scheduler == "fifo" || config_.changes_params) &&
-                         config_.trial_rules.empty() && history_.count(TrialState::failed) == 0;
-  const double done =
-      by_epochs ? history_.epochs_done() - epochs_before_ : history_.count_ended() - ended_before_;
-  const double left = by_epochs
-                          ? 1.0 * config_.all_trials() * *config_.epochs - history_.epochs_done()
-                          : config_.all_trials() - history_.count_ended();
-  if (done <= 0 || left <= 0) return std::nullopt;
-  return (steady_seconds() - began_) * left / done;
+  const double share = share_done(config_, history_);
+  if (share <= share_before_ || share >= 1) return std::nullopt;
+  return (steady_seconds() - began_) * (1 - share) / (share - share_before_);
 }
 
 void Console::tend(std::optional<double> seconds_to_deadline) {
@@ -118,12 +109,30 @@ void Console::tend(std::optional<double> seconds_to_deadline) {
   }
 }
 
-void Console::summarize(std::string_view verdict) {
-  print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}Results: {}\n", verdict,
+std::string Console::usage_text(const Usage& usage) const {
+  if (usage.busy <= 0) return "";
+  const Allocated& allocation = history_.allocation();
+  const double hours = (steady_seconds() - began_) / 3600;
+  const auto amount = [&](int count) {
+    return fmt::format("{:.{}f}", count * hours, count * hours < 1 ? 3 : 1);
+  };
+  const auto percent = [&](double seconds) {
+    return 100 * std::clamp(seconds / usage.available, 0.0, 1.0);
+  };
+  return fmt::format(
+      "Used {}{} core-hours; slots were busy {:.1f}% of the time, with {:.1f}% in checkpoints and "
+      "{:.1f}% waiting for verdicts\n",
+      allocation.gpus > 0 ? amount(allocation.gpus) + " GPU-hours and " : "",
+      amount(allocation.cores), percent(usage.busy), percent(usage.checkpoints),
+      percent(usage.verdicts));
+}
+
+void Console::summarize(std::string_view verdict, const Usage& usage) {
+  print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}Results: {}\n", verdict,
                     duration_text(steady_seconds() - began_), counts_text(history_),
-                    count_of(history_.epochs_done(), "epoch"), failures_text(history_),
-                    best_trials_text(config_, history_), winner_text(config_, history_),
-                    config_.directory.string()),
+                    count_of(history_.epochs_done(), "epoch"), usage_text(usage),
+                    failures_text(history_), best_trials_text(config_, history_),
+                    winner_text(config_, history_), config_.directory.string()),
         false);
 }
 

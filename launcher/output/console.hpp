@@ -5,6 +5,11 @@
 
 namespace hpsweep {
 
+// Where the slots' time went in one launch, in seconds summed over them.
+struct Usage {
+  double available = 0, busy = 0, checkpoints = 0, verdicts = 0;
+};
+
 // What rank 0 prints while a sweep runs: plain lines, at a bounded rate, from a thread of their
 // own. Progress goes to standard output, and trouble to standard error.
 class Console {
@@ -25,7 +30,7 @@ class Console {
   // Call it often.
   void tend(std::optional<double> seconds_to_deadline);
   // `verdict` is how the launch ended: "Done", say.
-  void summarize(std::string_view verdict);
+  void summarize(std::string_view verdict, const Usage& usage);
 
   Background& writer() { return writer_; }
 
@@ -42,11 +47,12 @@ class Console {
   void print(std::string text, bool is_trouble);
   [[nodiscard]] std::string stamped(std::string_view text) const;
   [[nodiscard]] std::optional<double> seconds_left() const;
+  [[nodiscard]] std::string usage_text(const Usage& usage) const;
 
   const Config& config_;
   const History& history_;
-  double began_, progress_at_;
-  std::int64_t ended_before_ = 0, epochs_before_ = 0, unsaid_warnings_ = 0;
+  double began_, progress_at_, share_before_ = 0;
+  std::int64_t unsaid_warnings_ = 0;
   Allowance news_, warnings_;
   Background writer_;
 };

@@ -1,6 +1,6 @@
 #include "launcher/output/json.hpp"
 
-#include <nlohmann/json.hpp>
+#include "launcher/output/json_values.hpp"
 
 #include "launcher/output/summary.hpp"
 #include "launcher/store/layout.hpp"
@@ -9,18 +9,29 @@
 namespace hpsweep {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 std::string text_of(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
+Json best_json(const Config& config, const History& history) {
+  const auto won = winner(history, config.repeats);
+  if (!won) return {};
+  const TrialRecord& trial = history[won->trial];
+  const Checkpoint* checkpoint = trial.scored_checkpoint();
+  Json metrics = Json::object();
+  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch))
+    metrics[name] = value;
+  return {{"trial", trial.id},
+          {"score", or_null(won->score)},
+          {"epochs", trial.epochs()},
+          {"checkpoint", checkpoint ? Json(layout::checkpoint(checkpoint->file).string()) : Json()},
+          {"params", json_of(Value{won->params})},
+          {"metrics", metrics}};
 }
+
+}  // namespace
 
 Json json_of(const Value& value) {
   return std::visit(
@@ -39,24 +50,6 @@ Json json_of(const Value& value) {
       },
       value.data);
 }
-
-Json best_json(const Config& config, const History& history) {
-  const auto won = winner(history, config.repeats);
-  if (!won) return {};
-  const TrialRecord& trial = history[won->trial];
-  const Checkpoint* checkpoint = trial.scored_checkpoint();
-  Json metrics = Json::object();
-  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch))
-    metrics[name] = value;
-  return {{"trial", trial.id},
-          {"score", or_null(won->score)},
-          {"epochs", trial.epochs()},
-          {"checkpoint", checkpoint ? Json(layout::checkpoint(checkpoint->file).string()) : Json()},
-          {"params", json_of({won->params})},
-          {"metrics", metrics}};
-}
-
-}  // namespace
 
 std::string check_json(const slurm::Plan& plan) {
   Json findings = Json::array(), ranks = Json::array();
@@ -78,7 +71,9 @@ std::string check_json(const slurm::Plan& plan) {
   return text_of({{"findings", findings}, {"ranks", ranks}});
 }
 
-std::string status_json(const SweepStatus& status) {
+std::string status_json(const SweepStatus& status) { return text_of(json_of(status)); }
+
+Json json_of(const SweepStatus& status) {
   using enum TrialState;
   const auto& [config, history] = status.sweep;
   Json counts = Json::object(), failures = Json::array();
@@ -87,18 +82,35 @@ std::string status_json(const SweepStatus& status) {
   }
   for (const auto& [cause, trials] : group_failures(history))
     failures.push_back({{"cause", cause}, {"trials", trials}});
-  return text_of({{"name", config.name},
-                  {"state", status.state},
-                  {"reason", unless_empty(status.reason)},
-                  {"signal", unless_empty(status.signal)},
-                  {"error", unless_empty(status.error)},
-                  {"job", unless_empty(history.last_launch()->job)},
-                  {"trials", config.all_trials()},
-                  {"counts", counts},
-                  {"epochs_done", history.epochs_done()},
-                  {"progress", history.progress()},
-                  {"best", best_json(config, history)},
-                  {"failures", failures}});
+  Json findings = Json::array(), alive = Json::array();
+  for (const auto& [code, message, remedy] : history.findings()) {
+    findings.push_back(
+        {{"code", code}, {"severity", "warning"}, {"message", message}, {"remedy", remedy}});
+  }
+  for (const auto& [trial, silent] : status.running) {
+    alive.push_back({{"trial", trial},
+                     {"slot", history[trial].slot},
+                     {"epoch", history[trial].epochs() + 1},
+                     {"silent_seconds", silent}});
+  }
+  return Json({{"name", config.name},
+               {"state", status.state},
+               {"reason", unless_empty(status.reason)},
+               {"signal", unless_empty(status.signal)},
+               {"error", unless_empty(status.error)},
+               {"job", unless_empty(history.last_launch()->job)},
+               {"trials", config.all_trials()},
+               {"counts", counts},
+               {"epochs_done", history.epochs_done()},
+               {"progress", history.progress()},
+               {"best", best_json(config, history)},
+               {"failures", failures},
+               {"nodes", history.allocation().nodes},
+               {"running", alive},
+               {"findings", findings},
+               {"busy_share", or_null(status.busy_share)},
+               {"seconds_left", or_null(status.seconds_left)},
+               {"seconds_to_deadline", or_null(status.seconds_to_deadline)}});
 }
 
 }  // namespace hpsweep

@@ -13,26 +13,34 @@ namespace {
 
 constexpr std::int64_t format_version = 1;
 
-std::string best_toml(const History& history, const Winner& won) {
+Value::Table best_table(const History& history, const Winner& won) {
   const TrialRecord& trial = history[won.trial];
-  std::string text = fmt::format("format_version = {}\ntrial = {}\n", format_version, trial.id);
-  if (won.score) text += fmt::format("score = {}\n", number_text(*won.score));
+  Value::Table best{{"format_version", {format_version}}, {"trial", {std::int64_t{trial.id}}}},
+      metrics;
+  if (won.score) best.push_back({"score", {*won.score}});
   if (won.repeats) {
-    text += fmt::format("configuration = {}\ncount = {}\nstd = {}\n", trial.configuration,
-                        won.repeats->scored.size(), number_text(won.repeats->score.deviation));
+    best.push_back({"configuration", {std::int64_t{trial.configuration}}});
+    best.push_back({"count", {std::ssize(won.repeats->scored)}});
+    best.push_back({"std", {won.repeats->score.deviation}});
   }
-  text += fmt::format("epochs = {}\n", trial.epochs());
-  if (history.objective().best_epoch) text += fmt::format("best_epoch = {}\n", trial.score_epoch);
-  if (const Checkpoint* checkpoint = trial.scored_checkpoint()) {
-    text +=
-        fmt::format("checkpoint = {}\n", to_toml({layout::checkpoint(checkpoint->file).string()}));
-  }
-  text += "\n[params]\n";
-  for (const auto& [name, value] : won.params)
-    text += fmt::format("{} = {}\n", toml_key(name), to_toml(value));
-  text += "\n[metrics]\n";
-  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch)) {
-    text += fmt::format("{} = {}\n", toml_key(name), number_text(value));
+  best.push_back({"epochs", {std::int64_t{trial.epochs()}}});
+  if (history.objective().best_epoch)
+    best.push_back({"best_epoch", {std::int64_t{trial.score_epoch}}});
+  if (const Checkpoint* checkpoint = trial.scored_checkpoint())
+    best.push_back({"checkpoint", {layout::checkpoint(checkpoint->file).string()}});
+  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch))
+    metrics.push_back({name, {value}});
+  best.push_back({"params", {won.params}});
+  best.push_back({"metrics", {metrics}});
+  return best;
+}
+
+std::string toml_lines(const Value::Table& table, bool with_sections) {
+  std::string text;
+  for (const auto& [name, value] : table) {
+    text += with_sections && as<Value::Table>(value)
+                ? fmt::format("\n[{}]\n{}", name, toml_lines(*as<Value::Table>(value), false))
+                : fmt::format("{} = {}\n", toml_key(name), to_toml(value));
   }
   return text;
 }
@@ -45,8 +53,9 @@ void write_all(const Config& config, const History& history) {
   write_csv(directory / layout::metrics_csv, metrics);
   if (config.seeds_by_repeat)
     write_csv(directory / layout::summary_csv, summary_table(config, history));
-  if (const auto won = winner(history, config.repeats)) {
-    replace_file(directory / layout::best, best_toml(history, *won));
+  const auto won = winner(history, config.repeats);
+  if (won) {
+    replace_file(directory / layout::best, toml_lines(best_table(history, *won), true));
   } else {
     std::error_code missing;
     fs::remove(directory / layout::best, missing);
@@ -55,6 +64,7 @@ void write_all(const Config& config, const History& history) {
   PendingFile pending(directory / layout::results);
   Hdf5File file(pending.temporary(), Hdf5File::Mode::create, {.patience_seconds = 5});
   file.set_attribute("/", "format_version", format_version);
+  if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
   write_hdf5(file, "trials", trials);
   write_hdf5(file, "metrics", metrics);
   file.close();

@@ -26,6 +26,16 @@ std::vector<std::string> searched_names(const Space& space) {
   return names;
 }
 
+std::string kind_of_failure(std::string_view error) {
+  if (error.starts_with("rank ") && error.find(": ") != error.npos)
+    error.remove_prefix(error.find(": "));
+  std::string kind(error);
+  std::erase_if(kind, [](char c) { return c >= '0' && c <= '9'; });
+  return kind;
+}
+
+}  // namespace
+
 std::string aligned(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths(rows.front().size());
   for (const auto& row : rows) {
@@ -38,16 +48,6 @@ std::string aligned(const std::vector<std::vector<std::string>>& rows) {
   }
   return text;
 }
-
-std::string kind_of_failure(std::string_view error) {
-  if (error.starts_with("rank ") && error.find(": ") != error.npos)
-    error.remove_prefix(error.find(": "));
-  std::string kind(error);
-  std::erase_if(kind, [](char c) { return c >= '0' && c <= '9'; });
-  return kind;
-}
-
-}  // namespace
 
 std::string short_number(double number) {
   return std::isnan(number) ? "nan" : fmt::format("{:.5g}", number);

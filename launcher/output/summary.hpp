@@ -5,6 +5,8 @@
 // Texts for people about a sweep, shared by the console, `check` and `status`.
 namespace hpsweep {
 
+// A table, a line for each row.
+std::string aligned(const std::vector<std::vector<std::string>>& rows);
 // Five significant digits.
 std::string short_number(double number);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/error.hpp"
 #include "core/base/text.hpp"
 
 namespace hpsweep {
@@ -84,6 +85,16 @@ void put_column(Hdf5File& file, const std::string& key, const Column::Values& ce
   }
 }
 
+// Whether put_column() would give an integer, a flag or a list back as something else.
+bool loses_types(const Column::Values& cells) {
+  const auto is_like_the_first = [&](const Value* cell) {
+    return cell && cell->data.index() == cells[0]->data.index() && !as<Value::List>(*cell) &&
+           !as<Value::Table>(*cell);
+  };
+  return !std::ranges::all_of(cells, is_like_the_first) &&
+         !std::ranges::all_of(cells, [](const Value* cell) { return !cell || as<double>(*cell); });
+}
+
 // HDF5 reads "val/loss" as a path, which works unless a part is empty, or "val" is a column too.
 std::string dataset_name(const std::string& name, std::set<std::string>& columns) {
   bool is_path = true;
@@ -132,10 +143,22 @@ void write_hdf5(Hdf5File& file, const std::string& group, const Table& table) {
   file.make_group(group);
   std::set<std::string> names;
   for (const Column& column : table) names.insert(column.name);
+  Value::List index;
   for (const Column& column : table) {
     const std::string key = group + "/" + dataset_name(column.name, names);
     std::visit([&](const auto& cells) { put_column(file, key, cells); }, column.cells);
+    Value::Table entry{{"name", {valid_utf8(column.name)}}, {"path", {valid_utf8(key)}}};
+    if (const auto* cells = std::get_if<Column::Values>(&column.cells);
+        cells && loses_types(*cells)) {
+      const std::string twin = fmt::format("json/{}/{}", group, index.size());
+      file.write_texts(twin, converted<std::string>(*cells, [](const Value* cell) {
+                         return cell ? to_json(*cell) : "null";
+                       }));
+      entry.push_back({"json", {twin}});
+    }
+    index.push_back({std::move(entry)});
   }
+  file.set_attribute(group, "columns", to_json({index}));
 }
 
 }  // namespace hpsweep

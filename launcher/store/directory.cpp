@@ -116,7 +116,9 @@ SweepDirectory::SweepDirectory(Study& study, bool fresh,
 
 void SweepDirectory::commit() {
   lock_->renew();
-  journal_->append(study_.take_records());
+  const std::vector<Record> records = study_.take_records();
+  journal_->append(records);
+  if (follower_) std::ranges::for_each(records, std::ref(follower_));
 }
 
 void SweepDirectory::tend() {

@@ -21,6 +21,8 @@ class SweepDirectory {
 
   // Journals the study's records.
   void commit();
+  // Is then called with each, once it is journalled.
+  void follow(std::function<void(const Record&)> follower) { follower_ = std::move(follower); }
   // Call it often.
   void tend();
   // Removes what a killed launch left behind. Call it before any trial starts.
@@ -36,6 +38,7 @@ class SweepDirectory {
   fs::path path_;
   std::optional<DirectoryLock> lock_;
   std::optional<JournalWriter> journal_;
+  std::function<void(const Record&)> follower_;
 };
 
 }  // namespace hpsweep

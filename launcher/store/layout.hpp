@@ -14,12 +14,13 @@ constexpr const char *journal = "journal", *lock = "lock", *config = "config.tom
                      *trials_csv = "trials.csv", *metrics_csv = "metrics.csv",
                      *summary_csv = "summary.csv", *results = "results.h5", *best = "best.toml",
                      *checkpoints = "checkpoints", *logs = "logs", *trials = "trials",
-                     *requests = "requests", *crashes = "crashes";
+                     *requests = "requests", *crashes = "crashes", *pulses = "pulses",
+                     *report = "report.html", *tensorboard = "tensorboard";
 
 // What a sweep replaces or deletes whole, and the folders that it only adds to.
 constexpr std::array replaced{config,  trials_csv, metrics_csv, summary_csv,
                               results, best,       requests,    crashes};
-constexpr std::array filled{checkpoints, logs, trials};
+constexpr std::array filled{checkpoints, logs, trials, tensorboard};
 
 inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }
 

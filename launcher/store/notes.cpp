@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/base/error.hpp"
+#include "core/base/fields.hpp"
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 
@@ -40,6 +42,22 @@ std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory
       requests.push_back(trial);
   }
   return requests;
+}
+
+void write_signs_of_life(const fs::path& directory, const SignsOfLife& signs) {
+  std::error_code missing;
+  if (signs.empty()) return void(fs::remove(directory / layout::pulses, missing));
+  PendingFile pending(directory / layout::pulses);
+  File(pending.temporary(), O_WRONLY | O_CREAT | O_TRUNC).write(encode(signs));
+  pending.commit();
+}
+
+SignsOfLife read_signs_of_life(const fs::path& directory) {
+  try {
+    return decode<SignsOfLife>(read_file(directory / layout::pulses).value_or("0"));
+  } catch (const Error&) {
+    return {};  // The journal has the latest report, at least.
+  }
 }
 
 fs::path crash_note_path(const fs::path& directory, int rank) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -21,6 +22,11 @@ struct CrashNote {
 };
 fs::path crash_note_path(const fs::path& directory, int rank);
 std::vector<CrashNote> read_crash_notes(const fs::path& directory);
+
+// The other way: when each running trial last showed a sign of life, in Unix seconds.
+using SignsOfLife = std::map<TrialId, double>;
+void write_signs_of_life(const fs::path& directory, const SignsOfLife& signs);
+SignsOfLife read_signs_of_life(const fs::path& directory);
 
 std::vector<fs::path> list_directory(const fs::path& directory);
 

@@ -10,25 +10,15 @@ struct SweepStatus {
   StoredSweep sweep;
   std::string state;                  // running, interrupted, dead or done.
   std::string reason, signal, error;  // Why it was interrupted, where known.
-  std::optional<LockOwner> owner;     // If it is running.
+  std::optional<double> busy_share, seconds_left, seconds_to_deadline;
+  struct Running {
+    TrialId trial = 0;
+    double silent_seconds = 0;
+  };
+  std::vector<Running> running;    // The longest silent first.
+  std::optional<LockOwner> owner;  // If it is running.
 };
 
-inline SweepStatus read_status(const fs::path& directory) {
-  // The lock first: a launch that ends in between has closed its journal by then.
-  auto owner = running_owner(directory);
-  SweepStatus status{read_sweep(directory)};
-  const std::optional<Closed> closed = status.sweep.history.closed();
-  if (!closed) {
-    status.owner = owner ? owner : running_owner(directory);
-    status.state = status.owner ? "running" : "dead";
-    // Its trials are not running any more, whatever the journal last said.
-    if (!status.owner) status.sweep.history.apply(Record(*status.sweep.history.last_launch()));
-    return status;
-  }
-  status.state = closed->state == "done" ? "done" : "interrupted";
-  status.reason = closed->reason;
-  (closed->reason == "signal" ? status.signal : status.error) = closed->detail;
-  return status;
-}
+SweepStatus read_status(const fs::path& directory);
 
 }  // namespace hpsweep

@@ -129,8 +129,10 @@ void Session::await_ruling(int epoch) {
 
 void Session::ask(const ToCoordinator& question, int epoch) {
   ruling_.reset();
+  const double began = steady_seconds();
   tell_coordinator(seat_.world, question);
   await_ruling(epoch);
+  waited_seconds_ += steady_seconds() - began;
   verdict_ = ruling_->decision.verdict;
   checkpoint_due_ = checkpoint_due_ || ruling_->decision.checkpoint;
 }
@@ -161,7 +163,7 @@ Free Session::part() {
   set_doing("waiting for the trial's other ranks to end");
   const bool unannounced = leads() && outcome_ && !told_coordinator_;
   const SlotLink::Parting parting = seat_.link.end_trial(failed() || unannounced);
-  Free free{order_.serial};
+  Free free{.serial = order_.serial, .waited_seconds = waited_seconds_};
   if (unannounced) {
     free.ending = {order_.serial, *outcome_};
   } else if (!parting.steps.empty()) {

@@ -97,6 +97,7 @@ class Session {
   int epoch_ = 0;      // The latest that is done.
   int iteration_ = 0;  // The epoch that the loop's body was given; 0 outside it.
   double epoch_began_ = 0, saved_at_ = 0;
+  double waited_seconds_ = 0;
   int saved_epoch_ = -1;
   Metrics latest_row_, unsent_;
   bool has_row_ = false;

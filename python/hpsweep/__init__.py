@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._checkpoint import load_checkpoint
+from ._results import best, metrics, results
 from ._trial import Trial
 
 if TYPE_CHECKING:
     from . import lightning as lightning
 
-__all__ = ["Trial", "load_checkpoint"]
+__all__ = ["Trial", "best", "load_checkpoint", "metrics", "results"]
 
 
 def __getattr__(name: str) -> Any:

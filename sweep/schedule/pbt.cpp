@@ -73,9 +73,9 @@ Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
   std::vector<TrialId> donors;
   for (const auto& [loss, number] : std::span(ranking_).first(share)) {
     const auto& held = history[-number].checkpoints;
-    // The weights must be those that earned its place, or later ones.
+    // Its latest weights may be on their way to the disk. Those before them will do.
     if (std::isfinite(loss) && !held.empty() && !held.back().borrowed &&
-        held.back().epoch >= members_[-number].due_epoch) {
+        held.back().epoch >= members_[-number].due_epoch - options_.interval) {
       donors.push_back(-number);
     }
   }

@@ -18,6 +18,11 @@ constexpr double jump_share = 0.2;
 constexpr std::size_t trials_before_jumps = 25;
 constexpr int jump_candidates = 8;
 
+// A branch with parameters of its own may be the best once they are tuned, so some trials tune one
+// that is behind.
+constexpr double rival_share = 0.3;
+constexpr std::size_t rival_good = 3, most_ranks_scanned = 1000;
+
 // The latest trials each get a kernel, and as many again stand for all the older ones.
 constexpr std::size_t recent_kernels = 256;
 constexpr double failure_weight = 2;
@@ -64,7 +69,15 @@ TpeSearch::TpeSearch(Learning learning, int startup)
       cube_(learning_.space),
       sobol_(learning_.space, learning_.seed),
       warm_good_(cube_.encode_all(learning_.warm_start.good)),
-      warm_bad_(cube_.encode_all(learning_.warm_start.bad)) {}
+      warm_bad_(cube_.encode_all(learning_.warm_start.bad)) {
+  for (std::size_t axis = 0; axis < cube_.axes().size(); ++axis) {
+    const std::string& name = cube_.space()[cube_.axes()[axis].parameter].name;
+    const bool forks = std::ranges::any_of(cube_.space(), [&](const Parameter& parameter) {
+      return std::ranges::count(parameter.when, name, &Condition::parent) > 0;
+    });
+    if (forks && !cube_.axes()[axis].ordered) forks_.push_back(axis);
+  }
+}
 
 void TpeSearch::observe(const TrialRecord& trial) {
   if (trial.id >= std::ssize(observations_)) {
@@ -99,6 +112,23 @@ std::vector<TrialId> TpeSearch::best_trials() const {
     best.push_back(standing.trial);
   }
   return best;
+}
+
+// The best trials of the runner-up among an axis's options, or with halving odds of one behind it.
+std::vector<TrialId> TpeSearch::best_of_rival(std::size_t axis, Random& random) const {
+  std::vector<double> options;
+  std::map<double, std::vector<TrialId>> best;
+  for (std::size_t scanned = 0; const Standing& standing : ranking_) {
+    if (!standing.scored() || ++scanned > most_ranks_scanned) break;
+    const double option = observations_[standing.trial].point[axis];
+    if (std::isnan(option)) continue;
+    if (best[option].empty()) options.push_back(option);
+    if (best[option].size() < rival_good) best[option].push_back(standing.trial);
+  }
+  if (options.size() < 2) return {};
+  std::size_t place = 1;
+  while (place + 1 < options.size() && random.below(2) == 0) ++place;
+  return best[options[place]];
 }
 
 double TpeSearch::trust_in_warm_start() const {
@@ -156,13 +186,16 @@ std::vector<Parzen::Width> TpeSearch::widths(const Kernels& good) const {
 }
 
 std::vector<Point> TpeSearch::candidates(Random& random) const {
-  const std::vector<TrialId> best = best_trials();
+  const std::size_t fork = forks_.empty() ? 0 : forks_[random.below(forks_.size())];
+  const auto rival = !forks_.empty() && random.uniform() < rival_share ? best_of_rival(fork, random)
+                                                                       : std::vector<TrialId>{};
+  const std::vector<TrialId> best = rival.empty() ? best_trials() : rival;
   const Kernels kernels = good_kernels(best);
   const auto reach = widths(kernels);
   const Parzen good(cube_.axes(), kernels, reach), bad(cube_.axes(), bad_kernels(best), reach);
 
   std::multimap<double, Point> by_cost;
-  const bool may_jump = ranking_.size() >= trials_before_jumps && !best.empty();
+  const bool may_jump = ranking_.size() >= trials_before_jumps && !best.empty() && rival.empty();
   if (may_jump && random.uniform() < jump_share) {
     for (const Point& point : jumps_from(observations_[best.front()].point, random)) {
       const Point snapped = cube_.snap(point);
@@ -171,7 +204,9 @@ std::vector<Point> TpeSearch::candidates(Random& random) const {
   }
   const std::size_t draws = by_cost.empty() ? candidate_count : 0;
   for (std::size_t i = 0; i < draws; ++i) {
-    const Point point = good.draw(random), snapped = cube_.snap(point);
+    Point point = good.draw(random);
+    if (!rival.empty()) point[fork] = observations_[rival.front()].point[fork];
+    const Point snapped = cube_.snap(point);
     by_cost.emplace(bad.log_density(snapped) - good.log_density(snapped), point);
   }
   std::vector<Point> ranked;

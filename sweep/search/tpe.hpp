@@ -30,6 +30,7 @@ class TpeSearch final : public Searcher {
   };
 
   [[nodiscard]] std::vector<TrialId> best_trials() const;
+  [[nodiscard]] std::vector<TrialId> best_of_rival(std::size_t axis, Random& random) const;
   [[nodiscard]] Kernels good_kernels(const std::vector<TrialId>& best) const;
   [[nodiscard]] Kernels bad_kernels(const std::vector<TrialId>& best) const;
   [[nodiscard]] double trust_in_warm_start() const;
@@ -42,6 +43,7 @@ class TpeSearch final : public Searcher {
   Learning learning_;
   int startup_;
   Cube cube_;
+  std::vector<std::size_t> forks_;  // The unordered axes that a `when` names.
   SobolSearch sobol_;
   std::vector<Point> warm_good_, warm_bad_;
 

@@ -1,0 +1,15 @@
+#include "launcher/commands/commands.hpp"
+#include "launcher/process/streams.hpp"
+#include "launcher/report/page.hpp"
+#include "launcher/store/layout.hpp"
+
+namespace hpsweep {
+
+ExitStatus report_command(const Arguments& arguments) {
+  const fs::path path = fs::path(arguments.directory) / layout::report;
+  replace_file(path, report_page(read_status(arguments.directory)));
+  write_out(path.string() + "\n");
+  return ExitStatus::done;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "hpsweep/value.hpp"
+
+// The records of a TensorBoard event file, each framed and checksummed. Times are Unix seconds.
+namespace hpsweep::events {
+
+std::string file_start(double time);
+std::string scalars(double time, int step, const Metrics& metrics);
+std::string session_start(double time, const Params& params);
+std::string session_end(double time, bool failed);
+
+}  // namespace hpsweep::events

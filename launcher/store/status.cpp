@@ -1,0 +1,59 @@
+#include "launcher/store/status.hpp"
+
+#include "core/base/duration.hpp"
+#include "launcher/store/notes.hpp"
+
+namespace hpsweep {
+namespace {
+
+void add_pace(SweepStatus& status, const fs::path& directory) {
+  const auto& [config, history] = status.sweep;
+  const double now =
+      status.owner ? std::max(unix_seconds(), history.latest_time()) : history.latest_time();
+  const SignsOfLife signs = status.owner ? read_signs_of_life(directory) : SignsOfLife{};
+  double busy = 0;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    const TrialRecord& trial = history[id];
+    busy += trial.seconds;
+    if (trial.state != TrialState::running) continue;
+    busy += now - trial.last_seen;
+    status.running.push_back(
+        {id,
+         std::max(0.0, now - std::max(trial.last_seen, signs.contains(id) ? signs.at(id) : 0))});
+  }
+  std::ranges::stable_sort(status.running, std::greater{}, &SweepStatus::Running::silent_seconds);
+
+  const int slots = history.last_launch()->slots;
+  const double available = history.slot_seconds() + slots * (now - history.latest_time());
+  if (available > 0) status.busy_share = std::min(1.0, busy / available);
+  if (!status.owner) return;
+  if (const auto deadline = history.allocation().deadline)
+    status.seconds_to_deadline = std::max(0.0, *deadline - now);
+  const double share = share_done(config, history);
+  const auto at_once =
+      std::clamp<std::int64_t>(config.all_trials() - history.count_ended(), 1, slots);
+  if (share > 0 && share < 1)
+    status.seconds_left = busy * (1 - share) / share / static_cast<double>(at_once);
+}
+
+}  // namespace
+
+SweepStatus read_status(const fs::path& directory) {
+  // The lock first: a launch that ends in between has closed its journal by then.
+  auto owner = running_owner(directory);
+  SweepStatus status{read_sweep(directory)};
+  status.sweep.config.directory = directory;  // It may have been moved.
+  if (const auto& closed = status.sweep.history.closed()) {
+    status.state = closed->state == "done" ? "done" : "interrupted";
+    status.reason = closed->reason;
+    (closed->reason == "signal" ? status.signal : status.error) = closed->detail;
+  } else {
+    status.owner = owner ? owner : running_owner(directory);
+    status.state = status.owner ? "running" : "dead";
+    if (!status.owner) status.sweep.history.pause_running();
+  }
+  add_pace(status, directory);
+  return status;
+}
+
+}  // namespace hpsweep
