@@ -22,6 +22,7 @@ include(cmake/Install.cmake)
 if(HPSWEEP_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(benchmarks)
 endif()
 
 hpsweep_compile_by_folder(${PROJECT_SOURCE_DIR})

@@ -33,7 +33,8 @@ if(NCCL_FOUND)
 endif()
 
 if(Torch_FOUND)
-  add_library(hpsweep_torch SHARED torch/batches.cpp torch/data_parallel.cpp torch/fused.cpp torch/state.cpp)
+  add_library(hpsweep_torch SHARED torch/batches.cpp torch/data_parallel.cpp torch/fused.cpp
+                                   torch/layers.cpp torch/state.cpp)
   add_library(hpsweep::torch ALIAS hpsweep_torch)
   target_compile_options(hpsweep_torch PRIVATE -fno-math-errno $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
   target_link_libraries(hpsweep_torch PUBLIC hpsweep_plugin torch PRIVATE ${TORCH_LIBRARIES} hpsweep_base)

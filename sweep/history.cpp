@@ -309,6 +309,7 @@ void History::on(const Ended& record) {
     trial.failed_run = trial.runs;
   }
   trial.error = record.state == TrialState::failed ? record.error : "";
+  if (trial.ended()) trial.rows.shrink_to_fit();
   if (trial.ended() || !record.error.empty()) ++progress_;
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib
 import json
 import math
 import random
@@ -17,10 +16,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
+import optuna
 from problems import PROBLEMS, Parameter, Params, Problem, box
-
-# By name, since it is not in the development environment, where the types are checked.
-optuna = importlib.import_module("optuna")
 
 TRIALS = 100
 OURS = ["tpe", "cmaes", "sobol", "random"]

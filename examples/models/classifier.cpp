@@ -67,7 +67,7 @@ void train_classifier(hpsweep::Trial& trial, Classifier& model) {
     model.train();
     for (const auto& [inputs, labels, count] : parallel.train_batches(epoch, batch_size)) {
       optimizer->zero_grad();
-      const torch::Tensor loss = torch::cross_entropy_loss(scores_of(inputs), labels);
+      const torch::Tensor loss = hpsweep::cross_entropy(scores_of(inputs), labels);
       loss.backward();
       optimizer->step();
       means.add("train_loss", loss, count);
@@ -78,7 +78,7 @@ void train_classifier(hpsweep::Trial& trial, Classifier& model) {
     for (const auto& [inputs, labels, count] :
          parallel.validation_batches(std::max<std::int64_t>(batch_size, 128))) {
       const torch::Tensor scores = scores_of(inputs);
-      means.add("val_loss", torch::cross_entropy_loss(scores, labels), count);
+      means.add("val_loss", hpsweep::cross_entropy(scores, labels), count);
       means.add("val_accuracy", scores.argmax(1).eq(labels).to(torch::kDouble).mean(), count);
     }
     trial.report(means.reduce());

@@ -14,9 +14,12 @@ struct Mlp : Classifier {
         dropout(drop) {}
 
   torch::Tensor forward(torch::Tensor x) override {
-    x = torch::dropout(layer_1(x.flatten(1)).relu_(), dropout, is_training());
-    x = torch::dropout(layer_2(x).relu_(), dropout, is_training());
-    return layer_3(x);
+    x = x.flatten(1);
+    for (const torch::nn::Linear& layer : {layer_1, layer_2}) {
+      x = hpsweep::linear(x, layer->weight, layer->bias, hpsweep::Activation::relu);
+      if (dropout > 0) x = torch::dropout(x, dropout, is_training());
+    }
+    return hpsweep::linear(x, layer_3->weight, layer_3->bias);
   }
 
   torch::nn::Linear layer_1, layer_2, layer_3;

@@ -55,7 +55,9 @@ void Coordinator::take(int rank, const ToCoordinator& message) {
   std::visit(
       [&]<class Message>(const Message& held) {
         if constexpr (std::same_as<Message, Pulse>) {
-          advice_.rank_waited_for_cpu(rank, held.starved_share, now_);
+          // Trials that are over in microseconds do wait, but for the coordinator on their core.
+          if (epoch_seconds_ >= 1e-3 * epochs_)
+            advice_.rank_waited_for_cpu(rank, held.starved_share, now_);
           parts_.watchdog.take_pulse(rank, held);
         } else if constexpr (std::same_as<Message, Signalled>) {
           take_signal(held);

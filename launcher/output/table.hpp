@@ -1,14 +1,31 @@
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <variant>
 
 #include "sweep/history.hpp"
 
 namespace hpsweep {
 
+// As std::optional<double>, in half the room: a missing number is a NaN with a payload of its own.
+class OptionalNumber {
+ public:
+  OptionalNumber(std::optional<double> number = {})
+      : bits_(number ? std::bit_cast<std::uint64_t>(std::isnan(*number) ? NAN : *number)
+                     : missing) {}
+  OptionalNumber(double number) : OptionalNumber(std::optional(number)) {}
+  explicit operator bool() const { return bits_ != missing; }
+  double operator*() const { return std::bit_cast<double>(bits_); }
+
+ private:
+  static constexpr std::uint64_t missing = 0x7ff8'0000'0000'0001;
+  std::uint64_t bits_;
+};
+
 struct Column {
   using Integers = std::vector<std::int64_t>;
-  using Numbers = std::vector<std::optional<double>>;
+  using Numbers = std::vector<OptionalNumber>;
   using Texts = std::vector<std::string>;
   using Values = std::vector<const Value*>;  // Into the History; null where a trial has none.
 

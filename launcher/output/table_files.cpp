@@ -13,7 +13,7 @@ namespace {
 
 void put_cell(std::string& csv, std::int64_t number) { csv += std::to_string(number); }
 
-void put_cell(std::string& csv, const std::optional<double>& number) {
+void put_cell(std::string& csv, OptionalNumber number) {
   if (number) csv += number_text(*number);
 }
 
@@ -56,7 +56,7 @@ void put_column(Hdf5File& file, const std::string& key, const Column::Integers& 
 }
 
 void put_column(Hdf5File& file, const std::string& key, const Column::Numbers& cells) {
-  write_numbers(file, key, converted<double>(cells, [](auto cell) { return cell.value_or(NAN); }));
+  write_numbers(file, key, converted<double>(cells, [](auto cell) { return cell ? *cell : NAN; }));
 }
 
 void put_column(Hdf5File& file, const std::string& key, const Column::Texts& cells) {

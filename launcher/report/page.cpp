@@ -57,8 +57,9 @@ class PageData {
   }
 
   [[nodiscard]] Json json() const {
-    const Timeline timeline = read_timeline(
-        config_.directory, status_.owner ? std::optional(unix_seconds()) : std::nullopt);
+    const Timeline timeline =
+        read_timeline(config_.directory, config_.objective,
+                      status_.owner ? std::optional(unix_seconds()) : std::nullopt);
     Json data = json_of(status_);
     data["plan"] = plan_text(config_);
     data["state_text"] = state_text(status_);

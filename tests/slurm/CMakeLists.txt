@@ -8,8 +8,3 @@ add_dependencies(slurm_test cuda_driver_double)
 target_compile_definitions(
   slurm_test PRIVATE DRIVER_DOUBLE="$<TARGET_SONAME_FILE:cuda_driver_double>"
                      WITH_SLURM="${PROJECT_SOURCE_DIR}/tests/cluster/with-slurm")
-
-add_executable(plan_benchmark EXCLUDE_FROM_ALL plan_benchmark.cpp)
-target_link_libraries(plan_benchmark PRIVATE hpsweep_slurm)
-set_target_properties(plan_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY
-                                                ${PROJECT_BINARY_DIR}/tests)

@@ -88,6 +88,13 @@ extern template class Fused<torch::optim::Adam>;
 extern template class Fused<torch::optim::AdamW>;
 extern template class Fused<torch::optim::SGD>;
 
+// As torch::linear, with ReLU if asked, and as torch::cross_entropy_loss. On the CPU each is a
+// single step for autograd, whose overhead is much of a small model's time.
+enum class Activation { none, relu };
+torch::Tensor linear(const torch::Tensor& inputs, const torch::Tensor& weight,
+                     const torch::Tensor& bias, Activation activation = Activation::none);
+torch::Tensor cross_entropy(const torch::Tensor& scores, const torch::Tensor& labels);
+
 // Means over all samples on all ranks. The sums stay on the device until reduce().
 class Means {
  public:
