@@ -31,7 +31,7 @@ def timed(*command: object, **variables: str) -> tuple[float, str]:
         capture_output=True,
         text=True,
         env={**os.environ, **variables},
-        timeout=3600,
+        timeout=900,
     )
     if done.returncode != 0:
         sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")

@@ -167,7 +167,11 @@ def cpu_seconds_of_ranks(launcher: int) -> list[float]:
 def waiting() -> Figures:
     hpsweep({**empty_sweep(320, seconds=1), "affinity": {"ignore": ["cpu-overlap"]}}, 32)
     span = max(record_times("ended")) - min(record_times("started"))
-    yield "32 ranks, trials of 1 s: % of the time in them", 100 * 320 / 32 / span
+    yield (
+        "32 ranks, trials of 1 s: % of the time with a trial",
+        100 * sum(column("trials.csv", "seconds")) / 32 / span,
+    )
+    yield "32 ranks, trials of 1 s: % of the time inside its sleep", 100 * 320 / 32 / span
 
     with subprocess.Popen(
         command_for(empty_sweep(2, seconds=8), 3),

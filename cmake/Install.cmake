@@ -2,7 +2,8 @@
 install(TARGETS hpsweep DESTINATION bin)
 install(TARGETS trial-keeper DESTINATION lib/hpsweep)
 install(DIRECTORY python/hpsweep DESTINATION lib/hpsweep/python PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY launcher/report/page DESTINATION lib/hpsweep)
+install(DIRECTORY launcher/report/page launcher/templates DESTINATION lib/hpsweep)
+install(FILES LICENSE DESTINATION share/hpsweep)
 install(DIRECTORY core/include/hpsweep DESTINATION include)
 install(DIRECTORY examples DESTINATION share/hpsweep PATTERN runs EXCLUDE
         PATTERN __pycache__ EXCLUDE REGEX "examples/CMakeLists" EXCLUDE)
@@ -23,7 +24,8 @@ endforeach()
 include(CMakePackageConfigHelpers)
 configure_file(cmake/hpsweepConfig.cmake.in ${package}/hpsweepConfig.cmake @ONLY)
 write_basic_package_version_file(${package}/hpsweepConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/${package}/hpsweepConfig.cmake
+configure_file(cmake/FindLibTorch.cmake ${package} COPYONLY)
+install(FILES cmake/FindLibTorch.cmake ${PROJECT_BINARY_DIR}/${package}/hpsweepConfig.cmake
               ${PROJECT_BINARY_DIR}/${package}/hpsweepConfigVersion.cmake DESTINATION ${package})
 
 set(CPACK_GENERATOR TGZ)

@@ -5,7 +5,7 @@ function(ship_plugin name library)
 endfunction()
 
 ship_plugin(synthetic hpsweep::plugin)
-if(Torch_FOUND)
+if(LibTorch_FOUND)
   add_library(classifier STATIC models/classifier.cpp)
   target_link_libraries(classifier PUBLIC hpsweep::torch)
   foreach(model mlp cnn resnet18 lstm transformer)

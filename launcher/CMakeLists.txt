@@ -2,9 +2,9 @@ if(NCCL_FOUND)
   set(HPSWEEP_CUDA_VERSION ${CUDAToolkit_VERSION})
   set(HPSWEEP_NCCL_VERSION ${NCCL_VERSION})
 endif()
-if(TARGET torch_cuda)
+if(LibTorch_CUDA)
   set(HPSWEEP_TORCH_FLAVOUR " with CUDA")
-elseif(Torch_FOUND)
+elseif(LibTorch_FOUND)
   set(HPSWEEP_TORCH_FLAVOUR " for the CPU")
 endif()
 configure_file(version.hpp.in version.hpp)
@@ -18,6 +18,7 @@ add_executable(
   children/report_lines.cpp
   children/surroundings.cpp
   commands/check.cpp
+  commands/init.cpp
   commands/replay.cpp
   commands/report.cpp
   commands/run.cpp
@@ -83,10 +84,12 @@ target_compile_options(trial-keeper PRIVATE -fno-exceptions -fno-sanitize=all)
 target_link_options(trial-keeper PRIVATE -fno-sanitize=all LINKER:--as-needed)
 set_target_properties(trial-keeper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
 
-# The client has a folder to itself, which is put on a Python trial's path.
+# The build tree gets the files that an install has. The client has a folder to itself, which is put
+# on a Python trial's path.
 file(MAKE_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${HPSWEEP_MODULE_DIRECTORY}/python SYMBOLIC)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/report/page ${HPSWEEP_MODULE_DIRECTORY}/page SYMBOLIC)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/templates ${HPSWEEP_MODULE_DIRECTORY}/templates SYMBOLIC)
 
 add_dependencies(hpsweep trial-keeper)
 add_dependencies(product hpsweep)

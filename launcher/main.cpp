@@ -19,6 +19,11 @@ class CommandLine {
     app_.set_version_flag("--version", version_text, "Show the version, and what was built in");
     app_.footer("`run` may be left out:\n  srun hpsweep config.toml");
 
+    add("init", init_command, "Write a config and a trial to start from, in this directory",
+        "hpsweep init python")
+        ->add_option("KIND", arguments_.kind, "The kind of trial; python by default")
+        ->transform(CLI::IsMember({"python", "command", "plugin"}, CLI::ignore_case));
+
     auto* run =
         add_with_config("run", run_command, "Start a sweep, or resume the one in its directory",
                         "srun hpsweep config.toml --set sweep.trials=200");

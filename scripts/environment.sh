@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Creates and enters the conda-forge environment. Sourced by ./dev, which sets $root.
+# Creates and enters the development environment. Sourced by ./dev, which sets $root.
 
 : "${root:?}"
 state=${HPSWEEP_DEV_HOME:-$root/.dev}
@@ -26,7 +26,7 @@ conda_tool() {
   for tool in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
     command -v "$tool" && return
   done
-  die "micromamba, mamba or conda is needed and none is on PATH; install one of them, or load its module"
+  return 1
 }
 
 # The packages of environment.yml, one a line. "cuda" swaps in a CUDA build of LibTorch.
@@ -55,14 +55,55 @@ create_environment() {
   echo "$prefix ${wanted[*]}" >"$prefix/.ready"
 }
 
-enter_environment() {
+enter_conda_environment() {
   local prefix=$state/$1 triplet
-  mkdir -p "$state"
   (create_environment "$1" "$prefix") </dev/null
   triplet=$(uname -m)-conda-linux-gnu
   export CONDA_PREFIX=$prefix CMAKE_PREFIX_PATH=$prefix PATH=$prefix/bin:$PATH
   export CC=$triplet-gcc CXX=$triplet-g++
   export LDFLAGS="-Wl,-rpath,$prefix/lib -Wl,-rpath-link,$prefix/lib -Wl,--allow-shlib-undefined"
+  environment=$prefix
+}
+
+# install_debian_packages NAME...: those that are missing. Fails where that is not allowed.
+install_debian_packages() {
+  command -v apt-get >/dev/null || return
+  dpkg -s "$@" >/dev/null 2>&1 && return
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300) log
+  ((EUID == 0)) || { sudo -n true 2>/dev/null && apt=(sudo -n "${apt[@]}"); } || return
+  say "installing $*"
+  log=$({ "${apt[@]}" update && "${apt[@]}" install -y --no-install-recommends "$@"; } 2>&1) ||
+    die "$log"
+}
+
+create_site_environment() {
+  local prefix=$1 wanted log
+  hold_lock "$state/.lock"
+  wanted="$prefix $(cat "$root/scripts/site-requirements.txt")"
+  [[ $(cat "$prefix/.ready" 2>/dev/null) == "$wanted" ]] && return
+  # A site's own MPI, from a module, is left to serve.
+  local mpi=(libopenmpi-dev openmpi-bin)
+  command -v mpicxx >/dev/null && mpi=()
+  install_debian_packages "${mpi[@]}" g++ ccache pkg-config python3-venv libhdf5-dev zlib1g-dev \
+    libhwloc-dev libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev libre2-dev \
+    libgtest-dev libgmock-dev || say "using the libraries that are installed or loaded"
+  say "installing PyTorch and the tests' Python packages in $prefix"
+  log=$({ python3 -m venv --clear "$prefix" &&
+    "$prefix/bin/pip" install --quiet --requirement "$root/scripts/site-requirements.txt"; } 2>&1) ||
+    die "$log"
+  echo "$wanted" >"$prefix/.ready"
+}
+
+# enter_environment cpu|cuda: conda-forge's, or with no conda or HPSWEEP_DEV_STACK=site, the site's.
+enter_environment() {
+  mkdir -p "$state"
+  if [[ ${HPSWEEP_DEV_STACK:-} != site ]] && conda_tool >/dev/null; then
+    enter_conda_environment "$1"
+  else
+    environment=$state/site
+    (create_site_environment "$environment") </dev/null
+    export PATH=$environment/bin:$PATH
+  fi
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_COMPILERCHECK=content
   export PYTHONPATH=$root/python${PYTHONPATH:+:$PYTHONPATH}
   if ((EUID == 0)); then
@@ -70,12 +111,8 @@ enter_environment() {
   fi
 }
 
-# The tests start a private SLURM cluster, which takes root, and a browser.
+# The tests start a browser, and a private SLURM cluster, which takes root.
 provide_test_tools() {
-  ((EUID == 0)) && command -v apt-get >/dev/null || return 0
-  local needed=(slurm-wlm munge iproute2 libpmix-dev chromium chromium-driver) log
-  dpkg -s "${needed[@]}" >/dev/null 2>&1 && return
-  say "installing ${needed[*]} for the tests"
-  log=$({ apt-get update -qq &&
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${needed[@]}"; } 2>&1) || die "$log"
+  ((EUID == 0)) || return 0
+  install_debian_packages slurm-wlm munge iproute2 libpmix-dev chromium chromium-driver || true
 }

@@ -1,4 +1,9 @@
-find_package(GTest REQUIRED)
+find_package(GTest QUIET)
+if(NOT TARGET GTest::gmock)
+  hpsweep_fetch(googletest GIT_REPOSITORY https://github.com/google/googletest GIT_TAG v1.15.2 GIT_SHALLOW ON)
+  set(INSTALL_GTEST OFF CACHE BOOL "")
+  add_subdirectory(${source} googletest EXCLUDE_FROM_ALL)
+endif()
 
 # Each unit test program links one library alone, which keeps the dependencies one way.
 function(hpsweep_unit_test name library)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
 from typing import Any
@@ -30,8 +31,8 @@ def main(job: dict[str, Any]) -> None:
             nn.functional.cross_entropy(parallel(x[batch].float().div_(255)), y[batch]).backward()
             optimizer.step()
     if distributed.get_rank() == 0:
-        print(json.dumps({"step": (time.perf_counter() - began) / job["steps"]}))
-    distributed.destroy_process_group()
+        print(json.dumps({"step": (time.perf_counter() - began) / job["steps"]}), flush=True)
+    os._exit(0)  # Its teardown is not measured, and can hang.
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   bool fresh = false, retry_failed = false;
   bool json = false, commented = false, watch = false;
-  std::string directory, get, which;
+  std::string directory, get, which, kind = "python";
   std::optional<int> trial;
 };
 
@@ -22,6 +22,7 @@ struct Arguments {
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus replay_command(const Arguments& arguments);
 ExitStatus check_command(const Arguments& arguments);
+ExitStatus init_command(const Arguments& arguments);
 ExitStatus sbatch_command(const Arguments& arguments);
 ExitStatus status_command(const Arguments& arguments);
 ExitStatus report_command(const Arguments& arguments);

@@ -36,7 +36,10 @@ std::optional<Switchboard::Letter> Switchboard::receive() {
   }
   const auto received = world_.receive(to_coordinator);
   if (!received) {
-    world_.doze(to_coordinator, backoff_.next_sleep());
+    // After a long quiet, a longer sleep is still a small part of the epochs.
+    const double in_a_quiet =
+        backoff_.waited() > 1 ? std::min(backoff_.waited() / 250, Watch::tick_seconds) : 0;
+    world_.doze(to_coordinator, std::max(backoff_.next_sleep(), in_a_quiet));
     return std::nullopt;
   }
   Letter letter{received->source, decode<ToCoordinator>(received->bytes)};

@@ -2,6 +2,8 @@ set(plugins ${PROJECT_BINARY_DIR}/tests/plugins)
 set(doubles ${PROJECT_BINARY_DIR}/tests/doubles)
 
 hpsweep_add_plugin(actor ${plugins} hpsweep::plugin ../plugins/actor.cpp)
+# So that the linters see it.
+hpsweep_add_plugin(template ${plugins} hpsweep::plugin ../../launcher/templates/plugin/train.cpp)
 hpsweep_add_plugin(data_sum ${plugins} hpsweep::plugin ../plugins/data_sum.cpp)
 hpsweep_add_plugin(broken_system ${doubles} MPI::MPI_CXX ../doubles/broken_system.cpp)
 if(NCCL_FOUND)

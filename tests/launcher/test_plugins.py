@@ -1,4 +1,4 @@
-"""Plugins that are built outside the tree, against an installed hpsweep."""
+"""Plugins that are built outside the tree, against a CPack archive that has been moved."""
 
 import subprocess
 
@@ -43,8 +43,9 @@ def run(*command):
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", BUILD, "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved away")
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+    run("tar", "-C", folder, "-xf", *folder.glob("*.tar.gz"))
+    return next(folder.glob("hpsweep-*/bin")).parent.rename(folder / "moved away")
 
 
 def build(sweep, prefix, source, target="plugin"):
@@ -91,3 +92,7 @@ def test_the_installed_program_brings_its_client_and_models(sweep, prefix):
     sweep.write(params={"loss": 3})
     sweep.spawn([prefix / "bin" / "hpsweep", sweep.config, "--fresh"]).wait()
     assert sweep.trials("score") == ["3.0"]
+    sweep.spawn([prefix / "bin" / "hpsweep", "report", sweep.directory]).wait()
+    assert not [path for path in prefix.rglob("*") if path.is_symlink()]
+    for binary in [prefix / "bin" / "hpsweep", *prefix.rglob("*.so")]:
+        assert str(BUILD) not in sweep.spawn(["ldd", binary]).wait().out
