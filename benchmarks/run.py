@@ -244,10 +244,8 @@ def main() -> None:
                 figures.setdefault(label, []).append(value)
         print(f"\n| {name} | Median | Range |\n|---|---|---|")
         for label, values in figures.items():
-            print(
-                f"| {label} | {statistics.median(values):.4g} | {min(values):.4g} to {max(values):.4g} |",
-                flush=True,
-            )
+            spread = f"{min(values):.4g} to {max(values):.4g}"
+            print(f"| {label} | {statistics.median(values):.4g} | {spread} |", flush=True)
 
 
 if __name__ == "__main__":

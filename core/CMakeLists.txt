@@ -36,7 +36,7 @@ if(LibTorch_FOUND)
   add_library(hpsweep_torch SHARED torch/batches.cpp torch/data_parallel.cpp torch/fused.cpp
                                    torch/layers.cpp torch/state.cpp)
   add_library(hpsweep::torch ALIAS hpsweep_torch)
-  target_compile_options(hpsweep_torch PRIVATE -fno-math-errno $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  target_compile_options(hpsweep_torch PRIVATE -fno-math-errno -O3)
   target_link_libraries(hpsweep_torch PUBLIC hpsweep_plugin LibTorch::torch PRIVATE hpsweep_base)
   if(LibTorch_CUDA)
     target_sources(hpsweep_torch PRIVATE torch/cuda.cpp)

@@ -56,7 +56,7 @@ void Coordinator::take(int rank, const ToCoordinator& message) {
       [&]<class Message>(const Message& held) {
         if constexpr (std::same_as<Message, Pulse>) {
           // Trials that are over in microseconds do wait, but for the coordinator on their core.
-          if (epoch_seconds_ >= 1e-3 * epochs_)
+          if (epoch_seconds_ >= 1e-3 * epochs_ || now_ - reported_at_ > 1)
             advice_.rank_waited_for_cpu(rank, held.starved_share, now_);
           parts_.watchdog.take_pulse(rank, held);
         } else if constexpr (std::same_as<Message, Signalled>) {
@@ -127,6 +127,7 @@ void Coordinator::on(int slot, const Report& message) {
   parts_.watchdog.saw_epoch(report.seconds);
   epoch_seconds_ += report.seconds;
   ++epochs_;
+  reported_at_ = now_;
   // One quick epoch does not make the next one quick.
   state.epoch_seconds = std::max(report.seconds, 0.8 * state.epoch_seconds);
   const double clock = steady_seconds();

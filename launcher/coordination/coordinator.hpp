@@ -102,7 +102,7 @@ class Coordinator {
   Serial last_serial_ = 0;
   double now_ = 0, looked_for_requests_at_ = 0;  // By the awake clock.
   double epoch_seconds_ = 0, epochs_ = 0;        // Summed over this launch.
-  double published_at_ = 0;
+  double published_at_ = 0, reported_at_ = 0;
   Usage usage_;
   bool news_ = true, out_of_time_ = false;
   std::optional<Closing> winding_down_, closing_;

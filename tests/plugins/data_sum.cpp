@@ -22,7 +22,9 @@ HPSWEEP_TRIAL(trial) {
   const auto size = std::accumulate(data.sample_shape.begin(), data.sample_shape.end(),
                                     std::int64_t{1}, std::multiplies<>());
   double sum = 0;
-  for (std::int64_t i = 0; i < data.count * size; ++i)
-    sum += input(data, i) * static_cast<double>((i % size + 1) * (data.labels[i / size] + 1));
+  for (std::int64_t i = 0; i < data.count * size; ++i) {
+    const std::int64_t factor = (i % size + 1) * (data.labels[i / size] + 1);
+    sum += input(data, i) * static_cast<double>(factor);
+  }
   trial.report({{"loss", sum}, {"classes", data.classes}, {"validation", data.validation.size()}});
 }

@@ -51,7 +51,7 @@ function drawParallel() {
   const place = (axis, trial) => axis.of(trial) === null ? absent : axis.scale(axis.of(trial));
 
   surface(section, height, (context, svg, width) => {
-    const across = d3.scalePoint().domain(d3.range(axes.length)).range([70, width - 60]);
+    const across = d3.scalePoint().domain(d3.range(axes.length)).range([70, width - 80]);
     const paint = () => {
       context.clearRect(0, 0, width, height);
       const line = trial => axes.map((axis, i) => [across(i), place(axis, trial)]), opacity = opacityFor(selection.trials.length);
