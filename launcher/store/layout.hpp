@@ -18,9 +18,9 @@ constexpr const char *journal = "journal", *lock = "lock", *config = "config.tom
                      *report = "report.html", *tensorboard = "tensorboard";
 
 // What a sweep replaces or deletes whole, and the folders that it only adds to.
-constexpr std::array replaced{config,  trials_csv, metrics_csv, summary_csv,
-                              results, best,       requests,    crashes};
-constexpr std::array filled{checkpoints, logs, trials, tensorboard};
+inline constexpr std::array replaced{config,  trials_csv, metrics_csv, summary_csv,
+                                     results, best,       requests,    crashes};
+inline constexpr std::array filled{checkpoints, logs, trials, tensorboard};
 
 inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }
 
