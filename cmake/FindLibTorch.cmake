@@ -31,6 +31,9 @@ if(LibTorch_FOUND AND NOT TARGET LibTorch::torch)
   target_include_directories(LibTorch::torch INTERFACE ${LibTorch_INCLUDE_DIR}
                              ${LibTorch_INCLUDE_DIR}/torch/csrc/api/include)
   target_link_libraries(LibTorch::torch INTERFACE ${LibTorch_torch_cpu} ${LibTorch_c10})
+  # CMake leaves this out of an installed path if it is inside the source tree, as ./dev's is.
+  get_filename_component(libtorch_folder ${LibTorch_torch_cpu} DIRECTORY)
+  target_link_options(LibTorch::torch INTERFACE LINKER:-rpath,${libtorch_folder})
   if(LibTorch_torch_cuda)
     find_package(CUDAToolkit QUIET)
   endif()

@@ -14,6 +14,16 @@ inline void sleep_seconds(double seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
 }
 
+// One turn of a spin. Where another process wants the core, a yield gives it a whole time slice,
+// while the shortest sleep does not.
+inline void give_way() {
+  thread_local double contended_until = 0;
+  const double now = steady_seconds();
+  if (now < contended_until) return sleep_seconds(10e-6);
+  ::sched_yield();
+  if (steady_seconds() - now > 1e-3) contended_until = now + 0.05;
+}
+
 // Paces a polling loop. It spins at first, as most answers come in microseconds, and then sleeps
 // for an eighth of the time waited so far: a wait grows by at most that, and costs next to no CPU.
 class Backoff {
@@ -35,7 +45,7 @@ class Backoff {
     if (seconds > 0) {
       sleep_seconds(seconds);
     } else {
-      ::sched_yield();
+      give_way();
     }
   }
 

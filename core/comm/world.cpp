@@ -9,6 +9,7 @@
 #include <list>
 #include <set>
 
+#include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "core/comm/mpi.hpp"
@@ -130,7 +131,7 @@ std::optional<World::Message> World::receive(int channel) {
 
 void World::doze(int channel, double seconds) {
   if (seconds <= 0) {
-    ::sched_yield();
+    give_way();
     return;
   }
   State::Local& local = state_->local[channel];

@@ -148,7 +148,8 @@ def test_a_crash_uses_up_a_retry(sweep):
 def test_memory_descriptors_and_communicators_stay_flat(sweep):
     params = {"act": "measure", "act_rank": 1, "number": {"int": [1, 10_000]}}
     env = {"LD_PRELOAD": str(DOUBLES / "broken_system.so"), "COUNT_COMMUNICATORS": "1"}
-    run = sweep.write(trial={"ranks": 2}, params=params).run(ranks=2, env=env)
+    run = sweep.write(trial={"ranks": 2}, params=params).start(ranks=2, env=env)
+    run.wait(seconds=600)
     rows = sweep.trials()
     assert [row["state"] for row in rows].count("failed") == 1000
     early, late = rows[1000:2000], rows[-1000:]

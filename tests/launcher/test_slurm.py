@@ -44,10 +44,12 @@ def test_mpirun_works_inside_an_allocation(sweep, cluster):
 
 
 def test_tasks_that_mpi_does_not_join_are_refused_once(sweep, cluster):
-    err = cluster.srun(sweep.write(**SMALL), "--mpi=none -N2 -n4").wait(3).err
-    assert err.count("world-size") == 1
-    assert "--mpi=pmix" in err
+    run = cluster.srun(sweep.write(**SMALL), "--mpi=none -N2 -n4").wait(None)
     assert not sweep.directory.exists()
+    if "Open MPI v4" in sweep.command("--version").out:  # It aborts inside MPI_Init.
+        assert (run.status, "PMIx" in run.err) == (1, True)
+    else:
+        assert (run.status, run.err.count("world-size"), "--mpi=pmix" in run.err) == (3, 1, True)
 
 
 def test_an_overcommitted_node_is_refused_unless_ignored(sweep, cluster):
