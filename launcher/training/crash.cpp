@@ -22,7 +22,7 @@ struct Prepared {
   pid_t process = 0;
   std::atomic<TrialId> trial = -1;
   std::atomic<int> run = 0;
-  std::array<char, 1 << 17> stack{};  // A stack overflow leaves the handler none.
+  alignas(64) std::array<char, 1 << 17> stack{};  // A stack overflow leaves the handler none.
 };
 Prepared* prepared = nullptr;
 
