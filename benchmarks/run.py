@@ -117,9 +117,10 @@ def empty() -> Figures:
         "Python trial": (lambda trials: hpsweep(empty_sweep(trials, python=True), SLOTS), 10_000),
         "Ray Tune": (run_peer("ray_tune.py"), 300),
         "Optuna": (run_peer("optuna_journal.py"), 10_000),
-        "Propulate": (run_peer("propulate_empty.py", [*mpirun(SLOTS), PROPULATE_PYTHON]), 300),
+        "Propulate": (run_peer("propulate_empty.py", [*mpirun(SLOTS), PROPULATE_PYTHON]), 2000),
     }
-    first = {name: run(SLOTS) for name, (run, _) in runs.items()}
+    # The better of two, so that none pays for a cold disk cache.
+    first = {name: min(run(SLOTS), run(SLOTS)) for name, (run, _) in runs.items()}
     further = {
         name: 1e3 * (run(count) - first[name]) / (count - SLOTS)
         for name, (run, count) in runs.items()
