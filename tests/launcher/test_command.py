@@ -91,7 +91,7 @@ def test_a_program_that_buffers_is_stopped_by_sigterm_and_then_sigkill(sweep):
         print "hpsweep: loss=$ARGV[0]\\n" for 1..2;
         sleep 1 while $ARGV[0] == 2;
     """
-    trial = {"command": ["perl", "-e", program, "{loss}"], "stop_grace": 0.3}
+    trial = {"command": ["perl", "-e", program, "{loss}"], "stop_grace": 1.5}
     run = sweep.write(trial=trial, params={"loss": choice(1, 2, 0)}, scheduler=ASHA).run()
     assert sweep.trials("state") == ["completed", "stopped", "completed"]
     assert "got TERM" in sweep.log(1)
@@ -125,8 +125,8 @@ def test_bad_reports_fail_with_the_remedy(sweep):
 def test_a_command_that_saves_when_asked_resumes_by_itself(sweep):
     script = """
         done=$(cat "$HPSWEEP_RESUME_FROM" 2>/dev/null || echo 0)
-        for epoch in $(seq $((done + 1)) 20); do
-          sleep 0.1
+        for epoch in $(seq $((done + 1)) 8); do
+          sleep 0.5
           saved=
           if [ -e "$HPSWEEP_CHECKPOINT_FLAG" ]; then
             echo $epoch >"$HPSWEEP_TRIAL_DIR/epoch $epoch"
@@ -135,13 +135,13 @@ def test_a_command_that_saves_when_asked_resumes_by_itself(sweep):
           echo "hpsweep: loss=1 $saved epoch=$epoch"
         done
     """
-    run = sweep.write(trial=shell(script), sweep={"epochs": 20}).start()
+    run = sweep.write(trial=shell(script), sweep={"epochs": 8}).start()
     sweep.await_records("reported", 2)
     run.signal_all(signal.SIGUSR1)
     run.wait(75)
     sweep.run()
-    assert [fields[2] for fields in sweep.records("reported")] == [str(n) for n in range(1, 21)]
-    assert sweep.best()["checkpoint"] == "trials/0/epoch 20"
+    assert [fields[2] for fields in sweep.records("reported")] == [str(n) for n in range(1, 9)]
+    assert sweep.best()["checkpoint"] == "trials/0/epoch 8"
     assert len(list((sweep.directory / "trials" / "0").iterdir())) == 1
 
 

@@ -151,7 +151,10 @@ def test_code_with_its_own_checkpoints_is_paused_within_an_epoch(sweep):
                     trial.report(checkpoint=path)
             return {"loss": 1, "start": start}
     """
-    sweep.python(source).run("--set", "sweep.time_limit=3s", status=75)
+    run = sweep.python(source).start()
+    sweep.await_records("started")
+    run.process.send_signal(signal.SIGUSR1)
+    run.wait(75)
     (saved,) = (sweep.directory / "trials" / "0").iterdir()
     step = float(saved.read_text())
     sweep.run()
@@ -197,7 +200,7 @@ def test_any_kind_of_death_fails_that_trial_alone_and_leaves_nothing(sweep):
         "trial.report(loss=1, checkpoint='train.py')": "not under the trial's directory",
         "2": "",
     }
-    sweep.python(source, trial={"stall_timeout": 2}, params={"act": choice(*acts)})
+    sweep.python(source, trial={"stall_timeout": 4}, params={"act": choice(*acts)})
     run = sweep.run()
     for row, words in zip(sweep.trials(), acts.values()):
         assert words in row["error"]

@@ -81,7 +81,7 @@ def test_tensorboard_reads_live_files_and_no_epoch_twice(sweep):
     params = {"loss": choice(0.5, 2), "seconds": 0.02, "name": "é", "flag": True, "sizes": [1]}
     sweep.write(sweep={"epochs": 50}, params=params, output={"tensorboard": True})
     run = sweep.start()
-    sweep.await_records("reported", 5)
+    sweep.await_records("reported", 25)
     run.process.send_signal(signal.SIGSTOP)
     assert scalars(sweep, 0)[1]["age"][:2] == [(1, 1), (2, 2)]
     run.kill()

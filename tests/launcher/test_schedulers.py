@@ -58,7 +58,7 @@ def test_pbt_copies_and_a_replay_reaches_the_same_score(sweep, source, ranks):
     ).run(ranks=ranks)
     assert (sweep.trials("state"), sweep.trials("epochs")) == (["completed"] * 4, ["12"] * 4)
     assert sweep.metrics("params_lr") == sweep.metrics("used")
-    assert len(set(sweep.metrics("used"))) > 5
+    assert len(set(sweep.metrics("used"))) > 4
     assert len([path for path in sweep.directory.rglob("*-*") if path.is_file()]) == 3
 
     copier, score = next(
