@@ -13,9 +13,9 @@ def sweep(tmp_path, monkeypatch, request):
     monkeypatch.delenv("PYTHONPATH", raising=False)  # The launcher must bring its client itself.
     # A rank's standard error is captured, so the sanitizers write to files.
     log = f"log_path={tmp_path}/sanitizer"
-    monkeypatch.setenv(
-        "ASAN_OPTIONS", f"{log}:detect_leaks=0:handle_segv=0:verify_asan_link_order=0"
-    )
+    # ASan would take the crash handler's stack for its own, and unmap it.
+    asan = "detect_leaks=0:handle_segv=0:verify_asan_link_order=0:use_sigaltstack=0"
+    monkeypatch.setenv("ASAN_OPTIONS", f"{log}:{asan}")
     monkeypatch.setenv("UBSAN_OPTIONS", f"{log}:print_stacktrace=1")
     suppressions = Path(__file__).with_name("tsan.supp")
     monkeypatch.setenv("TSAN_OPTIONS", f"{log}:handle_segv=0:suppressions={suppressions}")
