@@ -8,6 +8,7 @@ option(HPSWEEP_TESTS "Build the tests" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Folders.cmake)
 
 # What users run, without the tests.
 add_custom_target(product)
@@ -24,5 +25,3 @@ if(HPSWEEP_TESTS)
   add_subdirectory(tests)
   add_subdirectory(benchmarks)
 endif()
-
-hpsweep_compile_by_folder(${PROJECT_SOURCE_DIR})

@@ -17,7 +17,9 @@ dependencies:
   - eigen
   - fmt
   - hdf5
+  - libboost-headers
   - libhwloc
+  - muparser
   - nlohmann_json
   - re2
   - tomlplusplus

@@ -5,5 +5,5 @@ function(hpsweep_benchmark name library source)
 endfunction()
 
 hpsweep_benchmark(plan_benchmark hpsweep_slurm plan_benchmark.cpp)
-hpsweep_benchmark(scale_model hpsweep_sweep scale_model.cpp)
-hpsweep_benchmark(search_driver hpsweep_sweep search/driver.cpp)
+hpsweep_benchmark(scale_model hpsweep_study scale_model.cpp)
+hpsweep_benchmark(search_driver hpsweep_study search/driver.cpp)

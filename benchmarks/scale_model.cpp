@@ -6,8 +6,8 @@
 #include <cmath>
 #include <queue>
 
-#include "sweep/config/stored.hpp"
-#include "sweep/study.hpp"
+#include "sweep/study/configure.hpp"
+#include "sweep/study/study.hpp"
 
 namespace {
 

@@ -2,7 +2,7 @@
 install(TARGETS hpsweep DESTINATION bin)
 install(TARGETS trial-keeper DESTINATION lib/hpsweep)
 install(DIRECTORY python/hpsweep DESTINATION lib/hpsweep/python PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY launcher/report/page launcher/templates DESTINATION lib/hpsweep)
+install(DIRECTORY launcher/views/report/page launcher/templates DESTINATION lib/hpsweep)
 install(FILES LICENSE DESTINATION share/hpsweep)
 install(DIRECTORY core/include/hpsweep DESTINATION include)
 install(DIRECTORY examples DESTINATION share/hpsweep PATTERN runs EXCLUDE

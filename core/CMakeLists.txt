@@ -7,24 +7,10 @@ target_include_directories(hpsweep_plugin INTERFACE $<BUILD_INTERFACE:${CMAKE_CU
                                                     $<INSTALL_INTERFACE:include>)
 target_compile_features(hpsweep_plugin INTERFACE cxx_std_20)
 
-add_library(
-  hpsweep_core STATIC
-  checkpoint/checkpoint.cpp
-  comm/mpi.cpp
-  comm/node_memory.cpp
-  comm/slot_link.cpp
-  comm/step.cpp
-  comm/world.cpp
-  data/cifar_source.cpp
-  data/idx.cpp
-  data/idx_source.cpp
-  data/source.cpp
-  hdf5/data_source.cpp
-  hdf5/file.cpp
-  hdf5/lzf.cpp
-  hdf5/types.cpp)
-target_link_libraries(hpsweep_core PUBLIC hpsweep_base Threads::Threads
-                      PRIVATE MPI::MPI_CXX HDF5::HDF5 ZLIB::ZLIB)
+hpsweep_folder(core/comm USES core/base LIBRARIES MPI::MPI_CXX Threads::Threads)
+hpsweep_folder(core/hdf5 USES core/base LIBRARIES HDF5::HDF5)
+hpsweep_folder(core/checkpoint USES core/hdf5)
+hpsweep_folder(core/data USES core/hdf5 LIBRARIES ZLIB::ZLIB)
 
 if(NCCL_FOUND)
   add_library(hpsweep_nccl MODULE comm/nccl/nccl_gpu.cpp)

@@ -4,7 +4,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
-#include "launcher/process/streams.hpp"
+#include "launcher/system/streams.hpp"
 #include "slurm/findings.hpp"
 
 namespace hpsweep {
@@ -46,7 +46,8 @@ class CommandLine {
     status->add_option("--get", arguments_.get, "Print one field of the JSON, for a script")
         ->check(CLI::IsMember({"state", "reason", "signal", "progress"}))
         ->excludes(json);
-    status->add_flag("--watch", arguments_.watch, "Show it again and again, while the sweep runs");
+    status->add_flag("--watch", arguments_.monitor,
+                     "Show it again and again, while the sweep runs");
 
     add_with_directory("report", report_command,
                        "Write DIR/report.html, a page that needs no network",
@@ -65,9 +66,9 @@ class CommandLine {
     add_overrides(*replay);
   }
 
-  ExitStatus run(std::vector<std::string> words, bool speaks) {
+  ExitStatus run(std::vector<std::string> words, bool prints) {
     if (words.empty()) {
-      if (!speaks) return ExitStatus::done;
+      if (!prints) return ExitStatus::done;
       write_error(app_.help());
       return ExitStatus::bad_input;
     }
@@ -75,17 +76,17 @@ class CommandLine {
     try {
       app_.parse(std::vector(words.rbegin(), words.rend()));
     } catch (const CLI::CallForVersion& version) {
-      if (speaks) write_out(version.what());
+      if (prints) write_out(version.what());
       return ExitStatus::done;
     } catch (const CLI::CallForHelp&) {
-      if (speaks) write_out(app_.help());
+      if (prints) write_out(app_.help());
       return ExitStatus::done;
     } catch (const CLI::ParseError& error) {
       reject("{}; see hpsweep {} --help", error.what(), words.front());
     }
     const std::string name = app_.get_subcommands().front()->get_name();
     const bool needs_every_rank = name == "run" || name == "check" || name == "replay";
-    return speaks || needs_every_rank ? commands_.at(name)(arguments_) : ExitStatus::done;
+    return prints || needs_every_rank ? commands_.at(name)(arguments_) : ExitStatus::done;
   }
 
  private:
@@ -134,15 +135,15 @@ class CommandLine {
 };
 
 int run_program(std::vector<std::string> words) {
-  const bool speaks = slurm::speaks_for_job(slurm::current_environment());
+  const bool prints = slurm::prints_for_job(slurm::current_environment());
   try {
-    return static_cast<int>(CommandLine().run(std::move(words), speaks));
+    return static_cast<int>(CommandLine().run(std::move(words), prints));
   } catch (const std::exception& thrown) {
     const auto* error = dynamic_cast<const Error*>(&thrown);
     const ExitStatus status = error != nullptr ? error->status() : ExitStatus::failed;
     // Every rank makes the same mistake in usage. The first to exit gets the others killed, so that
     // must be the one that says it.
-    if (!speaks && status == ExitStatus::bad_input) return 0;
+    if (!prints && status == ExitStatus::bad_input) return 0;
     write_error(fmt::format("hpsweep: {}\n", thrown.what()));
     return static_cast<int>(status);
   }

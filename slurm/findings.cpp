@@ -56,7 +56,7 @@ std::optional<Finding> check_world_size(const Environment& environment, int mpi_
   return std::nullopt;
 }
 
-bool speaks_for_job(const Environment& environment) {
+bool prints_for_job(const Environment& environment) {
   return read_allocation(environment).rank == 0;
 }
 

@@ -36,6 +36,6 @@ std::string to_text(const Finding& finding);
 std::optional<Finding> check_world_size(const Environment& environment, int mpi_world_size);
 
 // True in one process of a launch, even if MPI has made each a world of its own.
-bool speaks_for_job(const Environment& environment);
+bool prints_for_job(const Environment& environment);
 
 }  // namespace hpsweep::slurm

@@ -60,7 +60,7 @@ RankFacts describe_rank(std::string host, Environment environment, const Topolog
   environment.erase("SLURM_CPU_BIND_TYPE");
   environment.erase("SLURM_CPU_BIND_LIST");
   const auto counts = parse_counts(text_of(environment, "SLURM_JOB_CPUS_PER_NODE"));
-  if (!speaks_for_job(environment)) {
+  if (!prints_for_job(environment)) {
     environment.erase("SLURM_JOB_NODELIST");
     environment.erase("SLURM_JOB_CPUS_PER_NODE");
   }

@@ -17,7 +17,7 @@
 namespace hpsweep::slurm {
 namespace {
 
-constexpr double patience_seconds = 3;  // A busy controller keeps squeue retrying for minutes.
+constexpr double timeout_seconds = 3;  // A busy controller keeps squeue retrying for minutes.
 constexpr std::size_t longest_answer = 1 << 16;
 
 std::optional<pid_t> start_squeue(std::string job_id, std::string format, int output) {
@@ -46,7 +46,7 @@ std::optional<pid_t> start_squeue(std::string job_id, std::string format, int ou
 }
 
 std::optional<std::string> read_in_time(int input) {
-  const double deadline = steady_seconds() + patience_seconds;
+  const double deadline = steady_seconds() + timeout_seconds;
   std::string text;
   while (text.size() < longest_answer) {
     const double left = deadline - steady_seconds();

@@ -1,35 +1,6 @@
-add_library(
-  hpsweep_sweep STATIC
-  config/config.cpp
-  config/document.cpp
-  config/encoding.cpp
-  config/entry.cpp
-  config/params.cpp
-  config/section.cpp
-  config/stored.cpp
-  history.cpp
-  insight.cpp
-  journal.cpp
-  placeholders.cpp
-  repeats.cpp
-  replay.cpp
-  retention.cpp
-  schedule/asha.cpp
-  schedule/pbt.cpp
-  schedule/promoting_asha.cpp
-  schedule/scheduler.cpp
-  search/cmaes.cpp
-  search/csv.cpp
-  search/cube.cpp
-  search/gaussian.cpp
-  search/grid.cpp
-  search/parzen.cpp
-  search/points.cpp
-  search/searcher.cpp
-  search/sobol.cpp
-  search/tpe.cpp
-  search/warm_start.cpp
-  slot_health.cpp
-  space.cpp
-  study.cpp)
-target_link_libraries(hpsweep_sweep PUBLIC hpsweep_base PRIVATE tomlplusplus::tomlplusplus)
+# These folders decide. They use no MPI, clock or thread.
+hpsweep_folder(sweep/config USES core/base LIBRARIES tomlplusplus::tomlplusplus)
+hpsweep_folder(sweep/history USES sweep/config)
+hpsweep_folder(sweep/search USES sweep/history)
+hpsweep_folder(sweep/schedule USES sweep/history)
+hpsweep_folder(sweep/study USES sweep/search sweep/schedule)

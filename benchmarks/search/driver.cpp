@@ -3,8 +3,8 @@
 #include <iostream>
 
 #include "core/base/text.hpp"
-#include "sweep/config/stored.hpp"
 #include "sweep/search/searcher.hpp"
+#include "sweep/study/configure.hpp"
 
 int main(int argc, char** argv) {
   using namespace hpsweep;

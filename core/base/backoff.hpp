@@ -16,7 +16,7 @@ inline void sleep_seconds(double seconds) {
 
 // One turn of a spin. Where another process wants the core, a yield gives it a whole time slice,
 // while the shortest sleep does not.
-inline void give_way() {
+inline void yield_cpu() {
   thread_local double contended_until = 0;
   const double now = steady_seconds();
   if (now < contended_until) return sleep_seconds(10e-6);
@@ -45,7 +45,7 @@ class Backoff {
     if (seconds > 0) {
       sleep_seconds(seconds);
     } else {
-      give_way();
+      yield_cpu();
     }
   }
 

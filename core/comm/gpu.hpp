@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/comm/step.hpp"
+#include "core/base/step.hpp"
 #include "hpsweep/communicator.hpp"
 
 namespace hpsweep {
@@ -16,7 +16,7 @@ class Gpu : public Communicator {
     int ordinal = 0, rank = 0, size = 1;
     Communicator* host = nullptr;            // The same ranks, over MPI.
     std::function<void(const Step&)> agree;  // Throws unless every rank takes this step.
-    double patience_seconds = 0;             // For connecting, and for work to drain.
+    double timeout_seconds = 0;              // For connecting, and for work to drain.
   };
 
   // Collective. Selects the GPU for this thread, and connects the ranks unless they all still are.

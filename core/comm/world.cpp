@@ -129,9 +129,9 @@ std::optional<World::Message> World::receive(int channel) {
   return message;
 }
 
-void World::doze(int channel, double seconds) {
+void World::wait_for_message(int channel, double seconds) {
   if (seconds <= 0) {
-    give_way();
+    yield_cpu();
     return;
   }
   State::Local& local = state_->local[channel];

@@ -29,7 +29,7 @@ class World {
   void send(int destination, int channel, std::string bytes);
   std::optional<Message> receive(int channel);
   // Sleeps for at most this long, and less if this rank sends itself something on the channel.
-  void doze(int channel, double seconds);
+  void wait_for_message(int channel, double seconds);
   // Moves large sends along. Returns whether any is still under way.
   bool sending();
 

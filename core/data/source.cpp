@@ -7,8 +7,8 @@
 #include "core/base/error.hpp"
 #include "core/base/random.hpp"
 #include "core/data/cifar_source.hpp"
+#include "core/data/hdf5_source.hpp"
 #include "core/data/idx_source.hpp"
-#include "core/hdf5/data_source.hpp"
 
 namespace hpsweep {
 

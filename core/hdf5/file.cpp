@@ -68,10 +68,10 @@ std::string hdf5_version() {
 
 std::unique_lock<std::timed_mutex> Hdf5File::lock() const {
   std::unique_lock held(hdf5_mutex(), std::defer_lock);
-  if (!options_.patience_seconds) {
+  if (!options_.timeout_seconds) {
     held.lock();
   } else if (!held.try_lock_until(std::chrono::system_clock::now() +
-                                  std::chrono::duration<double>(*options_.patience_seconds))) {
+                                  std::chrono::duration<double>(*options_.timeout_seconds))) {
     fail("a trial on this rank holds the HDF5 library");
   }
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);

@@ -23,7 +23,7 @@ class Hdf5File final : public StateWriter, public StateReader {
 
   struct Options {
     // Throw rather than wait longer for the lock.
-    std::optional<double> patience_seconds;
+    std::optional<double> timeout_seconds;
     // Called for each few megabytes, since a large array takes a while.
     std::function<void()> on_progress;
   };

@@ -8,7 +8,7 @@
 #include <torch/optim/sgd.h>
 #include <torch/utils.h>
 
-#include "core/framework.hpp"
+#include "core/base/framework.hpp"
 #include "core/torch/tensors.hpp"
 #include "hpsweep/torch.hpp"
 

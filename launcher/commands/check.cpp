@@ -1,10 +1,10 @@
 #include "launcher/commands/commands.hpp"
-#include "launcher/output/json.hpp"
-#include "launcher/output/summary.hpp"
-#include "launcher/process/streams.hpp"
-#include "launcher/startup/directory_probe.hpp"
 #include "launcher/startup/job.hpp"
 #include "launcher/store/directory.hpp"
+#include "launcher/store/directory_probe.hpp"
+#include "launcher/system/streams.hpp"
+#include "launcher/views/json.hpp"
+#include "launcher/views/summary.hpp"
 #include "sweep/config/params.hpp"
 
 namespace hpsweep {
@@ -52,12 +52,12 @@ ExitStatus check_in_job(Job& job, const Arguments& arguments) {
   const bool ready = job.prepare({arguments.config, arguments.overrides});
   const Config& config = job.loaded().config;
   if (ready) {
-    job.roll_call().together("reading the journal", [&] {
+    job.rendezvous().together("reading the journal", [&] {
       if (job.runner() != nullptr) job.runner()->shut_down();
-      if (job.speaks()) check_resumable(config);
+      if (job.prints()) check_resumable(config);
     });
   }
-  if (!job.speaks()) return ExitStatus::done;
+  if (!job.prints()) return ExitStatus::done;
   const slurm::Plan& plan = job.plan();
   return print_verdict(plan,
                        plan.ranks.empty()

@@ -13,7 +13,7 @@ struct Arguments {
   std::string config;
   std::vector<std::string> overrides;
   bool fresh = false, retry_failed = false;
-  bool json = false, commented = false, watch = false;
+  bool json = false, commented = false, monitor = false;
   std::string directory, get, which, kind = "python";
   std::optional<int> trial;
 };

@@ -5,9 +5,9 @@
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
-#include "launcher/process/installation.hpp"
-#include "launcher/process/streams.hpp"
 #include "launcher/store/notes.hpp"
+#include "launcher/system/installation.hpp"
+#include "launcher/system/streams.hpp"
 
 namespace hpsweep {
 

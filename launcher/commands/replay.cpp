@@ -1,10 +1,10 @@
-#include "sweep/replay.hpp"
+#include "sweep/study/replay.hpp"
 
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/startup/loading.hpp"
 #include "launcher/store/journal_file.hpp"
-#include "sweep/repeats.hpp"
+#include "sweep/history/repeats.hpp"
 
 namespace hpsweep {
 namespace {

@@ -1,7 +1,7 @@
 #include "launcher/commands/commands.hpp"
-#include "launcher/process/streams.hpp"
-#include "launcher/report/page.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/system/streams.hpp"
+#include "launcher/views/report/page.hpp"
 
 namespace hpsweep {
 

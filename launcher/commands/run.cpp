@@ -1,28 +1,28 @@
 #include <thread>
 
 #include "launcher/commands/commands.hpp"
-#include "launcher/coordination/launch.hpp"
-#include "launcher/process/sentinel.hpp"
-#include "launcher/process/streams.hpp"
+#include "launcher/leader/launch.hpp"
 #include "launcher/startup/job.hpp"
-#include "launcher/training/worker.hpp"
+#include "launcher/system/alarm.hpp"
+#include "launcher/system/streams.hpp"
+#include "launcher/worker/worker.hpp"
 
 namespace hpsweep {
 namespace {
 
-// The watch's own bound: it winds this alarm up at every tick.
-void set_watch_alarm(const Seat& seat) {
-  const double seconds = std::max(frozen_seconds(seat.config.trial), 30.0) + 10;
-  sentinel::set_alarm(
+// The monitor's own bound: it winds this alarm up at every tick.
+void set_monitor_alarm(const RankContext& context) {
+  const double seconds = std::max(frozen_seconds(context.config.trial), 30.0) + 10;
+  alarm::set(
       seconds,
       fmt::format("{} has been stuck in MPI or on the disk for {}; run the same command to resume",
-                  seat.name(), duration_text(seconds)),
+                  context.name(), duration_text(seconds)),
       ExitStatus::interrupted);
 }
 
 ExitStatus run(Job& job, const ConfigSource& source, const Arguments& arguments) {
   const bool ready = job.prepare(source);
-  if (job.speaks()) {
+  if (job.prints()) {
     for (const slurm::Finding& finding : job.plan().findings)
       write_error(slurm::to_text(finding) + "\n");
   }
@@ -31,29 +31,29 @@ ExitStatus run(Job& job, const ConfigSource& source, const Arguments& arguments)
   // These outlive this function, as a plugin that hangs does.
   Launch* launch = nullptr;
   const Config& config = job.loaded().config;
-  job.roll_call().begin("opening the sweep's directory");
-  job.roll_call().scatter([&] {
+  job.rendezvous().begin("opening the sweep's directory");
+  job.rendezvous().scatter([&] {
     if (job.world().size() > 1) write_out(slurm::placement_table(job.plan()));
     launch = new Launch(config, job.loaded().text, job.plan(),
                         {arguments.fresh, arguments.retry_failed}, job.started());
     return std::vector<std::string>(1);
   });
-  Seat& seat = job.seat();
-  const bool is_first = seat.placement.self.slot == 0 && seat.link.rank() == 0;
-  auto* capture = new Capture(seat, config.trains_one_model() && is_first);
+  RankContext& context = job.context();
+  const bool is_first = context.placement.self.slot == 0 && context.comm.rank() == 0;
+  auto* capture = new Capture(context, config.trains_one_model() && is_first);
 
-  sentinel::leave_signals_to_caller();
-  set_watch_alarm(seat);
+  alarm::leave_signals_to_caller();
+  set_monitor_alarm(context);
   if (job.runner() != nullptr) {
-    seat.activity.working = true;
-    std::thread(work, std::ref(seat), std::ref(*job.runner()), std::ref(*capture)).detach();
+    context.activity.working = true;
+    std::thread(work, std::ref(context), std::ref(*job.runner()), std::ref(*capture)).detach();
   }
-  Watch watch(seat, job.runner(), *capture);
+  Monitor monitor(context, job.runner(), *capture);
   if (launch == nullptr) {
-    watch.keep();
+    monitor.keep();
     return ExitStatus::done;
   }
-  const Launch::End end = launch->run(job.world(), watch);
+  const Launch::End end = launch->run(job.world(), monitor);
   if (end.ranks_lost) Job::abort(end.status);
   return end.status;
 }

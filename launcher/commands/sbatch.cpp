@@ -1,6 +1,6 @@
 #include "launcher/commands/commands.hpp"
-#include "launcher/process/streams.hpp"
 #include "launcher/startup/loading.hpp"
+#include "launcher/system/streams.hpp"
 
 namespace hpsweep {
 

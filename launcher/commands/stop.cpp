@@ -1,8 +1,8 @@
 #include "core/base/backoff.hpp"
 #include "launcher/commands/commands.hpp"
-#include "launcher/process/streams.hpp"
 #include "launcher/store/notes.hpp"
 #include "launcher/store/status.hpp"
+#include "launcher/system/streams.hpp"
 
 namespace hpsweep {
 
@@ -29,7 +29,7 @@ ExitStatus stop_command(const Arguments& arguments) {
 
   const fs::path request = request_stop(arguments.directory, trial);
   // A network file system may take a minute to show another node a new file.
-  constexpr double patience_seconds = 90;
+  constexpr double timeout_seconds = 90;
   std::error_code unknown;
   for (const Backoff backoff; fs::exists(request, unknown); sleep_seconds(0.05)) {
     if (!running_owner(arguments.directory)) {
@@ -37,7 +37,7 @@ ExitStatus stop_command(const Arguments& arguments) {
       write_out("The sweep has ended meanwhile.\n");
       return ExitStatus::done;
     }
-    if (backoff.waited() > patience_seconds)
+    if (backoff.waited() > timeout_seconds)
       fail("{} does not take the request; end it with scancel", status.owner->description());
   }
   write_out(trial ? fmt::format("Trial {} is stopping.\n", *trial)

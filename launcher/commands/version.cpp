@@ -1,8 +1,8 @@
-#include "launcher/version.hpp"
+#include "launcher/system/version.hpp"
 
 #include "core/hdf5/file.hpp"
 #include "launcher/commands/commands.hpp"
-#include "launcher/runners/plugin.hpp"
+#include "launcher/worker/runners/plugin.hpp"
 
 namespace hpsweep {
 

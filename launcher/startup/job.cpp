@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "core/base/backoff.hpp"
-#include "launcher/patience.hpp"
-#include "launcher/process/sentinel.hpp"
-#include "launcher/process/signals.hpp"
-#include "launcher/process/streams.hpp"
+#include "launcher/system/alarm.hpp"
+#include "launcher/system/signals.hpp"
+#include "launcher/system/streams.hpp"
+#include "launcher/system/timeouts.hpp"
 
 // How a job enters and leaves MPI. Its preparation is in preflight.cpp.
 namespace hpsweep {
@@ -31,20 +31,20 @@ bool on_one_node(slurm::Launch launch) {
 }  // namespace
 
 Job::Job() {
-  const double patience = startup_patience_seconds();
+  const double timeout = startup_timeout_seconds();
   const slurm::Launch launch = slurm::read_allocation(environment_).launch;
   catch_signals();
-  sentinel::start(launch == slurm::Launch::srun || launch == slurm::Launch::mpirun);
-  sentinel::set_alarm(
-      patience + (speaks_ ? 0 : 3),
+  alarm::start(launch == slurm::Launch::srun || launch == slurm::Launch::mpirun);
+  alarm::set(
+      timeout + (prints_ ? 0 : 3),
       fmt::format("MPI has not started on {} after {}; look for a task that never began or a node "
                   "that is down, or raise HPSWEEP_STARTUP_TIMEOUT",
-                  host_name(), duration_text(patience)),
+                  host_name(), duration_text(timeout)),
       ExitStatus::interrupted);
   world_.emplace(on_one_node(launch));
   catch_signals();
-  roll_call_.emplace(*world_, patience);
-  if (world_->size() > 1) speaks_ = world_->rank() == 0;
+  rendezvous_.emplace(*world_, timeout);
+  if (world_->size() > 1) prints_ = world_->rank() == 0;
 }
 
 void Job::run_to_exit(const std::function<ExitStatus()>& body) {
@@ -71,24 +71,24 @@ void Job::run_to_exit(const std::function<ExitStatus()>& body) {
 }
 
 void Job::abort(ExitStatus status) {
-  sentinel::set_alarm(5, "", status);
+  alarm::set(5, "", status);
   restore_streams();
   sleep_seconds(0.1);  // A launcher drops the output that it has not yet passed on.
   World::abort(static_cast<int>(status));
 }
 
 void Job::leave(ExitStatus status) {
-  constexpr double patience_seconds = 30;
-  sentinel::set_alarm(
-      patience_seconds + (speaks_ ? 0 : 3),
-      speaks_ ? "MPI does not shut down, so a rank is frozen or gone; all results are written" : "",
+  constexpr double timeout_seconds = 30;
+  alarm::set(
+      timeout_seconds + (prints_ ? 0 : 3),
+      prints_ ? "MPI does not shut down, so a rank is frozen or gone; all results are written" : "",
       status == ExitStatus::done ? ExitStatus::interrupted : status);
   restore_streams();
   for (const Backoff backoff; world_->sending() && backoff.waited() < 1;) backoff.pause();
   world_->finalize();
   // The first rank to exit with a failure gets the others killed, and a launcher then reports that
   // in place of the status. So only one has it, and goes last.
-  if (!speaks_) exit_now(ExitStatus::done);
+  if (!prints_) exit_now(ExitStatus::done);
   if (status != ExitStatus::done &&
       slurm::read_allocation(environment_).launch != slurm::Launch::none) {
     sleep_seconds(0.15);

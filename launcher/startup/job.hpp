@@ -2,9 +2,9 @@
 
 #include "core/base/duration.hpp"
 #include "core/comm/node_memory.hpp"
-#include "launcher/runners/runner.hpp"
 #include "launcher/startup/loading.hpp"
-#include "launcher/startup/roll_call.hpp"
+#include "launcher/startup/rendezvous.hpp"
+#include "launcher/worker/runners/runner.hpp"
 
 namespace hpsweep {
 
@@ -23,16 +23,14 @@ class Job {
   [[noreturn]] static void abort(ExitStatus status);
 
   // True in one process, even if MPI has made each a world of its own.
-  [[nodiscard]] bool speaks() const { return speaks_; }
-  // If ranks did not answer the test collective, the others can only abort.
-  [[nodiscard]] bool ranks_lost() const { return ranks_lost_; }
+  [[nodiscard]] bool prints() const { return prints_; }
 
   [[nodiscard]] double started() const { return started_; }
   World& world() { return *world_; }
-  RollCall& roll_call() { return *roll_call_; }
+  Rendezvous& rendezvous() { return *rendezvous_; }
   [[nodiscard]] const LoadedConfig& loaded() const { return loaded_; }
   [[nodiscard]] const slurm::Plan& plan() const { return plan_; }  // On rank 0, with all findings.
-  Seat& seat() { return *seat_; }
+  RankContext& context() { return *context_; }
   Runner* runner() { return runner_.get(); }  // Null on an idle rank.
 
  private:
@@ -51,15 +49,15 @@ class Job {
 
   double started_ = steady_seconds();
   slurm::Environment environment_ = slurm::current_environment();
-  bool speaks_ = slurm::speaks_for_job(environment_), ranks_lost_ = false;
+  bool prints_ = slurm::prints_for_job(environment_), ranks_lost_ = false;
   std::optional<World> world_;
-  std::optional<RollCall> roll_call_;
+  std::optional<Rendezvous> rendezvous_;
   LoadedConfig loaded_;
   slurm::Plan plan_;
   Placement placement_;
-  std::optional<SlotLink> link_;
+  std::optional<TrialCommunicator> comm_;
   std::optional<NodeMemory> memory_;
-  std::unique_ptr<Seat> seat_;
+  std::unique_ptr<RankContext> context_;
   std::unique_ptr<Runner> runner_;
   std::optional<Dataset> data_;
 };

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "core/base/error.hpp"
-#include "launcher/process/installation.hpp"
-#include "launcher/runners/runner.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/system/installation.hpp"
+#include "launcher/worker/runners/runner.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/config/stored.hpp"
+#include "sweep/study/configure.hpp"
 
 namespace hpsweep {
 namespace {

@@ -1,11 +1,11 @@
 #include <fcntl.h>
 
 #include "core/base/backoff.hpp"
-#include "launcher/coordination/switchboard.hpp"
-#include "launcher/process/signals.hpp"
-#include "launcher/startup/directory_probe.hpp"
+#include "launcher/leader/transport.hpp"
 #include "launcher/startup/job.hpp"
-#include "sweep/config/stored.hpp"
+#include "launcher/store/directory_probe.hpp"
+#include "launcher/system/signals.hpp"
+#include "sweep/study/configure.hpp"
 
 // All that happens between MPI_Init and the first trial.
 namespace hpsweep {
@@ -15,7 +15,7 @@ using slurm::Finding;
 using slurm::Severity;
 
 std::vector<std::string> placements_of(const slurm::Plan& plan) {
-  const std::vector<int> watchers = deputies(plan);
+  const std::vector<int> watchers = coordinator_watchers(plan);
   std::vector<std::string> texts;
   for (const slurm::RankPlan& rank : plan.ranks) {
     Placement placement{.self = rank,
@@ -45,14 +45,14 @@ bool Job::prepare(const ConfigSource& source) {
   share_config(source);
   if (!place_ranks()) return false;
 
-  roll_call_->together("binding to the CPUs", [&] {
+  rendezvous_->together("binding to the CPUs", [&] {
     if (placement_.self.bind) slurm::bind_process(placement_.self.cpus);
   });
-  roll_call_->begin("forming the slots");
+  rendezvous_->begin("forming the slots");
   const auto position = std::ranges::find(placement_.slot, world_->rank(), &slurm::RankPlan::rank);
-  link_.emplace(placement_.self.slot, static_cast<int>(position - placement_.slot.begin()));
+  comm_.emplace(placement_.self.slot, static_cast<int>(position - placement_.slot.begin()));
   memory_.emplace();
-  seat_.reset(new Seat{*world_, loaded_.config, placement_, *link_});
+  context_.reset(new RankContext{*world_, loaded_.config, placement_, *comm_});
 
   if (!check_directory() || !load_trial() || !test_fabric()) return false;
   if (loaded_.data) load_data();
@@ -61,8 +61,8 @@ bool Job::prepare(const ConfigSource& source) {
 
 void Job::share_config(const ConfigSource& source) {
   using Shared = std::pair<std::string, std::optional<DataLayout>>;
-  roll_call_->begin("reading the config");
-  const std::string text = roll_call_->scatter([&] {
+  rendezvous_->begin("reading the config");
+  const std::string text = rendezvous_->scatter([&] {
     loaded_ = load_config(source);
     return std::vector{encode(Shared{loaded_.text, loaded_.data})};
   });
@@ -73,16 +73,16 @@ void Job::share_config(const ConfigSource& source) {
 
 bool Job::place_ranks() {
   const Config& config = loaded_.config;
-  roll_call_->begin("looking at the CPUs and GPUs");
+  rendezvous_->begin("looking at the CPUs and GPUs");
   const auto answers =
-      roll_call_->gather([&] { return encode(slurm::observe(config.trial.gpus_per_rank != 0)); });
-  const std::string text = roll_call_->scatter([&] {
-    roll_call_->throw_first_failure(answers);
+      rendezvous_->gather([&] { return encode(slurm::observe(config.trial.gpus_per_rank != 0)); });
+  const std::string text = rendezvous_->scatter([&] {
+    rendezvous_->throw_first_failure(answers);
     std::vector<slurm::RankFacts> facts;
     facts.reserve(answers.size());
     for (const auto& answer : answers) facts.push_back(decode<slurm::RankFacts>(answer.text));
     plan_ = slurm::make_plan(facts, resource_request(config));
-    roll_call_->set_namer([this](const std::vector<int>& ranks) { return name(ranks); });
+    rendezvous_->set_namer([this](const std::vector<int>& ranks) { return name(ranks); });
     return slurm::has_error(plan_.findings) ? std::vector<std::string>(1) : placements_of(plan_);
   });
   if (!text.empty()) placement_ = decode<Placement>(text);
@@ -93,9 +93,9 @@ std::string Job::name(const std::vector<int>& ranks) const { return ranks_and_no
 
 bool Job::examine(const std::function<std::string()>& complain,
                   const std::function<Finding(const std::string&, const std::string&)>& describe) {
-  const auto answers = roll_call_->gather(complain);
-  const std::string verdict = roll_call_->scatter([&] {
-    roll_call_->throw_first_failure(answers);
+  const auto answers = rendezvous_->gather(complain);
+  const std::string verdict = rendezvous_->scatter([&] {
+    rendezvous_->throw_first_failure(answers);
     std::vector<int> ranks;
     for (int rank = 0; rank < std::ssize(answers); ++rank) {
       if (!answers[rank].text.empty()) ranks.push_back(rank);
@@ -112,9 +112,9 @@ bool Job::examine(const std::function<std::string()>& complain,
 // A path can exist on every node and be a different directory on each, as /tmp is.
 bool Job::check_directory() {
   const fs::path& directory = loaded_.config.directory;
-  roll_call_->begin("looking at the sweep's directory");
+  rendezvous_->begin("looking at the sweep's directory");
   std::optional<PendingFile> probe;
-  const fs::path sign = roll_call_->scatter([&] {
+  const fs::path sign = rendezvous_->scatter([&] {
     const bool one_node = std::ranges::count(plan_.ranks, plan_.ranks[0].node,
                                              &slurm::RankPlan::node) == world_->size();
     if (one_node) return std::vector<std::string>(1);
@@ -141,7 +141,7 @@ bool Job::check_directory() {
 }
 
 bool Job::load_trial() {
-  roll_call_->begin("loading the trial's code");
+  rendezvous_->begin("loading the trial's code");
   return examine(
       [&] {
         if (placement_.slot.empty()) return std::string();
@@ -161,22 +161,22 @@ bool Job::load_trial() {
 
 bool Job::test_fabric() {
   if (std::ranges::count(loaded_.config.ignored_findings, "fabric") > 0) {
-    if (runner_) runner_->attach(*seat_, roll_call_->patience_seconds());
+    if (runner_) runner_->attach(*context_, rendezvous_->timeout_seconds());
     return true;
   }
-  const double patience = std::min(roll_call_->patience_seconds(), 120.0);
-  roll_call_->begin("testing the slots", patience + 2);
+  const double timeout = std::min(rendezvous_->timeout_seconds(), 120.0);
+  rendezvous_->begin("testing the slots", timeout + 2);
   try {
     return examine(
         [&]() -> std::string {
           if (!runner_) return "";
-          runner_->attach(*seat_, patience);
+          runner_->attach(*context_, timeout);
           try {
-            link_->set_deadline(steady_seconds() + patience);
-            const int counted = link_->all_reduce(1);
-            if (counted != link_->size()) fail("it counted {} ranks of {}", counted, link_->size());
+            comm_->set_deadline(steady_seconds() + timeout);
+            const int counted = comm_->all_reduce(1);
+            if (counted != comm_->size()) fail("it counted {} ranks of {}", counted, comm_->size());
             runner_->test_connection();
-            link_->set_deadline(std::nullopt);
+            comm_->set_deadline(std::nullopt);
             return "";
           } catch (const std::exception& error) {
             return error.what();
@@ -186,7 +186,7 @@ bool Job::test_fabric() {
   } catch (const RanksMissing& missing) {
     plan_.findings.insert(
         plan_.findings.begin(),
-        fabric_finding(name(missing.ranks), "no answer for " + duration_text(patience)));
+        fabric_finding(name(missing.ranks), "no answer for " + duration_text(timeout)));
     ranks_lost_ = true;
     return false;
   }
@@ -195,7 +195,7 @@ bool Job::test_fabric() {
 void Job::load_data() {
   const DataLayout& layout = *loaded_.data;
   std::span<std::byte> memory;
-  roll_call_->together("reading the data", [&] {
+  rendezvous_->together("reading the data", [&] {
     memory = memory_->allocate(layout.bytes());
     if (!memory_->is_leader()) return;
     const auto source = open_data(*loaded_.config.data);
@@ -205,7 +205,7 @@ void Job::load_data() {
     }
     source->read_into(memory);
   });
-  roll_call_->together("splitting the data", [&] {
+  rendezvous_->together("splitting the data", [&] {
     data_ = view_data(loaded_.config, layout, memory);
     if (runner_) runner_->use_data(*data_);
   });

@@ -9,6 +9,7 @@
 #include "launcher/store/layout.hpp"
 #include "launcher/store/notes.hpp"
 #include "sweep/config/stored.hpp"
+#include "sweep/study/configure.hpp"
 
 namespace hpsweep {
 namespace {
@@ -121,9 +122,9 @@ void SweepDirectory::commit() {
   if (follower_) std::ranges::for_each(records, std::ref(follower_));
 }
 
-void SweepDirectory::tend() {
+void SweepDirectory::poll() {
   lock_->renew();
-  journal_->tend();
+  journal_->poll();
 }
 
 void SweepDirectory::tidy() {
@@ -159,7 +160,7 @@ void SweepDirectory::tidy() {
 
 void SweepDirectory::discard_checkpoint(const Checkpoint& checkpoint) const {
   std::error_code gone;
-  if (!layout::is_own_checkpoint(checkpoint.file))
+  if (!layout::is_user_checkpoint(checkpoint.file))
     fs::remove(path_ / layout::checkpoint(checkpoint.file), gone);
 }
 

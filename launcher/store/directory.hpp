@@ -2,7 +2,7 @@
 
 #include "launcher/store/journal_file.hpp"
 #include "launcher/store/lock.hpp"
-#include "sweep/study.hpp"
+#include "sweep/study/study.hpp"
 
 namespace hpsweep {
 
@@ -24,14 +24,14 @@ class SweepDirectory {
   // Is then called with each, once it is journalled.
   void follow(std::function<void(const Record&)> follower) { follower_ = std::move(follower); }
   // Call it often.
-  void tend();
+  void poll();
   // Removes what a killed launch left behind. Call it before any trial starts.
   void tidy();
   // Removes a checkpoint that came too late for the journal.
   void discard_checkpoint(const Checkpoint& checkpoint) const;
   // All that was committed is durable once syncer() is idle.
   void start_sync() { journal_->start_sync(); }
-  Background& syncer() { return journal_->syncer(); }
+  BackgroundQueue& syncer() { return journal_->syncer(); }
 
  private:
   Study& study_;

@@ -5,7 +5,7 @@
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
-#include "sweep/config/stored.hpp"
+#include "sweep/study/configure.hpp"
 
 namespace hpsweep {
 namespace {
@@ -13,10 +13,10 @@ namespace {
 constexpr double sync_seconds = 0.2;
 
 // Zero for hpsweep's own checkpoints, whose names are never used twice.
-fs::file_time_type modified_if_own(const fs::path& directory, const std::string& file) {
+fs::file_time_type modification_time(const fs::path& directory, const std::string& file) {
   std::error_code missing;
-  return layout::is_own_checkpoint(file) ? fs::last_write_time(directory / file, missing)
-                                         : fs::file_time_type{};
+  return layout::is_user_checkpoint(file) ? fs::last_write_time(directory / file, missing)
+                                          : fs::file_time_type{};
 }
 
 }  // namespace
@@ -92,8 +92,8 @@ void JournalWriter::append(const std::vector<Record>& records) {
   unsynced_ = true;
   for (const Record& record : records) {
     if (const auto* released = std::get_if<Released>(&record)) {
-      doomed_.push_back({directory_ / layout::checkpoint(released->file),
-                         modified_if_own(directory_, released->file)});
+      to_delete_.push_back({directory_ / layout::checkpoint(released->file),
+                            modification_time(directory_, released->file)});
     }
   }
 }
@@ -101,9 +101,9 @@ void JournalWriter::append(const std::vector<Record>& records) {
 void JournalWriter::start_sync() {
   unsynced_ = false;
   synced_at_ = steady_seconds();
-  syncer_.post([file = file_, doomed = std::exchange(doomed_, {})] {
+  syncer_.post([file = file_, to_delete = std::exchange(to_delete_, {})] {
     file->sync();
-    for (const auto& [path, modified] : doomed) {
+    for (const auto& [path, modified] : to_delete) {
       std::error_code gone;
       // A trial's own code may have saved under the same name again.
       if (modified == fs::file_time_type{} || modified == fs::last_write_time(path, gone)) {
@@ -113,9 +113,9 @@ void JournalWriter::start_sync() {
   });
 }
 
-void JournalWriter::tend() {
+void JournalWriter::poll() {
   syncer_.rethrow();
-  const bool due = !doomed_.empty() || steady_seconds() - synced_at_ >= sync_seconds;
+  const bool due = !to_delete_.empty() || steady_seconds() - synced_at_ >= sync_seconds;
   if (unsynced_ && due && syncer_.idle()) start_sync();
 }
 

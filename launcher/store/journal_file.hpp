@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "core/base/files.hpp"
-#include "launcher/process/background.hpp"
-#include "sweep/history.hpp"
-#include "sweep/journal.hpp"
+#include "launcher/system/background.hpp"
+#include "sweep/history/history.hpp"
+#include "sweep/history/journal.hpp"
 
 namespace hpsweep {
 
@@ -33,23 +33,23 @@ class JournalWriter {
   // On return the records survive a crash of the program.
   void append(const std::vector<Record>& records);
   // Call it often. It syncs, and then deletes the checkpoints that were released.
-  void tend();
+  void poll();
   // Starts that now. It is done when syncer() is idle.
   void start_sync();
-  Background& syncer() { return syncer_; }
+  BackgroundQueue& syncer() { return syncer_; }
 
  private:
-  struct Doomed {
+  struct PendingDeletion {
     fs::path path;
     fs::file_time_type modified;
   };
 
   fs::path directory_;
   std::shared_ptr<File> file_;
-  std::vector<Doomed> doomed_;
+  std::vector<PendingDeletion> to_delete_;
   bool unsynced_ = false, torn_ = false;
   double synced_at_ = 0;
-  Background syncer_;
+  BackgroundQueue syncer_;
 };
 
 }  // namespace hpsweep

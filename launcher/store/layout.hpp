@@ -5,7 +5,7 @@
 #include <array>
 
 #include "core/base/files.hpp"
-#include "sweep/records.hpp"
+#include "sweep/history/records.hpp"
 
 // The names inside a sweep's directory.
 namespace hpsweep::layout {
@@ -26,11 +26,15 @@ inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::
 
 inline fs::path log(TrialId trial) { return fs::path(logs) / fmt::format("{}.log", trial); }
 
+// A log keeps at least this much of its head and of its tail, and never passes four times this.
+constexpr std::size_t log_end_bytes = 256 << 10;
+constexpr std::string_view log_gap = "\n[hpsweep: the middle of this log was left out]\n";
+
 // Whether the trial's own code saved it, under its directory, and not hpsweep.
-inline bool is_own_checkpoint(const std::string& file) { return file.find('/') != file.npos; }
+inline bool is_user_checkpoint(const std::string& file) { return file.find('/') != file.npos; }
 
 inline fs::path checkpoint(const std::string& file) {
-  return is_own_checkpoint(file) ? fs::path(file) : fs::path(checkpoints) / file;
+  return is_user_checkpoint(file) ? fs::path(file) : fs::path(checkpoints) / file;
 }
 
 }  // namespace hpsweep::layout

@@ -9,8 +9,8 @@
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 #include "core/base/fields.hpp"
-#include "launcher/process/procfs.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/system/procfs.hpp"
 #include "slurm/allocation.hpp"
 
 namespace hpsweep {
@@ -79,7 +79,7 @@ DirectoryLock::DirectoryLock(const fs::path& directory,
     : path_(directory / layout::lock), me_(this_process(directory)) {
   if (try_create()) return;
   do {
-    outwait_owner(note);
+    wait_for_owner(note);
     // Two launches may take over at once, and one remove the other's new lock.
   } while (!try_create() || (sleep_seconds(0.05), !still_mine()));
 }
@@ -103,7 +103,7 @@ bool DirectoryLock::try_create() {
 
 // Returns once the lock file is gone. It goes by whether the heartbeat changes, not by its time,
 // since two nodes' clocks may differ.
-void DirectoryLock::outwait_owner(const std::function<void(const std::string&)>& note) const {
+void DirectoryLock::wait_for_owner(const std::function<void(const std::string&)>& note) const {
   std::optional<std::string> seen;
   double seen_at = 0;
   bool asked = false;

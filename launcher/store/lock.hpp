@@ -43,7 +43,7 @@ class DirectoryLock {
 
  private:
   bool try_create();
-  void outwait_owner(const std::function<void(const std::string&)>& note) const;
+  void wait_for_owner(const std::function<void(const std::string&)>& note) const;
   [[nodiscard]] bool still_mine() const;
   void write(const File& file);
 

@@ -44,7 +44,7 @@ std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory
   return requests;
 }
 
-void write_signs_of_life(const fs::path& directory, const SignsOfLife& signs) {
+void write_heartbeats(const fs::path& directory, const Heartbeats& signs) {
   std::error_code missing;
   if (signs.empty()) return void(fs::remove(directory / layout::pulses, missing));
   PendingFile pending(directory / layout::pulses);
@@ -52,9 +52,9 @@ void write_signs_of_life(const fs::path& directory, const SignsOfLife& signs) {
   pending.commit();
 }
 
-SignsOfLife read_signs_of_life(const fs::path& directory) {
+Heartbeats read_heartbeats(const fs::path& directory) {
   try {
-    return decode<SignsOfLife>(read_file(directory / layout::pulses).value_or("0"));
+    return decode<Heartbeats>(read_file(directory / layout::pulses).value_or("0"));
   } catch (const Error&) {
     return {};  // The journal has the latest report, at least.
   }

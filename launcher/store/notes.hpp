@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/base/files.hpp"
-#include "sweep/records.hpp"
+#include "sweep/history/records.hpp"
 
 // Small files by which other processes tell the coordinator something.
 namespace hpsweep {
@@ -24,9 +24,9 @@ fs::path crash_note_path(const fs::path& directory, int rank);
 std::vector<CrashNote> read_crash_notes(const fs::path& directory);
 
 // The other way: when each running trial last showed a sign of life, in Unix seconds.
-using SignsOfLife = std::map<TrialId, double>;
-void write_signs_of_life(const fs::path& directory, const SignsOfLife& signs);
-SignsOfLife read_signs_of_life(const fs::path& directory);
+using Heartbeats = std::map<TrialId, double>;
+void write_heartbeats(const fs::path& directory, const Heartbeats& signs);
+Heartbeats read_heartbeats(const fs::path& directory);
 
 std::vector<fs::path> list_directory(const fs::path& directory);
 

@@ -10,7 +10,7 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
   const auto& [config, history] = status.sweep;
   const double now =
       status.owner ? std::max(unix_seconds(), history.latest_time()) : history.latest_time();
-  const SignsOfLife signs = status.owner ? read_signs_of_life(directory) : SignsOfLife{};
+  const Heartbeats signs = status.owner ? read_heartbeats(directory) : Heartbeats{};
   double busy = 0;
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];

@@ -11,8 +11,6 @@
 #include "sweep/config/entry.hpp"
 #include "sweep/config/params.hpp"
 #include "sweep/config/section.hpp"
-#include "sweep/schedule/scheduler.hpp"
-#include "sweep/search/searcher.hpp"
 
 namespace hpsweep {
 namespace {
@@ -203,7 +201,7 @@ bool StopRule::met_by(const Metrics& metrics) const {
 
 bool Config::searches() const { return std::ranges::any_of(space, &Parameter::searched); }
 
-Config read_config(Document& document, const fs::path& file) {
+Config read_config(Document& document, const fs::path& file, const AlgorithmReaders& algorithms) {
   check_keys(document);
   Config config;
   config.space = read_space(document);
@@ -212,13 +210,13 @@ Config read_config(Document& document, const fs::path& file) {
   read_data({document, "data"}, file.parent_path(), config);
 
   Section search(document, "search"), scheduler(document, "scheduler");
-  configure_search(search, document, file.parent_path(), config);
+  algorithms.search(search, document, file.parent_path(), config);
   if (config.all_trials() > most_trials) {
     document.reject_at(
         {"sweep", "repeats"},
         "sweep.repeats takes the sweep past the limit of 10 million trials; lower it");
   }
-  configure_scheduler(scheduler, config);
+  algorithms.scheduler(scheduler, config);
   for (const Section* section : {&search, &scheduler}) {
     fix(config, *section, [](const std::string&) { return true; });
   }

@@ -9,7 +9,7 @@
 
 #include "sweep/config/document.hpp"
 #include "sweep/config/entry.hpp"
-#include "sweep/space.hpp"
+#include "sweep/config/space.hpp"
 
 namespace hpsweep {
 
@@ -91,8 +91,12 @@ struct Config {
   [[nodiscard]] std::int64_t all_trials() const { return trials * repeats; }
 };
 
-// Checks all that needs no file, and leaves `document` as it is to be stored. `file` is the
-// config's absolute path, or empty for a config that was stored before.
-Config read_config(Document& document, const std::filesystem::path& file);
+// The algorithms read their own tables. Most callers want sweep/study/configure.hpp.
+struct AlgorithmReaders {
+  void (*search)(Section&, Document&, const std::filesystem::path& base, Config&);
+  void (*scheduler)(Section&, Config&);
+};
+Config read_config(Document& document, const std::filesystem::path& file,
+                   const AlgorithmReaders& algorithms);
 
 }  // namespace hpsweep

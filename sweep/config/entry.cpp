@@ -3,8 +3,8 @@
 #include "core/base/files.hpp"
 #include "core/base/text.hpp"
 #include "sweep/config/config.hpp"
+#include "sweep/config/placeholders.hpp"
 #include "sweep/config/section.hpp"
-#include "sweep/placeholders.hpp"
 
 namespace hpsweep {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sweep/config/document.hpp"
-#include "sweep/space.hpp"
+#include "sweep/config/space.hpp"
 
 namespace hpsweep {
 

@@ -48,11 +48,6 @@ std::string stored_text(const Document& document, const Config& config) {
   return valid_utf8(join(tables, "\n"));
 }
 
-Config read_stored_config(std::string_view text) {
-  Document document(text, "the config in the journal");
-  return read_config(document, {});
-}
-
 std::vector<std::string> refused_changes(const Config& before, const Config& now) {
   const Value::Table old_settings = fixed_settings(before), new_settings = fixed_settings(now);
   const auto shown = [](const Value* value) {

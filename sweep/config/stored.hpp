@@ -8,8 +8,6 @@ namespace hpsweep {
 // TOML that reads back as the same config from any directory. Call it after read_config.
 std::string stored_text(const Document& document, const Config& config);
 
-Config read_stored_config(std::string_view text);
-
 // One phrase for each difference that a resume refuses: "sweep.seed (was 0, now 1)".
 std::vector<std::string> refused_changes(const Config& before, const Config& now);
 

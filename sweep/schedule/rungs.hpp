@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "sweep/records.hpp"
+#include "sweep/history/records.hpp"
 
 namespace hpsweep {
 

@@ -4,7 +4,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
-#include "sweep/algorithm.hpp"
+#include "sweep/config/algorithm.hpp"
 #include "sweep/schedule/asha.hpp"
 #include "sweep/schedule/median.hpp"
 #include "sweep/schedule/pbt.hpp"

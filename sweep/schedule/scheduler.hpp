@@ -2,7 +2,7 @@
 
 #include "sweep/config/config.hpp"
 #include "sweep/config/section.hpp"
-#include "sweep/history.hpp"
+#include "sweep/history/history.hpp"
 
 namespace hpsweep {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/space.hpp"
+#include "sweep/config/space.hpp"
 
 namespace hpsweep {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sweep/space.hpp"
+#include "sweep/config/space.hpp"
 
 namespace hpsweep {
 

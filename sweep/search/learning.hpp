@@ -5,7 +5,7 @@
 #include <compare>
 #include <limits>
 
-#include "sweep/history.hpp"
+#include "sweep/history/history.hpp"
 
 // What the searchers that learn from results have in common.
 namespace hpsweep {

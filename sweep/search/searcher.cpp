@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "sweep/algorithm.hpp"
+#include "sweep/config/algorithm.hpp"
 #include "sweep/config/params.hpp"
 #include "sweep/search/cmaes.hpp"
 #include "sweep/search/grid.hpp"

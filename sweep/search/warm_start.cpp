@@ -7,7 +7,7 @@
 
 #include "core/base/files.hpp"
 #include "core/base/text.hpp"
-#include "sweep/journal.hpp"
+#include "sweep/history/journal.hpp"
 
 namespace hpsweep {
 namespace {

@@ -251,7 +251,7 @@ TEST_F(Hdf5, NamesWhatItCannotDo) {
 TEST_F(Hdf5, AnImpatientWriterDoesNotWaitForTheLibrary) {
   const std::lock_guard held(hdf5_mutex());
   auto writer = std::async(std::launch::async, [&] {
-    Hdf5File(root / "a.h5", Hdf5File::Mode::create, {.patience_seconds = 0.01}).close();
+    Hdf5File(root / "a.h5", Hdf5File::Mode::create, {.timeout_seconds = 0.01}).close();
   });
   EXPECT_TRUE(throws([&] { writer.get(); }, "holds the HDF5 library"));
 }

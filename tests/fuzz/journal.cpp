@@ -1,8 +1,8 @@
-#include "sweep/journal.hpp"
+#include "sweep/history/journal.hpp"
 
 #include "core/base/fields.hpp"
 #include "core/base/files.hpp"
-#include "sweep/study.hpp"
+#include "sweep/study/study.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/sweep/configs.hpp"
 

@@ -169,8 +169,8 @@ TEST(Plan, FindsAWrongNumberOfRanks) {
   EXPECT_EQ(codes(facts, {3}), "idle-ranks");
   EXPECT_EQ(codes(facts, {.most_trials = 2}), "idle-ranks");
   EXPECT_EQ(codes({facts[0]}, {.ignore = {"world-size"}}), "world-size");
-  EXPECT_TRUE(speaks_for_job(facts[0].environment));
-  EXPECT_FALSE(speaks_for_job(facts[1].environment));
+  EXPECT_TRUE(prints_for_job(facts[0].environment));
+  EXPECT_FALSE(prints_for_job(facts[1].environment));
 
   RankFacts without_srun = facts[0];
   without_srun.environment.erase("SLURM_STEP_NUM_TASKS");

@@ -2,6 +2,7 @@
 
 #include "core/base/error.hpp"
 #include "sweep/config/config.hpp"
+#include "sweep/study/configure.hpp"
 
 namespace hpsweep {
 

@@ -1,5 +1,5 @@
 // The journal's bytes, and the history that its records add up to.
-#include "sweep/journal.hpp"
+#include "sweep/history/journal.hpp"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 
 #include "core/base/fields.hpp"
 #include "core/base/files.hpp"
-#include "sweep/history.hpp"
+#include "sweep/history/history.hpp"
 
 namespace hpsweep {
 namespace {

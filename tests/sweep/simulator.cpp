@@ -5,9 +5,9 @@
 #include <map>
 
 #include "core/base/fields.hpp"
-#include "sweep/journal.hpp"
-#include "sweep/repeats.hpp"
-#include "sweep/study.hpp"
+#include "sweep/history/journal.hpp"
+#include "sweep/history/repeats.hpp"
+#include "sweep/study/study.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {

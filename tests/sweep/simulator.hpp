@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "sweep/history.hpp"
+#include "sweep/history/history.hpp"
 
 // Drives a real Study through real journal bytes, with slots, a disk and a clock of make-believe.
 namespace hpsweep {

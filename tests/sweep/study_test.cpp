@@ -1,5 +1,5 @@
 // The study, with its retention of checkpoints and its watch on slots: by hand, then simulated.
-#include "sweep/study.hpp"
+#include "sweep/study/study.hpp"
 
 #include <gtest/gtest.h>
 

@@ -176,8 +176,8 @@ class NcclGpu final : public Gpu {
       const ncclResult_t state = progress();
       check(state, doing);
       if (state == ncclSuccess && done()) return;
-      if (backoff.waited() > setup_.patience_seconds) {
-        fail("NCCL got no answer for {} while {}", duration_text(setup_.patience_seconds), doing);
+      if (backoff.waited() > setup_.timeout_seconds) {
+        fail("NCCL got no answer for {} while {}", duration_text(setup_.timeout_seconds), doing);
       }
     }
   }

@@ -5,6 +5,7 @@
 #include "core/base/text.hpp"
 #include "sweep/config/params.hpp"
 #include "sweep/config/stored.hpp"
+#include "sweep/study/configure.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {

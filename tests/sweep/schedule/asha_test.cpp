@@ -7,7 +7,7 @@
 
 #include "core/base/files.hpp"
 #include "core/base/text.hpp"
-#include "sweep/study.hpp"
+#include "sweep/study/study.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {

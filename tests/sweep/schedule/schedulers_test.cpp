@@ -3,12 +3,12 @@
 
 #include <deque>
 
-#include "sweep/config/stored.hpp"
-#include "sweep/repeats.hpp"
-#include "sweep/replay.hpp"
+#include "sweep/history/repeats.hpp"
 #include "sweep/schedule/median.hpp"
 #include "sweep/schedule/pbt.hpp"
-#include "sweep/study.hpp"
+#include "sweep/study/configure.hpp"
+#include "sweep/study/replay.hpp"
+#include "sweep/study/study.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {

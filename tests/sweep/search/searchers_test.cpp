@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sweep/search/sobol.hpp"
+#include "sweep/study/configure.hpp"
 #include "tests/sweep/search/toy_sweep.hpp"
 
 namespace hpsweep::toy {

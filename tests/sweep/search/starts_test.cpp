@@ -5,7 +5,8 @@
 #include <cstdlib>
 
 #include "core/base/files.hpp"
-#include "sweep/journal.hpp"
+#include "sweep/history/journal.hpp"
+#include "sweep/study/configure.hpp"
 #include "tests/sweep/search/toy_sweep.hpp"
 
 namespace hpsweep::toy {

@@ -1,0 +1,207 @@
+#include "core/comm/trial_communicator.hpp"
+
+#include <array>
+#include <deque>
+
+#include "core/base/backoff.hpp"
+#include "core/base/error.hpp"
+#include "core/comm/mpi.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::size_t chunk_bytes = 1 << 30;  // MPI counts are ints.
+constexpr std::size_t description_bytes = 128;
+
+// Data moves only while the ranks poll, so they spin for about as long as a slow network needs.
+double spin_seconds_for(std::size_t bytes) { return 1e-3 + static_cast<double>(bytes) / 100e6; }
+
+MPI_Datatype reducible_type(DType dtype) {
+  switch (dtype) {
+    case DType::uint8: return MPI_UINT8_T;
+    case DType::int8: return MPI_INT8_T;
+    case DType::int16: return MPI_INT16_T;
+    case DType::int32: return MPI_INT32_T;
+    case DType::int64: return MPI_INT64_T;
+    case DType::float32: return MPI_FLOAT;
+    case DType::float64: return MPI_DOUBLE;
+    default: fail("MPI cannot reduce {}; convert it to int32 or float32 first", name_of(dtype));
+  }
+}
+
+}  // namespace
+
+struct TrialCommunicator::State {
+  struct Pending {
+    MPI_Request request = MPI_REQUEST_NULL;
+    std::size_t bytes = 0;
+    std::shared_ptr<void> owner;
+  };
+
+  State(std::optional<int> slot, int key) : comm(slot.value_or(MPI_UNDEFINED), key) {}
+
+  void wait(MPI_Request& request, Backoff backoff) {
+    set_waiting(true);
+    while (!test(request)) {
+      if (deadline && steady_seconds() > *deadline) {
+        comm.abandon();
+        fail("no answer from the slot's other ranks");
+      }
+      backoff.pause();
+    }
+    set_waiting(false);
+  }
+
+  void finish_pending() {
+    for (; !pending.empty(); pending.pop_front()) {
+      wait(pending.front().request, Backoff(spin_seconds_for(pending.front().bytes)));
+    }
+  }
+
+  void set_waiting(bool waiting) {
+    const std::lock_guard lock(position_mutex);
+    position.waiting = waiting;
+  }
+
+  // Each word goes out beside its complement. A bit set in both results shows that ranks differ.
+  std::optional<std::uint64_t> compare(const Step& step, std::uint64_t news) {
+    {
+      const std::lock_guard lock(position_mutex);
+      position.latest = step;
+      ++position.steps;
+      if (step.kind == Step::Kind::all_reduce || step.kind == Step::Kind::broadcast)
+        ++position.collectives;
+    }
+    if (size == 1) return news;
+    const std::uint64_t code = static_cast<std::uint64_t>(step.variant) << 24 |
+                               static_cast<unsigned>(step.dtype) << 16 |
+                               static_cast<unsigned>(step.kind) << 8 | (step.on_gpu ? 1U : 0U);
+    words = {code, ~code, step.count, ~step.count, news};
+    MPI_Request request = MPI_REQUEST_NULL;
+    {
+      const auto lock = lock_mpi();
+      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, words.data(), words.size(), MPI_UINT64_T, MPI_BOR,
+                               comm.native(), &request),
+                "keeping a trial's ranks in step");
+    }
+    wait(request, Backoff());
+    if (((words[0] & words[1]) | (words[2] & words[3])) == 0) return words[4];
+    if (!strayed_at) strayed_at = step.description(position.collectives);
+    return std::nullopt;
+  }
+
+  template <class Post>
+  void post_in_chunks(const Buffer& buffer, const std::shared_ptr<void>& owner, Post post) {
+    const std::size_t bytes = size == 1 ? 0 : buffer.count * size_of(buffer.dtype);
+    for (std::size_t done = 0; done < bytes; done += chunk_bytes) {
+      Pending& chunk = pending.emplace_back(
+          Pending{.bytes = std::min(chunk_bytes, bytes - done), .owner = owner});
+      const auto lock = lock_mpi();
+      check_mpi(post(static_cast<char*>(buffer.data) + done, static_cast<int>(chunk.bytes),
+                     &chunk.request),
+                "starting a collective");
+    }
+  }
+
+  std::vector<std::string> gather_strays() {
+    std::string mine = *strayed_at, all(rank == 0 ? size * description_bytes : 0, '\0');
+    mine.resize(description_bytes - 1);
+    MPI_Request request = MPI_REQUEST_NULL;
+    {
+      const auto lock = lock_mpi();
+      check_mpi(MPI_Igather(mine.c_str(), description_bytes, MPI_CHAR, all.data(),
+                            description_bytes, MPI_CHAR, 0, comm.native(), &request),
+                "comparing a trial's ranks");
+    }
+    wait(request, Backoff());
+    std::vector<std::string> steps;
+    for (std::size_t at = 0; at < all.size(); at += description_bytes) steps.emplace_back(&all[at]);
+    return steps;
+  }
+
+  MpiComm comm;
+  int rank = 0, size = 1;
+  std::function<void()> on_step;
+  std::optional<double> deadline;
+  std::array<std::uint64_t, 5> words{};
+  std::deque<Pending> pending;
+  std::optional<std::string> strayed_at;
+  mutable std::mutex position_mutex;
+  StepPosition position;
+};
+
+TrialCommunicator::TrialCommunicator(std::optional<int> slot, int rank)
+    : state_(std::make_unique<State>(slot, rank)) {
+  if (!slot) return;
+  const auto lock = lock_mpi();
+  MPI_Comm_rank(state_->comm.native(), &state_->rank);
+  MPI_Comm_size(state_->comm.native(), &state_->size);
+}
+
+TrialCommunicator::~TrialCommunicator() = default;
+
+int TrialCommunicator::rank() const { return state_->rank; }
+
+int TrialCommunicator::size() const { return state_->size; }
+
+void TrialCommunicator::begin_trial(std::function<void()> on_step) {
+  state_->on_step = std::move(on_step);
+  state_->strayed_at.reset();
+  const std::lock_guard lock(state_->position_mutex);
+  state_->position = {};
+}
+
+std::uint64_t TrialCommunicator::agree(const Step& step, std::uint64_t news) {
+  if (out_of_step()) throw TrialOver();
+  if (state_->on_step) state_->on_step();
+  const auto all_news = state_->compare(step, news);
+  if (!all_news) throw TrialOver();
+  return *all_news;
+}
+
+TrialCommunicator::TrialEnd TrialCommunicator::end_trial(bool knows_why) {
+  state_->on_step = nullptr;
+  state_->finish_pending();
+  // After a mismatch every rank comes straight here, so this takes two rounds at most.
+  std::optional<std::uint64_t> news;
+  while (!news) news = state_->compare({Step::Kind::trial_end}, knows_why ? 1 : 0);
+  if (*news != 0 || !out_of_step()) return {.explained = *news != 0};
+  return {.steps = state_->gather_strays()};
+}
+
+bool TrialCommunicator::out_of_step() const { return state_->strayed_at.has_value(); }
+
+void TrialCommunicator::set_deadline(std::optional<double> deadline) {
+  state_->deadline = deadline;
+}
+
+StepPosition TrialCommunicator::position() const {
+  const std::lock_guard lock(state_->position_mutex);
+  return state_->position;
+}
+
+void TrialCommunicator::broadcast(const Buffer& buffer, int root) {
+  if (root < 0 || root >= size()) fail("a broadcast names rank {} of a trial of {}", root, size());
+  agree({Step::Kind::broadcast, buffer.count, buffer.dtype, root});
+  state_->post_in_chunks(buffer, nullptr, [&](char* data, int bytes, MPI_Request* request) {
+    return MPI_Ibcast(data, bytes, MPI_BYTE, root, state_->comm.native(), request);
+  });
+  state_->finish_pending();
+}
+
+void TrialCommunicator::start_all_reduce(const Buffer& buffer, Reduction reduction,
+                                         std::shared_ptr<void> owner) {
+  MPI_Datatype type = reducible_type(buffer.dtype);
+  MPI_Op op = reduction == Reduction::sum   ? MPI_SUM
+              : reduction == Reduction::min ? MPI_MIN
+                                            : MPI_MAX;
+  agree({Step::Kind::all_reduce, buffer.count, buffer.dtype, static_cast<int>(reduction)});
+  state_->post_in_chunks(buffer, owner, [&](char* data, int bytes, MPI_Request* request) {
+    const int count = bytes / static_cast<int>(size_of(buffer.dtype));
+    return MPI_Iallreduce(MPI_IN_PLACE, data, count, type, op, state_->comm.native(), request);
+  });
+}
+
+void TrialCommunicator::finish(void* /*stream*/) { state_->finish_pending(); }
+
+}  // namespace hpsweep

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/base/step.hpp"
+#include "hpsweep/communicator.hpp"
+
+namespace hpsweep {
+
+// The MPI communicator of one slot, which keeps its ranks in step.
+//
+// Before any collective, the ranks compare what they are about to do in one small all-reduce that
+// always has the same shape. A rank that throws or returns answers that comparison with "the end
+// of the trial". So the others learn of it at their next step, no real collective is ever left
+// half-posted or mismatched, and the communicator serves the next trial as it is.
+class TrialCommunicator final : public Communicator {
+ public:
+  // Collective over the whole job. An idle rank has no slot. Ranks are ordered by `rank`.
+  TrialCommunicator(std::optional<int> slot, int rank);
+  ~TrialCommunicator() override;
+
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] int size() const;
+
+  // `on_step` is called before each step, and may throw to keep this rank out of it.
+  void begin_trial(std::function<void()> on_step);
+
+  // Collective. Returns the bitwise OR of the ranks' `news`. Throws TrialOver if they are out of
+  // step.
+  std::uint64_t agree(const Step& step, std::uint64_t news = 0);
+
+  struct TrialEnd {
+    bool explained = false;  // Some rank knows why the trial ended, and has said so.
+    // On rank 0, if they were out of step and nobody knows why: what each was doing.
+    std::vector<std::string> steps;
+  };
+  // Collective, on every rank however its trial ended.
+  TrialEnd end_trial(bool knows_why);
+  [[nodiscard]] bool out_of_step() const;
+
+  // Makes waits throw Error after this steady_seconds(). The link is useless after such a throw.
+  void set_deadline(std::optional<double> deadline);
+
+  // Any thread may ask.
+  [[nodiscard]] StepPosition position() const;
+
+  void broadcast(const Buffer& buffer, int root) override;
+  void start_all_reduce(const Buffer& buffer, Reduction reduction,
+                        std::shared_ptr<void> owner) override;
+  void finish(void* stream) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace hpsweep

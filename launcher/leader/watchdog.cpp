@@ -1,0 +1,91 @@
+#include "launcher/leader/watchdog.hpp"
+
+#include <cmath>
+
+#include "launcher/system/timeouts.hpp"
+#include "launcher/worker/run/rank_context.hpp"
+
+namespace hpsweep {
+
+double Watchdog::stall_seconds() const {
+  if (trial_.stall_timeout == 0) return INFINITY;
+  return trial_.stall_timeout.value_or(std::max(default_stall_seconds, 3 * longest_epoch_));
+}
+
+// It goes by what the ranks say, so a rank that has frozen is not taken for one that has stalled.
+double Watchdog::silent_seconds(int slot, RunId run_id) const {
+  double seconds = INFINITY;
+  bool has_begun = false;
+  for (const int rank : plan_.slots[slot]) {
+    seconds = std::min(seconds, ranks_[rank].heartbeat.idle_seconds);
+    has_begun = has_begun || ranks_[rank].heartbeat.run_id == run_id;
+  }
+  return has_begun ? seconds : 0;
+}
+
+double Watchdog::unheard_seconds(int slot, double now) const {
+  double seconds = INFINITY;
+  for (const int rank : plan_.slots[slot])
+    seconds = std::min(seconds, ranks_[rank].heartbeat.idle_seconds + now - ranks_[rank].heard_at);
+  return seconds;
+}
+
+std::string Watchdog::name(const std::vector<int>& ranks) const {
+  return ranks_and_nodes(plan_, ranks);
+}
+
+std::string Watchdog::describe_positions(int slot) const {
+  const Heartbeat* furthest = nullptr;
+  for (const int rank : plan_.slots[slot]) {
+    const Heartbeat& heartbeat = ranks_[rank].heartbeat;
+    if (heartbeat.position.waiting &&
+        (!furthest || heartbeat.position.steps > furthest->position.steps))
+      furthest = &heartbeat;
+  }
+  std::vector<int> waiting, missing;
+  std::map<std::string, std::vector<int>> places;
+  for (const int rank : plan_.slots[slot]) {
+    const Heartbeat& heartbeat = ranks_[rank].heartbeat;
+    const StepPosition& at = heartbeat.position;
+    if (furthest && at.waiting && at.steps == furthest->position.steps) {
+      waiting.push_back(rank);
+      continue;
+    }
+    if (furthest && at.steps < furthest->position.steps) missing.push_back(rank);
+    places[fmt::format("{}, {} {}", heartbeat.doing, at.waiting ? "waiting at" : "after",
+                       at.latest.name(at.collectives))]
+        .push_back(rank);
+  }
+
+  std::vector<std::string> parts;
+  if (furthest) {
+    const std::string step = furthest->position.latest.name(furthest->position.collectives);
+    if (!missing.empty()) parts.push_back(fmt::format("{} never entered {}", name(missing), step));
+    parts.push_back(
+        fmt::format("{} {} waited {}{}", missing.empty() ? name(waiting) : ranks_text(waiting),
+                    waiting.size() == 1 ? "has" : "have", duration_text(furthest->idle_seconds),
+                    missing.empty() ? " in " + step : ""));
+  }
+  for (const auto& [place, ranks] : places) {
+    parts.push_back(fmt::format("{} {} last {}", missing.empty() ? name(ranks) : ranks_text(ranks),
+                                ranks.size() == 1 ? "was" : "were", place));
+  }
+  return join(parts, "; ");
+}
+
+std::optional<std::string> Watchdog::frozen_ranks(double now) const {
+  const double timeout = frozen_seconds(trial_);
+  const auto silent_for = [&](const Rank& rank) { return now - rank.heard_at; };
+  if (std::ranges::none_of(ranks_, [&](const Rank& rank) { return silent_for(rank) > timeout; })) {
+    return std::nullopt;
+  }
+  // The ranks of a lost node fell silent together, but their last heartbeats are spread out.
+  std::vector<int> frozen;
+  for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
+    if (silent_for(ranks_[rank]) > timeout * 2 / 3) frozen.push_back(rank);
+  }
+  return fmt::format("{} {} not answered for {}: frozen, or the node or the network is down",
+                     name(frozen), frozen.size() == 1 ? "has" : "have", duration_text(timeout));
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,139 @@
+#include "launcher/views/console.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/duration.hpp"
+#include "core/base/text.hpp"
+#include "launcher/system/streams.hpp"
+#include "launcher/views/summary.hpp"
+
+namespace hpsweep {
+
+bool Console::RateLimiter::take() {
+  constexpr double burst = 40, seconds_per_line = 5;
+  const double now = steady_seconds();
+  lines_ = std::min(burst, lines_ + (now - std::exchange(counted_at_, now)) / seconds_per_line);
+  if (lines_ < 1) return false;
+  --lines_;
+  return true;
+}
+
+Console::Console(const Config& config, const History& history)
+    : config_(config), history_(history), began_(steady_seconds()), progress_at_(began_) {}
+
+void Console::print(std::string text, bool is_trouble) {
+  writer_.post(
+      [text = std::move(text), is_trouble] { is_trouble ? write_error(text) : write_out(text); });
+}
+
+std::string Console::stamped(std::string_view text) const {
+  const auto seconds = static_cast<std::int64_t>(steady_seconds() - began_);
+  return fmt::format("[{}:{:02}:{:02}] {}\n", seconds / 3600, seconds / 60 % 60, seconds % 60,
+                     text);
+}
+
+void Console::begin(int ranks, int slots) {
+  began_ = progress_at_ = steady_seconds();
+  share_before_ = share_done(config_, history_);
+  std::string text =
+      fmt::format("{}: {}\n{} in {}, writing to {}\n", config_.name, plan_text(config_),
+                  count_of(ranks, "rank"), count_of(slots, "slot"), config_.directory.string());
+  if (history_.size() > 0) text += fmt::format("Resuming with {}\n", counts_text(history_));
+  print(std::move(text), false);
+}
+
+void Console::note(const std::string& text) { print(stamped(text), false); }
+
+void Console::warn(const std::string& text) { print(stamped(text), true); }
+
+void Console::complain(const std::string& text) { print("hpsweep: " + text + "\n", true); }
+
+void Console::warn_of_trial(const std::string& text) {
+  if (warnings_.take()) {
+    warn(text);
+  } else {
+    ++unsaid_warnings_;
+  }
+}
+
+void Console::epoch_ended(const TrialRecord& trial) {
+  if (!config_.trains_one_model() || !news_.take()) return;
+  constexpr std::size_t most_metrics = 8;
+  Metrics metrics = history_.metrics_of(trial.rows.back());
+  metrics.resize(std::min(metrics.size(), most_metrics));
+  std::string text =
+      fmt::format("epoch {} took {}", trial.epochs(), duration_text(trial.rows.back().seconds));
+  for (const auto& [name, value] : metrics)
+    text += fmt::format(", {} {}", name, short_number(value));
+  note(text);
+}
+
+void Console::trial_ended(const TrialRecord& trial) {
+  if (config_.trains_one_model() || !news_.take()) return;
+  note(fmt::format(
+      "trial {} {} after {}{} ({})", trial.id, state_name(trial.state),
+      count_of(trial.epochs(), "epoch"),
+      trial.score ? fmt::format(": {} {}", config_.objective.metric, short_number(*trial.score))
+                  : "",
+      searched_params_text(config_.space, trial.params)));
+}
+
+std::optional<double> Console::seconds_left() const {
+  const double share = share_done(config_, history_);
+  if (share <= share_before_ || share >= 1) return std::nullopt;
+  return (steady_seconds() - began_) * (1 - share) / (share - share_before_);
+}
+
+void Console::poll(std::optional<double> seconds_to_deadline) {
+  const double now = steady_seconds();
+  if (now - progress_at_ < std::clamp((now - began_) / 10, 10.0, 600.0)) return;
+  progress_at_ = now;
+  std::string text =
+      fmt::format("{} of {} ended, {} running, {} done", history_.count_ended(),
+                  count_of(std::max<std::int64_t>(config_.all_trials(), history_.size()), "trial"),
+                  history_.count(TrialState::running), count_of(history_.epochs_done(), "epoch"));
+  for (const TrialId best : history_.best(1)) {
+    text += fmt::format("; best {} {} (trial {})", config_.objective.metric,
+                        short_number(*history_[best].score), best);
+  }
+  if (const auto left = seconds_left())
+    text += fmt::format("; about {} left", duration_text(*left));
+  if (seconds_to_deadline)
+    text += fmt::format("; time limit in {}", duration_text(std::max(0.0, *seconds_to_deadline)));
+  note(text);
+  if (const auto unsaid = std::exchange(unsaid_warnings_, 0); unsaid > 0) {
+    warn(fmt::format("and {} about trials; see trials.csv and logs/",
+                     count_of(unsaid, "more warning")));
+  }
+}
+
+std::string Console::usage_text(const Usage& usage) const {
+  if (usage.busy <= 0) return "";
+  const Allocated& allocation = history_.allocation();
+  const double hours = (steady_seconds() - began_) / 3600;
+  const auto amount = [&](int count) {
+    return fmt::format("{:.{}f}", count * hours, count * hours < 1 ? 3 : 1);
+  };
+  const auto percent = [&](double seconds) {
+    return 100 * std::clamp(seconds / usage.available, 0.0, 1.0);
+  };
+  return fmt::format(
+      "Used {}{} core-hours; slots were busy {:.1f}% of the time, with {:.1f}% in checkpoints and "
+      "{:.1f}% waiting for verdicts\n",
+      allocation.gpus > 0 ? amount(allocation.gpus) + " GPU-hours and " : "",
+      amount(allocation.cores), percent(usage.busy), percent(usage.checkpoints),
+      percent(usage.verdicts));
+}
+
+void Console::summarize(std::string_view verdict, const Usage& usage) {
+  print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}Results: {}\n", verdict,
+                    duration_text(steady_seconds() - began_), counts_text(history_),
+                    count_of(history_.epochs_done(), "epoch"), usage_text(usage),
+                    failures_text(history_), best_trials_text(config_, history_),
+                    winner_text(config_, history_), config_.directory.string()),
+        false);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "launcher/system/background.hpp"
+#include "sweep/history/history.hpp"
+
+namespace hpsweep {
+
+// Where the slots' time went in one launch, in seconds summed over them.
+struct Usage {
+  double available = 0, busy = 0, checkpoints = 0, verdicts = 0;
+};
+
+// What rank 0 prints while a sweep runs: plain lines, at a bounded rate, from a thread of their
+// own. Progress goes to standard output, and trouble to standard error.
+class Console {
+ public:
+  Console(const Config& config, const History& history);
+
+  // Call it once the journal has been replayed.
+  void begin(int ranks, int slots);
+  void note(const std::string& text);
+  void warn(const std::string& text);
+  // The launch's last word.
+  void complain(const std::string& text);
+  // For what can happen to trial after trial.
+  void warn_of_trial(const std::string& text);
+
+  void epoch_ended(const TrialRecord& trial);
+  void trial_ended(const TrialRecord& trial);
+  // Call it often.
+  void poll(std::optional<double> seconds_to_deadline);
+  // `verdict` is how the launch ended: "Done", say.
+  void summarize(std::string_view verdict, const Usage& usage);
+
+  BackgroundQueue& writer() { return writer_; }
+
+ private:
+  // Lets a burst through, and then a line every few seconds.
+  class RateLimiter {
+   public:
+    bool take();
+
+   private:
+    double lines_ = 40, counted_at_ = 0;
+  };
+
+  void print(std::string text, bool is_trouble);
+  [[nodiscard]] std::string stamped(std::string_view text) const;
+  [[nodiscard]] std::optional<double> seconds_left() const;
+  [[nodiscard]] std::string usage_text(const Usage& usage) const;
+
+  const Config& config_;
+  const History& history_;
+  double began_, progress_at_, share_before_ = 0;
+  std::int64_t unsaid_warnings_ = 0;
+  RateLimiter news_, warnings_;
+  BackgroundQueue writer_;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,116 @@
+#include "launcher/views/json.hpp"
+
+#include "launcher/views/json_values.hpp"
+
+#include "launcher/store/layout.hpp"
+#include "launcher/views/summary.hpp"
+#include "sweep/history/repeats.hpp"
+
+namespace hpsweep {
+namespace {
+
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json best_json(const Config& config, const History& history) {
+  const auto won = winner(history, config.repeats);
+  if (!won) return {};
+  const TrialRecord& trial = history[won->trial];
+  const Checkpoint* checkpoint = trial.scored_checkpoint();
+  Json metrics = Json::object();
+  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch))
+    metrics[name] = value;
+  return {{"trial", trial.id},
+          {"score", or_null(won->score)},
+          {"epochs", trial.epochs()},
+          {"checkpoint", checkpoint ? Json(layout::checkpoint(checkpoint->file).string()) : Json()},
+          {"params", json_of(Value{won->params})},
+          {"metrics", metrics}};
+}
+
+}  // namespace
+
+Json json_of(const Value& value) {
+  return std::visit(
+      []<class T>(const T& held) {
+        if constexpr (std::same_as<T, Value::List>) {
+          Json list = Json::array();
+          for (const Value& item : held) list.push_back(json_of(item));
+          return list;
+        } else if constexpr (std::same_as<T, Value::Table>) {
+          Json table = Json::object();
+          for (const auto& [name, item] : held) table[name] = json_of(item);
+          return table;
+        } else {
+          return Json(held);
+        }
+      },
+      value.data);
+}
+
+std::string check_json(const slurm::Plan& plan) {
+  Json findings = Json::array(), ranks = Json::array();
+  for (const slurm::Finding& finding : plan.findings) {
+    findings.push_back({{"code", finding.code},
+                        {"severity", slurm::severity_name(finding.severity)},
+                        {"message", finding.message},
+                        {"remedy", finding.remedy}});
+  }
+  for (const slurm::RankPlan& rank : plan.ranks) {
+    ranks.push_back({{"rank", rank.rank},
+                     {"node", rank.node},
+                     {"cpus", rank.cpus},
+                     {"threads", rank.threads},
+                     {"gpus", rank.gpus},
+                     {"gpu_uuids", rank.gpu_uuids},
+                     {"slot", or_null(rank.slot)}});
+  }
+  return text_of({{"findings", findings}, {"ranks", ranks}});
+}
+
+std::string status_json(const SweepStatus& status) { return text_of(json_of(status)); }
+
+Json json_of(const SweepStatus& status) {
+  using enum TrialState;
+  const auto& [config, history] = status.sweep;
+  Json counts = Json::object(), failures = Json::array();
+  for (const TrialState state : {running, paused, completed, stopped, failed}) {
+    counts[std::string(state_name(state))] = history.count(state);
+  }
+  for (const auto& [cause, trials] : group_failures(history))
+    failures.push_back({{"cause", cause}, {"trials", trials}});
+  Json findings = Json::array(), alive = Json::array();
+  for (const auto& [code, message, remedy] : history.findings()) {
+    findings.push_back(
+        {{"code", code}, {"severity", "warning"}, {"message", message}, {"remedy", remedy}});
+  }
+  for (const auto& [trial, silent] : status.running) {
+    alive.push_back({{"trial", trial},
+                     {"slot", history[trial].slot},
+                     {"epoch", history[trial].epochs() + 1},
+                     {"silent_seconds", silent}});
+  }
+  return Json({{"name", config.name},
+               {"state", status.state},
+               {"reason", unless_empty(status.reason)},
+               {"signal", unless_empty(status.signal)},
+               {"error", unless_empty(status.error)},
+               {"job", unless_empty(history.last_launch()->job)},
+               {"trials", config.all_trials()},
+               {"counts", counts},
+               {"epochs_done", history.epochs_done()},
+               {"progress", history.progress()},
+               {"best", best_json(config, history)},
+               {"failures", failures},
+               {"nodes", history.allocation().nodes},
+               {"running", alive},
+               {"findings", findings},
+               {"busy_share", or_null(status.busy_share)},
+               {"seconds_left", or_null(status.seconds_left)},
+               {"seconds_to_deadline", or_null(status.seconds_to_deadline)}});
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,104 @@
+#include "launcher/views/results.hpp"
+
+#include <algorithm>
+
+#include "core/base/duration.hpp"
+#include "core/base/error.hpp"
+#include "launcher/store/layout.hpp"
+#include "launcher/views/table_files.hpp"
+#include "sweep/history/repeats.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::int64_t format_version = 1;
+
+Value::Table best_table(const History& history, const Winner& won) {
+  const TrialRecord& trial = history[won.trial];
+  Value::Table best{{"format_version", {format_version}}, {"trial", {std::int64_t{trial.id}}}},
+      metrics;
+  if (won.score) best.push_back({"score", {*won.score}});
+  if (won.repeats) {
+    best.push_back({"configuration", {std::int64_t{trial.configuration}}});
+    best.push_back({"count", {std::ssize(won.repeats->scored)}});
+    best.push_back({"std", {won.repeats->score.deviation}});
+  }
+  best.push_back({"epochs", {std::int64_t{trial.epochs()}}});
+  if (history.objective().best_epoch)
+    best.push_back({"best_epoch", {std::int64_t{trial.score_epoch}}});
+  if (const Checkpoint* checkpoint = trial.scored_checkpoint())
+    best.push_back({"checkpoint", {layout::checkpoint(checkpoint->file).string()}});
+  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch))
+    metrics.push_back({name, {value}});
+  best.push_back({"params", {won.params}});
+  best.push_back({"metrics", {metrics}});
+  return best;
+}
+
+std::string toml_lines(const Value::Table& table, bool with_sections) {
+  std::string text;
+  for (const auto& [name, value] : table) {
+    text += with_sections && as<Value::Table>(value)
+                ? fmt::format("\n[{}]\n{}", name, toml_lines(*as<Value::Table>(value), false))
+                : fmt::format("{} = {}\n", toml_key(name), to_toml(value));
+  }
+  return text;
+}
+
+// None of these is synced: all are made again from the journal.
+void write_all(const Config& config, const History& history) {
+  const fs::path& directory = config.directory;
+  const Table trials = trials_table(config, history), metrics = metrics_table(config, history);
+  write_csv(directory / layout::trials_csv, trials);
+  write_csv(directory / layout::metrics_csv, metrics);
+  if (config.seeds_by_repeat)
+    write_csv(directory / layout::summary_csv, summary_table(config, history));
+  const auto won = winner(history, config.repeats);
+  if (won) {
+    replace_file(directory / layout::best, toml_lines(best_table(history, *won), true));
+  } else {
+    std::error_code missing;
+    fs::remove(directory / layout::best, missing);
+  }
+
+  PendingFile pending(directory / layout::results);
+  Hdf5File file(pending.temporary(), Hdf5File::Mode::create, {.timeout_seconds = 5});
+  file.set_attribute("/", "format_version", format_version);
+  if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
+  write_hdf5(file, "trials", trials);
+  write_hdf5(file, "metrics", metrics);
+  file.close();
+  pending.commit();
+}
+
+}  // namespace
+
+Results::Results(const Config& config, const History& history)
+    : config_(std::make_shared<Config>(config)),
+      history_(history),
+      began_(steady_seconds()),
+      started_at_(began_),
+      due_at_(began_ + 0.5) {}
+
+void Results::poll(bool news) {
+  stale_ = stale_ || news;
+  if (!writer_.idle()) return;
+  const double now = steady_seconds();
+  if (!snapshots_.empty()) {
+    snapshots_.clear();
+    // At most a fortieth of the time, and less often as the sweep grows old.
+    due_at_ = now + std::max(40 * (now - started_at_), std::clamp((now - began_) / 10, 1.0, 30.0));
+  }
+  if (stale_ && now >= due_at_) start_writing();
+}
+
+void Results::finish() { start_writing(); }
+
+void Results::start_writing() {
+  stale_ = false;
+  started_at_ = steady_seconds();
+  snapshots_.push_back(std::make_shared<History>(history_));
+  writer_.post([config = config_, snapshot = snapshots_.back()] { write_all(*config, *snapshot); });
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,138 @@
+#include "launcher/views/status_text.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <span>
+
+#include "core/base/duration.hpp"
+#include "core/base/text.hpp"
+#include "launcher/views/summary.hpp"
+
+namespace hpsweep {
+namespace {
+
+// The bytes that fit. A character past the alphabets is taken for two columns.
+std::size_t bytes_within(std::string_view line, std::size_t width) {
+  std::size_t columns = 0;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(line[at]);
+    columns += byte >= 0xe3 ? 2 : (byte & 0xc0) == 0x80 ? 0 : 1;
+    if (columns > width) return at;
+  }
+  return line.size();
+}
+
+// A table loses its last columns, and any other line is wrapped.
+std::string fitted(const std::string& text, std::optional<std::size_t> width, bool is_table) {
+  if (!width || text.empty()) return text;
+  std::string result;
+  for (std::string_view line : split(std::string_view(text).substr(0, text.size() - 1), '\n')) {
+    for (std::string_view indent;; indent = "    ") {
+      std::size_t end = bytes_within(line, *width - indent.size());
+      const std::size_t space = line.rfind(' ', end);
+      if (end < line.size() && space != line.npos && space > end / 2) end = space;
+      result += fmt::format("{}{}\n", indent, line.substr(0, end));
+      line = trim(line.substr(end));
+      if (line.empty() || is_table) break;
+    }
+  }
+  return result;
+}
+
+std::string pace_text(const SweepStatus& status) {
+  const auto& [config, history] = status.sweep;
+  const Launched& launch = *history.last_launch();
+  const Allocated& allocation = history.allocation();
+  std::string text = fmt::format("Job: {}{} in {}", launch.job.empty() ? "" : launch.job + ", ",
+                                 count_of(launch.ranks, "rank"), count_of(launch.slots, "slot"));
+  if (allocation.gpus > 0) text += ", " + count_of(allocation.gpus, "GPU");
+  if (!allocation.nodes.empty()) {
+    text += " on " +
+            (allocation.nodes.size() <= 4
+                 ? join(allocation.nodes)
+                 : fmt::format("{} and {} more", allocation.nodes[0], allocation.nodes.size() - 1));
+  }
+  if (status.busy_share)
+    text += fmt::format("; busy {:.0f}% of the time", 100 * *status.busy_share);
+  text += fmt::format("\nTrials: {}; {} in all", counts_text(history),
+                      count_of(history.epochs_done(), "epoch"));
+  if (status.seconds_left)
+    text += fmt::format("; about {} left", duration_text(*status.seconds_left));
+  if (status.seconds_to_deadline)
+    text += fmt::format("; time limit in {}", duration_text(*status.seconds_to_deadline));
+  return text + "\n";
+}
+
+std::string running_text(const SweepStatus& status) {
+  constexpr std::size_t most = 10;
+  if (status.running.empty()) return "";
+  const auto& [config, history] = status.sweep;
+  std::vector<std::vector<std::string>> rows{
+      {"trial", "slot", "epoch", "last sign of life", config.objective.metric}};
+  for (const auto& [id, silent] :
+       std::span(status.running).first(std::min(most, status.running.size()))) {
+    const TrialRecord& trial = history[id];
+    rows.push_back({std::to_string(id), std::to_string(trial.slot),
+                    std::to_string(trial.epochs() + 1), duration_text(silent) + " ago",
+                    trial.score ? short_number(*trial.score) : "-"});
+  }
+  return "Running:\n" + aligned(rows) +
+         (status.running.size() > most
+              ? fmt::format("  and {} more\n", status.running.size() - most)
+              : "");
+}
+
+std::string findings_text(const History& history) {
+  std::string text;
+  for (const auto& [code, message, remedy] : history.findings())
+    text += fmt::format("  {}: {}; {}\n", code, message, remedy);
+  return text.empty() ? "" : "Findings:\n" + text;
+}
+
+}  // namespace
+
+Terminal Terminal::current() {
+  winsize size{};
+  const bool is_terminal = ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
+  const auto width =
+      parse_number<std::size_t>(environment_variable("COLUMNS").value_or("")).value_or(size.ws_col);
+  return {
+      width > 0 ? std::optional(std::max<std::size_t>(width, 20)) : std::nullopt,
+      is_terminal && !environment_variable("NO_COLOR") && environment_variable("TERM") != "dumb"};
+}
+
+std::string state_text(const SweepStatus& status) {
+  if (status.owner) return "running as " + status.owner->description();
+  if (status.state == "done") return "done";
+  const std::string why = status.state == "dead"   ? "it was killed, or crashed"
+                          : !status.error.empty()  ? status.error
+                          : !status.signal.empty() ? status.signal
+                                                   : status.reason;
+  return fmt::format("{} ({}); the command that started it resumes it", status.state, why);
+}
+
+std::string status_text(const SweepStatus& status, const Terminal& terminal) {
+  const auto& [config, history] = status.sweep;
+  constexpr std::string_view bold = "1", red = "1;31", green = "1;32", yellow = "1;33";
+  std::string text;
+  // The first line gets the colour.
+  const auto add = [&](const std::string& part, std::string_view colour, bool is_table = false) {
+    std::string lines = fitted(part, terminal.width, is_table);
+    if (terminal.colour && !colour.empty() && !lines.empty())
+      lines = fmt::format("\033[{}m{}", colour, lines.insert(lines.find('\n'), "\033[0m"));
+    text += lines;
+  };
+  add(fmt::format("{}: {}\n", config.name, plan_text(config)), bold);
+  add(fmt::format("State: {}\n", state_text(status)), status.state == "dead"          ? red
+                                                      : status.state == "interrupted" ? yellow
+                                                                                      : green);
+  add(pace_text(status), "");
+  add(findings_text(history), yellow);
+  add(failures_text(history), red);
+  add(running_text(status), bold, true);
+  add(best_trials_text(config, history), bold, true);
+  add(winner_text(config, history), bold);
+  return text;
+}
+
+}  // namespace hpsweep

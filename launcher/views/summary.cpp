@@ -1,0 +1,184 @@
+#include "launcher/views/summary.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/base/text.hpp"
+#include "launcher/store/layout.hpp"
+#include "sweep/history/repeats.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::size_t most_shown = 5, most_params = 8, widest_value = 40;
+
+std::string short_value(const Value& value) {
+  const auto* real = as<double>(value);
+  return real ? short_number(*real) : first_line(to_plain_text(value), widest_value);
+}
+
+std::vector<std::string> searched_names(const Space& space) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : space) {
+    if (parameter.searched()) names.push_back(parameter.name);
+  }
+  return names;
+}
+
+std::string kind_of_failure(std::string_view error) {
+  if (error.starts_with("rank ") && error.find(": ") != error.npos)
+    error.remove_prefix(error.find(": "));
+  std::string kind(error);
+  std::erase_if(kind, [](char c) { return c >= '0' && c <= '9'; });
+  return kind;
+}
+
+}  // namespace
+
+std::string aligned(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) text += fmt::format("  {:>{}}", row[i], widths[i]);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string short_number(double number) {
+  return std::isnan(number) ? "nan" : fmt::format("{:.5g}", number);
+}
+
+std::string plan_text(const Config& config) {
+  const std::string epochs = config.epochs ? ", up to " + count_of(*config.epochs, "epoch") : "";
+  const std::string repeats = config.repeats > 1 ? fmt::format(", {} times", config.repeats) : "";
+  if (!config.searches()) return "one model" + repeats + epochs;
+  return fmt::format("{} by {} search{}{}{}{}",
+                     count_of(config.trials, config.repeats > 1 ? "configuration" : "trial"),
+                     config.search, repeats,
+                     config.scheduler == "fifo" ? "" : " with " + config.scheduler, epochs,
+                     config.epochs ? " each" : "");
+}
+
+std::string searched_params_text(const Space& space, const Params& params) {
+  std::vector<std::string> parts;
+  for (const std::string& name : searched_names(space)) {
+    if (parts.size() == most_params) return join(parts, " ") + " ...";
+    if (const Value* value = find_named(params, name)) {
+      parts.push_back(first_line(name, widest_value) + "=" + short_value(*value));
+    }
+  }
+  return join(parts, " ");
+}
+
+std::string counts_text(const History& history) {
+  using enum TrialState;
+  std::vector<std::string> parts;
+  for (const TrialState state : {completed, stopped, failed, running, paused}) {
+    if (history.count(state) > 0)
+      parts.push_back(fmt::format("{} {}", history.count(state), state_name(state)));
+  }
+  return parts.empty() ? "no trials yet" : join(parts);
+}
+
+std::string best_trials_text(const Config& config, const History& history) {
+  if (config.trains_one_model()) return "";
+  std::vector<std::vector<std::string>> rows;
+  std::vector<const Params*> params;
+  if (config.repeats > 1) {
+    rows.push_back({"configuration", "count", "mean", "std"});
+    for (const RepeatSummary& sum : best_configurations(history, config.repeats, most_shown)) {
+      rows.push_back({std::to_string(sum.configuration), std::to_string(sum.scored.size()),
+                      short_number(sum.score.mean), short_number(sum.score.deviation)});
+      params.push_back(&history[sum.trials.front()].params);
+    }
+  } else {
+    rows.push_back({"trial", "state", "epochs", config.objective.metric});
+    for (const TrialId id : history.best(most_shown)) {
+      const TrialRecord& trial = history[id];
+      rows.push_back({std::to_string(id), std::string(state_name(trial.state)),
+                      std::to_string(trial.epochs()), short_number(*trial.score)});
+      params.push_back(&history.params_at(trial, trial.score_epoch));
+    }
+  }
+  if (params.empty()) return "";
+  std::vector<std::string> names = searched_names(config.space);
+  names.resize(std::min(names.size(), most_params));
+  for (const std::string& name : names) {
+    rows[0].push_back((name == config.objective.metric ? "params_" : "") +
+                      first_line(name, widest_value));
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      const Value* value = find_named(*params[i], name);
+      rows[i + 1].push_back(value ? short_value(*value) : "-");
+    }
+  }
+  return (config.repeats > 1 ? "Best configurations:\n" : "Best trials:\n") + aligned(rows);
+}
+
+std::string winner_text(const Config& config, const History& history) {
+  const auto won = winner(history, config.repeats);
+  if (!won) return "";
+  const TrialRecord& trial = history[won->trial];
+  std::string text;
+  if (config.searches()) {
+    text =
+        fmt::format("Best parameters (trial {}, {}{} {}):\n", trial.id, won->repeats ? "mean " : "",
+                    config.objective.metric, short_number(*won->score));
+    for (const std::string& name : searched_names(config.space)) {
+      if (const Value* value = find_named(won->params, name)) {
+        text += fmt::format("  {} = {}\n", toml_key(name), first_line(to_toml(*value), 200));
+      }
+    }
+    if (!trial.copies.empty()) {
+      text += fmt::format(
+          "They changed on the way. To train that schedule again: hpsweep replay {} best\n",
+          shell_quote(config.directory.string()));
+    }
+  } else if (!trial.rows.empty()) {
+    text = fmt::format("Metrics at epoch {}:\n", trial.score_epoch);
+    for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch)) {
+      text += fmt::format("  {} = {}\n", name, short_number(value));
+    }
+  }
+  if (const Checkpoint* checkpoint = trial.scored_checkpoint()) {
+    text += fmt::format("Checkpoint: {}\n",
+                        (config.directory / layout::checkpoint(checkpoint->file)).string());
+  }
+  return text;
+}
+
+std::vector<FailureGroup> group_failures(const History& history) {
+  std::vector<FailureGroup> groups;
+  std::map<std::string, std::size_t> by_kind;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    if (history[id].state != TrialState::failed) continue;
+    const auto [entry, is_new] =
+        by_kind.try_emplace(kind_of_failure(history[id].error), groups.size());
+    if (is_new) groups.push_back({history[id].error});
+    groups[entry->second].trials.push_back(id);
+  }
+  std::ranges::stable_sort(groups, std::greater{},
+                           [](const FailureGroup& group) { return group.trials.size(); });
+  return groups;
+}
+
+std::string failures_text(const History& history) {
+  const auto groups = group_failures(history);
+  if (groups.empty()) return "";
+  std::string text = "Failures:\n";
+  for (std::size_t i = 0; i < std::min(groups.size(), most_shown); ++i) {
+    const auto& [cause, trials] = groups[i];
+    text += fmt::format("  {}{}: {}\n", layout::log(trials.front()).string(),
+                        trials.size() > 1 ? fmt::format(" and {} like it", trials.size() - 1) : "",
+                        cause);
+  }
+  if (groups.size() > most_shown)
+    text += fmt::format("  and {} more causes, in trials.csv\n", groups.size() - most_shown);
+  return text;
+}
+
+}  // namespace hpsweep

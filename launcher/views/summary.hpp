@@ -1,0 +1,34 @@
+#pragma once
+
+#include "sweep/history/history.hpp"
+
+// Texts for people about a sweep, shared by the console, `check` and `status`.
+namespace hpsweep {
+
+// A table, a line for each row.
+std::string aligned(const std::vector<std::vector<std::string>>& rows);
+// Five significant digits.
+std::string short_number(double number);
+
+// "24 trials by random search with asha, up to 10 epochs each".
+std::string plan_text(const Config& config);
+
+// "lr=0.001 batch_size=32": those that are searched.
+std::string searched_params_text(const Space& space, const Params& params);
+
+// "5 completed, 19 stopped".
+std::string counts_text(const History& history);
+
+// These three are whole lines, or empty.
+std::string best_trials_text(const Config& config, const History& history);
+std::string winner_text(const Config& config, const History& history);
+std::string failures_text(const History& history);
+
+struct FailureGroup {
+  std::string cause;  // That of its first trial.
+  std::vector<TrialId> trials;
+};
+// Causes that differ only in their numbers and their rank are one. The largest group comes first.
+std::vector<FailureGroup> group_failures(const History& history);
+
+}  // namespace hpsweep

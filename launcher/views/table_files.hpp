@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/base/files.hpp"
+#include "core/hdf5/file.hpp"
+#include "launcher/views/table.hpp"
+
+namespace hpsweep {
+
+// Replaces the file in one step.
+void write_csv(const fs::path& path, const Table& table);
+
+// A data set for each column, under `group`.
+void write_hdf5(Hdf5File& file, const std::string& group, const Table& table);
+
+}  // namespace hpsweep

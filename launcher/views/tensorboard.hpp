@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/base/files.hpp"
+#include "launcher/system/background.hpp"
+#include "sweep/history/history.hpp"
+
+namespace hpsweep {
+
+// Keeps an event file for each trial up to date, in the background. Like the tables, they are
+// derived from the journal.
+class TensorBoard {
+ public:
+  // Before the launch is journalled. It writes what an earlier launch may have left unwritten.
+  TensorBoard(const Config& config, const History& history);
+
+  // The history has taken the record already.
+  void take(const Record& record);
+  BackgroundQueue& writer() { return writer_; }
+
+ private:
+  struct Open {
+    fs::path path;
+    int epoch = 0;
+  };
+  [[nodiscard]] Metrics scalars_of(const TrialRecord& trial, const Row& row) const;
+  void write_whole(const TrialRecord& trial);
+  void append(TrialId trial, std::string bytes);
+
+  const Config& config_;
+  const History& history_;
+  std::unordered_map<TrialId, Open> open_;
+  BackgroundQueue writer_;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,178 @@
+#include "launcher/worker/children/child.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <sys/ioctl.h>
+#include <cmath>
+#include <csignal>
+
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "launcher/system/installation.hpp"
+#include "launcher/system/keeper_events.hpp"
+#include "launcher/system/procfs.hpp"
+#include "launcher/system/signals.hpp"
+#include "launcher/system/timeouts.hpp"
+
+namespace hpsweep {
+namespace {
+
+std::vector<char*> c_strings(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  for (std::string& text : texts) {
+    if (text.find('\0') != text.npos)
+      fail("a program cannot be given the NUL in {}; remove it", first_line(text, 60));
+    pointers.push_back(text.data());
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// In a group of its own, since mpirun signals the rank's. MPI does not allow fork().
+pid_t spawn_keeper(const Child::Options& options, std::array<int, 3> streams) {
+  static const fs::path keeper = module_directory() / "trial-keeper";
+  std::vector<std::string> words{"trial-keeper", options.directory}, assignments;
+  words.insert(words.end(), options.command.begin(), options.command.end());
+  assignments.reserve(options.variables.size());
+  for (const auto& [name, value] : options.variables) assignments.push_back(name + "=" + value);
+  const std::vector<char*> arguments = c_strings(words), environment = c_strings(assignments);
+
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  for (int stream = 0; stream < 3; ++stream)
+    ::posix_spawn_file_actions_adddup2(&actions, streams[stream], stream);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t all;
+  ::sigfillset(&all);
+  ::posix_spawnattr_setsigmask(&attributes, &all);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+  pid_t pid = 0;
+  const int code = ::posix_spawn(&pid, keeper.c_str(), &actions, &attributes, arguments.data(),
+                                 environment.data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (code == E2BIG)
+    fail(
+        "an argument or HPSWEEP_PARAMS is past the system's limit of 128 KiB; pass bulky values in "
+        "a file");
+  if (code != 0) fail_on_file("run", keeper, code);
+  return pid;
+}
+
+}  // namespace
+
+void await_input(std::initializer_list<int> descriptors, double seconds) {
+  std::vector<pollfd> waits;
+  for (const int descriptor : descriptors) waits.push_back({descriptor, POLLIN});
+  ::poll(waits.data(), waits.size(), static_cast<int>(std::ceil(1e3 * seconds)));
+}
+
+bool read_available(int descriptor, std::string& text) {
+  std::array<char, 1 << 16> block;
+  const ssize_t size = ::read(descriptor, block.data(), block.size());
+  if (size > 0) text.append(block.data(), size);
+  return size > 0;
+}
+
+Pipe Pipe::plain() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_on_file("make", "a pipe", errno);
+  ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return {{ends[0], "a pipe"}, {ends[1], "a pipe"}};
+}
+
+Pipe Pipe::terminal() {
+  auto reader = File::try_open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK);
+  std::array<char, 64> name{};
+  const bool named = reader && ::unlockpt(reader->descriptor()) == 0 &&
+                     ::ptsname_r(reader->descriptor(), name.data(), name.size()) == 0;
+  auto writer = named ? File::try_open(name.data(), O_WRONLY | O_NOCTTY) : std::nullopt;
+  termios mode{};
+  if (!writer || ::tcgetattr(writer->descriptor(), &mode) != 0) return plain();
+  ::cfmakeraw(&mode);
+  ::tcsetattr(writer->descriptor(), TCSANOW, &mode);
+  const winsize size{.ws_row = 50, .ws_col = 200};  // Some programs wrap their lines to it.
+  ::ioctl(writer->descriptor(), TIOCSWINSZ, &size);
+  return {std::move(*reader), std::move(*writer)};
+}
+
+Child::Child(const Options& options, int out, int error) : directory_(options.directory) {
+  if (options.command.empty()) fail("its command names only inactive parameters");
+  program_ = options.command.front();
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail_on_file("make", "a socket", errno);
+  keeper_socket_.emplace(ends[0], "a socket");
+  const File far_end(ends[1], "a socket");
+  keeper_ = spawn_keeper(options, {far_end.descriptor(), out, error});
+}
+
+Child::~Child() {
+  end_within(0, [this](double seconds) { await_input({descriptor()}, seconds); });
+  while (::waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) continue;
+}
+
+bool Child::has_ended() {
+  while (!status_) {
+    KeeperNews news;
+    const ssize_t size = ::recv(descriptor(), &news, sizeof news, MSG_DONTWAIT);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+    // It ended with a request unread. Its last news is still to come.
+    if (size < 0 && errno == ECONNRESET) continue;
+    if (size <= 0) {  // The keeper itself was killed.
+      if (pid_ > 0) ::kill(-pid_, SIGKILL);
+      news = {KeeperNews::Kind::ended, SIGKILL};
+    }
+    const auto reason = [&] { return std::generic_category().message(news.value); };
+    switch (news.kind) {
+      case KeeperNews::Kind::started: pid_ = news.value; break;
+      case KeeperNews::Kind::job_signalled: job_signalled_ = true; break;
+      case KeeperNews::Kind::ended: status_ = news.value; break;
+      case KeeperNews::Kind::bad_directory:
+        start_failure_ =
+            fmt::format("cannot run in {} ({}); correct trial.cwd", directory_, reason());
+        break;
+      case KeeperNews::Kind::bad_program:
+        start_failure_ = fmt::format(
+            "cannot start, as {} cannot be run ({}); check its name, PATH and its first line",
+            program_, reason());
+        break;
+    }
+  }
+  return true;
+}
+
+std::optional<std::string> Child::failure() const {
+  if (start_failure_ || *status_ == 0) return start_failure_;
+  if (WIFEXITED(*status_)) return fmt::format("exited with status {}", WEXITSTATUS(*status_));
+  const int signal = WTERMSIG(*status_);
+  return fmt::format("was killed by {}{}", signal_name(signal),
+                     signal == SIGKILL ? ", as happens when memory runs out" : "");
+}
+
+bool Child::was_terminated() const {
+  if (!status_) return false;
+  // A shell passes the signal on as a status.
+  const int signal = WIFSIGNALED(*status_) ? WTERMSIG(*status_) : WEXITSTATUS(*status_) - 128;
+  return signal == SIGTERM || signal == SIGINT;
+}
+
+std::vector<pid_t> Child::processes() const { return descendants_of(keeper_); }
+
+void Child::terminate() const { ::send(descriptor(), "t", 1, MSG_NOSIGNAL); }
+
+// Nothing bounds the wait after SIGKILL but the coordinator, which retires the slot.
+void Child::end_within(double seconds, const std::function<void(double)>& wait) {
+  for (AwakeClock clock; !has_ended(); wait(0.05)) {
+    if (clock.now() >= seconds) ::shutdown(descriptor(), SHUT_WR);
+  }
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "core/base/files.hpp"
+
+namespace hpsweep {
+
+using Variables = std::map<std::string, std::string>;
+
+// Returns when a descriptor can be read, or after that long. Those below 0 are passed over.
+void await_input(std::initializer_list<int> descriptors, double seconds);
+
+// Appends what a non-blocking descriptor has. Returns false if it had nothing.
+bool read_available(int descriptor, std::string& text);
+
+// Where a child prints. The reading end never blocks.
+struct Pipe {
+  File reader, writer;
+
+  static Pipe plain();
+  // A program flushes each line that it prints to a terminal. It is a pipe where there is none.
+  static Pipe terminal();
+};
+
+// A program and all its descendants, under a keeper.
+class Child {
+ public:
+  struct Options {
+    std::vector<std::string> command;
+    Variables variables;
+    std::string directory;
+  };
+
+  Child(const Options& options, int out, int error);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  // Kills what is left, and waits for that.
+  ~Child();
+
+  // Can be read when there is news for has_ended().
+  [[nodiscard]] int descriptor() const { return keeper_socket_->descriptor(); }
+  // Whether the program and all its descendants are gone.
+  bool has_ended();
+  // "exited with status 3", or nothing if it exited with 0.
+  [[nodiscard]] std::optional<std::string> failure() const;
+  // Whether the whole job was told to end, so that its own end is no fault of the program's.
+  [[nodiscard]] bool job_signalled() const { return job_signalled_; }
+  [[nodiscard]] bool was_terminated() const;
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] std::vector<pid_t> processes() const;
+
+  void terminate() const;
+  // Kills them after that long. `wait` is to return within the seconds that it is given.
+  void end_within(double seconds, const std::function<void(double)>& wait);
+
+ private:
+  std::string program_, directory_;
+  std::optional<File> keeper_socket_;
+  pid_t keeper_ = 0, pid_ = 0;
+  std::optional<int> status_;
+  std::optional<std::string> start_failure_;
+  bool job_signalled_ = false;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "core/base/fields.hpp"
+#include "hpsweep/state.hpp"
+#include "launcher/worker/children/child.hpp"
+
+// What a rank and its Python interpreter say to each other: a line of fields for each message. The
+// other side is python/hpsweep/_link.py.
+namespace hpsweep::client {
+
+// A message without fields.
+template <const std::string_view& Tag>
+struct Word {
+  static constexpr std::string_view tag = Tag;
+  void fields(auto& /*visit*/) {}
+};
+namespace tags {
+inline constexpr std::string_view beat = "beat", next = "next", leave = "leave", wish = "wish",
+                                  done = "done", over = "over", save = "save", load = "load",
+                                  save_user_checkpoint = "save-own", quit = "quit";
+}
+
+// Its bytes follow the line.
+struct Array {
+  static constexpr std::string_view tag = "array";
+  std::string key;
+  ArrayType type;
+  void fields(auto& visit) { visit(key, type.dtype, type.shape); }
+};
+
+// The function has been imported.
+struct Ready {
+  static constexpr std::string_view tag = "ready";
+  bool has_variables = false;
+  void fields(auto& visit) { visit(has_variables); }
+};
+struct Failed {
+  static constexpr std::string_view tag = "failed";
+  std::string cause;
+  void fields(auto& visit) { visit(cause); }
+};
+struct Report {
+  static constexpr std::string_view tag = "report";
+  Metrics metrics;
+  std::string checkpoint;
+  bool last = false, may_save = false, saves_on_request = false;
+  void fields(auto& visit) { visit(metrics, checkpoint, last, may_save, saves_on_request); }
+};
+struct Enter {
+  static constexpr std::string_view tag = "enter";
+  bool has_state = false;
+  void fields(auto& visit) { visit(has_state); }
+};
+// Asks for an Array.
+struct Read {
+  static constexpr std::string_view tag = "read";
+  std::string key;
+  void fields(auto& visit) { visit(key); }
+};
+struct Warn {
+  static constexpr std::string_view tag = "warn";
+  std::string text;
+  void fields(auto& visit) { visit(text); }
+};
+// Ends a Save, a Load or a SaveOwn, and for the last has the path.
+struct Served {
+  static constexpr std::string_view tag = "served";
+  std::string path;
+  void fields(auto& visit) { visit(path); }
+};
+using Beat = Word<tags::beat>;
+using Next = Word<tags::next>;
+using Leave = Word<tags::leave>;
+using Wish = Word<tags::wish>;
+using Done = Word<tags::done>;
+using FromClient = std::variant<Report, Done, Beat, Next, Wish, Array, Read, Served, Enter, Leave,
+                                Warn, Failed, Ready>;
+
+struct Begin {
+  static constexpr std::string_view tag = "begin";
+  std::string params, metric, directory;
+  int epochs_done = 0;
+  Variables attributes, variables;
+  void fields(auto& visit) { visit(params, metric, directory, epochs_done, attributes, variables); }
+};
+// The answer to a request: to Next the epoch and its seed, and to Wish whether to save at all and
+// whether within the epoch.
+struct Answer {
+  static constexpr std::string_view tag = "answer";
+  std::int64_t first = 0, second = 0;
+  void fields(auto& visit) { visit(first, second); }
+};
+using Over = Word<tags::over>;  // In place of an Answer.
+using Save = Word<tags::save>;  // These three may come before an Answer.
+using Load = Word<tags::load>;
+using SaveOwn = Word<tags::save_user_checkpoint>;
+using Quit = Word<tags::quit>;
+using ToClient = std::variant<Answer, Begin, Over, Save, Load, SaveOwn, Array, Quit>;
+
+}  // namespace hpsweep::client

@@ -1,0 +1,111 @@
+#include "launcher/worker/monitor.hpp"
+
+#include <csignal>
+
+#include "core/base/backoff.hpp"
+#include "core/base/error.hpp"
+#include "launcher/system/alarm.hpp"
+#include "launcher/system/procfs.hpp"
+#include "launcher/system/signals.hpp"
+
+namespace hpsweep {
+
+Monitor::Monitor(RankContext& context, Runner* runner, Capture& capture)
+    : context_(context), runner_(runner), capture_(capture) {}
+
+void Monitor::tick() {
+  alarm::postpone();
+  poll_messages();
+  context_.world.sending();
+  const bool has_let_go = !context_.activity.working;
+  capture_.flush();
+  forward_signals();
+
+  const double now = clock_.now();
+  if (bye_due_at_ && (has_let_go || now >= *bye_due_at_)) {
+    bye_due_at_.reset();
+    send_to_coordinator(context_.world, Bye{});
+  }
+  const std::uint64_t signs = context_.activity.heartbeats;
+  if (signs != std::exchange(heartbeats_, signs)) active_at_ = now;
+  if (now - heartbeat_at_ >= heartbeat_interval(context_.config.trial, context_.world.size()))
+    send_heartbeat(now);
+
+  const RunId run_id = context_.activity.run_id;
+  if (run_id == 0 || run_id == reported_error_in_) return;
+  if (const auto error = runner_->background_error()) {
+    reported_error_in_ = run_id;
+    send_to_coordinator(context_.world,
+                        Ending{run_id, Outcome::failed, context_.name() + ": " + *error});
+  }
+}
+
+void Monitor::keep() {
+  for (Backoff since_leave; !dismissed_;) {
+    if (!context_.activity.leaving) since_leave.reset();
+    sleep_seconds(context_.activity.leaving ? since_leave.next_sleep() : tick_seconds);
+    tick();
+    check_coordinator(clock_.now());
+  }
+}
+
+void Monitor::poll_messages() {
+  Activity& activity = context_.activity;
+  while (const auto envelope = context_.world.receive(to_monitor)) {
+    heard_at_ = clock_.now();
+    const auto message = decode<ToMonitor>(envelope->bytes);
+    if (const auto* cancel = std::get_if<Cancel>(&message)) {
+      activity.cancelled = cancel->run_id;
+      if (activity.run_id == cancel->run_id) runner_->interrupt();
+    } else if (std::holds_alternative<WindDown>(message)) {
+      activity.winding_down = true;
+    } else if (const auto* leave = std::get_if<Leave>(&message)) {
+      dismissed_ = leave->now;
+      if (!activity.leaving.exchange(true))
+        bye_due_at_ = heard_at_ + release_seconds(context_.config.trial);
+    }
+  }
+}
+
+void Monitor::forward_signals() {
+  for (const int signal : {SIGUSR1, SIGTERM, SIGINT}) {
+    const int count = times_caught(signal);
+    if (count == std::exchange(signals_sent_[signal], count)) continue;
+    send_to_coordinator(context_.world, Signalled{signal, count > 1});
+  }
+}
+
+void Monitor::send_heartbeat(double now) {
+  if (context_.activity.leaving) return;
+  heartbeat_at_ = now;
+  const Activity& activity = context_.activity;
+  send_to_coordinator(context_.world, Heartbeat{activity.run_id, now - active_at_,
+                                                fmt::format("{} in epoch {}", activity.doing.load(),
+                                                            activity.epoch.load()),
+                                                context_.comm.position(), starved_share(now)});
+}
+
+double Monitor::starved_share(double now) {
+  constexpr double window_seconds = 5;
+  const int task = context_.activity.busy_task;
+  if (task == starving_.task && now - starving_.began < window_seconds) return 0;
+  const double waited = seconds_without_cpu(task).value_or(0);
+  const auto before = std::exchange(starving_, {task, now, waited});
+  return task == before.task ? (waited - before.waited) / (now - before.began) : 0;
+}
+
+void Monitor::check_coordinator(double now) const {
+  if (!context_.placement.watches_coordinator) return;
+  // Rank 1 speaks first, so that the message comes once.
+  const double timeout =
+      frozen_seconds(context_.config.trial) + (context_.world.rank() == 1 ? 0 : 3);
+  if (now - heard_at_ < timeout) return;
+  throw Error(
+      fmt::format("rank 0 on {}, which coordinates the sweep, has not answered for {}: it is "
+                  "frozen, its node or the network is down, or its disk hangs; run the same "
+                  "command to resume",
+                  context_.placement.coordinator_node, duration_text(timeout)),
+      ExitStatus::interrupted);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,56 @@
+#include "launcher/worker/run/capture.hpp"
+
+#include <thread>
+
+#include "launcher/store/layout.hpp"
+#include "launcher/system/streams.hpp"
+
+namespace hpsweep {
+
+const Pipe& Capture::pipe() {
+  static const auto* const pipe = new Pipe(Pipe::plain());
+  return *pipe;
+}
+
+Capture::Capture(RankContext& context, bool echo) : context_(context), echo_(echo) {
+  redirect_streams(pipe().writer.descriptor());
+  std::thread([this] {
+    while (true) {
+      await_input({pipe().reader.descriptor()}, 3600);
+      const std::lock_guard lock(mutex_);
+      read_pipe();
+    }
+  }).detach();
+}
+
+// One read takes all that a pipe can hold.
+void Capture::read_pipe() {
+  if (std::string text; read_available(pipe().reader.descriptor(), text)) keep(text);
+}
+
+void Capture::keep(std::string_view text) {
+  ++context_.activity.heartbeats;
+  if (echo_) write_out(text);
+  text_ += text;
+  // The log would drop the middle of a flood anyway.
+  if (text_.size() < 4 * layout::log_end_bytes) return;
+  const std::size_t excess = text_.size() - 2 * layout::log_end_bytes;
+  text_.erase(layout::log_end_bytes, excess);
+  dropped_ += excess;
+}
+
+void Capture::add(std::string_view text) {
+  const std::lock_guard lock(mutex_);
+  keep(text);
+}
+
+void Capture::flush() {
+  std::unique_lock lock(mutex_);
+  read_pipe();
+  if (text_.empty()) return;
+  if (std::exchange(dropped_, 0) > 0) text_.insert(layout::log_end_bytes, layout::log_gap);
+  // Sent under the lock, since two threads flush and the text must stay in order.
+  send_to_coordinator(context_.world, Output{context_.activity.trial, std::exchange(text_, {})});
+}
+
+}  // namespace hpsweep

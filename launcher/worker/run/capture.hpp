@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mutex>
+
+#include "core/base/files.hpp"
+#include "launcher/worker/children/child.hpp"
+#include "launcher/worker/run/rank_context.hpp"
+
+namespace hpsweep {
+
+// Collects all that this process and its children print, for the log of the trial that it trains.
+// A thread of its own empties the pipe, so nothing that prints ever waits. It is never destroyed.
+class Capture {
+ public:
+  // With `echo`, the text also goes to the program's real output.
+  Capture(RankContext& context, bool echo);
+
+  // The pipe that it empties, for a child that starts before it does.
+  static const Pipe& pipe();
+
+  // For text that came another way.
+  void add(std::string_view text);
+  // Sends the coordinator all that has been printed so far.
+  void flush();
+
+ private:
+  void read_pipe();
+  void keep(std::string_view text);
+
+  RankContext& context_;
+  bool echo_;
+  std::mutex mutex_;
+  std::string text_;
+  std::uint64_t dropped_ = 0;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,63 @@
+#include "launcher/worker/runners/child_failure.hpp"
+
+#include <re2/re2.h>
+
+#include <csignal>
+#include <ranges>
+
+#include "core/base/backoff.hpp"
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "launcher/system/signals.hpp"
+
+namespace hpsweep {
+namespace {
+
+void wait_for(double seconds, const std::function<bool()>& condition) {
+  for (const Backoff backoff; !condition() && backoff.waited() < seconds;) backoff.pause();
+}
+
+}  // namespace
+
+std::string last_error_line(std::string_view output) {
+  static const RE2 error(R"((Error|Exception|Interrupt)(:|$)|(?i:error|fatal):)", RE2::Latin1);
+  constexpr std::size_t longest_tail = 8 << 10;
+  std::string tail(output.substr(output.size() - std::min(output.size(), longest_tail)));
+  std::ranges::replace(tail, '\r', '\n');
+  std::string_view chosen;
+  const auto lines = split(tail, '\n');
+  // Warnings at exit often follow a traceback.
+  for (int left = 12; const std::string_view line : std::views::reverse(lines)) {
+    if (trim(line).empty()) continue;
+    const bool is_error = RE2::PartialMatch(std::string(line), error);
+    if (chosen.empty() || is_error) chosen = trim(line);
+    if (is_error || --left == 0) break;
+  }
+  return chosen.empty() ? "" : ": " + first_line(chosen, 600);
+}
+
+void pause_if_job_ends(TrialRun& trial_run, Child& child) {
+  // SLURM signals the job's processes one after another, and a child may be the first.
+  const auto rank_signalled = [] { return times_caught(SIGTERM) + times_caught(SIGINT) > 0; };
+  child.has_ended();
+  if (!child.job_signalled() && !child.was_terminated()) return;
+  wait_for(0.5, rank_signalled);
+  if (!rank_signalled()) return;
+  wait_for(2, [&] { return trial_run.context().activity.winding_down.load(); });
+  trial_run.fail(Outcome::paused, "");
+  throw TrialOver();
+}
+
+void blame_child(TrialRun& trial_run, Child& child, const std::string& cause) {
+  static const RE2 knock_on(
+      "(?i)connection (reset|closed|refused)|broken "
+      "pipe|gloo|nccl|Dist(Network|Store|Backend)Error",
+      RE2::Latin1);
+  if (trial_run.context().comm.size() > 1 && RE2::PartialMatch(cause, knock_on)) {
+    wait_for(2, [&] { return trial_run.cancelled() || trial_run.leader_has_left(); });
+  }
+  pause_if_job_ends(trial_run, child);
+  throw Error(cause);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,222 @@
+#include "launcher/worker/runners/command.hpp"
+
+#include <fcntl.h>
+
+#include "core/base/text.hpp"
+#include "launcher/system/timeouts.hpp"
+#include "launcher/worker/children/report_lines.hpp"
+#include "launcher/worker/runners/child_failure.hpp"
+#include "launcher/worker/runners/environment.hpp"
+
+namespace hpsweep {
+namespace {
+
+// One run of the command on one rank.
+class CommandRun {
+ public:
+  CommandRun(TrialRun& trial_run, Capture& capture, const Child::Options& options,
+             const ReportLines& lines)
+      : run_(trial_run),
+        capture_(capture),
+        directory_(options.directory),
+        flag_(options.variables.at("HPSWEEP_CHECKPOINT_FLAG")),
+        streams_{{{Pipe::terminal(), lines}, {Pipe::plain(), lines}}} {
+    std::error_code missing;
+    fs::remove(flag_, missing);
+    show_wish();
+    child_.emplace(options, streams_[0].pipe.writer.descriptor(),
+                   streams_[1].pipe.writer.descriptor());
+  }
+  CommandRun(const CommandRun&) = delete;
+  CommandRun& operator=(const CommandRun&) = delete;
+  ~CommandRun() {
+    std::error_code missing;
+    fs::remove(flag_, missing);
+  }
+
+  void follow() {
+    while (!child_->has_ended()) {
+      run_.context().activity.busy_task = child_->pid();
+      listen(0.05);
+      pass_reports_on();
+      if (run_.cancelled() || run_.leader_has_left()) throw TrialOver();
+      show_wish();
+    }
+    drain();
+    pass_reports_on();
+    if (const auto failure = child_->failure()) {
+      const std::string words = last_error_line(streams_[1].tail);
+      blame_child(
+          run_, *child_,
+          "the command " + *failure + (words.empty() ? last_error_line(streams_[0].tail) : words));
+    }
+    pause_if_job_ends(run_, *child_);
+  }
+
+  void stop(double grace) {
+    child_->terminate();
+    child_->end_within(grace, [this](double seconds) {
+      listen(seconds);
+      reports_.clear();
+    });
+    drain();
+  }
+
+ private:
+  struct Stream {
+    Pipe pipe;
+    ReportLines lines;
+    std::string tail;
+  };
+
+  bool read(Stream& stream) {
+    constexpr std::size_t tail_bytes = 16 << 10;
+    std::string text;
+    if (!read_available(stream.pipe.reader.descriptor(), text)) return false;
+    capture_.add(text);
+    if (run_.leads()) stream.lines.feed(text, reports_);
+    stream.tail += text;
+    if (stream.tail.size() > 2 * tail_bytes) stream.tail.erase(0, stream.tail.size() - tail_bytes);
+    return true;
+  }
+
+  void listen(double seconds) {
+    await_input({child_->descriptor(), streams_[0].pipe.reader.descriptor(),
+                 streams_[1].pipe.reader.descriptor()},
+                seconds);
+    for (Stream& stream : streams_) read(stream);
+  }
+
+  // Bounded, since a process that a wrapper has started elsewhere may still be writing.
+  void drain() {
+    for (Stream& stream : streams_) {
+      for (int left = 1000; left > 0 && read(stream);) --left;
+      stream.lines.feed("\n", reports_);
+    }
+  }
+
+  void pass_reports_on() {
+    for (; !reports_.empty(); reports_.pop_front()) {
+      const PrintedReport& report = reports_.front();
+      if (!report.mistake.empty()) throw Error(report.mistake);
+      resumes_itself_ = resumes_itself_ || report.epoch || report.checkpoint;
+      TrialRun::ReportOptions options{.epoch = report.epoch, .may_save = resumes_itself_};
+      if (report.checkpoint) options.checkpoint = directory_ / *report.checkpoint;
+      run_.report(report.metrics, options);
+    }
+  }
+
+  void show_wish() {
+    const bool wish = run_.should_checkpoint();
+    if (wish == std::exchange(flag_shown_, wish)) return;
+    std::error_code missing;
+    if (wish) {
+      File::try_open(flag_, O_WRONLY | O_CREAT);
+    } else {
+      fs::remove(flag_, missing);
+    }
+  }
+
+  TrialRun& run_;
+  Capture& capture_;
+  fs::path directory_, flag_;
+  std::array<Stream, 2> streams_;
+  std::optional<Child> child_;
+  std::deque<PrintedReport> reports_;
+  bool flag_shown_ = false, resumes_itself_ = false;
+};
+
+class CommandRunner final : public Runner {
+ public:
+  CommandRunner(const Config& config, const Placement* placement)
+      : entry_(config.trial.entry), environment_(config, placement), lines_(entry_.patterns) {
+    dry_run();
+  }
+
+  void run(TrialRun& trial_run, Capture& capture) override {
+    const TrialEnvironment::Settings settings = environment_.settings_for(trial_run);
+    make_directories(trial_run.directory());
+    Child::Options options =
+        environment_.options(settings, fill_all(entry_.command, settings.placeholders));
+    options.directory = environment_.working_directory(settings);
+    options.variables["HPSWEEP_PARAMS"] = to_json({trial_run.assignment().params});
+    // One for each rank: a network file system is slow to show a file made on another node.
+    options.variables["HPSWEEP_CHECKPOINT_FLAG"] =
+        trial_run.directory() / fmt::format(".save-{}", trial_run.context().comm.rank());
+
+    CommandRun run(trial_run, capture, options, lines_);
+    try {
+      run.follow();
+    } catch (...) {
+      capture.flush();
+      trial_run.fail_with_current_exception();
+      run.stop(entry_.stop_grace);
+      throw;
+    }
+  }
+
+ private:
+  // Looks for the program and its script from where the trials will run, through the wrapper.
+  void dry_run() const {
+    constexpr const char* probe = R"sh([ -n "$HPSWEEP_SEED" ] || exit 71
+      case $1 in */*) [ -f "$1" ] || exit 72; [ -x "$1" ] || exit 73 ;; *) command -v "$1" || exit 72 ;; esac
+      [ -e "$2" ] || exit 74)sh";
+    TrialEnvironment::Settings settings = environment_.dry_run_settings();
+    settings.variables["HPSWEEP_PARAMS"] = "{}";
+    fill_all(entry_.command, settings.placeholders);  // Refuses a variable that is not set.
+    const auto known = [&](std::size_t position) {
+      const bool is_known =
+          position < entry_.command.size() && !depends_on_trial(entry_.command[position]);
+      return is_known ? *fill(entry_.command[position], settings.placeholders) : "/bin/sh";
+    };
+    const bool moves = depends_on_trial(entry_.cwd);
+    const std::string program = known(0), script = known(script_position(entry_.command));
+    const bool is_script = (script.ends_with(".py") || script.ends_with(".sh")) &&
+                           !script.starts_with('-') && script.find_first_of(" =\n") == script.npos;
+    Child::Options options = environment_.options(
+        settings, {"/bin/sh", "-c", probe, "sh", program, is_script ? script : "/"});
+    options.directory = moves ? "/" : environment_.working_directory(settings);
+
+    const Pipe pipe = Pipe::plain();
+    std::string output;
+    Child child(options, pipe.writer.descriptor(), pipe.writer.descriptor());
+    const double timeout = startup_timeout_seconds(), began = steady_seconds();
+    child.end_within(timeout, [&](double seconds) {
+      await_input({child.descriptor(), pipe.reader.descriptor()}, seconds);
+      read_available(pipe.reader.descriptor(), output);
+    });
+    read_available(pipe.reader.descriptor(), output);
+    const auto failure = child.failure();
+    if (!failure) return;
+    const char* where = entry_.wrapper.empty() ? "" : " through trial.wrapper";
+    if (steady_seconds() - began >= timeout)
+      reject("trial.wrapper has not started a shell after {}; try it by hand",
+             duration_text(timeout));
+    if (failure->ends_with(" 71")) reject("{}", dropped_variable_text("HPSWEEP_SEED"));
+    if (failure->ends_with(" 72")) {
+      reject("trial.command's program {} is not found{}; {}", program, where,
+             program.find('/') != program.npos
+                 ? "correct the path"
+                 : fmt::format("put it on PATH, or write ./{} for one beside the config", program));
+    }
+    if (failure->ends_with(" 73"))
+      reject("trial.command's program {0} is not executable; run chmod +x {0}",
+             shell_quote(program));
+    if (failure->ends_with(" 74"))
+      reject("trial.command's script {} is not found{}; correct the path", script, where);
+    reject("{} {}{}", entry_.wrapper.empty() ? "the command" : "trial.wrapper", *failure,
+           last_error_line(output));
+  }
+
+  const Entry& entry_;
+  TrialEnvironment environment_;
+  ReportLines lines_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_command_runner(const Config& config, const Placement* placement) {
+  return std::make_unique<CommandRunner>(config, placement);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,181 @@
+#include "launcher/worker/runners/environment.hpp"
+
+#include <unistd.h>
+
+#include "core/base/text.hpp"
+#include "launcher/store/directory_probe.hpp"
+#include "slurm/gpus.hpp"
+#include "slurm/lists.hpp"
+
+namespace hpsweep {
+namespace {
+
+// By these, MPI, Lightning, JAX and others would take the job's step for the trial's.
+bool names_the_step(std::string_view name) {
+  constexpr std::array prefixes{"PMI",
+                                "OMPI_",
+                                "ORTE_",
+                                "PRTE_",
+                                "SLURM_STEP",
+                                "SLURM_NTASKS",
+                                "SLURM_NPROCS",
+                                "SLURM_PROCID",
+                                "SLURM_LOCALID",
+                                "SLURM_NODEID",
+                                "SLURM_TASK",
+                                "SLURM_GTIDS",
+                                "SLURM_NNODES",
+                                "SLURM_PMI",
+                                "SLURM_MPI_TYPE",
+                                "SLURM_CPU_BIND",
+                                "SLURM_SRUN_COMM",
+                                "HPSWEEP_RESUME_FROM"};
+  return !name.starts_with("OMPI_ALLOW_RUN_AS_ROOT") &&
+         std::ranges::any_of(prefixes,
+                             [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+Variables inherited_variables() {
+  Variables variables;
+  for (char* const* entry = ::environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry, name = text.substr(0, text.find('='));
+    if (name != text && !names_the_step(name))
+      variables.emplace(name, text.substr(name.size() + 1));
+  }
+  return variables;
+}
+
+}  // namespace
+
+TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placement)
+    : config_(config), on_login_node_(placement == nullptr), variables_(inherited_variables()) {
+  const Placement alone{.slot = {{}}};
+  const Placement& place = placement ? *placement : alone;
+  std::vector<const slurm::RankPlan*> neighbours;
+  for (const slurm::RankPlan& member : place.slot) {
+    if (member.node == place.self.node) neighbours.push_back(&member);
+  }
+  variables_["MASTER_ADDR"] =
+      neighbours.size() == place.slot.size() ? "127.0.0.1" : place.slot[0].node;
+  share_gpus(place, neighbours);
+
+  const auto rank =
+      std::ranges::find(place.slot, place.self.rank, &slurm::RankPlan::rank) - place.slot.begin();
+  const auto size = std::ssize(place.slot), local_size = std::ssize(neighbours);
+  attributes_ = {
+      {"rank", std::to_string(rank)},
+      {"world_size", std::to_string(size)},
+      {"local_rank", std::to_string(rank % local_size)},
+      {"local_world_size", std::to_string(local_size)},
+      {"num_nodes", std::to_string(size / local_size)},
+      {"device", place.self.gpus.empty() ? "cpu" : fmt::format("cuda:{}", rank % local_size)}};
+  if (config.epochs) attributes_["max_epochs"] = std::to_string(*config.epochs);
+  variables_["RANK"] = attributes_["rank"];
+  variables_["WORLD_SIZE"] = attributes_["world_size"];
+  variables_["LOCAL_RANK"] = attributes_["local_rank"];
+  variables_["LOCAL_WORLD_SIZE"] = attributes_["local_world_size"];
+  variables_["GROUP_RANK"] = std::to_string(rank / local_size);
+  variables_["TORCHELASTIC_RUN_ID"] = "hpsweep";  // Lightning then looks no further.
+  variables_["OMP_NUM_THREADS"] = std::to_string(place.self.threads);
+  variables_["PYTHONUNBUFFERED"] = "1";
+  // A command's output may be a terminal, at which nobody sits.
+  variables_["TERM"] = "dumb";
+  variables_["PAGER"] = variables_["GIT_PAGER"] = "cat";
+}
+
+// Scripts take LOCAL_RANK for their device's index, so each neighbour's first GPU comes first. A
+// rank that cannot see its neighbours' is made a node of its own.
+void TrialEnvironment::share_gpus(const Placement& placement,
+                                  std::vector<const slurm::RankPlan*>& neighbours) {
+  std::vector<std::string> names;
+  if (!placement.self.gpus.empty()) {
+    const auto visible = slurm::ask_driver({}).devices;
+    const auto ordinal = [&](const std::string& uuid) {
+      return std::ranges::find(visible, uuid, &slurm::Gpu::uuid) - visible.begin();
+    };
+    const bool sees_all = std::ranges::all_of(neighbours, [&](const slurm::RankPlan* neighbour) {
+      return std::ranges::all_of(neighbour->gpu_uuids, [&](const auto& uuid) {
+        return ordinal(uuid) < std::ssize(visible);
+      });
+    });
+    if (!sees_all) neighbours = {&placement.self};
+    const auto listed = slurm::parse_gpu_list(variables_["CUDA_VISIBLE_DEVICES"]);
+    for (std::size_t i = 0; i < placement.self.gpus.size(); ++i) {
+      for (const slurm::RankPlan* neighbour : neighbours) {
+        const auto index = ordinal(neighbour->gpu_uuids.at(i));
+        names.push_back(index < std::ssize(listed) ? listed[index] : std::to_string(index));
+      }
+    }
+  }
+  variables_["CUDA_VISIBLE_DEVICES"] = join(names, ",");
+}
+
+TrialEnvironment::Settings TrialEnvironment::settings_for(
+    const Assignment& assignment, const fs::path& directory,
+    const std::optional<fs::path>& resume_from, std::optional<int> port) const {
+  Settings settings{.placeholders = {assignment.params, attributes_}};
+  auto& attributes = settings.placeholders.attributes;
+  Variables& variables = settings.variables;
+  variables["HPSWEEP_TRIAL"] = attributes["id"] = std::to_string(assignment.trial);
+  variables["HPSWEEP_SEED"] = attributes["seed"] = std::to_string(assignment.seed);
+  variables["HPSWEEP_TRIAL_DIR"] = attributes["dir"] = directory;
+  variables["HPSWEEP_RESUME_FROM"] = resume_from.value_or("");
+  if (resume_from) attributes["resume_from"] = *resume_from;
+  if (port) variables["MASTER_PORT"] = std::to_string(*port);
+  settings.placeholders.variable = [this, variables](const std::string& name) -> std::string {
+    if (variables.contains(name)) return variables.at(name);
+    if (variables_.contains(name)) return variables_.at(name);
+    if (const auto value = environment_variable(name.c_str())) return *value;
+    if (name == "MASTER_PORT" || (on_login_node_ && name.starts_with("SLURM"))) return "";
+    reject(
+        "[trial] uses ${{{0}}}, which is not set; export {0}, or write ${{{{{0}}}}} to pass it on "
+        "as it is",
+        name);
+  };
+  return settings;
+}
+
+TrialEnvironment::Settings TrialEnvironment::settings_for(TrialRun& trial_run) const {
+  std::optional<Port> port;
+  if (trial_run.leads()) port.emplace();
+  std::int32_t number = port ? port->number() : 0;
+  trial_run.context().comm.broadcast({&number, 1, DType::int32}, 0);
+  Settings settings = settings_for(trial_run.assignment(), trial_run.directory(),
+                                   trial_run.user_checkpoint(), number);
+  settings.port = std::move(port);
+  return settings;
+}
+
+TrialEnvironment::Settings TrialEnvironment::dry_run_settings() const {
+  return settings_for({.params = sample(config_.space, Random(0))},
+                      nearest_existing(config_.directory), {}, {});
+}
+
+Child::Options TrialEnvironment::options(const Settings& settings,
+                                         const std::vector<std::string>& command) const {
+  const Entry& entry = config_.trial.entry;
+  Child::Options options{fill_all(entry.wrapper, settings.placeholders), settings.variables};
+  options.command.insert(options.command.end(), command.begin(), command.end());
+  options.variables.insert(variables_.begin(), variables_.end());
+  for (const auto& [name, text] : entry.env) {
+    if (const auto value = fill(text, settings.placeholders)) options.variables[name] = *value;
+  }
+  return options;
+}
+
+std::string TrialEnvironment::working_directory(const Settings& settings) const {
+  const std::string& text = config_.trial.entry.cwd;
+  const auto directory = fill(text, settings.placeholders);
+  if (!directory) fail("trial.cwd names a parameter that this trial lacks");
+  if (depends_on_trial(text)) make_directories(*directory);
+  return *directory;
+}
+
+std::string dropped_variable_text(std::string_view name) {
+  return fmt::format(
+      "trial.wrapper does not pass {} on to the trial; remove what clears the environment, such as "
+      "--cleanenv or env -i",
+      name);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "launcher/worker/children/child.hpp"
+#include "launcher/worker/children/port.hpp"
+#include "launcher/worker/run/trial_run.hpp"
+#include "sweep/config/placeholders.hpp"
+
+namespace hpsweep {
+
+// What a Python or command trial is told of itself and of its place: as torchrun would, for the
+// trial and not for the job.
+class TrialEnvironment {
+ public:
+  // `placement` is null on a login node.
+  TrialEnvironment(const Config& config, const Placement* placement);
+
+  struct Settings {
+    PlaceholderValues placeholders;
+    Variables variables;  // Those that change from trial to trial.
+    std::optional<Port> port;
+  };
+  // Collective over the slot.
+  [[nodiscard]] Settings settings_for(TrialRun& trial_run) const;
+  // For a trial that might be, to try the entry out with.
+  [[nodiscard]] Settings dry_run_settings() const;
+
+  // Runs `command` through the wrapper.
+  [[nodiscard]] Child::Options options(const Settings& settings,
+                                       const std::vector<std::string>& command) const;
+  // Makes it, if it is the trial's own.
+  [[nodiscard]] std::string working_directory(const Settings& settings) const;
+
+ private:
+  void share_gpus(const Placement& placement, std::vector<const slurm::RankPlan*>& neighbours);
+  [[nodiscard]] Settings settings_for(const Assignment& assignment, const fs::path& directory,
+                                      const std::optional<fs::path>& resume_from,
+                                      std::optional<int> port) const;
+
+  const Config& config_;
+  bool on_login_node_;
+  Variables attributes_, variables_;
+};
+
+// The message for a wrapper that does not pass a variable on.
+std::string dropped_variable_text(std::string_view name);
+
+}  // namespace hpsweep

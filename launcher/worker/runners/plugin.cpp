@@ -1,0 +1,184 @@
+#include "launcher/worker/runners/plugin.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "core/base/error.hpp"
+#include "core/comm/gpu.hpp"
+#include "launcher/store/notes.hpp"
+#include "launcher/system/installation.hpp"
+#include "launcher/system/signals.hpp"
+#include "launcher/system/version.hpp"
+#include "launcher/worker/runners/crash.hpp"
+#include "launcher/worker/runners/plugin_trial.hpp"
+#include "sweep/config/section.hpp"
+
+namespace hpsweep {
+namespace {
+
+fs::path gpu_module() { return library_directory() / "libhpsweep_nccl.so"; }
+
+fs::path plugin_path(const std::string& plugin) {
+  return plugin.starts_with('/') ? fs::path(plugin) : module_directory() / (plugin + ".so");
+}
+
+// Never closed: a library's threads and exit handlers outlive any use of it.
+class Library {
+ public:
+  Library(const fs::path& path, ExitStatus status) : handle_(::dlopen(path.c_str(), RTLD_NOW)) {
+    if (handle_ != nullptr) return;
+    throw Error(
+        fmt::format("cannot load {}: {}; build it against this hpsweep, and load the modules "
+                    "that it was built with",
+                    path.string(), ::dlerror()),
+        status);
+  }
+
+  // Looks in the libraries that it needs too.
+  template <class T>
+  [[nodiscard]] T* find(const char* symbol) const {
+    return reinterpret_cast<T*>(::dlsym(handle_, symbol));
+  }
+
+ private:
+  void* handle_;
+};
+
+class PluginRunner final : public Runner {
+ public:
+  PluginRunner(const Config& config, const fs::path& path) : library_(path, ExitStatus::bad_input) {
+    const auto* abi = library_.find<const int>("hpsweep_abi");
+    train_ = library_.find<void(Trial&)>("hpsweep_trial");
+    if (abi != nullptr && *abi != plugin_abi) {
+      reject(
+          "the plugin {} was built for ABI version {}, and this hpsweep has version {}; build it "
+          "again",
+          path.string(), *abi, plugin_abi);
+    }
+    if (abi == nullptr || train_ == nullptr) {
+      reject("{} is not an hpsweep plugin; define its training function with HPSWEEP_TRIAL",
+             path.string());
+    }
+    if (!config.data && library_.find<const int>("hpsweep_uses_data") != nullptr) {
+      reject("the plugin {} needs data; add [data] with its path", path.stem().string());
+    }
+    if (auto* framework = library_.find<Framework*()>("hpsweep_framework"))
+      tools_.framework = framework();
+    uses_cuda_ = tools_.framework != nullptr ? tools_.framework->has_cuda()
+                                             : library_.find<void>("cudaSetDevice") != nullptr;
+  }
+
+  [[nodiscard]] std::optional<std::string> gpu_problem() const override {
+    if (tools_.framework != nullptr && !uses_cuda_)
+      return "the plugin's LibTorch was built without CUDA";
+    if (uses_cuda_ && !fs::exists(gpu_module()))
+      return "this hpsweep was built without CUDA and NCCL";
+    return std::nullopt;
+  }
+
+  void attach(RankContext& context, double timeout_seconds) override {
+    tools_.connect_gpu = [this, &context, timeout_seconds]() -> Communicator& {
+      if (!gpu_) open_gpu(context, timeout_seconds);
+      gpu_.load()->connect();
+      return *gpu_;
+    };
+    // A plugin that links no CUDA runtime gets NCCL only if it asks.
+    on_gpu_ = uses_cuda_ && !context.placement.self.gpus.empty();
+  }
+
+  void test_connection() override {
+    if (on_gpu_) tools_.connect_gpu();
+  }
+
+  void use_data(const Dataset& data) override { tools_.data = &data; }
+
+  void prepare_thread(RankContext& context) override {
+    crash::install_handlers(context);
+    context.activity.busy_task = ::gettid();
+  }
+
+  void run(TrialRun& trial_run, Capture& /*capture*/) override {
+    crash::blame(trial_run.assignment().trial, trial_run.assignment().run);
+    PluginTrial trial(trial_run, tools_);
+    if (on_gpu_) trial.gpu_communicator();
+    if (tools_.framework != nullptr) {
+      tools_.framework->begin(trial);
+      tools_.framework->reseed(trial.seed());
+    }
+    train_(trial);
+    trial_run.note_unread(trial.unread());
+    if (gpu_) gpu_.load()->end_trial(false);
+  }
+
+  std::optional<std::string> clean_up(bool failed) override {
+    std::fflush(stdout);
+    catch_signals();
+    Gpu* gpu = gpu_;
+    if (gpu != nullptr && failed) gpu->end_trial(true);
+    auto damage = gpu != nullptr && failed ? gpu->damage() : std::nullopt;
+    if (tools_.framework != nullptr && !damage) tools_.framework->end();
+    crash::blame_nobody();
+    return damage;
+  }
+
+  void interrupt() override {
+    if (gpu_) gpu_.load()->abort();
+  }
+
+  std::optional<std::string> background_error() override {
+    return gpu_ ? gpu_.load()->network_error() : std::nullopt;
+  }
+
+ private:
+  void open_gpu(RankContext& context, double timeout_seconds) {
+    if (context.placement.self.gpus.empty())
+      fail("it asks for a GPU and has none; set trial.gpus_per_rank");
+    if (!fs::exists(gpu_module())) fail("it asks for NCCL, and this hpsweep was built without it");
+    TrialCommunicator& comm = context.comm;
+    gpu_ = Library(gpu_module(), ExitStatus::failed)
+               .find<OpenGpu>("hpsweep_open_gpu")(
+                   {.ordinal = context.placement.self.gpus.front(),
+                    .rank = comm.rank(),
+                    .size = comm.size(),
+                    .host = &comm,
+                    .agree = [&comm](const Step& step) { comm.agree(step); },
+                    .timeout_seconds = timeout_seconds});
+  }
+
+  Library library_;
+  void (*train_)(Trial&) = nullptr;
+  PluginTrial::Tools tools_;
+  bool uses_cuda_ = false, on_gpu_ = false;
+  std::atomic<Gpu*> gpu_ = nullptr;
+};
+
+}  // namespace
+
+std::vector<std::string> shipped_plugins() {
+  std::vector<std::string> names;
+  for (const fs::path& path : list_directory(module_directory())) {
+    if (path.extension() == ".so") names.push_back(path.stem());
+  }
+  return names;
+}
+
+std::optional<EntryProblem> plugin_problem(const std::string& plugin) {
+  std::error_code unknown;
+  if (fs::is_regular_file(plugin_path(plugin), unknown)) return std::nullopt;
+  if (plugin.starts_with('/')) {
+    return {
+        {"plugin",
+         fmt::format("trial.plugin names {}, which is not a file; build it, or correct the path",
+                     plugin)}};
+  }
+  return {{"plugin",
+           fmt::format("this build has no plugin {}; {}{}", first_line(plugin, 60),
+                       suggestion(plugin, shipped_plugins()),
+                       *torch_version == '\0' ? " (the models need a build with LibTorch)" : "")}};
+}
+
+std::unique_ptr<Runner> make_plugin_runner(const Config& config) {
+  return std::make_unique<PluginRunner>(config, plugin_path(config.trial.entry.plugin));
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,112 @@
+#include "launcher/worker/runners/plugin_trial.hpp"
+
+#include "core/base/error.hpp"
+#include "core/hdf5/file.hpp"
+#include "sweep/config/section.hpp"
+
+namespace hpsweep {
+namespace {
+
+// A plugin that catches every exception must not hide a failure of hpsweep's own steps.
+template <class Call>
+auto failing_trial_on_error(TrialRun& trial_run, Call call) {
+  try {
+    return call();
+  } catch (...) {
+    trial_run.fail_with_current_exception();
+    throw;
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> PluginTrial::unread() const {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < read_.size(); ++i) {
+    if (!read_[i]) names.push_back(run_.assignment().params[i].name);
+  }
+  return names;
+}
+
+const Value* PluginTrial::find_param(std::string_view name) {
+  const Params& params = run_.assignment().params;
+  const auto found = std::ranges::find(params, name, &Value::Entry::name);
+  if (found == params.end()) return nullptr;
+  read_[found - params.begin()] = true;
+  return &found->value;
+}
+
+void PluginTrial::reject_param(std::string_view name, std::string_view wanted) {
+  if (const Value* value = find_param(name)) {
+    fail("params.{} is {}, but the plugin needs {}", name, first_line(to_toml(*value), 60), wanted);
+  }
+  const auto near = nearest_word(name, unread());
+  fail("the plugin needs the parameter {}; add it under [params]{}", name,
+       near ? fmt::format(", or correct {}", *near) : "");
+}
+
+std::string PluginTrial::keyword(std::string_view name, const std::vector<std::string>& words) {
+  const Value* value = find_param(name);
+  if (value == nullptr) return words.at(0);
+  for (const std::string& word : words) {
+    if (lower_case(word) == lower_case(trim(to_plain_text(*value)))) return word;
+  }
+  reject_param(name, "one of " + join(words));
+}
+
+void PluginTrial::report(const Metrics& metrics) {
+  failing_trial_on_error(run_, [&] { run_.report(metrics, {}); });
+}
+
+std::filesystem::path PluginTrial::dir() {
+  make_directories(run_.directory());
+  return run_.directory();
+}
+
+const Dataset& PluginTrial::data() {
+  if (tools_.data == nullptr) fail("the plugin needs data; add [data] with its path");
+  return *tools_.data;
+}
+
+Communicator& PluginTrial::gpu_communicator() {
+  if (gpu_ == nullptr) gpu_ = &tools_.connect_gpu();
+  return *gpu_;
+}
+
+std::unique_lock<std::timed_mutex> PluginTrial::lock_hdf5() {
+  return std::unique_lock(hdf5_mutex());
+}
+
+void PluginTrial::enter_loop(std::vector<Stateful> objects) {
+  std::set<std::string_view> keys{"random"};
+  for (const Stateful& object : objects) {
+    if (keys.insert(object.key).second) continue;
+    fail(
+        "two objects given to epochs() have the key {}; pass one as hpsweep::named(\"other\", "
+        "object)",
+        object.key);
+  }
+  objects_ = std::move(objects);
+  const TrialRun::Save save = [this](StateWriter& writer) {
+    for (const Stateful& object : objects_) object.save(writer);
+    if (tools_.framework != nullptr) tools_.framework->save_random_state(writer);
+  };
+  failing_trial_on_error(run_, [&] {
+    run_.enter_loop(objects_.empty() ? nullptr : save, [this](StateReader& reader) {
+      for (const Stateful& object : objects_) object.load(reader);
+    });
+  });
+}
+
+int PluginTrial::next_epoch() {
+  const int epoch = failing_trial_on_error(run_, [&] { return run_.next_epoch(); });
+  if (tools_.framework != nullptr) tools_.framework->reseed(epoch_seed());
+  return epoch;
+}
+
+void PluginTrial::leave_loop(bool by_exception) {
+  // After an exception the objects may be in any state, so nothing more is saved.
+  failing_trial_on_error(run_, [&] { by_exception ? run_.abandon_loop() : run_.break_loop(); });
+}
+
+}  // namespace hpsweep

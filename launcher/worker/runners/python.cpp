@@ -1,0 +1,168 @@
+#include "launcher/worker/runners/python.hpp"
+
+#include "core/base/text.hpp"
+#include "launcher/system/procfs.hpp"
+#include "launcher/system/timeouts.hpp"
+#include "launcher/worker/runners/child_failure.hpp"
+#include "launcher/worker/runners/environment.hpp"
+#include "launcher/worker/runners/python_trial.hpp"
+
+namespace hpsweep {
+namespace {
+
+class PythonRunner final : public Runner {
+ public:
+  PythonRunner(const Config& config, const Placement* placement)
+      : config_(config), entry_(config.trial.entry), environment_(config, placement) {
+    // Nothing captures the output yet.
+    const auto listen = [this] {
+      while (read_available(Capture::pipe().reader.descriptor(), early_output_)) {
+        if (early_output_.size() > 1 << 20) early_output_.erase(0, 1 << 19);
+      }
+    };
+    try {
+      start(environment_.dry_run_settings(), listen);
+    } catch (const Error& error) {
+      listen();
+      const std::size_t traceback = early_output_.rfind("Traceback (most recent call last)");
+      reject("{}{}", error.what(),
+             traceback != early_output_.npos
+                 ? "\n" + valid_utf8(trim(early_output_.substr(traceback)))
+             : interpreter_ && interpreter_->pid() == 0 ? last_error_line(early_output_)
+                                                        : "");
+    }
+    listen();
+    if (!config.trains_one_model()) early_output_.clear();  // It is no trial's.
+  }
+
+  void run(TrialRun& trial_run, Capture& capture) override {
+    const TrialEnvironment::Settings settings = environment_.settings_for(trial_run);
+    if (!early_output_.empty()) capture.add(std::exchange(early_output_, {}));
+    if (interpreter_ && (interpreter_->child().has_ended() || identity(settings) != identity_))
+      retire();
+    if (!interpreter_) {
+      start(settings, [&] { trial_run.heartbeat(); });
+      trial_run.restart_clock();
+    }
+    trial_run.context().activity.busy_task = interpreter_->pid();
+
+    PythonTrial trial(trial_run, *interpreter_);
+    try {
+      serve(trial_run, trial, settings);
+    } catch (...) {
+      if (!trial.returned() && trial_run.cancelled() && !trial_run.context().activity.leaving)
+        interpreter_->print_stacks();
+      capture.flush();
+      trial_run.fail_with_current_exception();
+      in_trial_ = !trial.returned();
+      throw;
+    }
+  }
+
+  std::optional<std::string> clean_up(bool failed) override {
+    if (interpreter_ && (failed || in_trial_)) {
+      interpreter_->stop(entry_.stop_grace);
+      interpreter_.reset();
+    } else if (interpreter_ && (!entry_.reuse || has_strays())) {
+      retire();
+    }
+    in_trial_ = false;
+    return std::nullopt;
+  }
+
+  void shut_down() override {
+    if (interpreter_) retire();
+  }
+
+ private:
+  void serve(TrialRun& trial_run, PythonTrial& trial, const TrialEnvironment::Settings& settings) {
+    try {
+      trial.serve({to_json({trial_run.assignment().params}), config_.objective.metric,
+                   environment_.working_directory(settings), trial_run.epochs_done(),
+                   settings.placeholders.attributes, settings.variables});
+    } catch (const Interpreter::Exited&) {
+      blame_child(trial_run, interpreter_->child(), death());
+    }
+  }
+
+  std::string death() {
+    Child& child = interpreter_->child();
+    child.end_within(2, [&](double seconds) { await_input({child.descriptor()}, seconds); });
+    return "Python " + child.failure().value_or("exited in the middle of the trial");
+  }
+
+  // What only a new interpreter can change.
+  [[nodiscard]] std::vector<std::string> identity(
+      const TrialEnvironment::Settings& settings) const {
+    std::vector<std::string> words = fill_all(entry_.wrapper, settings.placeholders);
+    for (const auto& variable : entry_.env)
+      words.push_back(fill(variable.second, settings.placeholders).value_or(""));
+    return words;
+  }
+
+  void start(const TrialEnvironment::Settings& settings, const Interpreter::Idle& idle) {
+    Child::Options options = environment_.options(
+        settings, Interpreter::command(entry_.interpreter, entry_.module, entry_.function));
+    options.directory = depends_on_trial(entry_.cwd)
+                            ? fs::path(entry_.module).parent_path().string()
+                            : environment_.working_directory(settings);
+    identity_ = identity(settings);
+    interpreter_.emplace(std::move(options), Capture::pipe().writer.descriptor());
+    const std::string entry =
+        fmt::format("{}:{}", fs::path(entry_.module).filename().string(), entry_.function);
+    const double timeout = startup_timeout_seconds();
+    AwakeClock clock;
+    try {
+      const client::FromClient received = interpreter_->receive([&] {
+        idle();
+        if (clock.now() < timeout) return;
+        fail(
+            "importing {} has not ended after {}; put code that trains under if __name__ == "
+            "\"__main__\", or raise HPSWEEP_STARTUP_TIMEOUT",
+            entry, duration_text(timeout));
+      });
+      if (const auto* failed = std::get_if<client::Failed>(&received))
+        fail("cannot load {}: {}", entry, failed->cause);
+      if (!std::get<client::Ready>(received).has_variables)
+        fail("{}", dropped_variable_text("RANK"));
+    } catch (const Interpreter::Exited&) {
+      fail("cannot load {}: {}", entry, death());
+    }
+    known_processes_ = interpreter_->child().processes();
+  }
+
+  // The interpreter goes with them, since it may still count on them.
+  bool has_strays() {
+    for (const pid_t pid : interpreter_->child().processes()) {
+      if (std::ranges::count(known_processes_, pid) > 0 || !process_info(pid)) continue;
+      const std::string command = read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("");
+      // Helpers that multiprocessing starts once, for the interpreter's life.
+      if (command.find("from multiprocessing.resource_tracker") == command.npos) return true;
+      known_processes_.push_back(pid);
+    }
+    return false;
+  }
+
+  void retire() {
+    interpreter_->quit(entry_.stop_grace);
+    interpreter_.reset();
+  }
+
+  const Config& config_;
+  const Entry& entry_;
+  TrialEnvironment environment_;
+  std::optional<Interpreter> interpreter_;
+  std::vector<std::string> identity_;
+  std::vector<pid_t>
+      known_processes_;  // The wrapper, the interpreter, and what its imports started.
+  std::string early_output_;
+  bool in_trial_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_python_runner(const Config& config, const Placement* placement) {
+  return std::make_unique<PythonRunner>(config, placement);
+}
+
+}  // namespace hpsweep

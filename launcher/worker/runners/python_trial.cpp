@@ -1,0 +1,121 @@
+#include "launcher/worker/runners/python_trial.hpp"
+
+#include <numeric>
+
+#include "core/base/text.hpp"
+#include "core/checkpoint/checkpoint.hpp"
+#include "launcher/worker/runners/child_failure.hpp"
+
+namespace hpsweep {
+namespace {
+
+std::size_t bytes_in(const ArrayType& type) {
+  return std::accumulate(type.shape.begin(), type.shape.end(), size_of(type.dtype),
+                         std::multiplies<>());
+}
+
+}  // namespace
+
+void PythonTrial::check_cancelled() {
+  // A rank that does not report is by now in a collective that the leader will never join.
+  constexpr double seconds_to_follow = 1;
+  const double now = steady_seconds();
+  if (!due_by_ && run_.leader_has_left()) due_by_ = now + seconds_to_follow;
+  if (run_.cancelled() || (due_by_ && now > *due_by_)) throw TrialOver();
+}
+
+client::FromClient PythonTrial::receive() {
+  client::FromClient message = interpreter_.receive(idle_);
+  ++run_.context().activity.heartbeats;
+  if (const auto* failed = std::get_if<client::Failed>(&message))
+    blame_child(run_, interpreter_.child(), failed->cause);
+  check_cancelled();
+  return message;
+}
+
+// The function is unwound by an exception, so that the interpreter can serve the next trial.
+void PythonTrial::answer(const std::function<client::Answer()>& request) {
+  try {
+    if (!over_) return interpreter_.send(request(), idle_);
+  } catch (const TrialOver&) {
+    if (run_.failed() || run_.context().comm.out_of_step()) throw;
+    over_ = true;
+    due_by_ = steady_seconds() + run_.context().config.trial.entry.stop_grace;
+  }
+  interpreter_.send(client::Over{}, idle_);
+}
+
+void PythonTrial::report(const client::Report& message) {
+  TrialRun::ReportOptions options{.last = message.last, .may_save = message.may_save};
+  if (!message.checkpoint.empty()) options.checkpoint = message.checkpoint;
+  if (message.saves_on_request) {
+    options.save_user_checkpoint = [this] {
+      interpreter_.send(client::SaveOwn{}, idle_);
+      while (true) {
+        const client::FromClient received = receive();
+        if (const auto* served = std::get_if<client::Served>(&received))
+          return fs::path(served->path);
+      }
+    };
+  }
+  run_.report(message.metrics, options);
+}
+
+void PythonTrial::save(StateWriter& writer) {
+  interpreter_.send(client::Save{}, idle_);
+  std::string bytes;
+  for (client::FromClient received;
+       !std::holds_alternative<client::Served>(received = receive());) {
+    const auto* array = std::get_if<client::Array>(&received);
+    if (array == nullptr) continue;
+    interpreter_.receive_bytes(bytes, bytes_in(array->type), idle_);
+    writer.write(array->key, array->type, bytes.data());
+  }
+}
+
+void PythonTrial::load(StateReader& reader) {
+  interpreter_.send(client::Load{}, idle_);
+  std::string bytes;
+  for (client::FromClient received;
+       !std::holds_alternative<client::Served>(received = receive());) {
+    const auto* read = std::get_if<client::Read>(&received);
+    if (read == nullptr) continue;
+    const auto type = reader.find(read->key);
+    if (!type) throw DamagedCheckpoint(fmt::format("the checkpoint has no {}", read->key));
+    bytes.resize(bytes_in(*type));
+    reader.read(read->key, *type, bytes.data());
+    interpreter_.send(client::Array{read->key, *type}, idle_);
+    interpreter_.send_bytes(bytes, idle_);
+  }
+}
+
+void PythonTrial::serve(const client::Begin& begin) {
+  using client::Answer;
+  interpreter_.send(begin, idle_);
+  for (client::FromClient received; !std::holds_alternative<client::Done>(received = receive());) {
+    if (const auto* message = std::get_if<client::Report>(&received)) {
+      answer([&] { return report(*message), Answer{}; });
+    } else if (std::holds_alternative<client::Next>(received)) {
+      answer(
+          [&] { return Answer{run_.next_epoch(), static_cast<std::int64_t>(run_.epoch_seed())}; });
+    } else if (std::holds_alternative<client::Wish>(received)) {
+      answer(
+          [&] { return Answer{run_.should_checkpoint(), run_.needs_checkpoint_within_epoch()}; });
+    } else if (const auto* enter = std::get_if<client::Enter>(&received)) {
+      const TrialRun::Save save_state = [this](StateWriter& writer) { save(writer); };
+      answer([&] {
+        run_.enter_loop(enter->has_state ? save_state : nullptr,
+                        [this](StateReader& reader) { load(reader); });
+        return Answer{};
+      });
+    } else if (std::holds_alternative<client::Leave>(received)) {
+      answer([&] { return run_.break_loop(TrialRun::Break::alone), Answer{}; });
+    } else if (const auto* warning = std::get_if<client::Warn>(&received)) {
+      send_to_coordinator(run_.context().world, Warning{first_line(warning->text, 500)});
+    }
+  }
+  returned_ = true;
+  if (over_) throw TrialOver();
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,36 @@
+#include "launcher/worker/runners/runner.hpp"
+
+#include "launcher/worker/children/report_lines.hpp"
+#include "launcher/worker/runners/command.hpp"
+#include "launcher/worker/runners/plugin.hpp"
+#include "launcher/worker/runners/python.hpp"
+
+namespace hpsweep {
+
+std::optional<EntryProblem> entry_problem(const Config& config) {
+  const Entry& entry = config.trial.entry;
+  if (entry.kind == Entry::Kind::plugin) return plugin_problem(entry.plugin);
+  std::error_code unknown;
+  if (entry.wrapper.empty() && entry.module.ends_with(".py") &&
+      !fs::is_regular_file(entry.module, unknown)) {
+    return {{"python", fmt::format("trial.python names {}, which is not a file; correct the path",
+                                   entry.module)}};
+  }
+  try {
+    const ReportLines lines(entry.patterns);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return {{"metrics", error.what()}};
+  }
+}
+
+std::unique_ptr<Runner> make_runner(const Config& config, const Placement* placement) {
+  switch (config.trial.entry.kind) {
+    case Entry::Kind::python: return make_python_runner(config, placement);
+    case Entry::Kind::command: return make_command_runner(config, placement);
+    case Entry::Kind::plugin: break;
+  }
+  return make_plugin_runner(config);
+}
+
+}  // namespace hpsweep

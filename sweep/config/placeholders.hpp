@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "sweep/config/space.hpp"
+
+// The templates in a command, a wrapper, an environment and a working directory: {name},
+// {name?flag}, {params}, {trial.attribute} and ${VARIABLE}. What is filled in is never expanded.
+namespace hpsweep {
+
+// Completes a sentence that begins with the template.
+std::optional<std::string> template_problem(std::string_view text, const Space& space);
+bool has_placeholder(std::string_view text);
+// Whether it names a parameter or an attribute.
+bool depends_on_trial(std::string_view text);
+// The template that gives just this text.
+std::string literal_template(std::string_view text);
+
+struct PlaceholderValues {
+  Params params;
+  std::map<std::string, std::string> attributes;  // Without those that the trial lacks.
+  std::function<std::string(const std::string&)> variable;
+};
+
+// Nothing if it names an inactive parameter, or a flag that is off.
+std::optional<std::string> fill(std::string_view text, const PlaceholderValues& placeholders);
+// An option whose value is left out, as in "--momentum" "{momentum}", is left out with it.
+std::vector<std::string> fill_all(const std::vector<std::string>& texts,
+                                  const PlaceholderValues& placeholders);
+
+}  // namespace hpsweep

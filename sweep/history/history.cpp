@@ -1,0 +1,334 @@
+#include "sweep/history/history.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+
+namespace hpsweep {
+namespace {
+
+void advance_clock(TrialRecord& trial, double time) {
+  if (trial.state == TrialState::running) trial.seconds += std::max(0.0, time - trial.last_seen);
+  trial.last_seen = time;
+}
+
+// The name is later joined to a directory, and the file deleted. It is one of checkpoints/, or a
+// path under the trial's own directory.
+void check_file_name(TrialId trial, std::string_view name) {
+  const auto parts = split(name, '/');
+  const bool own = parts.size() > 2 && parts[0] == "trials" && parts[1] == std::to_string(trial);
+  const auto is_odd = [](std::string_view part) {
+    return part.empty() || part == "." || part == ".." || part.find('\0') != part.npos;
+  };
+  if (parts.empty() || (!own && parts.size() > 1) || std::ranges::any_of(parts, is_odd)) {
+    fail("it names a file outside the checkpoints");
+  }
+}
+
+void forget_checkpoint(TrialRecord& trial, const std::string& file) {
+  std::erase_if(trial.checkpoints, [&](const Checkpoint& known) { return known.file == file; });
+}
+
+}  // namespace
+
+std::string_view state_name(TrialState state) {
+  constexpr std::array names{"running", "paused", "completed", "stopped", "failed"};
+  return names[static_cast<int>(state)];
+}
+
+std::optional<double> Row::value(int metric) const {
+  const auto found = std::ranges::find(values, metric, &std::pair<int, double>::first);
+  return found == values.end() ? std::nullopt : std::optional(found->second);
+}
+
+const Row* TrialRecord::row(int epoch) const {
+  const auto found = std::ranges::lower_bound(rows, epoch, {}, &Row::epoch);
+  return found != rows.end() && found->epoch == epoch ? &*found : nullptr;
+}
+
+const Checkpoint* TrialRecord::scored_checkpoint() const {
+  const auto found = std::ranges::find_if(checkpoints, [&](const Checkpoint& checkpoint) {
+    return checkpoint.epoch == score_epoch && !checkpoint.borrowed;
+  });
+  return found == checkpoints.end() ? nullptr : &*found;
+}
+
+void History::apply(const Record& record) {
+  std::visit(
+      [this](const auto& held) {
+        on(held);
+        if constexpr (requires { held.time; }) latest_time_ = held.time;
+      },
+      record);
+}
+
+std::int64_t History::count_ended() const {
+  return size() - count(TrialState::running) - count(TrialState::paused);
+}
+
+Metrics History::metrics_of(const Row& row) const {
+  Metrics metrics;
+  for (const auto& [index, value] : row.values) metrics.emplace_back(metric_names_[index], value);
+  return metrics;
+}
+
+Metrics History::latest_metrics(const TrialRecord& trial, int epoch) const {
+  std::map<int, double> latest;
+  for (auto left = trial.rows.size(); left > 0 && latest.size() < metric_names_.size(); --left) {
+    const Row& row = trial.rows[left - 1];
+    if (row.epoch <= epoch) latest.insert(row.values.begin(), row.values.end());
+  }
+  return metrics_of({.values = {latest.begin(), latest.end()}});
+}
+
+std::optional<double> History::objective_in(const Row& row) const {
+  return row.value(objective_index_);
+}
+
+std::vector<TrialId> History::trials_of(TrialId configuration) const {
+  std::vector<TrialId> trials;
+  for (TrialId id = latest_repeats_[configuration]; id >= 0; id = trials_[id]->earlier_repeat)
+    trials.push_back(id);
+  std::ranges::reverse(trials);
+  return trials;
+}
+
+const Params& History::params_at(const TrialRecord& trial, int epoch) const {
+  if (trial.copies.empty()) return trial.params;
+  const auto later = std::ranges::lower_bound(trial.copies, epoch, {},
+                                              [&](int index) { return copies_[index]->epoch; });
+  return later == trial.copies.begin() ? trial.first_params : copies_[*std::prev(later)]->params;
+}
+
+std::vector<TrialId> History::best(std::size_t most) const {
+  std::vector<std::pair<double, TrialId>> ranked;
+  for (const auto& trial : trials_) {
+    if (trial->state == TrialState::failed || !trial->score || !std::isfinite(*trial->score))
+      continue;
+    ranked.emplace_back(objective_.loss(*trial->score), trial->id);
+  }
+  std::vector<TrialId> ids(std::min(most, ranked.size()));
+  std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(ids));
+  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = ranked[i].second;
+  return ids;
+}
+
+TrialRecord& History::edit(TrialId trial) {
+  if (trial < 0 || trial >= size()) fail("it names trial {}, which was never created", trial);
+  auto& shared = trials_[trial];
+  if (shared.use_count() > 1) shared = std::make_shared<TrialRecord>(*shared);
+  return *shared;
+}
+
+void History::set_state(TrialRecord& trial, TrialState state) {
+  if (state < TrialState::running || state > TrialState::failed) fail("it has an unknown state");
+  --counts_[static_cast<int>(trial.state)];
+  ++counts_[static_cast<int>(state)];
+  trial.state = state;
+  running_.erase(trial.id);
+  if (state == TrialState::running) running_.insert(trial.id);
+}
+
+void History::add_values(Row& row, const Metrics& metrics) {
+  const auto earlier = std::ssize(row.values);
+  row.values.reserve(row.values.size() + metrics.size());
+  for (const auto& [name, value] : metrics) {
+    const auto [entry, is_new] = metric_index_.try_emplace(name, metric_names_.size());
+    if (is_new) metric_names_.push_back(name);
+    if (is_new && name == objective_.metric) objective_index_ = entry->second;
+    const auto end = row.values.begin() + earlier;
+    const auto known =
+        std::ranges::find(row.values.begin(), end, entry->second, &std::pair<int, double>::first);
+    if (known != end) {
+      known->second = value;
+    } else {
+      row.values.emplace_back(entry->second, value);
+    }
+  }
+}
+
+void History::score_row(TrialRecord& trial, const Row& row) const {
+  const auto value = objective_in(row);
+  if (objective_.best_epoch) {
+    if (!value || (trial.score && objective_.loss(*value) >= objective_.loss(*trial.score))) return;
+  }
+  if (value) trial.score = value;
+  // The last epoch's weights are the ones kept, even if that epoch was not measured.
+  trial.score_epoch = row.epoch;
+}
+
+void History::score_again(TrialRecord& trial) const {
+  trial.score.reset();
+  trial.score_epoch = 0;
+  for (const Row& row : trial.rows) score_row(trial, row);
+}
+
+void History::pause_running() {
+  while (!running_.empty()) set_state(edit(*running_.begin()), TrialState::paused);
+}
+
+void History::on(const Launched& record) {
+  pause_running();
+  earlier_slot_seconds_ = slot_seconds();
+  allocation_ = {};
+  findings_.clear();
+  last_launch_ = record;
+  closed_.reset();
+}
+
+TrialRecord& History::create(TrialId trial, TrialId configuration, const Params& params) {
+  if (trial != size()) fail("it creates trial {} where {} is due", trial, size());
+  if (configuration < 0 || configuration > configurations())
+    fail("it repeats what was never tried");
+  if (configuration == configurations()) latest_repeats_.push_back(-1);
+  ++counts_[static_cast<int>(TrialState::paused)];
+  return *trials_.emplace_back(std::make_shared<TrialRecord>(
+      TrialRecord{.id = trial,
+                  .params = params,
+                  .configuration = configuration,
+                  .earlier_repeat = std::exchange(latest_repeats_[configuration], trial)}));
+}
+
+void History::on(const Created& record) { create(record.trial, configurations(), record.params); }
+
+void History::on(const Repeated& record) {
+  create(record.trial, record.configuration, record.params).repeat = record.repeat;
+}
+
+void History::undo_copies_from(TrialRecord& trial, int epoch) const {
+  while (!trial.copies.empty() && copies_[trial.copies.back()]->epoch >= epoch) {
+    trial.copies.pop_back();
+    trial.params = trial.copies.empty() ? trial.first_params : copies_[trial.copies.back()]->params;
+  }
+}
+
+void History::on(const Started& record) {
+  TrialRecord& trial = edit(record.trial);
+  advance_clock(trial, record.time);
+  set_state(trial, TrialState::running);
+  ++trial.runs;
+  trial.slot = record.slot;
+  // One that has lost its checkpoint goes back to the parameters that fit what it has left.
+  const Checkpoint* from = trial.checkpoints.empty() ? nullptr : &trial.checkpoints.back();
+  undo_copies_from(trial, from ? from->epoch + (from->follows_copy ? 1 : 0) : 0);
+}
+
+void History::on(const Reported& record) {
+  TrialRecord& trial = edit(record.trial);
+  if (record.epoch < 1) fail("it reports epoch {}", record.epoch);
+  advance_clock(trial, record.time);
+  epochs_done_ += record.epoch - trial.epochs();
+  if (trial.epochs() >= record.epoch) {
+    std::erase_if(trial.rows, [&](const Row& row) { return row.epoch >= record.epoch; });
+    score_again(trial);
+  }
+  Row& row = trial.rows.emplace_back(Row{record.epoch, record.seconds});
+  add_values(row, record.metrics);
+  score_row(trial, row);
+  if (record.epoch > trial.judged_epoch) {
+    trial.judged_epoch = record.epoch;
+    trial.verdict = record.verdict;
+  }
+}
+
+void History::on(const Amended& record) {
+  TrialRecord& trial = edit(record.trial);
+  const Row* row = trial.row(record.epoch);
+  if (!row) fail("it amends epoch {}, which was never reported", record.epoch);
+  add_values(const_cast<Row&>(*row), record.metrics);
+  if (find_named(record.metrics, objective_.metric)) score_again(trial);
+}
+
+void History::on(const Concluded& record) {
+  TrialRecord& trial = edit(record.trial);
+  if (trial.verdict == Verdict::pause) undo_copies_from(trial, record.epoch);
+  trial.judged_epoch = record.epoch;
+  trial.verdict = record.verdict;
+}
+
+void History::on(const Saved& record) {
+  check_file_name(record.trial, record.checkpoint.file);
+  TrialRecord& trial = edit(record.trial);
+  // Listed twice, a file that was written again would be released with its older self.
+  forget_checkpoint(trial, record.checkpoint.file);
+  // One that it wrote on its way out comes before the copy that it is to go on from.
+  const bool copy_awaits = trial.copy_awaits();
+  trial.checkpoints.insert(trial.checkpoints.end() - (copy_awaits ? 1 : 0), record.checkpoint)
+      ->follows_copy = !copy_awaits;
+  ++progress_;
+}
+
+void History::on(const Released& record) {
+  TrialRecord& trial = edit(record.trial);
+  // One that it holds was checked when it or a donor saved it.
+  if (std::ranges::count(trial.checkpoints, record.file, &Checkpoint::file) == 0)
+    check_file_name(record.trial, record.file);
+  forget_checkpoint(trial, record.file);
+}
+
+void History::on(const Dropped& record) {
+  forget_checkpoint(edit(record.trial), record.file);
+  const auto shared = borrowers_.find(record.file);
+  if (shared != borrowers_.end() && --shared->second == 0) borrowers_.erase(shared);
+}
+
+void History::on(const Copied& record) {
+  const TrialRecord& donor = edit(record.donor);
+  if (donor.checkpoints.empty()) fail("it copies trial {}, which has no checkpoint", donor.id);
+  Checkpoint checkpoint = donor.checkpoints.back();
+  TrialRecord& trial = edit(record.trial);
+  copies_.push_back(
+      std::make_shared<Copy>(Copy{trial.id, donor.id, trial.epochs(), checkpoint.epoch,
+                                  donor.copies.empty() ? -1 : donor.copies.back(), record.params}));
+  if (trial.copies.empty()) trial.first_params = trial.params;
+  trial.copies.push_back(static_cast<int>(copies_.size()) - 1);
+  trial.params = record.params;
+  if (trial.id == donor.id) return;
+  // It may take the same file twice running.
+  if (std::ranges::count(trial.checkpoints, checkpoint.file, &Checkpoint::file) == 0)
+    ++borrowers_[checkpoint.file];
+  forget_checkpoint(trial, checkpoint.file);
+  checkpoint.epoch = trial.epochs();
+  checkpoint.borrowed = checkpoint.follows_copy = true;
+  trial.checkpoints.push_back(std::move(checkpoint));
+  ++progress_;
+}
+
+void History::on(const Promoted& record) { edit(record.trial).verdict = Verdict::proceed; }
+
+void History::on(const Ended& record) {
+  TrialRecord& trial = edit(record.trial);
+  advance_clock(trial, record.time);
+  set_state(trial, record.state);
+  if (!record.error.empty()) {
+    ++trial.failures;
+    trial.failed_run = trial.runs;
+  }
+  trial.error = record.state == TrialState::failed ? record.error : "";
+  if (trial.ended()) trial.rows.shrink_to_fit();
+  if (trial.ended() || !record.error.empty()) ++progress_;
+}
+
+void History::on(const Reopened& record) {
+  TrialRecord& trial = edit(record.trial);
+  set_state(trial, TrialState::paused);
+  trial.failures = 0;
+  trial.error.clear();
+}
+
+void History::on(const Closed& record) { closed_ = record; }
+
+double share_done(const Config& config, const History& history) {
+  const bool by_epochs = config.epochs && (config.scheduler == "fifo" || config.changes_params) &&
+                         config.trial_rules.empty() && history.count(TrialState::failed) == 0;
+  // Under promotion a trial does not end before the sweep does.
+  const double trials = config.pauses_trials ? history.size() - history.count(TrialState::running)
+                                             : history.count_ended();
+  return (by_epochs ? 1.0 * history.epochs_done() / *config.epochs : trials) / config.all_trials();
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,188 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "sweep/config/config.hpp"
+#include "sweep/history/records.hpp"
+
+namespace hpsweep {
+
+std::string_view state_name(TrialState state);
+
+struct Row {
+  int epoch = 0;
+  double seconds = 0;
+  std::vector<std::pair<int, double>> values;  // By index into History::metric_names().
+
+  [[nodiscard]] std::optional<double> value(int metric) const;
+};
+
+// A step in the descent of a trial's weights.
+struct Copy {
+  TrialId trial = 0, donor = 0;
+  int epoch = 0, donor_epoch = 0;
+  int donor_copy = -1;  // The donor's own latest, as an index into History::copies().
+  Params params;
+};
+
+struct TrialRecord {
+  TrialId id = 0;
+  TrialState state = TrialState::paused;
+  Params params;  // Those now in force.
+  std::vector<Row> rows;
+  std::vector<Checkpoint> checkpoints;  // Oldest first.
+  std::string error;
+
+  std::optional<double> score;  // Meaningless once it has failed.
+  int score_epoch = 0;
+
+  int runs = 0;        // How often it was started.
+  int failures = 0;    // Since it was created or reopened.
+  int failed_run = 0;  // The last run that failed.
+  double seconds = 0;  // In all its runs, up to its last sign of life.
+  double last_seen = 0;
+  int slot = 0;  // Of its latest run.
+
+  int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
+  Verdict verdict = Verdict::proceed;  // The one at judged_epoch.
+
+  TrialId configuration = 0;
+  std::optional<int> repeat;
+  TrialId earlier_repeat = -1;
+
+  std::vector<int> copies;  // Indices into History::copies().
+  Params first_params;      // If it has copies.
+
+  [[nodiscard]] int epochs() const { return rows.empty() ? 0 : rows.back().epoch; }
+  [[nodiscard]] bool ended() const {
+    return state != TrialState::running && state != TrialState::paused;
+  }
+  // It has been told to stop or complete, whether or not it has yet.
+  [[nodiscard]] bool told_to_end() const {
+    return verdict == Verdict::stop || verdict == Verdict::complete;
+  }
+  // The scheduler has paused it, and it has a checkpoint to go on from.
+  [[nodiscard]] bool parked() const {
+    return state == TrialState::paused && verdict == Verdict::pause && !checkpoints.empty() &&
+           checkpoints.back().epoch >= judged_epoch;
+  }
+  [[nodiscard]] bool copy_awaits() const {
+    return verdict == Verdict::pause && !checkpoints.empty() && checkpoints.back().borrowed &&
+           checkpoints.back().epoch == judged_epoch;
+  }
+  [[nodiscard]] const Row* row(int epoch) const;
+  // The checkpoint with the weights that earned the score.
+  [[nodiscard]] const Checkpoint* scored_checkpoint() const;
+};
+
+// What a journal adds up to. A copy is a snapshot: it shares the trials until they change, so it
+// is quick to take and another thread can read it. Destroy it on the thread that calls apply().
+class History {
+ public:
+  explicit History(Objective objective) : objective_(std::move(objective)) {}
+
+  // Throws Error on a record that cannot follow the earlier ones.
+  void apply(const Record& record);
+
+  [[nodiscard]] const Objective& objective() const { return objective_; }
+  [[nodiscard]] TrialId size() const { return static_cast<TrialId>(trials_.size()); }
+  [[nodiscard]] const TrialRecord& operator[](TrialId trial) const { return *trials_[trial]; }
+  [[nodiscard]] std::int64_t count(TrialState state) const {
+    return counts_[static_cast<int>(state)];
+  }
+  [[nodiscard]] std::int64_t count_ended() const;
+  [[nodiscard]] std::int64_t epochs_done() const { return epochs_done_; }
+  // Grows with every step that a resume will not have to take again.
+  [[nodiscard]] std::int64_t progress() const { return progress_; }
+
+  // In order of first appearance.
+  [[nodiscard]] const std::vector<std::string>& metric_names() const { return metric_names_; }
+  [[nodiscard]] Metrics metrics_of(const Row& row) const;
+  // Each metric's latest value up to `epoch`.
+  [[nodiscard]] Metrics latest_metrics(const TrialRecord& trial, int epoch) const;
+  [[nodiscard]] std::optional<double> objective_in(const Row& row) const;
+
+  [[nodiscard]] TrialId configurations() const {
+    return static_cast<TrialId>(latest_repeats_.size());
+  }
+  [[nodiscard]] std::vector<TrialId> trials_of(TrialId configuration) const;
+
+  [[nodiscard]] const std::vector<std::shared_ptr<const Copy>>& copies() const { return copies_; }
+  // Those with which it trained that epoch.
+  [[nodiscard]] const Params& params_at(const TrialRecord& trial, int epoch) const;
+  [[nodiscard]] bool is_shared(const std::string& file) const { return borrowers_.contains(file); }
+
+  // Best first, ties by number; none that failed or has no finite score. Costs O(trials).
+  [[nodiscard]] std::vector<TrialId> best(std::size_t most) const;
+
+  [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
+  [[nodiscard]] const Allocated& allocation() const { return allocation_; }
+  [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
+  // The time of the latest record that has one.
+  [[nodiscard]] double latest_time() const { return latest_time_; }
+  // That the slots of all launches were there for, up to then.
+  [[nodiscard]] double slot_seconds() const {
+    return earlier_slot_seconds_ +
+           (last_launch_ ? last_launch_->slots * std::max(0.0, latest_time_ - last_launch_->time)
+                         : 0);
+  }
+  // Pauses the trials of a launch that was killed.
+  void pause_running();
+  // Nothing if the last launch is still running, or was killed.
+  [[nodiscard]] const std::optional<Closed>& closed() const { return closed_; }
+
+ private:
+  void on(const Launched& record);
+  void on(const Created& record);
+  void on(const Started& record);
+  void on(const Reported& record);
+  void on(const Amended& record);
+  void on(const Concluded& record);
+  void on(const Saved& record);
+  void on(const Released& record);
+  void on(const Ended& record);
+  void on(const Reopened& record);
+  void on(const Closed& record);
+  void on(const Repeated& record);
+  void on(const Dropped& record);
+  void on(const Copied& record);
+  void on(const Promoted& record);
+  void on(const Allocated& record) { allocation_ = record; }
+  void on(const Found& record) { findings_.push_back(record); }
+
+  TrialRecord& create(TrialId trial, TrialId configuration, const Params& params);
+  void undo_copies_from(TrialRecord& trial, int epoch) const;
+
+  TrialRecord& edit(TrialId trial);
+  void set_state(TrialRecord& trial, TrialState state);
+  void add_values(Row& row, const Metrics& metrics);
+  void score_row(TrialRecord& trial, const Row& row) const;
+  void score_again(TrialRecord& trial) const;
+
+  Objective objective_;
+  std::vector<std::shared_ptr<TrialRecord>> trials_;
+  std::vector<TrialId> latest_repeats_;  // By configuration.
+  std::vector<std::shared_ptr<const Copy>> copies_;
+  std::unordered_map<std::string, int> borrowers_;  // How many more than one trial hold a file.
+  std::set<TrialId> running_;
+  std::array<std::int64_t, 5> counts_{};
+  std::int64_t epochs_done_ = 0, progress_ = 0;
+  std::vector<std::string> metric_names_;
+  std::unordered_map<std::string, int> metric_index_;
+  int objective_index_ = -1;
+  std::optional<Launched> last_launch_;
+  std::optional<Closed> closed_;
+  Allocated allocation_;
+  std::vector<Found> findings_;
+  double latest_time_ = 0, earlier_slot_seconds_ = 0;
+};
+
+// By epochs where every trial trains them all, and else by trials.
+double share_done(const Config& config, const History& history);
+
+}  // namespace hpsweep

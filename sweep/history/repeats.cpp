@@ -1,0 +1,70 @@
+#include "sweep/history/repeats.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace hpsweep {
+
+MeanAndDeviation mean_and_deviation(const std::vector<double>& values) {
+  if (values.empty()) return {};
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / values.size();
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return {mean, values.size() > 1 ? std::sqrt(squares / (values.size() - 1)) : NAN};
+}
+
+RepeatSummary summarize_repeats(const History& history, TrialId configuration, int repeats) {
+  RepeatSummary sum{configuration, history.trials_of(configuration)};
+  sum.complete = std::ssize(sum.trials) >= repeats;
+  std::vector<double> scores;
+  for (const TrialId id : sum.trials) {
+    const TrialRecord& trial = history[id];
+    sum.complete = sum.complete && trial.ended();
+    if (!trial.ended() || trial.state == TrialState::failed || !trial.score) continue;
+    sum.scored.push_back(id);
+    scores.push_back(*trial.score);
+  }
+  sum.score = mean_and_deviation(scores);
+  return sum;
+}
+
+std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
+                                               std::size_t most) {
+  std::vector<std::tuple<bool, double, TrialId>> ranked;
+  for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
+    const RepeatSummary sum = summarize_repeats(history, configuration, repeats);
+    if (std::isfinite(sum.score.mean))
+      ranked.emplace_back(!sum.complete, history.objective().loss(sum.score.mean), configuration);
+  }
+  std::vector<RepeatSummary> best(std::min(most, ranked.size()));
+  std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(best));
+  for (std::size_t i = 0; i < best.size(); ++i)
+    best[i] = summarize_repeats(history, std::get<2>(ranked[i]), repeats);
+  return best;
+}
+
+std::optional<Winner> winner(const History& history, int repeats) {
+  const auto of = [&](TrialId id) {
+    return Winner{id, history[id].score, history.params_at(history[id], history[id].score_epoch)};
+  };
+  if (history.objective().metric.empty()) {
+    const bool trained = history.size() > 0 && history[0].state != TrialState::failed &&
+                         (history[0].ended() || history[0].epochs() > 0);
+    return trained ? std::optional(of(0)) : std::nullopt;
+  }
+  if (repeats == 1 && history.configurations() == history.size()) {
+    const auto best = history.best(1);
+    return best.empty() ? std::nullopt : std::optional(of(best.front()));
+  }
+  const auto best = best_configurations(history, repeats, 1);
+  if (best.empty()) return std::nullopt;
+  Winner won = of(std::ranges::min(best[0].scored, {}, [&](TrialId id) {
+    return std::pair(history[id].scored_checkpoint() == nullptr,
+                     history.objective().loss(*history[id].score));
+  }));
+  won.score = best[0].score.mean;
+  won.repeats = best[0];
+  return won;
+}
+
+}  // namespace hpsweep

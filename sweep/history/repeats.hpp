@@ -1,0 +1,37 @@
+#pragma once
+
+#include "sweep/history/history.hpp"
+
+#include <cmath>
+
+// Sums up the trials of each configuration, and names the winner.
+namespace hpsweep {
+
+struct MeanAndDeviation {
+  double mean = NAN, deviation = NAN;  // A sample's, so one value has none.
+};
+MeanAndDeviation mean_and_deviation(const std::vector<double>& values);
+
+struct RepeatSummary {
+  TrialId configuration = 0;
+  std::vector<TrialId> trials;
+  std::vector<TrialId> scored;  // Those that have ended with a score.
+  MeanAndDeviation score;
+  bool complete = false;  // All its repeats have ended.
+};
+RepeatSummary summarize_repeats(const History& history, TrialId configuration, int repeats);
+
+// By their means, the complete ones first. None whose mean is not finite. Costs O(trials).
+std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
+                                               std::size_t most);
+
+struct Winner {
+  TrialId trial = 0;  // With repeats, the best of its configuration that has kept its weights.
+  std::optional<double> score;  // With repeats, the mean.
+  Params params;                // Those that earned the score.
+  std::optional<RepeatSummary> repeats;
+};
+// The best trial, or the only one if no metric compares them.
+std::optional<Winner> winner(const History& history, int repeats);
+
+}  // namespace hpsweep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "sweep/history/history.hpp"
+
+// What the scores of a sweep say about its parameters.
+namespace hpsweep {
+
+struct Insight {
+  enum class Edge { none, low, high };
+  std::string parameter;
+  double importance = 0;   // Its share of the score's variance, interactions included.
+  Edge edge = Edge::none;  // The end of its range at which the best trials sit.
+};
+
+// One for each searched parameter, the most important first. None with too few trials to tell.
+std::vector<Insight> insights(const Space& space, const History& history);
+
+}  // namespace hpsweep

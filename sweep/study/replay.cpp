@@ -1,0 +1,73 @@
+#include "sweep/study/replay.hpp"
+
+#include <fmt/format.h>
+
+#include "sweep/study/configure.hpp"
+#include "sweep/study/study.hpp"
+
+namespace hpsweep {
+
+std::vector<Stage> lineage(const History& history, TrialId trial) {
+  std::vector<Stage> stages;
+  int last_epoch = history[trial].epochs();
+  int index = -1;
+  for (const int own : history[trial].copies) {
+    if (history.copies()[own]->epoch < last_epoch) index = own;  // Not one that still lies ahead.
+  }
+  while (index >= 0) {
+    const Copy& copy = *history.copies()[index];
+    if (last_epoch > copy.epoch) stages.push_back({trial, copy.epoch + 1, last_epoch, copy.params});
+    std::tie(trial, last_epoch, index) = std::tuple(copy.donor, copy.donor_epoch, copy.donor_copy);
+  }
+  stages.push_back({trial, 1, last_epoch, history.params_at(history[trial], 0)});
+  std::ranges::reverse(stages);
+  return stages;
+}
+
+std::string replay_config(const History& history, TrialId trial,
+                          const std::filesystem::path& directory) {
+  const std::string& stored = history.last_launch()->config;
+  const Config config = read_stored_config(stored);
+  const std::vector<Stage> stages = lineage(history, trial);
+
+  Value::Table params, changes;
+  for (const auto& [name, value] : stages[0].params) {
+    // A table would be read as a namespace.
+    params.push_back({name, as<Value::Table>(value)
+                                ? Value{Value::Table{{"choice", {Value::List{value}}}}}
+                                : value});
+  }
+  int epochs = 0;
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    Params changed = stages[i].params;
+    std::erase_if(changed, [&](const Value::Entry& entry) {
+      return i == 0 || std::ranges::count(stages[i - 1].params, entry) > 0;
+    });
+    if (!changed.empty()) changes.push_back({std::to_string(epochs), {changed}});
+    epochs += stages[i].last_epoch - stages[i].first_epoch + 1;
+  }
+
+  Document document(stored, "the config in the journal");
+  document.put({"sweep", "directory"}, {directory.string()});
+  document.put({"sweep", "name"}, {directory.filename().string()});
+  if (stages.size() > 1) document.put({"sweep", "epochs"}, {std::int64_t{epochs}});
+  if (config.keep == 0) document.put({"checkpoint", "keep"}, {std::int64_t{1}});
+  document.put({"params"}, {params});
+  document.put({"search"}, {Value::Table{}});
+  const auto seed = static_cast<std::int64_t>(seed_of(config, history[stages[0].trial]));
+  document.put(
+      {"scheduler"},
+      {Value::Table{{"algorithm", {"replay"}}, {"trial_seed", {seed}}, {"changes", {changes}}}});
+
+  std::string text;
+  for (const auto& [name, table] : document.root()) {
+    text += fmt::format("[{}]\n", name);
+    for (const auto& [key, value] : *as<Value::Table>(table)) {
+      const bool is_the_sweeps = name == "sweep" && (key == "trials" || key == "repeats");
+      if (!is_the_sweeps) text += fmt::format("{} = {}\n", toml_key(key), to_toml(value));
+    }
+  }
+  return text;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "sweep/history/history.hpp"
+
+namespace hpsweep {
+
+// A stretch of the training that led to a trial's weights.
+struct Stage {
+  TrialId trial = 0;
+  int first_epoch = 1, last_epoch = 0;  // As that trial counted them.
+  Params params;
+};
+// From the root ancestor on. Without PBT it is one stage.
+std::vector<Stage> lineage(const History& history, TrialId trial);
+
+// The text of a config that trains the trial again, in `directory`.
+std::string replay_config(const History& history, TrialId trial,
+                          const std::filesystem::path& directory);
+
+}  // namespace hpsweep

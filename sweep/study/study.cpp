@@ -1,0 +1,409 @@
+#include "sweep/study/study.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "sweep/history/repeats.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::string_view missing_metric = "it never reported the metric";
+
+bool any_met(const std::vector<StopRule>& rules, const Metrics& metrics) {
+  return std::ranges::any_of(rules, [&](const StopRule& rule) { return rule.met_by(metrics); });
+}
+
+std::string missing_metric_error(const History& history, const TrialRecord& trial) {
+  std::vector<std::string> given;
+  for (const auto& metric : history.latest_metrics(trial, trial.epochs()))
+    given.push_back(metric.first);
+  return fmt::format("{} {}, {}; report it, or change sweep.metric", missing_metric,
+                     history.objective().metric,
+                     given.empty() ? "or any other" : "only " + first_line(join(given), 300));
+}
+
+}  // namespace
+
+std::uint64_t seed_of(const Config& config, const TrialRecord& trial) {
+  const Random random(config.seed);
+  const Random stream = trial.repeat ? random.fork("repeat").fork(*trial.repeat)
+                                     : random.fork("trial").fork(trial.id);
+  return config.trial_seed.value_or(Random(stream).next() >> 33);
+}
+
+Study::Study(Config config)
+    : config_(std::move(config)),
+      history_(config_.objective),
+      retention_(history_, config_.keep),
+      searcher_(config_.make_searcher()),
+      scheduler_(config_.make_scheduler()) {}
+
+void Study::replay(const Record& record) {
+  const auto* report = std::get_if<Reported>(&record);
+  const bool first_time = report && report->trial >= 0 && report->trial < history_.size() &&
+                          report->epoch > history_[report->trial].judged_epoch;
+  history_.apply(record);
+
+  if (report) {
+    const double* value = find_named(report->metrics, config_.objective.metric);
+    any_report_ = any_report_ || value || config_.objective.metric.empty();
+    if (value && first_time) {
+      scheduler_->observe(report->trial, report->epoch, config_.objective.loss(*value));
+    }
+    check_goal(report->trial, report->metrics);
+  } else if (const auto* amended = std::get_if<Amended>(&record)) {
+    any_report_ = any_report_ || history_[amended->trial].score;
+    check_goal(amended->trial, amended->metrics);
+  } else if (const auto* created = std::get_if<Created>(&record)) {
+    tell_searcher(created->trial);
+  } else if (const auto* repeated = std::get_if<Repeated>(&record)) {
+    if (repeated->repeat == 0) tell_searcher(repeated->trial);
+  } else if (const auto* reopened = std::get_if<Reopened>(&record)) {
+    tell_searcher(reopened->trial);
+  } else if (const auto* ended = std::get_if<Ended>(&record)) {
+    if (history_[ended->trial].ended()) {
+      scheduler_->forget(ended->trial);
+      tell_searcher(ended->trial);
+    } else if (history_[ended->trial].parked() && !config_.changes_params) {
+      tell_searcher_as_if_stopped(ended->trial);
+    }
+  }
+}
+
+// A searcher knows configurations, and takes each for one trial with its repeats' mean.
+void Study::tell_searcher(TrialId trial) {
+  const TrialRecord& record = history_[trial];
+  if (config_.repeats == 1 && record.configuration == trial && record.earlier_repeat < 0)
+    return searcher_->observe(record);
+  const RepeatSummary sum = summarize_repeats(history_, record.configuration, config_.repeats);
+  searcher_->observe({.id = record.configuration,
+                      .state = sum.complete ? TrialState::completed : TrialState::running,
+                      .params = record.params,
+                      .score = sum.score.mean});
+}
+
+// Most trials that wait for a promotion wait until the sweep's end, too late to learn from them.
+void Study::tell_searcher_as_if_stopped(TrialId trial) {
+  TrialRecord stopped = history_[trial];
+  stopped.state = TrialState::stopped;
+  searcher_->observe(stopped);
+}
+
+void Study::emit(Record record) {
+  replay(record);
+  records_.push_back(std::move(record));
+}
+
+void Study::check_goal(TrialId trial, const Metrics& metrics) {
+  if (!goal_met_by_ && any_met(config_.sweep_rules, metrics)) goal_met_by_ = trial;
+}
+
+void Study::launch(Launched launched) {
+  emit(std::move(launched));
+  // The journal may have been cut between any two records, and `keep` may have changed.
+  for (TrialId trial = 0; trial < history_.size(); ++trial) {
+    release_unneeded(trial);
+    if (history_[trial].ended()) {
+      compete_for_keeping(trial);
+    } else {
+      await_slot(trial);
+    }
+  }
+  for (TrialId configuration = 0; config_.repeats > 1 && configuration < history_.configurations();
+       ++configuration) {
+    if (std::ssize(history_.trials_of(configuration)) < config_.repeats)
+      owed_repeats_.push_back(configuration);
+  }
+}
+
+void Study::await_slot(TrialId trial) {
+  if (!history_[trial].parked()) {
+    waiting_.insert(trial);
+  } else if (parked_.insert(trial).second) {
+    scheduler_->park(history_[trial]);
+  }
+}
+
+void Study::unpark(TrialId trial) {
+  if (parked_.erase(trial) > 0) scheduler_->unpark(trial);
+}
+
+void Study::retry_failed() {
+  for (TrialId trial = 0; trial < history_.size(); ++trial) reopen(trial);
+}
+
+void Study::close(Closed closed) {
+  std::set<TrialId> running;
+  for (const auto& run : runs_) running.insert(run.first);
+  for (const TrialId trial : running) paused(trial, closed.time);
+  emit(std::move(closed));
+}
+
+bool Study::new_trials_remain() const {
+  return !goal_met_by_ && (history_.configurations() < config_.trials || !owed_repeats_.empty());
+}
+
+bool Study::has_work() const {
+  return !waiting_.empty() || !parked_.empty() || new_trials_remain();
+}
+
+TrialId Study::create_trial() {
+  const TrialId trial = history_.size();
+  if (!config_.seeds_by_repeat) {
+    emit(Created{trial, searcher_->suggest(history_.configurations())});
+    return trial;
+  }
+  int repeat = 0;
+  if (owed_repeats_.empty()) {
+    owed_repeats_.push_back(history_.configurations());
+    emit(Repeated{trial, owed_repeats_.front(), 0, searcher_->suggest(owed_repeats_.front())});
+  } else {
+    const auto earlier = history_.trials_of(owed_repeats_.front());
+    repeat = static_cast<int>(earlier.size());
+    emit(Repeated{trial, owed_repeats_.front(), repeat, history_[earlier.front()].params});
+  }
+  if (repeat + 1 >= config_.repeats) owed_repeats_.pop_front();
+  return trial;
+}
+
+bool Study::gave_up() const {
+  return config_.give_up_after > 0 && failures_before_report_ >= config_.give_up_after;
+}
+
+std::optional<TrialId> Study::choose_trial(int slot, double now) {
+  if (gave_up() || broken_slots_.contains(slot)) return std::nullopt;
+  if (health_.rests(slot, now)) {
+    if (!runs_.empty() || !has_work()) return std::nullopt;
+    health_.acquit_all();
+  }
+  if (const auto test = goal_met_by_ ? std::nullopt : health_.take_test(slot)) {
+    reopen(*test);
+    if (waiting_.contains(*test)) return test;
+  }
+  while (!waiting_.empty()) {
+    const TrialId trial = *waiting_.begin();
+    // One that was cut off on its way out runs again even so: it may be the winner, unsaved.
+    if (!goal_met_by_ || history_[trial].told_to_end()) return trial;
+    stopped(trial, now);
+  }
+  if (const auto promoted =
+          goal_met_by_ ? std::nullopt : scheduler_->promotion(new_trials_remain())) {
+    unpark(*promoted);
+    const auto params = scheduler_->new_params(history_[*promoted]);
+    if (params && *params != history_[*promoted].params)
+      emit(Copied{*promoted, *promoted, *params});
+    emit(Promoted{*promoted});
+    return promoted;
+  }
+  if (new_trials_remain()) return create_trial();
+  while (runs_.empty() && !parked_.empty()) stopped(*parked_.begin(), now);
+  return std::nullopt;
+}
+
+std::optional<Assignment> Study::next(int slot, double now) {
+  const auto id = choose_trial(slot, now);
+  if (!id) return std::nullopt;
+  waiting_.erase(*id);
+  runs_[*id] = {.slot = slot, .saved_at = now};
+  emit(Started{*id, now, slot});
+
+  const TrialRecord& trial = history_[*id];
+  Assignment assignment{
+      .trial = *id, .run = trial.runs, .seed = seed_of(config_, trial), .params = trial.params};
+  if (!trial.checkpoints.empty()) {
+    assignment.resume_from = trial.checkpoints.back();
+    const bool was_last =
+        trial.told_to_end() && trial.checkpoints.back().epoch >= trial.judged_epoch;
+    if (was_last) assignment.verdict = trial.verdict;
+  }
+  return assignment;
+}
+
+Verdict Study::judge(const TrialRecord& trial, const EpochReport& report) const {
+  if (trial.told_to_end()) {
+    return report.epoch >= trial.judged_epoch ? trial.verdict : Verdict::proceed;
+  }
+  if (report.last) return Verdict::complete;
+  if (goal_met_by_) return Verdict::stop;
+  // It was cut off before its checkpoint, or could not save in time.
+  if (trial.verdict == Verdict::pause && report.epoch >= trial.judged_epoch) return Verdict::pause;
+  if (report.epoch <= trial.judged_epoch) return Verdict::proceed;
+  if (any_met(config_.trial_rules, report.metrics) ||
+      any_met(config_.sweep_rules, report.metrics)) {
+    return Verdict::stop;
+  }
+  const double* value = find_named(report.metrics, config_.objective.metric);
+  if (!value) return Verdict::proceed;
+  return scheduler_->judge(trial.id, report.epoch, config_.objective.loss(*value));
+}
+
+bool Study::earns_checkpoint(const TrialRecord& trial) const {
+  const bool ending = trial.told_to_end() && trial.epochs() >= trial.judged_epoch;
+  // Its score may yet come, from the code after its loop.
+  if (ending && !trial.score && !trial.rows.empty())
+    return config_.keep > 0 && !trial.scored_checkpoint();
+  return (ending || config_.objective.best_epoch) && trial.score_epoch == trial.epochs() &&
+         !trial.scored_checkpoint() && retention_.would_keep(trial);
+}
+
+bool Study::others_have_trained_less(const TrialRecord& trial) const {
+  const auto parked = scheduler_->promotion(false);
+  return new_trials_remain() || !waiting_.empty() ||
+         (parked && history_[*parked].epochs() < trial.epochs());
+}
+
+Scheduler::Advice Study::follow_advice(TrialId trial) {
+  Scheduler::Advice advice = scheduler_->advise(history_, trial);
+  if (advice.copy || (advice.yield && others_have_trained_less(history_[trial]))) {
+    emit(Concluded{trial, history_[trial].epochs(), Verdict::pause});
+  }
+  if (advice.copy) {
+    emit(*advice.copy);
+    release_unneeded(trial);
+  }
+  return advice;
+}
+
+Decision Study::report(TrialId trial, const EpochReport& report, bool pause, double now) {
+  Run& run = runs_.at(trial);
+  const bool is_news = report.epoch > history_[trial].judged_epoch &&
+                       find_named(report.metrics, config_.objective.metric);
+  Verdict verdict = judge(history_[trial], report);
+  if (run.asked_to_stop && verdict != Verdict::complete) verdict = Verdict::stop;
+  emit(Reported{trial, now, report.epoch, report.seconds, verdict, report.metrics});
+
+  const bool ends = verdict == Verdict::stop || verdict == Verdict::complete;
+  if (ends && (!history_[trial].told_to_end() || history_[trial].judged_epoch != report.epoch)) {
+    emit(Concluded{trial, report.epoch, verdict});
+  }
+  if (!std::exchange(run.reported, true)) note_working_slot(run.slot, trial);
+
+  Scheduler::Advice advice;
+  if (is_news && verdict == Verdict::proceed && report.can_checkpoint) {
+    advice = follow_advice(trial);
+    verdict = history_[trial].verdict;
+  }
+  if (pause && !ends) verdict = Verdict::pause;
+  const bool due = !ends && !advice.copy &&
+                   (verdict == Verdict::pause || advice.checkpoint ||
+                    now - run.saved_at >= config_.checkpoint_interval);
+  return {verdict, report.can_checkpoint && (due || earns_checkpoint(history_[trial]))};
+}
+
+void Study::note_working_slot(int slot, TrialId trial) {
+  const auto broken = health_.worked(slot, trial);
+  if (!broken) return;
+  broken_slots_.insert(broken->slot);
+  slot_news_.push_back({broken->slot, true});
+  for (const TrialId victim : broken->victims) reopen(victim);
+}
+
+void Study::amend(TrialId trial, int epoch, Metrics metrics) {
+  const Row* row = history_[trial].row(epoch);
+  if (!row) return;
+  if (history_.objective_in(*row)) {  // The value that was judged stands.
+    std::erase_if(metrics,
+                  [&](const auto& metric) { return metric.first == config_.objective.metric; });
+  }
+  if (any_met(config_.trial_rules, metrics)) ask_to_stop(trial);
+  if (!metrics.empty()) emit(Amended{trial, epoch, std::move(metrics)});
+}
+
+Decision Study::conclude(TrialId trial, bool can_checkpoint) {
+  // It ends with its own weights, and not with a copy that was waiting for it.
+  if (history_[trial].copy_awaits()) release(trial, history_[trial].checkpoints.back().file);
+  if (!history_[trial].told_to_end() || history_[trial].judged_epoch != history_[trial].epochs()) {
+    emit(Concluded{trial, history_[trial].epochs(), Verdict::complete});
+  }
+  return {history_[trial].verdict, can_checkpoint && earns_checkpoint(history_[trial])};
+}
+
+void Study::saved(TrialId trial, const Checkpoint& checkpoint, double now) {
+  runs_.at(trial).saved_at = now;
+  emit(Saved{trial, checkpoint});
+  release_unneeded(trial);
+}
+
+void Study::returned(TrialId trial, double now) {
+  const TrialRecord& record = history_[trial];
+  if (!config_.objective.metric.empty() && !record.score) {
+    failed(trial, missing_metric_error(history_, record), now);
+  } else {
+    end(trial, record.verdict == Verdict::stop ? TrialState::stopped : TrialState::completed, "",
+        now);
+  }
+}
+
+void Study::paused(TrialId trial, double now) { end(trial, TrialState::paused, "", now); }
+
+void Study::stopped(TrialId trial, double now) {
+  if (!history_[trial].ended()) end(trial, TrialState::stopped, "", now);
+}
+
+void Study::lost_checkpoint(TrialId trial, double now) {
+  release(trial, history_[trial].checkpoints.back().file);
+  paused(trial, now);
+}
+
+void Study::failed(TrialId trial, const std::string& error, double now) {
+  if (history_[trial].ended()) return;
+  if (history_[trial].failures < config_.trial.retries) {
+    end(trial, TrialState::paused, error, now);
+    return;
+  }
+  if (!any_report_) ++failures_before_report_;
+  const auto run = runs_.find(trial);
+  if (run != runs_.end() && !run->second.reported && health_.failed(run->second.slot, trial, now) &&
+      runs_.size() > 1) {
+    slot_news_.push_back({run->second.slot, false});
+  }
+  end(trial, TrialState::failed, error, now);
+}
+
+void Study::end(TrialId trial, TrialState state, const std::string& error, double now) {
+  runs_.erase(trial);
+  unpark(trial);
+  emit(Ended{trial, now, state, error});
+  if (state == TrialState::paused) return await_slot(trial);
+  waiting_.erase(trial);
+  release_unneeded(trial);
+  compete_for_keeping(trial);
+}
+
+void Study::reopen(TrialId trial) {
+  if (history_[trial].state != TrialState::failed) return;
+  retention_.withdraw(trial);
+  // From its final checkpoint it would train no epoch, and so miss the metric once more.
+  if (history_[trial].error.starts_with(missing_metric)) release_all(trial);
+  emit(Reopened{trial});
+  await_slot(trial);
+}
+
+void Study::release(TrialId trial, std::string file) {
+  if (history_.is_shared(file)) return emit(Dropped{trial, std::move(file)});
+  emit(Released{trial, std::move(file)});
+}
+
+void Study::release_unneeded(TrialId trial) {
+  for (std::string& file : retention_.unneeded(history_[trial])) release(trial, std::move(file));
+}
+
+void Study::release_all(TrialId trial) {
+  while (!history_[trial].checkpoints.empty()) {
+    release(trial, history_[trial].checkpoints.back().file);
+  }
+}
+
+void Study::compete_for_keeping(TrialId trial) {
+  const RepeatSummary sum = summarize_repeats(history_, history_[trial].configuration,
+                                              goal_met_by_ ? 1 : config_.repeats);
+  for (const TrialId id : sum.complete ? sum.trials : std::vector<TrialId>{}) {
+    if (!history_[id].checkpoints.empty()) retention_.enter(history_[id], sum.score.mean);
+  }
+  while (const auto loser = retention_.evict()) release_all(*loser);
+}
+
+}  // namespace hpsweep
