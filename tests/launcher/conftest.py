@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from cluster import start_cluster
-from support import BUILD, Sweep
+from support import BUILD, FRAMEWORKS, Sweep
 
 
 @pytest.fixture
@@ -31,6 +31,26 @@ def fashion():
     if not (BUILD / "lib" / "hpsweep" / "mlp.so").exists():
         pytest.skip("this build has no LibTorch")
     return Path(os.environ["FASHION_MNIST"])
+
+
+@pytest.fixture
+def frameworks(monkeypatch):
+    """Puts the Python that has the heavy frameworks first on PATH, and keeps them off the network."""
+    if not FRAMEWORKS:
+        pytest.skip("./dev test --full installs the heavy frameworks")
+    monkeypatch.setenv("PATH", str(Path(FRAMEWORKS).parent), prepend=os.pathsep)
+    offline = {
+        "DO_NOT_TRACK": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_OFFLINE": "1",
+        "JAX_PLATFORMS": "cpu",  # Or it asks a cloud's metadata server for TPUs.
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "WANDB_ERROR_REPORTING": "false",
+        "WANDB_MODE": "offline",
+    }
+    for name, value in offline.items():
+        monkeypatch.setenv(name, value)
+    return FRAMEWORKS
 
 
 @pytest.fixture(scope="module")

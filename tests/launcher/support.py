@@ -19,6 +19,7 @@ HPSWEEP = str(BUILD / "bin" / "hpsweep")
 DOUBLES = BUILD / "tests" / "doubles"
 ACTOR = str(BUILD / "tests" / "plugins" / "actor.so")
 FULL = bool(os.environ.get("HPSWEEP_TEST_FULL"))
+FRAMEWORKS = os.environ.get("HPSWEEP_TEST_FRAMEWORKS")  # A Python that has the heavy ones.
 SANITIZED = bool(os.environ.get("HPSWEEP_SANITIZE"))
 TIMEOUT = 120
 
