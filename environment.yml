@@ -19,10 +19,12 @@ dependencies:
   - hdf5
   - libboost-headers
   - libhwloc
+  - liblzf
   - muparser
   - nlohmann_json
   - re2
   - tomlplusplus
+  - utfcpp
   - zlib
   # Tests
   - gtest

@@ -28,6 +28,26 @@ hpsweep_header_library(tomlplusplus tomlplusplus::tomlplusplus marzer/tomlpluspl
 hpsweep_header_library(CLI11 CLI11::CLI11 CLIUtils/CLI11 v2.1.2 2.1)
 hpsweep_header_library(nlohmann_json nlohmann_json::nlohmann_json nlohmann/json v3.11.2 3.9)
 
+find_path(UTFCPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp)
+set(source ${UTFCPP_INCLUDE_DIR})
+if(NOT source)
+  hpsweep_fetch(utfcpp GIT_REPOSITORY https://github.com/nemtrif/utfcpp GIT_TAG v3.2.3 GIT_SHALLOW ON)
+  string(APPEND source /source)
+endif()
+add_library(utfcpp INTERFACE IMPORTED GLOBAL)
+target_include_directories(utfcpp INTERFACE ${source})
+
+find_package(liblzf QUIET GLOBAL)
+if(NOT TARGET liblzf::liblzf)
+  hpsweep_fetch(liblzf URL http://dist.schmorp.de/liblzf/liblzf-3.6.tar.gz
+                URL_HASH SHA256=9c5de01f7b9ccae40c3f619d26a7abec9986c06c36d260c179cedd04b89fb46a
+                DOWNLOAD_EXTRACT_TIMESTAMP ON)
+  add_library(fetched_lzf STATIC ${source}/lzf_d.c)
+  target_include_directories(fetched_lzf SYSTEM PUBLIC ${source})
+  target_compile_options(fetched_lzf PRIVATE -w)
+  add_library(liblzf::liblzf ALIAS fetched_lzf)
+endif()
+
 find_package(re2 QUIET)
 if(NOT TARGET re2::re2)
   # Debian's has no CMake package. This version is the last line that needs no Abseil.

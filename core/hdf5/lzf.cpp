@@ -2,48 +2,37 @@
 
 #include <hdf5.h>
 
-#include <algorithm>
-#include <optional>
-#include <span>
-#include <vector>
+#include <cerrno>
+#include <climits>
+#include <utility>
+
+extern "C" {
+#include <lzf.h>
+}
 
 namespace hpsweep {
 namespace {
 
 constexpr H5Z_filter_t lzf_filter = 32000;
 
-// A control byte below 32 announces that many literals and one more. Any other holds a length in
-// its top 3 bits, and the top of a distance back into the output.
-std::optional<std::vector<unsigned char>> expand_lzf(std::span<const unsigned char> in) {
-  std::vector<unsigned char> out;
-  for (std::size_t at = 0; at < in.size();) {
-    const std::size_t control = in[at++], left = in.size() - at;
-    std::size_t length = control >> 5;
-    if (left < (length == 0 ? control + 1 : length == 7 ? 2 : 1)) return std::nullopt;
-    if (length == 0) {
-      out.insert(out.end(), &in[at], &in[at] + control + 1);
-      at += control + 1;
-      continue;
-    }
-    length += 2 + (length == 7 ? in[at++] : 0);
-    const std::size_t distance = ((control & 31) << 8) + in[at++] + 1;
-    if (distance > out.size()) return std::nullopt;
-    while (length-- > 0) out.push_back(out[out.size() - distance]);
-  }
-  return out;
-}
-
-std::size_t run_lzf_filter(unsigned flags, std::size_t /*count*/, const unsigned* /*options*/,
+std::size_t run_lzf_filter(unsigned flags, std::size_t count, const unsigned* options,
                            std::size_t bytes, std::size_t* capacity, void** buffer) {
-  const auto out = (flags & H5Z_FLAG_REVERSE) != 0
-                       ? expand_lzf({static_cast<unsigned char*>(*buffer), bytes})
-                       : std::nullopt;
-  void* memory = out ? H5allocate_memory(out->size(), false) : nullptr;
-  if (memory == nullptr) return 0;
-  std::ranges::copy(*out, static_cast<unsigned char*>(memory));
-  H5free_memory(*buffer);
-  *buffer = memory;
-  return *capacity = out->size();
+  if ((flags & H5Z_FLAG_REVERSE) == 0) return 0;
+  // h5py's third option is the size of a chunk. A filter that ran before it may have added to that.
+  for (std::size_t room = count > 2 && options[2] > 0 ? options[2] : bytes + 1; room <= UINT_MAX;
+       room *= 2) {
+    void* memory = H5allocate_memory(room, false);
+    if (memory == nullptr) return 0;
+    const unsigned size = lzf_decompress(*buffer, bytes, memory, room);
+    const bool too_small = size == 0 && errno == E2BIG;
+    if (size > 0) {
+      std::swap(*buffer, memory);
+      *capacity = room;
+    }
+    H5free_memory(memory);
+    if (!too_small) return size;
+  }
+  return 0;
 }
 
 }  // namespace

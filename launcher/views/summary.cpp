@@ -18,14 +18,6 @@ std::string short_value(const Value& value) {
   return real ? short_number(*real) : first_line(to_plain_text(value), widest_value);
 }
 
-std::vector<std::string> searched_names(const Space& space) {
-  std::vector<std::string> names;
-  for (const Parameter& parameter : space) {
-    if (parameter.searched()) names.push_back(parameter.name);
-  }
-  return names;
-}
-
 std::string kind_of_failure(std::string_view error) {
   if (error.starts_with("rank ") && error.find(": ") != error.npos)
     error.remove_prefix(error.find(": "));

@@ -49,7 +49,9 @@ struct Converter {
     if (const auto* flag = node.as_boolean()) return {flag->get()};
     if (const auto* integer = node.as_integer()) return {integer->get()};
     if (const auto* number = node.as_floating_point()) return {number->get()};
-    if (const auto* text = node.as_string()) return {text->get()};
+    if (const auto* text = node.as_string()) {
+      return {path.front() == "params" ? text->get() : unescape_bytes(text->get())};
+    }
     if (const auto* array = node.as_array()) {
       Value::List list;
       for (const toml::node& item : *array) list.push_back(value(item));
@@ -131,7 +133,7 @@ Document::Document(std::string_view bytes, std::string file_name)
   if (bytes.size() > most_bytes) {
     reject("{} is past the limit of 4 MiB for a config; move long lists into files", file_name_);
   }
-  const std::string text = plain_text(bytes);
+  const std::string text = plain_text(bytes, file_name_ + ":");
   const auto lines = split(text, '\n');
   if (const auto deep = std::ranges::find_if(lines, has_endless_key); deep != lines.end()) {
     reject_depth(fmt::format("{}:{}", file_name_, deep - lines.begin() + 1));
@@ -156,11 +158,14 @@ void Document::override_with(const std::string& assignment) {
     reject("{}: write it as KEY=VALUE, for example --set sweep.trials=200", place);
   }
   const std::string text(trim(std::string_view(assignment).substr(equals + 1)));
-  const auto parsed = try_parse("value = " + text);
+  if (path->front() == "params" && valid_utf8(text) != text) {
+    reject("{}: a parameter's value must be UTF-8; retype it in a UTF-8 terminal", place);
+  }
+  const auto parsed = try_parse("value = " + escape_bytes(text));
   // A "#" would cut a bare word such as 1#a short, as the start of a comment.
   const bool opens = text.find_first_of("[{\"'") == 0;
   const bool is_toml = parsed && parsed->size() == 1 && (opens || text.find('#') == text.npos);
-  if ((!is_toml && opens) || valid_utf8(text) != text) {
+  if (!is_toml && opens) {
     reject(
         "{}: the value is not TOML; put the whole argument in single quotes, as in "
         "--set 'params.optimizer={{choice=[\"adam\",\"sgd\"]}}'",

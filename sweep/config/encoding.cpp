@@ -1,56 +1,83 @@
 #include "sweep/config/encoding.hpp"
 
-#include "core/base/text.hpp"
+#include <utf8.h>
+
+#include <algorithm>
+
+#include "core/base/error.hpp"
 
 namespace hpsweep {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  const unsigned lead = trailing == 0 ? 0 : 0xff80U >> trailing;
-  text += static_cast<char>(lead | code >> (6 * trailing));
-  for (int i = trailing - 1; i >= 0; --i)
-    text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
+constexpr char32_t byte_escapes = 0x10ff00;
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const auto first = static_cast<unsigned char>(bytes[at]);
-    const auto second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
+// Keeps what is UTF-8, and turns each other byte into the character `offset` plus its value.
+std::string map_stray_bytes(std::string_view bytes, char32_t offset) {
   std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xfc00) == 0xd800 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(text, code);
+  for (auto from = bytes.begin(); from != bytes.end();) {
+    auto stray = utf8::find_invalid(from, bytes.end());
+    text.append(from, stray);
+    if (stray != bytes.end())
+      utf8::append(offset + static_cast<unsigned char>(*stray++), std::back_inserter(text));
+    from = stray;
   }
   return text;
 }
 
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe")) return from_utf16(bytes.substr(2), false);
-  if (bytes.starts_with("\xfe\xff")) return from_utf16(bytes.substr(2), true);
-  if (bytes.starts_with("\xef\xbb\xbf")) return std::string(bytes.substr(3));
-  if (valid_utf8(bytes) == bytes) return std::string(bytes);
+std::string to_utf8(std::string_view bytes, std::string_view place) {
   std::string text;
-  for (const unsigned char latin1 : bytes) append_utf8(text, latin1);
+  if (const bool little = bytes.starts_with("\xff\xfe"); little || bytes.starts_with("\xfe\xff")) {
+    std::u16string units;
+    for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
+      units += static_cast<char16_t>(static_cast<unsigned char>(bytes[little ? at + 1 : at]) << 8 |
+                                     static_cast<unsigned char>(bytes[little ? at : at + 1]));
+    }
+    try {
+      utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
+    } catch (const utf8::exception&) {
+      reject("{}{}: this is not UTF-16, as the file's start says; save the file as UTF-8", place,
+             std::ranges::count(text, '\n') + 1);
+    }
+    return text;
+  }
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+  const auto stray = utf8::find_invalid(bytes.begin(), bytes.end());
+  if (stray == bytes.end()) return std::string(bytes);
+  for (const unsigned char latin1 : bytes) utf8::append(latin1, std::back_inserter(text));
+  if (text != map_stray_bytes(bytes, 0)) {
+    reject(
+        "{}{}: the byte 0x{:02X} is not UTF-8, though other text in the file is; retype that "
+        "character, and save the file as UTF-8",
+        place, std::count(bytes.begin(), stray, '\n') + 1, static_cast<unsigned char>(*stray));
+  }
   return text;
 }
 
 }  // namespace
 
-std::string plain_text(std::string_view bytes) {
+std::string plain_text(std::string_view bytes, std::string_view place) {
   std::string text;
   char previous = 0;
-  for (const char c : to_utf8(bytes)) {
+  for (const char c : to_utf8(bytes, place)) {
     if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
     previous = c;
   }
   return text;
+}
+
+std::string escape_bytes(std::string_view bytes) { return map_stray_bytes(bytes, byte_escapes); }
+
+std::string unescape_bytes(std::string_view text) {
+  std::string bytes;
+  for (auto at = text.begin(); at != text.end();) {
+    const auto from = at;
+    if (const char32_t code = utf8::next(at, text.end()); code >= byte_escapes + 0x80) {
+      bytes += static_cast<char>(code - byte_escapes);
+    } else {
+      bytes.append(from, at);
+    }
+  }
+  return bytes;
 }
 
 }  // namespace hpsweep

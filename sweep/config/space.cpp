@@ -85,6 +85,14 @@ bool Parameter::active(const Params& earlier) const {
   });
 }
 
+std::vector<std::string> searched_names(const Space& space) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : space) {
+    if (parameter.searched()) names.push_back(parameter.name);
+  }
+  return names;
+}
+
 Params sample(const Space& space, const Random& random) {
   Params params;
   params.reserve(space.size());

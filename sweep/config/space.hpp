@@ -53,6 +53,8 @@ struct Parameter {
 // In the order written, except that a parameter comes after those that its `when` names.
 using Space = std::vector<Parameter>;
 
+std::vector<std::string> searched_names(const Space& space);
+
 // Each parameter draws from a stream of its own, so their order does not matter.
 Params sample(const Space& space, const Random& random);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/text.hpp"
+#include "sweep/config/encoding.hpp"
 #include "sweep/config/params.hpp"
 
 namespace hpsweep {
@@ -18,34 +19,30 @@ Value::Table fixed_settings(const Config& config) {
   return settings;
 }
 
-std::vector<std::string> searched_names(const Config& config) {
-  std::vector<std::string> names;
-  for (const Parameter& parameter : config.space) {
-    if (parameter.searched()) names.push_back(parameter.name);
-  }
-  return names;
-}
-
 }  // namespace
 
-std::string stored_text(const Document& document, const Config& config) {
-  std::vector<std::string> tables;
-  for (const auto& [name, table] : document.root()) {
-    std::string text = fmt::format("[{}]\n", name);
-    if (name == "params") {
-      // Whole names in quotes keep their order, where TOML would gather a namespace's keys.
-      for (const Parameter& parameter : config.space) {
-        text += fmt::format("{} = {}\n", toml_key(parameter.name), to_toml(declaration(parameter)));
-      }
-    } else {
-      for (const auto& [key, value] : *as<Value::Table>(table)) {
-        text += fmt::format("{} = {}\n", toml_key(key), to_toml(value));
-      }
+std::string toml_text(const Value::Table& tables) {
+  std::vector<std::string> parts;
+  for (const auto& [name, table] : tables) {
+    std::string& text = parts.emplace_back(fmt::format("[{}]\n", name));
+    for (const auto& [key, value] : *as<Value::Table>(table)) {
+      text += fmt::format("{} = {}\n", toml_key(key), to_toml(value));
     }
-    tables.push_back(std::move(text));
   }
-  // One path that is not UTF-8 would have the whole text read as Latin-1.
-  return valid_utf8(join(tables, "\n"));
+  return escape_bytes(join(parts, "\n"));
+}
+
+std::string stored_text(const Document& document, const Config& config) {
+  Value::Table tables = document.root();
+  if (Value* params = find_named(tables, "params")) {
+    // Whole names in quotes keep their order, where TOML would gather a namespace's keys.
+    Value::Table declarations;
+    for (const Parameter& parameter : config.space) {
+      declarations.push_back({parameter.name, declaration(parameter)});
+    }
+    *params = {std::move(declarations)};
+  }
+  return toml_text(tables);
 }
 
 std::vector<std::string> refused_changes(const Config& before, const Config& now) {
@@ -63,7 +60,8 @@ std::vector<std::string> refused_changes(const Config& before, const Config& now
     if (find_named(old_settings, key)) continue;
     changes.push_back(fmt::format("{} (was not set, now {})", key, shown(&value)));
   }
-  if (changes.empty() && now.search == "grid" && searched_names(before) != searched_names(now)) {
+  if (changes.empty() && now.search == "grid" &&
+      searched_names(before.space) != searched_names(now.space)) {
     changes.emplace_back("params (their order, which numbers the grid)");
   }
   return changes;

@@ -5,6 +5,9 @@
 // The config as a sweep's directory keeps it, and what a resume may change in it.
 namespace hpsweep {
 
+// Each entry of `tables` as a [table] of TOML.
+std::string toml_text(const Value::Table& tables);
+
 // TOML that reads back as the same config from any directory. Call it after read_config.
 std::string stored_text(const Document& document, const Config& config);
 

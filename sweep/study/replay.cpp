@@ -1,7 +1,7 @@
 #include "sweep/study/replay.hpp"
 
-#include <fmt/format.h>
-
+#include "core/base/text.hpp"
+#include "sweep/config/stored.hpp"
 #include "sweep/study/configure.hpp"
 #include "sweep/study/study.hpp"
 
@@ -49,7 +49,7 @@ std::string replay_config(const History& history, TrialId trial,
 
   Document document(stored, "the config in the journal");
   document.put({"sweep", "directory"}, {directory.string()});
-  document.put({"sweep", "name"}, {directory.filename().string()});
+  document.put({"sweep", "name"}, {valid_utf8(directory.filename().string())});
   if (stages.size() > 1) document.put({"sweep", "epochs"}, {std::int64_t{epochs}});
   if (config.keep == 0) document.put({"checkpoint", "keep"}, {std::int64_t{1}});
   document.put({"params"}, {params});
@@ -59,15 +59,10 @@ std::string replay_config(const History& history, TrialId trial,
       {"scheduler"},
       {Value::Table{{"algorithm", {"replay"}}, {"trial_seed", {seed}}, {"changes", {changes}}}});
 
-  std::string text;
-  for (const auto& [name, table] : document.root()) {
-    text += fmt::format("[{}]\n", name);
-    for (const auto& [key, value] : *as<Value::Table>(table)) {
-      const bool is_the_sweeps = name == "sweep" && (key == "trials" || key == "repeats");
-      if (!is_the_sweeps) text += fmt::format("{} = {}\n", toml_key(key), to_toml(value));
-    }
-  }
-  return text;
+  Value::Table tables = document.root();
+  std::erase_if(std::get<Value::Table>(find_named(tables, "sweep")->data),
+                [](const Value::Entry& it) { return it.name == "trials" || it.name == "repeats"; });
+  return toml_text(tables);
 }
 
 }  // namespace hpsweep

@@ -233,6 +233,12 @@ TEST(Config, ReadsAFileAsAnyEditorSavedIt) {
   expect_refused("\xef\xbb\xbf[sweep]\r\n\r\nsead = 1", {}, {"", "c.toml:3:", "sead", "seed"});
 }
 
+TEST(Config, RefusesAFileThatMixesEncodings) {
+  expect_refused("# Zürich\n# 20 \xb0 C", {}, {"", "c.toml:2:", "0xB0", "save the file as UTF-8"});
+  expect_refused("# 20 \xb0 C in Zürich", {}, {"", "c.toml:1:", "0xB0", "save the file as UTF-8"});
+  expect_refused(std::string("\xff\xfe\n\0\0\xd8\n\0", 8), {}, {"", "c.toml:2:", "UTF-16", "save"});
+}
+
 TEST(Config, TakesOtherSpellingsOfTheSameValue) {
   const Config config = whole_config(
       full, {"sweep.mode=MAX", "sweep.score=Best", "scheduler.algorithm=ASHA", "data.format=IDX",
@@ -345,6 +351,10 @@ TEST(Resume, RefusesAnotherOrderOfParametersOnlyInAGrid) {
 TEST(Resume, WorksInADirectoryWhoseNameIsNotUtf8) {
   const Config before = read_stored_config(stored(full, {}, "/caf\xe9/c.toml"));
   EXPECT_EQ(join(refused_changes(before, whole_config(full))), "");
+  EXPECT_TRUE(before.directory.string().starts_with("/caf\xe9/")) << before.directory;
+  for (const char* setting : {"sweep.directory=/é/\xe9", "sweep.directory='/é/\xe9'"}) {
+    EXPECT_EQ(read_stored_config(stored(full, {setting})).directory.string(), "/é/\xe9");
+  }
 }
 
 }  // namespace
