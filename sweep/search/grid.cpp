@@ -1,6 +1,6 @@
 #include "sweep/search/grid.hpp"
 
-#include <set>
+#include "sweep/search/grid_counter.hpp"
 
 namespace hpsweep {
 
@@ -38,30 +38,7 @@ bool GridSearch::advance() {
 }
 
 std::int64_t GridSearch::count(const Space& space, std::int64_t limit) {
-  // Only the parameters that some `when` names are walked; the others multiply.
-  std::set<std::string> named;
-  for (const Parameter& parameter : space) {
-    for (const Condition& condition : parameter.when) named.insert(condition.parent);
-  }
-  Space parents, others;
-  double at_least = 1;
-  for (const Parameter& parameter : space) {
-    (named.contains(parameter.name) ? parents : others).push_back(parameter);
-    if (parameter.when.empty()) at_least *= static_cast<double>(*parameter.size());
-  }
-  const auto cap = static_cast<double>(limit);
-  if (at_least >= cap) return limit;
-
-  GridSearch walk(parents);
-  double total = 0;
-  do {
-    double points = 1;
-    for (const Parameter& parameter : others) {
-      if (parameter.active(walk.point_)) points *= static_cast<double>(*parameter.size());
-    }
-    total += points;
-  } while (total < cap && walk.advance());
-  return total < cap ? static_cast<std::int64_t>(total) : limit;
+  return GridCounter(space, limit).count();
 }
 
 }  // namespace hpsweep

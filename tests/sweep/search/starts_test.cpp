@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "core/base/files.hpp"
+#include "sweep/config/stored.hpp"
 #include "sweep/history/journal.hpp"
 #include "sweep/study/configure.hpp"
 #include "tests/sweep/search/toy_sweep.hpp"
