@@ -15,11 +15,12 @@ constexpr const char *journal = "journal", *lock = "lock", *config = "config.tom
                      *summary_csv = "summary.csv", *results = "results.h5", *best = "best.toml",
                      *checkpoints = "checkpoints", *logs = "logs", *trials = "trials",
                      *requests = "requests", *crashes = "crashes", *pulses = "pulses",
-                     *report = "report.html", *tensorboard = "tensorboard";
+                     *report = "report.html", *tensorboard = "tensorboard",
+                     *rare_metrics_csv = "rare_metrics.csv";
 
 // What a sweep replaces or deletes whole, and the folders that it only adds to.
-inline constexpr std::array replaced{config,  trials_csv, metrics_csv, summary_csv,
-                                     results, best,       requests,    crashes};
+inline constexpr std::array replaced{config, trials_csv, metrics_csv, summary_csv,     results,
+                                     best,   requests,   crashes,     rare_metrics_csv};
 inline constexpr std::array filled{checkpoints, logs, trials, tensorboard};
 
 inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }

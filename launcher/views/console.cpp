@@ -7,7 +7,9 @@
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 #include "launcher/system/streams.hpp"
+#include "launcher/store/layout.hpp"
 #include "launcher/views/summary.hpp"
+#include "launcher/views/table.hpp"
 
 namespace hpsweep {
 
@@ -128,6 +130,12 @@ std::string Console::usage_text(const Usage& usage) const {
 }
 
 void Console::summarize(std::string_view verdict, const Usage& usage) {
+  if (const auto rare = static_cast<std::int64_t>(count_rare_metrics(history_)); rare > 0) {
+    note(fmt::format(
+        "{} are in fewer than 1 in 100 reports, so their values are in {} and not in columns; "
+        "report under the same names in every trial and epoch",
+        count_of(rare, "metric"), layout::rare_metrics_csv));
+  }
   print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}Results: {}\n", verdict,
                     duration_text(steady_seconds() - began_), counts_text(history_),
                     count_of(history_.epochs_done(), "epoch"), usage_text(usage),

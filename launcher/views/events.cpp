@@ -59,6 +59,10 @@ std::string hparams_event(double time, const std::string& tag, const std::string
 
 std::string file_start(double time) { return event(time, nested(3, "brain.Event:2")); }
 
+std::string restart(double time, int step) {
+  return event(time, whole(2, step) + nested(7, whole(1, 1)));
+}
+
 std::string scalars(double time, int step, const Metrics& metrics) {
   std::string summary;
   for (const auto& [name, value] : metrics)

@@ -8,6 +8,8 @@
 namespace hpsweep::events {
 
 std::string file_start(double time);
+// Tells a reader to forget what it has read for that step and later ones.
+std::string restart(double time, int step);
 std::string scalars(double time, int step, const Metrics& metrics);
 std::string session_start(double time, const Params& params);
 std::string session_end(double time, bool failed);

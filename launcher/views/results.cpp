@@ -51,13 +51,19 @@ void write_all(const Config& config, const History& history) {
   const Table trials = trials_table(config, history), metrics = metrics_table(config, history);
   write_csv(directory / layout::trials_csv, trials);
   write_csv(directory / layout::metrics_csv, metrics);
+  std::error_code missing;
+  std::optional<Table> rare;
+  if (count_rare_metrics(history) > 0) {
+    write_csv(directory / layout::rare_metrics_csv, rare.emplace(rare_metrics_table(history)));
+  } else {
+    fs::remove(directory / layout::rare_metrics_csv, missing);
+  }
   if (config.seeds_by_repeat)
     write_csv(directory / layout::summary_csv, summary_table(config, history));
   const auto won = winner(history, config.repeats);
   if (won) {
     replace_file(directory / layout::best, toml_lines(best_table(history, *won), true));
   } else {
-    std::error_code missing;
     fs::remove(directory / layout::best, missing);
   }
 
@@ -67,6 +73,7 @@ void write_all(const Config& config, const History& history) {
   if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
   write_hdf5(file, "trials", trials);
   write_hdf5(file, "metrics", metrics);
+  if (rare) write_hdf5(file, "rare_metrics", *rare);
   file.close();
   pending.commit();
 }

@@ -1,16 +1,80 @@
 #include "launcher/views/table.hpp"
 #include "sweep/history/repeats.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <map>
+#include <utility>
 
 namespace hpsweep {
 namespace {
 
 double to_milliseconds(double seconds) { return std::round(seconds * 1e3) / 1e3; }
 
+// The metrics that have a column in a table, by index into History::metric_names().
+using MetricColumns = std::map<int, Column::Numbers>;
+
+// `filled` counts, for each metric, the rows in which it has a value. A rare one gets no column in
+// a large table, or names that differ from trial to trial would make it grow with their square.
+std::vector<int> dense_metrics(const History& history, const std::vector<std::size_t>& filled,
+                               std::size_t rows) {
+  constexpr std::size_t small_table_cells = 10'000'000, always_kept = 100, rare_one_in = 100;
+  std::vector<int> dense;
+  for (std::size_t i = 0; i < filled.size(); ++i) {
+    if (rows * filled.size() <= small_table_cells || i < always_kept ||
+        filled[i] * rare_one_in >= rows ||
+        history.metric_names()[i] == history.objective().metric) {
+      dense.push_back(static_cast<int>(i));
+    }
+  }
+  return dense;
+}
+
+std::size_t count_reports(const History& history) {
+  std::size_t count = 0;
+  for (TrialId id = 0; id < history.size(); ++id) count += history[id].rows.size();
+  return count;
+}
+
+std::vector<int> dense_in_reports(const History& history) {
+  std::vector<std::size_t> filled(history.metric_names().size());
+  for (TrialId id = 0; id < history.size(); ++id) {
+    for (const Row& row : history[id].rows) {
+      for (const auto& [metric, value] : row.values) ++filled[metric];
+    }
+  }
+  return dense_metrics(history, filled, count_reports(history));
+}
+
+std::vector<int> dense_in_trials(const History& history) {
+  std::vector<std::size_t> filled(history.metric_names().size());
+  std::vector<TrialId> counted(filled.size(), -1);
+  for (TrialId id = 0; id < history.size(); ++id) {
+    for (const Row& row : history[id].rows) {
+      for (const auto& [metric, value] : row.values) {
+        if (std::exchange(counted[metric], id) != id) ++filled[metric];
+      }
+    }
+  }
+  return dense_metrics(history, filled, history.size());
+}
+
+MetricColumns empty_columns(const std::vector<int>& metrics, std::size_t rows) {
+  MetricColumns columns;
+  for (const int metric : metrics) columns[metric].resize(rows);
+  return columns;
+}
+
+void fill_cells(MetricColumns& columns, std::size_t at, const Row& row) {
+  for (const auto& [metric, value] : row.values) {
+    if (const auto column = columns.find(metric); column != columns.end())
+      column->second[at] = value;
+  }
+}
+
 // A metric has the same name in both tables.
 void add_metrics(Table& table, const Config& config, const History& history,
-                 std::vector<Column::Numbers> columns) {
+                 MetricColumns columns) {
   std::set<std::string> fixed{"trial", "state", "epochs", "epoch", "score", "seconds", "error"};
   if (config.seeds_by_repeat) fixed.insert({"configuration", "repeat"});
   const auto& names = history.metric_names();
@@ -20,7 +84,8 @@ void add_metrics(Table& table, const Config& config, const History& history,
     if (fixed.contains(name) || name.starts_with("params_")) {
       while (!taken.insert(name).second) name.insert(0, "metric_");
     }
-    table.push_back({name, std::move(columns[i])});
+    if (auto column = columns.extract(static_cast<int>(i)))
+      table.push_back({name, std::move(column.mapped())});
   }
 }
 
@@ -46,7 +111,7 @@ Table trials_table(const Config& config, const History& history) {
   Column::Texts states, errors;
   Column::Integers configurations, repeats;
   std::vector<const Params*> params;
-  std::vector<Column::Numbers> metrics(history.metric_names().size(), Column::Numbers(count));
+  MetricColumns metrics = empty_columns(dense_in_trials(history), count);
 
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
@@ -59,9 +124,7 @@ Table trials_table(const Config& config, const History& history) {
     params.push_back(&history.params_at(trial, trial.epochs()));
     configurations.push_back(trial.configuration);
     repeats.push_back(trial.repeat.value_or(0));
-    for (const Row& row : trial.rows) {
-      for (const auto& [metric, value] : row.values) metrics[metric][id] = value;
-    }
+    for (const Row& row : trial.rows) fill_cells(metrics, id, row);
   }
   Table table;
   table.push_back({"trial", std::move(ids)});
@@ -80,12 +143,10 @@ Table trials_table(const Config& config, const History& history) {
 }
 
 Table metrics_table(const Config& config, const History& history) {
-  std::size_t count = 0;
-  for (TrialId id = 0; id < history.size(); ++id) count += history[id].rows.size();
+  const std::size_t count = count_reports(history);
   Column::Integers ids(count), epochs(count);
   Column::Numbers seconds(count);
-  std::vector<Column::Numbers> metrics(history.metric_names().size());
-  for (Column::Numbers& column : metrics) column.resize(count);
+  MetricColumns metrics = empty_columns(dense_in_reports(history), count);
 
   std::vector<const Params*> params;
   std::size_t at = 0;
@@ -94,7 +155,7 @@ Table metrics_table(const Config& config, const History& history) {
       ids[at] = id;
       epochs[at] = row.epoch;
       seconds[at] = to_milliseconds(row.seconds);
-      for (const auto& [metric, value] : row.values) metrics[metric][at] = value;
+      fill_cells(metrics, at, row);
       if (config.changes_params) params.push_back(&history.params_at(history[id], row.epoch));
       ++at;
     }
@@ -108,8 +169,36 @@ Table metrics_table(const Config& config, const History& history) {
   return table;
 }
 
+std::size_t count_rare_metrics(const History& history) {
+  return history.metric_names().size() - dense_in_reports(history).size();
+}
+
+Table rare_metrics_table(const History& history) {
+  const std::vector<int> dense = dense_in_reports(history);
+  Column::Integers ids, epochs;
+  Column::Texts names;
+  Column::Numbers values;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    for (const Row& row : history[id].rows) {
+      for (const auto& [metric, value] : row.values) {
+        if (std::ranges::binary_search(dense, metric)) continue;
+        ids.push_back(id);
+        epochs.push_back(row.epoch);
+        names.push_back(history.metric_names()[metric]);
+        values.emplace_back(value);
+      }
+    }
+  }
+  return {{"trial", ids}, {"epoch", epochs}, {"metric", names}, {"value", values}};
+}
+
 Table summary_table(const Config& config, const History& history) {
-  const auto& names = history.metric_names();
+  std::vector<std::string> names;
+  std::unordered_map<std::string, std::size_t> places;
+  for (const int metric : dense_in_trials(history)) {
+    names.push_back(history.metric_names()[metric]);
+    places[names.back()] = names.size();
+  }
   Column::Integers ids, counts;
   // The score's mean and deviation, and then each metric's.
   std::vector<Column::Numbers> spreads(2 + 2 * names.size());
@@ -123,9 +212,9 @@ Table summary_table(const Config& config, const History& history) {
     for (const TrialId trial : sum.scored) {
       values[0].push_back(*history[trial].score);
       const Metrics metrics = history.latest_metrics(history[trial], history[trial].score_epoch);
-      for (std::size_t at = 0; const auto& [name, value] : metrics) {
-        while (names[at] != name) ++at;
-        values[1 + at].push_back(value);
+      for (const auto& [name, value] : metrics) {
+        if (const auto place = places.find(name); place != places.end())
+          values[place->second].push_back(value);
       }
     }
     for (std::size_t i = 0; i < values.size(); ++i) {

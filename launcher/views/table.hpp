@@ -38,4 +38,9 @@ Table trials_table(const Config& config, const History& history);
 Table metrics_table(const Config& config, const History& history);
 Table summary_table(const Config& config, const History& history);
 
+// The metrics that are too rare for a column of metrics_table(), and a row for each of their
+// values.
+std::size_t count_rare_metrics(const History& history);
+Table rare_metrics_table(const History& history);
+
 }  // namespace hpsweep

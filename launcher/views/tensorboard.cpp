@@ -28,11 +28,13 @@ Metrics TensorBoard::scalars_of(const TrialRecord& trial, const Row& row) const 
   return metrics;
 }
 
-// Under a new name, since a TensorBoard that is watching would not read the old one again.
+// Under a new name, since a TensorBoard that is watching would not read the old file again. The old
+// file is emptied and not deleted, since TensorBoard never gets past a file that has gone.
 void TensorBoard::write_whole(const TrialRecord& trial) {
   double time = trial.last_seen;
   for (const Row& row : trial.rows) time -= row.seconds;
-  std::string bytes = events::file_start(time) + events::session_start(time, trial.params);
+  std::string bytes = events::file_start(time) + events::restart(time, 0) +
+                      events::session_start(time, trial.params);
   for (const Row& row : trial.rows)
     bytes += events::scalars(time += row.seconds, row.epoch, scalars_of(trial, row));
   const fs::path path = config_.directory / layout::tensorboard / std::to_string(trial.id) /
@@ -47,7 +49,7 @@ void TensorBoard::write_whole(const TrialRecord& trial) {
     std::error_code gone;
     for (const fs::path& earlier : list_directory(path.parent_path())) {
       if (earlier.filename().string().starts_with("events.out.tfevents."))
-        fs::remove(earlier, gone);
+        fs::resize_file(earlier, 0, gone);
     }
     File(path, O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
   });
@@ -62,8 +64,9 @@ void TensorBoard::append(TrialId trial, std::string bytes) {
 void TensorBoard::take(const Record& record) {
   if (const auto* report = std::get_if<Reported>(&record)) {
     const TrialRecord& trial = history_[report->trial];
-    if (!open_.contains(trial.id) || report->epoch <= open_[trial.id].epoch)
-      return write_whole(trial);
+    if (!open_.contains(trial.id)) return write_whole(trial);
+    if (report->epoch <= open_[trial.id].epoch)
+      append(trial.id, events::restart(report->time, report->epoch));
     open_[trial.id].epoch = report->epoch;
     append(trial.id,
            events::scalars(report->time, report->epoch, scalars_of(trial, trial.rows.back())));

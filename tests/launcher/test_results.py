@@ -101,6 +101,59 @@ def test_tensorboard_reads_live_files_and_no_epoch_twice(sweep):
     )
 
 
+def test_a_tensorboard_that_stays_open_follows_a_resume(sweep):
+    from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
+
+    sweep.write(sweep={"epochs": 50}, params={"seconds": 0.02}, output={"tensorboard": True})
+    run = sweep.start()
+    sweep.await_records("reported", 25)
+    run.kill()
+    folder = str(sweep.directory / "tensorboard" / "0")
+    old = event_accumulator.EventAccumulator(folder).Reload()
+    new = plugin_event_accumulator.EventAccumulator(folder).Reload()
+    assert old.Scalars("loss")
+    sweep.run()
+    assert [it.step for it in old.Reload().Scalars("loss")] == list(range(1, 51))
+    assert [it.step for it in new.Reload().Tensors("loss")] == list(range(1, 51))
+
+
+def test_metric_names_that_differ_by_trial_get_rows_and_not_columns(sweep):
+    sweep.python(
+        """
+        def train(trial):
+            for epoch in trial.epochs():
+                own = {f"run{trial.id}/{epoch}/{i}": i for i in range(5)}
+                trial.report({**own, **({"late": 2} if trial.id > 150 else {})}, loss=1)
+        """,
+        sweep={"epochs": 8},
+        params={"x": {"int": [1, 200]}},
+    )
+    run = sweep.run()
+    assert "7,901 metrics" in run.out + run.err
+    assert len(sweep.metrics()[0]) == 3 + 101
+    assert sweep.metrics("late")[-1] == "2.0"
+    rare = sweep.table("rare_metrics.csv")
+    assert len(rare) == 7901
+    assert list(rare[-1].values()) == ["199", "8", "run199/8/4", "4.0"]
+
+
+def test_paths_that_are_not_utf8_are_kept_as_they_are(sweep):
+    folder = sweep.folder / os.fsdecode(b"donn\xe9es")
+    folder.mkdir()
+    sweep.python("def train(trial): (trial.dir / 'note').touch(); return 1")
+    for name in ("sweep.toml", "train.py"):
+        (sweep.folder / name).rename(folder / name)
+    sweep.command(folder / "sweep.toml", ranks=2)
+    directory = folder / "runs" / "sweep"
+    sweep.command(directory / "config.toml")
+    sweep.command("replay", directory, "0")
+    sweep.command("report", directory)
+    sweep.command("status", directory, "--json")
+    assert (directory / "trials" / "0" / "note").exists()
+    assert (directory / "replay-0" / "trials" / "0" / "note").exists()
+    assert [path for path in sweep.folder.iterdir() if path.is_dir()] == [folder]
+
+
 def test_tensorboard_can_be_asked_for_afterwards(sweep):
     sweep.write(params={"loss": 3}).run()
     assert not (sweep.directory / "tensorboard").exists()
