@@ -6,6 +6,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/random.hpp"
+#include "core/base/shape.hpp"
 #include "core/data/cifar_source.hpp"
 #include "core/data/hdf5_source.hpp"
 #include "core/data/idx_source.hpp"
@@ -13,9 +14,7 @@
 namespace hpsweep {
 
 std::size_t DataLayout::bytes() const {
-  const std::size_t sample_bytes = std::accumulate(sample_shape.begin(), sample_shape.end(),
-                                                   size_of(dtype), std::multiplies<>());
-  return label_bytes() + count() * sample_bytes;
+  return label_bytes() + count() * byte_count({dtype, sample_shape});
 }
 
 void DataSource::read_into(std::span<std::byte> memory) {

@@ -3,10 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
+#include "core/base/shape.hpp"
 #include "core/base/text.hpp"
 #include "core/hdf5/types.hpp"
 
@@ -17,10 +17,6 @@ static_assert(std::is_same_v<hid_t, std::int64_t>);
 
 constexpr std::size_t chunk_bytes = 4 << 20;
 constexpr std::size_t chunks_per_slab = 16;
-
-std::size_t element_count(std::span<const std::int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies<>());
-}
 
 // Whole trailing dimensions as far as they fit, so that a chunk is contiguous in memory.
 std::vector<hsize_t> chunk_shape(std::span<const std::int64_t> shape, std::size_t element_bytes) {

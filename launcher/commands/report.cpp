@@ -7,7 +7,7 @@ namespace hpsweep {
 
 ExitStatus report_command(const Arguments& arguments) {
   const fs::path path = fs::path(arguments.directory) / layout::report;
-  replace_file(path, report_page(read_status(arguments.directory)));
+  replace_file(path, report_page(arguments.directory));
   write_out(path.string() + "\n");
   return ExitStatus::done;
 }

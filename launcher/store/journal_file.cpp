@@ -34,10 +34,7 @@ JournalEnd read_journal(const fs::path& directory, std::function<void(const Reco
     }
   });
   try {
-    constexpr std::uint64_t block_bytes = 1 << 20;
-    for (std::uint64_t at = 0, size = file.size(); at < size; at += block_bytes) {
-      parser.feed(file.read(at, std::min(block_bytes, size - at)));
-    }
+    parser.feed(file);
   } catch (const JournalDamage& damage) {
     if (refusal) std::rethrow_exception(refusal);
     const std::string path = shell_quote(file.path().string());
@@ -53,7 +50,7 @@ JournalEnd read_journal(const fs::path& directory, std::function<void(const Reco
   return {parser.sound_bytes(), parser.tail_is_damaged()};
 }
 
-StoredSweep read_sweep(const fs::path& directory) {
+StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe) {
   std::error_code missing;
   std::optional<History> history;
   if (fs::is_regular_file(directory / layout::journal, missing)) {
@@ -62,6 +59,7 @@ StoredSweep read_sweep(const fs::path& directory) {
       if (!history && !launched) fail("it does not begin with a launch");
       if (!history) history.emplace(read_stored_config(launched->config).objective);
       history->apply(record);
+      if (observe) observe(record, *history);
     });
   }
   if (!history) {

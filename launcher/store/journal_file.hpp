@@ -22,7 +22,9 @@ struct StoredSweep {
   Config config;  // Of the latest launch.
   History history;
 };
-StoredSweep read_sweep(const fs::path& directory);
+// Is shown each record, and the history that has just taken it.
+using RecordObserver = std::function<void(const Record&, const History&)>;
+StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe = {});
 
 // Appends to the journal, and syncs it in the background.
 class JournalWriter {

@@ -38,10 +38,10 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
 
 }  // namespace
 
-SweepStatus read_status(const fs::path& directory) {
+SweepStatus read_status(const fs::path& directory, const RecordObserver& observe) {
   // The lock first: a launch that ends in between has closed its journal by then.
   auto owner = running_owner(directory);
-  SweepStatus status{read_sweep(directory)};
+  SweepStatus status{read_sweep(directory, observe)};
   status.sweep.config.directory = directory;  // It may have been moved.
   if (const auto& closed = status.sweep.history.closed()) {
     status.state = closed->state == "done" ? "done" : "interrupted";

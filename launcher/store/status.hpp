@@ -19,6 +19,6 @@ struct SweepStatus {
   std::optional<LockOwner> owner;  // If it is running.
 };
 
-SweepStatus read_status(const fs::path& directory);
+SweepStatus read_status(const fs::path& directory, const RecordObserver& observe = {});
 
 }  // namespace hpsweep

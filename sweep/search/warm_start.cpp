@@ -23,10 +23,8 @@ History read_history(const fs::path& directory, const Objective& objective) {
   if (!file) reject("has no journal to read ({})", std::generic_category().message(errno));
   History history(objective);
   JournalParser parser([&](const Record& record) { history.apply(record); });
-  constexpr std::size_t block = 1 << 20;
   try {
-    const std::uint64_t size = file->size();
-    for (std::uint64_t at = 0; at < size; at += block) parser.feed(file->read(at, block));
+    parser.feed(*file);
   } catch (const JournalDamage& damage) {
     reject("has a journal that is damaged at line {} ({})", damage.line, damage.what());
   } catch (const Error& error) {

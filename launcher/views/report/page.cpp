@@ -56,10 +56,7 @@ class PageData {
     metrics_.resize(std::min(metrics_.size(), most_metrics_shown));
   }
 
-  [[nodiscard]] Json json() const {
-    const Timeline timeline =
-        read_timeline(config_.directory, config_.objective,
-                      status_.owner ? std::optional(unix_seconds()) : std::nullopt);
+  [[nodiscard]] Json json(const Timeline& timeline) const {
     Json data = json_of(status_);
     data["plan"] = plan_text(config_);
     data["state_text"] = state_text(status_);
@@ -213,11 +210,18 @@ std::string script_safe(const Json& data) {
 
 }  // namespace
 
-std::string report_page(const SweepStatus& status) {
+std::string report_page(const fs::path& directory) {
+  TimelineBuilder builder;
+  const SweepStatus status =
+      read_status(directory, [&](const Record& record, const History& history) {
+        builder.take(record, history.objective());
+      });
+  const Timeline timeline =
+      builder.finish(status.owner ? std::optional(unix_seconds()) : std::nullopt);
   const std::string frame = page_file("index.html");
   std::string page;
   for (const std::string_view line : split(frame, '\n')) {
-    page += line == "@data"         ? script_safe(PageData(status).json())
+    page += line == "@data"         ? script_safe(PageData(status).json(timeline))
             : line.starts_with('@') ? page_file(line.substr(1))
                                     : std::string(line);
     page += '\n';

@@ -1,50 +1,49 @@
 #include "launcher/views/report/timeline.hpp"
 
-#include "launcher/store/journal_file.hpp"
+#include <cmath>
+#include <utility>
 
 namespace hpsweep {
 
-Timeline read_timeline(const fs::path& directory, const Objective& objective,
-                       std::optional<double> now) {
-  Timeline timeline;
-  std::unordered_map<TrialId, std::size_t> open;
-  double offset = 0, clock = 0;
-  const auto close_all = [&](TrialState state) {
-    for (const auto& [trial, index] : std::exchange(open, {})) {
-      timeline.spans[index].to = clock;
-      timeline.spans[index].state = state;
-    }
-    if (!timeline.launches.empty()) timeline.launches.back().to = clock;
+void TimelineBuilder::close_spans(TrialState state) {
+  for (const auto& [trial, index] : std::exchange(open_spans_, {})) {
+    timeline_.spans[index].to = clock_;
+    timeline_.spans[index].state = state;
+  }
+  if (!timeline_.launches.empty()) timeline_.launches.back().to = clock_;
+}
+
+void TimelineBuilder::take(const Record& record, const Objective& objective) {
+  if (const auto* launched = std::get_if<Launched>(&record)) {
+    close_spans(TrialState::paused);
+    offset_ = clock_ - launched->time;
+    timeline_.launches.push_back({clock_, clock_, launched->slots});
+  }
+  const auto advance_clock = [&](const auto& held) {
+    if constexpr (requires { held.time; }) clock_ = std::max(clock_, held.time + offset_);
   };
-  const auto take = [&]<class Held>(const Held& record) {
-    if constexpr (std::same_as<Held, Launched>) {
-      close_all(TrialState::paused);
-      offset = clock - record.time;
-      timeline.launches.push_back({clock, clock, record.slots});
+  std::visit(advance_clock, record);
+  if (const auto* started = std::get_if<Started>(&record)) {
+    open_spans_[started->trial] = timeline_.spans.size();
+    timeline_.spans.push_back({started->trial, started->slot, clock_});
+  } else if (const auto* report = std::get_if<Reported>(&record)) {
+    const double* value = find_named(report->metrics, objective.metric);
+    const double best = timeline_.records.empty() ? NAN : timeline_.records.back().second;
+    if (value && objective.loss(*value) < objective.loss(best))
+      timeline_.records.emplace_back(clock_, *value);
+  } else if (const auto* ended = std::get_if<Ended>(&record)) {
+    if (const auto entry = open_spans_.extract(ended->trial)) {
+      Timeline::Span& span = timeline_.spans[entry.mapped()];
+      span.to = clock_;
+      span.state = ended->error.empty() ? ended->state : TrialState::failed;
     }
-    if constexpr (requires { record.time; }) clock = std::max(clock, record.time + offset);
-    if constexpr (std::same_as<Held, Started>) {
-      open[record.trial] = timeline.spans.size();
-      timeline.spans.push_back({record.trial, record.slot, clock});
-    } else if constexpr (std::same_as<Held, Reported>) {
-      const double* value = find_named(record.metrics, objective.metric);
-      if (value &&
-          objective.loss(*value) <
-              objective.loss(timeline.records.empty() ? NAN : timeline.records.back().second)) {
-        timeline.records.emplace_back(clock, *value);
-      }
-    } else if constexpr (std::same_as<Held, Ended>) {
-      if (const auto entry = open.extract(record.trial)) {
-        timeline.spans[entry.mapped()].to = clock;
-        timeline.spans[entry.mapped()].state =
-            record.error.empty() ? record.state : TrialState::failed;
-      }
-    }
-  };
-  read_journal(directory, [&](const Record& record) { std::visit(take, record); });
-  if (now) clock = std::max(clock, *now + offset);
-  close_all(now ? TrialState::running : TrialState::paused);
-  return timeline;
+  }
+}
+
+Timeline TimelineBuilder::finish(std::optional<double> now) {
+  if (now) clock_ = std::max(clock_, *now + offset_);
+  close_spans(now ? TrialState::running : TrialState::paused);
+  return std::move(timeline_);
 }
 
 }  // namespace hpsweep

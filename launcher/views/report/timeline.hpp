@@ -1,6 +1,7 @@
 #pragma once
 
-#include "core/base/files.hpp"
+#include <unordered_map>
+
 #include "sweep/config/config.hpp"
 #include "sweep/history/records.hpp"
 
@@ -24,8 +25,19 @@ struct Timeline {
       records;  // When a report beat all before it, and its value.
 };
 
-// `now` is given if the sweep is running.
-Timeline read_timeline(const fs::path& directory, const Objective& objective,
-                       std::optional<double> now);
+// Takes a journal's records in order.
+class TimelineBuilder {
+ public:
+  void take(const Record& record, const Objective& objective);
+  // `now` is given if the sweep is running.
+  Timeline finish(std::optional<double> now);
+
+ private:
+  void close_spans(TrialState state);
+
+  Timeline timeline_;
+  std::unordered_map<TrialId, std::size_t> open_spans_;
+  double offset_ = 0, clock_ = 0;
+};
 
 }  // namespace hpsweep

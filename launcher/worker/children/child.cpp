@@ -115,7 +115,7 @@ Child::Child(const Options& options, int out, int error) : directory_(options.di
 }
 
 Child::~Child() {
-  end_within(0, [this](double seconds) { await_input({descriptor()}, seconds); });
+  end_within(0);
   while (::waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) continue;
 }
 
@@ -170,8 +170,9 @@ void Child::terminate() const { ::send(descriptor(), "t", 1, MSG_NOSIGNAL); }
 
 // Nothing bounds the wait after SIGKILL but the coordinator, which retires the slot.
 void Child::end_within(double seconds, const std::function<void(double)>& wait) {
-  for (AwakeClock clock; !has_ended(); wait(0.05)) {
+  for (AwakeClock clock; !has_ended();) {
     if (clock.now() >= seconds) ::shutdown(descriptor(), SHUT_WR);
+    wait ? wait(0.05) : void(await_input({descriptor()}, 0.05));
   }
 }
 

@@ -55,8 +55,9 @@ class Child {
   [[nodiscard]] std::vector<pid_t> processes() const;
 
   void terminate() const;
-  // Kills them after that long. `wait` is to return within the seconds that it is given.
-  void end_within(double seconds, const std::function<void(double)>& wait);
+  // Kills them after that long. `wait` is to return within the seconds that it is given;
+  // by default it sleeps until the child has news.
+  void end_within(double seconds, const std::function<void(double)>& wait = {});
 
  private:
   std::string program_, directory_;

@@ -122,17 +122,13 @@ void Interpreter::print_stacks() const {
   if (pid_ > 0 && ::kill(pid_, SIGUSR2) == 0) sleep_seconds(0.05);
 }
 
-void Interpreter::end_within(double grace) {
-  child_.end_within(grace, [this](double seconds) { await_input({child_.descriptor()}, seconds); });
-}
-
 void Interpreter::quit(double grace) {
   try {
     send(client::Quit{}, [] { throw Exited(); });
   } catch (const Exited&) {
     grace = 0;
   }
-  end_within(grace);
+  child_.end_within(grace);
 }
 
 // The client leaves when the socket closes, unless the trial has its own handler for SIGTERM.
@@ -140,7 +136,7 @@ void Interpreter::stop(double grace) {
   child_.terminate();
   if (socket_) ::shutdown(socket_->descriptor(), SHUT_RDWR);
   listener_.reset();
-  end_within(grace);
+  child_.end_within(grace);
 }
 
 }  // namespace hpsweep

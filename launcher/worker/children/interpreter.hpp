@@ -36,7 +36,6 @@ class Interpreter {
   static Child::Options with_address(Child::Options options, const std::string& name);
   void accept();
   void await(short events, const Idle& idle);
-  void end_within(double grace);
 
   std::string name_;
   std::optional<File> listener_, socket_;
