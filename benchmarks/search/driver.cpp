@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
   for (std::string request; std::cin >> request;) {
     auto id = static_cast<TrialId>(trials.size());
     if (request == "ask") {
-      trials.push_back({.id = id, .params = searcher->suggest(id)});
+      trials.push_back({.id = id, .params = searcher->suggest(id).value()});
       std::cout << id << ' ' << to_json({trials.back().params}) << '\n' << std::flush;
     } else {
       std::string loss;

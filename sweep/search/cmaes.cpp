@@ -62,7 +62,7 @@ void CmaesSearch::start(const std::vector<Point>& around) {
   move_odds(around, 0.5);
 }
 
-Params CmaesSearch::suggest(TrialId trial) {
+std::optional<Params> CmaesSearch::suggest(TrialId trial) {
   Random random = random_.fork(trial);
   auto drawn = gaussian_->draw(random);
   for (int i = 0; i < redraws && !inside_cube(drawn); ++i) drawn = gaussian_->draw(random);

@@ -17,7 +17,7 @@ class CmaesSearch final : public Searcher {
   // With no `population`, it follows the number of axes and of trials that run at once.
   CmaesSearch(Learning learning, std::optional<int> population);
 
-  Params suggest(TrialId trial) override;
+  std::optional<Params> suggest(TrialId trial) override;
   void observe(const TrialRecord& trial) override;
 
  private:

@@ -9,7 +9,7 @@ GridSearch::GridSearch(Space space, TrialId first)
   fill_from(0);
 }
 
-Params GridSearch::suggest(TrialId trial) {
+std::optional<Params> GridSearch::suggest(TrialId trial) {
   for (; position_ < trial; ++position_) advance();
   return point_;
 }

@@ -11,7 +11,7 @@ class GridSearch final : public Searcher {
   // Trial `first` gets the first point.
   explicit GridSearch(Space space, TrialId first = 0);
 
-  Params suggest(TrialId trial) override;
+  std::optional<Params> suggest(TrialId trial) override;
 
   // The number of points, or `limit` if there are more.
   static std::int64_t count(const Space& space, std::int64_t limit);

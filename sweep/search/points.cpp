@@ -152,7 +152,7 @@ std::vector<Params> read_points(Section& section, const fs::path& base, const Sp
   return points;
 }
 
-Params PointsFirst::suggest(TrialId trial) {
+std::optional<Params> PointsFirst::suggest(TrialId trial) {
   if (trial >= std::ssize(points_)) return rest_->suggest(trial);
   Space pinned = space_;
   for (Parameter& parameter : pinned) {

@@ -20,7 +20,7 @@ class PointsFirst final : public Searcher {
         rest_(std::move(rest)) {}
 
   // What a point leaves out is drawn at random.
-  Params suggest(TrialId trial) override;
+  std::optional<Params> suggest(TrialId trial) override;
   void observe(const TrialRecord& trial) override { rest_->observe(trial); }
 
  private:

@@ -10,7 +10,9 @@ class RandomSearch final : public Searcher {
   RandomSearch(Space space, std::uint64_t seed)
       : space_(std::move(space)), random_(Random(seed).fork("search")) {}
 
-  Params suggest(TrialId trial) override { return sample(space_, random_.fork(trial)); }
+  std::optional<Params> suggest(TrialId trial) override {
+    return sample(space_, random_.fork(trial));
+  }
 
  private:
   Space space_;

@@ -12,8 +12,9 @@ class Searcher {
  public:
   virtual ~Searcher() = default;
 
-  // Trial numbers only rise from call to call.
-  virtual Params suggest(TrialId trial) = 0;
+  // Trial numbers only rise from call to call. Nothing means that the space is used up. It may be
+  // slow, and throws Error if it cannot go on.
+  virtual std::optional<Params> suggest(TrialId trial) = 0;
 
   // A trial was created, reopened, or has ended for good.
   virtual void observe(const TrialRecord& /*trial*/) {}

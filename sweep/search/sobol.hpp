@@ -29,7 +29,7 @@ class SobolSearch final : public Searcher {
  public:
   SobolSearch(Space space, std::uint64_t seed);
 
-  Params suggest(TrialId trial) override { return cube_.decode(point(trial)); }
+  std::optional<Params> suggest(TrialId trial) override { return cube_.decode(point(trial)); }
   [[nodiscard]] Point point(TrialId trial) const;
 
  private:

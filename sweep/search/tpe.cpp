@@ -91,7 +91,7 @@ void TpeSearch::observe(const TrialRecord& trial) {
   if (trial.ended()) ranking_.insert(standing.emplace(learning_.standing_of(trial)));
 }
 
-Params TpeSearch::suggest(TrialId trial) {
+std::optional<Params> TpeSearch::suggest(TrialId trial) {
   Random random = Random(learning_.seed).fork("tpe").fork(trial);
   const bool informed =
       std::ssize(ranking_) + std::ssize(warm_good_) + std::ssize(warm_bad_) >= startup_;
@@ -230,7 +230,7 @@ std::optional<Params> TpeSearch::any_untried(Random& random) {
     grid_size_ = GridSearch::count(cube_.space(), most_trials + 1);
   }
   for (; grid_position_ < grid_size_; ++grid_position_) {
-    Params params = grid_->suggest(grid_position_);
+    Params params = *grid_->suggest(grid_position_);
     if (!tried(cube_.encode(params))) return params;
   }
   return std::nullopt;

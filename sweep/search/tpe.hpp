@@ -18,7 +18,7 @@ class TpeSearch final : public Searcher {
   // It follows a Sobol sequence until `startup` trials have ended.
   TpeSearch(Learning learning, int startup);
 
-  Params suggest(TrialId trial) override;
+  std::optional<Params> suggest(TrialId trial) override;
   void observe(const TrialRecord& trial) override;
 
  private:

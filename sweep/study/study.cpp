@@ -153,13 +153,14 @@ bool Study::has_work() const {
 TrialId Study::create_trial() {
   const TrialId trial = history_.size();
   if (!config_.seeds_by_repeat) {
-    emit(Created{trial, searcher_->suggest(history_.configurations())});
+    emit(Created{trial, searcher_->suggest(history_.configurations()).value()});
     return trial;
   }
   int repeat = 0;
   if (owed_repeats_.empty()) {
     owed_repeats_.push_back(history_.configurations());
-    emit(Repeated{trial, owed_repeats_.front(), 0, searcher_->suggest(owed_repeats_.front())});
+    emit(Repeated{trial, owed_repeats_.front(), 0,
+                  searcher_->suggest(owed_repeats_.front()).value()});
   } else {
     const auto earlier = history_.trials_of(owed_repeats_.front());
     repeat = static_cast<int>(earlier.size());

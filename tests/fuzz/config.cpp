@@ -21,7 +21,7 @@ void hpsweep::fuzz(std::string_view input) {
   require(refused_changes(read_stored_config(stored), config).empty(), "a stored config resumes");
   const auto searcher = config.make_searcher();
   for (TrialId trial = 0; trial < std::min<std::int64_t>(config.trials, 4); ++trial) {
-    const Params params = searcher->suggest(trial);
+    const Params params = searcher->suggest(trial).value();
     for (const Parameter& parameter : config.space) {
       const Value* value = find_named(params, parameter.name);
       require((value != nullptr) == parameter.active(params), "just the active ones have values");

@@ -21,7 +21,8 @@ std::string points(const Config& config) {
   std::string text;
   for (TrialId trial = 0; trial < config.trials; ++trial) {
     if (trial > 0) text += ' ';
-    for (const Value::Entry& entry : searcher->suggest(trial)) text += to_plain_text(entry.value);
+    const Params params = searcher->suggest(trial).value();
+    for (const Value::Entry& entry : params) text += to_plain_text(entry.value);
   }
   return text;
 }
@@ -99,7 +100,7 @@ TEST(Grid, IsNeverListedWhole) {
   for (int i = 0; i < 100; ++i) text += fmt::format("p{}.int = [0, 1000000000]\n", i);
   const Config config = config_of(text);
   EXPECT_EQ(config.trials, 1000);
-  EXPECT_EQ(to_toml(config.make_searcher()->suggest(999).back().value), "999");
+  EXPECT_EQ(to_toml(config.make_searcher()->suggest(999).value().back().value), "999");
 }
 
 TEST(Grid, HoldsExactlyWhatSamplingCanDraw) {
@@ -115,7 +116,7 @@ TEST(Grid, HoldsExactlyWhatSamplingCanDraw) {
     const auto grid = config.make_searcher();
     std::set<std::string> walked, drawn;
     for (TrialId trial = 0; trial < config.trials; ++trial) {
-      ASSERT_TRUE(walked.insert(to_toml({grid->suggest(trial)})).second) << text;
+      ASSERT_TRUE(walked.insert(to_toml({grid->suggest(trial).value()})).second) << text;
     }
     for (int i = 0; i < 1500; ++i) drawn.insert(to_toml({sample(config.space, random.fork(i))}));
     ASSERT_TRUE(walked == drawn) << text;
@@ -128,9 +129,10 @@ TEST(RandomSearch, DependsOnTheSeedAndTheTrialAlone) {
   const auto in_turn = config_of(head + a + b).make_searcher();
   std::set<std::string> values;
   for (TrialId trial = 0; trial < 50; ++trial) {
-    const Value params{in_turn->suggest(trial)};
-    EXPECT_TRUE(params == Value{config_of(head + b + a).make_searcher()->suggest(trial)});
-    const Params reseeded = config_of("seed = 1\n" + head + a).make_searcher()->suggest(trial);
+    const Value params{in_turn->suggest(trial).value()};
+    EXPECT_TRUE(params == Value{config_of(head + b + a).make_searcher()->suggest(trial).value()});
+    const Params reseeded =
+        config_of("seed = 1\n" + head + a).make_searcher()->suggest(trial).value();
     values.insert(to_toml(reseeded[0].value));
     for (const Value::Entry& entry : *as<Params>(params)) values.insert(to_toml(entry.value));
   }

@@ -104,7 +104,8 @@ TEST(Sobol, DependsOnTheSeedAndTheTrialAlone) {
   const auto fifth = [](const char* params, int seed) {
     return Value{read_stored_config(config_text(params, "algorithm = 'sobol'", seed))
                      .make_searcher()
-                     ->suggest(5)};
+                     ->suggest(5)
+                     .value()};
   };
   const auto in_turn = Sweep(config_text(plane, "algorithm = 'sobol'")).run(6, bowl);
   EXPECT_TRUE(fifth(plane, 0) == Value{in_turn[5]});
@@ -238,7 +239,7 @@ TEST(Tpe, KeepsAwayFromRunningTrials) {
       const auto searcher = read_stored_config(config_text(plane, "", seed)).make_searcher();
       std::vector<Params> batch;
       for (TrialId id = 0; id < 36; ++id) {
-        TrialRecord trial{.id = id, .params = searcher->suggest(id)};
+        TrialRecord trial{.id = id, .params = searcher->suggest(id).value()};
         if (id < 20 || told) searcher->observe(trial);
         trial.state = TrialState::completed;
         trial.score = bowl(trial.params).score;
