@@ -48,6 +48,28 @@ if(NOT TARGET liblzf::liblzf)
   add_library(liblzf::liblzf ALIAS fetched_lzf)
 endif()
 
+find_path(BOOST_INCLUDE_DIR boost/version.hpp)
+set(source ${BOOST_INCLUDE_DIR})
+if(NOT source)
+  hpsweep_fetch(boost URL https://archives.boost.io/release/1.81.0/source/boost_1_81_0.tar.bz2
+                DOWNLOAD_EXTRACT_TIMESTAMP ON)
+endif()
+add_library(boost_headers INTERFACE IMPORTED GLOBAL)
+target_include_directories(boost_headers INTERFACE ${source})
+
+find_package(muparser 2.3.3 QUIET GLOBAL)
+if(NOT TARGET muparser::muparser)
+  hpsweep_fetch(muparser GIT_REPOSITORY https://github.com/beltoforion/muparser GIT_TAG v2.3.4 GIT_SHALLOW ON)
+  file(GLOB sources ${source}/src/muParser*.cpp)
+  list(FILTER sources EXCLUDE REGEX "muParser(DLL|Int|Test).cpp$")
+  add_library(fetched_muparser STATIC ${sources})
+  set_target_properties(fetched_muparser PROPERTIES UNITY_BUILD OFF)
+  target_include_directories(fetched_muparser SYSTEM PUBLIC ${source}/include)
+  target_compile_definitions(fetched_muparser PUBLIC MUPARSER_STATIC)
+  target_compile_options(fetched_muparser PRIVATE -w)
+  add_library(muparser::muparser ALIAS fetched_muparser)
+endif()
+
 find_package(re2 QUIET)
 if(NOT TARGET re2::re2)
   # Debian's has no CMake package. This version is the last line that needs no Abseil.

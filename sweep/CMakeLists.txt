@@ -1,5 +1,6 @@
 # These folders decide. They use no MPI, clock or thread.
-hpsweep_folder(sweep/config USES core/base LIBRARIES tomlplusplus::tomlplusplus utfcpp)
+hpsweep_folder(sweep/config USES core/base LIBRARIES tomlplusplus::tomlplusplus utfcpp muparser::muparser
+               boost_headers)
 hpsweep_folder(sweep/history USES sweep/config)
 hpsweep_folder(sweep/search USES sweep/history)
 hpsweep_folder(sweep/schedule USES sweep/history)

@@ -38,6 +38,7 @@ std::string render(const Value& value, Syntax syntax) {
     if (std::isnan(*number)) return "NaN";
     return *number > 0 ? "Infinity" : "-Infinity";
   }
+  if (json && is_none(value)) return "null";
   std::string items;
   if (const auto* list = as<Value::List>(value)) {
     for (const Value& item : *list) items += (items.empty() ? "" : ", ") + render(item, syntax);
@@ -64,6 +65,10 @@ std::optional<std::int64_t> as_integer(const Value& value) {
   if (!number || std::trunc(*number) != *number || std::abs(*number) >= 0x1p63) return std::nullopt;
   return static_cast<std::int64_t>(*number);
 }
+
+Value none_value() { return {Value::Table{{"none", {true}}}}; }
+
+bool is_none(const Value& value) { return as<Value::Table>(value) && value == none_value(); }
 
 bool operator==(const Value& left, const Value& right) {
   if (const auto a = as_integer(left), b = as_integer(right); a || b) return a == b;
@@ -126,7 +131,7 @@ std::string to_json(const Value& value) { return render(value, Syntax::json); }
 std::string to_plain_text(const Value& value) {
   if (const auto* text = as<std::string>(value)) return *text;
   if (const auto* number = as<double>(value)) return number_text(*number);
-  return to_json(value);
+  return is_none(value) ? "None" : to_json(value);
 }
 
 }  // namespace hpsweep

@@ -16,6 +16,10 @@ const T* as(const Value& value) {
 std::optional<double> as_number(const Value& value);
 std::optional<std::int64_t> as_integer(const Value& value);
 
+// TOML and the released plugins know no null, so Python's None is the table { none = true }.
+Value none_value();
+bool is_none(const Value& value);
+
 // Numbers compare by value, so 1 equals 1.0; NaN equals itself.
 bool operator==(const Value& left, const Value& right);
 bool operator==(const Value::Entry& left, const Value::Entry& right);
@@ -37,7 +41,7 @@ std::string toml_key(std::string_view name);
 // Non-finite numbers come out as Python's json module writes and reads them.
 std::string to_json(const Value& value);
 
-// For a table cell: a string without quotes, and anything else as a number or JSON.
+// For a table cell: a string without quotes, and anything else as a number, None or JSON.
 std::string to_plain_text(const Value& value);
 
 }  // namespace hpsweep

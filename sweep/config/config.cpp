@@ -23,7 +23,7 @@ constexpr std::int64_t most = 1'000'000'000;
 const std::map<std::string, std::vector<std::string>> tables{
     {"sweep",
      {"name", "directory", "metric", "mode", "trials", "repeats", "epochs", "score", "seed",
-      "time_limit", "give_up_after"}},
+      "time_limit", "give_up_after", "constraints"}},
     {"trial",
      {"plugin", "python", "command", "ranks", "gpus_per_rank", "timeout", "stall_timeout",
       "retries", "interpreter", "wrapper", "env", "cwd", "reuse", "stop_grace", "metrics"}},
@@ -76,7 +76,8 @@ std::optional<double> unless_zero(std::optional<double> seconds) {
   return seconds == 0 ? std::nullopt : seconds;
 }
 
-void read_sweep(Section sweep, const fs::path& file, Config& config) {
+void read_sweep(Document& document, const fs::path& file, Config& config) {
+  Section sweep(document, "sweep");
   config.name = sweep.text("name").value_or(valid_utf8(file.stem().string()));
   if (first_line(config.name, 200) != config.name) {
     sweep.reject("name", "must be one line of up to 200 printable characters; shorten it");
@@ -89,20 +90,7 @@ void read_sweep(Section sweep, const fs::path& file, Config& config) {
 
   config.repeats = sweep.integer("repeats", 1, 10'000, 1).value();
   config.seeds_by_repeat = sweep.find("repeats") != nullptr;
-  config.objective.metric = sweep.text("metric").value_or("");
-  const auto mode = sweep.keyword("mode", {"min", "max"});
-  config.objective.maximize = mode == "max";
-  config.objective.best_epoch = sweep.keyword("score", {"last", "best"}, "last") == "best";
-  if (config.objective.metric.empty() &&
-      (!config.trains_one_model() || config.objective.best_epoch)) {
-    sweep.reject("metric",
-                 R"(is missing; name the metric to compare by, as in metric = "val_loss")");
-  }
-  if (!config.objective.metric.empty() && !mode) {
-    sweep.reject("mode",
-                 fmt::format(R"(is missing; add mode = "min" or "max", whichever is better for {})",
-                             config.objective.metric));
-  }
+  config.objective = read_objective(document, sweep, !config.trains_one_model());
 
   config.trials = sweep.integer("trials", 1, most_trials, 0).value();
   config.epochs = sweep.integer("epochs", 1, most);
@@ -110,7 +98,8 @@ void read_sweep(Section sweep, const fs::path& file, Config& config) {
   config.time_limit = unless_zero(sweep.duration("time_limit"));
   config.give_up_after = sweep.integer("give_up_after", 0, most, 5).value();
   fix(config, sweep, [](const std::string& key) {
-    return key == "metric" || key == "mode" || key == "score" || key == "seed" || key == "epochs";
+    return key == "metric" || key == "mode" || key == "score" || key == "seed" || key == "epochs" ||
+           key == "constraints";
   });
 }
 
@@ -151,65 +140,29 @@ void read_data(Section section, const fs::path& base, Config& config) {
   fix(config, section, [](const std::string& key) { return key != "path"; });
 }
 
-void read_rules(const Document& document, const KeyPath& path, const Value& value,
-                std::vector<StopRule>& rules) {
-  if (const auto* table = as<Value::Table>(value)) {
-    for (const auto& [key, nested] : *table) {
-      KeyPath below = path;
-      below.push_back(key);
-      read_rules(document, below, nested, rules);
-    }
-    return;
-  }
-  const std::string written = to_plain_text(value);
-  const std::string_view text = trim(written);
-  const std::string comparison(text.substr(0, text.find_first_not_of("<>=")));
-  const auto threshold = parse_number<double>(trim(text.substr(comparison.size())));
-  const bool known =
-      comparison == "<" || comparison == "<=" || comparison == ">" || comparison == ">=";
-  if (path.size() < 3 || !known || !threshold || std::isnan(*threshold)) {
-    document.reject_at(
-        path,
-        fmt::format(
-            R"({} is {}; write a rule with <, <=, > or >=, as in {} = {{ val_accuracy = ">= 0.95" }})",
-            key_text(path), first_line(to_toml(value), 60), path[1]));
-  }
-  rules.push_back({join({path.begin() + 2, path.end()}, "."), comparison, *threshold});
-}
-
 void read_checkpoint(Section section, Config& config) {
   config.checkpoint_interval = section.duration("interval", 600).value();
   const Value* keep = section.find("keep");
   const bool all = keep && lower_case(trim(to_plain_text(*keep))) == "all";
   if (keep && !all && !as_integer(*keep)) section.reject_value("keep", R"(a count, or "all")");
   config.keep = all ? most : section.integer("keep", 0, most, 3).value();
+  config.keep_front = !keep && !config.objective.others.empty();
 }
 
 }  // namespace
-
-double Objective::loss(double value) const {
-  if (!std::isfinite(value)) return std::numeric_limits<double>::infinity();
-  return maximize ? -value : value;
-}
-
-bool StopRule::met_by(const Metrics& metrics) const {
-  const double* value = find_named(metrics, metric);
-  if (!value) return false;
-  if (*value == threshold) return comparison.ends_with('=');
-  return comparison.starts_with('<') ? *value < threshold : *value > threshold;
-}
 
 bool Config::searches() const { return std::ranges::any_of(space, &Parameter::searched); }
 
 Config read_config(Document& document, const fs::path& file, const AlgorithmReaders& algorithms) {
   check_keys(document);
   Config config;
-  config.space = read_space(document);
-  read_sweep({document, "sweep"}, file, config);
+  config.space = read_space(document, config.warnings);
+  read_sweep(document, file, config);
   read_trial({document, "trial"}, file.parent_path(), config);
   read_data({document, "data"}, file.parent_path(), config);
 
   Section search(document, "search"), scheduler(document, "scheduler");
+  read_requirements(document, search, config.space);
   algorithms.search(search, document, file.parent_path(), config);
   if (config.all_trials() > most_trials) {
     document.reject_at(
@@ -221,10 +174,8 @@ Config read_config(Document& document, const fs::path& file, const AlgorithmRead
     fix(config, *section, [](const std::string&) { return true; });
   }
 
-  for (const auto& [scope, rules] : Section(document, "stop").entries()) {
-    read_rules(document, {"stop", scope}, rules,
-               scope == "trial" ? config.trial_rules : config.sweep_rules);
-  }
+  config.trial_rules = read_thresholds(document, {"stop", "trial"});
+  config.sweep_rules = read_thresholds(document, {"stop", "sweep"});
   read_checkpoint({document, "checkpoint"}, config);
   Section affinity(document, "affinity");
   for (const std::string& code : affinity.texts("ignore")) {

@@ -9,6 +9,7 @@
 
 #include "sweep/config/document.hpp"
 #include "sweep/config/entry.hpp"
+#include "sweep/config/objective.hpp"
 #include "sweep/config/space.hpp"
 
 namespace hpsweep {
@@ -17,23 +18,6 @@ class Scheduler;
 class Searcher;
 
 constexpr std::int64_t most_trials = 10'000'000;
-
-// What makes one trial better than another.
-struct Objective {
-  std::string metric;  // Empty only when a single model is trained.
-  bool maximize = false;
-  bool best_epoch = false;  // Score the best epoch, not the last.
-
-  // Lower is better. NaN and both infinities become +infinity.
-  [[nodiscard]] double loss(double value) const;
-};
-
-struct StopRule {
-  std::string metric, comparison;
-  double threshold = 0;
-
-  [[nodiscard]] bool met_by(const Metrics& metrics) const;
-};
 
 struct TrialConfig {
   Entry entry;
@@ -73,15 +57,19 @@ struct Config {
   std::function<std::unique_ptr<Searcher>()> make_searcher;
   std::function<std::unique_ptr<Scheduler>()> make_scheduler;
   bool pauses_trials = false, changes_params = false;  // What the scheduler does.
-  std::vector<StopRule> trial_rules, sweep_rules;
+  std::vector<Threshold> trial_rules, sweep_rules;
 
   double checkpoint_interval = 0;
   std::int64_t keep = 0;
+  bool keep_front = false;  // The whole Pareto front, even beyond `keep`.
 
   std::vector<std::string> ignored_findings;
   bool bind = true;
   Value::Table slurm;
   bool tensorboard = false;
+
+  // Of what was read but may not mean what its writer thinks. Each has its file and line.
+  std::vector<std::string> warnings;
 
   // The settings that a resume must not change, beside the space.
   Value::Table fixed;

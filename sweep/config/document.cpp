@@ -54,7 +54,13 @@ struct Converter {
     }
     if (const auto* array = node.as_array()) {
       Value::List list;
-      for (const toml::node& item : *array) list.push_back(value(item));
+      for (const toml::node& item : *array) {
+        list.push_back(value(item));
+        // A list of formulas may take many lines, and a mistake in one is refused with its own.
+        const auto* text = as<std::string>(list.back());
+        if (text && path == KeyPath{"search", "require"})
+          origins[{"search", "require", *text}].place = place(item.source());
+      }
       return {std::move(list)};
     }
     // TOML takes an unquoted 12:00:00 or 2026-01-31 for a time or date. Here it is text.
@@ -72,6 +78,9 @@ std::string syntax_remedy(std::string_view line, std::string_view problem) {
   if (has("\xc2\xa0")) return "retype the line's spaces, as one is a no-break space";
   if (has("−") || has("–")) return "retype the dash as a plain minus sign";
   if (problem.find("redefine") != problem.npos) return "keep only one of the two";
+  if (has("(") && (has("tune.") || has("suggest_") || has("hp.") || has("interval(") ||
+                   has("choice(") || has("range(")))
+    return "write a range as { loguniform = [1e-4, 0.1] } or { choice = [32, 64] }";
   if (has("True") || has("False")) return "write true and false in lower case";
   return "write key = value, with text in double quotes and numbers like 0.5 or 1e-3";
 }
@@ -94,6 +103,41 @@ bool has_endless_key(std::string_view line) {
     if (c == '.') ++parts;
   }
   return parts > most_parts;
+}
+
+// The length of the string or comment that starts the text, or 0.
+std::size_t string_or_comment_size(std::string_view text) {
+  if (text.front() == '#') return std::min(text.find('\n'), text.size());
+  if (text.front() != '"' && text.front() != '\'') return 0;
+  const std::string quotes(text.starts_with(std::string(3, text.front())) ? 3 : 1, text.front());
+  std::size_t at = quotes.size();
+  while (at < text.size() && !text.substr(at).starts_with(quotes))
+    at += text[at] == '\\' && text.front() == '"' ? 2 : 1;
+  return std::min(text.find_first_not_of(text.front(), at), text.size());
+}
+
+// TOML has no null, so a bare None or null is spelt out for its parser.
+std::string with_none_as_toml(std::string_view text) {
+  std::string result;
+  bool value_may_start = false;
+  while (!text.empty()) {
+    if (value_may_start && (text.starts_with("None") || text.starts_with("null"))) {
+      const auto next = text.find_first_not_of(" \t\r", 4);
+      if (next == text.npos || std::string_view(",]}#\n").find(text[next]) != text.npos) {
+        result += to_toml(none_value());
+        text.remove_prefix(4);
+        value_may_start = false;
+        continue;
+      }
+    }
+    const char first = text.front();
+    if (first != '#' && std::isspace(static_cast<unsigned char>(first)) == 0)
+      value_may_start = first == '=' || first == '[' || first == ',';
+    const std::size_t size = std::max<std::size_t>(string_or_comment_size(text), 1);
+    result += text.substr(0, size);
+    text.remove_prefix(size);
+  }
+  return result;
 }
 
 std::optional<toml::table> try_parse(const std::string& text) {
@@ -127,7 +171,7 @@ std::string key_text(const KeyPath& path) {
 
 Document::Document(std::string_view bytes, std::string file_name)
     : file_name_(std::move(file_name)) {
-  const auto place = [&](const toml::source_region& region) {
+  const auto place_of = [&](const toml::source_region& region) {
     return fmt::format("{}:{}", file_name_, region.begin.line);
   };
   if (bytes.size() > most_bytes) {
@@ -139,41 +183,46 @@ Document::Document(std::string_view bytes, std::string file_name)
     reject_depth(fmt::format("{}:{}", file_name_, deep - lines.begin() + 1));
   }
   try {
-    Value root = Converter{place, origins_, {}, true}.table(toml::parse(text));
+    Value root =
+        Converter{place_of, origins_, {}, true}.table(toml::parse(with_none_as_toml(text)));
     root_ = std::get<Value::Table>(std::move(root.data));
   } catch (const toml::parse_error& error) {
     const auto line =
         lines[std::clamp<std::size_t>(error.source().begin.line, 1, lines.size()) - 1];
-    reject("{}: this is not TOML ({}); {}\n    {}", place(error.source()),
+    reject("{}: this is not TOML ({}); {}\n    {}", place_of(error.source()),
            first_line(error.description(), 200), syntax_remedy(line, error.description()),
            first_line(line, 100));
   }
 }
 
 void Document::override_with(const std::string& assignment) {
-  const std::string place = "--set " + first_line(assignment, 80);
+  const std::string source = "--set " + first_line(assignment, 80);
   const auto equals = assignment.find('=');
   const auto path = parse_key(assignment.substr(0, equals));
   if (equals == assignment.npos || !path || path->size() > deepest_key) {
-    reject("{}: write it as KEY=VALUE, for example --set sweep.trials=200", place);
+    reject("{}: write it as KEY=VALUE, for example --set sweep.trials=200", source);
   }
   const std::string text(trim(std::string_view(assignment).substr(equals + 1)));
   if (path->front() == "params" && valid_utf8(text) != text) {
-    reject("{}: a parameter's value must be UTF-8; retype it in a UTF-8 terminal", place);
+    reject("{}: a parameter's value must be UTF-8; retype it in a UTF-8 terminal", source);
   }
-  const auto parsed = try_parse("value = " + escape_bytes(text));
   // A "#" would cut a bare word such as 1#a short, as the start of a comment.
   const bool opens = text.find_first_of("[{\"'") == 0;
+  // A bare word is text. None is not, if the parameter that it replaces can be None.
+  const bool takes_none =
+      opens || (find(*path) && to_toml(*find(*path)).find(to_toml(none_value())) != text.npos);
+  const std::string line = "value = " + escape_bytes(text);
+  const auto parsed = try_parse(takes_none ? with_none_as_toml(line) : line);
   const bool is_toml = parsed && parsed->size() == 1 && (opens || text.find('#') == text.npos);
   if (!is_toml && opens) {
     reject(
         "{}: the value is not TOML; put the whole argument in single quotes, as in "
         "--set 'params.optimizer={{choice=[\"adam\",\"sgd\"]}}'",
-        place);
+        source);
   }
-  for (KeyPath above = *path; !above.empty(); above.pop_back()) origins_.insert({above, {place}});
-  origins_[*path] = {place, text.starts_with('{'), position(*path)};
-  Converter converter{[&](const auto&) { return std::string(place); }, origins_, *path};
+  for (KeyPath above = *path; !above.empty(); above.pop_back()) origins_.insert({above, {source}});
+  origins_[*path] = {source, text.starts_with('{'), position(*path)};
+  Converter converter{[&](const auto&) { return std::string(source); }, origins_, *path};
   put(*path, is_toml ? converter.value(*parsed->get("value")) : Value{text});
 }
 
@@ -209,9 +258,13 @@ std::uint64_t Document::position(const KeyPath& path) const {
   return origins_.contains(path) ? origins_.at(path).position : Origin().position;
 }
 
-void Document::reject_at(KeyPath path, const std::string& message) const {
+std::string Document::place(KeyPath path) const {
   while (!path.empty() && !origins_.contains(path)) path.pop_back();
-  reject("{}: {}", path.empty() ? file_name_ + ":1" : origins_.at(path).place, message);
+  return path.empty() ? file_name_ + ":1" : origins_.at(path).place;
+}
+
+void Document::reject_at(const KeyPath& path, const std::string& message) const {
+  reject("{}: {}", place(path), message);
 }
 
 }  // namespace hpsweep

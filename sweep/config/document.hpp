@@ -32,8 +32,10 @@ class Document {
   [[nodiscard]] bool is_inline(const KeyPath& path) const;
   // Rises through the file, also where TOML gathers a table's keys. Keys that --set adds are last.
   [[nodiscard]] std::uint64_t position(const KeyPath& path) const;
-  // Exits 2, with the file and line (or the --set) of the key, or of the nearest table above it.
-  [[noreturn]] void reject_at(KeyPath path, const std::string& message) const;
+  // The file and line (or the --set) of the key, or of the nearest table above it.
+  [[nodiscard]] std::string place(KeyPath path) const;
+  // Exits 2, with that place.
+  [[noreturn]] void reject_at(const KeyPath& path, const std::string& message) const;
 
   struct Origin {
     std::string place;

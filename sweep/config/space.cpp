@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/math/special_functions/erf.hpp>
 #include <cmath>
+#include <numbers>
 
 #include "core/base/text.hpp"
 
@@ -11,6 +13,7 @@ namespace hpsweep {
 namespace {
 
 constexpr double step_tolerance = 1e-9;
+constexpr double normal_reach = 4;  // In deviations.
 
 // Turns 0.30000000000000004 into the 0.3 that the user meant, and 5.6e-17 into 0.
 double without_rounding_error(double number, const Range& range) {
@@ -26,7 +29,38 @@ double interpolate(double low, double high, double unit, bool log) {
   return std::exp(std::lerp(std::log(low), std::log(high), unit));
 }
 
+double fraction(double number, double low, double high, bool log) {
+  if (log) return (std::log(number) - std::log(low)) / (std::log(high) - std::log(low));
+  return (number / 2 - low / 2) / (high / 2 - low / 2);  // Halved, so that no width overflows.
+}
+
+// These two go between a probability and the fraction of the way from one cut-off to the other.
+double normal_quantile(double unit) {
+  constexpr double reach = normal_reach / std::numbers::sqrt2;
+  const double centred = 2 * std::clamp(unit, 0.0, 1.0) - 1;
+  return 0.5 + boost::math::erf_inv(centred * std::erf(reach)) / (2 * reach);
+}
+
+double normal_probability(double share) {
+  constexpr double reach = normal_reach / std::numbers::sqrt2;
+  return 0.5 + std::erf((2 * share - 1) * reach) / (2 * std::erf(reach));
+}
+
+// Widened by half a step, so that the two ends get whole cells too.
+std::pair<double, double> ends_of_log_cells(const Range& range, double cells) {
+  return {std::max(range.low - range.step / 2, range.low / 2),
+          range.low + (cells - 0.5) * range.step};
+}
+
 }  // namespace
+
+Range Range::around(Normal normal, bool log) {
+  const auto end = [&](double deviations) {
+    const double number = normal.mean + deviations * normal.deviation;
+    return log ? std::exp(number) : number;
+  };
+  return {.low = end(-normal_reach), .high = end(normal_reach), .log = log, .normal = normal};
+}
 
 std::optional<std::uint64_t> Parameter::size() const {
   if (const auto* choice = std::get_if<Choice>(&domain)) return choice->options.size();
@@ -51,18 +85,39 @@ Value Parameter::from_unit(double unit) const {
   const auto* range = std::get_if<Range>(&domain);
   const auto count = size();
   if (!count) {
+    if (range->normal) unit = normal_quantile(unit);
     return {std::clamp(interpolate(range->low, range->high, unit, range->log), range->low,
                        range->high)};
   }
   const auto last = static_cast<double>(*count - 1);
   double index = std::floor(unit * (last + 1));
   if (range && range->log && last > 0) {
-    // Widened by half a step, so that the two ends get whole cells too.
-    const double low = std::max(range->low - range->step / 2, range->low / 2);
-    const double high = range->low + (last + 0.5) * range->step;
+    const auto [low, high] = ends_of_log_cells(*range, last + 1);
     index = std::round((interpolate(low, high, unit, true) - range->low) / range->step);
   }
   return at(static_cast<std::uint64_t>(std::clamp(index, 0.0, last)));
+}
+
+double Parameter::to_unit(const Value& value) const {
+  const auto cells = static_cast<double>(size().value_or(0));
+  if (const auto* choice = std::get_if<Choice>(&domain)) {
+    const auto found = std::ranges::find(choice->options, value);
+    if (found == choice->options.end()) return NAN;
+    return (static_cast<double>(found - choice->options.begin()) + 0.5) / cells;
+  }
+  const auto& range = std::get<Range>(domain);
+  const auto given = as_number(value);
+  if (!given || std::isnan(*given)) return NAN;
+  if (cells == 1) return 0.5;
+  const double number = std::clamp(*given, range.low, range.high);
+  if (cells == 0) {
+    const double share = fraction(number, range.low, range.high, range.log);
+    return range.normal ? normal_probability(share) : share;
+  }
+  const double index = std::min(std::round((number - range.low) / range.step), cells - 1);
+  if (!range.log) return (index + 0.5) / cells;
+  const auto [low, high] = ends_of_log_cells(range, cells);
+  return fraction(range.low + index * range.step, low, high, true);
 }
 
 bool Parameter::can_take(const Value& value) const {
@@ -78,11 +133,66 @@ bool Parameter::can_take(const Value& value) const {
   return index < size() && at(index) == value;
 }
 
+std::optional<Value> Parameter::own_form(const Value& value) const {
+  const auto* range = std::get_if<Range>(&domain);
+  if (!range) {
+    for (std::uint64_t i = 0; i < size(); ++i) {
+      if (at(i) == value) return at(i);
+    }
+    return std::nullopt;
+  }
+  const auto number = as_number(value);
+  if (!number) return std::nullopt;
+  if (range->step == 0) return can_take(value) ? std::optional(Value{*number}) : std::nullopt;
+  const double steps = (*number - range->low) / range->step, index = std::round(steps);
+  const bool on_step = std::abs(steps - index) < 1e-6;
+  if (!on_step || index < 0 || index >= static_cast<double>(*size())) return std::nullopt;
+  return at(static_cast<std::uint64_t>(index));
+}
+
 bool Parameter::active(const Params& earlier) const {
   return std::ranges::all_of(when, [&](const Condition& condition) {
     const Value* value = find_named(earlier, condition.parent);
     return value && std::ranges::count(condition.values, *value) > 0;
   });
+}
+
+std::vector<Parameter> Space::all() const {
+  std::vector<Parameter> both = parameters;
+  both.insert(both.end(), derived.begin(), derived.end());
+  return both;
+}
+
+Params Space::with_derived(Params params) const {
+  for (const Parameter& parameter : derived) {
+    std::erase_if(params, [&](const Value::Entry& entry) { return entry.name == parameter.name; });
+    if (!parameter.active(params)) continue;
+    if (auto value = std::get<Expression>(parameter.domain).evaluate(params))
+      params.push_back({parameter.name, std::move(*value)});
+  }
+  return params;
+}
+
+bool Space::allows(const Params& params) const {
+  if (derived.empty()) return !unmet_requirement(params);
+  const Params whole = with_derived(params);
+  return !unmet_requirement(whole) && !undefined_in(whole);
+}
+
+const Expression* Space::unmet_requirement(const Params& params) const {
+  // A requirement on an inactive parameter has nothing to rule out.
+  const auto unmet = std::ranges::find_if(requirements, [&](const Expression& requirement) {
+    return requirement.evaluate(params) == Value{false};
+  });
+  return unmet == requirements.end() ? nullptr : &*unmet;
+}
+
+const Parameter* Space::undefined_in(const Params& params) const {
+  const auto undefined = std::ranges::find_if(derived, [&](const Parameter& parameter) {
+    const Value* value = find_named(params, parameter.name);
+    return value && !std::isfinite(as_number(*value).value_or(0));
+  });
+  return undefined == derived.end() ? nullptr : &*undefined;
 }
 
 std::vector<std::string> searched_names(const Space& space) {
@@ -96,9 +206,14 @@ std::vector<std::string> searched_names(const Space& space) {
 Params sample(const Space& space, const Random& random) {
   Params params;
   params.reserve(space.size());
-  for (const Parameter& parameter : space) {
-    if (!parameter.active(params)) continue;
-    params.push_back({parameter.name, parameter.from_unit(random.fork(parameter.name).uniform())});
+  for (int draw = 0; draw < 10'000 && (draw == 0 || !space.allows(params)); ++draw) {
+    const Random stream = draw == 0 ? random : random.fork("again").fork(draw);
+    params.clear();
+    for (const Parameter& parameter : space) {
+      if (!parameter.active(params)) continue;
+      params.push_back(
+          {parameter.name, parameter.from_unit(stream.fork(parameter.name).uniform())});
+    }
   }
   return params;
 }

@@ -13,7 +13,7 @@ namespace {
 
 Value::Table fixed_settings(const Config& config) {
   Value::Table settings = config.fixed;
-  for (const Parameter& parameter : config.space) {
+  for (const Parameter& parameter : config.space.all()) {
     settings.push_back({"params." + parameter.name, declaration(parameter)});
   }
   return settings;
@@ -37,7 +37,7 @@ std::string stored_text(const Document& document, const Config& config) {
   if (Value* params = find_named(tables, "params")) {
     // Whole names in quotes keep their order, where TOML would gather a namespace's keys.
     Value::Table declarations;
-    for (const Parameter& parameter : config.space) {
+    for (const Parameter& parameter : config.space.all()) {
       declarations.push_back({parameter.name, declaration(parameter)});
     }
     *params = {std::move(declarations)};

@@ -57,6 +57,9 @@ const Checkpoint* TrialRecord::scored_checkpoint() const {
   return found == checkpoints.end() ? nullptr : &*found;
 }
 
+History::History(Objective objective)
+    : ranking_(std::move(objective)), other_metrics_(ranking_.objective().other_metrics()) {}
+
 void History::apply(const Record& record) {
   std::visit(
       [this](const auto& held) {
@@ -105,16 +108,34 @@ const Params& History::params_at(const TrialRecord& trial, int epoch) const {
 }
 
 std::vector<TrialId> History::best(std::size_t most) const {
-  std::vector<std::pair<double, TrialId>> ranked;
+  std::vector<std::tuple<bool, Losses, TrialId>> ranked;
   for (const auto& trial : trials_) {
-    if (trial->state == TrialState::failed || !trial->score || !std::isfinite(*trial->score))
-      continue;
-    ranked.emplace_back(objective_.loss(*trial->score), trial->id);
+    Losses losses = ranking_.losses(*trial);
+    if (trial->state == TrialState::failed || !losses.eligible()) continue;
+    ranked.emplace_back(ranking_.lacks_folds(*trial), std::move(losses), trial->id);
   }
   std::vector<TrialId> ids(std::min(most, ranked.size()));
   std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(ids));
-  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = ranked[i].second;
+  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = std::get<TrialId>(ranked[i]);
   return ids;
+}
+
+std::vector<TrialId> History::pareto_front() const {
+  std::vector<TrialId> ranked;
+  std::vector<Losses> losses;
+  for (const TrialId id : best(trials_.size())) {
+    const TrialRecord& trial = *trials_[id];
+    if (!ranked.empty() && ranking_.lacks_folds(trial) &&
+        !ranking_.lacks_folds(*trials_[ranked[0]]))
+      break;
+    Losses own = ranking_.losses(trial);
+    if (!own.complete()) continue;
+    ranked.push_back(id);
+    losses.push_back(std::move(own));
+  }
+  std::vector<TrialId> front;
+  for (const std::size_t index : undominated(losses)) front.push_back(ranked[index]);
+  return front;
 }
 
 TrialRecord& History::edit(TrialId trial) {
@@ -139,7 +160,7 @@ void History::add_values(Row& row, const Metrics& metrics) {
   for (const auto& [name, value] : metrics) {
     const auto [entry, is_new] = metric_index_.try_emplace(name, metric_names_.size());
     if (is_new) metric_names_.push_back(name);
-    if (is_new && name == objective_.metric) objective_index_ = entry->second;
+    if (is_new && name == objective().metric) objective_index_ = entry->second;
     const auto end = row.values.begin() + earlier;
     const auto known =
         std::ranges::find(row.values.begin(), end, entry->second, &std::pair<int, double>::first);
@@ -151,19 +172,43 @@ void History::add_values(Row& row, const Metrics& metrics) {
   }
 }
 
-void History::score_row(TrialRecord& trial, const Row& row) const {
-  const auto value = objective_in(row);
-  if (objective_.best_epoch) {
-    if (!value || (trial.score && objective_.loss(*value) >= objective_.loss(*trial.score))) return;
+// Call it after score_epoch has been set.
+void History::tally(TrialRecord& trial, const Row& row) const {
+  const Objective& wanted = objective();
+  if (wanted.scalar() && !wanted.mean) return;
+  for (const auto& [index, value] : row.values) {
+    const std::string& name = metric_names_[index];
+    if (index != objective_index_ && std::ranges::count(other_metrics_, name) == 0) continue;
+    const auto known = std::ranges::find(trial.tallies, name, &Tally::metric);
+    (known != trial.tallies.end() ? *known : trial.tallies.emplace_back(Tally{name})).add(value);
   }
-  if (value) trial.score = value;
-  // The last epoch's weights are the ones kept, even if that epoch was not measured.
-  trial.score_epoch = row.epoch;
+  for (const Tally& sum : trial.tallies) {
+    const double score = wanted.mean ? sum.mean() : sum.latest;
+    if (wanted.mean && sum.metric == wanted.metric) trial.score = score;
+    if (std::ranges::count(other_metrics_, sum.metric) == 0) continue;
+    // What is first measured after the best epoch, as a latency may be, counts for that epoch too.
+    if (trial.score_epoch == row.epoch || !find_named(trial.other_scores, sum.metric))
+      merge(trial.other_scores, {{sum.metric, score}});
+  }
+}
+
+void History::score_row(TrialRecord& trial, const Row& row) const {
+  const Objective& wanted = objective();
+  const auto value = objective_in(row);
+  if (!wanted.best_epoch ||
+      (value && (!trial.score || wanted.loss(*value) < wanted.loss(*trial.score)))) {
+    if (value) trial.score = value;
+    // The last epoch's weights are the ones kept, even if that epoch was not measured.
+    trial.score_epoch = row.epoch;
+  }
+  tally(trial, row);
 }
 
 void History::score_again(TrialRecord& trial) const {
   trial.score.reset();
   trial.score_epoch = 0;
+  trial.other_scores.clear();
+  trial.tallies.clear();
   for (const Row& row : trial.rows) score_row(trial, row);
 }
 
@@ -239,8 +284,18 @@ void History::on(const Amended& record) {
   TrialRecord& trial = edit(record.trial);
   const Row* row = trial.row(record.epoch);
   if (!row) fail("it amends epoch {}, which was never reported", record.epoch);
+  const auto earlier = std::ssize(row->values);
   add_values(const_cast<Row&>(*row), record.metrics);
-  if (find_named(record.metrics, objective_.metric)) score_again(trial);
+  const Row added{.epoch = row->epoch,
+                  .values = {row->values.begin() + earlier, row->values.end()}};
+  const auto is_amended = [&](const std::string& name) { return find_named(record.metrics, name); };
+  const bool only_adds = row == &trial.rows.back() && added.values.size() == record.metrics.size();
+  if (is_amended(objective().metric) ||
+      (!only_adds && std::ranges::any_of(other_metrics_, is_amended))) {
+    score_again(trial);
+  } else if (only_adds) {
+    tally(trial, added);  // A trial may do this in every epoch, so it must not cost all its rows.
+  }
 }
 
 void History::on(const Concluded& record) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sweep/config/config.hpp"
+#include "sweep/history/ranking.hpp"
 #include "sweep/history/records.hpp"
 
 namespace hpsweep {
@@ -30,6 +31,20 @@ struct Copy {
   Params params;
 };
 
+// What a trial has reported of one metric.
+struct Tally {
+  std::string metric;
+  double latest = 0, sum = 0;
+  int count = 0;
+
+  void add(double value) {
+    latest = value;
+    sum += value;
+    ++count;
+  }
+  [[nodiscard]] double mean() const { return sum / count; }
+};
+
 struct TrialRecord {
   TrialId id = 0;
   TrialState state = TrialState::paused;
@@ -40,6 +55,8 @@ struct TrialRecord {
 
   std::optional<double> score;  // Meaningless once it has failed.
   int score_epoch = 0;
+  Metrics other_scores;        // Those of Objective::other_metrics() that it has reported.
+  std::vector<Tally> tallies;  // Of the objective's metrics, unless one value is all that counts.
 
   int runs = 0;        // How often it was started.
   int failures = 0;    // Since it was created or reopened.
@@ -84,12 +101,13 @@ struct TrialRecord {
 // is quick to take and another thread can read it. Destroy it on the thread that calls apply().
 class History {
  public:
-  explicit History(Objective objective) : objective_(std::move(objective)) {}
+  explicit History(Objective objective);
 
   // Throws Error on a record that cannot follow the earlier ones.
   void apply(const Record& record);
 
-  [[nodiscard]] const Objective& objective() const { return objective_; }
+  [[nodiscard]] const Ranking& ranking() const { return ranking_; }
+  [[nodiscard]] const Objective& objective() const { return ranking_.objective(); }
   [[nodiscard]] TrialId size() const { return static_cast<TrialId>(trials_.size()); }
   [[nodiscard]] const TrialRecord& operator[](TrialId trial) const { return *trials_[trial]; }
   [[nodiscard]] std::int64_t count(TrialState state) const {
@@ -117,8 +135,11 @@ class History {
   [[nodiscard]] const Params& params_at(const TrialRecord& trial, int epoch) const;
   [[nodiscard]] bool is_shared(const std::string& file) const { return borrowers_.contains(file); }
 
-  // Best first, ties by number; none that failed or has no finite score. Costs O(trials).
+  // Best first by the score, ties by the other metrics and then by number. None that failed, has no
+  // finite score or breaks a constraint. Costs O(trials).
   [[nodiscard]] std::vector<TrialId> best(std::size_t most) const;
+  // Those of best() that have all their metrics and that no other dominates, in the same order.
+  [[nodiscard]] std::vector<TrialId> pareto_front() const;
 
   [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
   [[nodiscard]] const Allocated& allocation() const { return allocation_; }
@@ -161,10 +182,12 @@ class History {
   TrialRecord& edit(TrialId trial);
   void set_state(TrialRecord& trial, TrialState state);
   void add_values(Row& row, const Metrics& metrics);
+  void tally(TrialRecord& trial, const Row& row) const;
   void score_row(TrialRecord& trial, const Row& row) const;
   void score_again(TrialRecord& trial) const;
 
-  Objective objective_;
+  Ranking ranking_;
+  std::vector<std::string> other_metrics_;
   std::vector<std::shared_ptr<TrialRecord>> trials_;
   std::vector<TrialId> latest_repeats_;  // By configuration.
   std::vector<std::shared_ptr<const Copy>> copies_;

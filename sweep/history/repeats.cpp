@@ -25,16 +25,25 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
     scores.push_back(*trial.score);
   }
   sum.score = mean_and_deviation(scores);
+  for (const std::string& metric : history.objective().other_metrics()) {
+    scores.clear();
+    for (const TrialId id : sum.scored) {
+      if (const double* score = find_named(history[id].other_scores, metric))
+        scores.push_back(*score);
+    }
+    if (!scores.empty() && scores.size() == sum.scored.size())
+      sum.other_scores.emplace_back(metric, mean_and_deviation(scores).mean);
+  }
   return sum;
 }
 
 std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
                                                std::size_t most) {
-  std::vector<std::tuple<bool, double, TrialId>> ranked;
+  std::vector<std::tuple<bool, Losses, TrialId>> ranked;
   for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
     const RepeatSummary sum = summarize_repeats(history, configuration, repeats);
-    if (std::isfinite(sum.score.mean))
-      ranked.emplace_back(!sum.complete, history.objective().loss(sum.score.mean), configuration);
+    Losses losses = history.ranking().losses(sum.score.mean, sum.other_scores);
+    if (losses.eligible()) ranked.emplace_back(!sum.complete, std::move(losses), configuration);
   }
   std::vector<RepeatSummary> best(std::min(most, ranked.size()));
   std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(best));
@@ -45,7 +54,8 @@ std::vector<RepeatSummary> best_configurations(const History& history, int repea
 
 std::optional<Winner> winner(const History& history, int repeats) {
   const auto of = [&](TrialId id) {
-    return Winner{id, history[id].score, history.params_at(history[id], history[id].score_epoch)};
+    return Winner{id, history[id].score, history[id].other_scores,
+                  history.params_at(history[id], history[id].score_epoch)};
   };
   if (history.objective().metric.empty()) {
     const bool trained = history.size() > 0 && history[0].state != TrialState::failed &&
@@ -60,9 +70,10 @@ std::optional<Winner> winner(const History& history, int repeats) {
   if (best.empty()) return std::nullopt;
   Winner won = of(std::ranges::min(best[0].scored, {}, [&](TrialId id) {
     return std::pair(history[id].scored_checkpoint() == nullptr,
-                     history.objective().loss(*history[id].score));
+                     history.ranking().losses(history[id]));
   }));
   won.score = best[0].score.mean;
+  won.other_scores = best[0].other_scores;
   won.repeats = best[0];
   return won;
 }

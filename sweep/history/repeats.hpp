@@ -17,18 +17,21 @@ struct RepeatSummary {
   std::vector<TrialId> trials;
   std::vector<TrialId> scored;  // Those that have ended with a score.
   MeanAndDeviation score;
+  Metrics other_scores;   // Their means. None that a scored trial lacks.
   bool complete = false;  // All its repeats have ended.
 };
 RepeatSummary summarize_repeats(const History& history, TrialId configuration, int repeats);
 
-// By their means, the complete ones first. None whose mean is not finite. Costs O(trials).
+// By their means, the complete ones first. None whose mean is not finite, or whose means break a
+// constraint. Costs O(trials).
 std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
                                                std::size_t most);
 
 struct Winner {
   TrialId trial = 0;  // With repeats, the best of its configuration that has kept its weights.
   std::optional<double> score;  // With repeats, the mean.
-  Params params;                // Those that earned the score.
+  Metrics other_scores;
+  Params params;  // Those that earned the score.
   std::optional<RepeatSummary> repeats;
 };
 // The best trial, or the only one if no metric compares them.

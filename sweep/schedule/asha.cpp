@@ -2,19 +2,19 @@
 
 namespace hpsweep {
 
-Verdict Asha::judge(TrialId trial, int epoch, double loss) const {
+Verdict Asha::judge(TrialId trial, int epoch, const Losses& losses) const {
   const auto rung = rungs_.due(trial, epoch);
   if (!rung) return Verdict::proceed;
-  if (!std::isfinite(loss)) return Verdict::stop;
+  if (!std::isfinite(losses.first)) return Verdict::stop;
   const auto earlier = cut_offs_.find(*rung);
-  return earlier != cut_offs_.end() && loss > earlier->second.value() ? Verdict::stop
-                                                                      : Verdict::proceed;
+  return earlier != cut_offs_.end() && losses.first > earlier->second.value() ? Verdict::stop
+                                                                              : Verdict::proceed;
 }
 
-void Asha::observe(TrialId trial, int epoch, double loss) {
+void Asha::observe(TrialId trial, int epoch, const Losses& losses) {
   const auto rung = rungs_.due(trial, epoch);
-  if (!rung || !std::isfinite(loss)) return;
-  cut_offs_.try_emplace(*rung, 1 / rungs_.reduction()).first->second.add(loss);
+  if (!rung || !std::isfinite(losses.first)) return;
+  cut_offs_.try_emplace(*rung, 1 / rungs_.reduction()).first->second.add(losses.first);
   rungs_.pass(trial, *rung);
 }
 

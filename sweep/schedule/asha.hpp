@@ -14,8 +14,8 @@ class Asha final : public Scheduler {
  public:
   Asha(int grace, double reduction, int max_epochs) : rungs_(grace, reduction, max_epochs) {}
 
-  [[nodiscard]] Verdict judge(TrialId trial, int epoch, double loss) const override;
-  void observe(TrialId trial, int epoch, double loss) override;
+  [[nodiscard]] Verdict judge(TrialId trial, int epoch, const Losses& losses) const override;
+  void observe(TrialId trial, int epoch, const Losses& losses) override;
 
  private:
   Rungs rungs_;

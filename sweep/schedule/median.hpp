@@ -11,8 +11,9 @@ class MedianStopping final : public Scheduler {
  public:
   explicit MedianStopping(int grace) : grace_(grace) {}
 
-  [[nodiscard]] Verdict judge(TrialId trial, int epoch, double loss) const override {
+  [[nodiscard]] Verdict judge(TrialId trial, int epoch, const Losses& losses) const override {
     if (epoch < grace_) return Verdict::proceed;
+    const double loss = losses.first;
     if (!std::isfinite(loss)) return Verdict::stop;
     const auto peers = averages_.find(epoch);
     if (peers == averages_.end() || peers->second.size() < fewest_peers) return Verdict::proceed;
@@ -20,12 +21,12 @@ class MedianStopping final : public Scheduler {
     return best > peers->second.value() ? Verdict::stop : Verdict::proceed;
   }
 
-  void observe(TrialId trial, int epoch, double loss) override {
+  void observe(TrialId trial, int epoch, const Losses& losses) override {
     if (trial >= std::ssize(curves_)) curves_.resize(trial + 1);
     Curve& curve = curves_[trial];
-    curve.best = std::min(curve.best, loss);
+    curve.best = std::min(curve.best, losses.first);
     if (epoch < grace_) return;
-    const double average = (curve.sum += loss) / ++curve.count;
+    const double average = (curve.sum += losses.first) / ++curve.count;
     if (std::isfinite(average)) averages_.try_emplace(epoch, 0.5).first->second.add(average);
   }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 namespace hpsweep {
 namespace {
@@ -28,7 +27,7 @@ Value perturbed(const Parameter& parameter, const Value& value, bool up) {
 }  // namespace
 
 // A parameter that a mutation makes active is drawn afresh.
-Params Pbt::mutated(const Params& params, Random& random) const {
+Params Pbt::mutated_once(const Params& params, Random& random) const {
   Params result;
   for (const Parameter& parameter : space_) {
     if (!parameter.active(result)) continue;
@@ -42,43 +41,67 @@ Params Pbt::mutated(const Params& params, Random& random) const {
   return result;
 }
 
-void Pbt::observe(TrialId trial, int epoch, double loss) {
+Params Pbt::mutated(const Params& params, Random& random) const {
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    Params result = mutated_once(params, random);
+    if (space_.allows(result)) return space_.with_derived(std::move(result));
+  }
+  return params;
+}
+
+void Pbt::observe(TrialId trial, int epoch, const Losses& losses) {
   if (trial >= std::ssize(members_)) members_.resize(trial + 1);
   Member& member = members_[trial];
   if (epoch - member.due_epoch < options_.interval) return;
   forget(trial);
   member.due_epoch = epoch;
-  member.loss = loss;
-  ranking_.insert(std::ranges::lower_bound(ranking_, Place{loss, -trial}), {loss, -trial});
+  member.losses = losses;
+  const Place place{losses, -trial};
+  ranking_.insert(std::ranges::lower_bound(ranking_, place), place);
 }
 
 void Pbt::forget(TrialId trial) {
-  if (trial >= std::ssize(members_) || !members_[trial].loss) return;
-  ranking_.erase(std::ranges::lower_bound(ranking_, Place{*members_[trial].loss, -trial}));
-  members_[trial].loss.reset();
+  if (trial >= std::ssize(members_) || !members_[trial].losses) return;
+  ranking_.erase(std::ranges::lower_bound(ranking_, Place{*members_[trial].losses, -trial}));
+  members_[trial].losses.reset();
+}
+
+std::pair<std::size_t, std::vector<TrialId>> Pbt::standing(TrialId trial, std::size_t count) const {
+  const Losses& losses = *members_[trial].losses;
+  const std::size_t own =
+      std::ranges::lower_bound(ranking_, Place{losses, -trial}) - ranking_.begin();
+  std::vector<TrialId> ahead;
+  if (losses.size() == 1) {
+    for (std::size_t i = 0; i < std::min(count, own); ++i) ahead.push_back(-ranking_[i].second);
+    return {own, ahead};
+  }
+  std::vector<Losses> all;
+  all.reserve(ranking_.size());
+  for (const Place& member : ranking_) all.push_back(member.first);
+  const std::vector<std::size_t> place = places(all);
+  for (std::size_t i = 0; i < place.size(); ++i) {
+    if (place[i] < std::min(count, place[own])) ahead.push_back(-ranking_[i].second);
+  }
+  return {place[own], ahead};
 }
 
 Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
   const Member& member = members_[trial];
-  if (member.due_epoch != history[trial].epochs() || !member.loss) return {};
-  const auto count = std::ssize(ranking_);
+  if (member.due_epoch != history[trial].epochs() || !member.losses) return {};
+  const std::size_t count = ranking_.size();
   const auto share =
-      std::min(static_cast<std::ptrdiff_t>(std::ceil(count * options_.quantile)), count / 2);
-  const auto place =
-      std::ranges::lower_bound(ranking_, Place{*member.loss, -trial}) - ranking_.begin();
-  Advice advice{.checkpoint = place < std::max<std::ptrdiff_t>(share, 1), .yield = true};
+      std::min(static_cast<std::size_t>(std::ceil(count * options_.quantile)), count / 2);
+  auto [place, donors] = standing(trial, share);
+  Advice advice{.checkpoint = place < std::max<std::size_t>(share, 1), .yield = true};
   if (place < count - share) return advice;
 
   Random random = random_.fork(trial).fork(member.due_epoch);
-  std::vector<TrialId> donors;
-  for (const auto& [loss, number] : std::span(ranking_).first(share)) {
-    const auto& held = history[-number].checkpoints;
+  std::erase_if(donors, [&](TrialId donor) {
+    const auto& held = history[donor].checkpoints;
     // Its latest weights may be on their way to the disk. Those before them will do.
-    if (std::isfinite(loss) && !held.empty() && !held.back().borrowed &&
-        held.back().epoch >= members_[-number].due_epoch - options_.interval) {
-      donors.push_back(-number);
-    }
-  }
+    return !std::isfinite(members_[donor].losses->first) || held.empty() || held.back().borrowed ||
+           held.back().epoch < members_[donor].due_epoch - options_.interval;
+  });
   if (donors.empty()) return advice;
   const TrialId donor = donors[random.below(donors.size())];
   advice.copy = {trial, donor, mutated(history[donor].params, random)};

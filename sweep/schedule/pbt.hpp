@@ -19,21 +19,27 @@ class Pbt final : public Scheduler {
   Pbt(Space space, std::uint64_t seed, Options options)
       : space_(std::move(space)), random_(Random(seed).fork("pbt")), options_(std::move(options)) {}
 
-  void observe(TrialId trial, int epoch, double loss) override;
+  void observe(TrialId trial, int epoch, const Losses& losses) override;
   [[nodiscard]] Advice advise(const History& history, TrialId trial) const override;
   void park(const TrialRecord& trial) override;
   void unpark(TrialId trial) override;
   void forget(TrialId trial) override;
   [[nodiscard]] std::optional<TrialId> promotion(bool new_trials_remain) const override;
 
+  // It meets search.require, and has its derived parameters worked out anew.
   [[nodiscard]] Params mutated(const Params& params, Random& random) const;
 
  private:
-  using Place = std::pair<double, TrialId>;  // The loss, and minus the number: newer is better.
+  using Place = std::pair<Losses, TrialId>;  // The losses, and minus the number: newer is better.
   struct Member {
     int due_epoch = 0, parked_epoch = 0;
-    std::optional<double> loss;
+    std::optional<Losses> losses;
   };
+
+  [[nodiscard]] Params mutated_once(const Params& params, Random& random) const;
+  // The trial's place, and the best `count` members that are ahead of it.
+  [[nodiscard]] std::pair<std::size_t, std::vector<TrialId>> standing(TrialId trial,
+                                                                      std::size_t count) const;
 
   Space space_;
   Random random_;

@@ -9,9 +9,11 @@ namespace hpsweep {
 // Changes a single trial's parameters after given epochs, and keeps its weights.
 class Replay final : public Scheduler {
  public:
-  explicit Replay(std::map<int, Params> changes) : changes_(std::move(changes)) {}
+  Replay(Space space, std::map<int, Params> changes)
+      : space_(std::move(space)), changes_(std::move(changes)) {}
 
-  [[nodiscard]] Verdict judge(TrialId /*trial*/, int epoch, double /*loss*/) const override {
+  [[nodiscard]] Verdict judge(TrialId /*trial*/, int epoch,
+                              const Losses& /*losses*/) const override {
     return changes_.contains(epoch) ? Verdict::pause : Verdict::proceed;
   }
   void park(const TrialRecord& trial) override { parked_ = trial.id; }
@@ -28,10 +30,11 @@ class Replay final : public Scheduler {
       Value* value = find_named(params, change.name);
       value ? void(*value = change.value) : params.push_back(change);
     }
-    return params;
+    return space_.with_derived(std::move(params));
   }
 
  private:
+  Space space_;
   std::map<int, Params> changes_;
   std::optional<TrialId> parked_;
 };

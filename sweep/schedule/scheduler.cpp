@@ -7,6 +7,7 @@
 #include "sweep/config/algorithm.hpp"
 #include "sweep/schedule/asha.hpp"
 #include "sweep/schedule/median.hpp"
+#include "sweep/schedule/pareto_asha.hpp"
 #include "sweep/schedule/pbt.hpp"
 #include "sweep/schedule/promoting_asha.hpp"
 #include "sweep/schedule/replay.hpp"
@@ -31,7 +32,11 @@ void configure_asha(Section& section, Config& config) {
   const double reduction = section.number("reduction", 4).value();
   if (reduction <= 1) section.reject_value("reduction", "a number above 1, such as 2 or 4");
   const int epochs = config.epochs.value_or(unlimited);
-  config.make_scheduler = [=] { return std::make_unique<Asha>(grace, reduction, epochs); };
+  const bool scalar = config.objective.scalar();
+  config.make_scheduler = [=]() -> std::unique_ptr<Scheduler> {
+    if (scalar) return std::make_unique<Asha>(grace, reduction, epochs);
+    return std::make_unique<ParetoAsha>(grace, reduction, epochs);
+  };
   config.pauses_trials = section.flag("promote", false);
   if (!config.pauses_trials) return;
   if (!config.trial.entry.patterns.empty()) {
@@ -39,10 +44,16 @@ void configure_asha(Section& section, Config& config) {
                    "needs checkpoints, which a script that is read by trial.metrics does not "
                    "report; remove it, or print hpsweep: lines with checkpoint=PATH");
   }
-  config.make_scheduler = [=] { return std::make_unique<PromotingAsha>(grace, reduction, epochs); };
+  config.make_scheduler = [=] {
+    return std::make_unique<PromotingAsha>(grace, reduction, epochs, scalar);
+  };
 }
 
 void configure_median(Section& section, Config& config) {
+  if (!config.objective.others.empty()) {
+    section.reject("algorithm",
+                   "is median, which compares one metric, but sweep.metric has several; use asha");
+  }
   const int grace = section.integer("grace", 1, unlimited, 1).value();
   config.make_scheduler = [=] { return std::make_unique<MedianStopping>(grace); };
 }
@@ -61,6 +72,11 @@ std::vector<std::string> read_mutable(Section& section, const Space& space) {
   }
   for (const std::string& name : names) {
     if (std::ranges::count(searched, name) > 0) continue;
+    if (std::ranges::count(space.derived, name, &Parameter::name) > 0) {
+      section.reject("mutate", fmt::format("names {}, which is derived; name the parameters that "
+                                           "it is derived from, and it will follow them",
+                                           name));
+    }
     section.reject(
         "mutate",
         fmt::format("names {}, which is not searched; give it a range{}", first_line(name, 60),
@@ -76,6 +92,11 @@ void configure_pbt(Section& section, Config& config) {
     section.reject("algorithm",
                    "is pbt, which copies checkpoints between trials, and a command cannot take one "
                    "over; make the trial a Python function or a plugin, or use asha");
+  }
+  if (config.objective.mean) {
+    section.reject(
+        "algorithm",
+        R"(is pbt, whose trials change from epoch to epoch, so their mean says nothing; use asha, or remove score = "mean")");
   }
   const Pbt::Options options{static_cast<int>(section.integer("interval", 1, unlimited, 1).value()),
                              section.number("quantile", 0.25).value(),
@@ -108,7 +129,9 @@ void configure_replay(Section& section, Config& config) {
     section.reject("algorithm",
                    "is replay, which trains one model; make every parameter a constant");
   config.pauses_trials = config.changes_params = !changes.empty();
-  config.make_scheduler = [changes] { return std::make_unique<Replay>(changes); };
+  config.make_scheduler = [space = config.space, changes] {
+    return std::make_unique<Replay>(space, changes);
+  };
 }
 
 const std::vector<ScheduleAlgorithm> algorithms{

@@ -8,16 +8,17 @@ namespace hpsweep {
 
 // Decides which trials train on. Judging is apart from learning, so that a resume rebuilds a
 // scheduler by observe() alone and keeps the verdicts that the journal holds. Losses come from
-// Objective::loss. This base class is fifo: it lets every trial run to its end.
+// Ranking::losses_at_report. This base class is fifo: it lets every trial run to its end.
 class Scheduler {
  public:
   virtual ~Scheduler() = default;
 
-  [[nodiscard]] virtual Verdict judge(TrialId /*trial*/, int /*epoch*/, double /*loss*/) const {
+  [[nodiscard]] virtual Verdict judge(TrialId /*trial*/, int /*epoch*/,
+                                      const Losses& /*losses*/) const {
     return Verdict::proceed;
   }
   // Once for each of a trial's epochs that has the metric, in order, after its judge().
-  virtual void observe(TrialId /*trial*/, int /*epoch*/, double /*loss*/) {}
+  virtual void observe(TrialId /*trial*/, int /*epoch*/, const Losses& /*losses*/) {}
 
   // The rest is for schedulers that pause trials.
   struct Advice {
@@ -35,6 +36,11 @@ class Scheduler {
   virtual void forget(TrialId /*trial*/) {}  // It has ended.
   // The parked trial to go on now. Those left when nothing else is to do are stopped.
   [[nodiscard]] virtual std::optional<TrialId> promotion(bool /*new_trials_remain*/) const {
+    return std::nullopt;
+  }
+  // A parked trial that will never go on, so that it can be stopped and its checkpoint freed.
+  // `unended` counts the sweep's trials that have not ended, with those still to be created.
+  [[nodiscard]] virtual std::optional<TrialId> hopeless(std::int64_t /*unended*/) {
     return std::nullopt;
   }
   // For the trial that promotion() chose, if they are to change.

@@ -22,32 +22,6 @@ bool is_scale(const Choice& choice) {
   return choice.options.size() > 2 && std::max(rises, falls) == choice.options.size() - 1;
 }
 
-double fraction(double number, double low, double high, bool log) {
-  if (log) return (std::log(number) - std::log(low)) / (std::log(high) - std::log(low));
-  return (number / 2 - low / 2) / (high / 2 - low / 2);  // Halved, so that no width overflows.
-}
-
-// The inverse of Parameter::from_unit.
-double to_unit(const Parameter& parameter, const Axis& axis, const Value& value) {
-  const auto cells = static_cast<double>(axis.cells);
-  if (const auto* choice = std::get_if<Choice>(&parameter.domain)) {
-    const auto found = std::ranges::find(choice->options, value);
-    if (found == choice->options.end()) return unknown;
-    return (static_cast<double>(found - choice->options.begin()) + 0.5) / cells;
-  }
-  const auto& range = std::get<Range>(parameter.domain);
-  const auto given = as_number(value);
-  if (!given || std::isnan(*given)) return unknown;
-  if (axis.cells == 1) return 0.5;
-  const double number = std::clamp(*given, range.low, range.high);
-  if (axis.cells == 0) return fraction(number, range.low, range.high, range.log);
-  const double index = std::min(std::round((number - range.low) / range.step), cells - 1);
-  if (!range.log) return (index + 0.5) / cells;
-  return fraction(range.low + index * range.step,
-                  std::max(range.low - range.step / 2, range.low / 2),
-                  range.low + (cells - 0.5) * range.step, true);
-}
-
 }  // namespace
 
 Cube::Cube(Space space) : space_(std::move(space)) {
@@ -69,7 +43,7 @@ Point Cube::encode(const Params& params) const {
     auto found = std::ranges::find(next, params.end(), parameter.name, &Value::Entry::name);
     if (found == params.end())
       found = std::ranges::find(params, parameter.name, &Value::Entry::name);
-    point.push_back(found == params.end() ? unknown : to_unit(parameter, axis, found->value));
+    point.push_back(found == params.end() ? unknown : parameter.to_unit(found->value));
     if (found != params.end()) next = found + 1;
   }
   return point;
@@ -97,7 +71,7 @@ Point Cube::snap(Point point) const {
   if (conditional_) return encode(decode(point));
   for (std::size_t i = 0; i < axes_.size(); ++i) {
     const Parameter& parameter = space_[axes_[i].parameter];
-    point[i] = to_unit(parameter, axes_[i], parameter.from_unit(point[i]));
+    point[i] = parameter.to_unit(parameter.from_unit(point[i]));
   }
   return point;
 }

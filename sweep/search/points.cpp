@@ -20,25 +20,6 @@ const Parameter* find_parameter(const Space& space, const std::string& name) {
   return found == space.end() ? nullptr : &*found;
 }
 
-// The parameter's own form of the value, so that a trial gets 64 for 64.0 and 0.3 on a step of 0.1.
-std::optional<Value> own_form(const Parameter& parameter, const Value& value) {
-  const auto* range = std::get_if<Range>(&parameter.domain);
-  if (!range) {
-    for (std::uint64_t i = 0; i < parameter.size(); ++i) {
-      if (parameter.at(i) == value) return parameter.at(i);
-    }
-    return std::nullopt;
-  }
-  const auto number = as_number(value);
-  if (!number) return std::nullopt;
-  if (range->step == 0)
-    return parameter.can_take(value) ? std::optional(Value{*number}) : std::nullopt;
-  const double steps = (*number - range->low) / range->step, index = std::round(steps);
-  const bool on_step = std::abs(steps - index) < 1e-6;
-  if (!on_step || index < 0 || index >= static_cast<double>(*parameter.size())) return std::nullopt;
-  return parameter.at(static_cast<std::uint64_t>(index));
-}
-
 // Keeps the searched parameters that are active, in the space's order.
 Params checked(const GivenPoint& given, const Space& space, bool must_be_whole) {
   Params known, point;  // `known` has the constants too, which a `when` may name.
@@ -64,7 +45,7 @@ Params checked(const GivenPoint& given, const Space& space, bool must_be_whole) 
       left_out.push_back(parameter.name);
       continue;
     }
-    const auto own = value ? own_form(parameter, *value) : parameter.at(0);
+    const auto own = value ? parameter.own_form(*value) : parameter.at(0);
     if (!own) {
       reject("{0}: {1} is {2}, but [params] has {1} = {3}; change one of the two", given.place,
              parameter.name, first_line(to_toml(*value), 60),
@@ -155,7 +136,7 @@ std::vector<Params> read_points(Section& section, const fs::path& base, const Sp
 std::optional<Params> PointsFirst::suggest(TrialId trial) {
   if (trial >= std::ssize(points_)) return rest_->suggest(trial);
   Space pinned = space_;
-  for (Parameter& parameter : pinned) {
+  for (Parameter& parameter : pinned.parameters) {
     if (const Value* value = find_named(points_[trial], parameter.name)) parameter.domain = *value;
   }
   return sample(pinned, random_.fork(trial));

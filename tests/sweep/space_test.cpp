@@ -12,7 +12,7 @@ namespace {
 
 Parameter parameter(const std::string& declaration) {
   return config_of("trials = 1\n[search]\nalgorithm = 'random'\n[params]\nx = " + declaration)
-      .space.at(0);
+      .space[0];
 }
 
 // The values of each trial, as in "1a 1b 2a".
@@ -61,7 +61,7 @@ TEST(Space, DrawsWithTheDeclaredDistribution) {
         Case{"{ logint = [1, 40] }", 4, 0.5}, Case{"{ choice = [1, 2, 3, 4] }", 3, 0.75},
         Case{"{ uniform = [0, 1], step = 0.25 }", 0, 0.2},
         Case{"{ uniform = [-1e308, 1e308] }", 0, 0.5}}) {
-    const Space space{parameter(declaration)};
+    const Space space{{parameter(declaration)}};
     constexpr int draws = 4000;
     double below = 0;
     for (int draw = 0; draw < draws; ++draw) {

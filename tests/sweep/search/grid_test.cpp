@@ -37,7 +37,7 @@ TEST(GridCount, EqualsAWalkOfRandomConditionalSpaces) {
         parameter.when.push_back(bit_is_set(parent));
         if (random.uniform() < 0.4) parameter.when.back().values.push_back({std::int64_t{0}});
       }
-      space.push_back(parameter);
+      space.parameters.push_back(parameter);
     }
     const std::int64_t points = points_after(space, 0, {});
     EXPECT_EQ(GridSearch::count(space, 1'000'000), points) << "seed " << seed;
@@ -47,11 +47,11 @@ TEST(GridCount, EqualsAWalkOfRandomConditionalSpaces) {
 
 TEST(GridCount, NeedsNoWalkOfAWideOrADeepSpace) {
   Space wide, deep;
-  wide.push_back(bit_named(0));
-  deep.push_back(bit_named(0));
+  wide.parameters.push_back(bit_named(0));
+  deep.parameters.push_back(bit_named(0));
   for (int i = 1; i < 300; ++i) {
-    wide.push_back(bit_named(i, {bit_is_set(i % 2 == 1 ? 0 : i - 1)}));
-    deep.push_back(bit_named(i, {bit_is_set(i - 1)}));
+    wide.parameters.push_back(bit_named(i, {bit_is_set(i % 2 == 1 ? 0 : i - 1)}));
+    deep.parameters.push_back(bit_named(i, {bit_is_set(i - 1)}));
   }
   EXPECT_EQ(GridSearch::count(wide, std::int64_t{1} << 50), std::int64_t{1} << 50);
   EXPECT_EQ(GridSearch::count(deep, 1'000'000), 301);

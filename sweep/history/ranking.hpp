@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cmath>
+#include <compare>
+#include <vector>
+
+#include "sweep/config/objective.hpp"
+
+// Says which trial is better. Schedulers, searchers, retention and the views all ask here.
+namespace hpsweep {
+
+struct TrialRecord;
+
+// How well a trial did. Less is better, and a metric that is missing or not finite is +infinity.
+struct Losses {
+  Losses(double loss = 0) : first(loss) {}  // NOLINT(google-explicit-constructor)
+
+  double violation = 0;  // Of all constraints, each relative to its bound. 0 if it is feasible.
+  double first = 0;
+  std::vector<double> others;
+
+  [[nodiscard]] std::size_t size() const { return 1 + others.size(); }
+  [[nodiscard]] double operator[](std::size_t metric) const {
+    return metric == 0 ? first : others[metric - 1];
+  }
+  // Whether it could be the best: it is feasible, and has a finite score.
+  [[nodiscard]] bool eligible() const { return violation == 0 && std::isfinite(first); }
+  // Whether every metric is finite.
+  [[nodiscard]] bool complete() const;
+  // By violation, and then metric by metric. So nothing dominates the least of a set.
+  auto operator<=>(const Losses&) const = default;
+};
+
+// A plain value, which any thread may use.
+class Ranking {
+ public:
+  explicit Ranking(Objective objective) : objective_(std::move(objective)) {}
+
+  [[nodiscard]] const Objective& objective() const { return objective_; }
+  [[nodiscard]] std::size_t metrics() const { return 1 + objective_.others.size(); }
+
+  // By its scores. A constraint on a metric that it has not reported counts as broken.
+  [[nodiscard]] Losses losses(const TrialRecord& trial) const;
+  [[nodiscard]] Losses losses(std::optional<double> score, const Metrics& other_scores) const;
+  // By a report that has the first metric and is not yet in the trial's record. Other metrics may
+  // come from earlier reports. A constraint on one that is still to come counts as kept.
+  [[nodiscard]] Losses losses_at_report(const TrialRecord& trial, const Metrics& report) const;
+
+  // How far each constrained value is beyond its bound, relative to the bound: up to 0 if the
+  // constraint holds, and NaN if the value is missing or NaN.
+  [[nodiscard]] std::vector<double> excess(const TrialRecord& trial) const;
+  [[nodiscard]] bool feasible(const TrialRecord& trial) const;
+  // Under score = "mean". Such a trial ranks behind the complete ones: its folds may be easy ones.
+  [[nodiscard]] bool lacks_folds(const TrialRecord& trial) const;
+
+ private:
+  Objective objective_;
+};
+
+// Whether `a` violates less, or else is worse by no metric and better by one (Deb, NSGA-II).
+bool dominates(const Losses& a, const Losses& b);
+
+// The Pareto front that each belongs to. Nothing dominates those of front 0, only they dominate
+// those of front 1, and so on.
+std::vector<int> fronts(const std::vector<Losses>& all);
+
+// The indices of front 0, in rising order of their losses.
+std::vector<std::size_t> undominated(const std::vector<Losses>& all);
+
+// How many are ahead of each: those of earlier fronts, and those of its own front that are in less
+// crowded parts of it. Ties share a place.
+std::vector<std::size_t> places(const std::vector<Losses>& all);
+
+// The place that a newcomer would get. Among more than 256 it is estimated from an even sample, so
+// that its cost is bounded.
+double place_among(const std::vector<Losses>& earlier, const Losses& newcomer);
+
+}  // namespace hpsweep
