@@ -7,10 +7,12 @@
 namespace hpsweep {
 
 // Finds the row of `table` that the section's `algorithm` names, and refuses keys that are not
-// among that row's `options`.
+// among that row's `options` or the `common` ones.
 template <class Row>
-Row choose_algorithm(Section& section, const std::vector<Row>& table, std::string_view fallback) {
-  std::vector<std::string> names, all_keys{"algorithm"};
+Row choose_algorithm(Section& section, const std::vector<Row>& table, std::string_view fallback,
+                     std::vector<std::string> common = {}) {
+  std::vector<std::string> names, all_keys = std::move(common);
+  all_keys.insert(all_keys.begin(), "algorithm");
   for (const Row& row : table) {
     names.push_back(row.name);
     for (const std::string& option : row.options) {

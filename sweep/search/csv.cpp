@@ -223,7 +223,11 @@ class PointsReader {
     const bool with_results = std::ranges::any_of(
         header_.cells, [&](const std::string& cell) { return headings_.prefixed(cell); });
     for (const std::string& heading : header_.cells) {
-      const bool skipped = heading.empty() || (with_results && !headings_.prefixed(heading));
+      const bool derived = std::ranges::any_of(space_.derived, [&](const Parameter& parameter) {
+        return heading == std::string(column_prefix) + parameter.name;
+      });
+      const bool skipped =
+          heading.empty() || derived || (with_results && !headings_.prefixed(heading));
       const Parameter* parameter = skipped ? nullptr : headings_.find(heading);
       if (!skipped && !parameter && !is_for_people(heading)) {
         reject("line {}: the column {} is no parameter; remove it, add it to [params], or {}",

@@ -4,14 +4,26 @@
 
 namespace hpsweep {
 
-GridSearch::GridSearch(Space space, TrialId first)
-    : space_(std::move(space)), wheels_(space_.size()), position_(first) {
+GridSearch::GridSearch(Space space, TrialId first, std::optional<Params> guess)
+    : space_(std::move(space)), wheels_(space_.size()), position_(first), guess_(std::move(guess)) {
   fill_from(0);
+  pass_unwanted();
 }
 
 std::optional<Params> GridSearch::suggest(TrialId trial) {
-  for (; position_ < trial; ++position_) advance();
-  return point_;
+  for (; position_ < trial && !used_up_; ++position_) {
+    used_up_ = !advance();
+    pass_unwanted();
+  }
+  return used_up_ ? std::nullopt : std::optional(point_);
+}
+
+void GridSearch::pass_unwanted() {
+  while (!used_up_ && (point_ == guess_ || !space_.allows(point_))) {
+    if (point_ == guess_)
+      guess_.reset();  // A choice may list a value twice, to have it tried twice.
+    used_up_ = !advance();
+  }
 }
 
 void GridSearch::fill_from(std::size_t first) {
@@ -38,7 +50,11 @@ bool GridSearch::advance() {
 }
 
 std::int64_t GridSearch::count(const Space& space, std::int64_t limit) {
-  return GridCounter(space, limit).count();
+  if (space.requirements.empty()) return GridCounter(space, limit).count();
+  GridSearch walk(space);
+  TrialId points = 0;
+  while (points < limit && walk.suggest(points)) ++points;
+  return points;
 }
 
 }  // namespace hpsweep

@@ -20,6 +20,23 @@ const Parameter* find_parameter(const Space& space, const std::string& name) {
   return found == space.end() ? nullptr : &*found;
 }
 
+// What the point leaves out is drawn at random.
+Params completed(const Params& point, Space space, const Random& random) {
+  for (Parameter& parameter : space.parameters) {
+    if (const Value* value = find_named(point, parameter.name)) parameter.domain = *value;
+  }
+  return sample(space, random);
+}
+
+// It can follow "it", and is empty if the space allows the point.
+std::string why_not_allowed(const Params& point, const Space& space) {
+  const Params whole = space.with_derived(point);
+  if (const Expression* requirement = space.unmet_requirement(whole))
+    return fmt::format("breaks the requirement {}", first_line(requirement->text(), 100));
+  const Parameter* undefined = space.undefined_in(whole);
+  return undefined ? fmt::format("gives {} no finite value", undefined->name) : "";
+}
+
 // Keeps the searched parameters that are active, in the space's order.
 Params checked(const GivenPoint& given, const Space& space, bool must_be_whole) {
   Params known, point;  // `known` has the constants too, which a `when` may name.
@@ -54,6 +71,9 @@ Params checked(const GivenPoint& given, const Space& space, bool must_be_whole) 
     known.push_back({parameter.name, *own});
     if (parameter.searched()) point.push_back(known.back());
   }
+  if (space.allows(known) && (left_out.empty() || space.requirements.empty())) return point;
+  const std::string why = why_not_allowed(completed(point, space, Random(0)), space);
+  if (!why.empty()) reject("{}: it {}; change the point, or remove it", given.place, why);
   return point;
 }
 
@@ -65,6 +85,8 @@ void flatten(const Value::Table& table, const std::string& prefix, const Space& 
       reject("{}: {} is given twice; keep one", point.place, name);
     if (find_parameter(space, name)) {
       point.params.push_back({name, value});
+    } else if (std::ranges::count(space.derived, name, &Parameter::name) > 0) {
+      reject("{}: {} is derived from the other parameters; remove it", point.place, name);
     } else if (const auto* nested = as<Value::Table>(value)) {
       flatten(*nested, name + ".", space, point);
     } else {
@@ -133,13 +155,39 @@ std::vector<Params> read_points(Section& section, const fs::path& base, const Sp
   return points;
 }
 
+std::optional<Params> guessed_point(const Document& document, const Space& space) {
+  Params guesses;
+  for (const Parameter& parameter : space) {
+    if (parameter.guess) guesses.push_back({parameter.name, *parameter.guess});
+  }
+  if (guesses.empty()) return std::nullopt;
+  const KeyPath first = path_of_parameter(guesses.front().name);
+  // A guess also speaks for the parameters that make its own parameter active.
+  for (auto parameter = space.parameters.rbegin(); parameter != space.parameters.rend();
+       ++parameter) {
+    if (!find_named(guesses, parameter->name)) continue;
+    for (const auto& [name, values] : parameter->when) {
+      const Parameter& parent = *find_parameter(space, name);
+      if (parent.searched() && !find_named(guesses, name))
+        guesses.push_back({name, parent.own_form(values.front()).value()});
+    }
+  }
+  Params point;
+  for (const Parameter& parameter : space) {
+    if (!parameter.active(point)) continue;
+    const Value* guess = find_named(guesses, parameter.name);
+    const double unit = std::holds_alternative<Range>(parameter.domain) ? 0.5 : 0;
+    point.push_back({parameter.name, guess ? *guess : parameter.from_unit(unit)});
+  }
+  if (!space.allows(point)) point = completed(guesses, space, Random(0));
+  if (const std::string why = why_not_allowed(point, space); !why.empty())
+    document.reject_at(first, fmt::format("the guess {}; change it, or remove it", why));
+  return point;
+}
+
 std::optional<Params> PointsFirst::suggest(TrialId trial) {
   if (trial >= std::ssize(points_)) return rest_->suggest(trial);
-  Space pinned = space_;
-  for (Parameter& parameter : pinned.parameters) {
-    if (const Value* value = find_named(points_[trial], parameter.name)) parameter.domain = *value;
-  }
-  return sample(pinned, random_.fork(trial));
+  return completed(points_[trial], space_, random_.fork(trial));
 }
 
 }  // namespace hpsweep

@@ -9,6 +9,10 @@ namespace hpsweep {
 std::vector<Params> read_points(Section& section, const std::filesystem::path& base,
                                 const Space& space, bool must_be_whole);
 
+// The point that the guesses make, if a parameter has one. A range without a guess is at its
+// middle, and a choice at its first value, unless the space does not allow that.
+std::optional<Params> guessed_point(const Document& document, const Space& space);
+
 // Gives the points as the first trials, and leaves the others to another searcher.
 class PointsFirst final : public Searcher {
  public:

@@ -4,6 +4,7 @@
 
 #include "sweep/config/algorithm.hpp"
 #include "sweep/config/params.hpp"
+#include "sweep/search/allowed.hpp"
 #include "sweep/search/cmaes.hpp"
 #include "sweep/search/grid.hpp"
 #include "sweep/search/points.hpp"
@@ -15,11 +16,14 @@
 namespace hpsweep {
 namespace {
 
+constexpr std::int64_t most_checked_points = 1'000'000;
+
 struct Reading {
   Section& section;
   Document& document;
   const std::filesystem::path& base;
-  TrialId points;  // How many trials come before the algorithm's own.
+  TrialId points;  // How many trials come before the algorithm's own, beside the guess.
+  std::optional<Params> guess;
 };
 
 struct SearchAlgorithm {
@@ -39,15 +43,23 @@ void configure_grid(const Reading& reading, Config& config) {
                     parameter.name,
                     reading.points > 0 ? ", or \"list\" to try only the points" : ""));
   }
+  if (!config.space.requirements.empty() &&
+      GridSearch::count({config.space.parameters}, most_checked_points + 1) > most_checked_points) {
+    reading.section.reject("require",
+                           "is past its limit of a grid of 1 million points; make the grid "
+                           "coarser, or set sweep.trials and search.algorithm = \"sobol\"");
+  }
   const std::int64_t limit = config.trials > 0 ? config.trials : most_trials + 1;
   config.trials = std::min(limit, reading.points + GridSearch::count(config.space, limit));
+  if (config.trials == 0)
+    reading.section.reject("require", "holds at no point; loosen it, or change [params]");
   if (config.trials > most_trials) {
     reading.document.reject_at({"params"},
                                "the grid is past the limit of 10 million trials; make it "
                                "coarser, or set sweep.trials");
   }
-  config.make_searcher = [space = config.space, first = reading.points] {
-    return std::make_unique<GridSearch>(space, first);
+  config.make_searcher = [space = config.space, points = reading.points, guess = reading.guess] {
+    return std::make_unique<GridSearch>(space, points + (guess ? 1 : 0), guess);
   };
 }
 
@@ -105,20 +117,34 @@ void configure_search(Section& section, Document& document, const std::filesyste
   if (!config.searches()) config.trials = 1;
   const bool open_ended = config.searches() && config.trials > 0;
   const SearchAlgorithm algorithm =
-      choose_algorithm(section, algorithms, open_ended ? "tpe" : "grid");
+      choose_algorithm(section, algorithms, open_ended ? "tpe" : "grid", {"require"});
   config.search = algorithm.name;
   std::vector<Params> points = read_points(section, base, config.space, algorithm.name == "list");
-  algorithm.configure({section, document, base, static_cast<TrialId>(points.size())}, config);
+  const auto guess =
+      algorithm.name == "list" ? std::nullopt : guessed_point(document, config.space);
+  algorithm.configure({section, document, base, static_cast<TrialId>(points.size()), guess},
+                      config);
   if (config.trials == 0) {
     section.reject("algorithm",
                    fmt::format("is {}, which never runs out of points; say how many to try, "
                                "as in trials = 64 under [sweep]",
                                algorithm.name));
   }
-  if (points.empty()) return;
+  const bool draws = algorithm.name != "grid" && algorithm.name != "list";
+  if (draws && !config.space.allows(sample(config.space, Random(0)))) {
+    section.reject("require",
+                   "holds at none of 10,000 random points; loosen it, or derive a parameter from "
+                   "the others with expr");
+  }
+  if (guess) points.insert(points.begin(), *guess);
   config.make_searcher = [points = std::move(points), space = config.space, seed = config.seed,
                           make_rest = config.make_searcher] {
-    return std::make_unique<PointsFirst>(points, space, seed, make_rest());
+    std::unique_ptr<Searcher> searcher = make_rest();
+    if (!points.empty())
+      searcher = std::make_unique<PointsFirst>(points, space, seed, std::move(searcher));
+    if (!space.requirements.empty() || !space.derived.empty())
+      searcher = std::make_unique<AllowedOnly>(space, seed, std::move(searcher));
+    return searcher;
   };
 }
 
