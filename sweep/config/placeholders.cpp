@@ -53,21 +53,27 @@ std::vector<Piece> pieces_of(std::string_view rest) {
   return pieces;
 }
 
+bool is_boolean(const Parameter& parameter) {
+  if (const auto* formula = std::get_if<Expression>(&parameter.domain))
+    return formula->kind() == Expression::Kind::flag;
+  for (std::uint64_t i = 0; i < parameter.size().value_or(1); ++i) {
+    if (!as<bool>(parameter.at(i))) return false;
+  }
+  return true;
+}
+
 void check_name(const Piece& piece, const Space& space) {
-  const auto parameter = std::ranges::find(space, piece.name, &Parameter::name);
-  if (parameter != space.end()) {
-    if (piece.kind != Piece::Kind::flag) return;
-    for (std::uint64_t i = 0; i < parameter->size().value_or(1); ++i) {
-      if (!as<bool>(parameter->at(i)))
-        fail("makes a flag of {}, which is not true or false; write {{{}}}", piece.name,
-             piece.name);
-    }
+  const std::vector<Parameter> parameters = space.all();
+  const auto parameter = std::ranges::find(parameters, piece.name, &Parameter::name);
+  if (parameter != parameters.end()) {
+    if (piece.kind == Piece::Kind::flag && !is_boolean(*parameter))
+      fail("makes a flag of {0}, which is not true or false; write {{{0}}}", piece.name);
     return;
   }
   if (piece.name == "params")
     fail("has {{params}} with other text; make it an argument of its own");
   std::vector<std::string> names;
-  for (const Parameter& known : space) names.push_back(known.name);
+  for (const Parameter& known : parameters) names.push_back(known.name);
   for (const char* name : attribute_names)
     names.push_back(fmt::format("{}{}", attribute_prefix, name));
   if (piece.kind == Piece::Kind::value && std::ranges::count(names, piece.name) > 0) return;
@@ -96,6 +102,7 @@ std::string hydra_string(std::string_view text) {
 }
 
 std::string hydra_text(const Value& value) {
+  if (is_none(value)) return "null";
   std::vector<std::string> items;
   if (const auto* list = as<Value::List>(value)) {
     for (const Value& item : *list) items.push_back(hydra_text(item));
