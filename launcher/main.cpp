@@ -4,6 +4,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
+#include "launcher/startup/loading.hpp"
 #include "launcher/system/streams.hpp"
 #include "slurm/findings.hpp"
 
@@ -24,11 +25,8 @@ class CommandLine {
         ->add_option("KIND", arguments_.kind, "The kind of trial; python by default")
         ->transform(CLI::IsMember({"python", "command", "plugin"}, CLI::ignore_case));
 
-    auto* run =
-        add_with_config("run", run_command, "Start a sweep, or resume the one in its directory",
-                        "srun hpsweep config.toml --set sweep.trials=200");
-    run->add_flag("--fresh", arguments_.fresh, "Move an earlier sweep in the directory aside");
-    run->add_flag("--retry-failed", arguments_.retry_failed, "Run the failed trials again");
+    add_with_config("run", run_command, "Start a sweep, or resume the one in its directory",
+                    "srun hpsweep config.toml --set sweep.trials=200");
 
     add_with_config("check", check_command,
                     "Check the config and the allocation, and train nothing",
@@ -44,7 +42,7 @@ class CommandLine {
                                       "hpsweep status runs/fashion");
     auto* json = status->add_flag("--json", arguments_.json, "Print JSON");
     status->add_option("--get", arguments_.get, "Print one field of the JSON, for a script")
-        ->check(CLI::IsMember({"state", "reason", "signal", "progress"}))
+        ->check(CLI::IsMember({"state", "reason", "signal", "progress", "job"}))
         ->excludes(json);
     status->add_flag("--watch", arguments_.monitor,
                      "Show it again and again, while the sweep runs");
@@ -63,6 +61,7 @@ class CommandLine {
         "srun hpsweep replay runs/fashion best --set sweep.epochs=50");
     replay->add_option("TRIAL", arguments_.which, "The trial's number, or best")->required();
     replay->add_flag("--fresh", arguments_.fresh, "Move an earlier replay of that trial aside");
+    replay->add_flag("--retry-failed", arguments_.retry_failed, "Go on with a replay that failed");
     add_overrides(*replay);
   }
 
@@ -86,7 +85,9 @@ class CommandLine {
     }
     const std::string name = app_.get_subcommands().front()->get_name();
     const bool needs_every_rank = name == "run" || name == "check" || name == "replay";
-    return prints || needs_every_rank ? commands_.at(name)(arguments_) : ExitStatus::done;
+    if (!prints && !needs_every_rank) return ExitStatus::done;
+    if (prints) arguments_.directory = sweep_directory(arguments_.directory);
+    return commands_.at(name)(arguments_);
   }
 
  private:
@@ -113,6 +114,10 @@ class CommandLine {
     CLI::App* app = add(name, command, purpose, example);
     app->add_option("CONFIG", arguments_.config, "A TOML file")->required();
     add_overrides(*app);
+    app->add_flag("--fresh", arguments_.fresh, "Move an earlier sweep in the directory aside");
+    app->add_flag("--retry-failed", arguments_.retry_failed, "Run the failed trials again");
+    app->add_flag("--stdin", arguments_.config_from_stdin,
+                  "Read CONFIG's text from standard input, as a batch script does");
     return app;
   }
 
@@ -125,7 +130,8 @@ class CommandLine {
   CLI::App* add_with_directory(const char* name, Command command, const char* purpose,
                                const char* example) {
     CLI::App* app = add(name, command, purpose, example);
-    app->add_option("DIR", arguments_.directory, "The sweep's directory")->required();
+    app->add_option("DIR", arguments_.directory, "The sweep's directory, or its config")
+        ->required();
     return app;
   }
 

@@ -18,7 +18,9 @@ struct BatchJob {
   std::vector<std::string> arguments;  // The config's path and --set pairs.
   Value::Table options;                // The [slurm] table as written.
   Request request;
-  bool commented = false;  // Explains each part, for the templates.
+  bool commented = false;                // Explains each part, for the templates.
+  std::string config_text;               // Goes into the script, so that later edits miss the job.
+  std::vector<std::string> first_flags;  // For the job's first start alone, such as --fresh.
 };
 
 // Cause and remedy, if this cannot be an entry of [slurm]. The functions below throw it as Error.

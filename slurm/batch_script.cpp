@@ -11,11 +11,19 @@ namespace hpsweep::slurm {
 namespace {
 
 // In these texts a line that starts with ## is kept only in a commented script.
+constexpr std::string_view submitted_config = R"(
+## The config as it was submitted. A later edit of the file does not reach this job.
+config() {{
+  cat <<'{end}'
+{config}{end}
+}}
+)";
+
 constexpr std::string_view srun_step = R"(
 ## --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
 ## Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
 train() {{
-  srun {flags} \
+  config | srun {flags} --input=0 \
     {command}
 }}
 )";
@@ -24,7 +32,7 @@ constexpr std::string_view mpirun_step = R"(
 ## Left alone, mpirun would pin each rank to one core; hpsweep divides the cores itself.
 ## SLURM warns only this shell (B:), which passes the signal on and then waits again.
 train() {{
-  mpirun --bind-to none {command} &
+  config | mpirun --bind-to none {command} &
   local step=$! warned=1 status
   trap 'warned=1; kill -USR1 "$step"' USR1
   while ((warned)); do
@@ -37,10 +45,18 @@ train() {{
 }}
 )";
 
+// Until the job has opened the sweep, the directory holds an earlier one, whose progress is not
+// its.
+constexpr std::string_view first_start = R"sh(
+## These flags hold until this job has opened the sweep, and not after it has submitted itself again.
+resubmitted=${{1:-}}
+first_flags() {{ [[ $resubmitted || $(sweep job) = "${{SLURM_JOB_ID:-none}}" ]] || echo {first_flags}; }}
+)sh";
+
 // A sweep that has just crashed may still read as running, until its lock goes stale.
 constexpr std::string_view restart_loop = R"sh(
 sweep() {{ {program} status {directory} --get "$1" 2>/dev/null; }}
-progress() {{ sweep progress || echo 0; }}
+progress() {{ {unless_first}sweep progress || echo 0; }}
 ## Progress is a trial ended or a checkpoint stored. Without any, trying again would never end.
 need_progress() {{
   (($(progress) > $1)) && return
@@ -64,7 +80,7 @@ done
 need_progress "$job_began"
 ## The next job resumes from the checkpoints. Where requeueing is refused, this script is
 ## submitted again: $0 is SLURM's copy of it.
-scontrol requeue "$SLURM_JOB_ID" || sbatch --dependency="afterany:$SLURM_JOB_ID" "$0"
+scontrol requeue "$SLURM_JOB_ID" || sbatch --dependency="afterany:$SLURM_JOB_ID" "$0"{resubmitted}
 exit 75
 )sh";
 
@@ -152,15 +168,27 @@ std::string batch_script(const BatchJob& job) {
   const std::string program = shell_quote(job.program);
   std::string command = program + " run";
   for (const std::string& argument : job.arguments) command += " " + shell_quote(argument);
+  const bool has_first_flags = !job.first_flags.empty();
+  command += has_first_flags ? " --stdin $(first_flags)" : " --stdin";
+  const std::string config = job.config_text + (job.config_text.ends_with('\n') ? "" : "\n");
+  std::string end = "END";
+  while (config.find(end) != config.npos) end += "_";
 
   std::string script = header(job, options);
   if (!options.setup().empty()) script += "\n" + join(options.setup(), "\n") + "\n";
-  const std::string body =
-      with_comments(options.uses_mpirun() ? mpirun_step : srun_step, job.commented) +
-      with_comments(restart_loop, job.commented);
-  return script + fmt::format(fmt::runtime(body), fmt::arg("flags", srun_flags(options)),
-                              fmt::arg("command", command), fmt::arg("program", program),
-                              fmt::arg("directory", shell_quote(job.directory)));
+  std::string body;
+  for (const std::string_view part :
+       {submitted_config, has_first_flags ? first_start : "",
+        options.uses_mpirun() ? mpirun_step : srun_step, restart_loop}) {
+    body += with_comments(part, job.commented);
+  }
+  return script +
+         fmt::format(fmt::runtime(body), fmt::arg("flags", srun_flags(options)),
+                     fmt::arg("command", command), fmt::arg("program", program),
+                     fmt::arg("directory", shell_quote(job.directory)), fmt::arg("config", config),
+                     fmt::arg("end", end), fmt::arg("first_flags", join(job.first_flags, " ")),
+                     fmt::arg("unless_first", has_first_flags ? "[[ -z $(first_flags) ]] && " : ""),
+                     fmt::arg("resubmitted", has_first_flags ? " resubmitted" : ""));
 }
 
 }  // namespace hpsweep::slurm

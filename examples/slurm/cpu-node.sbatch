@@ -11,11 +11,39 @@
 #SBATCH --open-mode=append
 #SBATCH --output=cpu-node-%j.out
 
+# The config as it was submitted. A later edit of the file does not reach this job.
+config() {
+  cat <<'END'
+# One node without GPUs: 8 trials at a time, each on 4 cores.
+# `hpsweep sbatch cpu-node.toml --commented` writes cpu-node.sbatch.
+
+[sweep]
+metric = "loss"
+mode = "min"
+trials = 64
+epochs = 10
+
+[trial]
+plugin = "synthetic" # It only sleeps, to try the cluster out. Put your own trial here.
+gpus_per_rank = 0
+
+[params]
+loss = { uniform = [0, 1] }
+seconds = 1
+
+[slurm]
+nodes = 1
+ntasks_per_node = 8
+cpus_per_task = 4
+time = "4:00:00"
+END
+}
+
 # --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
 # Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
 train() {
-  srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=4 \
-    hpsweep run cpu-node.toml
+  config | srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=4 --input=0 \
+    hpsweep run cpu-node.toml --stdin
 }
 
 sweep() { hpsweep status runs/cpu-node --get "$1" 2>/dev/null; }

@@ -14,11 +14,40 @@
 
 module load cuda
 
+# The config as it was submitted. A later edit of the file does not reach this job.
+config() {
+  cat <<'END'
+# Four nodes with 2 GPUs each: one trial at a time, data-parallel on all 8.
+# `hpsweep sbatch four-nodes.toml --commented` writes four-nodes.sbatch.
+
+[sweep]
+metric = "loss"
+mode = "min"
+trials = 64
+epochs = 10
+
+[trial]
+plugin = "synthetic" # It only sleeps, to try the cluster out. Put your own trial here.
+ranks = 8
+
+[params]
+loss = { uniform = [0, 1] }
+seconds = 1
+
+[slurm]
+nodes = 4
+gpus_per_node = 2
+cpus_per_task = 8
+time = "36:00:00"
+setup = ["module load cuda"]
+END
+}
+
 # --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
 # Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
 train() {
-  srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=8 \
-    hpsweep run four-nodes.toml
+  config | srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=8 --input=0 \
+    hpsweep run four-nodes.toml --stdin
 }
 
 sweep() { hpsweep status runs/four-nodes --get "$1" 2>/dev/null; }

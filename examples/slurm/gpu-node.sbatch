@@ -12,11 +12,39 @@
 #SBATCH --open-mode=append
 #SBATCH --output=gpu-node-%j.out
 
+# The config as it was submitted. A later edit of the file does not reach this job.
+config() {
+  cat <<'END'
+# One node with 4 GPUs: 4 trials at a time, each on a GPU.
+# `hpsweep sbatch gpu-node.toml --commented` writes gpu-node.sbatch.
+
+[sweep]
+metric = "loss"
+mode = "min"
+trials = 64
+epochs = 10
+
+[trial]
+plugin = "synthetic" # It only sleeps, to try the cluster out. Put your own trial here.
+gpus_per_rank = 1
+
+[params]
+loss = { uniform = [0, 1] }
+seconds = 1
+
+[slurm]
+nodes = 1
+gpus_per_node = 4
+cpus_per_task = 8
+time = "12:00:00"
+END
+}
+
 # --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
 # Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
 train() {
-  srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=8 \
-    hpsweep run gpu-node.toml
+  config | srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=8 --input=0 \
+    hpsweep run gpu-node.toml --stdin
 }
 
 sweep() { hpsweep status runs/gpu-node --get "$1" 2>/dev/null; }

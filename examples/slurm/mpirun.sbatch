@@ -12,10 +12,39 @@
 #SBATCH --open-mode=append
 #SBATCH --output=mpirun-%j.out
 
+# The config as it was submitted. A later edit of the file does not reach this job.
+config() {
+  cat <<'END'
+# For a site whose srun cannot start this MPI: mpirun inside the job.
+# `hpsweep sbatch mpirun.toml --commented` writes mpirun.sbatch.
+
+[sweep]
+metric = "loss"
+mode = "min"
+trials = 64
+epochs = 10
+
+[trial]
+plugin = "synthetic" # It only sleeps, to try the cluster out. Put your own trial here.
+ranks = 2
+
+[params]
+loss = { uniform = [0, 1] }
+seconds = 1
+
+[slurm]
+launcher = "mpirun"
+nodes = 2
+gpus_per_node = 4
+cpus_per_task = 8
+time = "12:00:00"
+END
+}
+
 # Left alone, mpirun would pin each rank to one core; hpsweep divides the cores itself.
 # SLURM warns only this shell (B:), which passes the signal on and then waits again.
 train() {
-  mpirun --bind-to none hpsweep run mpirun.toml &
+  config | mpirun --bind-to none hpsweep run mpirun.toml --stdin &
   local step=$! warned=1 status
   trap 'warned=1; kill -USR1 "$step"' USR1
   while ((warned)); do

@@ -12,11 +12,39 @@
 #SBATCH --open-mode=append
 #SBATCH --output=shared-gpus-%j.out
 
+# The config as it was submitted. A later edit of the file does not reach this job.
+config() {
+  cat <<'END'
+# Small models on shared GPUs: 16 trials at a time, each on a quarter of a GPU.
+# `hpsweep sbatch shared-gpus.toml --commented` writes shared-gpus.sbatch.
+
+[sweep]
+metric = "loss"
+mode = "min"
+trials = 64
+epochs = 10
+
+[trial]
+plugin = "synthetic" # It only sleeps, to try the cluster out. Put your own trial here.
+gpus_per_rank = 0.25
+
+[params]
+loss = { uniform = [0, 1] }
+seconds = 1
+
+[slurm]
+nodes = 1
+gpus_per_node = 4
+cpus_per_task = 2
+time = "4:00:00"
+END
+}
+
 # --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
 # Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
 train() {
-  srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=2 \
-    hpsweep run shared-gpus.toml
+  config | srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=2 --input=0 \
+    hpsweep run shared-gpus.toml --stdin
 }
 
 sweep() { hpsweep status runs/shared-gpus --get "$1" 2>/dev/null; }

@@ -49,12 +49,12 @@ ExitStatus print_verdict(const slurm::Plan& plan, const std::string& preamble, b
 }
 
 ExitStatus check_in_job(Job& job, const Arguments& arguments) {
-  const bool ready = job.prepare({arguments.config, arguments.overrides});
+  const bool ready = job.prepare(config_source(arguments));
   const Config& config = job.loaded().config;
   if (ready) {
     job.rendezvous().together("reading the journal", [&] {
       if (job.runner() != nullptr) job.runner()->shut_down();
-      if (job.prints()) check_resumable(config);
+      if (job.prints() && !arguments.fresh) check_resumable(config);
     });
   }
   if (!job.prints()) return ExitStatus::done;
@@ -68,17 +68,18 @@ ExitStatus check_in_job(Job& job, const Arguments& arguments) {
 
 // It starts no MPI, which many login nodes do not allow.
 ExitStatus check_on_login_node(const Arguments& arguments) {
-  const ConfigSource source{arguments.config, arguments.overrides};
-  const auto [config, text, layout] = load_config(source);
+  const ConfigSource source = config_source(arguments);
+  const LoadedConfig loaded = load_config(source);
+  const Config& config = loaded.config;
   make_runner(config, nullptr)->shut_down();
-  if (layout) {
+  if (const auto& layout = loaded.data) {
     std::vector<std::byte> memory(layout->bytes());
     open_data(*config.data)->read_into(memory);
     view_data(config, *layout, memory);
   }
-  check_resumable(config);
+  if (!source.fresh) check_resumable(config);
 
-  const slurm::BatchJob job = batch_job(config, source);
+  const slurm::BatchJob job = batch_job(loaded, source);
   const bool has_request = !config.slurm.empty();
   slurm::Plan plan;
   if (const auto why = why_unwritable(config.directory)) {

@@ -12,7 +12,7 @@ namespace hpsweep {
 struct Arguments {
   std::string config;
   std::vector<std::string> overrides;
-  bool fresh = false, retry_failed = false;
+  bool fresh = false, retry_failed = false, config_from_stdin = false;
   bool json = false, commented = false, monitor = false;
   std::string directory, get, which, kind = "python";
   std::optional<int> trial;
@@ -29,7 +29,10 @@ ExitStatus report_command(const Arguments& arguments);
 ExitStatus stop_command(const Arguments& arguments);
 
 struct ConfigSource;
-ExitStatus run_sweep(const ConfigSource& source, const Arguments& arguments);
+struct LoadedConfig;
+ConfigSource config_source(const Arguments& arguments);
+ExitStatus run_sweep(const ConfigSource& source);
+void print_notes(const LoadedConfig& loaded);
 
 std::string version_text();
 

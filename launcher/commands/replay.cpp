@@ -26,14 +26,17 @@ TrialId chosen_trial(const StoredSweep& sweep, const Arguments& arguments) {
 }  // namespace
 
 ExitStatus replay_command(const Arguments& arguments) {
-  const auto text = [&] {
+  ConfigSource source = config_source(arguments);
+  source.file =
+      "the replay's config";  // So a relative path in --set starts from the caller's directory.
+  source.text = [&] {
     const StoredSweep sweep = read_sweep(arguments.directory);
     const TrialId trial = chosen_trial(sweep, arguments);
     return replay_config(sweep.history, trial,
-                         fs::canonical(arguments.directory) / fmt::format("replay-{}", trial));
+                         fs::canonical(arguments.directory) / fmt::format("replay-{}", trial),
+                         arguments.overrides);
   };
-  // A relative path in --set starts from the caller's directory.
-  return run_sweep({"the replay's config", arguments.overrides, text}, arguments);
+  return run_sweep(source);
 }
 
 }  // namespace hpsweep

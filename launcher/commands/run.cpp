@@ -20,9 +20,10 @@ void set_monitor_alarm(const RankContext& context) {
       ExitStatus::interrupted);
 }
 
-ExitStatus run(Job& job, const ConfigSource& source, const Arguments& arguments) {
+ExitStatus run(Job& job, const ConfigSource& source) {
   const bool ready = job.prepare(source);
   if (job.prints()) {
+    print_notes(job.loaded());
     for (const slurm::Finding& finding : job.plan().findings)
       write_error(slurm::to_text(finding) + "\n");
   }
@@ -34,8 +35,8 @@ ExitStatus run(Job& job, const ConfigSource& source, const Arguments& arguments)
   job.rendezvous().begin("opening the sweep's directory");
   job.rendezvous().scatter([&] {
     if (job.world().size() > 1) write_out(slurm::placement_table(job.plan()));
-    launch = new Launch(config, job.loaded().text, job.plan(),
-                        {arguments.fresh, arguments.retry_failed}, job.started());
+    launch = new Launch(config, job.loaded().text, job.plan(), {source.fresh, source.retry_failed},
+                        job.started());
     return std::vector<std::string>(1);
   });
   RankContext& context = job.context();
@@ -60,13 +61,11 @@ ExitStatus run(Job& job, const ConfigSource& source, const Arguments& arguments)
 
 }  // namespace
 
-ExitStatus run_sweep(const ConfigSource& source, const Arguments& arguments) {
+ExitStatus run_sweep(const ConfigSource& source) {
   Job& job = *new Job;
-  job.run_to_exit([&] { return run(job, source, arguments); });
+  job.run_to_exit([&] { return run(job, source); });
 }
 
-ExitStatus run_command(const Arguments& arguments) {
-  return run_sweep({arguments.config, arguments.overrides}, arguments);
-}
+ExitStatus run_command(const Arguments& arguments) { return run_sweep(config_source(arguments)); }
 
 }  // namespace hpsweep

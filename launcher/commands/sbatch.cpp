@@ -5,10 +5,12 @@
 namespace hpsweep {
 
 ExitStatus sbatch_command(const Arguments& arguments) {
-  const ConfigSource source{arguments.config, arguments.overrides};
-  slurm::BatchJob job = batch_job(load_config(source).config, source);
+  const ConfigSource source = config_source(arguments);
+  const LoadedConfig loaded = load_config(source);
+  slurm::BatchJob job = batch_job(loaded, source);
   job.commented = arguments.commented;
   const std::vector<slurm::Finding> findings = slurm::check_request(job);
+  print_notes(loaded);
   for (const slurm::Finding& finding : findings) write_error(slurm::to_text(finding) + "\n");
   // With no script, `hpsweep sbatch config.toml | sbatch` queues nothing.
   if (slurm::has_error(findings)) return ExitStatus::refused;

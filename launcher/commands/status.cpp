@@ -13,6 +13,7 @@ std::string status_field(const SweepStatus& status, const std::string& name) {
   return name == "state"    ? status.state
          : name == "reason" ? status.reason
          : name == "signal" ? status.signal
+         : name == "job"    ? status.sweep.history.last_launch()->job
                             : std::to_string(status.sweep.history.progress());
 }
 

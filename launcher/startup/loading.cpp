@@ -1,11 +1,13 @@
 #include "launcher/startup/loading.hpp"
 
 #include <algorithm>
+#include <cstdio>
 
 #include "core/base/error.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/worker/runners/runner.hpp"
+#include "sweep/config/encoding.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/config/stored.hpp"
 #include "sweep/study/configure.hpp"
@@ -26,6 +28,23 @@ std::string read_config_file(const std::string& file) {
            file);
   }
   return std::move(*bytes);
+}
+
+std::string read_submitted_config() {
+  std::string bytes(Document::most_bytes + 1, '\0');
+  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stdin));
+  if (bytes.empty())
+    reject("--stdin gave no config; let the launcher pass standard input on to rank 0");
+  return bytes;
+}
+
+bool differs_from_file(const std::string& text, const std::string& file) {
+  const auto bytes = read_file(file, Document::most_bytes);
+  try {
+    return bytes && trim(plain_text(*bytes)) != trim(text);
+  } catch (const Error&) {
+    return true;  // It is no longer text.
+  }
 }
 
 void check_findings(const Document& document, const Config& config) {
@@ -54,10 +73,7 @@ std::optional<DataLayout> check_data(const Document& document, const Config& con
   }
 }
 
-}  // namespace
-
-LoadedConfig load_config(const ConfigSource& source) {
-  Document document(source.text ? source.text() : read_config_file(source.file), source.file);
+Config read_with_overrides(Document& document, const ConfigSource& source) {
   const fs::path file = fs::absolute(source.file).lexically_normal();
   std::error_code unknown;
   // The copy in a sweep's directory resumes that sweep, wherever the directory has been moved.
@@ -66,14 +82,37 @@ LoadedConfig load_config(const ConfigSource& source) {
     document.put({"sweep", "directory"}, {"."});
   }
   for (const std::string& assignment : source.overrides) document.override_with(assignment);
+  return read_config(document, file);
+}
 
-  Config config = read_config(document, file);
+}  // namespace
+
+LoadedConfig load_config(const ConfigSource& source) {
+  const std::string bytes = source.text         ? source.text()
+                            : source.from_stdin ? read_submitted_config()
+                                                : read_config_file(source.file);
+  Document document(bytes, source.file);
+  LoadedConfig loaded{.config = read_with_overrides(document, source),
+                      .written = plain_text(bytes)};
+  const Config& config = loaded.config;
+  if (source.from_stdin && differs_from_file(loaded.written, source.file)) {
+    loaded.notes.push_back(fmt::format(
+        "{} has been edited since this job was submitted, and the job runs it as it was; to run "
+        "the edit, submit a new script from hpsweep sbatch",
+        source.file));
+  }
   check_findings(document, config);
   if (const auto problem = entry_problem(config))
     document.reject_at({"trial", problem->key}, problem->message);
-  auto data = check_data(document, config);
-  std::string text = stored_text(document, config);
-  return {std::move(config), std::move(text), std::move(data)};
+  loaded.data = check_data(document, config);
+  loaded.text = stored_text(document, config);
+  return loaded;
+}
+
+std::string sweep_directory(const std::string& path) {
+  if (std::error_code unknown; !fs::is_regular_file(path, unknown)) return path;
+  Document document(read_config_file(path), path);
+  return read_with_overrides(document, {path}).directory;
 }
 
 std::unique_ptr<DataSource> open_data(const DataConfig& data) {
@@ -92,12 +131,17 @@ slurm::Request resource_request(const Config& config) {
           config.all_trials()};
 }
 
-slurm::BatchJob batch_job(const Config& config, const ConfigSource& source) {
+slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source) {
+  const Config& config = loaded.config;
   std::vector<std::string> arguments{fs::absolute(source.file).lexically_normal()};
   for (const std::string& assignment : source.overrides)
     arguments.insert(arguments.end(), {"--set", assignment});
-  return {config.name, program_path(), config.directory,
-          arguments,   config.slurm,   resource_request(config)};
+  slurm::BatchJob job{config.name, program_path(), config.directory,
+                      arguments,   config.slurm,   resource_request(config)};
+  job.config_text = loaded.written;
+  if (source.fresh) job.first_flags.emplace_back("--fresh");
+  if (source.retry_failed) job.first_flags.emplace_back("--retry-failed");
+  return job;
 }
 
 }  // namespace hpsweep

@@ -10,22 +10,30 @@ struct ConfigSource {
   std::string file;
   std::vector<std::string> overrides;  // KEY=VALUE.
   std::function<std::string()> text;   // In place of the file's.
+  bool from_stdin = false;             // Or the text comes from there.
+  bool fresh = false, retry_failed = false;
 };
 
 struct LoadedConfig {
   Config config;
   std::string text;  // As it is stored.
   std::optional<DataLayout> data;
+  // These are on rank 0 alone.
+  std::string written;  // The text as the user wrote it.
+  std::vector<std::string> notes;
 };
 
 // Reads the config, and checks it and the files that it names. Exits 2 on a mistake.
 LoadedConfig load_config(const ConfigSource& source);
+
+// The path itself, unless it is a config: then that config's directory.
+std::string sweep_directory(const std::string& path);
 
 std::unique_ptr<DataSource> open_data(const DataConfig& data);
 Dataset view_data(const Config& config, const DataLayout& layout,
                   std::span<const std::byte> memory);
 
 slurm::Request resource_request(const Config& config);
-slurm::BatchJob batch_job(const Config& config, const ConfigSource& source);
+slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source);
 
 }  // namespace hpsweep

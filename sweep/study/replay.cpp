@@ -25,15 +25,20 @@ std::vector<Stage> lineage(const History& history, TrialId trial) {
 }
 
 std::string replay_config(const History& history, TrialId trial,
-                          const std::filesystem::path& directory) {
+                          const std::filesystem::path& directory,
+                          const std::vector<std::string>& overrides) {
   const std::string& stored = history.last_launch()->config;
-  const Config config = read_stored_config(stored);
+  Config config = read_stored_config(stored);
+  Document overridden(stored, "the config in the journal");
+  for (const std::string& assignment : overrides) overridden.override_with(assignment);
+  if (const Value* seed = overridden.find({"sweep", "seed"}))
+    config.seed = as_integer(*seed).value_or(0);
   const std::vector<Stage> stages = lineage(history, trial);
 
   Value::Table params, changes;
   for (const auto& [name, value] : stages[0].params) {
     // A table would be read as a namespace.
-    params.push_back({name, as<Value::Table>(value)
+    params.push_back({name, as<Value::Table>(value) && !is_none(value)
                                 ? Value{Value::Table{{"choice", {Value::List{value}}}}}
                                 : value});
   }

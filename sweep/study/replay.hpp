@@ -13,8 +13,10 @@ struct Stage {
 // From the root ancestor on. Without PBT it is one stage.
 std::vector<Stage> lineage(const History& history, TrialId trial);
 
-// The text of a config that trains the trial again, in `directory`.
+// The text of a config that trains the trial again, in `directory`. The overrides, which the caller
+// applies, are needed here since another sweep.seed is to give the trial another seed.
 std::string replay_config(const History& history, TrialId trial,
-                          const std::filesystem::path& directory);
+                          const std::filesystem::path& directory,
+                          const std::vector<std::string>& overrides = {});
 
 }  // namespace hpsweep

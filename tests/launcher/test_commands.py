@@ -138,3 +138,10 @@ def test_the_test_collective_names_who_does_not_answer(sweep):
     )
     assert result["findings"][0]["code"] == "fabric"
     assert "rank 3 on " in result["findings"][0]["message"]
+
+
+def test_a_config_stands_for_its_directory(sweep):
+    sweep.write(sweep={"directory": "elsewhere"}, params=LOSSES).run()
+    assert sweep.command("status", sweep.config, "--get", "state").out == "done\n"
+    assert "elsewhere/report.html" in sweep.command("report", sweep.config).out
+    assert "not running" in sweep.command("stop", sweep.config).out
