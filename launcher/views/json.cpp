@@ -21,8 +21,7 @@ Json best_json(const Config& config, const History& history) {
   const TrialRecord& trial = history[won->trial];
   const Checkpoint* checkpoint = trial.scored_checkpoint();
   Json metrics = Json::object();
-  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch))
-    metrics[name] = value;
+  for (const auto& [name, value] : scored_metrics(history, trial)) metrics[name] = value;
   return {{"trial", trial.id},
           {"score", or_null(won->score)},
           {"epochs", trial.epochs()},
@@ -34,6 +33,7 @@ Json best_json(const Config& config, const History& history) {
 }  // namespace
 
 Json json_of(const Value& value) {
+  if (is_none(value)) return {};
   return std::visit(
       []<class T>(const T& held) {
         if constexpr (std::same_as<T, Value::List>) {
@@ -93,24 +93,26 @@ Json json_of(const SweepStatus& status) {
                      {"epoch", history[trial].epochs() + 1},
                      {"silent_seconds", silent}});
   }
-  return Json({{"name", config.name},
-               {"state", status.state},
-               {"reason", unless_empty(status.reason)},
-               {"signal", unless_empty(status.signal)},
-               {"error", unless_empty(status.error)},
-               {"job", unless_empty(history.last_launch()->job)},
-               {"trials", config.all_trials()},
-               {"counts", counts},
-               {"epochs_done", history.epochs_done()},
-               {"progress", history.progress()},
-               {"best", best_json(config, history)},
-               {"failures", failures},
-               {"nodes", history.allocation().nodes},
-               {"running", alive},
-               {"findings", findings},
-               {"busy_share", or_null(status.busy_share)},
-               {"seconds_left", or_null(status.seconds_left)},
-               {"seconds_to_deadline", or_null(status.seconds_to_deadline)}});
+  return Json(
+      {{"name", config.name},
+       {"state", status.state},
+       {"reason", unless_empty(status.reason)},
+       {"signal", unless_empty(status.signal)},
+       {"error", unless_empty(status.error)},
+       {"job", unless_empty(history.last_launch()->job)},
+       {"trials", config.all_trials()},
+       {"counts", counts},
+       {"epochs_done", history.epochs_done()},
+       {"progress", history.progress()},
+       {"best", best_json(config, history)},
+       {"failures", failures},
+       {"nodes", history.allocation().nodes},
+       {"running", alive},
+       {"findings", findings},
+       {"busy_share", or_null(status.busy_share)},
+       {"seconds_left", or_null(status.seconds_left)},
+       {"seconds_to_deadline", or_null(status.seconds_to_deadline)},
+       {"pareto", config.objective.others.empty() ? Json() : Json(history.pareto_front())}});
 }
 
 }  // namespace hpsweep

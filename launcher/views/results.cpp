@@ -28,7 +28,7 @@ Value::Table best_table(const History& history, const Winner& won) {
     best.push_back({"best_epoch", {std::int64_t{trial.score_epoch}}});
   if (const Checkpoint* checkpoint = trial.scored_checkpoint())
     best.push_back({"checkpoint", {layout::checkpoint(checkpoint->file).string()}});
-  for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch))
+  for (const auto& [name, value] : scored_metrics(history, trial))
     metrics.push_back({name, {value}});
   best.push_back({"params", {won.params}});
   best.push_back({"metrics", {metrics}});

@@ -11,7 +11,7 @@
 namespace hpsweep {
 namespace {
 
-constexpr std::size_t most_shown = 5, most_params = 8, widest_value = 40;
+constexpr std::size_t most_shown = 5, most_of_front = 10, most_params = 8, widest_value = 40;
 
 std::string short_value(const Value& value) {
   const auto* real = as<double>(value);
@@ -24,6 +24,37 @@ std::string kind_of_failure(std::string_view error) {
   std::string kind(error);
   std::erase_if(kind, [](char c) { return c >= '0' && c <= '9'; });
   return kind;
+}
+
+std::string constraints_text(const Objective& objective) {
+  std::vector<std::string> rules;
+  rules.reserve(objective.constraints.size());
+  for (const Threshold& constraint : objective.constraints) rules.push_back(constraint.text());
+  return join(rules, " and ");
+}
+
+// A front that is too long to show is thinned evenly, and keeps both its ends.
+std::vector<TrialId> thinned(const std::vector<TrialId>& front) {
+  if (front.size() <= most_of_front) return front;
+  std::vector<TrialId> shown(most_of_front);
+  for (std::size_t i = 0; i < shown.size(); ++i)
+    shown[i] = front[i * (front.size() - 1) / (shown.size() - 1)];
+  return shown;
+}
+
+// For a sweep with no winner.
+std::string infeasible_text(const Config& config, const History& history) {
+  std::optional<std::pair<Losses, TrialId>> closest;
+  for (TrialId id = 0; id < history.size() && !config.objective.constraints.empty(); ++id) {
+    std::pair entry(history.ranking().losses(history[id]), id);
+    if (history[id].state == TrialState::failed || !std::isfinite(entry.first.first)) continue;
+    if (!closest || entry < *closest) closest = std::move(entry);
+  }
+  if (!closest) return "";
+  return fmt::format("No {} meets {}, so none is best. Trial {} comes closest: {}\n",
+                     config.repeats > 1 ? "configuration's mean" : "trial",
+                     constraints_text(config.objective), closest->second,
+                     scores_text(history, history[closest->second]));
 }
 
 }  // namespace
@@ -56,6 +87,26 @@ std::string plan_text(const Config& config) {
                      config.epochs ? " each" : "");
 }
 
+std::string goal_text(const Objective& objective) {
+  std::vector<std::string> goals;
+  for (const Goal& goal : objective.goals()) {
+    goals.push_back(fmt::format("the {} {}{}", goal.maximize ? "highest" : "lowest",
+                                objective.mean ? "mean " : "", goal.metric));
+  }
+  return join(goals, " and ") +
+         (objective.constraints.empty() ? "" : ", with " + constraints_text(objective));
+}
+
+std::string scores_text(const History& history, const TrialRecord& trial) {
+  if (!trial.score) return "";
+  const std::string& first = history.objective().metric;
+  std::string text = fmt::format("{} {}", first, short_number(*trial.score));
+  for (const auto& [name, score] : trial.other_scores) {
+    if (name != first) text += fmt::format(", {} {}", name, short_number(score));
+  }
+  return text;
+}
+
 std::string searched_params_text(const Space& space, const Params& params) {
   std::vector<std::string> parts;
   for (const std::string& name : searched_names(space)) {
@@ -81,49 +132,71 @@ std::string best_trials_text(const Config& config, const History& history) {
   if (config.trains_one_model()) return "";
   std::vector<std::vector<std::string>> rows;
   std::vector<const Params*> params;
+  std::vector<Metrics> other_scores;
+  std::string title = config.repeats > 1 ? "Best configurations" : "Best trials";
   if (config.repeats > 1) {
     rows.push_back({"configuration", "count", "mean", "std"});
     for (const RepeatSummary& sum : best_configurations(history, config.repeats, most_shown)) {
       rows.push_back({std::to_string(sum.configuration), std::to_string(sum.scored.size()),
                       short_number(sum.score.mean), short_number(sum.score.deviation)});
       params.push_back(&history[sum.trials.front()].params);
+      other_scores.push_back(sum.other_scores);
     }
   } else {
     rows.push_back({"trial", "state", "epochs", config.objective.metric});
-    for (const TrialId id : history.best(most_shown)) {
+    std::vector<TrialId> front;
+    if (!config.objective.others.empty()) front = history.pareto_front();
+    if (!front.empty()) {
+      title = fmt::format("Pareto front ({}{}, in pareto.csv)",
+                          front.size() > most_of_front ? fmt::format("{} of ", most_of_front) : "",
+                          count_of(std::ssize(front), "trial"));
+    }
+    for (const TrialId id : front.empty() ? history.best(most_shown) : thinned(front)) {
       const TrialRecord& trial = history[id];
       rows.push_back({std::to_string(id), std::string(state_name(trial.state)),
                       std::to_string(trial.epochs()), short_number(*trial.score)});
       params.push_back(&history.params_at(trial, trial.score_epoch));
+      other_scores.push_back(trial.other_scores);
     }
   }
   if (params.empty()) return "";
+  std::vector<std::string> metrics = config.objective.other_metrics();
+  std::erase(metrics, config.objective.metric);
+  for (const std::string& metric : metrics) {
+    rows[0].push_back(first_line(metric, widest_value));
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      const double* score = find_named(other_scores[i], metric);
+      rows[i + 1].push_back(score ? short_number(*score) : "-");
+    }
+  }
+  metrics.push_back(config.objective.metric);
   std::vector<std::string> names = searched_names(config.space);
   names.resize(std::min(names.size(), most_params));
   for (const std::string& name : names) {
-    rows[0].push_back((name == config.objective.metric ? "params_" : "") +
+    rows[0].push_back((std::ranges::count(metrics, name) > 0 ? "params_" : "") +
                       first_line(name, widest_value));
     for (std::size_t i = 0; i < params.size(); ++i) {
       const Value* value = find_named(*params[i], name);
       rows[i + 1].push_back(value ? short_value(*value) : "-");
     }
   }
-  return (config.repeats > 1 ? "Best configurations:\n" : "Best trials:\n") + aligned(rows);
+  return title + ":\n" + aligned(rows);
 }
 
 std::string winner_text(const Config& config, const History& history) {
   const auto won = winner(history, config.repeats);
-  if (!won) return "";
+  if (!won) return infeasible_text(config, history);
   const TrialRecord& trial = history[won->trial];
   std::string text;
   if (config.searches()) {
-    text =
-        fmt::format("Best parameters (trial {}, {}{} {}):\n", trial.id, won->repeats ? "mean " : "",
-                    config.objective.metric, short_number(*won->score));
-    for (const std::string& name : searched_names(config.space)) {
-      if (const Value* value = find_named(won->params, name)) {
-        text += fmt::format("  {} = {}\n", toml_key(name), first_line(to_toml(*value), 200));
-      }
+    text = fmt::format("Best parameters (trial {}, {}{} {}):\n", trial.id,
+                       won->repeats || config.objective.mean ? "mean " : "",
+                       config.objective.metric, short_number(*won->score));
+    for (const Parameter& parameter : config.space.all()) {
+      const Value* value = find_named(won->params, parameter.name);
+      if (!value || std::holds_alternative<Value>(parameter.domain)) continue;
+      text += fmt::format("  {} = {}\n", toml_key(parameter.name),
+                          is_none(*value) ? "None" : first_line(to_toml(*value), 200));
     }
     if (!trial.copies.empty()) {
       text += fmt::format(
@@ -131,8 +204,10 @@ std::string winner_text(const Config& config, const History& history) {
           shell_quote(config.directory.string()));
     }
   } else if (!trial.rows.empty()) {
-    text = fmt::format("Metrics at epoch {}:\n", trial.score_epoch);
-    for (const auto& [name, value] : history.latest_metrics(trial, trial.score_epoch)) {
+    text = config.objective.mean
+               ? fmt::format("Means of {}:\n", count_of(std::ssize(trial.rows), "epoch"))
+               : fmt::format("Metrics at epoch {}:\n", trial.score_epoch);
+    for (const auto& [name, value] : scored_metrics(history, trial)) {
       text += fmt::format("  {} = {}\n", name, short_number(value));
     }
   }

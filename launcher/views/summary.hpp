@@ -13,13 +13,19 @@ std::string short_number(double number);
 // "24 trials by random search with asha, up to 10 epochs each".
 std::string plan_text(const Config& config);
 
+// "the highest accuracy and the lowest latency, with memory_mb <= 8000".
+std::string goal_text(const Objective& objective);
+
+// "accuracy 0.91, latency 12", or empty if the trial has no score.
+std::string scores_text(const History& history, const TrialRecord& trial);
+
 // "lr=0.001 batch_size=32": those that are searched.
 std::string searched_params_text(const Space& space, const Params& params);
 
 // "5 completed, 19 stopped".
 std::string counts_text(const History& history);
 
-// These three are whole lines, or empty.
+// These three are whole lines, or empty. With several metrics the best trials are the Pareto front.
 std::string best_trials_text(const Config& config, const History& history);
 std::string winner_text(const Config& config, const History& history);
 std::string failures_text(const History& history);

@@ -19,11 +19,13 @@ using MetricColumns = std::map<int, Column::Numbers>;
 std::vector<int> dense_metrics(const History& history, const std::vector<std::size_t>& filled,
                                std::size_t rows) {
   constexpr std::size_t small_table_cells = 10'000'000, always_kept = 100, rare_one_in = 100;
+  std::vector<std::string> ranked = history.objective().other_metrics();
+  ranked.push_back(history.objective().metric);
   std::vector<int> dense;
   for (std::size_t i = 0; i < filled.size(); ++i) {
     if (rows * filled.size() <= small_table_cells || i < always_kept ||
         filled[i] * rare_one_in >= rows ||
-        history.metric_names()[i] == history.objective().metric) {
+        std::ranges::count(ranked, history.metric_names()[i]) > 0) {
       dense.push_back(static_cast<int>(i));
     }
   }
@@ -91,18 +93,65 @@ void add_metrics(Table& table, const Config& config, const History& history,
 
 void add_params(Table& table, const Space& space, const std::vector<const Params*>& rows) {
   std::unordered_map<std::string_view, Column::Values> columns;
-  for (const Parameter& parameter : space) columns[parameter.name].resize(rows.size());
+  const std::vector<Parameter> parameters = space.all();
+  for (const Parameter& parameter : parameters) columns[parameter.name].resize(rows.size());
   for (std::size_t row = 0; row < rows.size(); ++row) {
     for (const auto& [name, value] : *rows[row]) {
       if (const auto column = columns.find(name); column != columns.end())
         column->second[row] = &value;
     }
   }
-  for (const Parameter& parameter : space)
+  for (const Parameter& parameter : parameters)
     table.push_back({"params_" + parameter.name, std::move(columns[parameter.name])});
 }
 
+const Value* flag_cell(bool flag) {
+  static const Value yes{true}, no{false};
+  return flag ? &yes : &no;
+}
+
+// A metric's own column has its last value, which is its score only under score = "last".
+void add_ranking(Table& table, const History& history) {
+  const Objective& objective = history.objective();
+  if (!objective.constraints.empty()) {
+    Column::Values feasible;
+    for (TrialId id = 0; id < history.size(); ++id) {
+      feasible.push_back(flag_cell(history[id].state != TrialState::failed &&
+                                   history.ranking().feasible(history[id])));
+    }
+    add_later_column(table, {"feasible", std::move(feasible)});
+  }
+  if (!objective.best_epoch && !objective.mean) return;
+  for (const std::string& metric : objective.other_metrics()) {
+    Column::Numbers scores(history.size());
+    for (TrialId id = 0; id < history.size(); ++id) {
+      const double* score = find_named(history[id].other_scores, metric);
+      if (score && history[id].state != TrialState::failed) scores[id] = *score;
+    }
+    add_later_column(table, {"score_" + metric, std::move(scores)});
+  }
+}
+
 }  // namespace
+
+void add_later_column(Table& table, Column column) {
+  while (std::ranges::count(table, column.name, &Column::name) > 0)
+    column.name.insert(0, "hpsweep_");
+  table.push_back(std::move(column));
+}
+
+Table rows_of(const Table& table, const std::vector<TrialId>& rows) {
+  Table part;
+  for (const Column& column : table) {
+    const auto add = [&]<class Cells>(const Cells& cells) {
+      Cells chosen;
+      for (const TrialId row : rows) chosen.push_back(cells[row]);
+      part.push_back({column.name, std::move(chosen)});
+    };
+    std::visit(add, column.cells);
+  }
+  return part;
+}
 
 Table trials_table(const Config& config, const History& history) {
   const std::size_t count = history.size();
@@ -139,6 +188,7 @@ Table trials_table(const Config& config, const History& history) {
     table.push_back({"configuration", std::move(configurations)});
     table.push_back({"repeat", std::move(repeats)});
   }
+  add_ranking(table, history);
   return table;
 }
 
@@ -200,6 +250,7 @@ Table summary_table(const Config& config, const History& history) {
     places[names.back()] = names.size();
   }
   Column::Integers ids, counts;
+  Column::Values feasible;
   // The score's mean and deviation, and then each metric's.
   std::vector<Column::Numbers> spreads(2 + 2 * names.size());
   std::vector<const Params*> params;
@@ -207,12 +258,13 @@ Table summary_table(const Config& config, const History& history) {
     const RepeatSummary sum = summarize_repeats(history, id, config.repeats);
     ids.push_back(id);
     counts.push_back(std::ssize(sum.scored));
+    feasible.push_back(
+        flag_cell(history.ranking().losses(sum.score.mean, sum.other_scores).violation == 0));
     params.push_back(&history[sum.trials.front()].params);
     std::vector<std::vector<double>> values(1 + names.size());
     for (const TrialId trial : sum.scored) {
       values[0].push_back(*history[trial].score);
-      const Metrics metrics = history.latest_metrics(history[trial], history[trial].score_epoch);
-      for (const auto& [name, value] : metrics) {
+      for (const auto& [name, value] : scored_metrics(history, history[trial])) {
         if (const auto place = places.find(name); place != places.end())
           values[place->second].push_back(value);
       }
@@ -230,6 +282,7 @@ Table summary_table(const Config& config, const History& history) {
     table.push_back({"mean_" + names[i], std::move(spreads[2 * i + 2])});
     table.push_back({"std_" + names[i], std::move(spreads[2 * i + 3])});
   }
+  if (!config.objective.constraints.empty()) table.push_back({"feasible", std::move(feasible)});
   return table;
 }
 

@@ -1,9 +1,26 @@
 #include "sweep/history/repeats.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 namespace hpsweep {
+
+Metrics scored_metrics(const History& history, const TrialRecord& trial) {
+  if (!history.objective().mean) {
+    Metrics metrics = history.latest_metrics(trial, trial.score_epoch);
+    merge(metrics, trial.other_scores);
+    return metrics;
+  }
+  std::map<int, Tally> tallies;
+  for (const Row& row : trial.rows) {
+    for (const auto& [metric, value] : row.values) tallies[metric].add(value);
+  }
+  Metrics means;
+  for (const auto& [metric, tally] : tallies)
+    means.emplace_back(history.metric_names()[metric], tally.mean());
+  return means;
+}
 
 MeanAndDeviation mean_and_deviation(const std::vector<double>& values) {
   if (values.empty()) return {};
@@ -54,8 +71,7 @@ std::vector<RepeatSummary> best_configurations(const History& history, int repea
 
 std::optional<Winner> winner(const History& history, int repeats) {
   const auto of = [&](TrialId id) {
-    return Winner{id, history[id].score, history[id].other_scores,
-                  history.params_at(history[id], history[id].score_epoch)};
+    return Winner{id, history[id].score, history.params_at(history[id], history[id].score_epoch)};
   };
   if (history.objective().metric.empty()) {
     const bool trained = history.size() > 0 && history[0].state != TrialState::failed &&
@@ -73,7 +89,6 @@ std::optional<Winner> winner(const History& history, int repeats) {
                      history.ranking().losses(history[id]));
   }));
   won.score = best[0].score.mean;
-  won.other_scores = best[0].other_scores;
   won.repeats = best[0];
   return won;
 }

@@ -7,6 +7,9 @@
 // Sums up the trials of each configuration, and names the winner.
 namespace hpsweep {
 
+// Every metric as it goes with the trial's score: at the scored epoch, or the mean over the folds.
+Metrics scored_metrics(const History& history, const TrialRecord& trial);
+
 struct MeanAndDeviation {
   double mean = NAN, deviation = NAN;  // A sample's, so one value has none.
 };
@@ -30,8 +33,7 @@ std::vector<RepeatSummary> best_configurations(const History& history, int repea
 struct Winner {
   TrialId trial = 0;  // With repeats, the best of its configuration that has kept its weights.
   std::optional<double> score;  // With repeats, the mean.
-  Metrics other_scores;
-  Params params;  // Those that earned the score.
+  Params params;                // Those that earned the score.
   std::optional<RepeatSummary> repeats;
 };
 // The best trial, or the only one if no metric compares them.

@@ -29,6 +29,11 @@ Json short_json(std::optional<double> number) {
 std::vector<TrialId> shown_trials(const History& history) {
   const std::vector<TrialId> best = history.best(most_trials_shown / 2);
   std::set<TrialId> shown(best.begin(), best.end());
+  if (!history.objective().others.empty()) {
+    const std::vector<TrialId> front = history.pareto_front();
+    const std::size_t step = front.size() / (most_trials_shown / 10) + 1;
+    for (std::size_t i = 0; i < front.size(); i += step) shown.insert(front[i]);
+  }
   const auto count = static_cast<std::size_t>(history.size());
   const std::size_t stride = count <= most_trials_shown ? 1 : 2 * count / most_trials_shown + 1;
   for (std::size_t id = 0; id < count; id += stride) shown.insert(static_cast<TrialId>(id));
@@ -62,6 +67,10 @@ class PageData {
     data["state_text"] = state_text(status_);
     data["metric"] = config_.objective.metric;
     data["maximize"] = config_.objective.maximize;
+    data["goal"] = config_.objective.scalar() ? "" : goal_text(config_.objective);
+    data["mean"] = config_.objective.mean;
+    data["goals"] = 1 + config_.objective.others.size();
+    data["other_metrics"] = other_metrics_;
     data["repeats"] = config_.repeats;
     data["begun"] = history_.size();
     data["replay"] = "hpsweep replay " + shell_quote(fs::canonical(config_.directory).string());
@@ -130,11 +139,19 @@ class PageData {
         for (std::size_t m = 0; m < metrics_.size(); ++m)
           curves[m].push_back(short_json(row.value(metrics_[m])));
       }
+      Json other_scores = Json::array();
+      for (const std::string& metric : other_metrics_) {
+        const double* score = find_named(trial.other_scores, metric);
+        other_scores.push_back(score ? short_json(*score) : Json());
+      }
       list.push_back(
           {{"id", id},
            {"state", state_name(trial.state)},
            {"epochs", trial.epochs()},
            {"score", trial.state == TrialState::failed ? Json() : short_json(trial.score)},
+           {"other_scores", std::move(other_scores)},
+           {"infeasible", !history_.ranking().feasible(trial)},
+           {"lacks_folds", history_.ranking().lacks_folds(trial)},
            {"seconds", short_json(trial.seconds)},
            {"end", short_json(ends[id])},
            {"error", trial.error},
@@ -190,6 +207,7 @@ class PageData {
   const SweepStatus& status_;
   const Config& config_;
   const History& history_;
+  std::vector<std::string> other_metrics_ = config_.objective.other_metrics();
   std::vector<Insight> insights_;
   std::vector<const Parameter*> params_;
   std::vector<int> metrics_;
@@ -212,10 +230,9 @@ std::string script_safe(const Json& data) {
 
 std::string report_page(const fs::path& directory) {
   TimelineBuilder builder;
-  const SweepStatus status =
-      read_status(directory, [&](const Record& record, const History& history) {
-        builder.take(record, history.objective());
-      });
+  const SweepStatus status = read_status(
+      directory,
+      [&](const Record& record, const History& history) { builder.take(record, history); });
   const Timeline timeline =
       builder.finish(status.owner ? std::optional(unix_seconds()) : std::nullopt);
   const std::string frame = page_file("index.html");

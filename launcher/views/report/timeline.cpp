@@ -13,7 +13,8 @@ void TimelineBuilder::close_spans(TrialState state) {
   if (!timeline_.launches.empty()) timeline_.launches.back().to = clock_;
 }
 
-void TimelineBuilder::take(const Record& record, const Objective& objective) {
+void TimelineBuilder::take(const Record& record, const History& history) {
+  const Objective& objective = history.objective();
   if (const auto* launched = std::get_if<Launched>(&record)) {
     close_spans(TrialState::paused);
     offset_ = clock_ - launched->time;
@@ -29,7 +30,8 @@ void TimelineBuilder::take(const Record& record, const Objective& objective) {
   } else if (const auto* report = std::get_if<Reported>(&record)) {
     const double* value = find_named(report->metrics, objective.metric);
     const double best = timeline_.records.empty() ? NAN : timeline_.records.back().second;
-    if (value && objective.loss(*value) < objective.loss(best))
+    if (value && objective.loss(*value) < objective.loss(best) &&
+        history.ranking().losses_at_report(history[report->trial], report->metrics).violation == 0)
       timeline_.records.emplace_back(clock_, *value);
   } else if (const auto* ended = std::get_if<Ended>(&record)) {
     if (const auto entry = open_spans_.extract(ended->trial)) {

@@ -2,8 +2,7 @@
 
 #include <unordered_map>
 
-#include "sweep/config/config.hpp"
-#include "sweep/history/records.hpp"
+#include "sweep/history/history.hpp"
 
 namespace hpsweep {
 
@@ -22,13 +21,13 @@ struct Timeline {
   std::vector<Span> spans;
   std::vector<Launch> launches;
   std::vector<std::pair<double, double>>
-      records;  // When a report beat all before it, and its value.
+      records;  // When a feasible report beat all before it, and its value.
 };
 
-// Takes a journal's records in order.
+// Takes a journal's records in order, each with the history that it has been applied to.
 class TimelineBuilder {
  public:
-  void take(const Record& record, const Objective& objective);
+  void take(const Record& record, const History& history);
   // `now` is given if the sweep is running.
   Timeline finish(std::optional<double> now);
 

@@ -46,6 +46,9 @@ function drawParallel() {
   note(section, "Drag along an axis to filter the curves and the table; click it to clear. Darker lines score better.");
   const axes = sweep.params.map((param, i) => ({ ...paramDimension(param), of: trial => trial.values[i] }));
   axes.push({ ...scoreDimension(), of: trial => trial.score });
+  sweep.other_metrics.forEach((name, i) => {
+    axes.push({ ...metricDimension(name, trials.map(trial => trial.other_scores[i])), of: trial => trial.other_scores[i] });
+  });
   const shades = new Map(scored.map((trial, rank) => [trial, d3.interpolateViridis(0.1 + 0.85 * rank / scored.length)]));
   const height = 300, top = 28, bottom = height - 36, absent = height - 12;
   const place = (axis, trial) => axis.of(trial) === null ? absent : axis.scale(axis.of(trial));
@@ -88,6 +91,8 @@ function drawTable() {
     column("state", trial => trial.state, trial => trial.state),
     column("epochs", trial => trial.epochs),
     ...(sweep.metric ? [score] : []),
+    ...sweep.other_metrics.map((name, i) => column(name, trial => trial.other_scores[i])),
+    ...(trials.some(trial => trial.infeasible) ? [column("feasible", trial => Number(trial.infeasible), trial => trial.infeasible ? "no" : "yes")] : []),
     ...sweep.params.map((param, i) => column(param.name, trial => trial.values[i], trial => valueText(param, trial.values[i]))),
     column("time", trial => trial.seconds, trial => timeText(trial.seconds)),
     ...(sweep.counts.failed ? [column("error", trial => trial.error || null, trial => trial.error)] : []),
@@ -99,7 +104,8 @@ function drawTable() {
 
   const fill = () => {
     const { key } = sorting, order = descending ? d3.descending : d3.ascending;
-    const rows = selection.trials.slice().sort((a, b) => (key(a) === null) - (key(b) === null) || order(key(a), key(b)) || a.id - b.id);
+    const rows = selection.trials.slice().sort((a, b) => (key(a) === null) - (key(b) === null)
+      || (sorting === score && tierOf(a) - tierOf(b)) || order(key(a), key(b)) || a.id - b.id);
     heads.attr("aria-sort", it => it !== sorting ? null : descending ? "descending" : "ascending");
     count.text(`${rows.length} of ${trials.length}${rows.length > mostRows ? `; the first ${mostRows} are listed` : ""}`);
     body.selectAll("tr").data(rows.slice(0, mostRows)).join("tr").selectAll("td")

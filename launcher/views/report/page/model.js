@@ -3,7 +3,9 @@ const sweep = JSON.parse(document.getElementById("data").textContent);
 const trials = sweep.rows;
 const trialsById = new Map(trials.map(trial => [trial.id, trial]));
 const lossOf = trial => trial.score === null ? Infinity : sweep.maximize ? -trial.score : trial.score;
-const scored = trials.filter(trial => trial.score !== null).sort((a, b) => lossOf(a) - lossOf(b));
+// Whatever its score, a trial that breaks a constraint or lacks some folds is behind the others.
+const tierOf = trial => trial.infeasible ? 2 : trial.lacks_folds ? 1 : 0;
+const scored = trials.filter(trial => trial.score !== null).sort((a, b) => tierOf(a) - tierOf(b) || lossOf(a) - lossOf(b));
 const bestTrial = sweep.best && trialsById.get(sweep.best.trial);
 // The best are drawn last, on top.
 const worstFirst = [...trials.filter(trial => trial.score === null), ...scored.slice().reverse()];
@@ -32,6 +34,8 @@ function trialText(trial) {
   return [
     `trial ${trial.id}, ${trial.state} at epoch ${trial.epochs}`,
     ...(sweep.metric ? [`${sweep.metric} = ${numberText(trial.score)}`] : []),
+    ...sweep.other_metrics.map((name, i) => `${name} = ${numberText(trial.other_scores[i])}`),
+    ...(trial.infeasible ? ["infeasible"] : []),
     ...sweep.params.slice(0, 12).map((param, i) => `${param.name} = ${valueText(param, trial.values[i])}`),
     trial.error,
   ].join("\n").trim();

@@ -4,8 +4,9 @@ function drawHeader() {
   const header = d3.select("main").append("header");
   header.append("h1").text(sweep.name);
   note(header, `${sweep.plan}; ${sweep.state_text}`);
+  if (sweep.goal) note(header, `The goal is ${sweep.goal}.${scored.some(trial => trial.infeasible) ? " Faint dots break a constraint." : ""}`);
   const figures = [
-    ...(sweep.best && sweep.metric ? [[`best ${sweep.repeats > 1 ? "mean " : ""}${sweep.metric}`, numberText(sweep.best.score)]] : []),
+    ...(sweep.best && sweep.metric ? [[`best ${sweep.repeats > 1 || sweep.mean ? "mean " : ""}${sweep.metric}`, numberText(sweep.best.score)]] : []),
     ...Object.entries(sweep.counts).filter(([, count]) => count > 0).map(([state, count]) => [state, count.toLocaleString("en")]),
     ["epochs", sweep.epochs_done.toLocaleString("en")],
     ["run time", timeText(sweep.launches[sweep.launches.length - 1].to)],
@@ -56,7 +57,7 @@ function drawOverview() {
     note(section, `${best.checkpoint ? `Its weights are in ${best.checkpoint}. ` : ""}To train it again:`);
     section.append("code").text(`${sweep.replay} ${best.trial}`);
   } else {
-    note(section, "No trial has a score yet.");
+    note(section, scored.some(trial => trial.infeasible) ? "No trial meets the constraints." : "No trial has a score yet.");
   }
   if (sweep.params.length) drawImportance();
 }
@@ -71,13 +72,38 @@ function drawProgress() {
   const followsReports = "records" in sweep;
   let least = Infinity;
   const records = followsReports ? sweep.records
-    : inOrder.filter(trial => lossOf(trial) < least && (least = lossOf(trial), true)).map(trial => [trial.end, trial.score]);
+    : inOrder.filter(trial => tierOf(trial) === 0 && lossOf(trial) < least && (least = lossOf(trial), true)).map(trial => [trial.end, trial.score]);
   const scores = () => metricDimension(sweep.metric, [...scored.map(trial => trial.score), ...records.map(record => record[1])]);
   plot(section, 280, () => [time, scores()], (context, x, y) => {
     const steps = records.flatMap(([from, score], i) =>
       [x(from / time.size), records[i + 1] ? x(records[i + 1][0] / time.size) : x.range()[1]].map(at => [at, y(score)]));
     stroke(context, steps, bestColour, 1, 2);
     return scatter(context, inOrder, trial => [x(trial.end / time.size), y(trial.score)]);
+  });
+}
+
+// The first metric against each of the others.
+function drawFront() {
+  if (!sweep.pareto || !sweep.pareto.length) return;
+  const section = card("Pareto front", sweep.goals > 2).attr("id", "front");
+  const front = sweep.pareto.map(id => trialsById.get(id)).filter(Boolean);
+  legend(section, [...stateKeys(scored.map(trial => trial.state)), [`on the front (${sweep.pareto.length})`, bestColour]]);
+  const grid = section.append("div").classed("multiples", sweep.goals > 2);
+  sweep.other_metrics.slice(0, sweep.goals - 1).forEach((name, i) => {
+    const shown = worstFirst.filter(trial => trial.score !== null && trial.other_scores[i] !== null);
+    // Outliers are clipped, but never a trial on the front.
+    const dimension = (title, valueOf) => {
+      const clipped = metricDimension(title, shown.map(valueOf));
+      clipped.scale.domain(d3.extent([...clipped.scale.domain(), ...front.map(valueOf)]));
+      return clipped;
+    };
+    const dimensions = () => [dimension(name, trial => trial.other_scores[i]), dimension(sweep.metric, trial => trial.score)];
+    plot(grid.append("div"), 280, dimensions, (context, x, y) => {
+      const placeOf = trial => [x(trial.other_scores[i]), y(trial.score)], textAt = scatter(context, shown, placeOf);
+      if (sweep.goals === 2) stroke(context, front.map(placeOf), bestColour, 0.6);
+      for (const trial of front) dot(context, placeOf(trial), bestColour, 1, 3.6);
+      return textAt;
+    });
   });
 }
 

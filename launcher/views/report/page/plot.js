@@ -110,7 +110,7 @@ function nearestTrial(marks) {
 
 function scatter(context, shown, placeOf) {
   const marks = shown.map(trial => [...placeOf(trial), trial]), opacity = Math.min(0.85, 2 * opacityFor(marks.length));
-  for (const mark of marks) dot(context, mark, stateColours[mark[2].state], opacity, marks.length > 1000 ? 2 : 3.2);
+  for (const mark of marks) dot(context, mark, stateColours[mark[2].state], mark[2].infeasible ? opacity / 4 : opacity, marks.length > 1000 ? 2 : 3.2);
   for (const mark of marks) if (mark[2] === bestTrial) dot(context, mark, bestColour, 1, 5);
   return nearestTrial(marks);
 }
