@@ -6,8 +6,9 @@ import importlib
 import os
 from typing import Any
 
+from ._arrays import tensor_of
 from ._link import Array
-from ._state import STRUCTURE, read_structure, tensor_of, unpack
+from ._state import STRUCTURE, Unpacker, read_structure
 
 FORMAT_VERSION = 1
 
@@ -66,4 +67,5 @@ def load_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
         def read(key: str) -> Array:
             return _read(file[key])
 
-        return {name: unpack(node, read) for name, node in read_structure(read)["states"].items()}
+        states = read_structure(read)["states"]
+        return {name: Unpacker(read).unpack(node, name) for name, node in states.items()}

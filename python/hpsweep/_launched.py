@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import itertools
 import json
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ._callbacks import PERSISTENT_WORKERS
 from ._link import Link, TrialOver
 from ._objects import Objects
 from ._seeding import seed_all
 from ._trial import Trial, numbers_in
 
 
+def _has_persistent_workers() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing")
+    loaders = sys.modules.get("torch.utils.data.dataloader")
+    if not (loaders and multiprocessing and multiprocessing.active_children()):
+        return False
+    kind = loaders._MultiProcessingDataLoaderIter
+    return any(type(it) is kind and it._persistent_workers for it in gc.get_objects())
+
+
 class LaunchedTrial(Trial):
+    _is_launched = True
+
     def __init__(
         self, link: Link, fields: list[str], fail: Callable[[BaseException], NoReturn]
     ) -> None:
@@ -42,6 +57,7 @@ class LaunchedTrial(Trial):
         self._objects = Objects({})
         self._in_loop = self._broke_out = self._may_save = False
         self._beat_at = 0.0
+        self._at_end = contextlib.ExitStack()
 
     def _guarded(self, step: Callable[[], str | None]) -> Callable[[], str | None]:
         """The rank is in the middle of an exchange, so the trial's code cannot go on."""
@@ -58,8 +74,8 @@ class LaunchedTrial(Trial):
         if os.getpid() != self._process:
             raise RuntimeError("a trial can be used only in the process that it was given to")
         serving = {
-            "save": self._guarded(lambda: self._objects.save(self._link)),
-            "load": self._guarded(lambda: self._objects.load(self._link)),
+            "save": self._guarded(lambda: self._objects.save(self._link.write_array)),
+            "load": self._guarded(lambda: self._objects.load(self._link.read_array)),
             "save-own": self._guarded(save or str),
         }
         if self._broke_out:
@@ -75,7 +91,10 @@ class LaunchedTrial(Trial):
         return self._loop()
 
     def _loop(self) -> Iterator[int]:
-        while True:
+        checksums = {} if self._epochs_at_start or self.rank else self._objects.checksums()
+        for count in itertools.count():
+            if count == 1:
+                self._check_after_first_epoch(checksums)
             epoch, seed = self._ask("next")
             seed_all(seed)
             if epoch == 0:
@@ -88,6 +107,17 @@ class LaunchedTrial(Trial):
                 # Only the trial's next call shows that it was a break.
                 self._broke_out = self._in_loop
                 raise
+
+    def _check_after_first_epoch(self, checksums: dict[str, int]) -> None:
+        self._objects.check()
+        later = self._objects.checksums() if checksums else {}
+        for name, _ in checksums.items() & later.items():
+            self._warn(
+                f"the {name} that epochs() was given did not change in the first epoch, so a "
+                f"resume would start from its first values; assign to {name}[key], not to {name}"
+            )
+        if self._epochs_at_start and _has_persistent_workers():
+            self._warn(PERSISTENT_WORKERS)
 
     def _report(
         self,
@@ -147,3 +177,4 @@ class LaunchedTrial(Trial):
             pass
         finally:
             self._objects = Objects({})
+            self._at_end.close()

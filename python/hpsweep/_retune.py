@@ -6,6 +6,7 @@ was constructed alike, the state stands. Where it was not, as after a mutation, 
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 _PLAIN = (bool, int, float, str, type(None))
@@ -16,7 +17,7 @@ def _plain(value: Any) -> Any:
         return {k: _plain(v) for k, v in value.items() if isinstance(k, str) and k != "params"}
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
-    if getattr(value, "ndim", None) == 0:
+    if hasattr(value, "item") and math.prod(value.shape) == 1:
         return value.item()
     return value if isinstance(value, _PLAIN) else None
 
@@ -25,14 +26,23 @@ def options_of(thing: Any) -> Any:
     """As JSON. Nothing unless it is an optimizer or a learning-rate scheduler."""
     if hasattr(thing, "param_groups"):
         return _plain({"param_groups": thing.param_groups})
-    if hasattr(thing, "optimizer") and not hasattr(thing, "parameters"):
+    if (
+        hasattr(thing, "optimizer")
+        and hasattr(thing, "state_dict")
+        and not hasattr(thing, "parameters")
+    ):
         return _plain(thing.state_dict())
     return None
 
 
+def _like(state: Any, new: Any) -> Any:
+    """A value that was a tensor stays one."""
+    return state.new_full(state.shape, new) if hasattr(state, "new_full") else new
+
+
 def _rate(rate: Any, old: float, new: float) -> Any:
     """The new rate, decayed as far as the old one had."""
-    return rate * (new / old) if old else new
+    return rate * (new / old) if old else _like(rate, new)
 
 
 def retuned(state: Any, old: Any, new: Any) -> Any:
@@ -52,4 +62,4 @@ def retuned(state: Any, old: Any, new: Any) -> Any:
     if isinstance(state, (list, tuple)) and isinstance(old, list) and isinstance(new, list):
         alike = len(state) == len(old) == len(new)
         return type(state)(map(retuned, state, old, new)) if alike else type(state)(new)
-    return new
+    return _like(state, new)

@@ -33,6 +33,8 @@ class Trial:
     launcher, as under a debugger: it then prints its reports, and stores nothing.
     """
 
+    _is_launched = False
+
     def __init__(
         self,
         params: Mapping[str, Any] | None = None,
@@ -66,8 +68,8 @@ class Trial:
     def epochs(self, **objects: Any) -> Iterator[int]:
         """The epochs to train, from 1. It ends when the trial is told to.
 
-        The objects, each with state_dict() and load_state_dict(), are restored after a resume and
-        checkpointed when needed.
+        The objects are checkpointed when needed, and restored in place after a resume. Each has
+        state_dict() and load_state_dict(), or is a dict of values and such objects.
         """
         return iter(range(1, (self.max_epochs or 1) + 1))
 

@@ -147,7 +147,7 @@ def main(module: str, function_name: str, address: str) -> None:
     os.register_at_fork(after_in_child=_restore_sigterm)
     threading.Thread(target=_leave_when_dismissed, args=(link,), daemon=True).start()
     try:
-        has_variables = "RANK" in os.environ
+        has_variables = "HPSWEEP_SEED" in os.environ
         function = _find_function(_import(Path(module)), function_name) if has_variables else None
         gc.freeze()  # What the imports made need not be looked at after every trial.
         link.send("ready", int(has_variables))
