@@ -9,11 +9,12 @@ from ._trial import Trial
 
 if TYPE_CHECKING:
     from . import lightning as lightning
+    from . import transformers as transformers
 
 __all__ = ["Trial", "best", "load_checkpoint", "metrics", "results"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "lightning":  # Imported on demand, since it imports PyTorch.
-        return importlib.import_module(".lightning", __name__)
+    if name in ("lightning", "torch", "transformers"):  # On demand, since each imports PyTorch.
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module 'hpsweep' has no attribute {name!r}")
