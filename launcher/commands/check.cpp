@@ -10,23 +10,29 @@
 namespace hpsweep {
 namespace {
 
-std::string params_text(const Space& space, bool searched) {
-  std::string text;
-  for (const Parameter& parameter : space) {
-    if (parameter.searched() != searched) continue;
-    text += fmt::format("  {} = {}\n", toml_key(parameter.name),
-                        first_line(to_toml(declaration(parameter)), 200));
+std::string space_text(const Space& space) {
+  std::string searched, derived, constant, required;
+  for (const Parameter& parameter : space.all()) {
+    std::string& lines = parameter.searched()                              ? searched
+                         : std::holds_alternative<Value>(parameter.domain) ? constant
+                                                                           : derived;
+    lines += fmt::format("  {} = {}\n", toml_key(parameter.name),
+                         first_line(to_toml(declaration(parameter)), 200));
   }
-  return text.empty() ? "" : (searched ? "Searched:\n" : "Constant:\n") + text;
+  for (const Expression& requirement : space.requirements)
+    required += fmt::format("  {}\n", first_line(requirement.text(), 200));
+  const auto titled = [](const char* title, const std::string& lines) {
+    return lines.empty() ? "" : title + lines;
+  };
+  return titled("Searched:\n", searched) + titled("Derived:\n", derived) +
+         titled("Required:\n", required) + titled("Constant:\n", constant);
 }
 
 std::string sweep_text(const Config& config, std::optional<int> ranks) {
   std::string text = fmt::format("{}: {}\n", config.name, plan_text(config));
-  if (!config.objective.metric.empty()) {
-    text += fmt::format("Goal: the {} {}\n", config.objective.maximize ? "highest" : "lowest",
-                        config.objective.metric);
-  }
-  text += params_text(config.space, true) + params_text(config.space, false);
+  if (!config.objective.metric.empty())
+    text += fmt::format("Goal: {}\n", goal_text(config.objective));
+  text += space_text(config.space);
   text += fmt::format("Slots: {} each{}\n", count_of(config.trial.ranks, "rank"),
                       ranks ? fmt::format("; {} make {}", count_of(*ranks, "rank"),
                                           count_of(*ranks / config.trial.ranks, "slot"))
@@ -58,6 +64,7 @@ ExitStatus check_in_job(Job& job, const Arguments& arguments) {
     });
   }
   if (!job.prints()) return ExitStatus::done;
+  print_notes(job.loaded());
   const slurm::Plan& plan = job.plan();
   return print_verdict(plan,
                        plan.ranks.empty()
@@ -70,6 +77,7 @@ ExitStatus check_in_job(Job& job, const Arguments& arguments) {
 ExitStatus check_on_login_node(const Arguments& arguments) {
   const ConfigSource source = config_source(arguments);
   const LoadedConfig loaded = load_config(source);
+  print_notes(loaded);
   const Config& config = loaded.config;
   make_runner(config, nullptr)->shut_down();
   if (const auto& layout = loaded.data) {

@@ -95,6 +95,7 @@ LoadedConfig load_config(const ConfigSource& source) {
   LoadedConfig loaded{.config = read_with_overrides(document, source),
                       .written = plain_text(bytes)};
   const Config& config = loaded.config;
+  for (const std::string& warning : config.warnings) loaded.notes.push_back("warning: " + warning);
   if (source.from_stdin && differs_from_file(loaded.written, source.file)) {
     loaded.notes.push_back(fmt::format(
         "{} has been edited since this job was submitted, and the job runs it as it was; to run "

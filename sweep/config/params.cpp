@@ -41,12 +41,12 @@ bool declares_parameter(const Value::Table& table) {
 }
 
 Expression::Operand operand_of(const Parameter& parameter) {
-  using Kind = Expression::Kind;
+  using enum Expression::Kind;
   if (const auto* range = std::get_if<Range>(&parameter.domain))
-    return {range->integer ? Kind::whole : Kind::real};
+    return {range->integer ? whole : real};
   if (const auto* formula = std::get_if<Expression>(&parameter.domain)) return {formula->kind()};
   const auto* choice = std::get_if<Choice>(&parameter.domain);
-  Expression::Operand operand{Kind::flag, choice ? choice->options : Value::List{}};
+  Expression::Operand operand{flag, choice ? choice->options : Value::List{}};
   for (const Value& value : choice ? choice->options : Value::List{parameter.at(0)}) {
     if (!is_none(value)) operand.kind = std::max(operand.kind, kind_of_value(value));
   }

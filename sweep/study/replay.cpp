@@ -1,11 +1,30 @@
 #include "sweep/study/replay.hpp"
 
+#include <algorithm>
+
 #include "core/base/text.hpp"
+#include "sweep/config/params.hpp"
 #include "sweep/config/stored.hpp"
 #include "sweep/study/configure.hpp"
 #include "sweep/study/study.hpp"
 
 namespace hpsweep {
+namespace {
+
+// A derived parameter keeps its formula, so that it follows a --set of its inputs.
+Value declaration_in_replay(const Value::Entry& entry, const Params& params, const Space& space) {
+  const auto derived = std::ranges::find(space.derived, entry.name, &Parameter::name);
+  if (derived != space.derived.end() && derived->when.empty() &&
+      std::ranges::all_of(std::get<Expression>(derived->domain).inputs(),
+                          [&](const std::string& input) { return find_named(params, input); })) {
+    return declaration(*derived);
+  }
+  // A table would be read as a namespace.
+  const bool is_table = as<Value::Table>(entry.value) && !is_none(entry.value);
+  return is_table ? Value{Value::Table{{"choice", {Value::List{entry.value}}}}} : entry.value;
+}
+
+}  // namespace
 
 std::vector<Stage> lineage(const History& history, TrialId trial) {
   std::vector<Stage> stages;
@@ -36,11 +55,8 @@ std::string replay_config(const History& history, TrialId trial,
   const std::vector<Stage> stages = lineage(history, trial);
 
   Value::Table params, changes;
-  for (const auto& [name, value] : stages[0].params) {
-    // A table would be read as a namespace.
-    params.push_back({name, as<Value::Table>(value) && !is_none(value)
-                                ? Value{Value::Table{{"choice", {Value::List{value}}}}}
-                                : value});
+  for (const Value::Entry& entry : stages[0].params) {
+    params.push_back({entry.name, declaration_in_replay(entry, stages[0].params, config.space)});
   }
   int epochs = 0;
   for (std::size_t i = 0; i < stages.size(); ++i) {

@@ -93,3 +93,16 @@ def test_none_and_derived_parameters_reach_a_function(sweep):
     points = sweep.directory / "trials.csv"
     sweep.run("--set", "sweep.name=again", "--set", "search.algorithm=list", "--set", f"search.points={points}")
     assert "None 8" in (sweep.folder / "runs/again/logs/0.log").read_text()
+
+
+def test_a_replay_derives_from_a_changed_parameter(sweep):
+    params = {"x": choice(1, 2), "loss": {"expr": "x * 10"}}
+    sweep.write(params=params).run()
+    sweep.command("replay", sweep.directory, 1, "--set", "params.x=5")
+    assert sweep.table("replay-1/trials.csv")[0]["params_loss"] == "50"
+
+
+def test_another_tuners_range_is_warned_of_before_and_in_a_run(sweep):
+    sweep.write(params={"loss": 1, "lr": {"min": 0.1, "max": 0.5}})
+    for run in (sweep.command("check", sweep.config), sweep.run()):
+        assert "warning" in run.err and "write lr = { uniform = [0.1, 0.5] }" in run.err
