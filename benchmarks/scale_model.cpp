@@ -8,6 +8,7 @@
 
 #include "sweep/study/configure.hpp"
 #include "sweep/study/study.hpp"
+#include "tests/sweep/inline_search.hpp"
 
 namespace {
 
@@ -17,7 +18,7 @@ constexpr double network_seconds = 5e-6, longest_sleep = 4e-3;
 
 // The share of the slots' time that is spent training, once all have started.
 double busy_share(int ranks, double epoch_seconds, double message_seconds) {
-  Study study(read_stored_config(
+  InlineSearchStudy study(read_stored_config(
       "trial.plugin = 'synthetic'\nparams.x.uniform = [0, 1]\nsearch.algorithm = 'random'\n"
       "scheduler.algorithm = 'asha'\n[sweep]\nmetric = 'loss'\nmode = 'min'\nepochs = 10\ntrials = "
       "10_000_000"));

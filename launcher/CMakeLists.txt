@@ -10,7 +10,7 @@ endif()
 configure_file(system/version.hpp.in system/version.hpp)
 
 # These folders act on what sweep/ decides.
-hpsweep_folder(launcher/system USES core/comm sweep/study)
+hpsweep_folder(launcher/system USES core/comm sweep/control)
 target_include_directories(hpsweep_system PUBLIC ${PROJECT_BINARY_DIR})
 hpsweep_folder(launcher/store USES launcher/system slurm)
 hpsweep_folder(launcher/views USES launcher/store core/hdf5 LIBRARIES nlohmann_json::nlohmann_json)
@@ -27,12 +27,17 @@ hpsweep_folder(launcher/commands USES launcher/startup launcher/views/report
 add_executable(hpsweep main.cpp)
 target_link_libraries(hpsweep PRIVATE hpsweep_commands CLI11::CLI11)
 
-add_executable(trial-keeper system/keeper/main.cpp)
-target_include_directories(trial-keeper PRIVATE ${PROJECT_SOURCE_DIR})
-# Sanitizers would write into the trial's log, and their libraries need not be on its path.
-target_compile_options(trial-keeper PRIVATE -fno-exceptions -fno-sanitize=all)
-target_link_options(trial-keeper PRIVATE -fno-sanitize=all LINKER:--as-needed)
-set_target_properties(trial-keeper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
+function(add_helper_program name source)
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  # Sanitizers would write into the trial's log, and their libraries need not be on its path.
+  target_compile_options(${name} PRIVATE -fno-exceptions -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all LINKER:--as-needed)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
+  add_dependencies(hpsweep ${name})
+endfunction()
+add_helper_program(trial-keeper system/keeper/main.cpp)
+add_helper_program(rank-witness system/witness/main.cpp)
 
 # The build tree gets the files that an install has. The client has a folder to itself, which is put
 # on a Python trial's path.
@@ -41,5 +46,4 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${HPSWEEP_MODULE_DIRECTORY}/python
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/views/report/page ${HPSWEEP_MODULE_DIRECTORY}/page SYMBOLIC)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/templates ${HPSWEEP_MODULE_DIRECTORY}/templates SYMBOLIC)
 
-add_dependencies(hpsweep trial-keeper)
 add_dependencies(product hpsweep)

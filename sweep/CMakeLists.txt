@@ -4,4 +4,6 @@ hpsweep_folder(sweep/config USES core/base LIBRARIES tomlplusplus::tomlplusplus 
 hpsweep_folder(sweep/history USES sweep/config)
 hpsweep_folder(sweep/search USES sweep/history)
 hpsweep_folder(sweep/schedule USES sweep/history)
-hpsweep_folder(sweep/study USES sweep/search sweep/schedule)
+hpsweep_folder(sweep/protocol USES sweep/history)
+hpsweep_folder(sweep/study USES sweep/search sweep/schedule sweep/protocol)
+hpsweep_folder(sweep/control USES sweep/study)

@@ -40,8 +40,7 @@ ExitStatus run(Job& job, const ConfigSource& source) {
     return std::vector<std::string>(1);
   });
   RankContext& context = job.context();
-  const bool is_first = context.placement.self.slot == 0 && context.comm.rank() == 0;
-  auto* capture = new Capture(context, config.trains_one_model() && is_first);
+  auto* capture = new Capture(context);
 
   alarm::leave_signals_to_caller();
   set_monitor_alarm(context);
@@ -51,7 +50,7 @@ ExitStatus run(Job& job, const ConfigSource& source) {
   }
   Monitor monitor(context, job.runner(), *capture);
   if (launch == nullptr) {
-    monitor.keep();
+    monitor.run();
     return ExitStatus::done;
   }
   const Launch::End end = launch->run(job.world(), monitor);

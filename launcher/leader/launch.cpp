@@ -2,19 +2,19 @@
 
 #include "launcher/store/layout.hpp"
 #include "launcher/store/notes.hpp"
-#include "launcher/system/alarm.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/system/version.hpp"
 
 namespace hpsweep {
 namespace {
 
-// In steady seconds.
+// In Unix seconds.
 std::optional<double> find_deadline(const Config& config, double started) {
   std::optional<double> deadline;
-  if (config.time_limit) deadline = started + *config.time_limit;
+  if (config.time_limit)
+    deadline = unix_seconds() + started + *config.time_limit - steady_seconds();
   if (const auto end = slurm::job_end_time(slurm::current_environment())) {
-    deadline = std::min(deadline.value_or(INFINITY), steady_seconds() + *end - unix_seconds());
+    deadline = std::min(deadline.value_or(INFINITY), *end);
   }
   return deadline;
 }
@@ -27,23 +27,19 @@ Allocated allocation_of(const slurm::Plan& plan, std::optional<double> deadline)
     gpus.insert(rank.gpu_uuids.begin(), rank.gpu_uuids.end());
     for (const int cpu : rank.cpus) cpus.emplace(rank.node, cpu);
   }
-  if (deadline) *deadline += unix_seconds() - steady_seconds();
   return {{nodes.begin(), nodes.end()},
           static_cast<int>(cpus.size()),
           static_cast<int>(gpus.size()),
           deadline};
 }
 
-// The first failure stands.
-void attempt(Closing& closing, const std::function<void()>& step) {
-  try {
-    step();
-  } catch (const std::exception& error) {
-    if (closing.kind == Closing::Kind::failed) return;
-    closing = {
-        .kind = Closing::Kind::failed, .message = error.what(), .ranks_lost = closing.ranks_lost};
-  }
+event::SlotsOffered slots_of(const slurm::Plan& plan) {
+  event::SlotsOffered offer{.slots = plan.slots};
+  for (const slurm::RankPlan& rank : plan.ranks) offer.ranks.push_back({rank.rank, rank.node});
+  return offer;
 }
+
+void print_note(const std::string& note) { write_error("hpsweep: " + note + "\n"); }
 
 }  // namespace
 
@@ -51,155 +47,170 @@ Launch::Launch(const Config& config, const std::string& config_text, const slurm
                const LaunchOptions& options, double started)
     : plan_(plan),
       study_(config),
-      console_(study_.config(), study_.history()),
-      logs_(config.directory),
-      results_(config, study_.history()),
-      watchdog_(plan, study_.config().trial),
-      deadline_(find_deadline(config, started)) {
-  directory_.emplace(study_, options.fresh,
-                     [](const std::string& note) { write_error("hpsweep: " + note + "\n"); });
+      directory_(std::in_place, study_, options.fresh, print_note),
+      views_(study_.config(), study_.history(), plan),
+      coordinator_(study_) {
   const auto ranks = static_cast<int>(plan.ranks.size()),
              slots = static_cast<int>(plan.slots.size());
-  if (config.tensorboard) {
-    tensorboard_.emplace(study_.config(), study_.history());
-    directory_->follow([this](const Record& record) { tensorboard_->take(record); });
-  }
-  study_.launch({unix_seconds(), version, host_name(),
-                 environment_variable("SLURM_JOB_ID").value_or(""), ranks, slots, config_text});
-  study_.note(allocation_of(plan, deadline_));
+  event::Launch launch{
+      .launched = {unix_seconds(), version, host_name(),
+                   environment_variable("SLURM_JOB_ID").value_or(""), ranks, slots, config_text},
+      .allocation = allocation_of(plan, find_deadline(config, started)),
+      .crashes = read_crash_notes(directory_->path()),
+      .retry_failed = options.retry_failed};
   for (const slurm::Finding& finding : plan.findings)
-    study_.note(Found{finding.code, finding.message, finding.remedy});
-  console_.begin(ranks, slots);
-  blame_crashes();
-  if (options.retry_failed) study_.retry_failed();
-  directory_->tidy();
-  if (read_file(config.directory / layout::config, config_text.size() + 1) != config_text) {
-    replace_file(config.directory / layout::config, config_text);
-  }
-}
+    launch.findings.push_back({finding.code, finding.message, finding.remedy});
 
-void Launch::blame_crashes() {
-  const History& history = study_.history();
-  for (const auto& [trial, run, cause] : read_crash_notes(directory_->path())) {
-    if (trial < 0 || trial >= history.size()) continue;
-    // Several of its ranks may have left a note, and it may have been failed before the job ended.
-    if (history[trial].ended() || history[trial].runs != run || history[trial].failed_run == run)
-      continue;
-    study_.failed(trial, cause, unix_seconds());
-    tell_of_failure(history[trial], cause, console_, logs_);
-  }
-}
-
-void Launch::refresh_files(bool news) {
-  directory_->poll();
-  results_.poll(news);
-  for (BackgroundQueue* writer :
-       {&logs_.writer(), &results_.writer(), tensorboard_ ? &tensorboard_->writer() : nullptr}) {
-    try {
-      if (writer != nullptr) writer->rethrow();
-    } catch (const OutOfSpace&) {
-      throw;
-    } catch (const std::exception& error) {
-      if (!std::exchange(warned_of_tables_, true))
-        console_.warn(fmt::format("warning: {}", error.what()));
-    }
-  }
+  const Effects effects = coordinator_.handle(launch, {0, unix_seconds()});
+  if (effects.exit) throw Error(effects.exit->message, effects.exit->status);
+  directory_->append(effects.records);
+  views_.console().begin(ranks, slots);
+  views_.show(effects);
+  directory_->begin_launch(config_text);
 }
 
 Launch::End Launch::run(World& world, Monitor& monitor) {
-  const Config& config = study_.config();
-  Transport transport(world, plan_, config.trial, monitor, watchdog_, logs_);
-  Coordinator coordinator({transport, plan_, study_, *directory_, console_, logs_, watchdog_,
-                           [this](bool news) { refresh_files(news); }},
-                          Deadline(deadline_, steady_seconds()));
-  Closing closing = coordinator.run();
-  transport.tell_all(Leave{});
-  if (directory_->lost()) transport.stop_logging();
-  if (!directory_->lost()) close(transport, closing);
-  if (!closing.ranks_lost) dismiss_ranks(transport, closing);
-  attempt(closing, [&] { await(transport, logs_.writer(), "the logs"); });
+  transport_.emplace(world, plan_, study_.config().trial, monitor);
+  search_.emplace(study_.config(), world);
+  attempt([&] {
+    handle(slots_of(plan_));
+    while (!closing_) {
+      poll_messages();
+      if (!closing_ && transport_->now() - ticked_at_ >= Monitor::tick_seconds) tick();
+    }
+  });
+  search_.reset();
+  transport_->shut_down(false);
+  if (journal_is_whole_) attempt([&] { write_results(); });
+  if (!closing_->ranks_lost) attempt([&] { dismiss_ranks(); });
+  attempt([&] { await(views_.logs().writer(), "the logs"); });
   directory_.reset();
 
-  const ExitStatus status = announce(closing, coordinator.usage());
-  attempt(closing, [&] { await(transport, console_.writer(), "the summary", 5); });
-  if (!closing.ranks_lost) transport.tell_all(Leave{.now = true});
-  return {status, closing.ranks_lost};
+  const ExitStatus status = announce();
+  attempt([&] { await(views_.console().writer(), "the summary", 5); });
+  if (!closing_->ranks_lost) transport_->shut_down(true);
+  return {status, closing_->ranks_lost};
 }
 
-void Launch::close(Transport& transport, Closing& closing) {
-  using enum Closing::Kind;
-  const char* state = closing.kind == done          ? "done"
-                      : closing.kind == interrupted ? "interrupted"
-                                                    : "failed";
-  study_.close({unix_seconds(), state, closing.reason,
-                closing.kind == failed ? closing.message : closing.detail});
-  bool journalled = false;
-  attempt(closing, [&] {
-    directory_->commit();
-    journalled = true;
-    directory_->start_sync();
-    await(transport, directory_->syncer(), "the journal");
-  });
-  // The tables must not tell of more than the journal holds.
-  if (!journalled) return;
-  attempt(closing, [&] {
-    results_.finish();
-    await(transport, results_.writer(), "the tables");
-    if (tensorboard_) await(transport, tensorboard_->writer(), "the event files");
-  });
+void Launch::handle(const Event& event) {
+  Effects effects = coordinator_.handle(event, {transport_->now(), unix_seconds()});
+  if (effects.exit) closing_ = effects.exit;
+  try {
+    if (journal_is_whole_ && !effects.records.empty()) directory_->append(effects.records);
+  } catch (const Error&) {
+    // No rank may act on what the journal lacks, and no table may tell of it.
+    journal_is_whole_ = false;
+    effects.to_workers.clear();
+    transport_->send(effects);
+    throw;
+  }
+  transport_->send(effects);
+  if (effects.search) search_->post(std::move(*effects.search));
+  if (!journal_is_whole_ || !directory_) return;
+  for (const std::string& file : effects.files_to_delete) directory_->delete_checkpoint(file);
+  views_.show(effects);
 }
 
-void Launch::await(Transport& transport, BackgroundQueue& writer, std::string_view what,
-                   double seconds) {
-  for (const double began = transport.now(); !writer.wait(0.002);) {
-    transport.receive();
-    if (directory_ && !directory_->lost()) directory_->commit();
-    if (transport.now() - began > seconds)
+void Launch::poll_messages() {
+  auto event = transport_->receive();
+  if (!event) return;
+  auto* output = std::get_if<Output>(&event->message);
+  if (output && directory_ && !directory_->lost()) views_.show(event->rank, std::move(*output));
+  handle(std::move(*event));
+}
+
+void Launch::tick() {
+  const double now = ticked_at_ = transport_->now();
+  directory_->poll();
+  views_.refresh();
+  if (now - published_at_ >= 2 && views_.logs().writer().idle()) {
+    published_at_ = now;
+    views_.logs().writer().post([path = directory_->path(), times = coordinator_.heartbeats()] {
+      write_heartbeats(path, times);
+    });
+  }
+  if (now - looked_for_requests_at_ >= 0.25) {
+    looked_for_requests_at_ = now;
+    for (const auto& trial : take_stop_requests(directory_->path()))
+      handle(event::StopRequested{trial});
+  }
+  handle(event::Tick{});
+}
+
+void Launch::attempt(const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    const auto* known = dynamic_cast<const Error*>(&error);
+    const ExitStatus status = known ? known->status() : ExitStatus::failed;
+    if (!closing_) return attempt([&] { handle(event::Fatal{error.what(), status}); });
+    if (closing_->kind == Closing::Kind::failed) return;
+    closing_ = {
+        .kind = Closing::Kind::failed, .message = error.what(), .ranks_lost = closing_->ranks_lost};
+  }
+}
+
+void Launch::write_results() {
+  views_.logs().writer().post([path = directory_->path()] { write_heartbeats(path, {}); });
+  directory_->start_sync();
+  attempt([&] { await(directory_->syncer(), "the journal"); });
+  views_.finish();
+  for (BackgroundQueue* writer : views_.table_writers()) await(*writer, "the tables");
+}
+
+void Launch::await(BackgroundQueue& writer, std::string_view what, double seconds) {
+  for (const double began = transport_->now(); !writer.wait(0.002);) {
+    poll_messages();
+    if (directory_ && !directory_->lost()) directory_->renew_lock();
+    if (transport_->now() - began > seconds)
       fail("writing {} has not ended after {}", what, duration_text(seconds));
   }
   writer.rethrow();
 }
 
-void Launch::dismiss_ranks(Transport& transport, Closing& closing) {
+void Launch::dismiss_ranks() {
   const TrialConfig& trial = study_.config().trial;
   const double timeout = release_seconds(trial) + std::min(frozen_seconds(trial), 10.0);
-  for (const double began = transport.now(); !transport.still_there().empty();) {
-    transport.receive();
-    if (transport.now() - began < timeout) continue;
-    const auto& ranks = transport.still_there();
-    const std::string message =
-        fmt::format("no answer from {} at the end: frozen, or the node or the network is down",
-                    watchdog_.name({ranks.begin(), ranks.end()}));
-    if (closing.kind == Closing::Kind::done) {
-      closing = {.kind = Closing::Kind::interrupted, .message = message};
-    } else {
-      console_.warn("warning: " + message);
-    }
-    closing.ranks_lost = true;
-    return;
+  const std::set<int>& ranks = transport_->unacknowledged();
+  for (const double began = transport_->now(); transport_->now() - began < timeout;) {
+    if (ranks.empty()) return;
+    poll_messages();
   }
+  if (ranks.empty()) return;
+  const std::string message =
+      fmt::format("no answer from {} at the end: frozen, or the node or the network is down",
+                  ranks_and_nodes(plan_.ranks, {ranks.begin(), ranks.end()}));
+  if (closing_->kind == Closing::Kind::done) {
+    closing_ = {.kind = Closing::Kind::interrupted, .message = message};
+  } else {
+    views_.console().warn("warning: " + message);
+  }
+  closing_->ranks_lost = true;
 }
 
-ExitStatus Launch::announce(const Closing& closing, const Usage& usage) {
+ExitStatus Launch::announce() {
+  const Closing& closing = *closing_;
+  const Usage& usage = coordinator_.usage();
+  Console& console = views_.console();
   const History& history = study_.history();
   if (closing.kind == Closing::Kind::interrupted) {
-    console_.summarize("Interrupted", usage);
-    console_.complain(
+    console.summarize("Interrupted", usage);
+    console.complain(
         fmt::format("interrupted: {}; run the same command to resume", closing.message));
     return ExitStatus::interrupted;
   }
   const bool all_failed = history.size() > 0 && history.count(TrialState::failed) == history.size();
   if (closing.kind == Closing::Kind::done && !all_failed) {
     if (const auto trial = study_.goal_met_by())
-      console_.note(fmt::format("trial {} met stop.sweep", *trial));
-    console_.summarize("Done", usage);
+      console.note(fmt::format("trial {} met stop.sweep", *trial));
+    console.summarize("Done", usage);
     return ExitStatus::done;
   }
-  console_.summarize("Failed", usage);
-  console_.complain(closing.kind == Closing::Kind::failed
-                        ? closing.message
-                        : fmt::format("{} failed; fix the cause, and run again with --retry-failed",
-                                      history.size() == 1 ? "the trial" : "every trial"));
+  console.summarize("Failed", usage);
+  console.complain(closing.kind == Closing::Kind::failed
+                       ? closing.message
+                       : fmt::format("{} failed; fix the cause, and run again with --retry-failed",
+                                     history.size() == 1 ? "the trial" : "every trial"));
   return closing.status;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "launcher/leader/coordinator.hpp"
-#include "launcher/views/results.hpp"
-#include "launcher/views/tensorboard.hpp"
+#include "launcher/leader/search_service.hpp"
+#include "launcher/leader/transport.hpp"
+#include "launcher/store/directory.hpp"
+#include "launcher/views/views.hpp"
+#include "sweep/control/coordinator.hpp"
 
 namespace hpsweep {
 
@@ -10,7 +12,8 @@ struct LaunchOptions {
   bool fresh = false, retry_failed = false;
 };
 
-// One launch of a sweep on rank 0, from opening its directory to the summary.
+// One launch of a sweep on rank 0, from opening its directory to the summary. It is the event loop
+// around the coordinator: it turns what happens into events, and carries out their effects.
 class Launch {
  public:
   // Takes the directory, and journals the launch. `started` is the program's, in steady seconds.
@@ -25,24 +28,27 @@ class Launch {
   End run(World& world, Monitor& monitor);
 
  private:
-  void blame_crashes();
-  void refresh_files(bool news);
-  void close(Transport& transport, Closing& closing);
-  void await(Transport& transport, BackgroundQueue& writer, std::string_view what,
-             double seconds = 600);
-  void dismiss_ranks(Transport& transport, Closing& closing);
-  ExitStatus announce(const Closing& closing, const Usage& usage);
+  void handle(const Event& event);
+  void poll_messages();
+  void tick();
+  // The first failure stands.
+  void attempt(const std::function<void()>& step);
+
+  void write_results();
+  void await(BackgroundQueue& writer, std::string_view what, double seconds = 600);
+  void dismiss_ranks();
+  ExitStatus announce();
 
   const slurm::Plan& plan_;
   Study study_;
-  Console console_;
   std::optional<SweepDirectory> directory_;
-  Logs logs_;
-  Results results_;
-  std::optional<TensorBoard> tensorboard_;
-  Watchdog watchdog_;
-  std::optional<double> deadline_;
-  bool warned_of_tables_ = false;
+  Views views_;
+  Coordinator coordinator_;
+  std::optional<Transport> transport_;
+  std::optional<SearchService> search_;
+  std::optional<Closing> closing_;
+  bool journal_is_whole_ = true;
+  double ticked_at_ = 0, looked_for_requests_at_ = 0, published_at_ = 0;
 };
 
 }  // namespace hpsweep

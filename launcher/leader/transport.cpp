@@ -12,27 +12,23 @@ std::vector<int> coordinator_watchers(const slurm::Plan& plan) {
 }
 
 Transport::Transport(World& world, const slurm::Plan& plan, const TrialConfig& trial,
-                     Monitor& monitor, Watchdog& watchdog, Logs& logs)
+                     Monitor& monitor)
     : world_(world),
-      plan_(plan),
       monitor_(monitor),
-      watchdog_(watchdog),
-      logs_(logs),
       watchers_(coordinator_watchers(plan)),
-      alive_seconds_(heartbeat_interval(trial, 1)),
-      last_writers_(plan.slots.size(), {-1, -1}) {
-  for (const slurm::RankPlan& rank : plan.ranks) still_there_.insert(rank.rank);
+      keep_alive_seconds_(heartbeat_interval(trial, 1)) {
+  for (const slurm::RankPlan& rank : plan.ranks) unacknowledged_.insert(rank.rank);
 }
 
-std::optional<Transport::Envelope> Transport::receive() {
+std::optional<event::Message> Transport::receive() {
   now_ = clock_.now();
   if (now_ - ticked_at_ >= Monitor::tick_seconds) {
     ticked_at_ = now_;
     monitor_.tick();
   }
-  if (now_ - alive_at_ >= alive_seconds_) {
-    alive_at_ = now_;
-    for (const int rank : watchers_) send_to_monitor(world_, rank, Alive{});
+  if (now_ - kept_alive_at_ >= keep_alive_seconds_) {
+    kept_alive_at_ = now_;
+    for (const int rank : watchers_) send_to_monitor(world_, rank, KeepAlive{});
   }
   const auto received = world_.receive(to_coordinator);
   if (!received) {
@@ -42,31 +38,25 @@ std::optional<Transport::Envelope> Transport::receive() {
     world_.wait_for_message(to_coordinator, std::max(backoff_.next_sleep(), in_a_quiet));
     return std::nullopt;
   }
-  Envelope envelope{received->source, decode<ToCoordinator>(received->bytes)};
-  watchdog_.heard_from(envelope.rank, now_);
-  if (auto* output = std::get_if<Output>(&envelope.message)) {
-    file_output(envelope.rank, std::move(*output));
-    return std::nullopt;
+  event::Message event{received->source, decode<ToCoordinator>(received->bytes)};
+  if (std::holds_alternative<ShutdownAck>(event.message)) unacknowledged_.erase(event.rank);
+  // Nothing follows on these two, so they are no reason to poll faster.
+  if (!std::holds_alternative<Heartbeat>(event.message) &&
+      !std::holds_alternative<Output>(event.message)) {
+    backoff_.reset();
   }
-  if (std::holds_alternative<Bye>(envelope.message)) still_there_.erase(envelope.rank);
-  // Nothing follows on a heartbeat, so it is no reason to poll faster.
-  if (!std::holds_alternative<Heartbeat>(envelope.message)) backoff_.reset();
-  return envelope;
+  return event;
 }
 
-void Transport::tell_all(const ToMonitor& message) {
-  for (int rank = 0; rank < world_.size(); ++rank) send_to_monitor(world_, rank, message);
+void Transport::send(const Effects& effects) {
+  for (const auto& [rank, message] : effects.to_monitors) send_to_monitor(world_, rank, message);
+  for (const auto& [rank, message] : effects.to_workers) send_to_worker(world_, rank, message);
+  if (!effects.to_monitors.empty()) monitor_.tick();
+}
+
+void Transport::shut_down(bool now) {
+  for (int rank = 0; rank < world_.size(); ++rank) send_to_monitor(world_, rank, Shutdown{now});
   monitor_.tick();
-}
-
-void Transport::file_output(int rank, Output output) {
-  const auto slot = plan_.ranks[rank].slot;
-  if (!logging_ || !slot || output.trial < 0) return;
-  const std::pair writer(output.trial, rank);
-  if (plan_.slots[*slot].size() > 1 && std::exchange(last_writers_[*slot], writer) != writer) {
-    logs_.add_note(output.trial, fmt::format("output of {}:", watchdog_.name({rank})));
-  }
-  logs_.add_output(output.trial, std::move(output.text));
 }
 
 }  // namespace hpsweep

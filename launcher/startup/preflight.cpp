@@ -89,7 +89,9 @@ bool Job::place_ranks() {
   return !text.empty();
 }
 
-std::string Job::name(const std::vector<int>& ranks) const { return ranks_and_nodes(plan_, ranks); }
+std::string Job::name(const std::vector<int>& ranks) const {
+  return ranks_and_nodes(plan_.ranks, ranks);
+}
 
 bool Job::examine(const std::function<std::string()>& complain,
                   const std::function<Finding(const std::string&, const std::string&)>& describe) {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "core/base/error.hpp"
-#include "launcher/system/messages.hpp"
+#include "launcher/system/channels.hpp"
 
 namespace hpsweep {
 

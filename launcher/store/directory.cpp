@@ -3,40 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
-#include <set>
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/notes.hpp"
-#include "sweep/config/stored.hpp"
-#include "sweep/study/configure.hpp"
 
 namespace hpsweep {
 namespace {
-
-bool is_there(const fs::path& path) {
-  std::error_code unknown;
-  return fs::exists(fs::symlink_status(path, unknown));
-}
-
-void refuse_foreign_files(const fs::path& directory) {
-  for (const char* name : layout::replaced) {
-    if (!is_there(directory / name)) continue;
-    reject(
-        "{} has no journal, so it holds no sweep, and a sweep would write over its {}; set "
-        "sweep.directory to a directory of its own",
-        directory.string(), name);
-  }
-}
-
-void refuse_changes(const Launched& first, const Config& config) {
-  const auto changes = refused_changes(read_stored_config(first.config), config);
-  if (changes.empty()) return;
-  reject(
-      "the sweep in {} cannot resume with a change of {}; undo that, pass --fresh to start "
-      "again, or set another sweep.directory, with search.warm_start to learn from this one",
-      config.directory.string(), join(changes));
-}
 
 fs::path unused_name_beside(const fs::path& directory) {
   const std::time_t now = std::time(nullptr);
@@ -47,6 +20,12 @@ fs::path unused_name_beside(const fs::path& directory) {
   fs::path name = stem;
   for (int count = 2; is_there(name); ++count) name = fmt::format("{}-{}", stem, count);
   return name;
+}
+
+void move_entry(const fs::path& name, const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  if (is_there(from / name)) fs::rename(from / name, to / name, error);
+  if (error) fail_on_file("move", from / name, error.value());
 }
 
 // As with sweep.directory = ".", where the code and the config must stay.
@@ -63,11 +42,7 @@ bool holds_project(const fs::path& directory) {
 fs::path move_sweep_aside(const fs::path& directory) {
   fs::path aside = unused_name_beside(fs::canonical(directory));
   make_directories(aside);
-  const auto move = [&](const fs::path& name) {
-    std::error_code error;
-    if (is_there(directory / name)) fs::rename(directory / name, aside / name, error);
-    if (error) fail_on_file("move", directory / name, error.value());
-  };
+  const auto move = [&](const fs::path& name) { move_entry(name, directory, aside); };
   const bool everything = is_there(directory / layout::journal) && !holds_project(directory);
   // The journal first: a kill then never leaves it without its checkpoints.
   move(layout::journal);
@@ -79,47 +54,80 @@ fs::path move_sweep_aside(const fs::path& directory) {
   return aside;
 }
 
-}  // namespace
-
-void check_resumable(const Config& config) {
-  if (!is_there(config.directory / layout::journal)) return refuse_foreign_files(config.directory);
-  bool first = true;
-  read_journal(config.directory, [&](const Record& record) {
-    const auto* launched = std::get_if<Launched>(&record);
-    if (std::exchange(first, false) && launched) refuse_changes(*launched, config);
-  });
+// The tables would be written over, and the checkpoints deleted.
+fs::path set_aside_unknown_work(const fs::path& directory, const Recovery::Plan& plan) {
+  fs::path aside = unused_name_beside(directory / "unjournalled");
+  make_directories(aside / layout::checkpoints);
+  for (const std::string& file : plan.unknown)
+    move_entry(layout::checkpoint(file), directory, aside);
+  for (const char* name : {layout::trials_csv, layout::metrics_csv, layout::results, layout::best,
+                           layout::damaged_journal}) {
+    move_entry(name, directory, aside);
+  }
+  return aside;
 }
+
+}  // namespace
 
 SweepDirectory::SweepDirectory(Study& study, bool fresh,
                                const std::function<void(const std::string&)>& note)
-    : study_(study), path_(study.config().directory) {
+    : path_(study.config().directory) {
   make_directories(path_);
   lock_.emplace(path_, note);
-  if (fresh && (is_there(path_ / layout::journal) || is_there(path_ / layout::trials_csv))) {
+  if (fresh && (is_there(path_ / layout::journal) || is_there(path_ / layout::trials_csv) ||
+                is_there(path_ / layout::checkpoints))) {
     note("moved the earlier sweep to " + move_sweep_aside(path_).string());
   }
-  if (!is_there(path_ / layout::journal)) refuse_foreign_files(path_);
-  JournalEnd end;
-  if (is_there(path_ / layout::journal)) {
-    end = read_journal(path_, [&](const Record& record) {
-      const auto* launched = std::get_if<Launched>(&record);
-      if (launched && !study.history().last_launch()) refuse_changes(*launched, study.config());
-      study.replay(record);
-      lock_->renew();
-    });
-  }
+  const auto [end, plan] = read_for_resume(study.config(), study.history(), [&](const Record& it) {
+    study.replay(it);
+    lock_->renew();
+  });
   if (end.tail_is_damaged) {
     note(fmt::format("the last lines of {} are damaged; dropping them, and doing their work again",
                      (path_ / layout::journal).string()));
   }
-  journal_.emplace(path_, end.sound_bytes);
+  if (plan.missing_epochs > 0) {
+    note(fmt::format(
+        "the journal lacks {}, to be trained again; the files that tell of them are "
+        "now in {}",
+        count_of(plan.missing_epochs, "epoch"), set_aside_unknown_work(path_, plan).string()));
+  }
+  journal_.emplace(path_, end);
+
+  std::vector<fs::path> leftovers;
+  for (const std::string& file : plan.unneeded) {
+    const fs::path path = path_ / layout::checkpoint(file);
+    if (is_there(path)) leftovers.push_back(path);
+  }
+  for (const char* folder : {"", layout::checkpoints, layout::logs})
+    std::ranges::copy_if(list_directory(path_ / folder), std::back_inserter(leftovers),
+                         PendingFile::is_temporary);
+  remove_when_synced(leftovers);
 }
 
-void SweepDirectory::commit() {
+void SweepDirectory::remove_when_synced(const std::vector<fs::path>& paths) {
+  if (paths.empty()) return;
+  start_sync();
+  while (!syncer().wait(0.1)) lock_->renew();  // The start-up alarm bounds this.
+  syncer().rethrow();
+  for (const fs::path& path : paths) {
+    std::error_code gone;
+    fs::remove_all(path, gone);
+    lock_->renew();
+  }
+}
+
+void SweepDirectory::begin_launch(const std::string& config_text) {
+  for (const char* folder : {layout::crashes, layout::requests}) {
+    if (is_there(path_ / folder)) remove_when_synced({path_ / folder});
+  }
+  if (read_file(path_ / layout::config, config_text.size() + 1) != config_text)
+    replace_file(path_ / layout::config, config_text);
+}
+
+void SweepDirectory::append(const std::vector<Record>& records) {
   lock_->renew();
-  const std::vector<Record> records = study_.take_records();
   journal_->append(records);
-  if (follower_) std::ranges::for_each(records, std::ref(follower_));
 }
 
 void SweepDirectory::poll() {
@@ -127,41 +135,9 @@ void SweepDirectory::poll() {
   journal_->poll();
 }
 
-void SweepDirectory::tidy() {
-  commit();
-  std::set<std::string> needed;
-  const History& history = study_.history();
-  for (TrialId trial = 0; trial < history.size(); ++trial) {
-    for (const Checkpoint& checkpoint : history[trial].checkpoints) needed.insert(checkpoint.file);
-  }
-  std::vector<fs::path> strays;
-  for (const char* folder : {"", layout::checkpoints, layout::logs}) {
-    for (const fs::path& path : list_directory(path_ / folder)) {
-      const std::string name = path.filename();
-      const bool unneeded = std::string_view(folder) == layout::checkpoints &&
-                            name.starts_with("trial") && name.ends_with(".h5") &&
-                            name.find("-epoch") != name.npos && !needed.contains(name);
-      if (unneeded || PendingFile::is_temporary(path)) strays.push_back(path);
-    }
-  }
-  for (const char* folder : {layout::crashes, layout::requests}) {
-    if (is_there(path_ / folder)) strays.push_back(path_ / folder);
-  }
-  if (strays.empty()) return;
-  start_sync();
-  while (!syncer().wait(0.1)) lock_->renew();  // The start-up alarm bounds this.
-  syncer().rethrow();
-  for (const fs::path& path : strays) {
-    std::error_code gone;
-    fs::remove_all(path, gone);
-    lock_->renew();
-  }
-}
-
-void SweepDirectory::discard_checkpoint(const Checkpoint& checkpoint) const {
+void SweepDirectory::delete_checkpoint(const std::string& file) const {
   std::error_code gone;
-  if (!layout::is_user_checkpoint(checkpoint.file))
-    fs::remove(path_ / layout::checkpoint(checkpoint.file), gone);
+  fs::remove(path_ / layout::checkpoint(file), gone);
 }
 
 }  // namespace hpsweep

@@ -15,8 +15,8 @@ constexpr double sync_seconds = 0.2;
 // Zero for hpsweep's own checkpoints, whose names are never used twice.
 fs::file_time_type modification_time(const fs::path& directory, const std::string& file) {
   std::error_code missing;
-  return layout::is_user_checkpoint(file) ? fs::last_write_time(directory / file, missing)
-                                          : fs::file_time_type{};
+  return Checkpoint{.file = file}.is_users() ? fs::last_write_time(directory / file, missing)
+                                             : fs::file_time_type{};
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ JournalEnd read_journal(const fs::path& directory, std::function<void(const Reco
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", directory.string(), error.what()), error.status());
   }
-  return {parser.sound_bytes(), parser.tail_is_damaged()};
+  return {parser.sound_bytes(), parser.tail_is_damaged(), parser.is_current_format()};
 }
 
 StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe) {
@@ -57,7 +57,10 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe)
     read_journal(directory, [&](const Record& record) {
       const auto* launched = std::get_if<Launched>(&record);
       if (!history && !launched) fail("it does not begin with a launch");
-      if (!history) history.emplace(read_stored_config(launched->config).objective);
+      if (launched && (!history || launched->config != history->last_launch()->config)) {
+        Objective objective = read_stored_config(launched->config).objective;
+        history ? history->set_objective(std::move(objective)) : void(history.emplace(objective));
+      }
       history->apply(record);
       if (observe) observe(record, *history);
     });
@@ -69,11 +72,11 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe)
   return {read_stored_config(history->last_launch()->config), std::move(*history)};
 }
 
-JournalWriter::JournalWriter(fs::path directory, std::uint64_t sound_bytes)
+JournalWriter::JournalWriter(fs::path directory, const JournalEnd& end)
     : directory_(std::move(directory)),
       file_(std::make_shared<File>(directory_ / layout::journal, O_WRONLY | O_CREAT | O_APPEND)) {
-  file_->truncate(sound_bytes);
-  if (sound_bytes > 0) return;
+  file_->truncate(end.sound_bytes);
+  if (end.is_current_format) return;
   file_->write(journal_header());
   syncer_.post([directory = directory_] { sync_directory(directory); });
 }

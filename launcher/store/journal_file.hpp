@@ -11,7 +11,7 @@ namespace hpsweep {
 
 struct JournalEnd {
   std::uint64_t sound_bytes = 0;
-  bool tail_is_damaged = false;
+  bool tail_is_damaged = false, is_current_format = false;
 };
 
 // Reads a directory's journal, also while it is being written. Damage throws, with the remedy.
@@ -29,8 +29,8 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe 
 // Appends to the journal, and syncs it in the background.
 class JournalWriter {
  public:
-  // Drops whatever follows the first `sound_bytes`.
-  JournalWriter(fs::path directory, std::uint64_t sound_bytes);
+  // Drops whatever follows the sound part, and marks where the current format begins.
+  JournalWriter(fs::path directory, const JournalEnd& end);
 
   // On return the records survive a crash of the program.
   void append(const std::vector<Record>& records);

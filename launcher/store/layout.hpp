@@ -16,7 +16,7 @@ constexpr const char *journal = "journal", *lock = "lock", *config = "config.tom
                      *checkpoints = "checkpoints", *logs = "logs", *trials = "trials",
                      *requests = "requests", *crashes = "crashes", *pulses = "pulses",
                      *report = "report.html", *tensorboard = "tensorboard",
-                     *rare_metrics_csv = "rare_metrics.csv";
+                     *damaged_journal = "journal.damaged", *rare_metrics_csv = "rare_metrics.csv";
 
 // What a sweep replaces or deletes whole, and the folders that it only adds to.
 inline constexpr std::array replaced{config, trials_csv, metrics_csv, summary_csv,     results,
@@ -31,11 +31,8 @@ inline fs::path log(TrialId trial) { return fs::path(logs) / fmt::format("{}.log
 constexpr std::size_t log_end_bytes = 256 << 10;
 constexpr std::string_view log_gap = "\n[hpsweep: the middle of this log was left out]\n";
 
-// Whether the trial's own code saved it, under its directory, and not hpsweep.
-inline bool is_user_checkpoint(const std::string& file) { return file.find('/') != file.npos; }
-
 inline fs::path checkpoint(const std::string& file) {
-  return is_user_checkpoint(file) ? fs::path(file) : fs::path(checkpoints) / file;
+  return Checkpoint{.file = file}.is_users() ? fs::path(file) : fs::path(checkpoints) / file;
 }
 
 }  // namespace hpsweep::layout

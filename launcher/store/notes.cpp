@@ -65,13 +65,19 @@ fs::path crash_note_path(const fs::path& directory, int rank) {
 }
 
 std::vector<CrashNote> read_crash_notes(const fs::path& directory) {
+  std::vector<fs::path> paths = list_directory(directory / layout::crashes);
+  std::error_code unknown;
+  std::ranges::sort(paths, {},
+                    [&](const fs::path& it) { return fs::last_write_time(it, unknown); });
   std::vector<CrashNote> notes;
-  for (const fs::path& path : list_directory(directory / layout::crashes)) {
+  for (const fs::path& path : paths) {
     const std::string text = read_file(path).value_or("");
     const auto words = split(text, '\t');
-    if (words.size() != 3) continue;
+    // Once one rank is down, MPI kills the others.
+    const bool killed = words.size() == 4;
+    if (words.size() < 3 || (killed && !notes.empty())) continue;
     const auto trial = parse_number<TrialId>(words[0]), run = parse_number<int>(words[1]);
-    if (trial && run) notes.push_back({*trial, *run, first_line(words[2], 500)});
+    if (trial && run) notes.push_back({*trial, *run, first_line(words[2], 500), killed});
   }
   return notes;
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/base/files.hpp"
-#include "sweep/history/records.hpp"
+#include "sweep/control/events.hpp"
 
 // Small files by which other processes tell the coordinator something.
 namespace hpsweep {
@@ -14,12 +14,7 @@ namespace hpsweep {
 fs::path request_stop(const fs::path& directory, std::optional<TrialId> trial);
 std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory);
 
-// Left by a rank that a plugin is taking down: a line with the trial, its run, and the cause.
-struct CrashNote {
-  TrialId trial = 0;
-  int run = 0;
-  std::string cause;
-};
+// A note is a line with the trial, its run and the cause, and from a witness the word "killed".
 fs::path crash_note_path(const fs::path& directory, int rank);
 std::vector<CrashNote> read_crash_notes(const fs::path& directory);
 

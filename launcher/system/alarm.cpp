@@ -12,6 +12,7 @@
 #include "launcher/system/signals.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/system/timeouts.hpp"
+#include "launcher/system/witness.hpp"
 
 namespace hpsweep::alarm {
 namespace {
@@ -45,6 +46,7 @@ bool has_died(const ProcessInfo& launcher) {
 }
 
 [[noreturn]] void end_process(const std::string& message, ExitStatus status) {
+  witness::clear_note();
   // Standard error may be the very thing that blocks.
   std::thread([status] {
     sleep_seconds(1);

@@ -6,8 +6,8 @@
 
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
-#include "launcher/system/streams.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/system/streams.hpp"
 #include "launcher/views/summary.hpp"
 #include "launcher/views/table.hpp"
 
@@ -26,8 +26,16 @@ Console::Console(const Config& config, const History& history)
     : config_(config), history_(history), began_(steady_seconds()), progress_at_(began_) {}
 
 void Console::print(std::string text, bool is_trouble) {
-  writer_.post(
-      [text = std::move(text), is_trouble] { is_trouble ? write_error(text) : write_out(text); });
+  *queued_bytes_ += text.size();
+  writer_.post([text = std::move(text), is_trouble, queued = queued_bytes_] {
+    is_trouble ? write_error(text) : write_out(text);
+    *queued -= text.size();
+  });
+}
+
+void Console::echo(std::string text) {
+  constexpr std::size_t most_queued_bytes = 16 << 20;
+  if (*queued_bytes_ < most_queued_bytes) print(std::move(text), false);
 }
 
 std::string Console::stamped(std::string_view text) const {
@@ -88,7 +96,7 @@ std::optional<double> Console::seconds_left() const {
   return (steady_seconds() - began_) * (1 - share) / (share - share_before_);
 }
 
-void Console::poll(std::optional<double> seconds_to_deadline) {
+void Console::poll() {
   const double now = steady_seconds();
   if (now - progress_at_ < std::clamp((now - began_) / 10, 10.0, 600.0)) return;
   progress_at_ = now;
@@ -102,8 +110,9 @@ void Console::poll(std::optional<double> seconds_to_deadline) {
   }
   if (const auto left = seconds_left())
     text += fmt::format("; about {} left", duration_text(*left));
-  if (seconds_to_deadline)
-    text += fmt::format("; time limit in {}", duration_text(std::max(0.0, *seconds_to_deadline)));
+  if (const auto deadline = history_.allocation().deadline)
+    text +=
+        fmt::format("; time limit in {}", duration_text(std::max(0.0, *deadline - unix_seconds())));
   note(text);
   if (const auto unsaid = std::exchange(unsaid_warnings_, 0); unsaid > 0) {
     warn(fmt::format("and {} about trials; see trials.csv and logs/",

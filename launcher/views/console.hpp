@@ -1,14 +1,11 @@
 #pragma once
 
+#include <atomic>
+
 #include "launcher/system/background.hpp"
-#include "sweep/history/history.hpp"
+#include "sweep/control/events.hpp"
 
 namespace hpsweep {
-
-// Where the slots' time went in one launch, in seconds summed over them.
-struct Usage {
-  double available = 0, busy = 0, checkpoints = 0, verdicts = 0;
-};
 
 // What rank 0 prints while a sweep runs: plain lines, at a bounded rate, from a thread of their
 // own. Progress goes to standard output, and trouble to standard error.
@@ -25,10 +22,12 @@ class Console {
   // For what can happen to trial after trial.
   void warn_of_trial(const std::string& text);
 
+  // What the only trial prints. It is dropped if nobody reads it, since the log has it too.
+  void echo(std::string text);
   void epoch_ended(const TrialRecord& trial);
   void trial_ended(const TrialRecord& trial);
   // Call it often.
-  void poll(std::optional<double> seconds_to_deadline);
+  void poll();
   // `verdict` is how the launch ended: "Done", say.
   void summarize(std::string_view verdict, const Usage& usage);
 
@@ -54,6 +53,8 @@ class Console {
   double began_, progress_at_, share_before_ = 0;
   std::int64_t unsaid_warnings_ = 0;
   RateLimiter news_, warnings_;
+  std::shared_ptr<std::atomic<std::size_t>> queued_bytes_ =
+      std::make_shared<std::atomic<std::size_t>>(0);
   BackgroundQueue writer_;
 };
 

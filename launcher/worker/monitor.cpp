@@ -7,6 +7,7 @@
 #include "launcher/system/alarm.hpp"
 #include "launcher/system/procfs.hpp"
 #include "launcher/system/signals.hpp"
+#include "launcher/system/witness.hpp"
 
 namespace hpsweep {
 
@@ -17,14 +18,14 @@ void Monitor::tick() {
   alarm::postpone();
   poll_messages();
   context_.world.sending();
-  const bool has_let_go = !context_.activity.working;
+  const bool worker_has_left = !context_.activity.working;
   capture_.flush();
   forward_signals();
 
   const double now = clock_.now();
-  if (bye_due_at_ && (has_let_go || now >= *bye_due_at_)) {
-    bye_due_at_.reset();
-    send_to_coordinator(context_.world, Bye{});
+  if (ack_due_at_ && (worker_has_left || now >= *ack_due_at_)) {
+    ack_due_at_.reset();
+    send_to_coordinator(context_.world, ShutdownAck{});
   }
   const std::uint64_t signs = context_.activity.heartbeats;
   if (signs != std::exchange(heartbeats_, signs)) active_at_ = now;
@@ -36,14 +37,14 @@ void Monitor::tick() {
   if (const auto error = runner_->background_error()) {
     reported_error_in_ = run_id;
     send_to_coordinator(context_.world,
-                        Ending{run_id, Outcome::failed, context_.name() + ": " + *error});
+                        RunEnded{run_id, Outcome::failed, context_.name() + ": " + *error});
   }
 }
 
-void Monitor::keep() {
-  for (Backoff since_leave; !dismissed_;) {
-    if (!context_.activity.leaving) since_leave.reset();
-    sleep_seconds(context_.activity.leaving ? since_leave.next_sleep() : tick_seconds);
+void Monitor::run() {
+  for (Backoff since_shutdown; !dismissed_;) {
+    if (!context_.activity.leaving) since_shutdown.reset();
+    sleep_seconds(context_.activity.leaving ? since_shutdown.next_sleep() : tick_seconds);
     tick();
     check_coordinator(clock_.now());
   }
@@ -54,24 +55,27 @@ void Monitor::poll_messages() {
   while (const auto envelope = context_.world.receive(to_monitor)) {
     heard_at_ = clock_.now();
     const auto message = decode<ToMonitor>(envelope->bytes);
-    if (const auto* cancel = std::get_if<Cancel>(&message)) {
+    if (const auto* cancel = std::get_if<CancelRun>(&message)) {
       activity.cancelled = cancel->run_id;
       if (activity.run_id == cancel->run_id) runner_->interrupt();
     } else if (std::holds_alternative<WindDown>(message)) {
       activity.winding_down = true;
-    } else if (const auto* leave = std::get_if<Leave>(&message)) {
-      dismissed_ = leave->now;
+    } else if (const auto* shutdown = std::get_if<Shutdown>(&message)) {
+      dismissed_ = shutdown->now;
+      witness::clear_note();
       if (!activity.leaving.exchange(true))
-        bye_due_at_ = heard_at_ + release_seconds(context_.config.trial);
+        ack_due_at_ = heard_at_ + release_seconds(context_.config.trial);
     }
   }
 }
 
 void Monitor::forward_signals() {
+  catch_signals();  // A plugin's libraries may have put in handlers of their own.
   for (const int signal : {SIGUSR1, SIGTERM, SIGINT}) {
     const int count = times_caught(signal);
     if (count == std::exchange(signals_sent_[signal], count)) continue;
-    send_to_coordinator(context_.world, Signalled{signal, count > 1});
+    if (signal != SIGUSR1) witness::clear_note();  // SIGKILL may follow, for no fault of the trial.
+    send_to_coordinator(context_.world, Signalled{signal_name(signal), count > 1});
   }
 }
 

@@ -15,9 +15,9 @@ class Monitor {
   Monitor(RankContext& context, Runner* runner, Capture& capture);
 
   void tick();
-  // For every rank but the coordinator's: ticks until it is told to leave. Throws if the
+  // For every rank but the coordinator's: ticks until it is told to shut down. Throws if the
   // coordinator is frozen or gone.
-  void keep();
+  void run();
 
  private:
   void poll_messages();
@@ -34,7 +34,7 @@ class Monitor {
   double active_at_ = 0, heartbeat_at_ = 0, heard_at_ = 0;
   std::map<int, int> signals_sent_;
   RunId reported_error_in_ = 0;
-  std::optional<double> bye_due_at_;
+  std::optional<double> ack_due_at_;
   bool dismissed_ = false;
 
   struct {

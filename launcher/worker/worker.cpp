@@ -15,39 +15,48 @@ std::optional<StartRun> await_start(RankContext& context) {
       continue;
     }
     auto message = decode<ToWorker>(envelope->bytes);
-    auto* order = std::get_if<StartRun>(&message);
-    if (order == nullptr) continue;
+    auto* start = std::get_if<StartRun>(&message);
+    if (start == nullptr) continue;
     for (std::size_t i = 1; context.comm.rank() == 0 && i < context.placement.slot.size(); ++i) {
       context.world.send(context.placement.slot[i].rank, to_worker, envelope->bytes);
     }
-    return std::move(*order);
+    return std::move(*start);
   }
   return std::nullopt;
 }
 
-void train(RankContext& context, Runner& runner, Capture& capture, StartRun order) {
-  context.activity.trial = order.assignment.trial;
-  context.activity.run_id = order.run_id;
-  TrialRun trial_run(context, std::move(order));
+void clean_up(TrialRun& run, Runner& runner) {
+  RankContext& context = run.context();
+  if (const auto damage = runner.clean_up(run.failed() || context.comm.out_of_step()))
+    send_to_coordinator(context.world, RankBroken{context.name() + ": " + *damage});
+  run.capture().flush();
+}
+
+void train(RankContext& context, Runner& runner, Capture& capture, StartRun start) {
+  context.activity.trial = start.assignment.trial;
+  context.activity.run_id = start.run_id;
+  TrialRun run(context, capture, std::move(start));
+  bool returned = false;
   try {
-    runner.run(trial_run, capture);
-    trial_run.returned();
+    runner.run(run);
+    run.returned();
+    returned = true;
   } catch (...) {
-    capture.flush();
-    trial_run.fail_with_current_exception();
+    run.fail_with_current_exception();
   }
-  if (const auto damage = runner.clean_up(trial_run.failed() || context.comm.out_of_step())) {
-    send_to_coordinator(context.world, Damaged{context.name() + ": " + *damage});
+  // What is left of a trial that was cut off may hold its other ranks in a collective, so it goes
+  // first. After one that returned, the clean-up is no part of the trial and of its time limit.
+  if (!returned) clean_up(run, runner);
+  // A child gets its directory whether it needs one or not. After a failure, the trial's next run
+  // may be using the directory already.
+  if (run.is_root() && context.config.trial.entry.kind != Entry::Kind::plugin &&
+      !(run.failed() && context.config.trial.retries > 0)) {
+    ::rmdir(run.directory().c_str());
   }
-  capture.flush();
-  const SlotReleased free = trial_run.part();
-  // A command gets its directory whether it needs one or not. A retry may be using it by now.
-  if (trial_run.leads() && context.config.trial.entry.kind != Entry::Kind::plugin &&
-      !(trial_run.failed() && context.config.trial.retries > 0)) {
-    ::rmdir(trial_run.directory().c_str());
-  }
+  run.finish();
+  if (returned) clean_up(run, runner);
   context.activity.run_id = 0;
-  if (trial_run.leads()) send_to_coordinator(context.world, free);
+  run.release();
 }
 
 }  // namespace
@@ -55,9 +64,9 @@ void train(RankContext& context, Runner& runner, Capture& capture, StartRun orde
 void work(RankContext& context, Runner& runner, Capture& capture) {
   try {
     runner.prepare_thread(context);
-    while (auto order = await_start(context)) train(context, runner, capture, std::move(*order));
+    while (auto start = await_start(context)) train(context, runner, capture, std::move(*start));
   } catch (const std::exception& error) {
-    send_to_coordinator(context.world, Damaged{context.name() + ": " + error.what()});
+    send_to_coordinator(context.world, RankBroken{context.name() + ": " + error.what()});
   }
   runner.shut_down();
   context.activity.working = false;

@@ -56,6 +56,7 @@ struct Config {
   std::string search, scheduler;
   std::function<std::unique_ptr<Searcher>()> make_searcher;
   std::function<std::unique_ptr<Scheduler>()> make_scheduler;
+  bool search_learns = true;  // Whether its suggestions depend on the results so far.
   bool pauses_trials = false, changes_params = false;  // What the scheduler does.
   std::vector<Threshold> trial_rules, sweep_rules;
 

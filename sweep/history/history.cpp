@@ -60,6 +60,14 @@ const Checkpoint* TrialRecord::scored_checkpoint() const {
 History::History(Objective objective)
     : ranking_(std::move(objective)), other_metrics_(ranking_.objective().other_metrics()) {}
 
+void History::set_objective(Objective objective) {
+  ranking_ = Ranking(std::move(objective));
+  other_metrics_ = this->objective().other_metrics();
+  const auto index = metric_index_.find(this->objective().metric);
+  objective_index_ = index == metric_index_.end() ? -1 : index->second;
+  for (TrialId trial = 0; trial < size(); ++trial) score_again(edit(trial));
+}
+
 void History::apply(const Record& record) {
   std::visit(
       [this](const auto& held) {
@@ -373,6 +381,12 @@ void History::on(const Reopened& record) {
   set_state(trial, TrialState::paused);
   trial.failures = 0;
   trial.error.clear();
+}
+
+// It counts as progress, since the trial fails after a few of these and the sweep goes on.
+void History::on(const Killed& record) {
+  edit(record.trial);
+  ++progress_;
 }
 
 void History::on(const Closed& record) { closed_ = record; }

@@ -107,6 +107,9 @@ class History {
   void apply(const Record& record);
 
   [[nodiscard]] const Ranking& ranking() const { return ranking_; }
+  // For a metric that was misspelt, and has been corrected.
+  void set_objective(Objective objective);
+
   [[nodiscard]] const Objective& objective() const { return ranking_.objective(); }
   [[nodiscard]] TrialId size() const { return static_cast<TrialId>(trials_.size()); }
   [[nodiscard]] const TrialRecord& operator[](TrialId trial) const { return *trials_[trial]; }
@@ -173,6 +176,8 @@ class History {
   void on(const Dropped& record);
   void on(const Copied& record);
   void on(const Promoted& record);
+  void on(const Killed& record);
+  void on(const Pinned& record) { edit(record.trial); }
   void on(const Allocated& record) { allocation_ = record; }
   void on(const Found& record) { findings_.push_back(record); }
 

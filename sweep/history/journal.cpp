@@ -5,8 +5,7 @@
 namespace hpsweep {
 namespace {
 
-constexpr int format_version = 1;
-// A later release appends such a line with its own version before its first record.
+// A release with a later format appends such a line with its own version before its first record.
 constexpr std::string_view format_tag = "hpsweep-journal\t";
 constexpr std::size_t checksum_digits = 8;
 
@@ -28,7 +27,7 @@ std::optional<std::string_view> checked_body(std::string_view line) {
 
 std::string journal_header() {
   std::string header;
-  append_checksummed(header, fmt::format("{}{}", format_tag, format_version));
+  append_checksummed(header, fmt::format("{}{}", format_tag, journal_format));
   return header;
 }
 
@@ -70,11 +69,13 @@ void JournalParser::take_line(std::string_view line) {
 
   if (body->starts_with(format_tag)) {
     const std::string_view version = body->substr(format_tag.size());
-    if (parse_number<int>(version) != format_version) {
+    format_ = parse_number<int>(version).value_or(0);
+    if (format_ < 1 || format_ > journal_format) {
       fail(
-          "the journal has format {}, from a later release, and this one reads format {}; use a "
+          "the journal has format {}, from a later release, and this one reads up to format {}; "
+          "use a "
           "newer hpsweep",
-          first_line(version, 20), format_version);
+          first_line(version, 20), journal_format);
     }
   } else {
     try {

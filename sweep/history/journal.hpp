@@ -10,6 +10,9 @@
 // The journal's bytes: a header line, then a checksummed line for each record.
 namespace hpsweep {
 
+// Each format only adds records to the one before.
+constexpr int journal_format = 2;
+
 std::string journal_header();
 void append_line(std::string& journal, const Record& record);
 
@@ -36,12 +39,14 @@ class JournalParser {
   [[nodiscard]] std::uint64_t sound_bytes() const { return sound_bytes_; }
   // Whether the tail holds whole lines that are bad, and not just the start of one.
   [[nodiscard]] bool tail_is_damaged() const { return first_bad_line_.has_value(); }
+  [[nodiscard]] bool is_current_format() const { return format_ == journal_format; }
 
  private:
   void take_line(std::string_view line);
 
   std::function<void(const Record&)> consume_;
   std::string partial_;
+  int format_ = 0;
   std::uint64_t lines_ = 0, sound_bytes_ = 0;
   std::optional<std::uint64_t> first_bad_line_;
 };

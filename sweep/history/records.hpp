@@ -27,12 +27,21 @@ struct Checkpoint {
   bool borrowed = false;      // From a PBT donor.
   bool follows_copy = false;  // Of a copy at its own epoch, if there is one.
 
+  // Whether the trial's own code saved it, under its directory, and not hpsweep.
+  [[nodiscard]] bool is_users() const { return file.find('/') != file.npos; }
+
   void fields(auto& visit) { visit(epoch, file, bytes, crc); }
   bool operator==(const Checkpoint& other) const {
     return std::tie(epoch, file, bytes, crc) ==
            std::tie(other.epoch, other.file, other.bytes, other.crc);
   }
 };
+
+// Of a checkpoint that hpsweep writes.
+inline std::string checkpoint_name(TrialId trial, int epoch, int run) {
+  return "trial" + std::to_string(trial) + "-epoch" + std::to_string(epoch) +
+         (run > 1 ? "-run" + std::to_string(run) : "") + ".h5";
+}
 
 // The program began or resumed the sweep. Trials that were running are now paused.
 struct Launched {
@@ -170,6 +179,20 @@ struct Reopened {
   void fields(auto& visit) { visit(trial); }
 };
 
+// The trial's latest run ended when SIGKILL took one of its ranks, and not the whole job.
+struct Killed {
+  static constexpr std::string_view tag = "killed";
+  TrialId trial = 0;
+  void fields(auto& visit) { visit(trial); }
+};
+
+// The trial is about to fail for not taking up its checkpoint, which stays until it runs again.
+struct Pinned {
+  static constexpr std::string_view tag = "pinned";
+  TrialId trial = 0;
+  void fields(auto& visit) { visit(trial); }
+};
+
 // The program left in good order.
 struct Closed {
   static constexpr std::string_view tag = "closed";
@@ -180,8 +203,8 @@ struct Closed {
   void fields(auto& visit) { visit(time, state, reason, detail); }
 };
 
-using Record =
-    std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved, Released, Ended,
-                 Reopened, Closed, Repeated, Dropped, Copied, Promoted, Allocated, Found>;
+using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
+                            Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
+                            Allocated, Found, Killed, Pinned>;
 
 }  // namespace hpsweep

@@ -6,7 +6,10 @@
 namespace hpsweep {
 
 Config read_config(Document& document, const std::filesystem::path& file) {
-  return read_config(document, file, {configure_search, configure_scheduler});
+  Config config = read_config(document, file, {configure_search, configure_scheduler});
+  config.search_learns = config.search != "grid" && config.search != "random" &&
+                         config.search != "sobol" && config.search != "list";
+  return config;
 }
 
 Config read_stored_config(std::string_view text) {

@@ -1,12 +1,8 @@
 #include "sweep/study/slot_health.hpp"
 
+#include <algorithm>
+
 namespace hpsweep {
-namespace {
-
-// The other slots may be busy for hours, and the suspect may be sound.
-constexpr double longest_rest_seconds = 600;
-
-}  // namespace
 
 std::optional<int> SlotHealth::tested_by(TrialId trial) const {
   for (const int slot : suspects_) {
@@ -22,6 +18,7 @@ std::optional<SlotHealth::Broken> SlotHealth::worked(int slot, TrialId trial) {
   const auto broken = tested_by(trial);
   if (!broken) return std::nullopt;
   suspects_.erase(*broken);
+  broken_.insert(*broken);
   return Broken{*broken, std::move(streaks_.extract(*broken).mapped().trials)};
 }
 
@@ -29,33 +26,48 @@ bool SlotHealth::failed(int slot, TrialId trial, double now) {
   if (const auto sound = tested_by(trial)) {
     suspects_.erase(*sound);
     streaks_.erase(*sound);
-    patience_ *= 2;
+    suspect_after_ *= 2;
     return false;
   }
   Streak& streak = streaks_[slot];
   streak.trials.push_back(trial);
-  if (streak.trials.size() < patience_) return false;
-  streak.rests_until = now + longest_rest_seconds;
-  return suspects_.insert(slot).second;
+  streak.failed_at = now;
+  return streak.trials.size() >= suspect_after_ && suspects_.insert(slot).second;
 }
 
-bool SlotHealth::rests(int slot, double now) const {
-  return suspects_.contains(slot) && now < streaks_.at(slot).rests_until;
+void SlotHealth::suspect_unproven_slots() {
+  for (const auto& [slot, streak] : streaks_) {
+    if (streak.trials.size() > 1 && !proven_.contains(slot)) suspects_.insert(slot);
+  }
+}
+
+void SlotHealth::clear_suspects() {
+  if (suspects_.empty()) return;
+  suspects_.clear();
+  streaks_.clear();
+  suspect_after_ *= 2;
+}
+
+bool SlotHealth::takes_work(int slot, double now) const {
+  if (broken_.contains(slot)) return false;
+  return !suspects_.contains(slot) || now >= streaks_.at(slot).failed_at + longest_wait_seconds;
+}
+
+bool SlotHealth::can_test(int slot) const {
+  return proven_.contains(slot) && !streaks_.contains(slot) && !broken_.contains(slot);
+}
+
+bool SlotHealth::has_test() const {
+  return std::ranges::any_of(suspects_, [&](int slot) { return !streaks_.at(slot).test; }) &&
+         std::ranges::any_of(proven_, [&](int slot) { return can_test(slot); });
 }
 
 std::optional<TrialId> SlotHealth::take_test(int slot) {
-  if (!proven_.contains(slot) || streaks_.contains(slot)) return std::nullopt;
   for (const int suspect : suspects_) {
     Streak& streak = streaks_.at(suspect);
-    if (!streak.test) return streak.test = streak.trials.back();
+    if (!streak.test && can_test(slot)) return streak.test = streak.trials.back();
   }
   return std::nullopt;
-}
-
-void SlotHealth::acquit_all() {
-  suspects_.clear();
-  streaks_.clear();
-  patience_ *= 2;
 }
 
 }  // namespace hpsweep

@@ -10,10 +10,13 @@
 namespace hpsweep {
 
 // Tells a broken slot from a run of bad configurations. A slot on which several trials in a row
-// fail before their first report rests, while a slot that is known to work tries the last of them
-// again. If it trains there, the fault was the first slot's.
+// fail before their first report is suspect. It gets no work while a slot that is known to work
+// tries the last of those trials again. If the trial trains there, the suspect slot is broken.
 class SlotHealth {
  public:
+  // The other slots may be busy for hours, and the suspect slot may be sound.
+  static constexpr double longest_wait_seconds = 600;
+
   struct Broken {
     int slot = 0;
     std::vector<TrialId> victims;  // The trials that failed on it.
@@ -21,27 +24,32 @@ class SlotHealth {
 
   // A trial has reported on this slot.
   std::optional<Broken> worked(int slot, TrialId trial);
-  // A trial has failed on this slot before any report. Returns whether the slot now rests.
+  // A trial has failed on this slot before any report. Returns whether the slot is now suspect.
   bool failed(int slot, TrialId trial, double now);
+  // For the end of the sweep, when no further failure can make a slot suspect.
+  void suspect_unproven_slots();
+  // For when no slot is left that could try their trials.
+  void clear_suspects();
 
-  [[nodiscard]] bool rests(int slot, double now) const;
+  [[nodiscard]] bool takes_work(int slot, double now) const;
+  // Whether take_test() has a trial for some slot.
+  [[nodiscard]] bool has_test() const;
   // A failed trial for this slot to try again.
   std::optional<TrialId> take_test(int slot);
-  // For when no slot is left that could try them.
-  void acquit_all();
 
  private:
   struct Streak {
     std::vector<TrialId> trials;
-    double rests_until = 0;
+    double failed_at = 0;
     std::optional<TrialId> test;
   };
 
-  std::optional<int> tested_by(TrialId trial) const;
+  [[nodiscard]] std::optional<int> tested_by(TrialId trial) const;
+  [[nodiscard]] bool can_test(int slot) const;
 
-  std::set<int> proven_, suspects_;
+  std::set<int> proven_, suspects_, broken_;
   std::map<int, Streak> streaks_;
-  std::size_t patience_ = 3;  // Doubles with each false alarm, so those stay few.
+  std::size_t suspect_after_ = 3;  // Doubles with each false alarm, so that those stay few.
 };
 
 }  // namespace hpsweep

@@ -38,10 +38,17 @@ Study::Study(Config config)
     : config_(std::move(config)),
       history_(config_.objective),
       retention_(history_, config_.keep),
-      searcher_(config_.make_searcher()),
       scheduler_(config_.make_scheduler()) {}
 
 void Study::replay(const Record& record) {
+  apply(record);
+  // In a live sweep the search service has observed the trial when it suggested it.
+  const auto* repeated = std::get_if<Repeated>(&record);
+  if (std::holds_alternative<Created>(record) || (repeated && repeated->repeat == 0))
+    tell_searcher(history_.size() - 1);
+}
+
+void Study::apply(const Record& record) {
   const auto* report = std::get_if<Reported>(&record);
   const bool first_time = report && report->trial >= 0 && report->trial < history_.size() &&
                           report->epoch > history_[report->trial].judged_epoch;
@@ -53,17 +60,22 @@ void Study::replay(const Record& record) {
     if (value && first_time) {
       scheduler_->observe(report->trial, report->epoch, config_.objective.loss(*value));
     }
+    if (first_time) kills_.erase(report->trial);
     check_goal(report->trial, report->metrics);
   } else if (const auto* amended = std::get_if<Amended>(&record)) {
     any_report_ = any_report_ || history_[amended->trial].score;
     check_goal(amended->trial, amended->metrics);
-  } else if (const auto* created = std::get_if<Created>(&record)) {
-    tell_searcher(created->trial);
-  } else if (const auto* repeated = std::get_if<Repeated>(&record)) {
-    if (repeated->repeat == 0) tell_searcher(repeated->trial);
+  } else if (const auto* kill = std::get_if<Killed>(&record)) {
+    ++kills_[kill->trial];
+  } else if (const auto* started = std::get_if<Started>(&record)) {
+    pinned_.erase(started->trial);
+  } else if (const auto* pin = std::get_if<Pinned>(&record)) {
+    pinned_.insert(pin->trial);
   } else if (const auto* reopened = std::get_if<Reopened>(&record)) {
+    kills_.erase(reopened->trial);
     tell_searcher(reopened->trial);
   } else if (const auto* ended = std::get_if<Ended>(&record)) {
+    if (!ended->error.empty()) earlier_seconds_[ended->trial] = history_[ended->trial].seconds;
     if (history_[ended->trial].ended()) {
       scheduler_->forget(ended->trial);
       tell_searcher(ended->trial);
@@ -77,23 +89,23 @@ void Study::replay(const Record& record) {
 void Study::tell_searcher(TrialId trial) {
   const TrialRecord& record = history_[trial];
   if (config_.repeats == 1 && record.configuration == trial && record.earlier_repeat < 0)
-    return searcher_->observe(record);
+    return search_.observe(record);
   const RepeatSummary sum = summarize_repeats(history_, record.configuration, config_.repeats);
-  searcher_->observe({.id = record.configuration,
-                      .state = sum.complete ? TrialState::completed : TrialState::running,
-                      .params = record.params,
-                      .score = sum.score.mean});
+  search_.observe({.id = record.configuration,
+                   .state = sum.complete ? TrialState::completed : TrialState::running,
+                   .params = record.params,
+                   .score = sum.score.mean});
 }
 
 // Most trials that wait for a promotion wait until the sweep's end, too late to learn from them.
 void Study::tell_searcher_as_if_stopped(TrialId trial) {
   TrialRecord stopped = history_[trial];
   stopped.state = TrialState::stopped;
-  searcher_->observe(stopped);
+  search_.observe(stopped);
 }
 
 void Study::emit(Record record) {
-  replay(record);
+  apply(record);
   records_.push_back(std::move(record));
 }
 
@@ -102,9 +114,15 @@ void Study::check_goal(TrialId trial, const Metrics& metrics) {
 }
 
 void Study::launch(Launched launched) {
+  const double now = launched.time;
   emit(std::move(launched));
   // The journal may have been cut between any two records, and `keep` may have changed.
   for (TrialId trial = 0; trial < history_.size(); ++trial) {
+    // sweep.metric was misspelt and has been corrected, so the trial has done all that it had to.
+    if (history_[trial].score && history_[trial].error.starts_with(missing_metric)) {
+      emit(Reopened{trial});
+      finish(trial, now);
+    }
     release_unneeded(trial);
     if (history_[trial].ended()) {
       compete_for_keeping(trial);
@@ -143,24 +161,36 @@ void Study::close(Closed closed) {
 }
 
 bool Study::new_trials_remain() const {
-  return !goal_met_by_ && (history_.configurations() < config_.trials || !owed_repeats_.empty());
+  const bool is_open = history_.configurations() < config_.trials && !search_.used_up();
+  return !goal_met_by_ && (is_open || !owed_repeats_.empty());
+}
+
+bool Study::can_create_trial() const {
+  return new_trials_remain() && (search_.has_ready() || !owed_repeats_.empty());
+}
+
+void Study::request_suggestions(int trials) {
+  if (!new_trials_remain()) return;
+  const std::int64_t wanted = (trials + config_.repeats - 1) / config_.repeats;
+  search_.want(history_.configurations(),
+               static_cast<int>(std::min(wanted, config_.trials - history_.configurations())));
 }
 
 bool Study::has_work() const {
-  return !waiting_.empty() || !parked_.empty() || new_trials_remain();
+  return !waiting_.empty() || !parked_.empty() || new_trials_remain() ||
+         (!goal_met_by_ && health_.has_test());
 }
 
 TrialId Study::create_trial() {
   const TrialId trial = history_.size();
   if (!config_.seeds_by_repeat) {
-    emit(Created{trial, searcher_->suggest(history_.configurations()).value()});
+    emit(Created{trial, search_.take()});
     return trial;
   }
   int repeat = 0;
   if (owed_repeats_.empty()) {
     owed_repeats_.push_back(history_.configurations());
-    emit(Repeated{trial, owed_repeats_.front(), 0,
-                  searcher_->suggest(owed_repeats_.front()).value()});
+    emit(Repeated{trial, owed_repeats_.front(), 0, search_.take()});
   } else {
     const auto earlier = history_.trials_of(owed_repeats_.front());
     repeat = static_cast<int>(earlier.size());
@@ -170,16 +200,30 @@ TrialId Study::create_trial() {
   return trial;
 }
 
+bool Study::too_many_failed() const {
+  return !any_report_ && config_.give_up_after > 0 &&
+         failures_before_report_ >= config_.give_up_after;
+}
+
 bool Study::gave_up() const {
-  return config_.give_up_after > 0 && failures_before_report_ >= config_.give_up_after;
+  return too_many_failed() && std::ranges::all_of(runs_, [&](const auto& run) {
+           return run.second.reported || failed_at_.contains(run.second.slot);
+         });
+}
+
+bool Study::takes_work(int slot, double now) const {
+  if (too_many_failed()) {
+    // With no failure on any slot, the failures were crashes that ended earlier launches.
+    if (failed_at_.empty()) return false;
+    const auto failed = failed_at_.find(slot);
+    if (failed != failed_at_.end() && now < failed->second + SlotHealth::longest_wait_seconds)
+      return false;
+  }
+  return health_.takes_work(slot, now);
 }
 
 std::optional<TrialId> Study::choose_trial(int slot, double now) {
-  if (gave_up() || broken_slots_.contains(slot)) return std::nullopt;
-  if (health_.rests(slot, now)) {
-    if (!runs_.empty() || !has_work()) return std::nullopt;
-    health_.acquit_all();
-  }
+  if (!takes_work(slot, now)) return std::nullopt;
   if (const auto test = goal_met_by_ ? std::nullopt : health_.take_test(slot)) {
     reopen(*test);
     if (waiting_.contains(*test)) return test;
@@ -199,12 +243,13 @@ std::optional<TrialId> Study::choose_trial(int slot, double now) {
     emit(Promoted{*promoted});
     return promoted;
   }
-  if (new_trials_remain()) return create_trial();
+  if (can_create_trial()) return create_trial();
+  if (new_trials_remain()) return std::nullopt;
   while (runs_.empty() && !parked_.empty()) stopped(*parked_.begin(), now);
   return std::nullopt;
 }
 
-std::optional<Assignment> Study::next(int slot, double now) {
+std::optional<Assignment> Study::next(int slot, double now, TimeLeft left) {
   const auto id = choose_trial(slot, now);
   if (!id) return std::nullopt;
   waiting_.erase(*id);
@@ -220,6 +265,10 @@ std::optional<Assignment> Study::next(int slot, double now) {
         trial.told_to_end() && trial.checkpoints.back().epoch >= trial.judged_epoch;
     if (was_last) assignment.verdict = trial.verdict;
   }
+  assignment.checkpoint = plan_checkpoints(
+      config_, {.epoch = assignment.resume_from ? assignment.resume_from->epoch : 0,
+                .time_left = left,
+                .can_save = false});
   return assignment;
 }
 
@@ -268,7 +317,8 @@ Scheduler::Advice Study::follow_advice(TrialId trial) {
   return advice;
 }
 
-Decision Study::report(TrialId trial, const EpochReport& report, bool pause, double now) {
+Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, double now,
+                       const std::optional<Checkpoint>& own) {
   Run& run = runs_.at(trial);
   const bool is_news = report.epoch > history_[trial].judged_epoch &&
                        find_named(report.metrics, config_.objective.metric);
@@ -287,17 +337,21 @@ Decision Study::report(TrialId trial, const EpochReport& report, bool pause, dou
     advice = follow_advice(trial);
     verdict = history_[trial].verdict;
   }
-  if (pause && !ends) verdict = Verdict::pause;
-  const bool due = !ends && !advice.copy &&
-                   (verdict == Verdict::pause || advice.checkpoint ||
-                    now - run.saved_at >= config_.checkpoint_interval);
-  return {verdict, report.can_checkpoint && (due || earns_checkpoint(history_[trial]))};
+  if (left == TimeLeft::no_epoch && !ends) verdict = Verdict::pause;
+  if (own) saved(trial, *own, now);
+  return {verdict, plan_checkpoints(config_, {.epoch = report.epoch,
+                                              .verdict = verdict,
+                                              .time_left = left,
+                                              .unsaved_seconds = now - run.saved_at,
+                                              .can_save = report.can_checkpoint && !own,
+                                              .earns_keeping = earns_checkpoint(history_[trial]),
+                                              .may_be_copied = advice.checkpoint,
+                                              .will_be_replaced = advice.copy.has_value()})};
 }
 
 void Study::note_working_slot(int slot, TrialId trial) {
   const auto broken = health_.worked(slot, trial);
   if (!broken) return;
-  broken_slots_.insert(broken->slot);
   slot_news_.push_back({broken->slot, true});
   for (const TrialId victim : broken->victims) reopen(victim);
 }
@@ -319,7 +373,11 @@ Decision Study::conclude(TrialId trial, bool can_checkpoint) {
   if (!history_[trial].told_to_end() || history_[trial].judged_epoch != history_[trial].epochs()) {
     emit(Concluded{trial, history_[trial].epochs(), Verdict::complete});
   }
-  return {history_[trial].verdict, can_checkpoint && earns_checkpoint(history_[trial])};
+  const TrialRecord& record = history_[trial];
+  return {record.verdict, plan_checkpoints(config_, {.epoch = record.epochs(),
+                                                     .verdict = record.verdict,
+                                                     .can_save = can_checkpoint,
+                                                     .earns_keeping = earns_checkpoint(record)})};
 }
 
 void Study::saved(TrialId trial, const Checkpoint& checkpoint, double now) {
@@ -333,9 +391,13 @@ void Study::returned(TrialId trial, double now) {
   if (!config_.objective.metric.empty() && !record.score) {
     failed(trial, missing_metric_error(history_, record), now);
   } else {
-    end(trial, record.verdict == Verdict::stop ? TrialState::stopped : TrialState::completed, "",
-        now);
+    finish(trial, now);
   }
+}
+
+void Study::finish(TrialId trial, double now) {
+  const bool was_stopped = history_[trial].verdict == Verdict::stop;
+  end(trial, was_stopped ? TrialState::stopped : TrialState::completed, "", now);
 }
 
 void Study::paused(TrialId trial, double now) { end(trial, TrialState::paused, "", now); }
@@ -349,19 +411,32 @@ void Study::lost_checkpoint(TrialId trial, double now) {
   paused(trial, now);
 }
 
-void Study::failed(TrialId trial, const std::string& error, double now) {
+void Study::failed(TrialId trial, const std::string& error, double now, bool pin) {
   if (history_[trial].ended()) return;
   if (history_[trial].failures < config_.trial.retries) {
     end(trial, TrialState::paused, error, now);
     return;
   }
-  if (!any_report_) ++failures_before_report_;
   const auto run = runs_.find(trial);
+  if (!any_report_) ++failures_before_report_;
+  if (!any_report_ && run != runs_.end()) failed_at_[run->second.slot] = now;
+  if (pin && !history_[trial].checkpoints.empty()) emit(Pinned{trial});
   if (run != runs_.end() && !run->second.reported && health_.failed(run->second.slot, trial, now) &&
       runs_.size() > 1) {
     slot_news_.push_back({run->second.slot, false});
   }
   end(trial, TrialState::failed, error, now);
+}
+
+bool Study::killed(TrialId trial) {
+  constexpr int most_kills = 3;
+  emit(Killed{trial});
+  return kills_[trial] >= most_kills;
+}
+
+double Study::attempt_seconds(TrialId trial) const {
+  const auto earlier = earlier_seconds_.find(trial);
+  return history_[trial].seconds - (earlier == earlier_seconds_.end() ? 0 : earlier->second);
 }
 
 void Study::end(TrialId trial, TrialState state, const std::string& error, double now) {
@@ -372,6 +447,7 @@ void Study::end(TrialId trial, TrialState state, const std::string& error, doubl
   waiting_.erase(trial);
   release_unneeded(trial);
   compete_for_keeping(trial);
+  if (!has_work()) health_.suspect_unproven_slots();
 }
 
 void Study::reopen(TrialId trial) {
@@ -402,7 +478,8 @@ void Study::compete_for_keeping(TrialId trial) {
   const RepeatSummary sum = summarize_repeats(history_, history_[trial].configuration,
                                               goal_met_by_ ? 1 : config_.repeats);
   for (const TrialId id : sum.complete ? sum.trials : std::vector<TrialId>{}) {
-    if (!history_[id].checkpoints.empty()) retention_.enter(history_[id], sum.score.mean);
+    if (!history_[id].checkpoints.empty() && !pinned_.contains(id))
+      retention_.enter(history_[id], sum.score.mean);
   }
   while (const auto loser = retention_.evict()) release_all(*loser);
 }

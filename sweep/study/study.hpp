@@ -6,46 +6,24 @@
 
 #include "sweep/history/history.hpp"
 #include "sweep/schedule/scheduler.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/study/checkpoint_plan.hpp"
 #include "sweep/study/retention.hpp"
+#include "sweep/study/search_queue.hpp"
 #include "sweep/study/slot_health.hpp"
 
 namespace hpsweep {
 
-// A trial for a slot to train.
-struct Assignment {
-  TrialId trial = 0;
-  int run = 0;  // 1 at its first start. Tells this run's messages from an earlier one's.
-  std::uint64_t seed = 0;
-  Params params;
-  std::optional<Checkpoint> resume_from;
-  // Not `proceed` if that checkpoint is of its last epoch: only the code after the loop is left.
-  Verdict verdict = Verdict::proceed;
-
-  void fields(auto& visit) { visit(trial, run, seed, params, resume_from, verdict); }
-};
-
-struct EpochReport {
-  int epoch = 0;
-  double seconds = 0;
-  Metrics metrics;
-  bool last = false;
-  bool can_checkpoint = false;
-
-  void fields(auto& visit) { visit(epoch, seconds, metrics, last, can_checkpoint); }
-};
-
 struct Decision {
   Verdict verdict = Verdict::proceed;
-  bool checkpoint = false;
-  void fields(auto& visit) { visit(verdict, checkpoint); }
+  CheckpointPlan checkpoint;
 };
 
 // It has 31 bits, since NumPy and others take no more.
 std::uint64_t seed_of(const Config& config, const TrialRecord& trial);
 
-// Makes every decision of a sweep, with no MPI, clock, file or thread. Each event leaves records
-// behind; write them to the journal before acting on its answer. To resume, replay them.
+// Makes every decision about a sweep's trials, with no MPI, clock, file or thread. Each event
+// leaves records behind; write them to the journal before acting on its answer. To resume, replay
+// them.
 class Study {
  public:
   explicit Study(Config config);
@@ -62,11 +40,24 @@ class Study {
   // Pauses what still runs.
   void close(Closed closed);
 
-  // Work for a free slot, if there is any for now.
-  std::optional<Assignment> next(int slot, double now);
+  // Work for a free slot, if there is any for now. A new trial needs a suggestion that is ready.
+  std::optional<Assignment> next(int slot, double now, TimeLeft left = TimeLeft::plenty);
+  // False while trials fail on that slot and may be sound.
+  [[nodiscard]] bool takes_work(int slot, double now) const;
+  void clear_suspect_slots() { health_.clear_suspects(); }
 
-  // Events of a running trial. `pause` says that the launch is about to end.
-  Decision report(TrialId trial, const EpochReport& report, bool pause, double now);
+  // Asks the search service for enough suggestions to start this many new trials.
+  void request_suggestions(int trials);
+  std::optional<SearchRequest> take_search_request() { return search_.take_request(); }
+  bool suggested(Suggested answer) { return search_.add(std::move(answer)); }
+  [[nodiscard]] int suggestions_in_hand() const { return search_.ready_or_pending(); }
+  [[nodiscard]] bool awaits_suggestion() const {
+    return new_trials_remain() && !can_create_trial();
+  }
+
+  // Events of a running trial. `own` is a checkpoint that its code has saved with the report.
+  Decision report(TrialId trial, const EpochReport& report, TimeLeft left, double now,
+                  const std::optional<Checkpoint>& own = {});
   void amend(TrialId trial, int epoch, Metrics metrics);
   // The trial left its loop of its own accord, after its latest report.
   Decision conclude(TrialId trial, bool can_checkpoint);
@@ -77,8 +68,12 @@ class Study {
   void lost_checkpoint(TrialId trial, double now);
 
   // These two also take a paused trial, and leave one that has ended as it is.
-  void failed(TrialId trial, const std::string& error, double now);
+  // With `pin`, its checkpoint stays however many better trials there are.
+  void failed(TrialId trial, const std::string& error, double now, bool pin = false);
   void stopped(TrialId trial, double now);
+  // SIGKILL ended a rank of this paused trial, and no other. Returns whether that has happened too
+  // often at one point of the trial to be chance.
+  bool killed(TrialId trial);
   // Stops a running trial at its next report.
   void ask_to_stop(TrialId trial) { runs_.at(trial).asked_to_stop = true; }
 
@@ -86,13 +81,17 @@ class Study {
   [[nodiscard]] const History& history() const { return history_; }
   // Whether a trial is still to be started or resumed.
   [[nodiscard]] bool has_work() const;
+  // sweep.give_up_after trials have failed, and no slot still runs its first trial: that one may
+  // yet show that the fault was the other slots'.
   [[nodiscard]] bool gave_up() const;
+  // What counts towards trial.timeout: all its runs since it was created or last failed.
+  [[nodiscard]] double attempt_seconds(TrialId trial) const;
   // The trial that met a rule of stop.sweep.
   [[nodiscard]] std::optional<TrialId> goal_met_by() const { return goal_met_by_; }
 
   struct SlotNews {
     int slot = 0;
-    bool broken = false;  // Otherwise it is suspected, and rests.
+    bool broken = false;  // Otherwise it is only suspected.
   };
   std::vector<SlotNews> take_slot_news() { return std::exchange(slot_news_, {}); }
 
@@ -104,10 +103,13 @@ class Study {
     bool asked_to_stop = false;
   };
 
+  void apply(const Record& record);
   void emit(Record record);
   void tell_searcher(TrialId trial);
   void tell_searcher_as_if_stopped(TrialId trial);
   [[nodiscard]] bool new_trials_remain() const;
+  [[nodiscard]] bool can_create_trial() const;
+  [[nodiscard]] bool too_many_failed() const;
   TrialId create_trial();
   void await_slot(TrialId trial);
   void unpark(TrialId trial);
@@ -121,6 +123,7 @@ class Study {
   void note_working_slot(int slot, TrialId trial);
   void end(TrialId trial, TrialState state, const std::string& error, double now);
   void reopen(TrialId trial);
+  void finish(TrialId trial, double now);
   void release_unneeded(TrialId trial);
   void release_all(TrialId trial);
   void compete_for_keeping(TrialId trial);
@@ -129,7 +132,7 @@ class Study {
   History history_;
   Retention retention_;
   SlotHealth health_;
-  std::unique_ptr<Searcher> searcher_;
+  SearchQueue search_;
   std::unique_ptr<Scheduler> scheduler_;
   std::vector<Record> records_;
 
@@ -137,12 +140,15 @@ class Study {
   std::deque<TrialId> owed_repeats_;  // Configurations.
   std::optional<TrialId> goal_met_by_;
   bool any_report_ = false;
+  std::set<TrialId> pinned_;
+  std::unordered_map<TrialId, int> kills_;               // Since the trial's latest new epoch.
+  std::unordered_map<TrialId, double> earlier_seconds_;  // Of its attempts that failed.
 
   // Of this launch only.
   std::unordered_map<TrialId, Run> runs_;
-  std::set<int> broken_slots_;
   std::vector<SlotNews> slot_news_;
   int failures_before_report_ = 0;
+  std::unordered_map<int, double> failed_at_;  // By slot: the latest of those failures.
 };
 
 }  // namespace hpsweep

@@ -5,6 +5,7 @@
 #include "sweep/study/study.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/sweep/configs.hpp"
+#include "tests/sweep/inline_search.hpp"
 
 namespace hpsweep {
 namespace {
@@ -13,7 +14,7 @@ void resume_from(std::string_view journal) {
   static const Config config = config_of(
       "trials = 9\nscore = 'best'\n[params]\nx.int = [1, 9]\n[search]\nalgorithm = 'grid'\n"
       "[scheduler]\nalgorithm = 'asha'\n[checkpoint]\nkeep = 1\n[stop]\nsweep.loss = '< 0'");
-  Study study(config);
+  InlineSearchStudy study(config);
   JournalParser parser([&](const Record& record) {
     const std::string line = encode(record);
     require(encode(decode<Record>(line)) == line, "a record reads back");

@@ -63,13 +63,13 @@ def test_the_deadline_holds_against_an_epoch_that_never_ends(sweep):
     assert (sweep.status()["reason"], sweep.trials("state")) == ("deadline", ["paused"])
 
 
-def test_the_deadline_holds_when_a_library_took_the_signal(sweep):
+def test_a_signal_is_taken_back_from_a_library(sweep):
     sweep.write(sweep={"epochs": 10_000}, params={"act": "take_signal", "seconds": 0.05})
-    run = sweep.start(env={"SLURM_JOB_END_TIME": str(int(time.time()) + 4)})
-    sweep.await_records("reported", 3)
+    run = sweep.start()
+    sweep.await_records("reported", 10)
     run.process.send_signal(signal.SIGUSR1)
     run.wait(75)
-    assert sweep.status()["reason"] == "deadline"
+    assert sweep.status()["reason"] == "signal"
     assert sweep.checkpoints() == [f"trial0-epoch{sweep.trials('epochs')[0]}.h5"]
 
 

@@ -179,7 +179,7 @@ def test_fresh_moves_everything_aside_but_for_a_project(sweep):
 
 def test_a_later_format_is_refused_untouched(sweep):
     sweep.write().run()
-    body = b"hpsweep-journal\t2"
+    body = b"hpsweep-journal\t99"
     with (sweep.directory / "journal").open("ab") as journal:
         journal.write(b"%08x\t%s\n" % (zlib.crc32(body), body))
     before = (sweep.directory / "journal").read_bytes()

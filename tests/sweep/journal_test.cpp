@@ -46,7 +46,7 @@ struct Copier {
 TEST(Journal, KeepsItsStoredFormat) {
   std::string expected;
   for (const char* body :
-       {"hpsweep-journal\t1", "launched\t1.5\t0.1.0\tn1\t7\t4\t2\t[sweep]\\n\\tname = 'a\\\\b'",
+       {"hpsweep-journal\t2", "launched\t1.5\t0.1.0\tn1\t7\t4\t2\t[sweep]\\n\\tname = 'a\\\\b'",
         "created\t0\t2\tlr\tf\t0.1\tsizes\tl\t2\ti\t1\ts\té", "started\t0\t2\t1",
         "reported\t0\t3\t1\t0.25\t2\t2\tloss\tnan\ta\t-inf", "amended\t0\t1\t1\ttest\t5e-324",
         "concluded\t0\t1\t3", "saved\t0\t1\t0.h5\t5000000000\t4294967295", "released\t0\t0.h5",
@@ -108,7 +108,7 @@ TEST(Journal, NamesTheLineOfAnyFlippedBitAndReadsNothingPastIt) {
 }
 
 TEST(Journal, RefusesALaterFormatWithoutCallingItDamage) {
-  const std::string later = checksummed("hpsweep-journal\t2") + checksummed("novel\t1");
+  const std::string later = checksummed("hpsweep-journal\t99") + checksummed("novel\t1");
   for (const std::string& journal : {later, journal_of(one_of_each) + later}) {
     try {
       Copier().parser.feed(journal);

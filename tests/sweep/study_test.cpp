@@ -1,4 +1,4 @@
-// The study, with its retention of checkpoints and its watch on slots: by hand, then simulated.
+// The study, with its retention of checkpoints and its watch on slots.
 #include "sweep/study/study.hpp"
 
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 
 #include "core/base/fields.hpp"
 #include "tests/sweep/configs.hpp"
-#include "tests/sweep/simulator.hpp"
+#include "tests/sweep/inline_search.hpp"
 
 namespace hpsweep {
 namespace {
@@ -26,7 +26,7 @@ class Sweep {
     study_->launch({.time = now});
   }
 
-  Study* operator->() { return &*study_; }
+  InlineSearchStudy* operator->() { return &*study_; }
   const TrialRecord& operator[](TrialId trial) { return study_->history()[trial]; }
 
   TrialId start(int slot = 0) {
@@ -38,7 +38,7 @@ class Sweep {
   Verdict report(TrialId trial, int epoch, double loss, bool pause = false) {
     const Decision decision =
         study_->report(trial, {epoch, 1, {{"loss", loss}}, epoch == 3, true}, pause, now);
-    if (decision.checkpoint) {
+    if (decision.checkpoint.now) {
       study_->saved(trial, {epoch, fmt::format("{}@{}", trial, epoch)}, now);
       ++saves;
     }
@@ -77,7 +77,7 @@ class Sweep {
 
  private:
   Overrides overrides_;
-  std::optional<Study> study_;
+  std::optional<InlineSearchStudy> study_;
   std::vector<Record> journal_;
 };
 
@@ -88,7 +88,9 @@ TEST(Study, ResumesWhatRanBeforeItStartsMoreAndGoesOnWithMoreTrials) {
   sweep.report(1, 1, 5);
   sweep.relaunch();
   const Assignment again = sweep->next(7, 0).value();
-  EXPECT_EQ(encode(again), encode(Assignment{1, 2, first.seed, first.params, {{1, "1@1"}}}));
+  EXPECT_EQ(encode(again),
+            encode(Assignment{
+                1, 2, first.seed, first.params, {{1, "1@1"}}, Verdict::proceed, first.checkpoint}));
   EXPECT_EQ(sweep.start(1), 2);
   EXPECT_EQ(sweep.start(2), -1);
   sweep->close({});
@@ -295,41 +297,6 @@ TEST(SlotHealth, TheOnlySlotNeverRests) {
   sweep.fail_at_once(20);
   EXPECT_EQ(sweep.states(), std::string(20, 'f'));
   EXPECT_TRUE(sweep->take_slot_news().empty());
-}
-
-int count_of_seeds() { return environment_variable("HPSWEEP_TEST_FULL") ? 5000 : 300; }
-
-TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
-  for (int seed = 0; seed < count_of_seeds(); ++seed) {
-    constexpr std::array schedulers{"",
-                                    "algorithm = 'asha'\nreduction = 2",
-                                    "algorithm = 'median'",
-                                    "algorithm = 'asha'\nreduction = 2\npromote = true",
-                                    "algorithm = 'pbt'",
-                                    "algorithm = 'pbt'\ninterval = 2\nquantile = 0.5",
-                                    ""};
-    constexpr std::array searchers{"random", "tpe", "cmaes", "sobol"};
-    ASSERT_NO_THROW(simulate(draw_scenario(seed, schedulers[seed % schedulers.size()],
-                                           searchers[seed % searchers.size()])));
-  }
-}
-
-TEST(Simulation, CutsAndPausesChangeNoResultWithoutAScheduler) {
-  const auto results = [](const History& history) {
-    FieldWriter text;
-    for (TrialId id = 0; id < history.size(); ++id) {
-      text(history[id].params, history[id].state, history[id].epochs(), history[id].score);
-    }
-    return text.take();
-  };
-  for (int seed = 0; seed < count_of_seeds() / 5; ++seed) {
-    Scenario rough = draw_scenario(seed, "");
-    if (!whole_config(rough.config).sweep_rules.empty()) continue;
-    rough.failing = 0;
-    rough.bad_slot = false;
-    const Scenario quiet{.seed = rough.seed, .config = rough.config, .leaving = rough.leaving};
-    ASSERT_EQ(results(simulate(rough)), results(simulate(quiet))) << "seed " << seed;
-  }
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ const Pipe& Capture::pipe() {
   return *pipe;
 }
 
-Capture::Capture(RankContext& context, bool echo) : context_(context), echo_(echo) {
+Capture::Capture(RankContext& context) : context_(context) {
   redirect_streams(pipe().writer.descriptor());
   std::thread([this] {
     while (true) {
@@ -30,7 +30,6 @@ void Capture::read_pipe() {
 
 void Capture::keep(std::string_view text) {
   ++context_.activity.heartbeats;
-  if (echo_) write_out(text);
   text_ += text;
   // The log would drop the middle of a flood anyway.
   if (text_.size() < 4 * layout::log_end_bytes) return;

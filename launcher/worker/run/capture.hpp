@@ -12,8 +12,7 @@ namespace hpsweep {
 // A thread of its own empties the pipe, so nothing that prints ever waits. It is never destroyed.
 class Capture {
  public:
-  // With `echo`, the text also goes to the program's real output.
-  Capture(RankContext& context, bool echo);
+  explicit Capture(RankContext& context);
 
   // The pipe that it empties, for a child that starts before it does.
   static const Pipe& pipe();
@@ -28,7 +27,6 @@ class Capture {
   void keep(std::string_view text);
 
   RankContext& context_;
-  bool echo_;
   std::mutex mutex_;
   std::string text_;
   std::uint64_t dropped_ = 0;

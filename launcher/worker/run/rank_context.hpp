@@ -3,46 +3,24 @@
 #include <fmt/format.h>
 
 #include <atomic>
-#include <set>
 
 #include "core/comm/trial_communicator.hpp"
-#include "launcher/system/messages.hpp"
+#include "launcher/system/channels.hpp"
 #include "slurm/plan.hpp"
+#include "sweep/config/config.hpp"
+#include "sweep/protocol/ranks.hpp"
 
 namespace hpsweep {
 
 // A rank's place in the job.
 struct Placement {
   slurm::RankPlan self;
-  std::vector<slurm::RankPlan> slot;  // The leader first. Empty for an idle rank.
+  std::vector<slurm::RankPlan> slot;  // The trial's rank 0 first. Empty for an idle rank.
   std::string coordinator_node;
   bool watches_coordinator = false;
 
   void fields(auto& visit) { visit(self, slot, coordinator_node, watches_coordinator); }
 };
-
-// "rank 3 on n2", or "ranks 0-7 on n1, n2".
-inline std::string ranks_and_nodes(const std::vector<slurm::RankPlan>& plans) {
-  std::vector<int> ranks;
-  std::set<std::string_view> nodes;
-  for (const slurm::RankPlan& plan : plans) {
-    ranks.push_back(plan.rank);
-    nodes.insert(plan.node);
-  }
-  constexpr std::size_t most_named = 4;
-  std::vector<std::string> names(nodes.begin(), nodes.end());
-  names.resize(std::min(nodes.size(), most_named));
-  return fmt::format(
-      "{} on {}{}", ranks_text(ranks), join(names),
-      nodes.size() > most_named ? fmt::format(" and {} more", nodes.size() - most_named) : "");
-}
-
-inline std::string ranks_and_nodes(const slurm::Plan& plan, const std::vector<int>& ranks) {
-  std::vector<slurm::RankPlan> plans;
-  plans.reserve(ranks.size());
-  for (const int rank : ranks) plans.push_back(plan.ranks[rank]);
-  return ranks_and_nodes(plans);
-}
 
 // What the worker thread and the monitor of one rank tell each other.
 struct Activity {

@@ -5,20 +5,21 @@
 #include "core/base/backoff.hpp"
 #include "core/checkpoint/checkpoint.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/trial_files.hpp"
 
-// A session's start, its end and its mail. Its reports and its loop have files of their own.
 namespace hpsweep {
 namespace {
 
+constexpr const char* in_trial_code = "in the trial's code";
+
 std::string out_of_step_cause(const Placement& placement, const std::vector<std::string>& steps) {
-  std::map<std::string, std::vector<std::size_t>> members;
-  for (std::size_t i = 0; i < steps.size(); ++i) members[steps[i]].push_back(i);
+  std::map<std::string, std::vector<RankLocation>> ranks;
+  for (std::size_t i = 0; i < steps.size(); ++i)
+    ranks[steps[i]].push_back({placement.slot[i].rank, placement.slot[i].node});
   std::vector<std::string> parts;
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (members[steps[i]].front() != i) continue;
-    std::vector<slurm::RankPlan> ranks;
-    for (const std::size_t member : members[steps[i]]) ranks.push_back(placement.slot[member]);
-    parts.push_back(fmt::format("{} reached {}", ranks_and_nodes(ranks), steps[i]));
+  for (const std::string& step : steps) {
+    if (const auto group = ranks.extract(step))
+      parts.push_back(fmt::format("{} reached {}", ranks_and_nodes(group.mapped()), step));
   }
   return fmt::format("its ranks fell out of step: {}; every rank must make the same calls",
                      join(parts, ", but "));
@@ -26,28 +27,13 @@ std::string out_of_step_cause(const Placement& placement, const std::vector<std:
 
 }  // namespace
 
-TrialRun::TrialRun(RankContext& context, StartRun order)
+TrialRun::TrialRun(RankContext& context, Capture& capture, StartRun start)
     : context_(context),
-      order_(std::move(order)),
-      epoch_began_(steady_seconds()),
-      saved_at_(epoch_began_),
-      verdict_(assignment().verdict) {
-  if (assignment().resume_from) {
-    epoch_ = saved_epoch_ = assignment().resume_from->epoch;
-    has_row_ = epoch_ > 0;
-  }
-  context_.activity.epoch = epoch_ + 1;
-  set_doing("in the trial's code");
+      capture_(capture),
+      machine_(context.config, std::move(start), context.comm.rank(), steady_seconds()) {
+  context_.activity.epoch = machine_.epochs_done() + 1;
+  set_doing(in_trial_code);
   context_.comm.begin_trial([this] { heartbeat(); });
-}
-
-std::uint64_t TrialRun::epoch_seed() const {
-  const int epoch = phase_ == Phase::after_loop ? epoch_ + 1 : iteration_;
-  return Random(assignment().seed).fork(epoch).fork(context_.comm.rank()).next() >> 33;
-}
-
-std::optional<int> TrialRun::max_epochs() const {
-  return phase_ == Phase::own_loop ? context_.config.epochs : context_.config.epochs.value_or(1);
 }
 
 fs::path TrialRun::directory() const {
@@ -60,22 +46,184 @@ void TrialRun::set_doing(const char* doing) const {
 }
 
 void TrialRun::heartbeat() {
-  if (outcome_ || cancelled()) throw TrialOver();
+  if (over_ || cancelled()) throw TrialOver();
   context_.activity.heartbeats.fetch_add(1, std::memory_order_relaxed);
 }
 
-void TrialRun::end(Outcome outcome) {
-  outcome_ = outcome;
-  throw TrialOver();
+void TrialRun::warn(std::string text) const {
+  send_to_coordinator(context_.world, Warning{std::move(text)});
+}
+
+// The machine, once it knows what the monitor's thread has heard.
+RunMachine& TrialRun::machine() {
+  if (cancelled()) machine_.cancel();
+  if (context_.activity.winding_down) machine_.wind_down();
+  return machine_;
+}
+
+void TrialRun::poll_messages() {
+  while (const auto message = context_.world.receive(to_worker))
+    machine_.receive(decode<ToWorker>(message->bytes));
+}
+
+void TrialRun::drive() {
+  std::optional<Backoff> waiting;
+  for (bool goes_on = true; goes_on;) {
+    const Action next = machine().next(steady_seconds());
+    over_ = machine_.over();
+    std::visit(
+        [&]<class Held>(const Held& held) {
+          if constexpr (std::same_as<Held, action::Return>) {
+            goes_on = false;
+          } else if constexpr (std::same_as<Held, action::Unwind>) {
+            throw TrialOver();
+          } else if constexpr (std::same_as<Held, action::Wait>) {
+            if (waiting) {
+              context_.world.wait_for_message(to_worker, waiting->next_sleep());
+            } else {
+              waiting.emplace();
+              set_doing(is_root() ? "waiting for the coordinator"
+                                  : "waiting for the report of the trial's rank 0");
+            }
+            poll_messages();
+          } else {
+            waiting.reset();
+            perform(held);
+          }
+        },
+        next);
+  }
+}
+
+void TrialRun::perform(const action::Send& send) const {
+  send_to_coordinator(context_.world, send.message);
+}
+
+void TrialRun::perform(const action::SendToPeers& send) const {
+  for (std::size_t i = 1; i < context_.placement.slot.size(); ++i)
+    send_to_worker(context_.world, context_.placement.slot[i].rank, send.message);
+}
+
+void TrialRun::perform(const action::LoadCheckpoint& load) {
+  set_doing("reading its checkpoint");
+  const Checkpoint& from = load.checkpoint;
+  read_checkpoint(context_.config.directory / layout::checkpoint(from.file), {from.bytes, from.crc},
+                  load_, [this] { heartbeat(); });
+  machine_.checkpoint_loaded();
+}
+
+void TrialRun::perform(const action::WriteCheckpoint& write) {
+  set_doing("writing a checkpoint");
+  const double began = steady_seconds();
+  const Assignment& run = assignment();
+  const Fingerprint print = write_checkpoint(
+      context_.config.directory / layout::checkpoint(write.file),
+      {run.trial, write.epoch, run.params},
+      [&](StateWriter& writer) {
+        save_state(writer, "random/seed", static_cast<std::int64_t>(run.seed));
+        save_(writer);
+      },
+      [this] { heartbeat(); });
+  const double now = steady_seconds();
+  machine_.checkpoint_saved({write.epoch, write.file, print.bytes, print.crc}, now - began, now);
+}
+
+void TrialRun::perform(const action::SaveUserCheckpoint& /*save*/) {
+  set_doing("writing a checkpoint");
+  const double began = steady_seconds();
+  const std::string file =
+      adopt_checkpoint(context_.config.directory, assignment().trial, save_user_checkpoint_());
+  const double now = steady_seconds();
+  machine_.checkpoint_saved({.file = file}, now - began, now);
+}
+
+void TrialRun::perform(const action::Synchronize& step) {
+  set_doing(in_trial_code);
+  machine_.synchronized(context_.comm.agree(step.step, step.word));
+}
+
+void TrialRun::enter_loop(Save save, Load load) {
+  machine().enter_loop(save != nullptr);
+  save_ = std::move(save);
+  load_ = std::move(load);
+  drive();
+}
+
+int TrialRun::next_epoch() {
+  machine().next_epoch();
+  drive();
+  set_doing(in_trial_code);
+  if (machine_.iteration() > 0) context_.activity.epoch = machine_.iteration();
+  return machine_.iteration();
+}
+
+void TrialRun::break_loop(Break how) {
+  machine().break_loop(how);
+  drive();
+  set_doing(in_trial_code);
+}
+
+void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
+  heartbeat();
+  std::optional<std::string> file;
+  if (options.checkpoint) {
+    file =
+        is_root() && machine_.has_own_loop()
+            ? adopt_checkpoint(context_.config.directory, assignment().trial, *options.checkpoint)
+            : "";
+  }
+  if (!is_root()) poll_messages();
+  save_user_checkpoint_ = options.save_user_checkpoint;
+  machine().report(
+      metrics,
+      {options.epoch, std::move(file), options.last, options.may_save, !!save_user_checkpoint_},
+      steady_seconds());
+  drive();
+  set_doing(in_trial_code);
+  if (machine_.has_own_loop()) context_.activity.epoch = machine_.epochs_done() + 1;
+}
+
+std::optional<fs::path> TrialRun::user_checkpoint() const {
+  const auto& from = assignment().resume_from;
+  if (!from || !from->is_users()) return std::nullopt;
+  fs::path path = context_.config.directory / from->file;
+  std::error_code unknown;
+  if (!fs::exists(path, unknown))
+    throw DamagedCheckpoint(fmt::format("the checkpoint {} is missing", path.string()));
+  return path;
+}
+
+bool TrialRun::should_checkpoint() {
+  if (!is_root()) poll_messages();
+  machine().poll_checkpoint(steady_seconds());
+  drive();
+  return machine_.should_checkpoint();
+}
+
+bool TrialRun::root_has_left() {
+  if (!is_root()) poll_messages();
+  return machine_.root_has_left();
+}
+
+void TrialRun::returned() {
+  machine().returned(steady_seconds());
+  drive();
 }
 
 void TrialRun::fail(Outcome outcome, const std::string& cause) {
-  if (outcome_ || cancelled() || context_.comm.out_of_step() || leader_has_left()) return;
-  outcome_ = outcome;
-  told_coordinator_ = true;
-  send_to_coordinator(context_.world,
-                      Ending{order_.run_id, outcome,
-                             outcome == Outcome::failed ? context_.name() + ": " + cause : cause});
+  // Ranks that are out of step learn the cause together, in finish().
+  if (machine().over() || context_.comm.out_of_step() || root_has_left()) return;
+  capture_.flush();  // Its last words go into the log before the cause.
+  if (outcome != Outcome::failed) {
+    machine_.fail(outcome, cause);
+  } else if (const auto full = why_disk_is_full(context_.config.directory, cause)) {
+    machine_.fail(Outcome::out_of_space,
+                  fmt::format("trial {} could not go on ({}), and is paused: {}",
+                              assignment().trial, first_line(cause, 300), *full));
+  } else {
+    machine_.fail(outcome, context_.name() + ": " + cause);
+  }
+  drive();
 }
 
 void TrialRun::fail_with_current_exception() {
@@ -97,83 +245,19 @@ void TrialRun::fail_with_current_exception() {
   }
 }
 
-void TrialRun::tell_peers(const ToWorker& message) const {
-  for (std::size_t i = 1; i < context_.placement.slot.size(); ++i) {
-    send_to_worker(context_.world, context_.placement.slot[i].rank, message);
-  }
-}
-
-// No Order can come before this run is over, so all else is either for it or late.
-void TrialRun::poll_messages() {
-  while (const auto envelope = context_.world.receive(to_worker)) {
-    const auto message = decode<ToWorker>(envelope->bytes);
-    if (const auto* ruling = std::get_if<ReportReply>(&message)) {
-      if (ruling->run_id == order_.run_id) ruling_ = *ruling;
-    } else if (const auto* wish = std::get_if<CheckpointRequest>(&message)) {
-      if (wish->run_id == order_.run_id) save_wish_ = wish->save;
-    }
-  }
-}
-
-void TrialRun::await_ruling(int epoch) {
-  const char* before = context_.activity.doing;
-  set_doing(leads() ? "waiting for the coordinator"
-                    : "waiting for the report of the trial's rank 0");
-  for (const Backoff backoff; poll_messages(), !ruling_ || ruling_->epoch < epoch;) {
-    if (cancelled()) throw TrialOver();
-    if (leader_has_left()) break;
-    context_.world.wait_for_message(to_worker, backoff.next_sleep());
-  }
-  set_doing(before);
-}
-
-void TrialRun::ask(const ToCoordinator& question, int epoch) {
-  ruling_.reset();
-  const double began = steady_seconds();
-  send_to_coordinator(context_.world, question);
-  await_ruling(epoch);
-  waited_seconds_ += steady_seconds() - began;
-  verdict_ = ruling_->decision.verdict;
-  checkpoint_due_ = checkpoint_due_ || ruling_->decision.checkpoint;
-}
-
-bool TrialRun::leader_has_left() {
-  if (leads() || phase_ != Phase::own_loop) return false;
-  poll_messages();
-  return ruling_ && (ruling_->decision.verdict == Verdict::stop ||
-                     ruling_->decision.verdict == Verdict::pause);
-}
-
-void TrialRun::returned() {
-  heartbeat();
-  if (leads() && !unsent_.empty()) {
-    if (has_row_) {
-      send_to_coordinator(context_.world, Amend{order_.run_id, epoch_, std::exchange(unsent_, {})});
-    } else {
-      report_epoch({}, {.last = true});
-    }
-  }
-  // A peer that reports once more than this rank did must not wait for a verdict.
-  if (leads() && phase_ == Phase::own_loop) {
-    tell_peers(ReportReply{order_.run_id, std::numeric_limits<int>::max()});
-  }
-}
-
-SlotReleased TrialRun::part() {
+void TrialRun::finish() {
+  capture_.flush();
   set_doing("waiting for the trial's other ranks to end");
-  const bool unannounced = leads() && outcome_ && !told_coordinator_;
-  const TrialCommunicator::TrialEnd trial_end = context_.comm.end_trial(failed() || unannounced);
-  SlotReleased free{.run_id = order_.run_id, .waited_seconds = waited_seconds_};
-  if (unannounced) {
-    free.ending = {order_.run_id, *outcome_};
-  } else if (!trial_end.steps.empty()) {
-    free.ending = {order_.run_id, Outcome::failed,
-                   out_of_step_cause(context_.placement, trial_end.steps)};
-  } else if (!trial_end.explained) {
-    free.ending = {order_.run_id, Outcome::returned};
-  }
-  if (free.ending && free.ending->outcome == Outcome::returned) free.unread = unread_;
-  return free;
+  const auto end = context_.comm.end_trial(machine().knows_why_it_ended());
+  machine_.finish(end.explained,
+                  end.steps.empty() ? "" : out_of_step_cause(context_.placement, end.steps),
+                  std::move(unread_));
+  drive();
+  set_doing("cleaning up");
+}
+
+void TrialRun::release() const {
+  if (is_root()) send_to_coordinator(context_.world, machine_.release());
 }
 
 }  // namespace hpsweep

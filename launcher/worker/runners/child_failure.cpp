@@ -36,27 +36,27 @@ std::string last_error_line(std::string_view output) {
   return chosen.empty() ? "" : ": " + first_line(chosen, 600);
 }
 
-void pause_if_job_ends(TrialRun& trial_run, Child& child) {
+void pause_if_job_ends(TrialRun& run, Child& child) {
   // SLURM signals the job's processes one after another, and a child may be the first.
   const auto rank_signalled = [] { return times_caught(SIGTERM) + times_caught(SIGINT) > 0; };
   child.has_ended();
   if (!child.job_signalled() && !child.was_terminated()) return;
   wait_for(0.5, rank_signalled);
   if (!rank_signalled()) return;
-  wait_for(2, [&] { return trial_run.context().activity.winding_down.load(); });
-  trial_run.fail(Outcome::paused, "");
+  wait_for(2, [&] { return run.context().activity.winding_down.load(); });
+  run.fail(Outcome::paused, "");
   throw TrialOver();
 }
 
-void blame_child(TrialRun& trial_run, Child& child, const std::string& cause) {
+void blame_child(TrialRun& run, Child& child, const std::string& cause) {
   static const RE2 knock_on(
       "(?i)connection (reset|closed|refused)|broken "
       "pipe|gloo|nccl|Dist(Network|Store|Backend)Error",
       RE2::Latin1);
-  if (trial_run.context().comm.size() > 1 && RE2::PartialMatch(cause, knock_on)) {
-    wait_for(2, [&] { return trial_run.cancelled() || trial_run.leader_has_left(); });
+  if (run.context().comm.size() > 1 && RE2::PartialMatch(cause, knock_on)) {
+    wait_for(2, [&] { return run.cancelled() || run.root_has_left(); });
   }
-  pause_if_job_ends(trial_run, child);
+  pause_if_job_ends(run, child);
   throw Error(cause);
 }
 

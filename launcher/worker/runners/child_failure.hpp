@@ -11,10 +11,10 @@ std::string last_error_line(std::string_view output);
 
 // Pauses the trial, and throws, if the whole job was told to end: its child is then not to be
 // trusted.
-void pause_if_job_ends(TrialRun& trial_run, Child& child);
+void pause_if_job_ends(TrialRun& run, Child& child);
 
 // Throws the cause. If it looks like the effect of a failure on another rank, that rank first gets
 // a moment to speak.
-[[noreturn]] void blame_child(TrialRun& trial_run, Child& child, const std::string& cause);
+[[noreturn]] void blame_child(TrialRun& run, Child& child, const std::string& cause);
 
 }  // namespace hpsweep

@@ -14,16 +14,14 @@ namespace {
 // One run of the command on one rank.
 class CommandRun {
  public:
-  CommandRun(TrialRun& trial_run, Capture& capture, const Child::Options& options,
-             const ReportLines& lines)
-      : run_(trial_run),
-        capture_(capture),
+  CommandRun(TrialRun& run, const Child::Options& options, const ReportLines& lines)
+      : run_(run),
         directory_(options.directory),
         flag_(options.variables.at("HPSWEEP_CHECKPOINT_FLAG")),
         streams_{{{Pipe::terminal(), lines}, {Pipe::plain(), lines}}} {
     std::error_code missing;
     fs::remove(flag_, missing);
-    show_wish();
+    update_flag();
     child_.emplace(options, streams_[0].pipe.writer.descriptor(),
                    streams_[1].pipe.writer.descriptor());
   }
@@ -39,8 +37,8 @@ class CommandRun {
       run_.context().activity.busy_task = child_->pid();
       listen(0.05);
       pass_reports_on();
-      if (run_.cancelled() || run_.leader_has_left()) throw TrialOver();
-      show_wish();
+      if (run_.cancelled() || run_.root_has_left()) throw TrialOver();
+      update_flag();
     }
     drain();
     pass_reports_on();
@@ -73,8 +71,8 @@ class CommandRun {
     constexpr std::size_t tail_bytes = 16 << 10;
     std::string text;
     if (!read_available(stream.pipe.reader.descriptor(), text)) return false;
-    capture_.add(text);
-    if (run_.leads()) stream.lines.feed(text, reports_);
+    run_.capture().add(text);
+    if (run_.is_root()) stream.lines.feed(text, reports_);
     stream.tail += text;
     if (stream.tail.size() > 2 * tail_bytes) stream.tail.erase(0, stream.tail.size() - tail_bytes);
     return true;
@@ -106,11 +104,11 @@ class CommandRun {
     }
   }
 
-  void show_wish() {
-    const bool wish = run_.should_checkpoint();
-    if (wish == std::exchange(flag_shown_, wish)) return;
+  void update_flag() {
+    const bool save = run_.should_checkpoint();
+    if (save == std::exchange(flag_shown_, save)) return;
     std::error_code missing;
-    if (wish) {
+    if (save) {
       File::try_open(flag_, O_WRONLY | O_CREAT);
     } else {
       fs::remove(flag_, missing);
@@ -118,7 +116,6 @@ class CommandRun {
   }
 
   TrialRun& run_;
-  Capture& capture_;
   fs::path directory_, flag_;
   std::array<Stream, 2> streams_;
   std::optional<Child> child_;
@@ -133,24 +130,23 @@ class CommandRunner final : public Runner {
     dry_run();
   }
 
-  void run(TrialRun& trial_run, Capture& capture) override {
-    const TrialEnvironment::Settings settings = environment_.settings_for(trial_run);
-    make_directories(trial_run.directory());
+  void run(TrialRun& run) override {
+    const TrialEnvironment::Settings settings = environment_.settings_for(run);
+    make_directories(run.directory());
     Child::Options options =
         environment_.options(settings, fill_all(entry_.command, settings.placeholders));
     options.directory = environment_.working_directory(settings);
-    options.variables["HPSWEEP_PARAMS"] = to_json({trial_run.assignment().params});
+    options.variables["HPSWEEP_PARAMS"] = to_json({run.assignment().params});
     // One for each rank: a network file system is slow to show a file made on another node.
     options.variables["HPSWEEP_CHECKPOINT_FLAG"] =
-        trial_run.directory() / fmt::format(".save-{}", trial_run.context().comm.rank());
+        run.directory() / fmt::format(".save-{}", run.context().comm.rank());
 
-    CommandRun run(trial_run, capture, options, lines_);
+    CommandRun command(run, options, lines_);
     try {
-      run.follow();
+      command.follow();
     } catch (...) {
-      capture.flush();
-      trial_run.fail_with_current_exception();
-      run.stop(entry_.stop_grace);
+      run.fail_with_current_exception();  // Before the wait for the command to end.
+      command.stop(entry_.stop_grace);
       throw;
     }
   }

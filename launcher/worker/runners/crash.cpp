@@ -10,6 +10,8 @@
 #include "launcher/store/notes.hpp"
 #include "launcher/system/signals.hpp"
 #include "launcher/system/streams.hpp"
+#include "launcher/system/witness.hpp"
+#include "launcher/worker/runners/environment.hpp"
 
 namespace hpsweep::crash {
 namespace {
@@ -77,6 +79,7 @@ void install_handlers(const RankContext& context) {
   const fs::path path = crash_note_path(context.config.directory, context.world.rank());
   prepared = new Prepared{
       .directory = path.parent_path(), .path = path, .rank = context.name(), .process = ::getpid()};
+  witness::start(path, inherited_variables());
   const stack_t stack{.ss_sp = prepared->stack.data(), .ss_size = prepared->stack.size()};
   ::sigaltstack(&stack, nullptr);
   struct sigaction action{};
@@ -97,8 +100,17 @@ void install_handlers(const RankContext& context) {
 void blame(TrialId trial, int run) {
   prepared->run = run;
   prepared->trial = trial;
+  Line note;
+  note
+      << trial << "\t" << run << "\t" << prepared->rank
+      << " was killed with SIGKILL again and again at one point of the trial, most likely for want "
+         "of memory; ask for more, or shrink the model or the batch\tkilled";
+  witness::set_note(note.text());
 }
 
-void blame_nobody() { prepared->trial = -1; }
+void blame_nobody() {
+  prepared->trial = -1;
+  witness::clear_note();
+}
 
 }  // namespace hpsweep::crash

@@ -35,6 +35,8 @@ bool names_the_step(std::string_view name) {
                              [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
+}  // namespace
+
 Variables inherited_variables() {
   Variables variables;
   for (char* const* entry = ::environ; *entry != nullptr; ++entry) {
@@ -44,8 +46,6 @@ Variables inherited_variables() {
   }
   return variables;
 }
-
-}  // namespace
 
 TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placement)
     : config_(config), on_login_node_(placement == nullptr), variables_(inherited_variables()) {
@@ -135,13 +135,13 @@ TrialEnvironment::Settings TrialEnvironment::settings_for(
   return settings;
 }
 
-TrialEnvironment::Settings TrialEnvironment::settings_for(TrialRun& trial_run) const {
+TrialEnvironment::Settings TrialEnvironment::settings_for(TrialRun& run) const {
   std::optional<Port> port;
-  if (trial_run.leads()) port.emplace();
+  if (run.is_root()) port.emplace();
   std::int32_t number = port ? port->number() : 0;
-  trial_run.context().comm.broadcast({&number, 1, DType::int32}, 0);
-  Settings settings = settings_for(trial_run.assignment(), trial_run.directory(),
-                                   trial_run.user_checkpoint(), number);
+  run.context().comm.broadcast({&number, 1, DType::int32}, 0);
+  Settings settings =
+      settings_for(run.assignment(), run.directory(), run.user_checkpoint(), number);
   settings.port = std::move(port);
   return settings;
 }

@@ -20,7 +20,7 @@ class TrialEnvironment {
     std::optional<Port> port;
   };
   // Collective over the slot.
-  [[nodiscard]] Settings settings_for(TrialRun& trial_run) const;
+  [[nodiscard]] Settings settings_for(TrialRun& run) const;
   // For a trial that might be, to try the entry out with.
   [[nodiscard]] Settings dry_run_settings() const;
 
@@ -40,6 +40,9 @@ class TrialEnvironment {
   bool on_login_node_;
   Variables attributes_, variables_;
 };
+
+// This process's variables, without those of MPI and of the SLURM step.
+Variables inherited_variables();
 
 // The message for a wrapper that does not pass a variable on.
 std::string dropped_variable_text(std::string_view name);

@@ -3,11 +3,13 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <deque>
+#include <iostream>
+
 #include "core/base/error.hpp"
 #include "core/comm/gpu.hpp"
 #include "launcher/store/notes.hpp"
 #include "launcher/system/installation.hpp"
-#include "launcher/system/signals.hpp"
 #include "launcher/system/version.hpp"
 #include "launcher/worker/runners/crash.hpp"
 #include "launcher/worker/runners/plugin_trial.hpp"
@@ -97,22 +99,29 @@ class PluginRunner final : public Runner {
     context.activity.busy_task = ::gettid();
   }
 
-  void run(TrialRun& trial_run, Capture& /*capture*/) override {
-    crash::blame(trial_run.assignment().trial, trial_run.assignment().run);
-    PluginTrial trial(trial_run, tools_);
+  void run(TrialRun& run) override {
+    crash::blame(run.assignment().trial, run.assignment().run);
+    // A thread that a trial has left running may still call it. Its Trial stays for a while, so
+    // that the call is refused, and does not reach a later trial at the same address.
+    constexpr std::size_t most_kept = 4096;
+    if (trials_.size() == most_kept) trials_.pop_front();
+    PluginTrial& trial = trials_.emplace_back(run, tools_);
+    const std::unique_ptr<PluginTrial, decltype([](PluginTrial* it) { it->end(); })> ending(&trial);
     if (on_gpu_) trial.gpu_communicator();
     if (tools_.framework != nullptr) {
       tools_.framework->begin(trial);
       tools_.framework->reseed(trial.seed());
     }
     train_(trial);
-    trial_run.note_unread(trial.unread());
+    run.note_unread(trial.unread());
     if (gpu_) gpu_.load()->end_trial(false);
   }
 
   std::optional<std::string> clean_up(bool failed) override {
     std::fflush(stdout);
-    catch_signals();
+    // A stream that one trial has put in a bad state would swallow the output of the next.
+    std::cout.clear();
+    std::cerr.clear();
     Gpu* gpu = gpu_;
     if (gpu != nullptr && failed) gpu->end_trial(true);
     auto damage = gpu != nullptr && failed ? gpu->damage() : std::nullopt;
@@ -148,6 +157,7 @@ class PluginRunner final : public Runner {
   Library library_;
   void (*train_)(Trial&) = nullptr;
   PluginTrial::Tools tools_;
+  std::deque<PluginTrial> trials_;
   bool uses_cuda_ = false, on_gpu_ = false;
   std::atomic<Gpu*> gpu_ = nullptr;
 };

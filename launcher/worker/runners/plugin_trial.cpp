@@ -9,27 +9,43 @@ namespace {
 
 // A plugin that catches every exception must not hide a failure of hpsweep's own steps.
 template <class Call>
-auto failing_trial_on_error(TrialRun& trial_run, Call call) {
+auto failing_trial_on_error(TrialRun& run, Call call) {
   try {
     return call();
   } catch (...) {
-    trial_run.fail_with_current_exception();
+    run.fail_with_current_exception();
     throw;
   }
 }
 
 }  // namespace
 
+TrialRun& PluginTrial::run() const {
+  TrialRun* run = run_;
+  if (run == nullptr) fail("trial {} has ended, and its Trial can no longer be used", id_);
+  return *run;
+}
+
+void PluginTrial::end() {
+  run_ = nullptr;
+  objects_ = std::vector<Stateful>();
+}
+
+// An exception would end the whole job if it came on a thread that catches none.
+void PluginTrial::heartbeat() {
+  if (TrialRun* run = run_) run->heartbeat();
+}
+
 std::vector<std::string> PluginTrial::unread() const {
   std::vector<std::string> names;
   for (std::size_t i = 0; i < read_.size(); ++i) {
-    if (!read_[i]) names.push_back(run_.assignment().params[i].name);
+    if (!read_[i]) names.push_back(run().assignment().params[i].name);
   }
   return names;
 }
 
 const Value* PluginTrial::find_param(std::string_view name) {
-  const Params& params = run_.assignment().params;
+  const Params& params = run().assignment().params;
   const auto found = std::ranges::find(params, name, &Value::Entry::name);
   if (found == params.end()) return nullptr;
   read_[found - params.begin()] = true;
@@ -55,12 +71,17 @@ std::string PluginTrial::keyword(std::string_view name, const std::vector<std::s
 }
 
 void PluginTrial::report(const Metrics& metrics) {
-  failing_trial_on_error(run_, [&] { run_.report(metrics, {}); });
+  if (run_ == nullptr) {
+    return send_to_coordinator(world_,
+                               Warning{"a report came after its trial had ended, and was dropped; "
+                                       "join the trial's threads before it returns"});
+  }
+  failing_trial_on_error(run(), [&] { run().report(metrics, {}); });
 }
 
 std::filesystem::path PluginTrial::dir() {
-  make_directories(run_.directory());
-  return run_.directory();
+  make_directories(run().directory());
+  return run().directory();
 }
 
 const Dataset& PluginTrial::data() {
@@ -91,22 +112,22 @@ void PluginTrial::enter_loop(std::vector<Stateful> objects) {
     for (const Stateful& object : objects_) object.save(writer);
     if (tools_.framework != nullptr) tools_.framework->save_random_state(writer);
   };
-  failing_trial_on_error(run_, [&] {
-    run_.enter_loop(objects_.empty() ? nullptr : save, [this](StateReader& reader) {
+  failing_trial_on_error(run(), [&] {
+    run().enter_loop(objects_.empty() ? nullptr : save, [this](StateReader& reader) {
       for (const Stateful& object : objects_) object.load(reader);
     });
   });
 }
 
 int PluginTrial::next_epoch() {
-  const int epoch = failing_trial_on_error(run_, [&] { return run_.next_epoch(); });
+  const int epoch = failing_trial_on_error(run(), [&] { return run().next_epoch(); });
   if (tools_.framework != nullptr) tools_.framework->reseed(epoch_seed());
   return epoch;
 }
 
 void PluginTrial::leave_loop(bool by_exception) {
   // After an exception the objects may be in any state, so nothing more is saved.
-  failing_trial_on_error(run_, [&] { by_exception ? run_.abandon_loop() : run_.break_loop(); });
+  failing_trial_on_error(run(), [&] { by_exception ? run().abandon_loop() : run().break_loop(); });
 }
 
 }  // namespace hpsweep

@@ -15,41 +15,51 @@ class PluginTrial final : public Trial {
     std::function<Communicator&()> connect_gpu;
   };
 
-  PluginTrial(TrialRun& trial_run, const Tools& tools)
-      : run_(trial_run), tools_(tools), read_(trial_run.assignment().params.size()) {}
+  PluginTrial(TrialRun& run, const Tools& tools)
+      : run_(&run),
+        world_(run.context().world),
+        id_(run.assignment().trial),
+        tools_(tools),
+        read_(run.assignment().params.size()) {}
+
+  // From now on its reports are dropped, and its other calls throw.
+  void end();
 
   // The parameters that the plugin has not asked for.
   [[nodiscard]] std::vector<std::string> unread() const;
 
   std::string keyword(std::string_view name, const std::vector<std::string>& words) override;
   void report(const Metrics& metrics) override;
-  void heartbeat() override { run_.heartbeat(); }
+  void heartbeat() override;
 
-  [[nodiscard]] int id() const override { return run_.assignment().trial; }
-  [[nodiscard]] std::uint64_t seed() const override { return run_.assignment().seed; }
-  [[nodiscard]] std::uint64_t epoch_seed() const override { return run_.epoch_seed(); }
-  [[nodiscard]] std::optional<int> max_epochs() const override { return run_.max_epochs(); }
-  [[nodiscard]] int rank() const override { return run_.context().comm.rank(); }
-  [[nodiscard]] int world_size() const override { return run_.context().comm.size(); }
-  [[nodiscard]] int threads() const override { return run_.context().placement.self.threads; }
+  [[nodiscard]] int id() const override { return id_; }
+  [[nodiscard]] std::uint64_t seed() const override { return run().assignment().seed; }
+  [[nodiscard]] std::uint64_t epoch_seed() const override { return run().epoch_seed(); }
+  [[nodiscard]] std::optional<int> max_epochs() const override { return run().max_epochs(); }
+  [[nodiscard]] int rank() const override { return run().context().comm.rank(); }
+  [[nodiscard]] int world_size() const override { return run().context().comm.size(); }
+  [[nodiscard]] int threads() const override { return run().context().placement.self.threads; }
   [[nodiscard]] const std::vector<int>& gpus() const override {
-    return run_.context().placement.self.gpus;
+    return run().context().placement.self.gpus;
   }
 
   std::filesystem::path dir() override;
   const Dataset& data() override;
-  Communicator& communicator() override { return run_.context().comm; }
+  Communicator& communicator() override { return run().context().comm; }
   Communicator& gpu_communicator() override;
   [[nodiscard]] std::unique_lock<std::timed_mutex> lock_hdf5() override;
 
  private:
+  [[nodiscard]] TrialRun& run() const;
   const Value* find_param(std::string_view name) override;
   [[noreturn]] void reject_param(std::string_view name, std::string_view wanted) override;
   void enter_loop(std::vector<Stateful> objects) override;
   int next_epoch() override;
   void leave_loop(bool by_exception) override;
 
-  TrialRun& run_;
+  std::atomic<TrialRun*> run_;
+  World& world_;
+  TrialId id_;
   const Tools& tools_;
   std::vector<bool> read_;
   std::vector<Stateful> objects_;

@@ -35,25 +35,23 @@ class PythonRunner final : public Runner {
     if (!config.trains_one_model()) early_output_.clear();  // It is no trial's.
   }
 
-  void run(TrialRun& trial_run, Capture& capture) override {
-    const TrialEnvironment::Settings settings = environment_.settings_for(trial_run);
-    if (!early_output_.empty()) capture.add(std::exchange(early_output_, {}));
+  void run(TrialRun& run) override {
+    const TrialEnvironment::Settings settings = environment_.settings_for(run);
+    if (!early_output_.empty()) run.capture().add(std::exchange(early_output_, {}));
     if (interpreter_ && (interpreter_->child().has_ended() || identity(settings) != identity_))
       retire();
     if (!interpreter_) {
-      start(settings, [&] { trial_run.heartbeat(); });
-      trial_run.restart_clock();
+      start(settings, [&] { run.heartbeat(); });
+      run.restart_clock();
     }
-    trial_run.context().activity.busy_task = interpreter_->pid();
+    run.context().activity.busy_task = interpreter_->pid();
 
-    PythonTrial trial(trial_run, *interpreter_);
+    PythonTrial trial(run, *interpreter_);
     try {
-      serve(trial_run, trial, settings);
+      serve(run, trial, settings);
     } catch (...) {
-      if (!trial.returned() && trial_run.cancelled() && !trial_run.context().activity.leaving)
+      if (!trial.returned() && run.cancelled() && !run.context().activity.leaving)
         interpreter_->print_stacks();
-      capture.flush();
-      trial_run.fail_with_current_exception();
       in_trial_ = !trial.returned();
       throw;
     }
@@ -75,19 +73,19 @@ class PythonRunner final : public Runner {
   }
 
  private:
-  void serve(TrialRun& trial_run, PythonTrial& trial, const TrialEnvironment::Settings& settings) {
+  void serve(TrialRun& run, PythonTrial& trial, const TrialEnvironment::Settings& settings) {
     try {
-      trial.serve({to_json({trial_run.assignment().params}), config_.objective.metric,
-                   environment_.working_directory(settings), trial_run.epochs_done(),
+      trial.serve({to_json({run.assignment().params}), config_.objective.metric,
+                   environment_.working_directory(settings), run.epochs_done(),
                    settings.placeholders.attributes, settings.variables});
     } catch (const Interpreter::Exited&) {
-      blame_child(trial_run, interpreter_->child(), death());
+      blame_child(run, interpreter_->child(), death());
     }
   }
 
   std::string death() {
     Child& child = interpreter_->child();
-    child.end_within(2, [&](double seconds) { await_input({child.descriptor()}, seconds); });
+    child.end_within(2);
     return "Python " + child.failure().value_or("exited in the middle of the trial");
   }
 

@@ -1,26 +1,17 @@
 #include "launcher/worker/runners/python_trial.hpp"
 
-#include <numeric>
-
+#include "core/base/shape.hpp"
 #include "core/base/text.hpp"
 #include "core/checkpoint/checkpoint.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 
 namespace hpsweep {
-namespace {
-
-std::size_t bytes_in(const ArrayType& type) {
-  return std::accumulate(type.shape.begin(), type.shape.end(), size_of(type.dtype),
-                         std::multiplies<>());
-}
-
-}  // namespace
 
 void PythonTrial::check_cancelled() {
   // A rank that does not report is by now in a collective that the leader will never join.
   constexpr double seconds_to_follow = 1;
   const double now = steady_seconds();
-  if (!due_by_ && run_.leader_has_left()) due_by_ = now + seconds_to_follow;
+  if (!due_by_ && run_.root_has_left()) due_by_ = now + seconds_to_follow;
   if (run_.cancelled() || (due_by_ && now > *due_by_)) throw TrialOver();
 }
 
@@ -68,7 +59,7 @@ void PythonTrial::save(StateWriter& writer) {
        !std::holds_alternative<client::Served>(received = receive());) {
     const auto* array = std::get_if<client::Array>(&received);
     if (array == nullptr) continue;
-    interpreter_.receive_bytes(bytes, bytes_in(array->type), idle_);
+    interpreter_.receive_bytes(bytes, byte_count(array->type), idle_);
     writer.write(array->key, array->type, bytes.data());
   }
 }
@@ -82,7 +73,7 @@ void PythonTrial::load(StateReader& reader) {
     if (read == nullptr) continue;
     const auto type = reader.find(read->key);
     if (!type) throw DamagedCheckpoint(fmt::format("the checkpoint has no {}", read->key));
-    bytes.resize(bytes_in(*type));
+    bytes.resize(byte_count(*type));
     reader.read(read->key, *type, bytes.data());
     interpreter_.send(client::Array{read->key, *type}, idle_);
     interpreter_.send_bytes(bytes, idle_);
@@ -99,8 +90,7 @@ void PythonTrial::serve(const client::Begin& begin) {
       answer(
           [&] { return Answer{run_.next_epoch(), static_cast<std::int64_t>(run_.epoch_seed())}; });
     } else if (std::holds_alternative<client::Wish>(received)) {
-      answer(
-          [&] { return Answer{run_.should_checkpoint(), run_.needs_checkpoint_within_epoch()}; });
+      answer([&] { return Answer{run_.should_checkpoint(), run_.must_checkpoint()}; });
     } else if (const auto* enter = std::get_if<client::Enter>(&received)) {
       const TrialRun::Save save_state = [this](StateWriter& writer) { save(writer); };
       answer([&] {
@@ -111,7 +101,7 @@ void PythonTrial::serve(const client::Begin& begin) {
     } else if (std::holds_alternative<client::Leave>(received)) {
       answer([&] { return run_.break_loop(TrialRun::Break::alone), Answer{}; });
     } else if (const auto* warning = std::get_if<client::Warn>(&received)) {
-      send_to_coordinator(run_.context().world, Warning{first_line(warning->text, 500)});
+      run_.warn(first_line(warning->text, 500));
     }
   }
   returned_ = true;

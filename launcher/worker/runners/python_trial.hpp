@@ -8,8 +8,7 @@ namespace hpsweep {
 // One call of the trial's function: it answers the client's requests from a TrialRun.
 class PythonTrial {
  public:
-  PythonTrial(TrialRun& trial_run, Interpreter& interpreter)
-      : run_(trial_run), interpreter_(interpreter) {}
+  PythonTrial(TrialRun& run, Interpreter& interpreter) : run_(run), interpreter_(interpreter) {}
 
   // Until the function has returned. Throws if the trial failed or was cut off.
   void serve(const client::Begin& begin);

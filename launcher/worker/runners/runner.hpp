@@ -21,7 +21,7 @@ class Runner {
 
   // On the worker thread.
   virtual void prepare_thread(RankContext& /*context*/) {}
-  virtual void run(TrialRun& trial_run, Capture& capture) = 0;
+  virtual void run(TrialRun& run) = 0;
   // After every run. Returns why this rank can run no more, if it cannot.
   virtual std::optional<std::string> clean_up(bool /*failed*/) { return std::nullopt; }
   virtual void shut_down() {}

@@ -9,6 +9,7 @@
 #include "core/base/text.hpp"
 #include "sweep/study/study.hpp"
 #include "tests/sweep/configs.hpp"
+#include "tests/sweep/inline_search.hpp"
 
 namespace hpsweep {
 namespace {
@@ -17,10 +18,10 @@ using Curves = std::vector<std::vector<double>>;
 
 // Runs the trials one after another. A curve's last value holds from there on.
 std::string epochs_run(const Curves& curves, int epochs, const Overrides& overrides = {}) {
-  Study study(config_of(fmt::format("epochs = {}\n[params]\nx.int = [1, {}]\n"
-                                    "[scheduler]\nalgorithm = 'asha'",
-                                    epochs, curves.size()),
-                        overrides));
+  InlineSearchStudy study(config_of(fmt::format("epochs = {}\n[params]\nx.int = [1, {}]\n"
+                                                "[scheduler]\nalgorithm = 'asha'",
+                                                epochs, curves.size()),
+                                    overrides));
   std::vector<std::string> run;
   while (const auto work = study.next(0, 0)) {
     const std::vector<double>& curve = curves[work->trial];

@@ -10,6 +10,7 @@
 #include "sweep/study/replay.hpp"
 #include "sweep/study/study.hpp"
 #include "tests/sweep/configs.hpp"
+#include "tests/sweep/inline_search.hpp"
 
 namespace hpsweep {
 namespace {
@@ -29,7 +30,7 @@ class Bench {
       const Decision decision = study.report(
           trial, {run.epoch, 1, {{"loss", loss}}, run.epoch == study.config().epochs, true}, false,
           0);
-      if (decision.checkpoint) {
+      if (decision.checkpoint.now) {
         const std::string file = std::to_string(files_.size());
         files_[file] = run.weight;
         study.saved(trial, {run.epoch, file}, 0);
@@ -53,7 +54,7 @@ class Bench {
     return winner(study.history(), study.config().repeats).value();
   }
 
-  Study study;
+  InlineSearchStudy study;
 
  private:
   struct Run {

@@ -8,6 +8,7 @@
 
 #include "sweep/study/configure.hpp"
 #include "sweep/study/study.hpp"
+#include "tests/sweep/inline_search.hpp"
 
 namespace hpsweep::toy {
 
@@ -60,7 +61,7 @@ class Sweep {
     return ended;
   }
 
-  Study& study() { return study_; }
+  InlineSearchStudy& study() { return study_; }
   [[nodiscard]] double best() const {
     return *study_.history()[study_.history().best(1).at(0)].score;
   }
@@ -77,7 +78,7 @@ class Sweep {
     if (outcome.state == TrialState::completed) study_.returned(trial, 0);
   }
 
-  Study study_;
+  InlineSearchStudy study_;
   std::vector<Record> journal_;
   std::deque<Assignment> running_;
 };

@@ -1,42 +1,48 @@
-#include "launcher/leader/watchdog.hpp"
+#include "sweep/control/watchdog.hpp"
 
-#include <cmath>
+#include <fmt/format.h>
 
-#include "launcher/system/timeouts.hpp"
-#include "launcher/worker/run/rank_context.hpp"
+#include <map>
+
+#include "core/base/duration.hpp"
+#include "core/base/invariant.hpp"
+#include "core/base/text.hpp"
+#include "sweep/protocol/timeouts.hpp"
 
 namespace hpsweep {
 
+void Watchdog::add_rank(const RankLocation& location, double now) {
+  invariant(location.rank == std::ssize(ranks_), "ranks are offered in order");
+  ranks_.push_back({location.node, now});
+}
+
 double Watchdog::stall_seconds() const {
+  constexpr double default_stall_seconds = 30 * 60;
   if (trial_.stall_timeout == 0) return INFINITY;
   return trial_.stall_timeout.value_or(std::max(default_stall_seconds, 3 * longest_epoch_));
 }
 
 // It goes by what the ranks say, so a rank that has frozen is not taken for one that has stalled.
-double Watchdog::silent_seconds(int slot, RunId run_id) const {
+double Watchdog::silent_seconds(const Ranks& slot, RunId run_id) const {
   double seconds = INFINITY;
   bool has_begun = false;
-  for (const int rank : plan_.slots[slot]) {
+  for (const int rank : slot) {
     seconds = std::min(seconds, ranks_[rank].heartbeat.idle_seconds);
     has_begun = has_begun || ranks_[rank].heartbeat.run_id == run_id;
   }
   return has_begun ? seconds : 0;
 }
 
-double Watchdog::unheard_seconds(int slot, double now) const {
+double Watchdog::unheard_seconds(const Ranks& slot, double now) const {
   double seconds = INFINITY;
-  for (const int rank : plan_.slots[slot])
+  for (const int rank : slot)
     seconds = std::min(seconds, ranks_[rank].heartbeat.idle_seconds + now - ranks_[rank].heard_at);
   return seconds;
 }
 
-std::string Watchdog::name(const std::vector<int>& ranks) const {
-  return ranks_and_nodes(plan_, ranks);
-}
-
-std::string Watchdog::describe_positions(int slot) const {
+std::string Watchdog::describe_positions(const Ranks& slot) const {
   const Heartbeat* furthest = nullptr;
-  for (const int rank : plan_.slots[slot]) {
+  for (const int rank : slot) {
     const Heartbeat& heartbeat = ranks_[rank].heartbeat;
     if (heartbeat.position.waiting &&
         (!furthest || heartbeat.position.steps > furthest->position.steps))
@@ -44,7 +50,7 @@ std::string Watchdog::describe_positions(int slot) const {
   }
   std::vector<int> waiting, missing;
   std::map<std::string, std::vector<int>> places;
-  for (const int rank : plan_.slots[slot]) {
+  for (const int rank : slot) {
     const Heartbeat& heartbeat = ranks_[rank].heartbeat;
     const StepPosition& at = heartbeat.position;
     if (furthest && at.waiting && at.steps == furthest->position.steps) {
@@ -73,19 +79,18 @@ std::string Watchdog::describe_positions(int slot) const {
   return join(parts, "; ");
 }
 
-std::optional<std::string> Watchdog::frozen_ranks(double now) const {
+Watchdog::Ranks Watchdog::frozen_ranks(double now) const {
   const double timeout = frozen_seconds(trial_);
   const auto silent_for = [&](const Rank& rank) { return now - rank.heard_at; };
   if (std::ranges::none_of(ranks_, [&](const Rank& rank) { return silent_for(rank) > timeout; })) {
-    return std::nullopt;
+    return {};
   }
   // The ranks of a lost node fell silent together, but their last heartbeats are spread out.
   std::vector<int> frozen;
   for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
     if (silent_for(ranks_[rank]) > timeout * 2 / 3) frozen.push_back(rank);
   }
-  return fmt::format("{} {} not answered for {}: frozen, or the node or the network is down",
-                     name(frozen), frozen.size() == 1 ? "has" : "have", duration_text(timeout));
+  return frozen;
 }
 
 }  // namespace hpsweep

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "launcher/store/journal_file.hpp"
+#include "sweep/control/recovery.hpp"
+
+// Whether a config can go on with what its directory holds. Both functions only read.
+namespace hpsweep {
+
+// Passes the journal's records to `replay`, which must apply them to `history`. Throws, with the
+// remedy, if the directory holds a sweep that `config` cannot resume, or someone else's files.
+std::pair<JournalEnd, Recovery::Plan> read_for_resume(
+    const Config& config, const History& history, const std::function<void(const Record&)>& replay);
+
+void check_resumable(const Config& config);
+
+// Also if it is a link to nothing.
+inline bool is_there(const fs::path& path) {
+  std::error_code unknown;
+  return fs::exists(fs::symlink_status(path, unknown));
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,60 @@
+#include "launcher/store/trial_files.hpp"
+
+#include <fcntl.h>
+
+#include "core/base/error.hpp"
+#include "launcher/store/layout.hpp"
+
+namespace hpsweep {
+namespace {
+
+void sync_tree(const fs::path& path) {
+  if (fs::is_directory(path)) {
+    for (const auto& entry : fs::recursive_directory_iterator(path)) {
+      if (entry.is_regular_file() || entry.is_directory()) File(entry.path(), O_RDONLY).sync();
+    }
+  }
+  File(path, O_RDONLY).sync();
+  sync_directory(path.parent_path());
+}
+
+}  // namespace
+
+std::string adopt_checkpoint(const fs::path& directory, TrialId trial, const fs::path& path) {
+  const fs::path own = directory / layout::trial_directory(trial);
+  std::error_code unknown;
+  const fs::path real = fs::weakly_canonical(path, unknown);
+  const fs::path inside = real.lexically_relative(fs::weakly_canonical(own, unknown));
+  // hpsweep deletes a checkpoint once nothing needs it, which it must do to no other file.
+  if (inside.empty() || inside == "." || *inside.begin() == "..") {
+    fail("the checkpoint {} is not under the trial's directory; save it in {}", path.string(),
+         own.string());
+  }
+  if (!fs::exists(real, unknown))
+    fail("the checkpoint {} does not exist; save it before the report", path.string());
+  sync_tree(real);
+  return (layout::trial_directory(trial) / inside).string();
+}
+
+std::optional<std::string> why_disk_is_full(const fs::path& directory, std::string_view cause) {
+  // The trial may have removed the file that did not fit, so there can be some room again.
+  const auto mentions = [&](std::string_view words) { return cause.find(words) != cause.npos; };
+  const bool says_so = mentions("No space left on device") || mentions("Disk quota exceeded");
+  // Data loaders run out of shared memory with the same words, and that is the trial's own affair.
+  if (says_so && !mentions("shm") && !mentions("shared memory") && !mentions("</torch_"))
+    return "a disk or a quota is full; free some space, and run the same command again";
+  // Many libraries do not say why a write failed, as with PyTorch's "unexpected pos".
+  try {
+    const PendingFile probe(directory / "space");
+    const File file(probe.temporary(), O_WRONLY | O_CREAT | O_TRUNC);
+    file.write(std::string(16 << 10, '?'));
+    file.sync();
+  } catch (const OutOfSpace& error) {
+    return error.what();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "core/base/files.hpp"
+
+namespace hpsweep {
+
+using Variables = std::map<std::string, std::string>;
+
+enum class ProcessGroup { same, own };
+
+// Starts one of hpsweep's helper programs, with every signal blocked and with `streams` as its
+// standard input, output and error. MPI does not allow fork().
+pid_t spawn_helper(const std::string& name, std::vector<std::string> arguments,
+                   const Variables& variables, std::array<int, 3> streams, ProcessGroup group);
+
+}  // namespace hpsweep

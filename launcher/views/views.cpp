@@ -1,0 +1,70 @@
+#include "launcher/views/views.hpp"
+
+namespace hpsweep {
+
+Views::Views(const Config& config, const History& history, const slurm::Plan& plan)
+    : config_(config),
+      history_(history),
+      plan_(plan),
+      console_(config, history),
+      logs_(config.directory),
+      results_(config, history),
+      last_writers_(plan.slots.size(), {-1, -1}) {
+  if (config.tensorboard) tensorboard_.emplace(config, history);
+}
+
+void Views::show(const Effects& effects) {
+  changed_ = changed_ || !effects.records.empty();
+  if (tensorboard_) {
+    for (const Record& record : effects.records) tensorboard_->take(record);
+  }
+  for (const Notice& notice : effects.notices) show(notice);
+  for (const auto& [code, message, remedy] : effects.findings)
+    console_.warn(slurm::to_text({slurm::Severity::warning, code, message, remedy}));
+}
+
+void Views::show(const Notice& notice) {
+  switch (notice.kind) {
+    case Notice::Kind::note: return console_.note(notice.text);
+    case Notice::Kind::warning: return console_.warn(notice.text);
+    case Notice::Kind::trial_warning: return console_.warn_of_trial(notice.text);
+    case Notice::Kind::log: return logs_.add_note(notice.trial, notice.text);
+    case Notice::Kind::epoch_ended: return console_.epoch_ended(history_[notice.trial]);
+    case Notice::Kind::trial_ended: return console_.trial_ended(history_[notice.trial]);
+  }
+}
+
+void Views::show(int rank, Output output) {
+  const auto slot = plan_.ranks[rank].slot;
+  if (!slot || output.trial < 0) return;
+  if (config_.trains_one_model() && rank == plan_.slots[*slot].front()) console_.echo(output.text);
+  const std::pair writer(output.trial, rank);
+  if (plan_.slots[*slot].size() > 1 && std::exchange(last_writers_[*slot], writer) != writer) {
+    logs_.add_note(output.trial,
+                   fmt::format("output of {}:", ranks_and_nodes(plan_.ranks, {rank})));
+  }
+  logs_.add_output(output.trial, std::move(output.text));
+}
+
+std::vector<BackgroundQueue*> Views::table_writers() {
+  if (!tensorboard_) return {&results_.writer()};
+  return {&results_.writer(), &tensorboard_->writer()};
+}
+
+void Views::refresh() {
+  results_.poll(std::exchange(changed_, false));
+  console_.poll();
+  std::vector<BackgroundQueue*> writers = table_writers();
+  writers.push_back(&logs_.writer());
+  for (BackgroundQueue* writer : writers) {
+    try {
+      writer->rethrow();
+    } catch (const OutOfSpace&) {
+      throw;
+    } catch (const std::exception& error) {
+      if (!std::exchange(warned_, true)) console_.warn(fmt::format("warning: {}", error.what()));
+    }
+  }
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "launcher/views/console.hpp"
+#include "launcher/views/logs.hpp"
+#include "launcher/views/results.hpp"
+#include "launcher/views/tensorboard.hpp"
+#include "slurm/plan.hpp"
+#include "sweep/control/events.hpp"
+
+namespace hpsweep {
+
+// All that shows a running sweep. Each view reads the history and writes in the background, so
+// none is waited for until the launch ends.
+class Views {
+ public:
+  // The history has the journal, and not yet this launch.
+  Views(const Config& config, const History& history, const slurm::Plan& plan);
+
+  // Once the records are in the journal.
+  void show(const Effects& effects);
+  void show(int rank, Output output);
+  // Call it often. Throws if the disk is full.
+  void refresh();
+  // Writes the tables once more.
+  void finish() { results_.finish(); }
+
+  Console& console() { return console_; }
+  Logs& logs() { return logs_; }
+  // Those that write the tables and the event files.
+  std::vector<BackgroundQueue*> table_writers();
+
+ private:
+  void show(const Notice& notice);
+
+  const Config& config_;
+  const History& history_;
+  const slurm::Plan& plan_;
+  Console console_;
+  Logs logs_;
+  Results results_;
+  std::optional<TensorBoard> tensorboard_;
+  std::vector<std::pair<TrialId, int>> last_writers_;  // Of output, by slot.
+  bool changed_ = true, warned_ = false;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,99 @@
+#include "sweep/control/advice.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+
+namespace hpsweep {
+
+Advice::Advice(const Config& config, const History& history, const Watchdog& watchdog)
+    : config_(config),
+      history_(history),
+      watchdog_(watchdog),
+      watches_for_starving_(std::ranges::count(config.ignored_findings, "starved") == 0) {
+  for (const Parameter& parameter : config.space) {
+    if (parameter.searched()) times_unread_[parameter.name] = 0;
+  }
+}
+
+void Advice::trial_returned(const TrialRecord& trial,
+                            const std::optional<std::vector<std::string>>& unread) {
+  if (trial.score && !std::isfinite(*trial.score)) ++nan_scores_;
+  if (!unread) return;
+  for (const Value::Entry& param : trial.params) {
+    const auto entry = times_unread_.find(param.name);
+    if (entry == times_unread_.end()) continue;
+    if (std::ranges::count(*unread, param.name) > 0) {
+      ++entry->second;
+    } else {
+      times_unread_.erase(entry);
+    }
+  }
+}
+
+void Advice::rank_waited_for_cpu(int rank, double share, double now) {
+  // Two busy processes on one core each wait half of the time.
+  if (!watches_for_starving_ || share < 0.4) return;
+  // That finding has said why already.
+  if (std::ranges::count(history_.findings(), "cpu-overlap", &Found::code) > 0) return;
+  if (starved_.empty()) starved_since_ = now;
+  starved_[rank] = share;
+}
+
+void Advice::give(Effects& effects, double now, bool at_end) {
+  for (const auto& warning : {take_unread_warning(at_end), take_nan_warning(at_end)}) {
+    if (warning) effects.notices.push_back({Notice::Kind::warning, *warning});
+  }
+  if (auto finding = take_starved_finding(now, at_end)) effects.findings.push_back(*finding);
+}
+
+std::optional<std::string> Advice::take_nan_warning(bool at_end) {
+  constexpr int enough_trials = 8;
+  if (!watches_for_nan_ || nan_scores_ < (at_end ? 1 : enough_trials)) return std::nullopt;
+  watches_for_nan_ = false;
+  for (TrialId id = 0; id < history_.size(); ++id) {
+    if (history_[id].ended() && std::isfinite(history_[id].score.value_or(NAN))) return {};
+  }
+  return fmt::format(
+      "warning: {0} is NaN or infinite in every trial that has ended, so none can be the best; "
+      "look at a trial's log, and check the learning rate's range and how {0} is computed",
+      config_.objective.metric);
+}
+
+std::optional<std::string> Advice::take_unread_warning(bool at_end) {
+  // One trial is too few: a plugin reads `momentum` only if the optimizer is SGD.
+  constexpr int enough_trials = 8;
+  std::vector<std::string> names;
+  std::erase_if(times_unread_, [&](const auto& entry) {
+    return entry.second >= (at_end ? 1 : enough_trials) &&
+           (names.push_back("params." + entry.first), true);
+  });
+  if (names.empty()) return std::nullopt;
+  return fmt::format(
+      "warning: no trial has read {}, so searching {} changes nothing; check the spelling against "
+      "the plugin's",
+      first_line(join(names), 300), names.size() == 1 ? "it" : "them");
+}
+
+std::optional<Found> Advice::take_starved_finding(double now, bool at_end) {
+  constexpr double gathering_seconds = 2.5;  // So that one message names all the ranks.
+  if (starved_.empty() || (!at_end && now - starved_since_ < gathering_seconds))
+    return std::nullopt;
+  std::vector<int> ranks;
+  double worst = 0;
+  for (const auto& [rank, share] : std::exchange(starved_, {})) {
+    ranks.push_back(rank);
+    worst = std::max(worst, share);
+  }
+  watches_for_starving_ = false;
+  return Found{
+      "starved",
+      fmt::format("{} spent up to {:.0f}% of the time waiting for a CPU that others hold",
+                  watchdog_.name(ranks), 100 * worst),
+      "raise --cpus-per-task, start fewer threads or data-loader workers, or ask for --exclusive "
+      "nodes"};
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+
+#include "sweep/control/events.hpp"
+#include "sweep/control/watchdog.hpp"
+
+namespace hpsweep {
+
+// Warnings that only training can bring to light. Each is given once.
+class Advice {
+ public:
+  Advice(const Config& config, const History& history, const Watchdog& watchdog);
+
+  // `unread` is known only for a plugin.
+  void trial_returned(const TrialRecord& trial,
+                      const std::optional<std::vector<std::string>>& unread);
+  void rank_waited_for_cpu(int rank, double share, double now);
+
+  // With `at_end`, also the warnings that more trials might still have cleared up.
+  void give(Effects& effects, double now, bool at_end);
+
+ private:
+  std::optional<std::string> take_unread_warning(bool at_end);
+  std::optional<std::string> take_nan_warning(bool at_end);
+  std::optional<Found> take_starved_finding(double now, bool at_end);
+
+  const Config& config_;
+  const History& history_;
+  const Watchdog& watchdog_;
+  std::map<std::string, int> times_unread_;  // Searched parameters that no trial has read yet.
+  int nan_scores_ = 0;
+  bool watches_for_nan_ = true, watches_for_starving_;
+  std::map<int, double> starved_;
+  double starved_since_ = 0;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,233 @@
+#pragma once
+
+#include <cmath>
+#include <variant>
+
+#include "core/base/step.hpp"
+#include "sweep/history/records.hpp"
+
+// What the threads of a job say to each other. Each rank has a worker, which trains, and a monitor.
+// Rank 0 also has the coordinator and the search service. Only a trial's rank 0 reports.
+namespace hpsweep {
+
+// Numbers the runs of one launch from 1, so that a late message is never taken for another run's.
+using RunId = std::int64_t;
+
+// When a run is to save. plan_checkpoints() decides it.
+struct CheckpointPlan {
+  bool now = false;  // The weights of the epoch that was just reported.
+  // The rest is for code that saves by itself, and so must know before it reports.
+  bool next_epoch = false;
+  double within_seconds = INFINITY;  // After this long, without waiting for the end of the epoch.
+
+  void fields(auto& visit) { visit(now, next_epoch, within_seconds); }
+};
+
+// A trial for a slot to train.
+struct Assignment {
+  TrialId trial = 0;
+  int run = 0;  // 1 at the trial's first start.
+  std::uint64_t seed = 0;
+  Params params;
+  std::optional<Checkpoint> resume_from;
+  // Not `proceed` if that checkpoint is of its last epoch: only the code after the loop is left.
+  Verdict verdict = Verdict::proceed;
+  CheckpointPlan checkpoint;
+
+  void fields(auto& visit) { visit(trial, run, seed, params, resume_from, verdict, checkpoint); }
+};
+
+struct EpochReport {
+  int epoch = 0;
+  double seconds = 0;
+  Metrics metrics;
+  bool last = false;
+  bool can_checkpoint = false;
+
+  void fields(auto& visit) { visit(epoch, seconds, metrics, last, can_checkpoint); }
+};
+
+// To a trial's rank 0, which passes it on to the trial's other ranks.
+struct StartRun {
+  static constexpr std::string_view tag = "start";
+  RunId run_id = 0;
+  Assignment assignment;
+  void fields(auto& visit) { visit(run_id, assignment); }
+};
+
+// The answer to a Report or a Conclude. Rank 0 passes the verdict on in the same form.
+struct ReportReply {
+  static constexpr std::string_view tag = "reply";
+  RunId run_id = 0;
+  int epoch = 0;
+  Verdict verdict = Verdict::proceed;
+  CheckpointPlan checkpoint;
+  bool pause_once_saved = false;  // A pause is due, and waits for the code's next checkpoint.
+  void fields(auto& visit) { visit(run_id, epoch, verdict, checkpoint, pause_once_saved); }
+};
+
+// From a trial's rank 0 to the others: whether code that saves by itself should save.
+struct CheckpointRequest {
+  static constexpr std::string_view tag = "checkpoint";
+  RunId run_id = 0;
+  bool save = false;
+  void fields(auto& visit) { visit(run_id, save); }
+};
+
+using ToWorker = std::variant<ReportReply, StartRun, CheckpointRequest>;
+
+// The coordinator has ended this run, and its ranks are to leave it.
+struct CancelRun {
+  static constexpr std::string_view tag = "cancel";
+  RunId run_id = 0;
+  void fields(auto& visit) { visit(run_id); }
+};
+
+// The launch is about to end.
+struct WindDown {
+  static constexpr std::string_view tag = "wind-down";
+  void fields(auto& /*visit*/) {}
+};
+
+// To the ranks that watch the coordinator.
+struct KeepAlive {
+  static constexpr std::string_view tag = "alive";
+  void fields(auto& /*visit*/) {}
+};
+
+// Asks for a ShutdownAck. Once all have sent it, a second one with `now` set sends them into
+// MPI_Finalize.
+struct Shutdown {
+  static constexpr std::string_view tag = "shutdown";
+  bool now = false;
+  void fields(auto& visit) { visit(now); }
+};
+
+using ToMonitor = std::variant<CancelRun, WindDown, KeepAlive, Shutdown>;
+
+struct Report {
+  static constexpr std::string_view tag = "report";
+  RunId run_id = 0;
+  EpochReport report;
+  std::optional<Checkpoint> checkpoint;  // One that the trial's own code saved at this epoch.
+  bool saves_on_request = false;         // It can still save this epoch after the reply.
+  void fields(auto& visit) { visit(run_id, report, checkpoint, saves_on_request); }
+};
+
+// More metrics for an epoch that has been reported.
+struct Amend {
+  static constexpr std::string_view tag = "amend";
+  RunId run_id = 0;
+  int epoch = 0;
+  Metrics metrics;
+  void fields(auto& visit) { visit(run_id, epoch, metrics); }
+};
+
+// The trial has left its loop by itself.
+struct Conclude {
+  static constexpr std::string_view tag = "conclude";
+  RunId run_id = 0;
+  bool can_checkpoint = false;
+  void fields(auto& visit) { visit(run_id, can_checkpoint); }
+};
+
+struct CheckpointSaved {
+  static constexpr std::string_view tag = "saved";
+  RunId run_id = 0;
+  Checkpoint checkpoint;
+  double seconds = 0;
+  void fields(auto& visit) { visit(run_id, checkpoint, seconds); }
+};
+
+enum class Outcome {
+  returned,
+  paused,
+  failed,
+  failed_to_resume,  // It failed before it had taken up its checkpoint, which may well be sound.
+  rerun,             // The fault may lie with an earlier trial of the same process.
+  lost_checkpoint,
+  out_of_space
+};
+
+// From the rank that knows why a run is over, as soon as it knows.
+struct RunEnded {
+  static constexpr std::string_view tag = "ended";
+  RunId run_id = 0;
+  Outcome outcome = Outcome::returned;
+  std::string cause;
+  bool on_all_ranks = false;                       // So none has to be cancelled.
+  std::optional<std::vector<std::string>> unread;  // Parameters, if the runner can tell.
+  void fields(auto& visit) { visit(run_id, outcome, cause, on_all_ranks, unread); }
+};
+
+// Every rank of the slot has left the run. Another rank's RunEnded may still be on its way.
+struct SlotReleased {
+  static constexpr std::string_view tag = "released";
+  RunId run_id = 0;
+  double waited_seconds = 0;  // For replies.
+  void fields(auto& visit) { visit(run_id, waited_seconds); }
+};
+
+// This rank can train no more.
+struct RankBroken {
+  static constexpr std::string_view tag = "broken";
+  std::string cause;
+  void fields(auto& visit) { visit(cause); }
+};
+
+struct Heartbeat {
+  static constexpr std::string_view tag = "heartbeat";
+  RunId run_id = 0;
+  double idle_seconds = 0;  // Since the worker's last sign of life.
+  std::string doing;
+  StepPosition position;
+  double starved_share = 0;  // Of the last few seconds, spent waiting for a CPU.
+  void fields(auto& visit) { visit(run_id, idle_seconds, doing, position, starved_share); }
+};
+
+struct Output {
+  static constexpr std::string_view tag = "output";
+  TrialId trial = 0;
+  std::string text;
+  void fields(auto& visit) { visit(trial, text); }
+};
+
+// For the console. Each text is shown once.
+struct Warning {
+  static constexpr std::string_view tag = "warning";
+  std::string text;
+  void fields(auto& visit) { visit(text); }
+};
+
+struct Signalled {
+  static constexpr std::string_view tag = "signalled";
+  std::string name;  // "SIGTERM".
+  bool again = false;
+  void fields(auto& visit) { visit(name, again); }
+};
+
+struct ShutdownAck {
+  static constexpr std::string_view tag = "shutdown-ack";
+  void fields(auto& /*visit*/) {}
+};
+
+// The search service's answers, in the order asked. There are fewer if the space is used up.
+struct Suggested {
+  static constexpr std::string_view tag = "suggested";
+  std::vector<Params> points;
+  bool exhausted = false;
+  double seconds = 0;  // For each.
+  void fields(auto& visit) { visit(points, exhausted, seconds); }
+};
+
+struct SearchFailed {
+  static constexpr std::string_view tag = "search-failed";
+  std::string cause;
+  void fields(auto& visit) { visit(cause); }
+};
+
+using ToCoordinator =
+    std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
+                 RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed>;
+
+}  // namespace hpsweep

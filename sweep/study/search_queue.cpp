@@ -1,0 +1,50 @@
+#include "sweep/study/search_queue.hpp"
+
+#include "core/base/invariant.hpp"
+
+namespace hpsweep {
+
+Suggested serve(Searcher& searcher, const SearchRequest& request) {
+  for (const TrialRecord& trial : request.observations) searcher.observe(trial);
+  Suggested answer;
+  for (TrialId id = request.first; id < request.first + request.count && !answer.exhausted; ++id) {
+    const auto params = searcher.suggest(id);
+    answer.exhausted = !params;
+    if (!params) continue;
+    searcher.observe({.id = id, .params = *params, .configuration = id});
+    answer.points.push_back(*params);
+  }
+  return answer;
+}
+
+void SearchQueue::want(TrialId next, int count) {
+  const int missing = count - ready_or_pending();
+  if (missing <= 0 || exhausted_) return;
+  if (unsent_.count == 0) unsent_.first = next + ready_or_pending();
+  unsent_.count += missing;
+  pending_ += missing;
+}
+
+std::optional<SearchRequest> SearchQueue::take_request() {
+  constexpr std::size_t most_waiting = 1000;
+  if (unsent_.count == 0 && unsent_.observations.size() < most_waiting) return std::nullopt;
+  return std::exchange(unsent_, {});
+}
+
+bool SearchQueue::add(Suggested answer) {
+  // The answers to later requests would be for the wrong configurations.
+  if (exhausted_) return false;
+  invariant(std::ssize(answer.points) <= pending_, "each suggestion was asked for");
+  exhausted_ = answer.exhausted;
+  pending_ = exhausted_ ? 0 : pending_ - static_cast<int>(answer.points.size());
+  std::ranges::move(answer.points, std::back_inserter(ready_));
+  return exhausted_;
+}
+
+Params SearchQueue::take() {
+  Params params = std::move(ready_.at(0));
+  ready_.pop_front();
+  return params;
+}
+
+}  // namespace hpsweep

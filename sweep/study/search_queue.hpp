@@ -1,0 +1,47 @@
+#pragma once
+
+#include <deque>
+
+#include "sweep/history/history.hpp"
+#include "sweep/protocol/messages.hpp"
+#include "sweep/search/searcher.hpp"
+
+// The study never calls its searcher. It leaves requests for the search service, and is handed the
+// answers later.
+namespace hpsweep {
+
+struct SearchRequest {
+  std::vector<TrialRecord> observations;  // These come first.
+  TrialId first = 0;                      // The configuration to suggest, and how many from there.
+  int count = 0;
+};
+
+// The service's side of a request. Each suggestion is observed as a trial in flight.
+Suggested serve(Searcher& searcher, const SearchRequest& request);
+
+// The study's side.
+class SearchQueue {
+ public:
+  void observe(TrialRecord trial) { unsent_.observations.push_back(std::move(trial)); }
+
+  // Asks for as many as it takes to have `count` ready or on their way. `next` is the configuration
+  // that the next take() is for.
+  void want(TrialId next, int count);
+  // Observations wait for the next suggestion, unless there are many.
+  std::optional<SearchRequest> take_request();
+  // Returns whether this answer is the first to say that the space is used up.
+  bool add(Suggested answer);
+
+  [[nodiscard]] bool has_ready() const { return !ready_.empty(); }
+  [[nodiscard]] int ready_or_pending() const { return static_cast<int>(ready_.size()) + pending_; }
+  [[nodiscard]] bool used_up() const { return exhausted_ && ready_.empty(); }
+  Params take();
+
+ private:
+  SearchRequest unsent_;
+  std::deque<Params> ready_;
+  int pending_ = 0;
+  bool exhausted_ = false;
+};
+
+}  // namespace hpsweep

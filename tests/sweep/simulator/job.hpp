@@ -1,0 +1,133 @@
+#pragma once
+
+#include <functional>
+
+#include "sweep/control/coordinator.hpp"
+#include "sweep/control/recovery.hpp"
+#include "sweep/control/run_machine.hpp"
+#include "tests/sweep/simulator/auditor.hpp"
+
+namespace hpsweep::simulator {
+
+struct Weights {
+  Value shape;
+  int age = 0;  // The epochs that went into them.
+};
+
+// What outlives a launch.
+struct World {
+  const Scenario& scenario;
+  Config config;
+  Auditor auditor{config, scenario.code};
+  Random random = Random(scenario.seed).fork("world");
+  double now = 0;
+
+  std::vector<Record> journal;
+  std::map<std::string, Weights> files;
+  std::vector<Progress> table;
+  std::vector<CrashNote> crash_notes;
+};
+
+struct JobKilled {};
+using Then = std::function<void()>;
+
+class Job;
+
+// A rank's monitor, its worker, and the trial's code.
+class Rank {
+ public:
+  Rank(Job& job, int slot, int position) : job_(job), slot_(slot), position_(position) {}
+
+  void receive(const ToWorker& message);
+  void receive(const ToMonitor& message);
+  void send_heartbeat();
+  void freeze() { frozen_ = true; }
+  [[nodiscard]] bool in_run() const { return machine_.has_value(); }
+
+ private:
+  struct Collective {
+    Step step;
+    std::uint64_t word = 0;
+    std::function<void(std::optional<std::uint64_t>)> then;  // Nothing: out of step.
+  };
+
+  [[nodiscard]] int world_rank() const;
+  [[nodiscard]] Rank& peer(int position) const;
+  RunMachine& machine();
+  void work(double seconds, Then then);
+  void take_start();
+  void drive(Then then);
+  void join(Collective collective);
+  void fail(Outcome outcome, const std::string& cause);
+  void leave();
+
+  void begin_trial();
+  void loop_over_epochs();
+  void own_loop();
+  void train_epoch(Then then);
+  void report(RunMachine::ReportOptions options, Then then);
+  void return_from_trial();
+  bool load(const Checkpoint& checkpoint);
+  bool save(const std::string& file);
+  [[nodiscard]] std::string user_checkpoint_name() const;
+  [[nodiscard]] Random nature() const;
+
+  Job& job_;
+  int slot_, position_;
+  std::deque<ToWorker> inbox_;
+  std::optional<RunMachine> machine_;
+  std::optional<Then> waiting_;  // For a message.
+  std::optional<Collective> collective_;
+  RunId cancelled_ = 0;
+  bool winding_down_ = false, frozen_ = false, out_of_step_ = false, busy_ = false;
+  double active_at_ = 0;
+  int epoch_ = 0, age_ = 0;
+};
+
+// One launch: what launcher/leader does around the coordinator, and the network to the ranks.
+class Job {
+ public:
+  Job(World& world, Fate fate, bool has_hazards, int slots);
+
+  // Throws JobKilled if it never gets to its end.
+  Closing run(bool first, bool retry_failed, std::optional<double> time_limit);
+  [[nodiscard]] const Study& study() const { return study_; }
+
+  // For the ranks.
+  World& world;
+  bool hazard(double chance) { return has_hazards_ && world.random.uniform() < chance; }
+  void after(double seconds, Then then);
+  void send(int from, ToCoordinator message);
+  void send(int from, int to, ToWorker message);
+  [[nodiscard]] Rank& rank(int index) { return ranks_[index]; }
+  [[nodiscard]] bool disk_is_full() const { return fate_ == Fate::disk_full && struck_; }
+  [[nodiscard]] bool code_was_edited() const { return fate_ == Fate::code_edited; }
+  [[nodiscard]] bool is_bad(int slot) const { return has_bad_slot_ && slot == 0; }
+
+ private:
+  void recover();
+  void handle(const Event& event);
+  bool append(const std::vector<Record>& records);
+  void deliver(int from, int to, int channel, Then then);
+  void tick();
+  void strike();
+
+  Fate fate_;
+  bool has_hazards_, has_bad_slot_ = false, struck_ = false, journal_is_whole_ = true;
+  int slots_;
+  Study study_;
+  Coordinator coordinator_{study_};
+  std::unique_ptr<Searcher> searcher_;
+  std::deque<Rank> ranks_;
+
+  std::multimap<double, Then> events_;
+  std::map<std::array<int, 3>, double> delivered_until_;  // Messages do not overtake each other.
+  std::vector<std::string> to_delete_;
+  std::vector<double> idle_since_;  // By slot.
+  std::int64_t records_left_ = 0, ticks_ = 0;
+  double began_, searcher_free_at_ = 0;
+  std::optional<double> deadline_;
+  std::optional<Closing> closing_;
+};
+
+}  // namespace hpsweep::simulator

@@ -1,0 +1,138 @@
+#include "tests/sweep/simulator/job.hpp"
+
+// What launcher/worker does around a RunMachine. Waiting is done by leaving a `Then` behind.
+namespace hpsweep::simulator {
+
+int Rank::world_rank() const { return slot_ * job_.world.config.trial.ranks + position_; }
+
+Rank& Rank::peer(int position) const { return job_.rank(world_rank() - position_ + position); }
+
+RunMachine& Rank::machine() {
+  if (cancelled_ == machine_->id()) machine_->cancel();
+  if (winding_down_) machine_->wind_down();
+  return *machine_;
+}
+
+void Rank::send_heartbeat() {
+  if (frozen_) return;
+  job_.send(world_rank(), Heartbeat{.run_id = machine_ ? machine_->id() : 0,
+                                    .idle_seconds = busy_ ? 0 : job_.world.now - active_at_});
+}
+
+void Rank::receive(const ToWorker& message) {
+  if (frozen_) return;
+  inbox_.push_back(message);
+  if (waiting_) return drive(*std::exchange(waiting_, std::nullopt));
+  take_start();
+}
+
+void Rank::receive(const ToMonitor& message) {
+  if (frozen_) return;
+  if (const auto* cancel = std::get_if<CancelRun>(&message)) cancelled_ = cancel->run_id;
+  winding_down_ = winding_down_ || std::holds_alternative<WindDown>(message);
+  if (waiting_) drive(*std::exchange(waiting_, std::nullopt));
+}
+
+void Rank::work(double seconds, Then then) {
+  busy_ = true;
+  job_.after(seconds, [this, then = std::move(then)] {
+    busy_ = false;
+    active_at_ = job_.world.now;
+    if (!frozen_) then();
+  });
+}
+
+void Rank::take_start() {
+  while (!machine_ && !inbox_.empty()) {
+    const ToWorker message = std::move(inbox_.front());
+    inbox_.pop_front();
+    const auto* start = std::get_if<StartRun>(&message);
+    if (start == nullptr) continue;
+    for (int other = 1; position_ == 0 && other < job_.world.config.trial.ranks; ++other)
+      job_.send(world_rank(), world_rank() + other, message);
+    machine_.emplace(job_.world.config, *start, position_, job_.world.now);
+    out_of_step_ = false;
+    work(0.05, [this] { begin_trial(); });
+  }
+}
+
+void Rank::drive(Then then) {
+  for (; !inbox_.empty() && !std::holds_alternative<StartRun>(inbox_.front()); inbox_.pop_front())
+    machine_->receive(inbox_.front());
+  while (true) {
+    const Action next = machine().next(job_.world.now);
+    if (std::holds_alternative<action::Return>(next)) return then();
+    if (std::holds_alternative<action::Unwind>(next)) return leave();
+    if (std::holds_alternative<action::Wait>(next)) return void(waiting_ = std::move(then));
+    if (const auto* send = std::get_if<action::Send>(&next)) {
+      job_.send(world_rank(), send->message);
+    } else if (const auto* to_peers = std::get_if<action::SendToPeers>(&next)) {
+      for (int other = 1; other < job_.world.config.trial.ranks; ++other)
+        job_.send(world_rank(), world_rank() + other, to_peers->message);
+    } else if (const auto* from = std::get_if<action::LoadCheckpoint>(&next)) {
+      if (!load(from->checkpoint)) return;
+      machine_->checkpoint_loaded();
+    } else if (const auto* step = std::get_if<action::Synchronize>(&next)) {
+      return join({step->step, step->word, [this, then](std::optional<std::uint64_t> word) {
+                     if (!word) return leave();
+                     machine_->synchronized(*word);
+                     drive(then);
+                   }});
+    } else {
+      const auto* write = std::get_if<action::WriteCheckpoint>(&next);
+      return work(0.1, [this, then, file = write ? write->file : user_checkpoint_name()] {
+        if (machine().over()) return leave();
+        if (!save(file)) return;
+        machine_->checkpoint_saved({.file = file}, 0.1, job_.world.now);
+        drive(then);
+      });
+    }
+  }
+}
+
+// As TrialCommunicator: the last rank to come shows whether all are at the same step.
+void Rank::join(Collective collective) {
+  collective_ = std::move(collective);
+  const int size = job_.world.config.trial.ranks;
+  std::optional<std::uint64_t> word = 0;
+  for (int other = 0; other < size; ++other) {
+    const auto& theirs = peer(other).collective_;
+    if (!theirs) return;
+    if (theirs->step.kind != collective_->step.kind ||
+        theirs->step.count != collective_->step.count) {
+      word.reset();
+    }
+    if (word) *word |= theirs->word;
+  }
+  for (int other = 0; other < size; ++other) {
+    Rank& rank = peer(other);
+    rank.out_of_step_ = rank.out_of_step_ || !word;
+    rank.work(0.001, [then = std::move(rank.collective_->then), word] { then(word); });
+    rank.collective_.reset();
+  }
+}
+
+void Rank::fail(Outcome outcome, const std::string& cause) {
+  if (out_of_step_) return leave();
+  machine().fail(outcome, cause);
+  drive([this] { leave(); });
+}
+
+void Rank::leave() {
+  join({{Step::Kind::trial_end},
+        machine().knows_why_it_ended() ? 1U : 0U,
+        [this](std::optional<std::uint64_t> explained) {
+          if (!explained) return leave();
+          machine_->finish(*explained != 0, out_of_step_ && *explained == 0 ? "out of step" : "",
+                           {});
+          drive([this] {
+            work(job_.hazard(job_.world.scenario.delayed) ? 2 : 0.001, [this] {
+              if (position_ == 0) job_.send(world_rank(), machine_->release());
+              machine_.reset();
+              take_start();
+            });
+          });
+        }});
+}
+
+}  // namespace hpsweep::simulator

@@ -1,0 +1,63 @@
+#include <gtest/gtest.h>
+
+#include "core/base/fields.hpp"
+#include "tests/sweep/configs.hpp"
+#include "tests/sweep/simulator/simulator.hpp"
+
+namespace hpsweep::simulator {
+namespace {
+
+// HPSWEEP_SEEDS is a count, or a range as in 500-600.
+std::pair<int, int> seeds() {
+  const auto text = environment_variable("HPSWEEP_SEEDS");
+  if (!text) return {0, environment_variable("HPSWEEP_TEST_FULL") ? 20'000 : 3000};
+  const auto ends = split(*text, '-');
+  const int last = parse_number<int>(ends.back()).value();
+  return ends.size() == 1 ? std::pair(0, last)
+                          : std::pair(parse_number<int>(ends[0]).value(), last + 1);
+}
+
+TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
+  int failures = 0;
+  for (auto [seed, end] = seeds(); seed < end && failures < 10; ++seed) {
+    try {
+      simulate(draw_scenario(seed));
+    } catch (const std::logic_error& error) {
+      ADD_FAILURE() << error.what();
+      ++failures;
+    }
+  }
+}
+
+TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
+  const auto results = [](const History& history) {
+    FieldWriter text;
+    for (TrialId id = 0; id < history.size(); ++id)
+      text(history[id].params, history[id].state, history[id].epochs(), history[id].score);
+    return text.take();
+  };
+  int compared = 0;
+  for (int seed = 0; seed < 900; ++seed) {
+    const Scenario drawn = draw_scenario(seed);
+    const Config config = whole_config(drawn.config);
+    if (config.scheduler != "fifo" || config.search_learns || !config.sweep_rules.empty() ||
+        config.trial.timeout) {
+      continue;
+    }
+    const Scenario quiet{
+        .seed = drawn.seed, .config = drawn.config, .code = drawn.code, .breaking = drawn.breaking};
+    Scenario rough = quiet;
+    rough.most_slots = drawn.most_slots;
+    rough.fates = drawn.fates;
+    rough.time_limits = drawn.time_limits;
+    rough.delayed = drawn.delayed;
+    rough.damaged = drawn.damaged;
+    rough.retrying = true;  // After the edit of the code is undone.
+    ASSERT_EQ(results(simulate(rough)), results(simulate(quiet))) << "seed " << seed;
+    ++compared;
+  }
+  EXPECT_GT(compared, 50);
+}
+
+}  // namespace
+}  // namespace hpsweep::simulator
