@@ -1,0 +1,251 @@
+#include "sweep/control/coordinator.hpp"
+
+#include <gmock/gmock.h>
+
+#include "tests/sweep/configs.hpp"
+
+namespace hpsweep {
+namespace {
+
+using testing::HasSubstr;
+
+// A coordinator with slots of one rank, on a grid of 10 trials.
+class Launch {
+ public:
+  struct Options {
+    int slots = 1;
+    Overrides overrides;
+    std::optional<double> deadline;
+    bool searcher_answers = true;
+    std::vector<Record> journal;
+    std::vector<CrashNote> crashes;
+  };
+
+  explicit Launch(const Options& options)
+      : study(config_of("[params]\nx.int = [0, 9]", options.overrides)),
+        journal(options.journal),
+        searcher_answers(options.searcher_answers) {
+    for (const Record& record : journal) study.replay(record);
+    handle(event::Launch{.allocation = {.deadline = options.deadline}, .crashes = options.crashes});
+    event::SlotsOffered offer;
+    for (int rank = 0; rank < options.slots; ++rank) {
+      offer.ranks.push_back({rank, "n1"});
+      offer.slots.push_back({rank});
+    }
+    handle(offer);
+  }
+
+  Effects handle(const Event& event) {
+    Effects effects = coordinator_.handle(event, {now, now});
+    journal.insert(journal.end(), effects.records.begin(), effects.records.end());
+    for (const auto& [rank, message] : effects.to_workers) {
+      if (const auto* start = std::get_if<StartRun>(&message)) runs[rank] = *start;
+    }
+    for (const Notice& notice : effects.notices) notices += notice.text + "\n";
+    if (effects.exit) closing = effects.exit;
+    if (effects.search && searcher_answers) send(0, serve(*searcher_, *effects.search));
+    return effects;
+  }
+  Effects send(int rank, ToCoordinator message) {
+    return handle(event::Message{rank, std::move(message)});
+  }
+
+  // A trial that can checkpoint does so when asked, as with epochs().
+  ReportReply report(int rank, int epoch, double seconds, bool can_checkpoint, double loss = 1) {
+    const Effects effects =
+        send(rank, Report{.run_id = runs[rank].run_id,
+                          .report = {epoch, seconds, {{"loss", loss}}, false, can_checkpoint},
+                          .saves_on_request = can_checkpoint});
+    return std::get<ReportReply>(effects.to_workers.at(0).second);
+  }
+  void end(int rank, Outcome outcome) {
+    const RunId id = runs[rank].run_id;
+    send(rank, RunEnded{id, outcome, "the cause", true});
+    send(rank, SlotReleased{id});
+  }
+  // With a heartbeat from every rank but `frozen`.
+  void pass_time(double seconds, int frozen = -1) {
+    now += seconds;
+    for (const auto& run : std::map(runs)) {
+      if (run.first != frozen) send(run.first, Heartbeat{run.second.run_id});
+    }
+    handle(event::Tick{});
+  }
+
+  [[nodiscard]] std::string states() const {
+    std::string letters;
+    for (TrialId trial = 0; trial < study.history().size(); ++trial)
+      letters += state_name(study.history()[trial].state).front();
+    return letters;
+  }
+
+  Study study;
+  std::vector<Record> journal;
+  bool searcher_answers;
+  double now = 0;
+  std::map<int, StartRun> runs;  // The latest, by rank.
+  std::string notices;
+  std::optional<Closing> closing;
+
+ private:
+  Coordinator coordinator_{study};
+  std::unique_ptr<Searcher> searcher_ = study.config().make_searcher();
+};
+
+constexpr double hour = 3600;
+
+TEST(Coordinator, ATrialThatCannotCheckpointRunsOnToTheDeadline) {
+  Launch launch({.overrides = {"trial.stall_timeout=0"}, .deadline = 24 * hour});
+  launch.pass_time(13 * hour);
+  EXPECT_EQ(launch.report(0, 1, 13 * hour, false).verdict, Verdict::proceed);
+  launch.send(0, Signalled{"SIGUSR1"});
+  EXPECT_EQ(launch.report(0, 2, 1, false).verdict, Verdict::proceed);
+  launch.end(0, Outcome::returned);
+  EXPECT_EQ(launch.states(), "c");
+  EXPECT_EQ(launch.closing->reason, "signal");
+}
+
+TEST(Coordinator, ATrialThatCanCheckpointPausesWhenNoEpochFits) {
+  Launch launch({.overrides = {"trial.stall_timeout=0"}, .deadline = 24 * hour});
+  launch.pass_time(13 * hour);
+  const ReportReply reply = launch.report(0, 1, 13 * hour, true);
+  EXPECT_TRUE(reply.verdict == Verdict::pause && reply.checkpoint.now);
+  launch.end(0, Outcome::paused);
+  EXPECT_EQ(launch.states() + " " + launch.closing->reason, "p deadline");
+}
+
+TEST(Coordinator, AStopGivesATrialAMomentToReturnAfterWhatMayBeItsLastReport) {
+  Launch launch({});
+  launch.handle(event::StopRequested{});
+  EXPECT_EQ(launch.report(0, 1, 1, false).verdict, Verdict::proceed);
+  launch.pass_time(9);
+  EXPECT_FALSE(launch.closing);
+  launch.pass_time(1);
+  EXPECT_EQ(launch.states() + " " + launch.closing->reason, "p stop");
+}
+
+TEST(Coordinator, AnswersReportsWhileTheSearcherThinks) {
+  Launch launch({.slots = 2, .overrides = {"sweep.trials=9", "search.algorithm=tpe"}});
+  launch.searcher_answers = false;
+  launch.report(0, 1, 1, false);
+  launch.end(0, Outcome::returned);
+  EXPECT_EQ(launch.report(1, 1, 1, false).verdict, Verdict::proceed);
+  launch.end(1, Outcome::returned);
+  EXPECT_EQ(launch.states(), "cc");
+  EXPECT_FALSE(launch.closing);
+  launch.send(0, Suggested{{{{"x", {std::int64_t{7}}}}}});
+  EXPECT_EQ(launch.states(), "ccr");
+  EXPECT_EQ(launch.runs[0].assignment.trial, 2);
+}
+
+TEST(Coordinator, AsksAheadOnlyOfASearcherThatKeepsSlotsWaiting) {
+  for (const double seconds : {1e-4, 1.0}) {
+    Launch launch({.slots = 8, .overrides = {"sweep.trials=99", "search.algorithm=tpe"}});
+    launch.pass_time(10);
+    launch.searcher_answers = false;
+    launch.report(0, 1, 1, false);
+    launch.end(0, Outcome::returned);
+    launch.send(0, Suggested{{{{"x", {std::int64_t{7}}}}}, false, seconds});
+    EXPECT_EQ(launch.study.suggestions_in_hand(), seconds < 1 ? 0 : 2);
+  }
+}
+
+TEST(Coordinator, CheckpointsAndSaysWhyWhenTheSearcherFails) {
+  Launch launch({});
+  launch.send(0, SearchFailed{"it broke"});
+  EXPECT_TRUE(launch.report(0, 1, 1, true).checkpoint.now);
+  launch.end(0, Outcome::paused);
+  EXPECT_TRUE(launch.closing->kind == Closing::Kind::failed && launch.closing->message == "it broke");
+}
+
+TEST(Coordinator, TakesNothingFromARunThatHasEnded) {
+  Launch launch({.overrides = {"trial.timeout=5"}});
+  const RunId first = launch.runs[0].run_id;
+  launch.pass_time(5);
+  launch.send(0, SlotReleased{first});
+  EXPECT_EQ(launch.states(), "fr");
+  EXPECT_TRUE(launch.send(0, Report{first, {1, 1, {{"loss", 1}}}}).records.empty());
+  const Effects effects = launch.send(0, CheckpointSaved{first, {1, "late.h5"}});
+  EXPECT_TRUE(effects.records.empty());
+  EXPECT_THAT(effects.files_to_delete, testing::ElementsAre("late.h5"));
+}
+
+TEST(Coordinator, FreesASlotOnlyAfterBothTheCauseAndTheRelease) {
+  Launch launch({});
+  const RunId first = launch.runs[0].run_id;
+  launch.send(0, SlotReleased{first});
+  EXPECT_EQ(launch.states(), "r");
+  launch.send(0, RunEnded{first, Outcome::failed, "late news"});
+  EXPECT_EQ(launch.states(), "fr");
+}
+
+TEST(Coordinator, RetiresBadSlotsBeforeItGivesUp) {
+  Launch launch({.slots = 4});
+  for (int round = 0; round < 3; ++round) {
+    for (const int rank : {2, 3}) launch.end(rank, Outcome::failed);
+  }
+  EXPECT_FALSE(launch.closing);
+  for (int turn = 0; !launch.closing && turn < 20; ++turn) {
+    const int rank = turn % 2;
+    if (launch.study.history()[launch.runs[rank].assignment.trial].ended()) continue;
+    launch.report(rank, 1, 1, false);
+    launch.end(rank, Outcome::returned);
+    for (const int bad : {2, 3}) {
+      const TrialRecord& trial = launch.study.history()[launch.runs[bad].assignment.trial];
+      if (trial.state == TrialState::running && trial.slot == bad) launch.end(bad, Outcome::failed);
+    }
+  }
+  EXPECT_EQ(launch.states(), "cccccccccc");
+}
+
+TEST(Coordinator, GivesUpOnceEverySlotHasFailed) {
+  Launch launch({.slots = 2});
+  for (int count = 0; count < 3; ++count) launch.end(0, Outcome::failed);
+  launch.end(1, Outcome::failed);
+  EXPECT_FALSE(launch.closing);
+  launch.end(1, Outcome::failed);
+  EXPECT_THAT(launch.closing->message, HasSubstr("gave up"));
+}
+
+TEST(Coordinator, LetsTheOtherSlotsCheckpointWhenARankFreezes) {
+  Launch launch({.slots = 2});
+  launch.pass_time(121, 1);
+  EXPECT_EQ(launch.states(), "rp");
+  EXPECT_TRUE(launch.report(0, 1, 1, true).checkpoint.now);
+  launch.end(0, Outcome::paused);
+  EXPECT_TRUE(launch.closing->ranks_lost);
+  EXPECT_THAT(launch.closing->message, HasSubstr("rank 1 on n1 has not answered"));
+}
+
+TEST(Coordinator, FailsATrialThatIsKilledThreeTimesAtOnePoint) {
+  std::vector<Record> journal;
+  std::string states;
+  for (int run = 0; run < 6; ++run) {
+    Launch launch({.journal = journal, .crashes = {{0, run, "killed", true}}});
+    states += launch.states().front();
+    if (run == 2) launch.report(0, 1, 1, false);  // It got further, so the count starts again.
+    journal = launch.journal;
+  }
+  EXPECT_EQ(states, "rrrrrf");
+}
+
+TEST(Coordinator, WarnsIfEveryScoreIsNan) {
+  for (const double last : {std::nan(""), 1.0}) {
+    Launch launch({.overrides = {"params.x.int=[0, 1]"}});
+    for (const double loss : {std::nan(""), last}) {
+      launch.report(0, 1, 1, false, loss);
+      launch.end(0, Outcome::returned);
+    }
+    EXPECT_EQ(launch.notices.find("NaN") != std::string::npos, std::isnan(last));
+  }
+}
+
+TEST(Coordinator, ClosesInGoodOrderWhenAnInvariantBreaks) {
+  Launch launch({});
+  launch.send(0, SlotReleased{99});
+  EXPECT_THAT(launch.closing->message, HasSubstr("a bug in hpsweep"));
+  EXPECT_EQ(launch.states(), "p");
+}
+
+}  // namespace
+}  // namespace hpsweep

@@ -1,0 +1,150 @@
+#include "sweep/control/run_machine.hpp"
+
+#include <gtest/gtest.h>
+
+#include "sweep/study/checkpoint_plan.hpp"
+#include "tests/sweep/configs.hpp"
+
+namespace hpsweep {
+namespace {
+
+// Run 7 of a trial of three epochs.
+class Driven {
+ public:
+  explicit Driven(int rank = 0, std::optional<Checkpoint> from = {})
+      : machine_(config_, {7, {.trial = 4, .run = 2, .resume_from = std::move(from)}}, rank, 0) {}
+
+  RunMachine* operator->() { return &machine_; }
+
+  // Performs the actions up to the call's end or a wait, and names them.
+  std::string actions() {
+    std::vector<std::string> names;
+    while (true) {
+      const Action next = machine_.next(0);
+      if (const auto* send = std::get_if<action::Send>(&next)) {
+        sent.push_back(send->message);
+        names.emplace_back(std::visit([](const auto& held) { return held.tag; }, send->message));
+      } else if (const auto* write = std::get_if<action::WriteCheckpoint>(&next)) {
+        names.push_back(write->file);
+        machine_.checkpoint_saved({.file = write->file}, 0, 0);
+      } else if (std::holds_alternative<action::LoadCheckpoint>(next)) {
+        names.emplace_back("load");
+        machine_.checkpoint_loaded();
+      } else if (const auto* step = std::get_if<action::Synchronize>(&next)) {
+        names.emplace_back("sync");
+        machine_.synchronized(step->word);
+      } else if (!std::holds_alternative<action::SendToPeers>(next)) {
+        names.emplace_back(std::holds_alternative<action::Wait>(next)     ? "wait"
+                           : std::holds_alternative<action::Unwind>(next) ? "unwind"
+                                                                          : "return");
+        return join(names, " ");
+      }
+    }
+  }
+
+  std::string report(ReportReply reply, RunMachine::ReportOptions options = {}) {
+    machine_.report({{"loss", 1}}, std::move(options), 0);
+    EXPECT_EQ(actions(), "report wait");
+    reply.run_id = 7;
+    machine_.receive(reply);
+    return actions();
+  }
+
+  void begin_first_epoch(bool has_state) {
+    machine_.enter_loop(has_state);
+    actions();
+    machine_.next_epoch();
+    actions();
+  }
+
+  std::vector<ToCoordinator> sent;
+
+ private:
+  Config config_ = config_of("epochs = 3");
+  RunMachine machine_;
+};
+
+TEST(RunMachine, SavesAtTheEndOfTheLoopsBodyAndThenPauses) {
+  Driven run;
+  run.begin_first_epoch(true);
+  EXPECT_EQ(run.report({.verdict = Verdict::pause, .checkpoint = {.now = true}}), "return");
+  run->next_epoch();
+  EXPECT_EQ(run.actions(), "sync trial4-epoch1-run2.h5 saved unwind");
+  run->finish(true, "", {});
+  EXPECT_EQ(run.actions(), "ended return");
+  EXPECT_EQ(std::get<RunEnded>(run.sent.back()).outcome, Outcome::paused);
+}
+
+TEST(RunMachine, ALoopWithoutStateCannotCheckpointWhateverTheCodeHasLookedAt) {
+  Driven run;
+  run.begin_first_epoch(false);
+  run.report({}, {.may_save = true});
+  EXPECT_FALSE(std::get<Report>(run.sent.back()).report.can_checkpoint);
+}
+
+TEST(RunMachine, WaitsForItsOwnReplyOrACancellation) {
+  Driven run;
+  run->report({{"loss", 1}}, {}, 0);
+  run.actions();
+  run->receive(ReportReply{6, 1, Verdict::stop});
+  EXPECT_EQ(run.actions(), "wait");
+  run->cancel();
+  EXPECT_EQ(run.actions(), "unwind");
+  run->report({{"loss", 1}}, {}, 0);
+  EXPECT_EQ(run.actions(), "unwind");
+}
+
+TEST(RunMachine, ADelayedPauseComesWithTheCodesNextCheckpoint) {
+  Driven run;
+  EXPECT_EQ(run.report({.checkpoint = {.next_epoch = true}, .pause_once_saved = true}), "return");
+  EXPECT_TRUE(run->should_checkpoint());
+  run->report({}, {.checkpoint = "trials/4/a"}, 0);
+  EXPECT_EQ(run.actions(), "saved unwind");
+}
+
+TEST(RunMachine, AnotherRankLeavesAtTheReportAtWhichRankZeroDid) {
+  Driven run(1);
+  run->receive(ReportReply{7, 2, Verdict::stop});
+  for (const char* expected : {"return", "unwind"}) {
+    run->report({{"loss", 1}}, {}, 0);
+    EXPECT_EQ(run.actions(), expected);
+  }
+}
+
+TEST(RunMachine, CodeThatDoesNotFitItsCheckpointFailsToResume) {
+  const Checkpoint ours{1, "a.h5"}, theirs{1, "trials/4/a"};
+  EXPECT_THROW(Driven(0, ours)->enter_loop(false), Error);
+  EXPECT_THROW(Driven(0, theirs)->enter_loop(true), Error);
+  EXPECT_THROW(Driven(0, ours)->returned(0), Error);
+  for (const bool has_loaded : {false, true}) {
+    Driven run(0, ours);
+    if (has_loaded) run.begin_first_epoch(true);
+    run->fail(Outcome::failed, "the first cause");
+    run.actions();
+    run->fail(Outcome::failed, "a consequence");
+    run.actions();
+    ASSERT_EQ(run.sent.size(), 1U);
+    EXPECT_EQ(std::get<RunEnded>(run.sent[0]).outcome,
+              has_loaded ? Outcome::failed : Outcome::failed_to_resume);
+  }
+}
+
+TEST(CheckpointPlan, SavesOnlyWhatSomethingNeeds) {
+  const Config config = config_of("epochs = 9\n[checkpoint]\ninterval = 100");
+  const auto plan = [&](const CheckpointFacts& facts) {
+    const CheckpointPlan made = plan_checkpoints(config, facts);
+    return made.now ? "now" : made.next_epoch ? "next" : "no";
+  };
+  EXPECT_STREQ(plan({.unsaved_seconds = 99}), "no");
+  EXPECT_STREQ(plan({.unsaved_seconds = 100}), "now");
+  EXPECT_STREQ(plan({.epoch = 8}), "next");
+  EXPECT_STREQ(plan({.time_left = TimeLeft::one_epoch}), "next");
+  EXPECT_STREQ(plan({.verdict = Verdict::pause}), "now");
+  EXPECT_STREQ(plan({.verdict = Verdict::pause, .can_save = false}), "no");
+  EXPECT_STREQ(plan({.verdict = Verdict::pause, .will_be_replaced = true}), "no");
+  EXPECT_STREQ(plan({.verdict = Verdict::stop, .may_be_copied = true}), "no");
+  EXPECT_STREQ(plan({.verdict = Verdict::stop, .earns_keeping = true}), "now");
+}
+
+}  // namespace
+}  // namespace hpsweep
