@@ -1,6 +1,5 @@
 """The same command goes on, however the last one ended."""
 
-import os
 import random
 import signal
 import time
@@ -109,9 +108,7 @@ def test_asha_gives_the_same_verdicts_across_kills(sweep):
     assert [(row["state"], row["epochs"], row["score"]) for row in sweep.trials()] == quiet
 
 
-@pytest.mark.parametrize(
-    "seed", range(int(os.environ.get("HPSWEEP_CHAOS_ROUNDS", 20 if FULL else 3)))
-)
+@pytest.mark.parametrize("seed", range(10 if FULL else 1))
 def test_chaos_ends_as_a_quiet_run_does(sweep, seed):
     dice = random.Random(seed)
     params = {

@@ -203,3 +203,18 @@ def test_the_stored_sweep_of_format_1_opens_whole_and_resumes(sweep):
     assert sweep.metrics()[: len(before)] == before
     assert sweep.trials("state") == ["completed", "stopped", "failed", "completed"]
     assert sweep.trials("age")[-1] == "4.0"
+
+
+@pytest.mark.parametrize("name", ["format-1-pbt", "format-1-promote", "format-1-repeats"])
+def test_stored_sweeps_of_every_kind_open_whole_and_resume(sweep, name):
+    stored = Path(__file__).parents[1] / "fixtures" / name
+    sweep.directory = shutil.copytree(stored, sweep.folder / "old")
+    before, journal = sweep.metrics(), (stored / "journal").read_bytes()
+    assert sweep.status()["counts"]["paused"] > 0
+    run = sweep.command(sweep.directory / "config.toml", ranks=2)
+    assert "goes back" not in run.err
+    assert (sweep.directory / "journal").read_bytes().startswith(journal)
+    after = [{column: row[column] for column in before[0]} for row in sweep.metrics()]
+    assert [row for row in before if row not in after] == []
+    assert set(sweep.trials("state")) <= {"completed", "stopped"}
+    assert (sweep.directory / sweep.best()["checkpoint"]).exists()

@@ -1,6 +1,7 @@
 // A plugin that does what its parameter `act` says, on the trial's rank `act_rank`.
 #include <unistd.h>
 
+#include <atomic>
 #include <cmath>
 #include <csignal>
 #include <fstream>
@@ -106,6 +107,9 @@ void own_loop(Trial& trial) {
   trial.report({{"test", 7}});
 }
 
+std::thread late_thread;
+std::atomic<bool> next_trial_began = false;
+
 const std::map<std::string, std::function<void(Trial&)>> scripts{
     {"behave", [](Trial& trial) { train(trial); }},
     {"throw_in_setup",
@@ -154,6 +158,20 @@ const std::map<std::string, std::function<void(Trial&)>> scripts{
        for (int i = 0; i < trial.param<int>("lines"); ++i)
          std::printf("line %d of rank %d\n", i, trial.rank());
        std::cerr << "the end\n";
+       train(trial);
+     }},
+    {"get_killed", midway([](Trial&) { std::raise(SIGKILL); })},
+    {"leave_thread", [](Trial& trial) {
+       train(trial);
+       late_thread = std::thread([&trial] {
+         next_trial_began.wait(false);
+         trial.report({{"loss", -99}});
+       });
+     }},
+    {"await_thread", [](Trial& trial) {
+       next_trial_began = true;
+       next_trial_began.notify_all();
+       late_thread.join();
        train(trial);
      }},
     {"measure", measure_process},
