@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "core/base/text.hpp"
 #include "sweep/study/checkpoint_plan.hpp"
 #include "tests/sweep/configs.hpp"
 

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "core/base/fields.hpp"
+#include "core/base/text.hpp"
 #include "tests/sweep/configs.hpp"
 #include "tests/sweep/simulator/simulator.hpp"
 

@@ -1,0 +1,64 @@
+"""Checks that each C++ file compiles by itself, which a build by folders cannot show.
+
+compile_alone.py BUILD [--all]
+
+BUILD is configured with HPSWEEP_UNITY=OFF. Without --all, the standard library is parsed once for
+all files, and the files that need LibTorch or CUDA are left out. That takes a fifth of the time.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+FOLDERS = ("core", "sweep", "slurm", "launcher")
+
+
+def flags_by_file(build: Path) -> dict[Path, list[str]]:
+    """A header that no source file of its name includes first takes the flags of its folder."""
+    found: dict[Path, list[str]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source, words = Path(entry["file"]), shlex.split(entry["command"])
+        if source.relative_to(ROOT).parts[0] not in FOLDERS:
+            continue
+        pairs = zip(["", *words], words)
+        found[source] = [w for before, w in pairs if "-isystem" in (before, w) or w[:2] in ("-I", "-D")]
+        for header in source.parent.glob("*.hpp"):
+            if not header.with_suffix(".cpp").exists():
+                found.setdefault(header, found[source])
+    return found
+
+
+def main(build: Path, everything: bool) -> int:
+    prefix, triplet = os.environ["CONDA_PREFIX"], os.environ["CXX"].removesuffix("-g++")
+    clang = ["clang-22", "--driver-mode=g++", "-std=c++20", "-w", f"--target={triplet}"]
+    clang += [f"--gcc-toolchain={prefix}", f"--sysroot={prefix}/{triplet}/sysroot"]
+    clang += ["-isystem", f"{prefix}/include"]
+    files = flags_by_file(build)
+    if not everything:
+        header = build / "standard.hpp"
+        header.write_text("#include <bits/stdc++.h>\n#include <fmt/format.h>\n")
+        precompiled = f"{header}.pch"
+        options = ["-DFMT_SHARED", "-fpch-instantiate-templates", "-xc++-header"]
+        subprocess.run([*clang, *options, str(header), "-o", precompiled], check=True)
+        clang += ["-include-pch", precompiled]
+        files = {f: flags for f, flags in files.items() if f.parent.name not in ("torch", "nccl")}
+
+    def compiles(file: Path) -> bool:
+        return subprocess.call([*clang, *files[file], "-fsyntax-only", "-xc++", str(file)]) == 0
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failed = [file for file, sound in zip(files, pool.map(compiles, files)) if not sound]
+    for file in failed:
+        print(f"{file.relative_to(ROOT)} does not compile alone; include what it uses")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]).resolve(), "--all" in sys.argv[2:]))
