@@ -14,21 +14,28 @@ void ConfigChanges::replay(const Record& record) {
     if (launched->config == text_) return;
     text_ = launched->config;
     const Config earlier = read_stored_config(text_);
-    metric_ = earlier.objective.metric;
+    metrics_ = earlier.objective.other_metrics();
+    // Once the first metric has been reported, schedulers have gone by it and by its mode.
+    if (earlier.objective.metric != config_.objective.metric ||
+        earlier.objective.maximize != config_.objective.maximize)
+      metrics_.clear();
+    metrics_.push_back(earlier.objective.metric);
     changes_ = refused_changes(earlier, config_);
     const auto is_of_objective = [](const std::string& change) {
-      return change.starts_with("sweep.metric ") || change.starts_with("sweep.mode ");
+      return change.starts_with("sweep.metric ") || change.starts_with("sweep.mode ") ||
+             change.starts_with("sweep.constraints ");
     };
     if (!std::ranges::all_of(changes_, is_of_objective)) refuse();
   } else if (const auto* report = std::get_if<Reported>(&record)) {
-    has_score_ = has_score_ || find_named(report->metrics, metric_);
+    for (const auto& metric : report->metrics) reported_.insert(metric.first);
   } else if (const auto* amended = std::get_if<Amended>(&record)) {
-    has_score_ = has_score_ || find_named(amended->metrics, metric_);
+    for (const auto& metric : amended->metrics) reported_.insert(metric.first);
   }
 }
 
 void ConfigChanges::finish() const {
-  if (has_score_ && !changes_.empty()) refuse();
+  const auto is_reported = [&](const std::string& metric) { return reported_.contains(metric); };
+  if (!changes_.empty() && std::ranges::all_of(metrics_, is_reported)) refuse();
 }
 
 void ConfigChanges::refuse() const {

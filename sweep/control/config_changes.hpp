@@ -1,12 +1,15 @@
 #pragma once
 
+#include <set>
+
 #include "sweep/config/config.hpp"
 #include "sweep/history/records.hpp"
 
 namespace hpsweep {
 
 // Refuses to resume a sweep with a config that would make its old and new trials incomparable. The
-// metric and its mode may still change while no trial has reported that metric.
+// metrics, modes and constraints may still change while one of them names a metric that no trial
+// has reported, as it is then likely to be misspelt.
 class ConfigChanges {
  public:
   explicit ConfigChanges(const Config& config) : config_(config) {}
@@ -19,9 +22,10 @@ class ConfigChanges {
   [[noreturn]] void refuse() const;
 
   const Config& config_;
-  std::string text_, metric_;         // Of the latest launch.
+  std::string text_;                  // Of the latest launch.
+  std::vector<std::string> metrics_;  // One of them must be unreported.
   std::vector<std::string> changes_;  // From that launch's config.
-  bool has_score_ = false;
+  std::set<std::string> reported_;
 };
 
 }  // namespace hpsweep

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <set>
-#include <tuple>
+#include <map>
 
 #include "sweep/history/history.hpp"
 
@@ -11,32 +10,48 @@ namespace hpsweep {
 // latest one, and with score = "best" its best one too. Ended trials compete for `keep` places.
 class Retention {
  public:
-  Retention(const History& history, std::int64_t keep) : history_(history), keep_(keep) {}
+  Retention(const History& history, const Config& config);
 
-  // Whether the trial would get a place if it ended with the score it has.
+  // Whether the trial could get a place if it ended with the score it has.
   [[nodiscard]] bool would_keep(const TrialRecord& trial) const;
 
   // The trial's files that nothing needs any more.
   [[nodiscard]] std::vector<std::string> unneeded(const TrialRecord& trial) const;
 
   // Call when a trial has ended with a checkpoint, and before it is reopened.
-  // With repeats, `merit` is its configuration's mean, and else its own score.
-  void enter(const TrialRecord& trial, std::optional<double> merit);
+  // With repeats, `merit` is of its configuration's means, and else of its own scores.
+  void enter(const TrialRecord& trial, Losses merit);
   void withdraw(TrialId trial);
   // Takes its place from the worst trial, if more are entered than are kept.
   std::optional<TrialId> evict();
 
  private:
-  // Lower is better. Trials without the weights of their score, and then failed ones, only fill
-  // places that are left over: a long run that fails can then be retried from where it was.
-  using Standing = std::tuple<int, double, double, TrialId>;
+  // Those after the first only fill places that are left over. A long run that has failed can then
+  // be retried from where it was.
+  enum class Tier { scored, lacks_folds, lacks_scored_weights, failed };
+  // Less is better.
+  struct Standing {
+    Tier tier = Tier::scored;
+    Losses merit, own;
+    TrialId trial = 0;
 
-  [[nodiscard]] double loss(std::optional<double> score) const;
+    auto operator<=>(const Standing&) const = default;
+  };
+
+  // Adds `change` to the count of each entry that the standing dominates, and returns how many
+  // entries dominate it.
+  int count_dominance(const Standing& standing, int change);
+  [[nodiscard]] std::optional<TrialId> least_wanted() const;
 
   const History& history_;
   std::int64_t keep_;
-  std::set<Standing> places_;
+  bool keep_front_;
+  bool by_dominance_;                   // There are several metrics, and not all trials are kept.
+  std::map<Standing, int> dominators_;  // How many other entries dominate each.
   std::unordered_map<TrialId, Standing> entered_;
 };
+
+// Whether the trial is to take over a donor's weights, but has not saved those of its own score.
+bool copy_would_lose_score(const History& history, const TrialRecord& trial);
 
 }  // namespace hpsweep

@@ -12,17 +12,29 @@ namespace {
 
 constexpr std::string_view missing_metric = "it never reported the metric";
 
-bool any_met(const std::vector<StopRule>& rules, const Metrics& metrics) {
-  return std::ranges::any_of(rules, [&](const StopRule& rule) { return rule.met_by(metrics); });
+bool any_met(const std::vector<Threshold>& rules, const Metrics& metrics) {
+  return std::ranges::any_of(rules, [&](const Threshold& rule) { return rule.met_by(metrics); });
 }
 
-std::string missing_metric_error(const History& history, const TrialRecord& trial) {
+// A trial that was stopped may not have reached the code that measures the metrics after the first.
+std::optional<std::string> unreported_metric(const Objective& objective, const TrialRecord& trial) {
+  if (!objective.metric.empty() && !trial.score) return objective.metric;
+  if (trial.verdict == Verdict::stop) return std::nullopt;
+  for (const std::string& metric : objective.other_metrics()) {
+    if (!find_named(trial.other_scores, metric)) return metric;
+  }
+  return std::nullopt;
+}
+
+std::string missing_metric_error(const History& history, const TrialRecord& trial,
+                                 const std::string& missing) {
   std::vector<std::string> given;
   for (const auto& metric : history.latest_metrics(trial, trial.epochs()))
     given.push_back(metric.first);
-  return fmt::format("{} {}, {}; report it, or change sweep.metric", missing_metric,
-                     history.objective().metric,
-                     given.empty() ? "or any other" : "only " + first_line(join(given), 300));
+  const bool is_goal = std::ranges::count(history.objective().goals(), missing, &Goal::metric) > 0;
+  return fmt::format("{} {}, {}; report it, or change sweep.{}", missing_metric, missing,
+                     given.empty() ? "or any other" : "only " + first_line(join(given), 300),
+                     is_goal ? "metric" : "constraints");
 }
 
 }  // namespace
@@ -37,7 +49,7 @@ std::uint64_t seed_of(const Config& config, const TrialRecord& trial) {
 Study::Study(Config config)
     : config_(std::move(config)),
       history_(config_.objective),
-      retention_(history_, config_.keep),
+      retention_(history_, config_),
       scheduler_(config_.make_scheduler()) {}
 
 void Study::replay(const Record& record) {
@@ -52,13 +64,16 @@ void Study::apply(const Record& record) {
   const auto* report = std::get_if<Reported>(&record);
   const bool first_time = report && report->trial >= 0 && report->trial < history_.size() &&
                           report->epoch > history_[report->trial].judged_epoch;
+  const Losses losses =
+      first_time ? history_.ranking().losses_at_report(history_[report->trial], report->metrics)
+                 : Losses();
   history_.apply(record);
 
   if (report) {
     const double* value = find_named(report->metrics, config_.objective.metric);
     any_report_ = any_report_ || value || config_.objective.metric.empty();
     if (value && first_time) {
-      scheduler_->observe(report->trial, report->epoch, config_.objective.loss(*value));
+      scheduler_->observe(report->trial, report->epoch, losses);
     }
     if (first_time) kills_.erase(report->trial);
     check_goal(report->trial, report->metrics);
@@ -94,7 +109,8 @@ void Study::tell_searcher(TrialId trial) {
   search_.observe({.id = record.configuration,
                    .state = sum.complete ? TrialState::completed : TrialState::running,
                    .params = record.params,
-                   .score = sum.score.mean});
+                   .score = sum.score.mean,
+                   .other_scores = sum.other_scores});
 }
 
 // Most trials that wait for a promotion wait until the sweep's end, too late to learn from them.
@@ -118,8 +134,9 @@ void Study::launch(Launched launched) {
   emit(std::move(launched));
   // The journal may have been cut between any two records, and `keep` may have changed.
   for (TrialId trial = 0; trial < history_.size(); ++trial) {
-    // sweep.metric was misspelt and has been corrected, so the trial has done all that it had to.
-    if (history_[trial].score && history_[trial].error.starts_with(missing_metric)) {
+    // A metric was misspelt and has been corrected, so the trial has done all that it had to.
+    if (history_[trial].error.starts_with(missing_metric) &&
+        !unreported_metric(config_.objective, history_[trial])) {
       emit(Reopened{trial});
       finish(trial, now);
     }
@@ -234,6 +251,12 @@ std::optional<TrialId> Study::choose_trial(int slot, double now) {
     if (!goal_met_by_ || history_[trial].told_to_end()) return trial;
     stopped(trial, now);
   }
+  const auto unended = [&] {
+    const std::int64_t unborn =
+        new_trials_remain() ? config_.trials - history_.configurations() : 0;
+    return unborn + history_.size() - history_.count_ended();
+  };
+  while (const auto hopeless = scheduler_->hopeless(unended())) stopped(*hopeless, now);
   if (const auto promoted =
           goal_met_by_ ? std::nullopt : scheduler_->promotion(new_trials_remain())) {
     unpark(*promoted);
@@ -285,9 +308,9 @@ Verdict Study::judge(const TrialRecord& trial, const EpochReport& report) const 
       any_met(config_.sweep_rules, report.metrics)) {
     return Verdict::stop;
   }
-  const double* value = find_named(report.metrics, config_.objective.metric);
-  if (!value) return Verdict::proceed;
-  return scheduler_->judge(trial.id, report.epoch, config_.objective.loss(*value));
+  if (!find_named(report.metrics, config_.objective.metric)) return Verdict::proceed;
+  return scheduler_->judge(trial.id, report.epoch,
+                           history_.ranking().losses_at_report(trial, report.metrics));
 }
 
 bool Study::earns_checkpoint(const TrialRecord& trial) const {
@@ -388,8 +411,8 @@ void Study::saved(TrialId trial, const Checkpoint& checkpoint, double now) {
 
 void Study::returned(TrialId trial, double now) {
   const TrialRecord& record = history_[trial];
-  if (!config_.objective.metric.empty() && !record.score) {
-    failed(trial, missing_metric_error(history_, record), now);
+  if (const auto missing = unreported_metric(config_.objective, record)) {
+    failed(trial, missing_metric_error(history_, record, *missing), now);
   } else {
     finish(trial, now);
   }
@@ -479,7 +502,7 @@ void Study::compete_for_keeping(TrialId trial) {
                                               goal_met_by_ ? 1 : config_.repeats);
   for (const TrialId id : sum.complete ? sum.trials : std::vector<TrialId>{}) {
     if (!history_[id].checkpoints.empty() && !pinned_.contains(id))
-      retention_.enter(history_[id], sum.score.mean);
+      retention_.enter(history_[id], history_.ranking().losses(sum.score.mean, sum.other_scores));
   }
   while (const auto loser = retention_.evict()) release_all(*loser);
 }
