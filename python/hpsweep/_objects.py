@@ -12,7 +12,7 @@ from typing import Any
 
 from ._arrays import Reader, Writer, is_instance, refuse
 from ._link import Array
-from ._retune import options_of, retuned
+from ._retune import follow_cycles, options_of, retuned
 from ._state import STRUCTURE, Packer, Unpacker, read_structure, write_structure
 from ._stateful import is_stateful, load_state, state_of
 
@@ -163,6 +163,8 @@ class Objects:
             unpacker = Unpacker(read, current.values, mutated, on_device=not moves_tensors)
             state = unpacker.unpack(structure["states"][name], name)
             self._restore(thing, state, name, options, in_place | {name})
+        if any(options.get(path) != new for path, new in self._options.items()):
+            follow_cycles(self._all().values())
 
     def _restore(self, thing: Any, state: Any, path: str, options: Any, in_place: set[str]) -> Any:
         if is_stateful(thing):

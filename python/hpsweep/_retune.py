@@ -7,6 +7,9 @@ was constructed alike, the state stands. Where it was not, as after a mutation, 
 from __future__ import annotations
 
 import math
+import sys
+import warnings
+from collections.abc import Iterable
 from typing import Any
 
 _PLAIN = (bool, int, float, str, type(None))
@@ -63,3 +66,29 @@ def retuned(state: Any, old: Any, new: Any) -> Any:
         alike = len(state) == len(old) == len(new)
         return type(state)(map(retuned, state, old, new)) if alike else type(state)(new)
     return _like(state, new)
+
+
+def follow_cycles(things: Iterable[Any]) -> None:
+    """Call it after a load in which some options were new.
+
+    A cyclic schedule sets the rate and the momentum from several options and the step, so neither
+    can be scaled. The scheduler works both out again, at the step that it has reached.
+    """
+    schedulers = sys.modules.get("torch.optim.lr_scheduler")
+    if schedulers is None:
+        return
+    for thing in things:
+        while isinstance(thing, schedulers.SequentialLR):
+            passed = sum(milestone <= thing.last_epoch for milestone in thing._milestones)
+            thing = thing._schedulers[passed]
+        if not isinstance(thing, (schedulers.OneCycleLR, schedulers.CyclicLR)):
+            continue
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns of a call from outside step().
+            rates = thing.get_lr()
+        for group, rate in zip(thing.optimizer.param_groups, rates):
+            if hasattr(group["lr"], "fill_"):
+                group["lr"].fill_(float(rate))  # A CUDA graph may hold the tensor's address.
+            else:
+                group["lr"] = rate
+        thing._last_lr = list(rates)

@@ -84,14 +84,24 @@ def test_none_and_derived_parameters_reach_a_function(sweep):
     )
     sweep.run()
     assert "None 8" in sweep.log(0) and "4 6" in sweep.log(1)
-    assert (sweep.trials("params_depth"), sweep.trials("params_width")) == (["None", "4"], ["8", "6"])
+    assert (sweep.trials("params_depth"), sweep.trials("params_width")) == (
+        ["None", "4"],
+        ["8", "6"],
+    )
     assert sweep.status()["best"]["params"] == {"depth": None, "width": 8}
     with h5py.File(sweep.directory / "results.h5") as file:
         assert json.loads(file.attrs["best"])["params"] == {"depth": None, "width": 8}
 
     # Its own table serves as a list of points.
     points = sweep.directory / "trials.csv"
-    sweep.run("--set", "sweep.name=again", "--set", "search.algorithm=list", "--set", f"search.points={points}")
+    sweep.run(
+        "--set",
+        "sweep.name=again",
+        "--set",
+        "search.algorithm=list",
+        "--set",
+        f"search.points={points}",
+    )
     assert "None 8" in (sweep.folder / "runs/again/logs/0.log").read_text()
 
 
