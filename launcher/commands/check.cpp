@@ -1,4 +1,5 @@
 #include "launcher/commands/commands.hpp"
+#include "launcher/startup/code.hpp"
 #include "launcher/startup/job.hpp"
 #include "launcher/store/directory.hpp"
 #include "launcher/store/directory_probe.hpp"
@@ -28,7 +29,21 @@ std::string space_text(const Space& space) {
          titled("Required:\n", required) + titled("Constant:\n", constant);
 }
 
-std::string sweep_text(const Config& config, std::optional<int> ranks) {
+std::string code_text(const LoadedConfig& loaded) {
+  const Entry& entry = loaded.config.trial.entry;
+  std::vector<std::string> names;
+  names.reserve(loaded.files.items.size());
+  for (const EntryFiles::Item& item : loaded.files.items) names.push_back(item.path.filename());
+  return fmt::format("Code: {}{}\n", entry.code.version.text(),
+                     !entry.snapshot_path.empty() ? ", from the snapshot " + entry.snapshot_path
+                     : names.empty()
+                         ? ""
+                         : fmt::format(", of {}: {}", count_of(std::ssize(names), "file"),
+                                       first_line(join(names), 300)));
+}
+
+std::string sweep_text(const LoadedConfig& loaded, std::optional<int> ranks) {
+  const Config& config = loaded.config;
   std::string text = fmt::format("{}: {}\n", config.name, plan_text(config));
   if (!config.objective.metric.empty())
     text += fmt::format("Goal: {}\n", goal_text(config.objective));
@@ -40,7 +55,7 @@ std::string sweep_text(const Config& config, std::optional<int> ranks) {
   if (config.epochs)
     text +=
         fmt::format("At most {} in all\n", count_of(config.all_trials() * *config.epochs, "epoch"));
-  return text + fmt::format("Directory: {}\n", config.directory.string());
+  return text + code_text(loaded) + fmt::format("Directory: {}\n", config.directory.string());
 }
 
 ExitStatus print_verdict(const slurm::Plan& plan, const std::string& preamble, bool json) {
@@ -54,28 +69,35 @@ ExitStatus print_verdict(const slurm::Plan& plan, const std::string& preamble, b
   return refused ? ExitStatus::refused : ExitStatus::done;
 }
 
-ExitStatus check_in_job(Job& job, const Arguments& arguments) {
-  const bool ready = job.prepare(config_source(arguments));
-  const Config& config = job.loaded().config;
+// Exits 2 if the sweep in the directory cannot be resumed.
+std::vector<slurm::Finding> check_earlier_sweep(const Config& config, const ConfigSource& source) {
+  if (source.fresh) return {};
+  check_resumable(config);
+  return check_earlier_code(config);
+}
+
+ExitStatus check_in_job(Job& job, const ConfigSource& source, bool json) {
+  const bool ready = job.prepare(source);
+  slurm::Plan plan = job.plan();
   if (ready) {
     job.rendezvous().together("reading the journal", [&] {
       if (job.runner() != nullptr) job.runner()->shut_down();
-      if (job.prints() && !arguments.fresh) check_resumable(config);
+      if (!job.prints()) return;
+      std::ranges::copy(check_earlier_sweep(job.loaded().config, source),
+                        std::back_inserter(plan.findings));
     });
   }
   if (!job.prints()) return ExitStatus::done;
   print_notes(job.loaded());
-  const slurm::Plan& plan = job.plan();
   return print_verdict(plan,
-                       plan.ranks.empty()
-                           ? ""
-                           : sweep_text(config, job.world().size()) + slurm::placement_table(plan),
-                       arguments.json);
+                       plan.ranks.empty() ? ""
+                                          : sweep_text(job.loaded(), job.world().size()) +
+                                                slurm::placement_table(plan),
+                       json);
 }
 
 // It starts no MPI, which many login nodes do not allow.
-ExitStatus check_on_login_node(const Arguments& arguments) {
-  const ConfigSource source = config_source(arguments);
+ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
   const LoadedConfig loaded = load_config(source);
   print_notes(loaded);
   const Config& config = loaded.config;
@@ -85,11 +107,12 @@ ExitStatus check_on_login_node(const Arguments& arguments) {
     open_data(*config.data)->read_into(memory);
     view_data(config, *layout, memory);
   }
-  if (!source.fresh) check_resumable(config);
 
   const slurm::BatchJob job = batch_job(loaded, source);
   const bool has_request = !config.slurm.empty();
   slurm::Plan plan;
+  plan.findings = check_earlier_sweep(config, source);
+  std::ranges::copy(loaded.findings, std::back_inserter(plan.findings));
   if (const auto why = why_unwritable(config.directory)) {
     plan.findings.push_back(directory_finding(config.directory, host_name(),
                                               fmt::format("it cannot be written ({})", *why)));
@@ -99,9 +122,8 @@ ExitStatus check_on_login_node(const Arguments& arguments) {
        has_request ? slurm::check_request(job) : std::vector<slurm::Finding>{}) {
     plan.findings.push_back(finding);
   }
-  return print_verdict(plan,
-                       sweep_text(config, has_request ? slurm::requested_ranks(job) : std::nullopt),
-                       arguments.json);
+  return print_verdict(
+      plan, sweep_text(loaded, has_request ? slurm::requested_ranks(job) : std::nullopt), json);
 }
 
 }  // namespace
@@ -111,9 +133,11 @@ ExitStatus check_command(const Arguments& arguments) {
   const slurm::Allocation allocation = slurm::read_allocation(slurm::current_environment());
   const bool on_login_node = allocation.launch == slurm::Launch::none ||
                              (allocation.launch == slurm::Launch::plain && allocation.node.empty());
-  if (on_login_node) return check_on_login_node(arguments);
+  ConfigSource source = config_source(arguments);
+  source.only_checks = true;
+  if (on_login_node) return check_on_login_node(source, arguments.json);
   Job& job = *new Job;
-  job.run_to_exit([&] { return check_in_job(job, arguments); });
+  job.run_to_exit([&] { return check_in_job(job, source, arguments.json); });
 }
 
 }  // namespace hpsweep

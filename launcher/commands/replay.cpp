@@ -26,12 +26,16 @@ TrialId chosen_trial(const StoredSweep& sweep, const Arguments& arguments) {
 }  // namespace
 
 ExitStatus replay_command(const Arguments& arguments) {
+  std::optional<CodeVersion> code;
   ConfigSource source = config_source(arguments);
   source.file =
       "the replay's config";  // So a relative path in --set starts from the caller's directory.
+  source.is_replay = true;
+  source.replayed_code = [&] { return code; };
   source.text = [&] {
     const StoredSweep sweep = read_sweep(arguments.directory);
     const TrialId trial = chosen_trial(sweep, arguments);
+    if (const CodeVersion* ran = sweep.history.code_of(sweep.history[trial])) code = *ran;
     return replay_config(sweep.history, trial,
                          fs::canonical(arguments.directory) / fmt::format("replay-{}", trial),
                          arguments.overrides);

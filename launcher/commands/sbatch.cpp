@@ -1,5 +1,5 @@
 #include "launcher/commands/commands.hpp"
-#include "launcher/startup/loading.hpp"
+#include "launcher/startup/code.hpp"
 #include "launcher/system/streams.hpp"
 
 namespace hpsweep {
@@ -9,7 +9,10 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   const LoadedConfig loaded = load_config(source);
   slurm::BatchJob job = batch_job(loaded, source);
   job.commented = arguments.commented;
-  const std::vector<slurm::Finding> findings = slurm::check_request(job);
+  std::vector<slurm::Finding> findings = slurm::check_request(job);
+  findings.insert(findings.end(), loaded.findings.begin(), loaded.findings.end());
+  if (!source.fresh)
+    std::ranges::copy(check_earlier_code(loaded.config), std::back_inserter(findings));
   print_notes(loaded);
   for (const slurm::Finding& finding : findings) write_error(slurm::to_text(finding) + "\n");
   // With no script, `hpsweep sbatch config.toml | sbatch` queues nothing.

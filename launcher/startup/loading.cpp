@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "core/base/error.hpp"
+#include "launcher/startup/code.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/worker/runners/runner.hpp"
@@ -103,9 +104,15 @@ LoadedConfig load_config(const ConfigSource& source) {
         source.file));
   }
   check_findings(document, config);
-  if (const auto problem = entry_problem(config))
-    document.reject_at({"trial", problem->key}, problem->message);
   loaded.data = check_data(document, config);
+  const auto check_entry = [&] {
+    if (const auto problem = entry_problem(config))
+      document.reject_at({"trial", problem->key}, problem->message);
+  };
+  // A snapshot that exists stands in for the project's files, which may be gone.
+  if (config.trial.entry.snapshot_path.empty()) check_entry();
+  choose_code(source, document, loaded);
+  check_entry();
   loaded.text = stored_text(document, config);
   return loaded;
 }
@@ -137,6 +144,8 @@ slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source
   std::vector<std::string> arguments{fs::absolute(source.file).lexically_normal()};
   for (const std::string& assignment : source.overrides)
     arguments.insert(arguments.end(), {"--set", assignment});
+  if (const std::string& snapshot = config.trial.entry.snapshot_path; !snapshot.empty())
+    arguments.insert(arguments.end(), {"--set", "trial.snapshot=" + to_toml({snapshot})});
   slurm::BatchJob job{config.name, program_path(), config.directory,
                       arguments,   config.slurm,   resource_request(config)};
   job.config_text = loaded.written;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/data/source.hpp"
+#include "launcher/code/entry_files.hpp"
 #include "slurm/batch.hpp"
 #include "sweep/config/config.hpp"
 
@@ -12,6 +13,10 @@ struct ConfigSource {
   std::function<std::string()> text;   // In place of the file's.
   bool from_stdin = false;             // Or the text comes from there.
   bool fresh = false, retry_failed = false;
+  bool only_checks = false;  // So nothing may be written.
+  bool is_replay = false;
+  // What the replayed trial ran. It is known once `text` has been called.
+  std::function<std::optional<CodeVersion>()> replayed_code;
 };
 
 struct LoadedConfig {
@@ -20,10 +25,13 @@ struct LoadedConfig {
   std::optional<DataLayout> data;
   // These are on rank 0 alone.
   std::string written;  // The text as the user wrote it.
+  EntryFiles files;
+  std::vector<slurm::Finding> findings;
   std::vector<std::string> notes;
 };
 
-// Reads the config, and checks it and the files that it names. Exits 2 on a mistake.
+// Reads the config, and checks it and the files that it names. Exits 2 on a mistake. It takes a
+// snapshot of the code, if that is due.
 LoadedConfig load_config(const ConfigSource& source);
 
 // The path itself, unless it is a config: then that config's directory.

@@ -1,6 +1,8 @@
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "core/base/backoff.hpp"
+#include "launcher/code/snapshot.hpp"
 #include "launcher/leader/transport.hpp"
 #include "launcher/startup/job.hpp"
 #include "launcher/store/directory_probe.hpp"
@@ -27,6 +29,21 @@ std::vector<std::string> placements_of(const slurm::Plan& plan) {
     texts.push_back(encode(placement));
   }
   return texts;
+}
+
+struct SharedConfig {
+  std::string text;
+  std::optional<DataLayout> data;
+  LaunchCode code;
+  void fields(auto& visit) { visit(text, data, code); }
+};
+
+// A trial may wait at a breakpoint for any time, but only where someone can type.
+void allow_debugging(TrialConfig& trial) {
+  trial.entry.code.reads_input = true;
+  if (::isatty(STDIN_FILENO) == 0) return;
+  trial.timeout.reset();
+  trial.stall_timeout = 0;
 }
 
 Finding fabric_finding(const std::string& who, const std::string& what) {
@@ -60,15 +77,17 @@ bool Job::prepare(const ConfigSource& source) {
 }
 
 void Job::share_config(const ConfigSource& source) {
-  using Shared = std::pair<std::string, std::optional<DataLayout>>;
   rendezvous_->begin("reading the config");
   const std::string text = rendezvous_->scatter([&] {
     loaded_ = load_config(source);
-    return std::vector{encode(Shared{loaded_.text, loaded_.data})};
+    if (source.is_replay && world_->size() == 1) allow_debugging(loaded_.config.trial);
+    return std::vector{
+        encode(SharedConfig{loaded_.text, loaded_.data, loaded_.config.trial.entry.code})};
   });
   if (world_->rank() == 0) return;
-  std::tie(loaded_.text, loaded_.data) = decode<Shared>(text);
-  loaded_.config = read_stored_config(loaded_.text);
+  auto shared = decode<SharedConfig>(text);
+  loaded_ = {read_stored_config(shared.text), shared.text, std::move(shared.data)};
+  use_code(loaded_.config.trial.entry, shared.code);
 }
 
 bool Job::place_ranks() {
@@ -82,6 +101,7 @@ bool Job::place_ranks() {
     facts.reserve(answers.size());
     for (const auto& answer : answers) facts.push_back(decode<slurm::RankFacts>(answer.text));
     plan_ = slurm::make_plan(facts, resource_request(config));
+    plan_.findings.insert(plan_.findings.end(), loaded_.findings.begin(), loaded_.findings.end());
     rendezvous_->set_namer([this](const std::vector<int>& ranks) { return name(ranks); });
     return slurm::has_error(plan_.findings) ? std::vector<std::string>(1) : placements_of(plan_);
   });

@@ -48,7 +48,9 @@ fs::path move_sweep_aside(const fs::path& directory) {
   move(layout::journal);
   for (const char* name : layout::filled) move(name);
   for (const fs::path& path : everything ? list_directory(directory) : std::vector<fs::path>{}) {
-    if (path.filename() != layout::lock) move(path.filename());
+    // A queued job may name a snapshot, and this launch has loaded its code from one already.
+    if (path.filename() != layout::lock && path.filename() != layout::snapshots)
+      move(path.filename());
   }
   for (const char* name : layout::replaced) move(name);
   return aside;

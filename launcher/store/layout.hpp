@@ -16,7 +16,8 @@ constexpr const char *journal = "journal", *lock = "lock", *config = "config.tom
                      *checkpoints = "checkpoints", *logs = "logs", *trials = "trials",
                      *requests = "requests", *crashes = "crashes", *pulses = "pulses",
                      *report = "report.html", *tensorboard = "tensorboard",
-                     *damaged_journal = "journal.damaged", *rare_metrics_csv = "rare_metrics.csv";
+                     *snapshots = "snapshots", *damaged_journal = "journal.damaged",
+                     *rare_metrics_csv = "rare_metrics.csv";
 
 // What a sweep replaces or deletes whole, and the folders that it only adds to.
 inline constexpr std::array replaced{config, trials_csv, metrics_csv, summary_csv,     results,

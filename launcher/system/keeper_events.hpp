@@ -4,6 +4,9 @@
 // input. Any packet from the rank asks for SIGTERM; the socket's end asks for SIGKILL.
 namespace hpsweep {
 
+// The keeper is given the program's standard input as this descriptor.
+constexpr int program_input = 3;
+
 struct KeeperNews {
   enum class Kind {
     started,        // With the process id.

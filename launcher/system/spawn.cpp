@@ -25,7 +25,8 @@ std::vector<char*> c_strings(std::vector<std::string>& texts) {
 }  // namespace
 
 pid_t spawn_helper(const std::string& name, std::vector<std::string> arguments,
-                   const Variables& variables, std::array<int, 3> streams, ProcessGroup group) {
+                   const Variables& variables, const std::vector<int>& streams,
+                   ProcessGroup group) {
   static const fs::path directory = module_directory();
   const fs::path program = directory / name;
   arguments.insert(arguments.begin(), name);
@@ -36,7 +37,7 @@ pid_t spawn_helper(const std::string& name, std::vector<std::string> arguments,
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  for (int stream = 0; stream < 3; ++stream)
+  for (int stream = 0; stream < std::ssize(streams); ++stream)
     ::posix_spawn_file_actions_adddup2(&actions, streams[stream], stream);
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);

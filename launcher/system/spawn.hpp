@@ -2,7 +2,6 @@
 
 #include <sys/types.h>
 
-#include <array>
 #include <map>
 #include <vector>
 
@@ -15,8 +14,8 @@ using Variables = std::map<std::string, std::string>;
 enum class ProcessGroup { same, own };
 
 // Starts one of hpsweep's helper programs, with every signal blocked and with `streams` as its
-// standard input, output and error. MPI does not allow fork().
+// standard input, output, error and further descriptors. MPI does not allow fork().
 pid_t spawn_helper(const std::string& name, std::vector<std::string> arguments,
-                   const Variables& variables, std::array<int, 3> streams, ProcessGroup group);
+                   const Variables& variables, const std::vector<int>& streams, ProcessGroup group);
 
 }  // namespace hpsweep

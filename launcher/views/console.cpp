@@ -97,6 +97,7 @@ std::optional<double> Console::seconds_left() const {
 }
 
 void Console::poll() {
+  if (config_.trial.entry.code.reads_input) return;  // A line would land in the debugger's prompt.
   const double now = steady_seconds();
   if (now - progress_at_ < std::clamp((now - began_) / 10, 10.0, 600.0)) return;
   progress_at_ = now;
@@ -145,11 +146,12 @@ void Console::summarize(std::string_view verdict, const Usage& usage) {
         "report under the same names in every trial and epoch",
         count_of(rare, "metric"), layout::rare_metrics_csv));
   }
-  print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}Results: {}\n", verdict,
+  print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}{}Results: {}\n", verdict,
                     duration_text(steady_seconds() - began_), counts_text(history_),
                     count_of(history_.epochs_done(), "epoch"), usage_text(usage),
-                    failures_text(history_), best_trials_text(config_, history_),
-                    winner_text(config_, history_), config_.directory.string()),
+                    repeated_epochs_text(config_, history_), failures_text(history_),
+                    best_trials_text(config_, history_), winner_text(config_, history_),
+                    config_.directory.string()),
         false);
 }
 

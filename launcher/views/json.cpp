@@ -87,6 +87,9 @@ Json json_of(const SweepStatus& status) {
     findings.push_back(
         {{"code", code}, {"severity", "warning"}, {"message", message}, {"remedy", remedy}});
   }
+  Json versions = Json::array();
+  for (const auto& [hash, commit, dirty] : history.code_versions())
+    versions.push_back({{"version", hash}, {"commit", unless_empty(commit)}, {"dirty", dirty}});
   for (const auto& [trial, silent] : status.running) {
     alive.push_back({{"trial", trial},
                      {"slot", history[trial].slot},
@@ -109,6 +112,7 @@ Json json_of(const SweepStatus& status) {
        {"nodes", history.allocation().nodes},
        {"running", alive},
        {"findings", findings},
+       {"code", versions},
        {"busy_share", or_null(status.busy_share)},
        {"seconds_left", or_null(status.seconds_left)},
        {"seconds_to_deadline", or_null(status.seconds_to_deadline)},

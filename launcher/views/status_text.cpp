@@ -82,6 +82,12 @@ std::string running_text(const SweepStatus& status) {
               : "");
 }
 
+std::string code_versions_text(const History& history) {
+  std::vector<std::string> versions;
+  for (const CodeVersion& code : history.code_versions()) versions.push_back(code.text());
+  return versions.empty() ? "" : fmt::format("Code: {}\n", join(versions, ", then "));
+}
+
 std::string findings_text(const History& history) {
   std::string text;
   for (const auto& [code, message, remedy] : history.findings())
@@ -127,6 +133,8 @@ std::string status_text(const SweepStatus& status, const Terminal& terminal) {
                                                       : status.state == "interrupted" ? yellow
                                                                                       : green);
   add(pace_text(status), "");
+  add(code_versions_text(history), "");
+  add(repeated_epochs_text(config, history), yellow);
   add(findings_text(history), yellow);
   add(failures_text(history), red);
   add(running_text(status), bold, true);

@@ -233,6 +233,29 @@ std::vector<FailureGroup> group_failures(const History& history) {
   return groups;
 }
 
+std::string repeated_epochs_text(const Config& config, const History& history) {
+  std::int64_t trials = 0, epochs = 0;
+  bool any_saves = false;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    const TrialRecord& trial = history[id];
+    const int saved = trial.checkpoints.empty() ? 0 : trial.checkpoints.back().epoch;
+    any_saves = any_saves || saved > 0;
+    if (trial.state != TrialState::paused || trial.epochs() <= saved) continue;
+    ++trials;
+    epochs += trial.epochs() - saved;
+  }
+  if (trials == 0) return "";
+  const char* remedy = any_saves ? "lower checkpoint.interval to lose less"
+                       : config.trial.entry.kind == Entry::Kind::command
+                           ? "to keep them, have the command print epoch=N and checkpoint=PATH, "
+                             "and start from HPSWEEP_RESUME_FROM"
+                           : "to keep them, pass the model and the optimizer to trial.epochs(), "
+                             "or if you do, lower checkpoint.interval";
+  return fmt::format(
+      "Paused: {} {} no checkpoint of the last epoch, so a resume trains {} again; {}\n",
+      count_of(trials, "trial"), trials == 1 ? "has" : "have", count_of(epochs, "epoch"), remedy);
+}
+
 std::string failures_text(const History& history) {
   const auto groups = group_failures(history);
   if (groups.empty()) return "";

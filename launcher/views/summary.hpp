@@ -29,6 +29,8 @@ std::string counts_text(const History& history);
 std::string best_trials_text(const Config& config, const History& history);
 std::string winner_text(const Config& config, const History& history);
 std::string failures_text(const History& history);
+// Says how many epochs of the paused trials a resume will train again, if any.
+std::string repeated_epochs_text(const Config& config, const History& history);
 
 struct FailureGroup {
   std::string cause;  // That of its first trial.

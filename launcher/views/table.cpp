@@ -132,6 +132,15 @@ void add_ranking(Table& table, const History& history) {
   }
 }
 
+void add_code_versions(Table& table, const History& history) {
+  Column::Texts hashes;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    const CodeVersion* code = history.code_of(history[id]);
+    hashes.push_back(code ? code->hash : "");
+  }
+  add_later_column(table, {"code_version", std::move(hashes)});
+}
+
 }  // namespace
 
 void add_later_column(Table& table, Column column) {
@@ -189,6 +198,7 @@ Table trials_table(const Config& config, const History& history) {
     table.push_back({"repeat", std::move(repeats)});
   }
   add_ranking(table, history);
+  add_code_versions(table, history);
   return table;
 }
 

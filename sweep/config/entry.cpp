@@ -1,5 +1,7 @@
 #include "sweep/config/entry.hpp"
 
+#include <algorithm>
+
 #include "core/base/files.hpp"
 #include "core/base/text.hpp"
 #include "sweep/config/config.hpp"
@@ -28,6 +30,7 @@ class EntryReader {
       section_.reject(given[1], "cannot go with trial." + given[0] + "; keep one");
     if (given[0] != "python") refuse({"interpreter", "reuse"}, "python");
     if (given[0] != "command") refuse({"metrics"}, "command");
+    read_snapshot();
     if (given[0] == "plugin") return read_plugin();
     read_surroundings();
     given[0] == "python" ? read_python() : read_command();
@@ -40,8 +43,16 @@ class EntryReader {
     }
   }
 
+  // A stored config and a batch script name the snapshot that was taken for them.
+  void read_snapshot() {
+    const Value* value = section_.find("snapshot");
+    const auto* text = value ? as<std::string>(*value) : nullptr;
+    if (text && text->starts_with('/')) entry_.snapshot_path = *text;
+    entry_.snapshot = !entry_.snapshot_path.empty() || section_.flag("snapshot", false);
+  }
+
   void read_plugin() {
-    refuse({"wrapper", "env", "cwd", "stop_grace"}, "python or command");
+    refuse({"wrapper", "env", "cwd", "stop_grace", "rank_variables"}, "python or command");
     const std::string plugin = *section_.text("plugin");
     const bool shipped = plugin.find_first_of("/.$~") == plugin.npos;
     entry_.plugin = shipped ? lower_case(trim(plugin)) : section_.path("plugin", base_)->string();
@@ -94,6 +105,7 @@ class EntryReader {
     if (!entry_.cwd.starts_with("{trial.dir}")) entry_.cwd = anchored(entry_.cwd);
     section_.store("cwd", {entry_.cwd});
     entry_.stop_grace = section_.duration("stop_grace", 10).value();
+    entry_.rank_variables = section_.flag("rank_variables", true);
   }
 
   // The program, and a script that it is given, are found from the config's directory.
@@ -161,6 +173,11 @@ class EntryReader {
 }  // namespace
 
 std::size_t script_position(const std::vector<std::string>& command) {
+  const std::string program = command.empty() ? "" : fs::path(command[0]).filename().string();
+  if (program == "torchrun" || program == "accelerate") {
+    const auto is_script = [](const std::string& word) { return word.ends_with(".py"); };
+    return std::ranges::find_if(command, is_script) - command.begin();
+  }
   std::size_t position = 1;
   while (position < command.size() && command[position].size() == 2 && command[position][0] == '-')
     ++position;

@@ -4,10 +4,22 @@
 #include <string>
 #include <vector>
 
+#include "sweep/config/code_version.hpp"
+
 namespace hpsweep {
 
 class Section;
 struct Config;
+
+// What rank 0 finds out about the trial's code when a launch begins, and tells every rank.
+struct LaunchCode {
+  CodeVersion version;
+  std::string root, copy;     // With a snapshot: the project's folder, and the copy of it.
+  bool runs_in_copy = false;  // Whether the working directory lies in the copy too.
+  bool reads_input = false;   // The trial gets hpsweep's standard input, as a debugger needs.
+
+  void fields(auto& visit) { visit(version, root, copy, runs_in_copy, reads_input); }
+};
 
 // The code that a trial runs, and how it is started.
 struct Entry {
@@ -21,15 +33,21 @@ struct Entry {
   std::string function, interpreter;
   bool reuse = true;
 
-  // The texts below are templates: see sweep/placeholders.hpp.
+  // The texts below are templates: see placeholders.hpp.
   std::vector<std::string> command, wrapper;
   Pairs env;
   std::string cwd;
   Pairs patterns;  // A regular expression for each metric.
   double stop_grace = 0;
+  bool rank_variables = true;
+
+  bool snapshot = false;
+  std::string snapshot_path;  // Once it has been taken.
+  LaunchCode code;            // No part of the config.
 };
 
-// Where "train.py" is in `python -u train.py`. It may be past the end.
+// Where "train.py" is in `python -u train.py` or `torchrun --standalone train.py`. It may be past
+// the end.
 std::size_t script_position(const std::vector<std::string>& command);
 
 // Reads that part of [trial] into config.trial.entry. `base` is empty for a stored config.

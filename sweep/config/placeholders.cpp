@@ -9,7 +9,9 @@
 namespace hpsweep {
 namespace {
 
-constexpr std::string_view all_params = "{params}", attribute_prefix = "trial.";
+constexpr std::string_view all_params = "{params}", all_args = "{args}",
+                           attribute_prefix = "trial.";
+constexpr std::string_view python_suffix = "!s";
 constexpr std::array attribute_names{
     "id",   "seed",       "dir",        "max_epochs",       "device",   "resume_from",
     "rank", "world_size", "local_rank", "local_world_size", "num_nodes"};
@@ -53,6 +55,16 @@ std::vector<Piece> pieces_of(std::string_view rest) {
   return pieces;
 }
 
+std::string_view without_python_suffix(std::string_view name) {
+  return name.substr(0, name.size() - (name.ends_with(python_suffix) ? python_suffix.size() : 0));
+}
+
+// As W&B passes a value, and as scripts that call literal_eval read it.
+std::string python_text(const Value& value) {
+  const auto* flag = as<bool>(value);
+  return flag ? (*flag ? "True" : "False") : to_plain_text(value);
+}
+
 bool is_boolean(const Parameter& parameter) {
   if (const auto* formula = std::get_if<Expression>(&parameter.domain))
     return formula->kind() == Expression::Kind::flag;
@@ -70,10 +82,13 @@ void check_name(const Piece& piece, const Space& space) {
       fail("makes a flag of {0}, which is not true or false; write {{{0}}}", piece.name);
     return;
   }
-  if (piece.name == "params")
-    fail("has {{params}} with other text; make it an argument of its own");
+  if (piece.name == "params" || piece.name == "args")
+    fail("has {{{}}} with other text; make it an argument of its own", piece.name);
   std::vector<std::string> names;
   for (const Parameter& known : parameters) names.push_back(known.name);
+  if (piece.kind == Piece::Kind::value &&
+      std::ranges::count(names, without_python_suffix(piece.name)) > 0)
+    return;
   for (const char* name : attribute_names)
     names.push_back(fmt::format("{}{}", attribute_prefix, name));
   if (piece.kind == Piece::Kind::value && std::ranges::count(names, piece.name) > 0) return;
@@ -121,7 +136,8 @@ std::string hydra_text(const Value& value) {
 std::optional<std::string> template_problem(std::string_view text, const Space& space) {
   try {
     if (text.find('\0') != text.npos) fail("holds a NUL; remove it");
-    for (const Piece& piece : text == all_params ? std::vector<Piece>{} : pieces_of(text)) {
+    if (text == all_params || text == all_args) return std::nullopt;
+    for (const Piece& piece : pieces_of(text)) {
       if (piece.kind == Piece::Kind::value || piece.kind == Piece::Kind::flag)
         check_name(piece, space);
     }
@@ -159,6 +175,9 @@ std::optional<std::string> fill(std::string_view text, const PlaceholderValues& 
       filled += placeholders.variable(name);
     } else if (kind == Piece::Kind::value && value) {
       filled += to_plain_text(*value);
+    } else if (const Value* named = find_named(placeholders.params, without_python_suffix(name));
+               kind == Piece::Kind::value && named) {
+      filled += python_text(*named);
     } else if (name.starts_with(attribute_prefix) &&
                placeholders.attributes.contains(name.substr(attribute_prefix.size()))) {
       filled += placeholders.attributes.at(name.substr(attribute_prefix.size()));
@@ -177,6 +196,9 @@ std::vector<std::string> fill_all(const std::vector<std::string>& texts,
     if (text == all_params) {
       for (const auto& [name, value] : placeholders.params)
         filled.push_back(name + "=" + hydra_text(value));
+    } else if (text == all_args && !placeholders.has_args_parameter) {
+      for (const auto& [name, value] : placeholders.params)
+        filled.push_back(fmt::format("--{}={}", name, python_text(value)));
     } else if (auto argument = fill(text, placeholders)) {
       filled.push_back(std::move(*argument));
     } else if (const auto pieces = pieces_of(text);

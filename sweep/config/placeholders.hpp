@@ -6,8 +6,9 @@
 
 #include "sweep/config/space.hpp"
 
-// The templates in a command, a wrapper, an environment and a working directory: {name},
-// {name?flag}, {params}, {trial.attribute} and ${VARIABLE}. What is filled in is never expanded.
+// The templates in a command, a wrapper, an environment and a working directory: {name}, {name!s},
+// {name?flag}, {params}, {args}, {trial.attribute} and ${VARIABLE}. What is filled in is never
+// expanded.
 namespace hpsweep {
 
 // Completes a sentence that begins with the template.
@@ -22,6 +23,7 @@ struct PlaceholderValues {
   Params params;
   std::map<std::string, std::string> attributes;  // Without those that the trial lacks.
   std::function<std::string(const std::string&)> variable;
+  bool has_args_parameter = false;  // Then {args} is that one, even in a trial that lacks it.
 };
 
 // Nothing if it names an inactive parameter, or a flag that is off.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/text.hpp"
+#include "sweep/history/code_changes.hpp"
 
 namespace hpsweep {
 
@@ -42,7 +43,14 @@ void Advice::rank_waited_for_cpu(int rank, double share, double now) {
   starved_[rank] = share;
 }
 
+void Advice::code_edited(TrialId trial, const CodeVersion& code) {
+  if (!edits_seen_.insert(code.hash).second) return;
+  if (auto finding = find_code_edit(config_, trial, code)) edits_to_tell_.push_back(*finding);
+}
+
 void Advice::give(Effects& effects, double now, bool at_end) {
+  spelling_.give(effects, now, at_end);
+  for (Found& edit : std::exchange(edits_to_tell_, {})) effects.findings.push_back(std::move(edit));
   for (const auto& warning : {take_unread_warning(at_end), take_nan_warning(at_end)}) {
     if (warning) effects.notices.push_back({Notice::Kind::warning, *warning});
   }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "sweep/control/events.hpp"
+#include "sweep/control/metric_spelling.hpp"
 #include "sweep/control/watchdog.hpp"
 
 namespace hpsweep {
@@ -16,6 +18,10 @@ class Advice {
   void trial_returned(const TrialRecord& trial,
                       const std::optional<std::vector<std::string>>& unread);
   void rank_waited_for_cpu(int rank, double share, double now);
+  void reported_early(const std::vector<std::string>& metrics, double now) {
+    spelling_.reported_early(metrics, now);
+  }
+  void code_edited(TrialId trial, const CodeVersion& code);
 
   // With `at_end`, also the warnings that more trials might still have cleared up.
   void give(Effects& effects, double now, bool at_end);
@@ -28,6 +34,9 @@ class Advice {
   const Config& config_;
   const History& history_;
   const Watchdog& watchdog_;
+  MetricSpelling spelling_{config_, history_};
+  std::set<std::string> edits_seen_;  // By hash.
+  std::vector<Found> edits_to_tell_;
   std::map<std::string, int> times_unread_;  // Searched parameters that no trial has read yet.
   int nan_scores_ = 0;
   bool watches_for_nan_ = true, watches_for_starving_;

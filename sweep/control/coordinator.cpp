@@ -1,6 +1,7 @@
 #include "sweep/control/coordinator.hpp"
 
 #include "core/base/text.hpp"
+#include "sweep/history/code_changes.hpp"
 #include "sweep/protocol/timeouts.hpp"
 
 // The life of a run, from its start to the release of its slot. Time-outs and the end of the launch
@@ -39,6 +40,12 @@ void Coordinator::on(const event::Launch& launch) {
   study_.launch(launch.launched);
   study_.note(launch.allocation);
   for (const Found& finding : launch.findings) study_.note(finding);
+  if (const CodeVersion& code = config_.trial.entry.code.version; !code.hash.empty())
+    study_.note(Versioned{std::nullopt, code});
+  if (const auto finding = find_code_change(config_, history_)) {
+    study_.note(*finding);
+    effects_.findings.push_back(*finding);
+  }
   for (const auto& [trial, run, cause, killed] : launch.crashes) {
     if (trial < 0 || trial >= history_.size()) continue;
     // Several of its ranks may have left a note, and it may have failed before the job ended.
@@ -195,6 +202,15 @@ bool Coordinator::delays_pause(Run& run, const Report& message, TimeLeft left) {
 
 void Coordinator::on(Slot& slot, const Amend& message) {
   study_.amend(slot.run.trial, message.epoch, message.metrics);
+}
+
+void Coordinator::on(Slot& /*slot*/, const EarlyMetrics& message) {
+  advice_.reported_early(message.names, now_.awake);
+}
+
+void Coordinator::on(Slot& slot, const CodeEdited& message) {
+  study_.note(Versioned{slot.run.trial, message.code});
+  advice_.code_edited(slot.run.trial, message.code);
 }
 
 void Coordinator::on(Slot& slot, const Conclude& message) {

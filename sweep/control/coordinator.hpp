@@ -34,6 +34,8 @@ class Coordinator {
   // Messages about the slot's run.
   void on(Slot& slot, const Report& message);
   void on(Slot& slot, const Amend& message);
+  void on(Slot& slot, const EarlyMetrics& message);
+  void on(Slot& slot, const CodeEdited& message);
   void on(Slot& slot, const Conclude& message);
   void on(Slot& slot, const CheckpointSaved& message);
   void on(Slot& slot, const RunEnded& message);

@@ -26,6 +26,14 @@ Metrics checked(const Metrics& given) {
   return metrics;
 }
 
+std::string cut_off_text(const std::string& metric, int epochs) {
+  return fmt::format(
+      "the command reports {}more often than sweep.epochs allows, so it is cut off after {}, and "
+      "what it would save later is lost; if it evaluates before training, make the pattern skip "
+      "that line; if it has several processes, let one report; or else raise sweep.epochs",
+      metric.empty() ? "" : metric + " ", count_of(epochs, "epoch"));
+}
+
 }  // namespace
 
 void RunMachine::report(const Metrics& given, ReportOptions options, double now) {
@@ -46,6 +54,9 @@ void RunMachine::report(const Metrics& given, ReportOptions options, double now)
       metric.empty() ? own_loop && !given.empty() : find_named(given, metric) != nullptr;
   if (is_epoch && own_loop && told_to_end() && !options.last) {
     if (is_root()) {
+      // A function can catch the end of its trial, but a command is killed before it can save.
+      if (verdict_ == Verdict::complete && config_.trial.entry.kind == Entry::Kind::command)
+        actions_.emplace_back(action::Send{Warning{cut_off_text(metric, epoch_)}});
       actions_.emplace_back(action::SendToPeers{ReportReply{id(), epoch_ + 1, Verdict::stop}});
       return end(Outcome::returned);
     }
@@ -78,6 +89,13 @@ void RunMachine::add_to_nearest_epoch(const Metrics& metrics) {
                                  ? verdict_ != Verdict::proceed || (is_new && !latest_row_.empty())
                                  : true;
   Metrics& row = epoch_ > 0 && follows_epoch ? latest_row_ : unsent_;
+  if (epoch_ == 0 && !config_.objective.metric.empty()) {
+    EarlyMetrics message{id()};
+    for (const auto& metric : metrics) {
+      if (!find_named(row, metric.first)) message.names.push_back(metric.first);
+    }
+    if (!message.names.empty()) actions_.emplace_back(action::Send{std::move(message)});
+  }
   merge(row, metrics);
   if (row.size() > most_metrics) checked(row);
   if (&row == &latest_row_) actions_.emplace_back(action::Send{Amend{id(), epoch_, metrics}});

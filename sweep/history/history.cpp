@@ -229,6 +229,7 @@ void History::on(const Launched& record) {
   earlier_slot_seconds_ = slot_seconds();
   allocation_ = {};
   findings_.clear();
+  launch_code_ = -1;
   last_launch_ = record;
   closed_.reset();
 }
@@ -265,9 +266,16 @@ void History::on(const Started& record) {
   set_state(trial, TrialState::running);
   ++trial.runs;
   trial.slot = record.slot;
+  trial.code = launch_code_;
   // One that has lost its checkpoint goes back to the parameters that fit what it has left.
   const Checkpoint* from = trial.checkpoints.empty() ? nullptr : &trial.checkpoints.back();
   undo_copies_from(trial, from ? from->epoch + (from->follows_copy ? 1 : 0) : 0);
+}
+
+void History::on(const Versioned& record) {
+  const auto index = std::ranges::find(code_versions_, record.code) - code_versions_.begin();
+  (record.trial ? edit(*record.trial).code : launch_code_) = static_cast<int>(index);
+  if (index == std::ssize(code_versions_)) code_versions_.push_back(record.code);
 }
 
 void History::on(const Reported& record) {

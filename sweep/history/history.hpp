@@ -63,7 +63,8 @@ struct TrialRecord {
   int failed_run = 0;  // The last run that failed.
   double seconds = 0;  // In all its runs, up to its last sign of life.
   double last_seen = 0;
-  int slot = 0;  // Of its latest run.
+  int slot = 0;   // Of its latest run.
+  int code = -1;  // Of its latest run, as an index into History::code_versions().
 
   int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
   Verdict verdict = Verdict::proceed;  // The one at judged_epoch.
@@ -147,6 +148,12 @@ class History {
   [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
   [[nodiscard]] const Allocated& allocation() const { return allocation_; }
   [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
+  // In order of first appearance.
+  [[nodiscard]] const std::vector<CodeVersion>& code_versions() const { return code_versions_; }
+  // Null if the release that ran the trial did not record that.
+  [[nodiscard]] const CodeVersion* code_of(const TrialRecord& trial) const {
+    return trial.code < 0 ? nullptr : &code_versions_[trial.code];
+  }
   // The time of the latest record that has one.
   [[nodiscard]] double latest_time() const { return latest_time_; }
   // That the slots of all launches were there for, up to then.
@@ -179,6 +186,7 @@ class History {
   void on(const Killed& record);
   void on(const Pinned& record) { edit(record.trial); }
   void on(const Allocated& record) { allocation_ = record; }
+  void on(const Versioned& record);
   void on(const Found& record) { findings_.push_back(record); }
 
   TrialRecord& create(TrialId trial, TrialId configuration, const Params& params);
@@ -207,6 +215,8 @@ class History {
   std::optional<Closed> closed_;
   Allocated allocation_;
   std::vector<Found> findings_;
+  std::vector<CodeVersion> code_versions_;
+  int launch_code_ = -1;
   double latest_time_ = 0, earlier_slot_seconds_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "hpsweep/value.hpp"
+#include "sweep/config/code_version.hpp"
 
 // What the journal holds: events, and the decisions they led to. Times are Unix seconds.
 // Tags, fields and enum numbers are the stored format (docs/formats.md): never change one.
@@ -193,6 +194,14 @@ struct Pinned {
   void fields(auto& visit) { visit(trial); }
 };
 
+// The code that this launch's trials run, or with `trial`, other code that its present run has.
+struct Versioned {
+  static constexpr std::string_view tag = "versioned";
+  std::optional<TrialId> trial;
+  CodeVersion code;
+  void fields(auto& visit) { visit(trial, code); }
+};
+
 // The program left in good order.
 struct Closed {
   static constexpr std::string_view tag = "closed";
@@ -205,6 +214,6 @@ struct Closed {
 
 using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
                             Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
-                            Allocated, Found, Killed, Pinned>;
+                            Allocated, Found, Killed, Pinned, Versioned>;
 
 }  // namespace hpsweep

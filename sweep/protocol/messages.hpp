@@ -123,6 +123,22 @@ struct Amend {
   void fields(auto& visit) { visit(run_id, epoch, metrics); }
 };
 
+// The names of metrics that come before the trial's first epoch, and have no row yet.
+struct EarlyMetrics {
+  static constexpr std::string_view tag = "early-metrics";
+  RunId run_id = 0;
+  std::vector<std::string> names;
+  void fields(auto& visit) { visit(run_id, names); }
+};
+
+// The run has other code than the launch began with.
+struct CodeEdited {
+  static constexpr std::string_view tag = "code-edited";
+  RunId run_id = 0;
+  CodeVersion code;
+  void fields(auto& visit) { visit(run_id, code); }
+};
+
 // The trial has left its loop by itself.
 struct Conclude {
   static constexpr std::string_view tag = "conclude";
@@ -226,8 +242,8 @@ struct SearchFailed {
   void fields(auto& visit) { visit(cause); }
 };
 
-using ToCoordinator =
-    std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
-                 RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed>;
+using ToCoordinator = std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude,
+                                   CheckpointSaved, RankBroken, Output, Warning, Signalled,
+                                   ShutdownAck, Suggested, SearchFailed, EarlyMetrics, CodeEdited>;
 
 }  // namespace hpsweep

@@ -35,6 +35,7 @@ class Study {
 
   void launch(Launched launched);
   void note(Allocated allocation) { emit(std::move(allocation)); }
+  void note(Versioned code) { emit(std::move(code)); }
   void note(Found finding) { emit(std::move(finding)); }
   void retry_failed();
   // Pauses what still runs.

@@ -64,7 +64,8 @@ void kill_own_children() {
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   const int socket = ::fcntl(lifeline, F_DUPFD_CLOEXEC, 3);
-  ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  ::dup2(hpsweep::program_input, STDIN_FILENO);
+  ::close(hpsweep::program_input);
   const bool arrived = ::chdir(directory) == 0;
   if (arrived) ::execvp(command[0], command);
   tell(socket, arrived ? Kind::bad_program : Kind::bad_directory, errno);
@@ -123,7 +124,7 @@ void monitor(Family& family, int signals) {
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
   for_each_number_in("/proc/self/fd", [](int descriptor, int listing) {
-    if (descriptor > STDERR_FILENO && descriptor != listing) ::close(descriptor);
+    if (descriptor > hpsweep::program_input && descriptor != listing) ::close(descriptor);
   });
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::signal(SIGCHLD, SIG_DFL);

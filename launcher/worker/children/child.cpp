@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -14,59 +13,12 @@
 
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
-#include "launcher/system/installation.hpp"
 #include "launcher/system/keeper_events.hpp"
 #include "launcher/system/procfs.hpp"
 #include "launcher/system/signals.hpp"
 #include "launcher/system/timeouts.hpp"
 
 namespace hpsweep {
-namespace {
-
-std::vector<char*> c_strings(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  for (std::string& text : texts) {
-    if (text.find('\0') != text.npos)
-      fail("a program cannot be given the NUL in {}; remove it", first_line(text, 60));
-    pointers.push_back(text.data());
-  }
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// In a group of its own, since mpirun signals the rank's. MPI does not allow fork().
-pid_t spawn_keeper(const Child::Options& options, std::array<int, 3> streams) {
-  static const fs::path keeper = module_directory() / "trial-keeper";
-  std::vector<std::string> words{"trial-keeper", options.directory}, assignments;
-  words.insert(words.end(), options.command.begin(), options.command.end());
-  assignments.reserve(options.variables.size());
-  for (const auto& [name, value] : options.variables) assignments.push_back(name + "=" + value);
-  const std::vector<char*> arguments = c_strings(words), environment = c_strings(assignments);
-
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  for (int stream = 0; stream < 3; ++stream)
-    ::posix_spawn_file_actions_adddup2(&actions, streams[stream], stream);
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t all;
-  ::sigfillset(&all);
-  ::posix_spawnattr_setsigmask(&attributes, &all);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-  pid_t pid = 0;
-  const int code = ::posix_spawn(&pid, keeper.c_str(), &actions, &attributes, arguments.data(),
-                                 environment.data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (code == E2BIG)
-    fail(
-        "an argument or HPSWEEP_PARAMS is past the system's limit of 128 KiB; pass bulky values in "
-        "a file");
-  if (code != 0) fail_on_file("run", keeper, code);
-  return pid;
-}
-
-}  // namespace
 
 void await_input(std::initializer_list<int> descriptors, double seconds) {
   std::vector<pollfd> waits;
@@ -111,7 +63,15 @@ Child::Child(const Options& options, int out, int error) : directory_(options.di
     fail_on_file("make", "a socket", errno);
   keeper_socket_.emplace(ends[0], "a socket");
   const File far_end(ends[1], "a socket");
-  keeper_ = spawn_keeper(options, {far_end.descriptor(), out, error});
+  const File input =
+      options.reads_input
+          ? File(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, program_input + 1), "the input")
+          : File("/dev/null", O_RDONLY);
+  std::vector<std::string> arguments{options.directory};
+  arguments.insert(arguments.end(), options.command.begin(), options.command.end());
+  // In a group of its own, since mpirun signals the rank's.
+  keeper_ = spawn_helper("trial-keeper", std::move(arguments), options.variables,
+                         {far_end.descriptor(), out, error, input.descriptor()}, ProcessGroup::own);
 }
 
 Child::~Child() {

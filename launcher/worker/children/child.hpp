@@ -3,14 +3,12 @@
 #include <sys/types.h>
 
 #include <functional>
-#include <map>
 #include <vector>
 
 #include "core/base/files.hpp"
+#include "launcher/system/spawn.hpp"
 
 namespace hpsweep {
-
-using Variables = std::map<std::string, std::string>;
 
 // Returns when a descriptor can be read, or after that long. Those below 0 are passed over.
 void await_input(std::initializer_list<int> descriptors, double seconds);
@@ -34,6 +32,7 @@ class Child {
     std::vector<std::string> command;
     Variables variables;
     std::string directory;
+    bool reads_input = false;  // This process's standard input, in place of /dev/null.
   };
 
   Child(const Options& options, int out, int error);

@@ -17,24 +17,27 @@ struct PrintedReport {
   Metrics metrics;
   std::optional<int> epoch;
   std::optional<std::string> checkpoint;
-  std::string mistake;  // If this is not empty, nothing else counts.
+  std::string mistake;    // If this is not empty, nothing else counts.
+  Entry::Pairs warnings;  // By the metric's name: numbers that could not be read as they stand.
 };
 
 // Finds the reports in one stream of a command's output: "hpsweep: name=value" and the patterns of
 // [trial.metrics].
 class ReportLines {
  public:
-  // Throws Error for a pattern that cannot work.
-  explicit ReportLines(const Entry::Pairs& patterns);
+  // Throws Error for a pattern that cannot work. `metric` is the one that makes an epoch.
+  ReportLines(const Entry::Pairs& patterns, std::string metric);
 
   void feed(std::string_view bytes, std::deque<PrintedReport>& reports);
 
  private:
   void take_segment(std::deque<PrintedReport>& reports);
+  void match_patterns(std::string_view line);
 
   std::vector<std::pair<std::string, std::shared_ptr<const re2::RE2>>> patterns_;
-  std::string segment_;
-  Metrics matched_;  // In this line. A progress bar redraws its line, and the last drawing counts.
+  std::string metric_, segment_;
+  // In this line. A progress bar redraws its line, and the last drawing counts.
+  PrintedReport matched_;
 };
 
 }  // namespace hpsweep

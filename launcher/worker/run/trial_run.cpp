@@ -50,6 +50,10 @@ void TrialRun::heartbeat() {
   context_.activity.heartbeats.fetch_add(1, std::memory_order_relaxed);
 }
 
+void TrialRun::note_edited_code(const CodeVersion& code) const {
+  send_to_coordinator(context_.world, CodeEdited{machine_.id(), code});
+}
+
 void TrialRun::warn(std::string text) const {
   send_to_coordinator(context_.world, Warning{std::move(text)});
 }

@@ -8,6 +8,7 @@
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
+#include "launcher/code/hints.hpp"
 #include "launcher/system/signals.hpp"
 
 namespace hpsweep {
@@ -57,7 +58,7 @@ void blame_child(TrialRun& run, Child& child, const std::string& cause) {
     wait_for(2, [&] { return run.cancelled() || run.root_has_left(); });
   }
   pause_if_job_ends(run, child);
-  throw Error(cause);
+  throw Error(cause + debugger_hint(run.context().config, run.assignment().trial, cause));
 }
 
 }  // namespace hpsweep

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 
 #include "core/base/text.hpp"
+#include "launcher/code/code_watcher.hpp"
+#include "launcher/code/hints.hpp"
+#include "launcher/code/launchers.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/children/report_lines.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
@@ -14,8 +17,11 @@ namespace {
 // One run of the command on one rank.
 class CommandRun {
  public:
-  CommandRun(TrialRun& run, const Child::Options& options, const ReportLines& lines)
+  CommandRun(TrialRun& run, const Child::Options& options, const ReportLines& lines,
+             std::set<std::string>& warned_of)
       : run_(run),
+        arguments_(options.command),
+        warned_of_(warned_of),
         directory_(options.directory),
         flag_(options.variables.at("HPSWEEP_CHECKPOINT_FLAG")),
         streams_{{{Pipe::terminal(), lines}, {Pipe::plain(), lines}}} {
@@ -42,12 +48,8 @@ class CommandRun {
     }
     drain();
     pass_reports_on();
-    if (const auto failure = child_->failure()) {
-      const std::string words = last_error_line(streams_[1].tail);
-      blame_child(
-          run_, *child_,
-          "the command " + *failure + (words.empty() ? last_error_line(streams_[0].tail) : words));
-    }
+    if (const auto failure = child_->failure())
+      blame_child(run_, *child_, "the command " + *failure + last_words());
     pause_if_job_ends(run_, *child_);
   }
 
@@ -66,6 +68,14 @@ class CommandRun {
     ReportLines lines;
     std::string tail;
   };
+
+  [[nodiscard]] std::string last_words() const {
+    const std::string &out = streams_[0].tail, &error = streams_[1].tail;
+    const std::string words = last_error_line(without_launcher_report(error));
+    return (words.empty() ? last_error_line(out) : words) +
+           failure_hint(run_.context().config, run_.assignment().params, arguments_,
+                        error.empty() ? out : error);
+  }
 
   bool read(Stream& stream) {
     constexpr std::size_t tail_bytes = 16 << 10;
@@ -97,6 +107,11 @@ class CommandRun {
     for (; !reports_.empty(); reports_.pop_front()) {
       const PrintedReport& report = reports_.front();
       if (!report.mistake.empty()) throw Error(report.mistake);
+      for (const auto& [metric, text] : report.warnings) {
+        if (warned_of_.insert(metric).second)
+          run_.warn(fmt::format("trial {} {}", run_.assignment().trial, text));
+      }
+      if (report.metrics.empty() && !report.checkpoint) continue;
       resumes_itself_ = resumes_itself_ || report.epoch || report.checkpoint;
       TrialRun::ReportOptions options{.epoch = report.epoch, .may_save = resumes_itself_};
       if (report.checkpoint) options.checkpoint = directory_ / *report.checkpoint;
@@ -116,6 +131,8 @@ class CommandRun {
   }
 
   TrialRun& run_;
+  const std::vector<std::string>& arguments_;
+  std::set<std::string>& warned_of_;  // The metrics with numbers that could not be read.
   fs::path directory_, flag_;
   std::array<Stream, 2> streams_;
   std::optional<Child> child_;
@@ -126,7 +143,10 @@ class CommandRun {
 class CommandRunner final : public Runner {
  public:
   CommandRunner(const Config& config, const Placement* placement)
-      : entry_(config.trial.entry), environment_(config, placement), lines_(entry_.patterns) {
+      : entry_(config.trial.entry),
+        environment_(config, placement),
+        lines_(entry_.patterns, config.objective.metric),
+        code_(config) {
     dry_run();
   }
 
@@ -140,8 +160,14 @@ class CommandRunner final : public Runner {
     // One for each rank: a network file system is slow to show a file made on another node.
     options.variables["HPSWEEP_CHECKPOINT_FLAG"] =
         run.directory() / fmt::format(".save-{}", run.context().comm.rank());
+    adapt_to_launcher(run.context().config.trial, options);
+    if (run.is_root()) {
+      if (const auto code = code_.changed_version()) run.note_edited_code(*code);
+      run.capture().add(pasteable_command(entry_, options, code_.files()));
+      run.capture().flush();
+    }
 
-    CommandRun command(run, options, lines_);
+    CommandRun command(run, options, lines_, warned_of_);
     try {
       command.follow();
     } catch (...) {
@@ -171,6 +197,7 @@ class CommandRunner final : public Runner {
                            !script.starts_with('-') && script.find_first_of(" =\n") == script.npos;
     Child::Options options = environment_.options(
         settings, {"/bin/sh", "-c", probe, "sh", program, is_script ? script : "/"});
+    options.reads_input = false;
     options.directory = moves ? "/" : environment_.working_directory(settings);
 
     const Pipe pipe = Pipe::plain();
@@ -207,6 +234,8 @@ class CommandRunner final : public Runner {
   const Entry& entry_;
   TrialEnvironment environment_;
   ReportLines lines_;
+  CodeWatcher code_;
+  std::set<std::string> warned_of_;
 };
 
 }  // namespace

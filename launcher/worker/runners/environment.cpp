@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/base/text.hpp"
+#include "launcher/code/snapshot.hpp"
 #include "launcher/store/directory_probe.hpp"
 #include "slurm/gpus.hpp"
 #include "slurm/lists.hpp"
@@ -114,6 +115,10 @@ TrialEnvironment::Settings TrialEnvironment::settings_for(
     const Assignment& assignment, const fs::path& directory,
     const std::optional<fs::path>& resume_from, std::optional<int> port) const {
   Settings settings{.placeholders = {assignment.params, attributes_}};
+  for (const auto* parameters : {&config_.space.parameters, &config_.space.derived}) {
+    if (std::ranges::count(*parameters, "args", &Parameter::name) > 0)
+      settings.placeholders.has_args_parameter = true;
+  }
   auto& attributes = settings.placeholders.attributes;
   Variables& variables = settings.variables;
   variables["HPSWEEP_TRIAL"] = attributes["id"] = std::to_string(assignment.trial);
@@ -157,9 +162,20 @@ Child::Options TrialEnvironment::options(const Settings& settings,
   Child::Options options{fill_all(entry.wrapper, settings.placeholders), settings.variables};
   options.command.insert(options.command.end(), command.begin(), command.end());
   options.variables.insert(variables_.begin(), variables_.end());
+  if (!entry.rank_variables) {
+    for (const char* name : {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK",
+                             "TORCHELASTIC_RUN_ID"}) {
+      options.variables.erase(name);
+    }
+  }
   for (const auto& [name, text] : entry.env) {
     if (const auto value = fill(text, settings.placeholders)) options.variables[name] = *value;
   }
+  if (!entry.code.copy.empty()) {
+    std::string& python_path = options.variables["PYTHONPATH"];
+    python_path = python_path_in_snapshot(entry, python_path);
+  }
+  options.reads_input = entry.code.reads_input;
   return options;
 }
 

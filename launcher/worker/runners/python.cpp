@@ -1,7 +1,9 @@
 #include "launcher/worker/runners/python.hpp"
 
 #include "core/base/text.hpp"
+#include "launcher/code/code_watcher.hpp"
 #include "launcher/system/procfs.hpp"
+#include "launcher/system/streams.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 #include "launcher/worker/runners/environment.hpp"
@@ -14,10 +16,13 @@ class PythonRunner final : public Runner {
  public:
   PythonRunner(const Config& config, const Placement* placement)
       : config_(config), entry_(config.trial.entry), environment_(config, placement) {
+    if (placement && placement->self.rank == placement->slot.front().rank) code_.emplace(config);
     // Nothing captures the output yet.
     const auto listen = [this] {
       while (read_available(Capture::pipe().reader.descriptor(), early_output_)) {
         if (early_output_.size() > 1 << 20) early_output_.erase(0, 1 << 19);
+        // The import may stop at a breakpoint.
+        if (entry_.code.reads_input) write_out(std::exchange(early_output_, {}));
       }
     };
     try {
@@ -45,6 +50,7 @@ class PythonRunner final : public Runner {
       run.restart_clock();
     }
     run.context().activity.busy_task = interpreter_->pid();
+    if (edited_code_) run.note_edited_code(*edited_code_);
 
     PythonTrial trial(run, *interpreter_);
     try {
@@ -122,11 +128,12 @@ class PythonRunner final : public Runner {
       if (const auto* failed = std::get_if<client::Failed>(&received))
         fail("cannot load {}: {}", entry, failed->cause);
       if (!std::get<client::Ready>(received).has_variables)
-        fail("{}", dropped_variable_text("RANK"));
+        fail("{}", dropped_variable_text("HPSWEEP_SEED"));
     } catch (const Interpreter::Exited&) {
       fail("cannot load {}: {}", entry, death());
     }
     known_processes_ = interpreter_->child().processes();
+    if (code_) edited_code_ = code_->changed_version();
   }
 
   // The interpreter goes with them, since it may still count on them.
@@ -150,6 +157,8 @@ class PythonRunner final : public Runner {
   const Entry& entry_;
   TrialEnvironment environment_;
   std::optional<Interpreter> interpreter_;
+  std::optional<CodeWatcher> code_;         // On a trial's rank 0.
+  std::optional<CodeVersion> edited_code_;  // What the interpreter has imported, if that is new.
   std::vector<std::string> identity_;
   std::vector<pid_t>
       known_processes_;  // The wrapper, the interpreter, and what its imports started.

@@ -17,7 +17,7 @@ std::optional<EntryProblem> entry_problem(const Config& config) {
                                    entry.module)}};
   }
   try {
-    const ReportLines lines(entry.patterns);
+    const ReportLines lines(entry.patterns, config.objective.metric);
     return std::nullopt;
   } catch (const Error& error) {
     return {{"metrics", error.what()}};
