@@ -28,7 +28,9 @@ def flags_by_file(build: Path) -> dict[Path, list[str]]:
         if source.relative_to(ROOT).parts[0] not in FOLDERS:
             continue
         pairs = zip(["", *words], words)
-        found[source] = [w for before, w in pairs if "-isystem" in (before, w) or w[:2] in ("-I", "-D")]
+        found[source] = [
+            w for before, w in pairs if "-isystem" in (before, w) or w[:2] in ("-I", "-D")
+        ]
         for header in source.parent.glob("*.hpp"):
             if not header.with_suffix(".cpp").exists():
                 found.setdefault(header, found[source])

@@ -72,7 +72,9 @@ def write(sweep, scheduler, kind, dice):
         sweep.python(FUNCTION, trial={"interpreter": sys.executable}, **tables)
     elif kind == "command":
         (sweep.folder / "train.sh").write_text(SCRIPT)
-        sweep.write(trial={"command": ["sh", "train.sh", "{loss}", "{fault}", "{seconds}"]}, **tables)
+        sweep.write(
+            trial={"command": ["sh", "train.sh", "{loss}", "{fault}", "{seconds}"]}, **tables
+        )
     else:
         sweep.write(trial={"ranks": dice.choice([1, 2])}, **tables)
 

@@ -161,14 +161,16 @@ const std::map<std::string, std::function<void(Trial&)>> scripts{
        train(trial);
      }},
     {"get_killed", midway([](Trial&) { std::raise(SIGKILL); })},
-    {"leave_thread", [](Trial& trial) {
+    {"leave_thread",
+     [](Trial& trial) {
        train(trial);
        late_thread = std::thread([&trial] {
          next_trial_began.wait(false);
          trial.report({{"loss", -99}});
        });
      }},
-    {"await_thread", [](Trial& trial) {
+    {"await_thread",
+     [](Trial& trial) {
        next_trial_began = true;
        next_trial_began.notify_all();
        late_thread.join();

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "launcher/code/snapshot.hpp"
 #include "launcher/store/directory_probe.hpp"

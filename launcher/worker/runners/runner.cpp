@@ -1,5 +1,6 @@
 #include "launcher/worker/runners/runner.hpp"
 
+#include "core/base/error.hpp"
 #include "launcher/worker/children/report_lines.hpp"
 #include "launcher/worker/runners/command.hpp"
 #include "launcher/worker/runners/plugin.hpp"

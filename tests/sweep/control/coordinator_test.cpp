@@ -155,7 +155,8 @@ TEST(Coordinator, CheckpointsAndSaysWhyWhenTheSearcherFails) {
   launch.send(0, SearchFailed{"it broke"});
   EXPECT_TRUE(launch.report(0, 1, 1, true).checkpoint.now);
   launch.end(0, Outcome::paused);
-  EXPECT_TRUE(launch.closing->kind == Closing::Kind::failed && launch.closing->message == "it broke");
+  EXPECT_TRUE(launch.closing->kind == Closing::Kind::failed &&
+              launch.closing->message == "it broke");
 }
 
 TEST(Coordinator, TakesNothingFromARunThatHasEnded) {
