@@ -82,12 +82,10 @@ void Console::epoch_ended(const TrialRecord& trial) {
 
 void Console::trial_ended(const TrialRecord& trial) {
   if (config_.trains_one_model() || !news_.take()) return;
-  note(fmt::format(
-      "trial {} {} after {}{} ({})", trial.id, state_name(trial.state),
-      count_of(trial.epochs(), "epoch"),
-      trial.score ? fmt::format(": {} {}", config_.objective.metric, short_number(*trial.score))
-                  : "",
-      searched_params_text(config_.space, trial.params)));
+  note(fmt::format("trial {} {} after {}{} ({})", trial.id, state_name(trial.state),
+                   count_of(trial.epochs(), "epoch"),
+                   trial.score ? ": " + scores_text(history_, trial) : "",
+                   searched_params_text(config_.space, trial.params)));
 }
 
 std::optional<double> Console::seconds_left() const {
@@ -106,8 +104,7 @@ void Console::poll() {
                   count_of(std::max<std::int64_t>(config_.all_trials(), history_.size()), "trial"),
                   history_.count(TrialState::running), count_of(history_.epochs_done(), "epoch"));
   for (const TrialId best : history_.best(1)) {
-    text += fmt::format("; best {} {} (trial {})", config_.objective.metric,
-                        short_number(*history_[best].score), best);
+    text += fmt::format("; best {} (trial {})", scores_text(history_, history_[best]), best);
   }
   if (const auto left = seconds_left())
     text += fmt::format("; about {} left", duration_text(*left));

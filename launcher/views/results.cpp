@@ -58,6 +58,8 @@ void write_all(const Config& config, const History& history) {
   } else {
     fs::remove(directory / layout::rare_metrics_csv, missing);
   }
+  if (!config.objective.others.empty())
+    write_csv(directory / layout::pareto_csv, rows_of(trials, history.pareto_front()));
   if (config.seeds_by_repeat)
     write_csv(directory / layout::summary_csv, summary_table(config, history));
   const auto won = winner(history, config.repeats);

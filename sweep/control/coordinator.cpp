@@ -164,7 +164,10 @@ void Coordinator::refuse_scheduler(TrialId trial) const {
 void Coordinator::on(Slot& slot, const Report& message) {
   Run& run = slot.run;
   const EpochReport& report = message.report;
-  if (config_.pauses_trials && !report.can_checkpoint && !report.last) refuse_scheduler(run.trial);
+  const bool cannot_pause = config_.pauses_trials && !report.can_checkpoint && !report.last;
+  run.at_baseline =
+      cannot_pause && report.epoch == 1 && config_.trial.entry.kind != Entry::Kind::command;
+  if (cannot_pause && !run.at_baseline) refuse_scheduler(run.trial);
   watchdog_.saw_epoch(report.seconds);
   epoch_seconds_ += report.seconds;
   ++epochs_;
@@ -186,8 +189,10 @@ void Coordinator::on(Slot& slot, const Report& message) {
 
 // A pause without a checkpoint throws away the trial's work, so it is put off where that can help.
 bool Coordinator::delays_pause(Run& run, const Report& message, TimeLeft left) {
-  if (message.saves_on_request || message.checkpoint || history_[run.trial].copy_awaits())
-    return false;
+  if (message.saves_on_request || message.checkpoint) return false;
+  const TrialRecord& trial = history_[run.trial];
+  if (trial.copy_awaits() && !copy_would_lose_score(history_, trial)) return false;
+  if (run.at_baseline && run.yields) return true;
   const bool only_time_is_short =
       !winding_down_ || winding_down_->reason == "deadline" || winding_down_->detail == "SIGUSR1";
   if (left == TimeLeft::no_epoch && only_time_is_short && deadline_.is_set()) return true;
@@ -245,6 +250,7 @@ void Coordinator::on(Slot& slot, const RunEnded& message) {
   const bool yields = slot.run.yields && !winding_down_;
   switch (message.outcome) {
     case Outcome::returned:
+      if (slot.run.at_baseline && !history_[trial].told_to_end()) refuse_scheduler(trial);
       study_.returned(trial, now_.wall);
       advice_.trial_returned(history_[trial], message.unread);
       if (const TrialRecord& record = history_[trial]; record.failed_run == record.runs) {

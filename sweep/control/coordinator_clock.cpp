@@ -176,11 +176,13 @@ bool Coordinator::slot_will_take_work() const {
 
 std::optional<Closing> Coordinator::reason_to_close() {
   if (study_.gave_up() && !slot_will_take_work()) {
-    return Closing{.kind = Closing::Kind::failed,
-                   .message = fmt::format(
-                       "gave up, as {} failed before any had reported; fix the cause and run again "
-                       "with --retry-failed, or raise sweep.give_up_after",
-                       count_of(config_.give_up_after, "trial"))};
+    return Closing{
+        .kind = Closing::Kind::failed,
+        .message = fmt::format(
+            "gave up, as {} failed before any had reported{}; fix the cause and run again "
+            "with --retry-failed, or raise sweep.give_up_after",
+            count_of(config_.give_up_after, "trial"),
+            config_.objective.scalar() ? "" : " every metric")};
   }
   if (training_ > 0) return deadline_.is_past(now_.wall) ? winding_down_ : std::nullopt;
   dispatch(true);

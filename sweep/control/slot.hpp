@@ -38,7 +38,8 @@ struct Run {
   double stuck_at = INFINITY;
   double epoch_seconds = 0;
   bool warned_of_silence = false, pause_delayed = false;
-  bool yields = false;  // The scheduler has paused its trial, and there is time for another.
+  bool at_baseline = false;  // Its one report so far may be of the model before its loop.
+  bool yields = false;       // The scheduler has paused its trial, and there is time for another.
 };
 
 class Slot {

@@ -87,7 +87,9 @@ std::pair<std::size_t, std::vector<TrialId>> Pbt::standing(TrialId trial, std::s
 
 Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
   const Member& member = members_[trial];
-  if (member.due_epoch != history[trial].epochs() || !member.losses) return {};
+  const bool is_due =
+      member.due_epoch == history[trial].epochs() || history[trial].verdict == Verdict::pause;
+  if (!is_due || !member.losses) return {};
   const std::size_t count = ranking_.size();
   const auto share =
       std::min(static_cast<std::size_t>(std::ceil(count * options_.quantile)), count / 2);
@@ -104,7 +106,9 @@ Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
   });
   if (donors.empty()) return advice;
   const TrialId donor = donors[random.below(donors.size())];
-  advice.copy = {trial, donor, mutated(history[donor].params, random)};
+  // One that has lost a later checkpoint has other parameters than those that trained this one.
+  const Params& params = history.params_at(history[donor], history[donor].checkpoints.back().epoch);
+  advice.copy = {trial, donor, mutated(params, random)};
   return advice;
 }
 

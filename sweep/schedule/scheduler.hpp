@@ -26,7 +26,7 @@ class Scheduler {
     bool yield = false;  // To a trial that has trained less.
     std::optional<Copied> copy;
   };
-  // For a trial that may go on, after observe().
+  // After observe(), for a trial that may go on, or that has reported again before it took a copy.
   [[nodiscard]] virtual Advice advise(const History& /*history*/, TrialId /*trial*/) const {
     return {};
   }

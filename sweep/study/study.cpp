@@ -141,11 +141,10 @@ void Study::launch(Launched launched) {
       finish(trial, now);
     }
     release_unneeded(trial);
-    if (history_[trial].ended()) {
-      compete_for_keeping(trial);
-    } else {
-      await_slot(trial);
-    }
+    if (history_[trial].ended()) compete_for_keeping(trial);
+  }
+  for (TrialId trial = 0; trial < history_.size(); ++trial) {
+    if (!history_[trial].ended()) await_slot_after_cut(trial);
   }
   for (TrialId configuration = 0; config_.repeats > 1 && configuration < history_.configurations();
        ++configuration) {
@@ -160,6 +159,15 @@ void Study::await_slot(TrialId trial) {
   } else if (parked_.insert(trial).second) {
     scheduler_->park(history_[trial]);
   }
+}
+
+// If the trial was cut off between a PBT copy and the checkpoint of its best epoch, it gives up the
+// copy and trains that epoch again.
+void Study::await_slot_after_cut(TrialId trial) {
+  const TrialRecord& record = history_[trial];
+  if (copy_would_lose_score(history_, record) && retention_.would_keep(record))
+    release(trial, record.checkpoints.back().file);
+  await_slot(trial);
 }
 
 void Study::unpark(TrialId trial) {
@@ -218,8 +226,8 @@ TrialId Study::create_trial() {
 }
 
 bool Study::too_many_failed() const {
-  return !any_report_ && config_.give_up_after > 0 &&
-         failures_before_report_ >= config_.give_up_after;
+  const int failures = any_report_ ? failures_by_unknown_metric_ : failures_before_report_;
+  return config_.give_up_after > 0 && failures >= config_.give_up_after;
 }
 
 bool Study::gave_up() const {
@@ -345,6 +353,14 @@ Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, 
   Run& run = runs_.at(trial);
   const bool is_news = report.epoch > history_[trial].judged_epoch &&
                        find_named(report.metrics, config_.objective.metric);
+  // It reports again before it has paused, so the copy has to take the place of these newer
+  // weights.
+  const bool overtakes_copy =
+      history_[trial].copy_awaits() && report.epoch > history_[trial].judged_epoch;
+  if (overtakes_copy) {
+    release(trial, history_[trial].checkpoints.back().file);
+    emit(Concluded{trial, history_[trial].judged_epoch, Verdict::pause});
+  }
   Verdict verdict = judge(history_[trial], report);
   if (run.asked_to_stop && verdict != Verdict::complete) verdict = Verdict::stop;
   emit(Reported{trial, now, report.epoch, report.seconds, verdict, report.metrics});
@@ -356,7 +372,8 @@ Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, 
   if (!std::exchange(run.reported, true)) note_working_slot(run.slot, trial);
 
   Scheduler::Advice advice;
-  if (is_news && verdict == Verdict::proceed && report.can_checkpoint) {
+  if (is_news && (verdict == Verdict::proceed || (overtakes_copy && !ends)) &&
+      report.can_checkpoint) {
     advice = follow_advice(trial);
     verdict = history_[trial].verdict;
   }
@@ -413,6 +430,8 @@ void Study::returned(TrialId trial, double now) {
   const TrialRecord& record = history_[trial];
   if (const auto missing = unreported_metric(config_.objective, record)) {
     failed(trial, missing_metric_error(history_, record, *missing), now);
+    if (history_[trial].ended() && std::ranges::count(history_.metric_names(), *missing) == 0)
+      ++failures_by_unknown_metric_;
   } else {
     finish(trial, now);
   }
@@ -466,7 +485,8 @@ void Study::end(TrialId trial, TrialState state, const std::string& error, doubl
   runs_.erase(trial);
   unpark(trial);
   emit(Ended{trial, now, state, error});
-  if (state == TrialState::paused) return await_slot(trial);
+  if (state == TrialState::paused)
+    return error.empty() ? await_slot(trial) : await_slot_after_cut(trial);
   waiting_.erase(trial);
   release_unneeded(trial);
   compete_for_keeping(trial);
@@ -479,7 +499,7 @@ void Study::reopen(TrialId trial) {
   // From its final checkpoint it would train no epoch, and so miss the metric once more.
   if (history_[trial].error.starts_with(missing_metric)) release_all(trial);
   emit(Reopened{trial});
-  await_slot(trial);
+  await_slot_after_cut(trial);
 }
 
 void Study::release(TrialId trial, std::string file) {

@@ -113,6 +113,7 @@ class Study {
   [[nodiscard]] bool too_many_failed() const;
   TrialId create_trial();
   void await_slot(TrialId trial);
+  void await_slot_after_cut(TrialId trial);
   void unpark(TrialId trial);
   [[nodiscard]] bool others_have_trained_less(const TrialRecord& trial) const;
   Scheduler::Advice follow_advice(TrialId trial);
@@ -149,6 +150,7 @@ class Study {
   std::unordered_map<TrialId, Run> runs_;
   std::vector<SlotNews> slot_news_;
   int failures_before_report_ = 0;
+  int failures_by_unknown_metric_ = 0;         // One that no trial has reported.
   std::unordered_map<int, double> failed_at_;  // By slot: the latest of those failures.
 };
 

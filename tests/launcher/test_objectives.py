@@ -3,6 +3,7 @@
 import json
 
 import h5py
+import pytest
 from support import choice
 
 TWO = {"metric": ["accuracy", "latency"], "mode": ["max", "min"]}
@@ -20,6 +21,41 @@ MODELS = """
             trial.report(accuracy=accuracy, latency=latency, memory=memory, feasible=7)
 """
 SMALL = {"constraints": {"memory": "<= 100"}}
+
+
+def test_the_front_the_best_and_the_weights_leave_out_infeasible_trials(sweep):
+    keys = {**TWO, **SMALL, "epochs": 2}
+    run = sweep.python(MODELS, sweep=keys, params={"x": {"int": [0, 6]}}).run(ranks=2)
+    rows = sweep.trials()
+    assert sweep.table("pareto.csv") == [rows[i] for i in (5, 2, 1, 0)]
+    assert [row["trial"] for row in rows if row["hpsweep_feasible"] == "false"] == ["4", "6"]
+    assert set(sweep.trials("feasible")) == {"7.0"}
+    assert (sweep.best()["trial"], sweep.status()["pareto"]) == (5, [5, 2, 1, 0])
+    assert sweep.checkpoints() == [f"trial{i}-epoch2.h5" for i in (0, 1, 2, 5)]
+    assert "Pareto front (4 trials, in pareto.csv)" in run.out
+    changed = sweep.run("--set", "sweep.constraints.memory=<= 1000", status=2)
+    assert "sweep.constraints (was" in changed.err
+
+
+@pytest.mark.parametrize("promote", [False, True])
+def test_asha_lets_the_best_by_either_metric_go_on(sweep, promote):
+    sweep.python(
+        MODELS,
+        sweep={**TWO, **SMALL, "epochs": 2},
+        params={"x": choice(2, 0, 3, 4, 5)},
+        scheduler={"algorithm": "asha", "reduction": 2, "promote": promote},
+    ).run()
+    assert sweep.trials("epochs") == ["2", "2", "1", "1", "2"]
+
+
+def test_a_misspelt_constraint_ends_the_sweep_and_can_be_corrected(sweep):
+    keys = {**TWO, "epochs": 1, "constraints": {"memroy": "<= 100"}, "give_up_after": 2}
+    run = sweep.python(MODELS, sweep=keys, params={"x": {"int": [0, 3]}}).run(status=1)
+    assert "never reported the metric memroy" in run.err and "sweep.constraints" in run.err
+    assert sweep.trials("state") == ["failed"] * 2
+    sweep.run("--set", "sweep.constraints={memory = '<= 100'}")
+    assert (sweep.trials("state"), len(sweep.records("reported"))) == (["completed"] * 4, 4)
+    assert sweep.best()["trial"] == 2
 
 
 def test_no_feasible_trial_is_said_and_has_no_best(sweep):
