@@ -135,6 +135,7 @@ void Coordinator::start_run(Slot& slot, Assignment assignment) {
       config_.trial.timeout.value_or(INFINITY) - study_.attempt_seconds(assignment.trial);
   slot.run = {.id = ++last_run_id_,
               .trial = assignment.trial,
+              .resumed_from = assignment.resume_from,
               .began = now_.awake,
               .times_out_at = now_.awake + seconds_left};
   effects_.to_workers.emplace_back(slot.ranks.front(),
@@ -267,11 +268,17 @@ void Coordinator::on(Slot& slot, const RunEnded& message) {
       notify(Notice::Kind::log, message.cause, trial);
       break;
     case Outcome::lost_checkpoint: {
-      study_.lost_checkpoint(trial, now_.wall);
       const auto& left = history_[trial].checkpoints;
-      const std::string note =
-          fmt::format("{}; trial {} goes back to {}", message.cause, trial,
-                      left.empty() ? "its start" : fmt::format("epoch {}", left.back().epoch));
+      // A slow rank may look for its checkpoint after rank 0 has replaced it with a newer one.
+      if (left.empty() || left.back() != slot.run.resumed_from) {
+        study_.paused(trial, now_.wall);
+        break;
+      }
+      study_.lost_checkpoint(trial, now_.wall);
+      const auto& earlier = history_[trial].checkpoints;
+      const std::string note = fmt::format(
+          "{}; trial {} goes back to {}", message.cause, trial,
+          earlier.empty() ? "its start" : fmt::format("epoch {}", earlier.back().epoch));
       notify(Notice::Kind::log, note, trial);
       notify(Notice::Kind::trial_warning, "warning: " + note);
       break;

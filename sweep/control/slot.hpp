@@ -33,6 +33,7 @@ constexpr bool may_follow(SlotState from, SlotState to) {
 struct Run {
   RunId id = 0;
   TrialId trial = 0;
+  std::optional<Checkpoint> resumed_from;
   double began = 0, times_out_at = INFINITY;
   double stop_by = INFINITY, pause_by = INFINITY;  // If it has not got there by itself.
   double stuck_at = INFINITY;
