@@ -41,7 +41,8 @@ def timed(*command: object, **variables: str) -> tuple[float, str]:
 def peer(
     script: str, job: dict[str, Any], launcher: list[str] | None = None, **variables: str
 ) -> dict[str, float]:
-    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "PYTHONPATH": str(HERE), "OMP_NUM_THREADS": "1"}
+    path = f"{HERE}:{HERE.parent / 'python'}"
+    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
     command = [*(launcher or [sys.executable]), HERE / "peers" / script, json.dumps(job)]
     seconds, out = timed(*command, **quiet, **variables)
     return {"seconds": seconds, **json.loads(out.splitlines()[-1])}

@@ -45,11 +45,19 @@ def losses(config: dict[str, Any], data: tuple[Any, Any], epochs: int) -> Iterat
     x, y = (torch.as_tensor(array, device=device) for array in data)
     model = mlp(config["layer_1"], config["layer_2"]).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=config["lr"])
+
+    def step(batch: torch.Tensor) -> None:
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(x[batch].float().div_(255)), y[batch]).backward()
+        optimizer.step()
+
+    if "GRAPHED" in os.environ:
+        from hpsweep.torch import graphed
+
+        step = graphed(step, optimizer)
     for _ in range(epochs):
         for batch in torch.randperm(TRAIN, device=device).split(config["batch_size"]):
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(model(x[batch].float().div_(255)), y[batch]).backward()
-            optimizer.step()
+            step(batch)
         with torch.no_grad():
             loss = nn.functional.cross_entropy(model(x[TRAIN:].float().div_(255)), y[TRAIN:])
         yield loss.item()

@@ -20,14 +20,14 @@ endif()
 
 if(LibTorch_FOUND)
   add_library(hpsweep_torch SHARED torch/batches.cpp torch/data_parallel.cpp torch/fused.cpp
-                                   torch/layers.cpp torch/state.cpp)
+                                   torch/layers.cpp torch/replayer.cpp torch/state.cpp)
   add_library(hpsweep::torch ALIAS hpsweep_torch)
   # PyPI's LibTorch brings the headers of another fmt, which hide those of the one that is linked.
   target_compile_definitions(hpsweep_torch PRIVATE FMT_HEADER_ONLY)
   target_compile_options(hpsweep_torch PRIVATE -fno-math-errno -O3)
   target_link_libraries(hpsweep_torch PUBLIC hpsweep_plugin LibTorch::torch PRIVATE hpsweep_base)
   if(LibTorch_CUDA)
-    target_sources(hpsweep_torch PRIVATE torch/cuda.cpp)
+    target_sources(hpsweep_torch PRIVATE torch/cuda.cpp torch/cuda_graphs.cpp)
     target_link_libraries(hpsweep_torch PRIVATE CUDA::cudart)
   else()
     target_sources(hpsweep_torch PRIVATE torch/no_cuda.cpp)

@@ -17,6 +17,8 @@ class Framework {
   virtual void reseed(std::uint64_t seed) = 0;
   virtual void save_random_state(StateWriter& writer) = 0;
   virtual void end() = 0;
+  // After begin(): allocations past that fraction of each GPU's memory then fail.
+  virtual void limit_gpu_memory(const Trial& trial, double fraction) = 0;
 };
 
 }  // namespace hpsweep

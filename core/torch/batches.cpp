@@ -1,10 +1,10 @@
 // What goes into a model and comes out of it: batches, and the means of metrics.
+#include "core/torch/batches.hpp"
+
 #include <torch/utils.h>
 
 #include "core/base/random.hpp"
-#include "core/data/shards.hpp"
 #include "core/torch/tensors.hpp"
-#include "hpsweep/torch.hpp"
 
 namespace hpsweep {
 namespace {
@@ -54,20 +54,6 @@ Batch gather_bytes(const Samples& samples, const torch::Tensor& picked) {
   return batch;
 }
 
-Batch gather(Trial& trial, const Samples& samples, const torch::Tensor& picked) {
-  const bool is_bytes = samples.inputs.scalar_type() == at::kByte;
-  if (is_bytes && trial.gpus().empty()) return gather_bytes(samples, picked);
-  const auto rows = [&](const torch::Tensor& all) {
-    const torch::Tensor part = all.index_select(0, picked);
-    // Only a copy from pinned memory leaves the host free to run ahead.
-    const bool upload = part.is_cpu() && !trial.gpus().empty();
-    return upload ? part.pin_memory().to(device(trial), /*non_blocking=*/true) : part;
-  };
-  const torch::Tensor inputs = rows(samples.inputs).to(at::kFloat);
-  return {is_bytes ? inputs.div_(255) : inputs, rows(samples.labels)};
-}
-
-// `on_share` is given for training.
 Batches make_batches(Trial& trial, const std::vector<std::int64_t>& indices,
                      std::int64_t batch_size, std::function<void(double)> on_share) {
   if (batch_size < 1) fail("batch_size is {}; make it 1 or more", batch_size);
@@ -76,23 +62,44 @@ Batches make_batches(Trial& trial, const std::vector<std::int64_t>& indices,
   const Sharding sharding{std::ssize(indices), batch_size, trial.rank(), trial.world_size()};
   const auto steps =
       std::min(sharding.steps(), trial.data().limit_batches.value_or(sharding.steps()));
-  return {steps,
-          [&trial, &samples, order, sharding, on_share = std::move(on_share)](std::int64_t step) {
-            trial.heartbeat();
-            const Shard shard = sharding.shard(step);
-            torch::Tensor picked =
-                shard.count > 0 ? order.narrow(0, shard.first, shard.count) : order.narrow(0, 0, 1);
-            if (on_share) {
-              on_share(static_cast<double>(shard.count) / static_cast<double>(shard.batch_count));
-              if (shard.count < 2 && sharding.batch_size > 1) picked = picked.repeat({2});
-            }
-            Batch batch = gather(trial, samples, picked);
-            batch.count = shard.count;
-            return batch;
-          }};
+  return {steps, DatasetLoader{trial, order, sharding, std::move(on_share)}};
 }
 
 }  // namespace
+
+std::pair<torch::Tensor, std::int64_t> DatasetLoader::pick(std::int64_t step) const {
+  trial.heartbeat();
+  const Shard shard = sharding.shard(step);
+  torch::Tensor picked =
+      shard.count > 0 ? order.narrow(0, shard.first, shard.count) : order.narrow(0, 0, 1);
+  if (on_share) {
+    on_share(static_cast<double>(shard.count) / static_cast<double>(shard.batch_count));
+    if (shard.count < 2 && sharding.batch_size > 1) picked = picked.repeat({2});
+  }
+  return {picked, shard.count};
+}
+
+Batch DatasetLoader::gather(const torch::Tensor& picked) const {
+  const Samples& samples = Samples::of(trial);
+  const auto rows = [&](const torch::Tensor& all) {
+    const torch::Tensor part = all.index_select(0, picked);
+    // Only a copy from pinned memory leaves the host free to run ahead.
+    const bool upload = part.is_cpu() && !trial.gpus().empty();
+    return upload ? part.pin_memory().to(device(trial), /*non_blocking=*/true) : part;
+  };
+  const torch::Tensor inputs = rows(samples.inputs).to(at::kFloat);
+  return {samples.inputs.scalar_type() == at::kByte ? inputs.div_(255) : inputs,
+          rows(samples.labels)};
+}
+
+Batch DatasetLoader::operator()(std::int64_t step) const {
+  const auto [picked, count] = pick(step);
+  const Samples& samples = Samples::of(trial);
+  const bool bytes_on_cpu = samples.inputs.scalar_type() == at::kByte && trial.gpus().empty();
+  Batch batch = bytes_on_cpu ? gather_bytes(samples, picked) : gather(picked);
+  batch.count = count;
+  return batch;
+}
 
 Batches DataParallel::train_batches(int epoch, std::int64_t batch_size) {
   std::vector<std::int64_t> order = trial_.data().train;

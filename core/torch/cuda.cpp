@@ -1,5 +1,6 @@
 #include "core/torch/cuda.hpp"
 
+#include <ATen/Context.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAFunctions.h>
@@ -22,5 +23,11 @@ std::size_t free_bytes() {
 }
 
 void release_memory() { c10::cuda::CUDACachingAllocator::emptyCache(); }
+
+void limit_memory(int ordinal, double fraction) {
+  at::globalContext().lazyInitDevice(at::kCUDA);
+  c10::cuda::CUDACachingAllocator::setMemoryFraction(fraction,
+                                                     static_cast<c10::DeviceIndex>(ordinal));
+}
 
 }  // namespace hpsweep::cuda

@@ -1,15 +1,18 @@
+#include "core/torch/fused.hpp"
+
 #include <ATen/Parallel.h>
 #include <torch/utils.h>
 
 #include <cmath>
 
 #include "core/torch/tensors.hpp"
-#include "hpsweep/torch.hpp"
 
 namespace hpsweep {
 namespace {
 
 namespace optim = torch::optim;
+
+thread_local FusedSteps* current_steps = nullptr;
 
 // The parameters of a group that have a gradient, with their state.
 struct Update {
@@ -33,21 +36,29 @@ HPSWEEP_VECTORIZED void adam_pass(float* __restrict weights, const float* __rest
   }
 }
 
+// `rate` is a number, or a tensor on the device.
+template <class Options>
+void launch_adam(const Update& update, const Options& options, const auto& rate,
+                 const torch::Tensor& steps) {
+  const auto [beta_1, beta_2] = options.betas();
+  const std::vector counts(update.weights.size(), steps);
+  if constexpr (std::same_as<Options, optim::AdamWOptions>) {
+    at::_fused_adamw_(update.weights, update.gradients, update.firsts, update.seconds, {}, counts,
+                      rate, beta_1, beta_2, options.weight_decay(), options.eps(), false, false);
+  } else {
+    at::_fused_adam_(update.weights, update.gradients, update.firsts, update.seconds, {}, counts,
+                     rate, beta_1, beta_2, options.weight_decay(), options.eps(), false, false);
+  }
+}
+
 template <class Options>
 void update_adam(const Update& update, const Options& options, std::int64_t steps) {
+  if (!update.weights[0].is_cpu()) {
+    return launch_adam(update, options, options.lr(),
+                       torch::full({}, steps, update.weights[0].options()));
+  }
   constexpr bool decoupled = std::same_as<Options, optim::AdamWOptions>;
   const auto [beta_1, beta_2] = options.betas();
-  if (!update.weights[0].is_cpu()) {
-    const std::vector counts(update.weights.size(),
-                             torch::full({}, steps, update.weights[0].options()));
-    const auto run = [&](auto kernel) {
-      kernel(update.weights, update.gradients, update.firsts, update.seconds, at::TensorList{},
-             counts, options.lr(), beta_1, beta_2, options.weight_decay(), options.eps(), false,
-             false);
-    };
-    return decoupled ? run([](auto&&... all) { at::_fused_adamw_(all...); })
-                     : run([](auto&&... all) { at::_fused_adam_(all...); });
-  }
   const auto narrow = [](auto... values) { return AdamFactors{static_cast<float>(values)...}; };
   const AdamFactors factors =
       narrow(decoupled ? 1 - options.lr() * options.weight_decay() : 1,
@@ -67,10 +78,9 @@ void update_adam(const Update& update, const Options& options, std::int64_t step
   }
 }
 
-void update_sgd(const Update& update, const optim::SGDOptions& options) {
+void update_sgd(const Update& update, const optim::SGDOptions& options, const auto& rate) {
   at::_fused_sgd_(update.weights, update.gradients, update.firsts, options.weight_decay(),
-                  options.momentum(), options.lr(), options.dampening(), options.nesterov(), false,
-                  false);
+                  options.momentum(), rate, options.dampening(), options.nesterov(), false, false);
 }
 
 bool is_plain(const torch::Tensor& tensor) {
@@ -108,18 +118,26 @@ bool try_fused_step(optim::Optimizer& optimizer) {
     }
   }
 
+  constexpr bool is_sgd = std::same_as<State, optim::SGDParamState>;
+  const bool captured =
+      current_steps && current_steps->optimizer == &optimizer && current_steps->count.defined();
   const torch::NoGradGuard no_grad;
+  if (captured && !is_sgd) current_steps->count.add_(1);
   for (std::size_t i = 0; i < updates.size(); ++i) {
     if (updates[i].weights.empty()) continue;
     const auto& options = static_cast<const Options&>(optimizer.param_groups()[i].options());
-    if constexpr (std::same_as<State, optim::SGDParamState>) {
-      update_sgd(updates[i], options);
+    if constexpr (is_sgd) {
+      captured ? update_sgd(updates[i], options, current_steps->rates.at(i))
+               : update_sgd(updates[i], options, options.lr());
     } else {
-      update_adam(updates[i], options, states[0]->step() + 1);
+      captured ? launch_adam(updates[i], options, current_steps->rates.at(i), current_steps->count)
+               : update_adam(updates[i], options, states[0]->step() + 1);
     }
   }
-  if constexpr (!std::same_as<State, optim::SGDParamState>) {
-    for (State* state : states) state->step(state->step() + 1);
+  if constexpr (!is_sgd) {
+    for (State* state : states) {
+      captured ? current_steps->host_counts.push_back(&state->step()) : void(++state->step());
+    }
   }
   return true;
 }
@@ -134,12 +152,35 @@ bool try_fused_step(optim::SGD& sgd) {
   return try_fused_step<optim::SGDOptions, optim::SGDParamState>(sgd);
 }
 
+template <class Options>
+std::vector<double> adam_constants(const Options& options) {
+  const auto [beta_1, beta_2] = options.betas();
+  return {beta_1, beta_2, options.eps(), options.weight_decay(), options.amsgrad() ? 1.0 : 0.0};
+}
+
 }  // namespace
+
+FusedSteps::FusedSteps(const optim::Optimizer* expected)
+    : optimizer(expected), outer(std::exchange(current_steps, this)) {}
+
+FusedSteps::~FusedSteps() { current_steps = outer; }
+
+std::vector<double> constant_options(const optim::OptimizerOptions& options) {
+  if (const auto* adam = dynamic_cast<const optim::AdamOptions*>(&options))
+    return adam_constants(*adam);
+  if (const auto* adam = dynamic_cast<const optim::AdamWOptions*>(&options))
+    return adam_constants(*adam);
+  const auto* sgd = dynamic_cast<const optim::SGDOptions*>(&options);
+  if (!sgd) return {};
+  return {sgd->momentum(), sgd->dampening(), sgd->weight_decay(), sgd->nesterov() ? 1.0 : 0.0};
+}
 
 template <class Optimizer>
 torch::Tensor Fused<Optimizer>::step(typename Optimizer::LossClosure closure) {
-  if (!closure && try_fused_step(static_cast<Optimizer&>(*this))) return {};
-  return Optimizer::step(std::move(closure));
+  const bool fused = !closure && try_fused_step(static_cast<Optimizer&>(*this));
+  if (FusedSteps* steps = current_steps)
+    ++(steps->optimizer != this ? steps->others : fused ? steps->fused : steps->unfused);
+  return fused ? torch::Tensor() : Optimizer::step(std::move(closure));
 }
 
 template class Fused<optim::Adam>;

@@ -8,5 +8,7 @@ void select(int /*ordinal*/) {}
 void* current_stream(int /*ordinal*/) { return nullptr; }
 std::size_t free_bytes() { return 0; }
 void release_memory() {}
+void limit_memory(int /*ordinal*/, double /*fraction*/) {}
+std::unique_ptr<Graphs> make_graphs(int /*ordinal*/) { return nullptr; }
 
 }  // namespace hpsweep::cuda

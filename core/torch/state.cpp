@@ -163,6 +163,10 @@ class Torch final : public Framework {
     if (on_gpu_) cuda::release_memory();
   }
 
+  void limit_gpu_memory(const Trial& trial, double fraction) override {
+    for (const int ordinal : trial.gpus()) cuda::limit_memory(ordinal, fraction);
+  }
+
  private:
   bool on_gpu_ = false;
 };

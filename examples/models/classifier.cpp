@@ -58,6 +58,25 @@ void train_classifier(hpsweep::Trial& trial, Classifier& model) {
 
   hpsweep::DataParallel parallel(trial, model);
   const auto optimizer = make_optimizer(trial, model.parameters(), lr);
+  using Tensors = hpsweep::Graphed::Tensors;
+  hpsweep::Graphed train(trial, model, *optimizer, [&](const Tensors& batch) {
+    optimizer->zero_grad();
+    const torch::Tensor loss = hpsweep::cross_entropy(scores_of(batch[0]), batch[1]);
+    loss.backward();
+    optimizer->step();
+    return Tensors{loss};
+  });
+  hpsweep::Graphed validate(trial, model, [&](const Tensors& batch) {
+    const torch::NoGradGuard no_grad;
+    const torch::Tensor scores = scores_of(batch[0]);
+    return Tensors{hpsweep::cross_entropy(scores, batch[1]),
+                   scores.argmax(1).eq(batch[1]).to(torch::kDouble).mean()};
+  });
+  if (!trial.param("cuda_graphs", false)) {
+    train.disable();
+    validate.disable();
+  }
+
   for (const int epoch : trial.epochs(model, *optimizer)) {
     if (cosine) {
       const double angle = std::numbers::pi * (epoch - 1) / trial.max_epochs().value();
@@ -65,22 +84,10 @@ void train_classifier(hpsweep::Trial& trial, Classifier& model) {
     }
     hpsweep::Means means(trial);
     model.train();
-    for (const auto& [inputs, labels, count] : parallel.train_batches(epoch, batch_size)) {
-      optimizer->zero_grad();
-      const torch::Tensor loss = hpsweep::cross_entropy(scores_of(inputs), labels);
-      loss.backward();
-      optimizer->step();
-      means.add("train_loss", loss, count);
-    }
-
+    train.run(parallel.train_batches(epoch, batch_size), means, {"train_loss"});
     model.eval();
-    const torch::NoGradGuard no_grad;
-    for (const auto& [inputs, labels, count] :
-         parallel.validation_batches(std::max<std::int64_t>(batch_size, 128))) {
-      const torch::Tensor scores = scores_of(inputs);
-      means.add("val_loss", hpsweep::cross_entropy(scores, labels), count);
-      means.add("val_accuracy", scores.argmax(1).eq(labels).to(torch::kDouble).mean(), count);
-    }
+    validate.run(parallel.validation_batches(std::max<std::int64_t>(batch_size, 128)), means,
+                 {"val_loss", "val_accuracy"});
     trial.report(means.reduce());
   }
 }

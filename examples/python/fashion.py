@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import gzip
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from torch import nn
 
 Batch = tuple[torch.Tensor, torch.Tensor]
+Step = Callable[[torch.Tensor, torch.Tensor], None]
 
 
 def _read(name: str, header_bytes: int) -> torch.Tensor:
@@ -36,16 +38,28 @@ def network(width: int) -> nn.Module:
     return nn.Sequential(nn.Linear(784, width), nn.ReLU(), nn.Linear(width, 10))
 
 
-def train_epoch(
-    model: nn.Module, optimizer: torch.optim.Optimizer, data: Batch, batch_size: int, device: str
-) -> None:
-    images, labels = data
-    model.train()
-    for batch in torch.randperm(len(labels)).split(batch_size):
+def training_step(model: nn.Module, optimizer: torch.optim.Optimizer) -> Step:
+    def step(images: torch.Tensor, labels: torch.Tensor) -> None:
         optimizer.zero_grad()
-        scores = model(images[batch].to(device))
-        nn.functional.cross_entropy(scores, labels[batch].to(device)).backward()
+        nn.functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
+
+    return step
+
+
+def train_epoch(
+    model: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    data: Batch,
+    batch_size: int,
+    device: str,
+    step: Step | None = None,
+) -> None:
+    step = step or training_step(model, optimizer)
+    images, labels = (tensor.to(device) for tensor in data)
+    model.train()
+    for batch in torch.randperm(len(labels)).to(device).split(batch_size):
+        step(images[batch], labels[batch])
 
 
 def validate(model: nn.Module, data: Batch, device: str) -> tuple[torch.Tensor, torch.Tensor]:

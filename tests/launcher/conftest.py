@@ -1,9 +1,36 @@
+import functools
+import json
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from cluster import start_cluster
 from support import BUILD, FRAMEWORKS, Sweep
+
+
+@functools.cache
+def why_no_gpu():
+    with tempfile.TemporaryDirectory() as folder:
+        sweep = Sweep(Path(folder)).write(trial={"gpus_per_rank": 1})
+        findings = json.loads(sweep.command("check", sweep.config, "--json", status=None).out)
+        missing = [it["message"] for it in findings["findings"] if it["code"] == "gpu-missing"]
+        if "with CUDA" not in sweep.command("--version").out:
+            missing.append("this LibTorch has no CUDA; run ./dev cuda")
+    return "; ".join(missing)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        pytest.skip(why_no_gpu())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """Under ./dev cuda, a test that would be skipped fails."""
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("HPSWEEP_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
 
 
 @pytest.fixture

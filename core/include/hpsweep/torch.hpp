@@ -24,6 +24,10 @@ struct Batch {
   std::int64_t count = 0;
 };
 
+namespace detail {
+class Replayer;
+}
+
 // A range of batches, to walk once.
 class Batches {
  public:
@@ -45,6 +49,8 @@ class Batches {
   static std::default_sentinel_t end() { return {}; }
 
  private:
+  friend class detail::Replayer;
+
   std::int64_t steps_;
   std::function<Batch(std::int64_t)> load_;
 };
@@ -115,6 +121,37 @@ class Means {
 
   Trial& trial_;
   std::vector<Sum> sums_;
+};
+
+// Takes a step of training or validation, and on a GPU replays it as a CUDA graph, which launches
+// all its kernels at once. A replay repeats the step's work on the GPU, and none of its C++. So
+// whatever differs from step to step must be an input, a tensor that is changed in place, or the
+// learning rate. A step that cannot be captured runs as it is, after one warning that says why.
+class Graphed {
+ public:
+  using Tensors = std::vector<torch::Tensor>;
+  using Step = std::function<Tensors(const Tensors& inputs)>;
+
+  // `step` calls zero_grad(), backward() and step() once each. The optimizer must be a Fused one.
+  Graphed(Trial& trial, torch::nn::Module& model, torch::optim::Optimizer& optimizer, Step step);
+  // For a step that changes no weights.
+  Graphed(Trial& trial, torch::nn::Module& model, Step step);
+  Graphed(const Graphed&) = delete;
+  Graphed& operator=(const Graphed&) = delete;
+  ~Graphed();
+
+  Tensors operator()(const Tensors& inputs);
+
+  // Takes the step on each batch's inputs and labels. The step returns a scalar for each name,
+  // which is added to `means`. This is the faster form, as gathering and adding up are replayed
+  // too.
+  void run(const Batches& batches, Means& means, const std::vector<std::string>& names);
+
+  // From now on the step runs as it is.
+  void disable();
+
+ private:
+  std::unique_ptr<detail::Replayer> replayer_;
 };
 
 void save_state(StateWriter& writer, const std::string& key, const torch::Tensor& tensor);
