@@ -9,9 +9,10 @@
 namespace hpsweep::slurm {
 
 std::vector<std::string> finding_codes() {
-  return {"world-size", "too-few-ranks", "cpu-overlap",  "cpu-outside", "gpu-missing", "gpu-shared",
-          "fabric",     "directory",     "idle-nodes",   "idle-cpus",   "idle-gpus",   "idle-ranks",
-          "threads",    "numa",          "gpu-isolated", "starved"};
+  return {"world-size", "too-few-ranks", "cpu-overlap", "cpu-outside", "gpu-missing",
+          "gpu-shared", "fabric",        "directory",   "idle-nodes",  "idle-cpus",
+          "idle-gpus",  "idle-ranks",    "threads",     "numa",        "gpu-isolated",
+          "starved",    "gpu-exclusive"};
 }
 
 bool can_be_ignored(std::string_view code) {

@@ -98,6 +98,20 @@ std::optional<Finding> check_shared(const Node& node, const Users& users, double
   return std::nullopt;
 }
 
+std::optional<Finding> check_exclusive(const Node& node, const Users& users) {
+  for (const auto& [uuid, ranks] : users) {
+    if (ranks.size() < 2 || !ranks.front()->gpu()->exclusive) continue;
+    return Finding{
+        Severity::error, "gpu-exclusive",
+        fmt::format("{} would share {}, which is in exclusive-process mode and has no MPS, so only "
+                    "one of them could use it",
+                    ranks_on(node, ranks), uuid),
+        "start MPS before hpsweep with nvidia-cuda-mps-control -d or your site's flag, or set "
+        "trial.gpus_per_rank = 1 and start one rank for each GPU"};
+  }
+  return std::nullopt;
+}
+
 // A workstation's spare GPUs were not granted to anyone.
 std::optional<Finding> check_idle(const Node& node, const Users& users, double gpus_per_rank) {
   const int granted = node.allocation().gpus_on_node;
@@ -180,8 +194,8 @@ std::vector<Finding> check_gpus(const Node& node, double gpus_per_rank) {
   }
   std::vector<Finding> findings;
   for (const auto& finding :
-       {check_shared(node, users, gpus_per_rank), check_idle(node, users, gpus_per_rank),
-        check_numa(node), check_isolated(node)}) {
+       {check_shared(node, users, gpus_per_rank), check_exclusive(node, users),
+        check_idle(node, users, gpus_per_rank), check_numa(node), check_isolated(node)}) {
     if (finding) findings.push_back(*finding);
   }
   return findings;

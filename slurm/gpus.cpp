@@ -1,53 +1,48 @@
 #include "slurm/gpus.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "core/base/text.hpp"
+#include "slurm/nvidia_library.hpp"
 
 namespace hpsweep::slurm {
 namespace {
 
 using Uuid = std::array<unsigned char, 16>;
 
-// The driver's calls take plain ints and pointers, so its header is not needed.
-class Driver {
- public:
-  // Never closed: the driver has threads of its own once it is initialised.
-  Driver() : library_(dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
-    if (library_ == nullptr) fail("the NVIDIA driver's libcuda.so.1 cannot be loaded");
-  }
+template <class... Args>
+void require(const NvidiaLibrary& driver, const char* name, Args... args) {
+  const int code = driver.call(name, args...);
+  if (code == NvidiaLibrary::success) return;
+  if (code == NvidiaLibrary::missing) fail("the NVIDIA driver has no {}", name);
+  const char* error = nullptr;
+  driver.call("cuGetErrorName", code, &error);
+  fail("{} gave {}", name, error != nullptr ? error : fmt::format("error {}", code));
+}
 
-  [[nodiscard]] bool has(const char* name) const { return dlsym(library_, name) != nullptr; }
+bool takes_one_process(const NvidiaLibrary& driver, int device) {
+  constexpr int compute_mode = 20, mps_enabled = 133, exclusive_process = 3;
+  int mode = 0, mps = 0;
+  driver.call("cuDeviceGetAttribute", &mode, compute_mode, device);
+  if (mode != exclusive_process) return false;
+  if (driver.call("cuDeviceGetAttribute", &mps, mps_enabled, device) == NvidiaLibrary::success)
+    return mps == 0;
+  // An older driver cannot tell, so look for the pipe of MPS's daemon.
+  const fs::path pipes =
+      environment_variable("CUDA_MPS_PIPE_DIRECTORY").value_or("/tmp/nvidia-mps");
+  std::error_code unknown;
+  return !fs::exists(pipes / "control", unknown);
+}
 
-  template <class... Args>
-  void call(const char* name, Args... args) const {
-    const auto function = reinterpret_cast<int (*)(Args...)>(dlsym(library_, name));
-    if (function == nullptr) fail("the NVIDIA driver has no {}", name);
-    if (const int code = function(args...)) fail("{} gave {}", name, error_name(code));
-  }
-
- private:
-  [[nodiscard]] std::string error_name(int code) const {
-    const auto get =
-        reinterpret_cast<int (*)(int, const char**)>(dlsym(library_, "cuGetErrorName"));
-    const char* name = nullptr;
-    return get != nullptr && get(code, &name) == 0 ? name : fmt::format("error {}", code);
-  }
-
-  void* library_;
-};
-
-std::string read_uuid(const Driver& driver, int device) {
+std::string read_uuid(const NvidiaLibrary& driver, int device) {
   Uuid card{};
-  driver.call("cuDeviceGetUuid", &card, device);
+  require(driver, "cuDeviceGetUuid", &card, device);
   // Only the second version tells a card's MIG instances apart.
   Uuid own = card;
-  if (driver.has("cuDeviceGetUuid_v2")) driver.call("cuDeviceGetUuid_v2", &own, device);
+  driver.call("cuDeviceGetUuid_v2", &own, device);
   std::string text = own == card ? "GPU" : "MIG";
   for (std::size_t i = 0; i < own.size(); ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
@@ -67,18 +62,22 @@ Place place_of(const std::string& pci, const std::vector<Cpu>& machine) {
 
 VisibleGpus ask_driver(const std::vector<Cpu>& machine) {
   try {
-    const Driver driver;
-    driver.call("cuInit", 0U);
+    const NvidiaLibrary driver("libcuda.so.1");
+    if (!driver.loaded()) fail("the NVIDIA driver's libcuda.so.1 cannot be loaded");
+    require(driver, "cuInit", 0U);
     int count = 0;
-    driver.call("cuDeviceGetCount", &count);
+    require(driver, "cuDeviceGetCount", &count);
     VisibleGpus visible;
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       int device = 0;
-      driver.call("cuDeviceGet", &device, ordinal);
+      require(driver, "cuDeviceGet", &device, ordinal);
       std::array<char, 32> bus_id{};
-      driver.call("cuDeviceGetPCIBusId", bus_id.data(), int{bus_id.size() - 1}, device);
+      require(driver, "cuDeviceGetPCIBusId", bus_id.data(), int{bus_id.size() - 1}, device);
       const std::string pci = lower_case(bus_id.data());
-      visible.devices.push_back({read_uuid(driver, device), pci, place_of(pci, machine)});
+      std::size_t memory_bytes = 0;
+      driver.call("cuDeviceTotalMem_v2", &memory_bytes, device);
+      visible.devices.push_back({read_uuid(driver, device), pci, place_of(pci, machine),
+                                 memory_bytes, takes_one_process(driver, device)});
     }
     return visible;
   } catch (const Error& error) {

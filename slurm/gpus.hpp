@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,10 @@ struct Gpu {
   std::string uuid;  // "GPU-..." or "MIG-...", as CUDA_VISIBLE_DEVICES takes it.
   std::string pci;   // "0000:3b:00.0". The MIG instances of a card share it.
   Place place;
+  std::uint64_t memory_bytes = 0;
+  bool exclusive = false;  // In exclusive-process mode, and without MPS.
 
-  void fields(auto& visit) { visit(uuid, pci, place); }
+  void fields(auto& visit) { visit(uuid, pci, place, memory_bytes, exclusive); }
 };
 
 struct VisibleGpus {

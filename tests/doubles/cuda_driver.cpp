@@ -1,5 +1,6 @@
 // A TEST DOUBLE of libcuda.so.1. It lists FAKE_GPUS devices, and can compute nothing.
-// GPU 3 is GPU-00000003-0000-0000-0000-000000000000.
+// GPU 3 is GPU-00000003-0000-0000-0000-000000000000. Each has 16,000 MiB. FAKE_COMPUTE_MODE and
+// FAKE_MPS give those two attributes; without the latter it acts as a driver too old to have it.
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -10,7 +11,7 @@
 
 namespace {
 
-constexpr int success = 0, no_device = 100, invalid_device = 101;
+constexpr int success = 0, no_device = 100, invalid_value = 1, invalid_device = 101;
 
 bool names(const std::string& entry, int gpu) {
   std::array<char, 48> uuid{};
@@ -60,6 +61,18 @@ int cuDeviceGet(int* device, int ordinal) {
 
 int cuDeviceGetUuid(std::array<unsigned char, 16>* uuid, int device) {
   *uuid = {0, 0, 0, static_cast<unsigned char>(device)};
+  return success;
+}
+
+int cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
+  *bytes = std::size_t{16'000} << 20;
+  return success;
+}
+
+int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  const char* text = std::getenv(attribute == 20 ? "FAKE_COMPUTE_MODE" : "FAKE_MPS");
+  if (text == nullptr) return invalid_value;
+  *value = std::stoi(text);
   return success;
 }
 

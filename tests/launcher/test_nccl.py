@@ -85,3 +85,18 @@ def test_a_libtorch_without_cuda_never_falls_back_in_silence(sweep, fashion):
         pytest.skip("this LibTorch has CUDA")
     sweep.write(trial={"plugin": "mlp"}, data={"path": fashion})
     assert "error [gpu-missing]" in sweep.run(status=3, env=fake_gpus(sweep, 1)).err
+
+
+def test_a_gpu_in_exclusive_mode_is_shared_only_under_mps(sweep):
+    def check(gpus, status, **more):
+        env = fake_gpus(sweep, gpus, FAKE_COMPUTE_MODE="3", CUDA_MPS_PIPE_DIRECTORY=".", **more)
+        run = sweep.command("check", sweep.config, ranks=2, env=env, status=status)
+        return run.out + run.err
+
+    sweep.write(trial={"gpus_per_rank": 0.5}, params={"loss": choice(1, 2)})
+    assert "error [gpu-exclusive]" in check(1, 3, FAKE_MPS="0")
+    check(1, 0, FAKE_MPS="1")
+    check(2, 0, FAKE_MPS="0")
+    assert "nvidia-cuda-mps-control" in check(1, 3)
+    (sweep.folder / "control").touch()
+    check(1, 0)

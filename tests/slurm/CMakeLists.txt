@@ -2,6 +2,10 @@ add_library(cuda_driver_double SHARED ../doubles/cuda_driver.cpp)
 set_target_properties(
   cuda_driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/doubles)
+add_library(nvml_double SHARED ../doubles/nvml.cpp)
+set_target_properties(
+  nvml_double PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/doubles)
 
 hpsweep_unit_test(slurm_test hpsweep_slurm plan_test.cpp system_test.cpp)
 add_dependencies(slurm_test cuda_driver_double)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "slurm/nvidia_library.hpp"
+
+namespace hpsweep::slurm {
+
+struct GpuReading {
+  // The share of the last moment in which a kernel ran, of any process. A MIG instance has none.
+  std::optional<double> percent;
+  std::optional<std::uint64_t> memory_bytes;  // That our processes hold.
+  std::uint64_t total_bytes = 0;
+};
+
+// Reads GPUs through NVML, which comes with the driver. It creates no CUDA context.
+class Nvml {
+ public:
+  // Where NVML is missing or fails, the readings are empty.
+  explicit Nvml(const std::vector<std::string>& uuids);
+
+  // The mean use of the GPUs, and the most memory on any of them. In a container NVML lists other
+  // process numbers than ours; our processes are then taken to hold all that is used, if `alone`.
+  [[nodiscard]] GpuReading read(const std::function<bool(pid_t)>& is_ours, bool alone) const;
+
+ private:
+  NvidiaLibrary library_{"libnvidia-ml.so.1"};
+  std::vector<void*> devices_;
+};
+
+}  // namespace hpsweep::slurm
