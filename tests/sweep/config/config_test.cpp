@@ -309,7 +309,7 @@ TEST(Config, ExpandsPathsOnce) {
 TEST(Config, StopRulesCompareAsWrittenAndNanMeetsNone) {
   const Config config = config_of("[stop.trial]\na = '< 1'\nb = '<=1'\nc = '> 1'\nd = ' >= 1'");
   std::string met;
-  for (const StopRule& rule : config.trial_rules) {
+  for (const Threshold& rule : config.trial_rules) {
     for (const double value : {0.0, 1.0, 2.0, std::stod("nan")}) {
       met += rule.met_by({{rule.metric, value}}) ? 'y' : '-';
     }

@@ -54,10 +54,7 @@ void Auditor::check_the_end(const History& history, const std::set<std::string>&
   if (const auto won = winner(history, config_.repeats); won && config_.keep > 0)
     best.push_back(won->trial);
   for (const TrialId id : best) {
-    // A copy does not wait for the checkpoint of the weights that it replaces.
-    const bool replaced = config_.objective.best_epoch && config_.changes_params &&
-                          history[id].score_epoch < history[id].epochs();
-    require(trials_[id].may_lack_weights || replaced || history[id].scored_checkpoint(),
+    require(trials_[id].may_lack_weights || history[id].scored_checkpoint(),
             "one of the best trials has no weights", id);
   }
 }
@@ -123,7 +120,7 @@ void Auditor::on(const Reported& record) {
   require(config_.changes_params || *find_named(record.metrics, "age") == record.epoch,
           "an epoch was trained from the weights of another", record.trial);
   const bool any_verdict = goal_met_ || trial.asked_to_stop;
-  for (const StopRule& rule : config_.sweep_rules) goal_met_ |= rule.met_by(record.metrics);
+  for (const Threshold& rule : config_.sweep_rules) goal_met_ |= rule.met_by(record.metrics);
   if (record.epoch <= std::ssize(trial.verdicts)) {
     const Verdict first = trial.verdicts[record.epoch - 1];
     require(any_verdict || record.verdict == first || first == Verdict::pause,
@@ -168,10 +165,11 @@ void Auditor::on(const Dropped& record) {
   Trial& trial = trials_.at(record.trial);
   require(std::ranges::count(trial.checkpoints, record.file, &Checkpoint::file) == 1,
           "released what it did not hold", record.trial);
-  const bool leaves_its_loop =
-      trial.state == TrialState::running && trial.parked() && trial.checkpoints.back().borrowed;
+  // It leaves its loop, or goes back for the weights of its best epoch.
+  const bool declines_copy = (trial.state == TrialState::running || config_.objective.best_epoch) &&
+                             trial.parked() && trial.checkpoints.back().borrowed;
   const bool may_go_on = !trial.ended() || (trial.misfit && trial.state == TrialState::failed);
-  require(!may_go_on || leaves_its_loop || damaged_.contains(record.file) ||
+  require(!may_go_on || declines_copy || damaged_.contains(record.file) ||
               trial.checkpoints.back().file != record.file,
           "an unfinished trial lost its latest checkpoint", record.trial);
   std::erase_if(trial.checkpoints,
