@@ -136,7 +136,8 @@ void Job::handle(const Event& event) {
     world.auditor.excuse_lost_epochs();
   Effects effects = coordinator_.handle(event, {world.now - began_, world.now});
   if (effects.exit) closing_ = effects.exit;
-  if (closing_ && closing_->kind == Closing::Kind::failed && !struck_)
+  if (closing_ && closing_->kind == Closing::Kind::failed &&
+      !(struck_ && (fate_ == Fate::disk_full || fate_ == Fate::search_fails)))
     throw std::logic_error(closing_->message);
   if (closing_ && closing_->message.starts_with("a bug")) throw std::logic_error(closing_->message);
   if (journal_is_whole_ && !append(effects.records)) {

@@ -105,7 +105,7 @@ Scenario draw_scenario(std::uint64_t seed) {
   config = "trial.plugin = 'synthetic'\nparams.x.uniform = [0, 1]\nparams.shape.int = [1, 100]\n";
   config += fmt::format("search.algorithm = '{}'\n",
                         large ? "random" : one_of({"random", "random", "tpe", "cmaes"}));
-  config += "sweep.metric = 'loss'\nsweep.give_up_after = 0\ntrial.stall_timeout = 30\n";
+  config += "sweep.metric = 'loss'\ntrial.stall_timeout = 30\n";
   config += fmt::format("sweep.seed = {}\nsweep.trials = {}\n", seed,
                         large ? scenario.most_slots + below(100) : 1 + below(8));
   if (scenario.code == Code::reports_once) {
@@ -117,7 +117,13 @@ Scenario draw_scenario(std::uint64_t seed) {
   config += fmt::format("sweep.score = '{}'\n", one_of({"last", "best"}));
   config += fmt::format("trial.ranks = {}\n", one_of({1, 1, 2, 3}));
   config += fmt::format("trial.retries = {}\n", one_of({0, 0, 2}));
-  config += fmt::format("trial.timeout = {}\n", one_of({0, 0, 0, 15}));
+  const int timeout = one_of({0, 0, 0, 15});
+  config += fmt::format("trial.timeout = {}\n", timeout);
+  // Where only a bad slot makes trials fail, the sweep has no reason to give up.
+  const bool trials_are_sound =
+      scenario.failing + scenario.hanging + scenario.crashing + scenario.too_large + timeout == 0 &&
+      std::ranges::count(scenario.fates, Fate::code_edited) == 0 && scenario.most_slots > 1;
+  config += fmt::format("sweep.give_up_after = {}\n", trials_are_sound ? 2 : 0);
   config += fmt::format("checkpoint.interval = {}\n", one_of({0, 2, 600}));
   config += fmt::format("checkpoint.keep = {}\n", one_of({"0", "1", "3", "'all'"}));
   if (scheduler.empty() && !large && below(3) == 0)
