@@ -117,3 +117,24 @@ def test_pbt_shows_its_lineage(sweep, browser, show):
     ).run()
     show()
     assert len(browser.find_elements("css selector", "#lineage canvas")) == 2
+
+
+def test_the_front_is_drawn_and_infeasible_trials_come_last(sweep, browser, show):
+    source = """
+        def train(trial):
+            x, y = trial.params["x"], trial.params["y"]
+            return {"loss": x, "size": 1 - x + y, "memory": 100 * (1 - x)}
+    """
+    keys = {"metric": ["loss", "size"], "mode": ["min", "min"], "constraints": {"memory": "<= 70"}}
+    sweep.python(
+        source,
+        sweep={**keys, "trials": 60},
+        params={"x": UNIT, "y": UNIT},
+        search={"algorithm": "sobol"},
+    ).run()
+    text = show()
+    assert f"on the front ({len(sweep.table('pareto.csv'))})" in text
+    assert f"Best configuration: trial {sweep.best()['trial']}" in text
+    assert column(browser, 0)[0] == str(sweep.best()["trial"])
+    feasible = sweep.trials("feasible").count("true")
+    assert column(browser, 6) == ["yes"] * feasible + ["no"] * (60 - feasible)
