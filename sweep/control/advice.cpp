@@ -17,6 +17,11 @@ Advice::Advice(const Config& config, const History& history, const Watchdog& wat
   for (const Parameter& parameter : config.space) {
     if (parameter.searched()) times_unread_[parameter.name] = 0;
   }
+  // A parameter also has its effect through those that are derived from it.
+  for (const Parameter& parameter : config.space.derived) {
+    for (const std::string& input : std::get<Expression>(parameter.domain).inputs())
+      times_unread_.erase(input);
+  }
 }
 
 void Advice::trial_returned(const TrialRecord& trial,

@@ -141,9 +141,14 @@ def test_none_and_derived_parameters_reach_a_function(sweep):
     assert "None 8" in (sweep.folder / "runs/again/logs/0.log").read_text()
 
 
+def test_a_plugin_takes_its_fallback_for_none(sweep):
+    sweep.write(params={"loss": choice({"none": True}, 2)}).run()
+    assert sweep.trials("score") == ["0.0", "2.0"]
+
+
 def test_a_replay_derives_from_a_changed_parameter(sweep):
     params = {"x": choice(1, 2), "loss": {"expr": "x * 10"}}
-    sweep.write(params=params).run()
+    assert "no trial has read" not in sweep.write(params=params).run().err
     sweep.command("replay", sweep.directory, 1, "--set", "params.x=5")
     assert sweep.table("replay-1/trials.csv")[0]["params_loss"] == "50"
 

@@ -49,11 +49,13 @@ const Value* PluginTrial::find_param(std::string_view name) {
   const auto found = std::ranges::find(params, name, &Value::Entry::name);
   if (found == params.end()) return nullptr;
   read_[found - params.begin()] = true;
-  return &found->value;
+  return is_none(found->value) ? nullptr : &found->value;
 }
 
 void PluginTrial::reject_param(std::string_view name, std::string_view wanted) {
-  if (const Value* value = find_param(name)) {
+  if (const Value* value = find_named(run().assignment().params, name)) {
+    if (is_none(*value))
+      fail("params.{} is None, but the plugin has no fallback for it; give it a value", name);
     fail("params.{} is {}, but the plugin needs {}", name, first_line(to_toml(*value), 60), wanted);
   }
   const auto near = nearest_word(name, unread());
