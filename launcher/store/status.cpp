@@ -31,7 +31,7 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
     status.seconds_to_deadline = std::max(0.0, *deadline - now);
   const double share = share_done(config, history);
   const auto at_once =
-      std::clamp<std::int64_t>(config.all_trials() - history.count_ended(), 1, slots);
+      std::clamp<std::int64_t>(trial_budget(config, history) - history.count_ended(), 1, slots);
   if (share > 0 && share < 1)
     status.seconds_left = busy * (1 - share) / share / static_cast<double>(at_once);
 }

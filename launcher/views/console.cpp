@@ -81,7 +81,12 @@ void Console::epoch_ended(const TrialRecord& trial) {
 }
 
 void Console::trial_ended(const TrialRecord& trial) {
-  if (config_.trains_one_model() || !news_.take()) return;
+  if ((config_.trains_one_model() && !trial.skipped) || !news_.take()) return;
+  if (trial.skipped) {
+    const std::string reason = first_line(to_plain_text(*find_named(trial.notes, "skipped")), 200);
+    return note(fmt::format("trial {} was skipped{}{} ({})", trial.id, reason.empty() ? "" : ": ",
+                            reason, searched_params_text(config_.space, trial.params)));
+  }
   note(fmt::format("trial {} {} after {}{} ({})", trial.id, state_name(trial.state),
                    count_of(trial.epochs(), "epoch"),
                    trial.score ? ": " + scores_text(history_, trial) : "",
@@ -99,10 +104,10 @@ void Console::poll() {
   const double now = steady_seconds();
   if (now - progress_at_ < std::clamp((now - began_) / 10, 10.0, 600.0)) return;
   progress_at_ = now;
-  std::string text =
-      fmt::format("{} of {} ended, {} running, {} done", history_.count_ended(),
-                  count_of(std::max<std::int64_t>(config_.all_trials(), history_.size()), "trial"),
-                  history_.count(TrialState::running), count_of(history_.epochs_done(), "epoch"));
+  std::string text = fmt::format(
+      "{} of {} ended, {} running, {} done", history_.count_ended(),
+      count_of(std::max<std::int64_t>(trial_budget(config_, history_), history_.size()), "trial"),
+      history_.count(TrialState::running), count_of(history_.epochs_done(), "epoch"));
   for (const TrialId best : history_.best(1)) {
     text += fmt::format("; best {} (trial {})", scores_text(history_, history_[best]), best);
   }

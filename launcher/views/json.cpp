@@ -103,7 +103,7 @@ Json json_of(const SweepStatus& status) {
        {"signal", unless_empty(status.signal)},
        {"error", unless_empty(status.error)},
        {"job", unless_empty(history.last_launch()->job)},
-       {"trials", config.all_trials()},
+       {"trials", trial_budget(config, history)},
        {"counts", counts},
        {"epochs_done", history.epochs_done()},
        {"progress", history.progress()},

@@ -162,6 +162,19 @@ Table rows_of(const Table& table, const std::vector<TrialId>& rows) {
   return part;
 }
 
+namespace {
+
+void add_notes(Table& table, const History& history) {
+  for (const std::string& name : history.note_names()) {
+    Column::Values cells;
+    for (TrialId id = 0; id < history.size(); ++id)
+      cells.push_back(find_named(history[id].notes, name));
+    add_later_column(table, {"note_" + name, std::move(cells)});
+  }
+}
+
+}  // namespace
+
 Table trials_table(const Config& config, const History& history) {
   const std::size_t count = history.size();
   Column::Integers ids, epochs;
@@ -199,6 +212,7 @@ Table trials_table(const Config& config, const History& history) {
   }
   add_ranking(table, history);
   add_code_versions(table, history);
+  add_notes(table, history);
   return table;
 }
 

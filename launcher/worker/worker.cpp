@@ -39,8 +39,8 @@ void train(RankContext& context, Runner& runner, Capture& capture, StartRun star
   bool returned = false;
   try {
     runner.run(run);
-    run.returned();
     returned = true;
+    run.returned();
   } catch (...) {
     run.fail_with_current_exception();
   }
@@ -49,10 +49,10 @@ void train(RankContext& context, Runner& runner, Capture& capture, StartRun star
   if (!returned) clean_up(run, runner);
   // A child gets its directory whether it needs one or not. After a failure, the trial's next run
   // may be using the directory already.
-  if (run.is_root() && context.config.trial.entry.kind != Entry::Kind::plugin &&
-      !(run.failed() && context.config.trial.retries > 0)) {
+  const Entry::Kind kind = context.config.trial.entry.kind;
+  const bool may_run_again = context.config.trial.retries > 0 || kind == Entry::Kind::python;
+  if (run.is_root() && kind != Entry::Kind::plugin && !(run.failed() && may_run_again))
     ::rmdir(run.directory().c_str());
-  }
   run.finish();
   if (returned) clean_up(run, runner);
   context.activity.run_id = 0;

@@ -6,18 +6,26 @@ import contextlib
 import gc
 import itertools
 import json
+import math
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ._callbacks import PERSISTENT_WORKERS
-from ._link import Link, TrialOver
+from ._link import Link, TrialOver, value_fields
 from ._objects import Objects
 from ._seeding import seed_all
+from ._sigterm import Sigterm
 from ._trial import Trial, numbers_in
+
+_LONGEST_NOTE = 10_000
+_OTHER_PROCESS = (
+    "a trial can be used only in the process that it was given to; pass on trial.params, or for "
+    'Lightning use strategy="ddp"'
+)
 
 
 def _has_persistent_workers() -> bool:
@@ -29,12 +37,17 @@ def _has_persistent_workers() -> bool:
     return any(type(it) is kind and it._persistent_workers for it in gc.get_objects())
 
 
-class LaunchedTrial(Trial):
-    _is_launched = True
+class Interpreter(NamedTuple):
+    """What the process has for all its trials."""
 
-    def __init__(
-        self, link: Link, fields: list[str], fail: Callable[[BaseException], NoReturn]
-    ) -> None:
+    entry: tuple[str, str]  # The module and the function.
+    link: Link
+    sigterm: Sigterm
+    fail: Callable[[BaseException], NoReturn]
+
+
+class LaunchedTrial(Trial):
+    def __init__(self, interpreter: Interpreter, fields: list[str]) -> None:
         params, metric, self.cwd, epochs_done = fields[:4]
         rest = iter(fields[4:])
         told, self.variables = (
@@ -52,10 +65,13 @@ class LaunchedTrial(Trial):
             setattr(self, name, int(told[name]))
         self._metric, self._epochs_at_start = metric, int(epochs_done)
         self._resume_from = told.get("resume_from")
-        self._link, self._fail = link, fail
+        self._interpreter, self._link, self._fields = interpreter, interpreter.link, fields
         self._process = os.getpid()
         self._objects = Objects({})
         self._in_loop = self._broke_out = self._may_save = False
+        self._left_loop = self._ended = False
+        self._epochs_done = self._epochs_at_start
+        self._scored_epoch, self._score = -1, math.nan  # The first value for an epoch stands.
         self._beat_at = 0.0
         self._at_end = contextlib.ExitStack()
 
@@ -66,22 +82,47 @@ class LaunchedTrial(Trial):
             try:
                 return step()
             except Exception as error:
-                self._fail(error)
+                self._interpreter.fail(error)
 
         return run
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(_OTHER_PROCESS)
+
+    def _refuse_if_ended(self) -> None:
+        """Call it with the link's lock held, so that the trial cannot end in between."""
+        if self._ended:
+            raise RuntimeError(
+                f"trial {self.id} has ended; wait for its threads before the function returns"
+            )
+
+    def _send(self, *fields: object) -> None:
+        if os.getpid() == self._process:
+            with self._link.lock:
+                self._refuse_if_ended()
+                self._link.send(*fields)
+
     def _ask(self, *fields: object, save: Callable[[], str] | None = None) -> tuple[int, int]:
         if os.getpid() != self._process:
-            raise RuntimeError("a trial can be used only in the process that it was given to")
+            raise RuntimeError(_OTHER_PROCESS)
         serving = {
             "save": self._guarded(lambda: self._objects.save(self._link.write_array)),
             "load": self._guarded(lambda: self._objects.load(self._link.read_array)),
             "save-own": self._guarded(save or str),
         }
-        if self._broke_out:
-            self._broke_out = self._in_loop = False
-            self._link.ask("leave", serving=serving)
-        return self._link.ask(*fields, serving=serving) if fields else (0, 0)
+        with self._link.lock:
+            self._refuse_if_ended()
+            if self._broke_out:
+                if self._interpreter.sigterm.reached_the_trial():
+                    self._end_terminated()
+                self._broke_out, self._in_loop, self._left_loop = False, False, True
+                self._link.ask("leave", serving=serving)
+            return self._link.ask(*fields, serving=serving) if fields else (0, 0)
+
+    def _end_terminated(self) -> None:
+        """The code has stopped training because of SIGTERM, so it is complete only by chance."""
+        if self._epochs_done < (self.max_epochs or math.inf):
+            self._link.ask("terminated")
 
     def epochs(self, **objects: Any) -> Iterator[int]:
         self._ask()
@@ -98,7 +139,7 @@ class LaunchedTrial(Trial):
             epoch, seed = self._ask("next")
             seed_all(seed)
             if epoch == 0:
-                self._in_loop = False
+                self._in_loop, self._left_loop = False, True
                 return
             try:
                 yield epoch
@@ -127,7 +168,7 @@ class LaunchedTrial(Trial):
         last: bool = False,
     ) -> None:
         self._may_save = self._may_save or checkpoint is not None
-        self._ask(
+        self._epochs_done, _ = self._ask(
             "report",
             len(numbers),
             *itertools.chain.from_iterable(numbers.items()),
@@ -135,12 +176,33 @@ class LaunchedTrial(Trial):
             *map(int, (last, self._may_save, save is not None)),
             save=save,
         )
+        if self._metric in numbers and self._scored_epoch != self._epochs_done:
+            self._scored_epoch, self._score = self._epochs_done, numbers[self._metric]
+
+    def note(self, **values: Any) -> None:
+        fields: list[object] = []
+        for name, value in values.items():
+            if not (name.isprintable() and 0 < len(name) <= 256):
+                raise ValueError(f"a note's name has 1 to 256 printable characters: {name[:60]!r}")
+            encoded = value_fields(value)
+            if sum(len(str(field)) for field in encoded[1:]) > _LONGEST_NOTE:
+                raise ValueError(
+                    f"the note {name} is past the limit of {_LONGEST_NOTE:,} characters; write it "
+                    "to a file in trial.dir"
+                )
+            fields += [name, *encoded]
+        self._ask("note", len(values), *fields)
+
+    def skip(self, reason: str = "") -> NoReturn:
+        self._broke_out = False  # A break would complete the trial.
+        self._ask("skip", str(reason)[:_LONGEST_NOTE])
+        raise TrialOver
 
     def heartbeat(self) -> None:
         now = time.monotonic()
-        if now - self._beat_at > 0.05 and os.getpid() == self._process:
+        if now - self._beat_at > 0.05 or self._ended:
             self._beat_at = now
-            self._link.send("beat")
+            self._send("beat")
 
     @property
     def should_checkpoint(self) -> bool:
@@ -156,25 +218,52 @@ class LaunchedTrial(Trial):
         return bool(self._ask("wish")[1])
 
     def _warn(self, text: str) -> None:
-        self._link.send("warn", text)
+        self._send("warn", text)
 
     def run(self, function: Callable[[Trial], Any]) -> None:
         try:
             try:
-                result = function(self)
+                result, exited = function(self), False
             except SystemExit as exiting:
                 if exiting.code not in (0, None):
                     raise
-                result = None
-            self._broke_out = self._in_loop
-            self._ask()
-            is_number = isinstance(result, (int, float)) or getattr(result, "ndim", None) == 0
-            if is_number and self._metric:
-                result = {self._metric: result}
-            if isinstance(result, Mapping):
-                self._report(numbers_in(result), last=True)
+                result, exited = None, True
+            with self._link.lock:
+                self._finish(result, exited)
+                self._ended = True
         except TrialOver:
             pass
         finally:
+            with self._link.lock:
+                self._ended = True
             self._objects = Objects({})
             self._at_end.close()
+
+    def _finish(self, result: Any, exited: bool) -> None:
+        if self._was_cut_short(result, exited):
+            self._end_terminated()
+        self._broke_out = self._in_loop
+        self._ask()
+        is_number = isinstance(result, (int, float)) or getattr(result, "ndim", None) == 0
+        if is_number and self._metric:
+            result = {self._metric: result}
+        if not isinstance(result, Mapping):
+            return
+        numbers = numbers_in(result)
+        self._report(numbers, last=True)
+        returned = numbers.get(self._metric, math.nan)
+        if self.rank == 0 and abs(returned - self._score) > 1e-6 * abs(returned):
+            self._warn(
+                f"the {self._metric} that the function returns does not count, since its last "
+                'epoch has been reported; set sweep.score to "mean" or "best", or return the '
+                "value under another name"
+            )
+
+    def _was_cut_short(self, result: Any, exited: bool) -> bool:
+        """By SIGTERM, through the trial's own handler or the end of a program that it ran."""
+        sigterm = self._interpreter.sigterm
+        if self._left_loop or not (self.rank == 0 or self._in_loop) or not sigterm.has_come():
+            return False
+        lacks_epochs = bool(self.max_epochs or (self._metric and self._epochs_done == 0))
+        unexplained = result is None and lacks_epochs and not self._in_loop
+        return sigterm.reached_the_trial() or exited or unexplained

@@ -1,12 +1,13 @@
-"""The socket to the rank. launcher/children/client_messages.hpp has the messages."""
+"""The socket to the rank. launcher/worker/children/client_messages.hpp has the messages."""
 
 from __future__ import annotations
 
+import itertools
 import re
 import socket
 import threading
 from collections.abc import Mapping
-from typing import Callable, NamedTuple, NoReturn
+from typing import Any, Callable, NamedTuple, NoReturn
 
 # In the order of the launcher's DType, with their sizes.
 DTYPES = {
@@ -33,12 +34,29 @@ def _unescape(field: str) -> str:
     return re.sub(r"\\(.)", lambda found: {"t": "\t", "n": "\n"}.get(found[1], found[1]), field)
 
 
+def value_fields(value: Any) -> list[object]:
+    """As the launcher reads a parameter's value. One of any other type goes as its text."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if value is None:
+        value = {"none": True}
+    if isinstance(value, Mapping):
+        entries = ([str(key), *value_fields(item)] for key, item in value.items())
+        return ["t", len(value), *itertools.chain.from_iterable(entries)]
+    if isinstance(value, (list, tuple)):
+        return ["l", len(value), *itertools.chain.from_iterable(map(value_fields, value))]
+    if isinstance(value, bool):
+        return ["b", int(value)]
+    if isinstance(value, int) and abs(value) < 2**63:
+        return ["i", int(value)]
+    return ["f", float(value)] if isinstance(value, float) else ["s", str(value)]
+
+
 class Link:
     def __init__(self, name: str, on_loss: Callable[[], NoReturn]) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect("\0" + name)
         self._reader = self.socket.makefile("rb")
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._on_loss = on_loss
 
     def _write(self, data: bytes | memoryview) -> None:
@@ -49,7 +67,7 @@ class Link:
 
     def send(self, *fields: object) -> None:
         line = "\t".join([f.translate(_ESCAPES) if isinstance(f, str) else repr(f) for f in fields])
-        with self._lock:
+        with self.lock:
             self._write((line + "\n").encode(errors="surrogateescape"))
 
     def receive(self) -> list[str]:
@@ -65,7 +83,7 @@ class Link:
         self, *fields: object, serving: Mapping[str, Callable[[], str | None]] | None = None
     ) -> tuple[int, int]:
         """Before it answers, the rank may call on `serving` to save or to load."""
-        with self._lock:
+        with self.lock:
             self.send(*fields)
             while True:
                 tag, *answer = self.receive()

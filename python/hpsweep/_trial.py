@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 
 def numbers_in(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
@@ -32,8 +32,6 @@ class Trial:
     hpsweep passes one to your function. Make one yourself to call the function without the
     launcher, as under a debugger: it then prints its reports, and stores nothing.
     """
-
-    _is_launched = False
 
     def __init__(
         self,
@@ -87,6 +85,18 @@ class Trial:
         directory that the code has just saved under `dir`.
         """
         self._report(numbers_in({**(metrics or {}), **more}), checkpoint)
+
+    def note(self, **values: Any) -> None:
+        """Text and other values that are no metrics. Each is a column note_<name> of trials.csv."""
+        print("note:", *(f"{name}={value!r}" for name, value in values.items()))
+
+    def skip(self, reason: str = "") -> NoReturn:
+        """Ends a trial whose parameters cannot be trained. Another trial takes its place.
+
+        It is `stopped` and has no score, and the searcher avoids such parameters.
+        """
+        print("skipped:", reason)
+        raise SystemExit(0)
 
     def heartbeat(self) -> None:
         """A sign of life, for a long stretch without reports or output."""

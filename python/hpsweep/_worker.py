@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import faulthandler
 import functools
 import gc
 import importlib
 import importlib.util
+import json
 import os
 import select
 import signal
@@ -18,9 +20,11 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ._launched import LaunchedTrial
+from ._isolation import Isolation
+from ._launched import Interpreter, LaunchedTrial
 from ._link import Link
 from ._seeding import seed_all
+from ._sigterm import Sigterm
 
 
 class _WrongEntry(Exception):
@@ -38,22 +42,20 @@ def _leave() -> NoReturn:
     os._exit(1)
 
 
-def _carry_on(number: int, frame: object) -> None:
-    """SLURM sends SIGTERM to every process of the job. The rank then has the trial checkpoint."""
-
-
-def _leave_when_dismissed(link: Link) -> None:
+def _leave_when_dismissed(link: Link, sigterm: Sigterm) -> None:
     """On a thread, since no signal handler runs while a trial waits in a collective."""
     closing = select.poll()
     closing.register(link.socket, select.POLLRDHUP)
     closing.poll()
-    if signal.getsignal(signal.SIGTERM) is _carry_on:
+    if sigterm.is_ours():
         _leave()
 
 
-def _restore_sigterm() -> None:
-    if signal.getsignal(signal.SIGTERM) is _carry_on:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def _say(text: str) -> None:
+    """Into the trial's log, whatever the trial has done to sys.stderr."""
+    _flush()
+    with contextlib.suppress(OSError), open(2, "w", errors="replace", closefd=False) as log:
+        log.write(text)
 
 
 def _fail(link: Link, error: BaseException) -> NoReturn:
@@ -62,9 +64,8 @@ def _fail(link: Link, error: BaseException) -> NoReturn:
     ours = (os.path.dirname(__file__), os.path.dirname(importlib.__file__), "<frozen importlib")
     while trace and trace.tb_frame.f_code.co_filename.startswith(ours):
         trace = trace.tb_next
-    if not isinstance(error, _WrongEntry):
-        traceback.print_exception(type(error), error, trace)
-    _flush()
+    lines = traceback.format_exception(type(error), error, trace)
+    _say("" if isinstance(error, _WrongEntry) else "".join(lines))
     message = " ".join(str(error).split())
     name = "" if isinstance(error, _WrongEntry) else type(error).__name__
     cause = ": ".join(filter(None, (name, message)))
@@ -108,23 +109,7 @@ def _find_function(module: Any, name: str) -> Any:
     return function
 
 
-def _tidy(collect: bool) -> None:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        distributed.destroy_process_group()
-    if collect:
-        gc.collect()
-    if torch := sys.modules.get("torch"):
-        torch.set_grad_enabled(True)
-        if torch.cuda.is_initialized():
-            torch.cuda.empty_cache()
-    _flush()
-
-
-def _serve(link: Link, function: Any, fields: list[str]) -> None:
-    began = time.monotonic()
-    trial = LaunchedTrial(link, fields, functools.partial(_fail, link))
-    os.environ.update(trial.variables)
+def _call(function: Any, trial: LaunchedTrial) -> None:
     os.chdir(trial.cwd)
     seed_all(trial.seed)
     if trial.device != "cpu" and (torch := sys.modules.get("torch")):
@@ -134,31 +119,80 @@ def _serve(link: Link, function: Any, fields: list[str]) -> None:
             )
         torch.cuda.set_device(trial.device)
     trial.run(function)
-    # A trial this short has left nothing that is worth a collection.
-    _tidy(collect=time.monotonic() - began > 0.02)
+    _flush()
+
+
+def _serve(interpreter: Interpreter, function: Any) -> None:
+    link, process = interpreter.link, os.getpid()
+    isolation = Isolation()
+    while (fields := link.receive())[0] == "begin":
+        began = time.monotonic()
+        trial = LaunchedTrial(interpreter, fields[1:])
+        isolation.set_variables(trial.variables)
+        interpreter.sigterm.watch()
+        _call(function, trial)
+        if os.getpid() != process:
+            os._exit(0)
+        # A trial this short has left nothing that is worth a collection.
+        if remains := isolation.clean_up(collect=time.monotonic() - began > 0.02):
+            _say(f"hpsweep: the trial {remains}, so the next one gets a new interpreter\n")
+        link.send("done", int(not remains))
+
+
+def _kill_children() -> None:
+    """Python would wait for these at its exit. It ends the daemons, such as a Pool's, by itself."""
+    for child in getattr(sys.modules.get("multiprocessing"), "active_children", list)():
+        if not child.daemon:
+            child.kill()
 
 
 def main(module: str, function_name: str, address: str) -> None:
-    link = Link(address, _leave)
-    process = os.getpid()
+    link, sigterm, process = Link(address, _leave), Sigterm(), os.getpid()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR2)
-    signal.signal(signal.SIGTERM, _carry_on)
-    os.register_at_fork(after_in_child=_restore_sigterm)
-    threading.Thread(target=_leave_when_dismissed, args=(link,), daemon=True).start()
+    threading.Thread(target=_leave_when_dismissed, args=(link, sigterm), daemon=True).start()
+    fail = functools.partial(_fail, link)
     try:
         has_variables = "HPSWEEP_SEED" in os.environ
         function = _find_function(_import(Path(module)), function_name) if has_variables else None
         gc.freeze()  # What the imports made need not be looked at after every trial.
         link.send("ready", int(has_variables))
-        while (fields := link.receive())[0] == "begin":
-            _serve(link, function, fields[1:])
-            if os.getpid() != process:
-                os._exit(0)
-            link.send("done")
+        _serve(Interpreter((module, function_name), link, sigterm, fail), function)
     except BaseException as error:
         if os.getpid() != process:
             raise
-        _fail(link, error)
-    for child in getattr(sys.modules.get("multiprocessing"), "active_children", list)():
-        child.kill()  # Or Python would wait for it.
+        fail(error)
+    atexit.register(_kill_children)  # By then the executors have ended their own workers.
+
+
+class _NoLink(Link):
+    """For a process that the rank does not know: its reports go nowhere."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+    def send(self, *fields: object) -> None:
+        pass
+
+    def ask(self, *fields: object, serving: object = None) -> tuple[int, int]:
+        return 0, 0
+
+
+def follow() -> NoReturn:
+    """Runs a trial's function once more, for a further device. See _lightning_devices.py."""
+    module, function_name, fields = json.loads(input())
+
+    def leave_with_the_first() -> None:
+        os.read(0, 1)
+        _leave()
+
+    def fail(error: BaseException) -> NoReturn:
+        raise error
+
+    threading.Thread(target=leave_with_the_first, daemon=True).start()
+    trial = LaunchedTrial(Interpreter((module, function_name), _NoLink(), Sigterm(), fail), fields)
+    trial.rank = trial.local_rank = int(os.environ["RANK"])
+    if trial.device != "cpu":
+        trial.device = f"cuda:{trial.rank}"
+    _call(_find_function(_import(Path(module)), function_name), trial)
+    os._exit(0)

@@ -9,8 +9,10 @@ import sys
 from typing import Any
 
 from ._callbacks import Ranks
+from ._launched import LaunchedTrial
+from ._lightning_devices import start_processes_on_demand
 from ._lightning_position import Position
-from ._retune import options_of, retuned
+from ._retune import follow_cycles, options_of, retuned
 from ._stateful import load_state
 from ._trial import Trial, numbers_in
 
@@ -42,6 +44,10 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         self._validated = self._within_epoch = False
         self._reports = trial._epochs_at_start
         self._wrapped: list[tuple[Any, str]] = []
+        if isinstance(trial, LaunchedTrial) and trial.world_size == 1:
+            for package in _packages():
+                environments = importlib.import_module(f"{package.__name__}.plugins.environments")
+                start_processes_on_demand(trial, environments.TorchElasticEnvironment)
 
     def state_dict(self) -> dict[str, Any]:
         return {"options": self._options, "reports": self._reports, "positions": self._positions}
@@ -70,7 +76,7 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         self._options = [options_of(thing) for thing in self._tunables(trainer)]
         # Lightning's own answer to SIGTERM is to exit without a checkpoint. The launcher gets the
         # signal too, and has the trial save and pause.
-        if self._trial._is_launched:
+        if isinstance(self._trial, LaunchedTrial):
             self._wrap(trainer._signal_connector, "register_signal_handlers", lambda _: None)
 
     def _wrap(self, owner: Any, name: str, wrapper: Any) -> None:
@@ -113,6 +119,8 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         for thing, old, new in zip(self._tunables(trainer), stored["options"], self._options):
             if old != new:
                 load_state(thing, retuned(thing.state_dict(), old, new))
+        if stored["options"] != self._options:
+            follow_cycles(self._tunables(trainer))
         # A PBT copy keeps its own count of epochs, and Lightning has restored the donor's.
         if stored["reports"] == trainer.current_epoch:
             count = trainer.fit_loop.epoch_progress.current

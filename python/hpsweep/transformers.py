@@ -12,7 +12,7 @@ from typing import Any
 
 from ._callbacks import PERSISTENT_WORKERS, Ranks, random_states, set_random_states
 from ._launched import LaunchedTrial
-from ._retune import options_of, retuned
+from ._retune import follow_cycles, options_of, retuned
 from ._stateful import load_state
 from ._trial import Trial
 
@@ -118,6 +118,7 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
     def _retune(self, optimizer: Any, scheduler: Any, old: dict[str, Any], step: int) -> None:
         if old != self._options:
             load_state(optimizer, retuned(optimizer.state_dict(), old, self._options))
+            follow_cycles([scheduler])
         if hasattr(scheduler, "base_lrs"):
             scheduler.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
             scheduler._last_lr = [group["lr"] for group in optimizer.param_groups]

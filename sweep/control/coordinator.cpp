@@ -138,13 +138,14 @@ void Coordinator::start_run(Slot& slot, Assignment assignment) {
               .resumed_from = assignment.resume_from,
               .began = now_.awake,
               .times_out_at = now_.awake + seconds_left};
-  effects_.to_workers.emplace_back(slot.ranks.front(),
-                                   StartRun{slot.run.id, std::move(assignment)});
+  effects_.to_workers.emplace_back(slot.ranks.front(), StartRun{slot.run.id, std::move(assignment),
+                                                                reruns_.erase(slot.run.trial) > 0});
 }
 
 void Coordinator::on(int /*rank*/, const Suggested& message) {
   suggestion_seconds_ = message.seconds;
-  if (study_.suggested(message)) {
+  if (study_.suggested(message) &&
+      history_.configurations() + study_.suggestions_in_hand() < config_.trials) {
     notify(Notice::Kind::note,
            "every point of the space has been tried or is being tried, so the sweep ends short of "
            "sweep.trials");
@@ -219,6 +220,13 @@ void Coordinator::on(Slot& slot, const CodeEdited& message) {
   advice_.code_edited(slot.run.trial, message.code);
 }
 
+void Coordinator::on(Slot& slot, const Note& message) {
+  if (study_.add_notes(slot.run.trial, message.notes)) return;
+  on(0, Warning{fmt::format("the sweep's notes have reached the limit of {} names, so notes of "
+                            "other names are left out; use the same names in every trial",
+                            Study::most_note_names)});
+}
+
 void Coordinator::on(Slot& slot, const Conclude& message) {
   const Decision decision = study_.conclude(slot.run.trial, message.can_checkpoint);
   effects_.to_workers.emplace_back(
@@ -237,6 +245,15 @@ void Coordinator::fail_trial(TrialId trial, const std::string& cause, bool keep_
   study_.failed(trial, error.empty() ? "it failed without a word" : error, now_.wall,
                 keep_checkpoint);
   tell_of_failure(trial, cause);
+}
+
+void Coordinator::skip_trial(TrialId trial, const std::string& reason) {
+  study_.skipped(trial, reason, now_.wall);
+  notify(Notice::Kind::trial_ended, "", trial);
+  if (history_.skipped_configurations() <= most_free_skips(config_)) return;
+  on(0, Warning{fmt::format("over {} trials were skipped, so further ones count towards "
+                            "sweep.trials; narrow [params], or rule points out with search.require",
+                            most_free_skips(config_))});
 }
 
 void Coordinator::tell_of_failure(TrialId trial, const std::string& cause) {
@@ -263,7 +280,9 @@ void Coordinator::on(Slot& slot, const RunEnded& message) {
     case Outcome::paused: study_.paused(trial, now_.wall); break;
     case Outcome::failed: fail_trial(trial, message.cause); break;
     case Outcome::failed_to_resume: fail_trial(trial, message.cause, true); break;
+    case Outcome::skipped: skip_trial(trial, message.cause); break;
     case Outcome::rerun:
+      reruns_.insert(trial);
       study_.paused(trial, now_.wall);
       notify(Notice::Kind::log, message.cause, trial);
       break;

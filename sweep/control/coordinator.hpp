@@ -34,6 +34,7 @@ class Coordinator {
   // Messages about the slot's run.
   void on(Slot& slot, const Report& message);
   void on(Slot& slot, const Amend& message);
+  void on(Slot& slot, const Note& message);
   void on(Slot& slot, const EarlyMetrics& message);
   void on(Slot& slot, const CodeEdited& message);
   void on(Slot& slot, const Conclude& message);
@@ -56,6 +57,7 @@ class Coordinator {
   bool delays_pause(Run& run, const Report& message, TimeLeft left);
   [[noreturn]] void refuse_scheduler(TrialId trial) const;
   void fail_trial(TrialId trial, const std::string& cause, bool keep_checkpoint = false);
+  void skip_trial(TrialId trial, const std::string& reason);
   void tell_of_failure(TrialId trial, const std::string& cause);
   // The study has been told. A slot that is not released after `seconds` is stuck.
   void end_run(Slot& slot, bool cancel, std::optional<double> seconds = {});
@@ -90,6 +92,7 @@ class Coordinator {
   std::list<int> idle_;            // The longest idle first.
   int training_ = 0;
   RunId last_run_id_ = 0;
+  std::set<TrialId> reruns_;  // That have yet to start.
 
   Usage usage_;
   double epoch_seconds_ = 0, epochs_ = 0;  // Summed over this launch.

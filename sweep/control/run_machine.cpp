@@ -206,6 +206,21 @@ void RunMachine::checkpoint_saved(Checkpoint checkpoint, double seconds, double 
   actions_.emplace_back(action::Send{CheckpointSaved{id(), std::move(checkpoint), seconds}});
 }
 
+void RunMachine::note(Params notes) {
+  if (begin_call() && is_root()) actions_.emplace_back(action::Send{Note{id(), std::move(notes)}});
+}
+
+void RunMachine::skip(std::string reason) {
+  if (!begin_call()) return;
+  if (config_.trial.ranks == 1) {
+    skip_reason_ = std::move(reason);
+    return end(Outcome::skipped);
+  }
+  // The other ranks may wait for this one in a collective, so they have to be cancelled.
+  fail(Outcome::skipped, std::move(reason));
+  actions_.emplace_back(action::Unwind{});
+}
+
 void RunMachine::returned(double now) {
   if (!begin_call()) return;
   const auto& from = assignment().resume_from;
@@ -235,8 +250,9 @@ void RunMachine::finish(bool explained, std::string mismatch,
   if (!is_root() || failed() || (explained && !outcome_)) return;
   if (!outcome_) outcome_ = mismatch.empty() ? Outcome::returned : Outcome::failed;
   if (outcome_ != Outcome::returned) unread.reset();
-  actions_.emplace_back(
-      action::Send{RunEnded{id(), *outcome_, std::move(mismatch), true, std::move(unread)}});
+  actions_.emplace_back(action::Send{
+      RunEnded{id(), *outcome_, outcome_ == Outcome::skipped ? skip_reason_ : std::move(mismatch),
+               true, std::move(unread)}});
 }
 
 }  // namespace hpsweep

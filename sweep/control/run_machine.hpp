@@ -65,6 +65,8 @@ class RunMachine {
   void report(const Metrics& metrics, ReportOptions options, double now);
   // Afterwards should_checkpoint() is up to date, for code that saves by itself.
   void poll_checkpoint(double now);
+  void note(Params notes);
+  void skip(std::string reason);
   void returned(double now);
   // These two also work once the run is over. The first cause stands.
   void fail(Outcome outcome, std::string cause);
@@ -86,6 +88,7 @@ class RunMachine {
 
   [[nodiscard]] RunId id() const { return start_.run_id; }
   [[nodiscard]] const Assignment& assignment() const { return start_.assignment; }
+  [[nodiscard]] bool needs_new_process() const { return start_.needs_new_process; }
   [[nodiscard]] bool is_root() const { return rank_ == 0; }
   [[nodiscard]] int epochs_done() const { return epoch_; }
   [[nodiscard]] int iteration() const { return iteration_; }
@@ -163,6 +166,7 @@ class RunMachine {
   double epoch_began_, saved_at_, asked_at_ = 0, waited_seconds_ = 0;
 
   std::optional<Outcome> outcome_;
+  std::string skip_reason_;
   bool announced_ = false;  // The coordinator has been told of the outcome.
   bool cancelled_ = false, winding_down_ = false;
 };

@@ -397,15 +397,49 @@ void History::on(const Killed& record) {
   ++progress_;
 }
 
+void History::on(const Noted& record) {
+  TrialRecord& trial = edit(record.trial);
+  for (const auto& [name, value] : record.notes) {
+    if (std::ranges::count(note_names_, name) == 0) note_names_.push_back(name);
+    if (Value* earlier = find_named(trial.notes, name)) {
+      *earlier = value;
+    } else {
+      trial.notes.push_back({name, value});
+    }
+  }
+}
+
+void History::on(const Skipped& record) {
+  on(Noted{record.trial, {{"skipped", {record.reason}}}});
+  TrialRecord& trial = edit(record.trial);
+  if (!std::exchange(trial.skipped, true) && trial.earlier_repeat < 0) ++skipped_configurations_;
+  trial.score.reset();
+  trial.other_scores.clear();
+}
+
 void History::on(const Closed& record) { closed_ = record; }
+
+std::int64_t configuration_budget(const Config& config, const History& history) {
+  return config.trials +
+         std::min<std::int64_t>(history.skipped_configurations(), most_free_skips(config));
+}
+
+std::int64_t trial_budget(const Config& config, const History& history) {
+  const std::int64_t most = configuration_budget(config, history) * config.repeats;
+  // A grid or a list may have had no points to take the skipped ones' place.
+  const bool is_done = history.closed() && history.closed()->state == "done";
+  return is_done ? std::clamp<std::int64_t>(history.size(), config.all_trials(), most) : most;
+}
 
 double share_done(const Config& config, const History& history) {
   const bool by_epochs = config.epochs && (config.scheduler == "fifo" || config.changes_params) &&
-                         config.trial_rules.empty() && history.count(TrialState::failed) == 0;
+                         config.trial_rules.empty() && history.count(TrialState::failed) == 0 &&
+                         history.skipped_configurations() == 0;
   // Under promotion a trial does not end before the sweep does.
   const double trials = config.pauses_trials ? history.size() - history.count(TrialState::running)
                                              : history.count_ended();
-  return (by_epochs ? 1.0 * history.epochs_done() / *config.epochs : trials) / config.all_trials();
+  return (by_epochs ? 1.0 * history.epochs_done() / *config.epochs : trials) /
+         trial_budget(config, history);
 }
 
 }  // namespace hpsweep

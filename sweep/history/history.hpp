@@ -52,6 +52,8 @@ struct TrialRecord {
   std::vector<Row> rows;
   std::vector<Checkpoint> checkpoints;  // Oldest first.
   std::string error;
+  Params notes;
+  bool skipped = false;  // Its reason is the note `skipped`.
 
   std::optional<double> score;  // Meaningless once it has failed.
   int score_epoch = 0;
@@ -125,6 +127,7 @@ class History {
   // In order of first appearance.
   [[nodiscard]] const std::vector<std::string>& metric_names() const { return metric_names_; }
   [[nodiscard]] Metrics metrics_of(const Row& row) const;
+  [[nodiscard]] const std::vector<std::string>& note_names() const { return note_names_; }
   // Each metric's latest value up to `epoch`.
   [[nodiscard]] Metrics latest_metrics(const TrialRecord& trial, int epoch) const;
   [[nodiscard]] std::optional<double> objective_in(const Row& row) const;
@@ -132,6 +135,8 @@ class History {
   [[nodiscard]] TrialId configurations() const {
     return static_cast<TrialId>(latest_repeats_.size());
   }
+  // Those whose first trial was skipped.
+  [[nodiscard]] TrialId skipped_configurations() const { return skipped_configurations_; }
   [[nodiscard]] std::vector<TrialId> trials_of(TrialId configuration) const;
 
   [[nodiscard]] const std::vector<std::shared_ptr<const Copy>>& copies() const { return copies_; }
@@ -184,6 +189,8 @@ class History {
   void on(const Copied& record);
   void on(const Promoted& record);
   void on(const Killed& record);
+  void on(const Noted& record);
+  void on(const Skipped& record);
   void on(const Pinned& record) { edit(record.trial); }
   void on(const Allocated& record) { allocation_ = record; }
   void on(const Versioned& record);
@@ -208,7 +215,8 @@ class History {
   std::set<TrialId> running_;
   std::array<std::int64_t, 5> counts_{};
   std::int64_t epochs_done_ = 0, progress_ = 0;
-  std::vector<std::string> metric_names_;
+  TrialId skipped_configurations_ = 0;
+  std::vector<std::string> metric_names_, note_names_;
   std::unordered_map<std::string, int> metric_index_;
   int objective_index_ = -1;
   std::optional<Launched> last_launch_;
@@ -219,6 +227,15 @@ class History {
   int launch_code_ = -1;
   double latest_time_ = 0, earlier_slot_seconds_ = 0;
 };
+
+// How many skipped configurations are replaced. Without a limit, code that skips every trial would
+// run until the job's time is up.
+inline std::int64_t most_free_skips(const Config& config) { return 100 + 20 * config.trials; }
+
+// sweep.trials, and one more for each configuration that was skipped.
+std::int64_t configuration_budget(const Config& config, const History& history);
+// How many trials the sweep is expected to have.
+std::int64_t trial_budget(const Config& config, const History& history);
 
 // By epochs where every trial trains them all, and else by trials.
 double share_done(const Config& config, const History& history);

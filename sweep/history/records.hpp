@@ -202,6 +202,22 @@ struct Versioned {
   void fields(auto& visit) { visit(trial, code); }
 };
 
+// Values that are no metrics. Each replaces the trial's earlier one of that name.
+struct Noted {
+  static constexpr std::string_view tag = "noted";
+  TrialId trial = 0;
+  Params notes;
+  void fields(auto& visit) { visit(trial, notes); }
+};
+
+// The trial's code has declined its parameters. It loses its score, and is about to be stopped.
+struct Skipped {
+  static constexpr std::string_view tag = "skipped";
+  TrialId trial = 0;
+  std::string reason;
+  void fields(auto& visit) { visit(trial, reason); }
+};
+
 // The program left in good order.
 struct Closed {
   static constexpr std::string_view tag = "closed";
@@ -214,6 +230,6 @@ struct Closed {
 
 using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
                             Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
-                            Allocated, Found, Killed, Pinned, Versioned>;
+                            Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped>;
 
 }  // namespace hpsweep

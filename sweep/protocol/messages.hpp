@@ -52,7 +52,8 @@ struct StartRun {
   static constexpr std::string_view tag = "start";
   RunId run_id = 0;
   Assignment assignment;
-  void fields(auto& visit) { visit(run_id, assignment); }
+  bool needs_new_process = false;  // Its last run ended with Outcome::rerun.
+  void fields(auto& visit) { visit(run_id, assignment, needs_new_process); }
 };
 
 // The answer to a Report or a Conclude. Rank 0 passes the verdict on in the same form.
@@ -139,6 +140,13 @@ struct CodeEdited {
   void fields(auto& visit) { visit(run_id, code); }
 };
 
+struct Note {
+  static constexpr std::string_view tag = "note";
+  RunId run_id = 0;
+  Params notes;
+  void fields(auto& visit) { visit(run_id, notes); }
+};
+
 // The trial has left its loop by itself.
 struct Conclude {
   static constexpr std::string_view tag = "conclude";
@@ -158,6 +166,7 @@ struct CheckpointSaved {
 enum class Outcome {
   returned,
   paused,
+  skipped,  // The cause is the reason that the code gave.
   failed,
   failed_to_resume,  // It failed before it had taken up its checkpoint, which may well be sound.
   rerun,             // The fault may lie with an earlier trial of the same process.
@@ -242,8 +251,9 @@ struct SearchFailed {
   void fields(auto& visit) { visit(cause); }
 };
 
-using ToCoordinator = std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude,
-                                   CheckpointSaved, RankBroken, Output, Warning, Signalled,
-                                   ShutdownAck, Suggested, SearchFailed, EarlyMetrics, CodeEdited>;
+using ToCoordinator =
+    std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
+                 RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
+                 EarlyMetrics, CodeEdited, Note>;
 
 }  // namespace hpsweep

@@ -140,6 +140,10 @@ void Study::launch(Launched launched) {
       emit(Reopened{trial});
       finish(trial, now);
     }
+    if (history_[trial].skipped) {
+      release_all(trial);
+      stopped(trial, now);
+    }
     release_unneeded(trial);
     if (history_[trial].ended()) compete_for_keeping(trial);
   }
@@ -186,7 +190,8 @@ void Study::close(Closed closed) {
 }
 
 bool Study::new_trials_remain() const {
-  const bool is_open = history_.configurations() < config_.trials && !search_.used_up();
+  const bool is_open =
+      history_.configurations() < configuration_budget(config_, history_) && !search_.used_up();
   return !goal_met_by_ && (is_open || !owed_repeats_.empty());
 }
 
@@ -198,7 +203,8 @@ void Study::request_suggestions(int trials) {
   if (!new_trials_remain()) return;
   const std::int64_t wanted = (trials + config_.repeats - 1) / config_.repeats;
   search_.want(history_.configurations(),
-               static_cast<int>(std::min(wanted, config_.trials - history_.configurations())));
+               static_cast<int>(std::min(
+                   wanted, configuration_budget(config_, history_) - history_.configurations())));
 }
 
 bool Study::has_work() const {
@@ -261,7 +267,8 @@ std::optional<TrialId> Study::choose_trial(int slot, double now) {
   }
   const auto unended = [&] {
     const std::int64_t unborn =
-        new_trials_remain() ? config_.trials - history_.configurations() : 0;
+        new_trials_remain() ? configuration_budget(config_, history_) - history_.configurations()
+                            : 0;
     return unborn + history_.size() - history_.count_ended();
   };
   while (const auto hopeless = scheduler_->hopeless(unended())) stopped(*hopeless, now);
@@ -440,6 +447,26 @@ void Study::returned(TrialId trial, double now) {
 void Study::finish(TrialId trial, double now) {
   const bool was_stopped = history_[trial].verdict == Verdict::stop;
   end(trial, was_stopped ? TrialState::stopped : TrialState::completed, "", now);
+}
+
+void Study::skipped(TrialId trial, std::string reason, double now) {
+  emit(Skipped{trial, std::move(reason)});
+  release_all(trial);
+  stopped(trial, now);
+}
+
+bool Study::add_notes(TrialId trial, const Params& notes) {
+  Noted changed{trial};
+  std::size_t names = history_.note_names().size();
+  for (const auto& [name, value] : notes) {
+    const Value* earlier = find_named(history_[trial].notes, name);
+    const bool is_known = std::ranges::count(history_.note_names(), name) > 0;
+    if ((is_known || ++names <= most_note_names) && !(earlier && *earlier == value))
+      changed.notes.push_back({name, value});
+  }
+  const bool all_fit = names <= std::max(most_note_names, history_.note_names().size());
+  if (!changed.notes.empty()) emit(std::move(changed));
+  return all_fit;
 }
 
 void Study::paused(TrialId trial, double now) { end(trial, TrialState::paused, "", now); }

@@ -64,6 +64,10 @@ class Study {
   Decision conclude(TrialId trial, bool can_checkpoint);
   void saved(TrialId trial, const Checkpoint& checkpoint, double now);
   void returned(TrialId trial, double now);
+  void skipped(TrialId trial, std::string reason, double now);
+  // Returns false if a note was left out, because the sweep has most_note_names already.
+  bool add_notes(TrialId trial, const Params& notes);
+  static constexpr std::size_t most_note_names = 100;
   void paused(TrialId trial, double now);
   // It starts again from an earlier checkpoint, or from nothing.
   void lost_checkpoint(TrialId trial, double now);

@@ -1,11 +1,12 @@
 """The examples for other frameworks, and exact resumes of Lightning and Hugging Face's Trainer."""
 
+import signal
 import statistics
 import textwrap
 
 import pytest
 import tomllib
-from support import FULL, HPSWEEP, ROOT, SANITIZED, choice
+from support import FULL, HPSWEEP, ROOT, SANITIZED, choice, wait_until
 
 EXAMPLES = ROOT / "examples" / "python"
 pytestmark = pytest.mark.skipif(SANITIZED, reason="slow, and the other files cover the launcher")
@@ -257,3 +258,50 @@ def test_a_dict_that_the_code_has_replaced_is_warned_of(sweep):
     """
     said = sweep.python(source, sweep={"epochs": 2}).run().err
     assert "assign to stale[key]" in said and "fresh[key]" not in said
+
+
+@only_full
+def test_lightning_trains_on_several_devices_of_one_rank(sweep):
+    lightning(sweep, [2, 5], {"devices": 2})
+    assert_resumes_exactly(sweep, "loss", "rate", stops=2)
+    on_one_rank = sweep.metrics("loss")
+    lightning(sweep, [], ranks=2).run("--fresh", ranks=2)
+    assert sweep.metrics("loss") == on_one_rank
+
+
+@only_full
+def test_such_trials_run_side_by_side_and_fail_with_any_of_their_processes(sweep):
+    source = LIGHTNING.replace(
+        "        options =", "        assert trial.id + trial.rank < 3\n        options ="
+    )
+    params = {
+        "stops": [],
+        "trainer": choice({"devices": 2}),
+        "loader": choice({"own": False}),
+        "x": choice(1, 2, 3),
+    }
+    run = python(sweep, source, params=params).run(ranks=2)
+    assert sweep.trials("state") == ["completed", "completed", "failed"]
+    assert "process for device 1 ended" in sweep.trials("error")[2]
+    assert "AssertionError" in sweep.log(2)
+    assert run.processes() == {}
+
+
+@only_full
+def test_lightning_saves_and_pauses_on_sigterm(sweep):
+    source = (
+        LIGHTNING
+        + """
+    def interrupt(trial, name):
+        if not pathlib.Path(name).exists():
+            pathlib.Path(name).touch()
+            while not trial._must_checkpoint(): time.sleep(0.01)
+    """
+    )
+    params = {"stops": [8], "trainer": choice({"devices": 1}), "loader": choice({"own": False})}
+    run = python(sweep, source, params=params).start()
+    wait_until((sweep.folder / "8").exists)
+    run.signal_all(signal.SIGTERM)
+    run.wait(75)
+    sweep.run()
+    assert sweep.trials("epochs") == ["3"] and len(sweep.records("reported")) == 3

@@ -16,8 +16,8 @@ struct Word {
 };
 namespace tags {
 inline constexpr std::string_view beat = "beat", next = "next", leave = "leave", wish = "wish",
-                                  done = "done", over = "over", save = "save", load = "load",
-                                  save_user_checkpoint = "save-own", quit = "quit";
+                                  terminated = "terminated", over = "over", save = "save",
+                                  load = "load", save_user_checkpoint = "save-own", quit = "quit";
 }
 
 // Its bytes follow the line.
@@ -62,6 +62,22 @@ struct Warn {
   std::string text;
   void fields(auto& visit) { visit(text); }
 };
+struct Note {
+  static constexpr std::string_view tag = "note";
+  Params notes;
+  void fields(auto& visit) { visit(notes); }
+};
+struct Skip {
+  static constexpr std::string_view tag = "skip";
+  std::string reason;
+  void fields(auto& visit) { visit(reason); }
+};
+// The function has returned.
+struct Done {
+  static constexpr std::string_view tag = "done";
+  bool reusable = false;  // The trial has left nothing in the interpreter.
+  void fields(auto& visit) { visit(reusable); }
+};
 // Ends a Save, a Load or a SaveOwn, and for the last has the path.
 struct Served {
   static constexpr std::string_view tag = "served";
@@ -72,9 +88,9 @@ using Beat = Word<tags::beat>;
 using Next = Word<tags::next>;
 using Leave = Word<tags::leave>;
 using Wish = Word<tags::wish>;
-using Done = Word<tags::done>;
+using Terminated = Word<tags::terminated>;  // SIGTERM has made the function end early.
 using FromClient = std::variant<Report, Done, Beat, Next, Wish, Array, Read, Served, Enter, Leave,
-                                Warn, Failed, Ready>;
+                                Warn, Note, Skip, Terminated, Failed, Ready>;
 
 struct Begin {
   static constexpr std::string_view tag = "begin";
@@ -83,8 +99,8 @@ struct Begin {
   Variables attributes, variables;
   void fields(auto& visit) { visit(params, metric, directory, epochs_done, attributes, variables); }
 };
-// The answer to a request: to Next the epoch and its seed, and to Wish whether to save at all and
-// whether within the epoch.
+// The answer to a request: to Next the epoch and its seed, to Report the epochs that are done, and
+// to Wish whether to save at all and whether within the epoch.
 struct Answer {
   static constexpr std::string_view tag = "answer";
   std::int64_t first = 0, second = 0;

@@ -187,6 +187,16 @@ void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
   if (machine_.has_own_loop()) context_.activity.epoch = machine_.epochs_done() + 1;
 }
 
+void TrialRun::note(Params notes) {
+  machine().note(std::move(notes));
+  drive();
+}
+
+void TrialRun::skip(std::string reason) {
+  machine().skip(std::move(reason));
+  drive();
+}
+
 std::optional<fs::path> TrialRun::user_checkpoint() const {
   const auto& from = assignment().resume_from;
   if (!from || !from->is_users()) return std::nullopt;

@@ -38,10 +38,13 @@ std::string last_error_line(std::string_view output) {
 }
 
 void pause_if_job_ends(TrialRun& run, Child& child) {
+  child.has_ended();
+  if (child.job_signalled() || child.was_terminated()) pause_if_rank_signalled(run);
+}
+
+void pause_if_rank_signalled(TrialRun& run) {
   // SLURM signals the job's processes one after another, and a child may be the first.
   const auto rank_signalled = [] { return times_caught(SIGTERM) + times_caught(SIGINT) > 0; };
-  child.has_ended();
-  if (!child.job_signalled() && !child.was_terminated()) return;
   wait_for(0.5, rank_signalled);
   if (!rank_signalled()) return;
   wait_for(2, [&] { return run.context().activity.winding_down.load(); });

@@ -13,6 +13,9 @@ std::string last_error_line(std::string_view output);
 // trusted.
 void pause_if_job_ends(TrialRun& run, Child& child);
 
+// The same, when the child is known to have had SIGTERM.
+void pause_if_rank_signalled(TrialRun& run);
+
 // Throws the cause. If it looks like the effect of a failure on another rank, that rank first gets
 // a moment to speak.
 [[noreturn]] void blame_child(TrialRun& run, Child& child, const std::string& cause);

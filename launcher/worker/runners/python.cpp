@@ -43,7 +43,8 @@ class PythonRunner final : public Runner {
   void run(TrialRun& run) override {
     const TrialEnvironment::Settings settings = environment_.settings_for(run);
     if (!early_output_.empty()) run.capture().add(std::exchange(early_output_, {}));
-    if (interpreter_ && (interpreter_->child().has_ended() || identity(settings) != identity_))
+    if (interpreter_ && (interpreter_->child().has_ended() || identity(settings) != identity_ ||
+                         (is_used_ && run.needs_new_process())))
       retire();
     if (!interpreter_) {
       start(settings, [&] { run.heartbeat(); });
@@ -52,13 +53,13 @@ class PythonRunner final : public Runner {
     run.context().activity.busy_task = interpreter_->pid();
     if (edited_code_) run.note_edited_code(*edited_code_);
 
-    PythonTrial trial(run, *interpreter_);
+    PythonTrial trial(run, *interpreter_, std::exchange(is_used_, true));
     try {
       serve(run, trial, settings);
+      reusable_ = entry_.reuse && trial.left_it_reusable();
     } catch (...) {
-      if (!trial.returned() && run.cancelled() && !run.context().activity.leaving)
-        interpreter_->print_stacks();
-      in_trial_ = !trial.returned();
+      if (run.cancelled() && !run.context().activity.leaving) interpreter_->print_stacks();
+      in_trial_ = true;
       throw;
     }
   }
@@ -67,7 +68,7 @@ class PythonRunner final : public Runner {
     if (interpreter_ && (failed || in_trial_)) {
       interpreter_->stop(entry_.stop_grace);
       interpreter_.reset();
-    } else if (interpreter_ && (!entry_.reuse || has_strays())) {
+    } else if (interpreter_ && (!reusable_ || has_strays())) {
       retire();
     }
     in_trial_ = false;
@@ -85,7 +86,7 @@ class PythonRunner final : public Runner {
                    environment_.working_directory(settings), run.epochs_done(),
                    settings.placeholders.attributes, settings.variables});
     } catch (const Interpreter::Exited&) {
-      blame_child(run, interpreter_->child(), death());
+      trial.blame_python(death());
     }
   }
 
@@ -111,6 +112,7 @@ class PythonRunner final : public Runner {
                             ? fs::path(entry_.module).parent_path().string()
                             : environment_.working_directory(settings);
     identity_ = identity(settings);
+    is_used_ = false;
     interpreter_.emplace(std::move(options), Capture::pipe().writer.descriptor());
     const std::string entry =
         fmt::format("{}:{}", fs::path(entry_.module).filename().string(), entry_.function);
@@ -163,7 +165,7 @@ class PythonRunner final : public Runner {
   std::vector<pid_t>
       known_processes_;  // The wrapper, the interpreter, and what its imports started.
   std::string early_output_;
-  bool in_trial_ = false;
+  bool in_trial_ = false, is_used_ = false, reusable_ = false;
 };
 
 }  // namespace

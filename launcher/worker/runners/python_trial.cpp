@@ -15,11 +15,28 @@ void PythonTrial::check_cancelled() {
   if (run_.cancelled() || (due_by_ && now > *due_by_)) throw TrialOver();
 }
 
+// An earlier trial may have left a library in a state that this one cannot start from. That shows
+// early, and a later failure would cost too much to repeat.
+void PythonTrial::blame_python(const std::string& cause) {
+  constexpr double early_seconds = 60;
+  const bool is_early =
+      run_.epochs_done() == epochs_at_start_ && steady_seconds() - began_ < early_seconds;
+  try {
+    blame_child(run_, interpreter_.child(), cause);
+  } catch (const Error&) {
+    if (!is_used_ || !is_early) throw;
+  }
+  run_.fail(Outcome::rerun,
+            fmt::format("it failed in an interpreter that had run other trials, and is started "
+                        "again in a new one: {}",
+                        cause));
+  throw TrialOver();
+}
+
 client::FromClient PythonTrial::receive() {
   client::FromClient message = interpreter_.receive(idle_);
   ++run_.context().activity.heartbeats;
-  if (const auto* failed = std::get_if<client::Failed>(&message))
-    blame_child(run_, interpreter_.child(), failed->cause);
+  if (const auto* failed = std::get_if<client::Failed>(&message)) blame_python(failed->cause);
   check_cancelled();
   return message;
 }
@@ -83,9 +100,10 @@ void PythonTrial::load(StateReader& reader) {
 void PythonTrial::serve(const client::Begin& begin) {
   using client::Answer;
   interpreter_.send(begin, idle_);
-  for (client::FromClient received; !std::holds_alternative<client::Done>(received = receive());) {
+  client::FromClient received;
+  while (!std::holds_alternative<client::Done>(received = receive())) {
     if (const auto* message = std::get_if<client::Report>(&received)) {
-      answer([&] { return report(*message), Answer{}; });
+      answer([&] { return report(*message), Answer{run_.epochs_done()}; });
     } else if (std::holds_alternative<client::Next>(received)) {
       answer(
           [&] { return Answer{run_.next_epoch(), static_cast<std::int64_t>(run_.epoch_seed())}; });
@@ -100,12 +118,21 @@ void PythonTrial::serve(const client::Begin& begin) {
       });
     } else if (std::holds_alternative<client::Leave>(received)) {
       answer([&] { return run_.break_loop(TrialRun::Break::alone), Answer{}; });
+    } else if (const auto* note = std::get_if<client::Note>(&received)) {
+      answer([&] { return run_.note(note->notes), Answer{}; });
+    } else if (const auto* skip = std::get_if<client::Skip>(&received)) {
+      answer([&] { return run_.skip(skip->reason), Answer{}; });
+    } else if (std::holds_alternative<client::Terminated>(received)) {
+      answer([&]() -> Answer {
+        run_.heartbeat();
+        pause_if_rank_signalled(run_);
+        fail("the function ended early, after a SIGTERM that only Python was sent");
+      });
     } else if (const auto* warning = std::get_if<client::Warn>(&received)) {
       run_.warn(first_line(warning->text, 500));
     }
   }
-  returned_ = true;
-  if (over_) throw TrialOver();
+  reusable_ = std::get<client::Done>(received).reusable;
 }
 
 }  // namespace hpsweep

@@ -8,12 +8,16 @@ namespace hpsweep {
 // One call of the trial's function: it answers the client's requests from a TrialRun.
 class PythonTrial {
  public:
-  PythonTrial(TrialRun& run, Interpreter& interpreter) : run_(run), interpreter_(interpreter) {}
+  // `is_used` says that the interpreter has run another trial.
+  PythonTrial(TrialRun& run, Interpreter& interpreter, bool is_used)
+      : run_(run), interpreter_(interpreter), is_used_(is_used) {}
 
   // Until the function has returned. Throws if the trial failed or was cut off.
   void serve(const client::Begin& begin);
-  // Whether the interpreter waits for its next trial.
-  [[nodiscard]] bool returned() const { return returned_; }
+  // Whether the interpreter may then have another trial.
+  [[nodiscard]] bool left_it_reusable() const { return reusable_; }
+  // Fails the run for what Python has done, or has it run again in a new interpreter.
+  [[noreturn]] void blame_python(const std::string& cause);
 
  private:
   void check_cancelled();
@@ -26,7 +30,9 @@ class PythonTrial {
   TrialRun& run_;
   Interpreter& interpreter_;
   Interpreter::Idle idle_ = [this] { check_cancelled(); };
-  bool returned_ = false, over_ = false;
+  bool is_used_, reusable_ = false, over_ = false;
+  double began_ = steady_seconds();
+  int epochs_at_start_ = run_.epochs_done();
   std::optional<double> due_by_;  // When a function that is unwinding must have returned.
 };
 

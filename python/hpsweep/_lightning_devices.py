@@ -1,0 +1,71 @@
+"""Lets Lightning train on several devices in a trial that has one rank.
+
+Lightning would run its script again for each further device. A function has no script, so it is
+called again instead, in one more interpreter for each device.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from ._launched import LaunchedTrial
+
+_SECONDS_TO_EXIT = 5
+
+
+def start_processes_on_demand(trial: LaunchedTrial, environment: Any) -> None:
+    """`environment` is Lightning's TorchElasticEnvironment, which is first to learn the count."""
+    validate = environment.validate_settings
+
+    def start_and_validate(self: Any, num_devices: int, num_nodes: int) -> None:
+        if num_devices > 1 and num_nodes == 1 and self.world_size() == 1:
+            _start(trial, num_devices)
+        validate(self, num_devices, num_nodes)
+
+    alone = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "TORCHELASTIC_RUN_ID": "hpsweep"}
+    for name, value in alone.items():
+        os.environ.setdefault(name, value)
+    environment.validate_settings = start_and_validate
+    trial._at_end.callback(setattr, environment, "validate_settings", validate)
+
+
+def _start(trial: LaunchedTrial, count: int) -> None:
+    torch = sys.modules["torch"]
+    torch.set_num_threads(max(1, torch.get_num_threads() // count))
+    os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
+    code = "import sys; sys.path[0] = sys.argv[1]; from hpsweep._worker import follow; follow()"
+    for rank in range(1, count):
+        variables = {"RANK": rank, "LOCAL_RANK": rank, "OMP_NUM_THREADS": torch.get_num_threads()}
+        process = subprocess.Popen(
+            [sys.executable, "-u", "-c", code, Path(__file__).parents[1]],
+            env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+            stdin=subprocess.PIPE,
+        )
+        assert process.stdin
+        process.stdin.write(json.dumps([*trial._interpreter.entry, trial._fields]).encode() + b"\n")
+        process.stdin.flush()
+        watcher = threading.Thread(target=_watch, args=(trial, process, rank), daemon=True)
+        watcher.start()
+        trial._at_end.callback(_end, process, watcher)
+
+
+def _watch(trial: LaunchedTrial, process: subprocess.Popen[bytes], rank: int) -> None:
+    """This process would wait in a collective for one that has died."""
+    if process.wait() != 0 and not trial._ended:
+        cause = f"Lightning's process for device {rank} ended with status {process.returncode}"
+        trial._link.send("failed", f"{cause}; its traceback is in the log")
+
+
+def _end(process: subprocess.Popen[bytes], watcher: threading.Thread) -> None:
+    if sys.exc_info()[0] is None:
+        watcher.join(_SECONDS_TO_EXIT)
+    process.kill()
+    watcher.join()
+    assert process.stdin
+    process.stdin.close()
