@@ -203,6 +203,7 @@ void History::tally(TrialRecord& trial, const Row& row) const {
 void History::score_row(TrialRecord& trial, const Row& row) const {
   const Objective& wanted = objective();
   const auto value = objective_in(row);
+  trial.score_metric = objective_index_;
   if (!wanted.best_epoch ||
       (value && (!trial.score || wanted.loss(*value) < wanted.loss(*trial.score)))) {
     if (value) trial.score = value;

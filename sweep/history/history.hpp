@@ -57,6 +57,7 @@ struct TrialRecord {
 
   std::optional<double> score;  // Meaningless once it has failed.
   int score_epoch = 0;
+  int score_metric = -1;       // The index by which its rows have the first metric.
   Metrics other_scores;        // Those of Objective::other_metrics() that it has reported.
   std::vector<Tally> tallies;  // Of the objective's metrics, unless one value is all that counts.
 
