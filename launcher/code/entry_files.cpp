@@ -168,8 +168,19 @@ class EntrySearch {
     for (std::string& word : words_in(text)) found_.words.insert(std::move(word));
   }
 
-  void add_file(const fs::path& path) {
+  // In Python, only imports and strings name files: model.eval() has nothing to do with eval.py.
+  void add_mentions(const fs::path& path, std::string_view text) {
+    static const RE2 python_mention(
+        R"(((?:from\s+[\w.]+\s+)?\bimport\s+(?:\([^)]*\)|(?:\\\n|.)*)|["'][^\s"']+["']|)"
+        R"([\w./-]+\.(?:py|sh|ya?ml)\b|-m [\w.]+|init_process_group))",
+        RE2::Latin1);
     static const RE2 quoted_script(R"(([\w.-]+\.py)["'])", RE2::Latin1);
+    for (const std::string& name : matches_in(text, quoted_script)) quoted_.insert(name);
+    if (path.extension() != ".py") return add_words(text);
+    for (const std::string& mention : matches_in(text, python_mention)) add_words(mention);
+  }
+
+  void add_file(const fs::path& path) {
     if (found_.items.size() == most_entry_files || !added_.insert(path).second) return;
     std::error_code unknown;
     if (!fs::is_regular_file(path, unknown)) return;
@@ -178,10 +189,7 @@ class EntrySearch {
     const auto file = File::try_open(path, O_RDONLY);
     if (!file) return;
     for (std::string block; !(block = file->read(item.bytes, block_bytes)).empty();) {
-      if (item.bytes == 0 && block.find('\0') == block.npos) {
-        add_words(block);
-        for (const std::string& name : matches_in(block, quoted_script)) quoted_.insert(name);
-      }
+      if (item.bytes == 0 && block.find('\0') == block.npos) add_mentions(path, block);
       item.crc = crc32_of(block, item.crc);
       item.bytes += block.size();
     }

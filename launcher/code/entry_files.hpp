@@ -19,7 +19,7 @@ struct EntryFiles {
 
   std::vector<Item> items;
   std::string hash;  // Of their names and contents, wherever the project lies.
-  std::set<std::string, std::less<>> words;  // All that appear in them and in the command.
+  std::set<std::string, std::less<>> words;  // By which they and the command name things.
   // Whether some are found through the working directory, and not by Python's imports.
   bool needs_working_directory = false;
 

@@ -45,7 +45,7 @@ std::string pasteable_command(const Entry& entry, const Child::Options& options,
         name.ends_with("RANK") || name.ends_with("WORLD_SIZE") || name.starts_with("MASTER_");
     const bool is_needed = ((is_torch || name.starts_with("HPSWEEP_")) && files.mentions(name)) ||
                            (is_torch && is_distributed) ||
-                           (name == "PYTHONPATH" && !entry.code.copy.empty());
+                           (name == "PYTHONPATH" && !entry.code.copy.empty() && !value.empty());
     if (own == entry.env.end() && !is_needed) continue;
     std::string source;
     const bool is_passed_on = own != entry.env.end() &&

@@ -75,6 +75,12 @@ void choose_code(const ConfigSource& source, Document& document, LoadedConfig& l
   if (snapshot) {
     use_code(entry, open_snapshot(config, *snapshot, !source.only_checks));
     entry.snapshot_path = *snapshot;
+    if (entry.code.version.hash != snapshot_hash(*snapshot)) {
+      loaded.notes.push_back(fmt::format(
+          "the code in the snapshot {} has been edited; to run the project's own, delete that "
+          "folder and pass --retry-failed or --fresh",
+          entry.snapshot_path));
+    }
     document.put({"trial", "snapshot"}, {entry.snapshot_path});
   } else {
     if (entry.snapshot && !root.empty()) check_snapshot_size(config, loaded.files);

@@ -178,7 +178,7 @@ def test_the_hints_for_a_script_like_nanogpt_work(sweep):
     ],
 )
 def test_check_says_what_to_change_in_a_launchers_command(sweep, line, trial, code):
-    (sweep.folder / "app.py").write_text("@hydra.main()")
+    (sweep.folder / "app.py").write_text("import hydra\n@hydra.main()")
     sweep.write(trial={"command": ["env", *line.split()], **trial}, params={"x": choice(1, 2)})
     findings = json.loads(sweep.command("check", sweep.config, "--json").out)["findings"]
     assert [finding["code"] for finding in findings] == [code] * bool(code)

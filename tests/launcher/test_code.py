@@ -41,8 +41,8 @@ def run_batch_script(sweep, script):
 
 def test_a_version_follows_the_files_that_the_entry_reaches_and_no_others(sweep):
     reached = {
-        "train_py": "import model, nets\nopen('conf/a.yaml'); print('data', 'out')",
-        "model_py": "from lib import layers",
+        "train_py": "import model, nets\nopen('conf/a.yaml'); print('data', 'out', model.plot())",
+        "model_py": "from lib import (\n layers,\n)",
         "lib__layers_py": "",
         "nets__picked_py": "",
         "conf__more__b_json": "",
@@ -109,6 +109,7 @@ def test_a_finished_sweep_warns_after_an_edit_and_knows_its_commit(sweep):
     assert "[code-changed]" in sweep.command("sbatch", sweep.config).err
     assert "[code-changed]" in sweep.command("replay", sweep.config, 0).err
     assert "with uncommitted changes), but 3 earlier trials" in sweep.run().err
+    assert "code-changed" not in sweep.run("--set=affinity.ignore=code-changed").err
     assert "code-changed" not in sweep.run("--fresh").err
     assert sweep.status()["code"] == [{**old, "version": version(sweep), "dirty": True}]
 
@@ -146,7 +147,9 @@ def test_a_queued_job_runs_the_config_and_the_code_as_submitted(sweep, trial, st
 
     write(sweep, late="4", **dict.fromkeys(["model_py", "train_py", "script_py", "start_sh"], "?"))
     sweep.config.write_text("half edited")
-    assert "the job runs it as it was" in run_batch_script(sweep, script).err
+    told = run_batch_script(sweep, script).err
+    assert "the job runs it as it was" in told
+    assert "has been edited;" not in told
     (row,) = sweep.trials()
     assert (row["score"], row["code_version"]) == ("10.0", snapshot.name[:9])
     assert row["params_text"] == "$HOME `x`\nEND\n"
@@ -174,6 +177,9 @@ def test_a_snapshot_lasts_until_the_user_asks_for_the_new_code(sweep):
     run_with(4, "--fresh")
     run_with(5, "--set=sweep.trials=2")
     assert sweep.trials("score") == ["4.0", "4.0"]
+    for copy in sweep.directory.glob("snapshots/*/*/model.py"):
+        copy.write_text("LOSS = 6")
+    assert "has been edited" in run_with(4)
     shutil.rmtree(sweep.directory / "snapshots")
     assert "is gone" in run_with(5, status=2)
 
