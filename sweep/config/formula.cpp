@@ -130,6 +130,7 @@ class Scanner {
       refuse_formula("names {}, which is no parameter; {}", text, suggestion(text, names_));
     }
     std::vector<std::string> functions;
+    functions.reserve(function_kinds.size());
     for (const auto& function : function_kinds) functions.push_back(function.first);
     refuse_formula("calls {}, which is no function; {}", text,
                    suggestion(text.substr(text.rfind('.') + 1), functions));

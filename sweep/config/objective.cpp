@@ -156,6 +156,7 @@ Objective read_objective(const Document& document, Section& sweep, bool compares
   }
 
   std::vector<std::string> rules;
+  rules.reserve(objective.constraints.size());
   for (const Threshold& constraint : objective.constraints) rules.push_back(constraint.text());
   std::ranges::sort(rules);
   if (!rules.empty()) note_words(sweep, "constraints", rules);

@@ -27,7 +27,6 @@ struct Threshold {
   [[nodiscard]] bool met_by(const Metrics& metrics) const;
   [[nodiscard]] std::string text() const;
 };
-using StopRule = Threshold;
 
 // What makes one trial better than another. Ranking applies it.
 struct Objective {

@@ -110,6 +110,7 @@ std::optional<TrialId> Retention::least_wanted() const {
   if (most_dominated->second > 0) return most_dominated->first.trial;
   if (keep_front_) return std::nullopt;
   std::vector<Losses> front;
+  front.reserve(dominators_.size());
   for (const auto& entry : dominators_) front.push_back(entry.first.merit);
   const std::vector<std::size_t> place = places(front);
   const auto most_crowded = std::max_element(place.rbegin(), place.rend());

@@ -85,7 +85,7 @@ function drawProgress() {
 // The first metric against each of the others.
 function drawFront() {
   if (!sweep.pareto || !sweep.pareto.length) return;
-  const section = card("Pareto front", sweep.goals > 2).attr("id", "front");
+  const section = card("Pareto front", true).attr("id", "front");
   const front = sweep.pareto.map(id => trialsById.get(id)).filter(Boolean);
   legend(section, [...stateKeys(scored.map(trial => trial.state)), [`on the front (${sweep.pareto.length})`, bestColour]]);
   const grid = section.append("div").classed("multiples", sweep.goals > 2);
