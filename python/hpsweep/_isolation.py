@@ -151,9 +151,10 @@ def _read_settings() -> dict[int, dict[Any, Any]]:
     found = {}
     for index, family in enumerate(_FAMILIES):
         if module := sys.modules.get(family.module):
-            # It may be half imported, or a file of the user's with the same name.
-            with contextlib.suppress(AttributeError):
+            try:
                 found[index] = family.read(module)
+            except AttributeError:  # It is half imported, or a file of the user's with that name.
+                continue
     return found
 
 
@@ -174,9 +175,10 @@ def _is_harmless(thread: threading.Thread) -> bool:
 
 
 def _streams() -> list[Any]:
-    with contextlib.suppress(OSError, ValueError, AttributeError):
+    try:
         return [sys.stdout.closed, sys.stderr.closed, os.fstat(1).st_ino, os.fstat(2).st_ino]
-    return []
+    except (OSError, ValueError, AttributeError):
+        return []
 
 
 def _compiled_graphs() -> int:
@@ -191,6 +193,7 @@ class Isolation:
         self._settings = _read_settings()
         self._threads = set(threading.enumerate())
         self._streams = _streams()
+        self._variables: dict[str, str] = {}
         self._graphs, self._holds_graphs = _compiled_graphs(), False
         # Every import that is not yet in sys.modules goes through this function.
         bootstrap: Any = importlib.import_module("importlib._bootstrap")
@@ -214,10 +217,12 @@ class Isolation:
 
     def set_variables(self, variables: dict[str, str]) -> None:
         """Those that differ by trial."""
-        os.environ.update(variables)
-        self._settings[0].update(
-            zip(map(os.fsencode, variables), map(os.fsencode, variables.values()))
-        )
+        known = self._settings[0]
+        for name, text in variables.items():
+            if self._variables.get(name) != text:
+                key, value = name.encode(), os.fsencode(text)
+                os.environb[key] = known[key] = value
+        self._variables = variables
 
     def clean_up(self, collect: bool) -> str | None:
         """Says what the trial has left that makes the interpreter unfit for another."""
@@ -239,7 +244,8 @@ class Isolation:
 
     def _restore_settings(self) -> str | None:
         """Returns the library for which that failed."""
-        for index, now in _read_settings().items():
+        settings = _read_settings()
+        for index, now in settings.items() if settings != self._settings else ():
             family, wanted = _FAMILIES[index], self._settings.setdefault(index, now)
             if now == wanted:
                 continue

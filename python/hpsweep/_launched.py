@@ -21,6 +21,7 @@ from ._seeding import seed_all
 from ._sigterm import Sigterm
 from ._trial import Trial, numbers_in
 
+_NO_OBJECTS = Objects({})
 _LONGEST_NOTE = 10_000
 _OTHER_PROCESS = (
     "a trial can be used only in the process that it was given to; pass on trial.params, or for "
@@ -49,10 +50,9 @@ class Interpreter(NamedTuple):
 class LaunchedTrial(Trial):
     def __init__(self, interpreter: Interpreter, fields: list[str]) -> None:
         params, metric, self.cwd, epochs_done = fields[:4]
-        rest = iter(fields[4:])
-        told, self.variables = (
-            {next(rest): next(rest) for _ in range(int(next(rest)))} for _ in range(2)
-        )
+        end = 5 + 2 * int(fields[4])  # Two tables follow, each its length and then its pairs.
+        told = dict(zip(fields[5:end:2], fields[6:end:2]))
+        self.variables = dict(zip(fields[end + 1 :: 2], fields[end + 2 :: 2]))
         epochs = int(told["max_epochs"]) if "max_epochs" in told else None
         super().__init__(
             json.loads(params),
@@ -67,24 +67,27 @@ class LaunchedTrial(Trial):
         self._resume_from = told.get("resume_from")
         self._interpreter, self._link, self._fields = interpreter, interpreter.link, fields
         self._process = os.getpid()
-        self._objects = Objects({})
+        self._objects = _NO_OBJECTS
         self._in_loop = self._broke_out = self._may_save = False
         self._left_loop = self._ended = False
         self._epochs_done = self._epochs_at_start
         self._scored_epoch, self._score = -1, math.nan  # The first value for an epoch stands.
+        self._save_own: Callable[[], str] | None = None
         self._beat_at = 0.0
         self._at_end = contextlib.ExitStack()
 
-    def _guarded(self, step: Callable[[], str | None]) -> Callable[[], str | None]:
-        """The rank is in the middle of an exchange, so the trial's code cannot go on."""
-
-        def run() -> str | None:
-            try:
-                return step()
-            except Exception as error:
-                self._interpreter.fail(error)
-
-        return run
+    def _serve(self, request: str) -> str:
+        """The rank is in the middle of an exchange, so an error here ends the trial at once."""
+        try:
+            if request == "save":
+                self._objects.save(self._link.write_array)
+            elif request == "load":
+                self._objects.load(self._link.read_array)
+            elif self._save_own:
+                return self._save_own()
+        except Exception as error:
+            self._interpreter.fail(error)
+        return ""
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(_OTHER_PROCESS)
@@ -105,19 +108,15 @@ class LaunchedTrial(Trial):
     def _ask(self, *fields: object, save: Callable[[], str] | None = None) -> tuple[int, int]:
         if os.getpid() != self._process:
             raise RuntimeError(_OTHER_PROCESS)
-        serving = {
-            "save": self._guarded(lambda: self._objects.save(self._link.write_array)),
-            "load": self._guarded(lambda: self._objects.load(self._link.read_array)),
-            "save-own": self._guarded(save or str),
-        }
         with self._link.lock:
             self._refuse_if_ended()
+            self._save_own = save
             if self._broke_out:
                 if self._interpreter.sigterm.reached_the_trial():
                     self._end_terminated()
                 self._broke_out, self._in_loop, self._left_loop = False, False, True
-                self._link.ask("leave", serving=serving)
-            return self._link.ask(*fields, serving=serving) if fields else (0, 0)
+                self._link.ask("leave", serve=self._serve)
+            return self._link.ask(*fields, serve=self._serve) if fields else (0, 0)
 
     def _end_terminated(self) -> None:
         """The code has stopped training because of SIGTERM, so it is complete only by chance."""
@@ -236,7 +235,7 @@ class LaunchedTrial(Trial):
         finally:
             with self._link.lock:
                 self._ended = True
-            self._objects = Objects({})
+            self._objects, self._save_own = _NO_OBJECTS, None
             self._at_end.close()
 
     def _finish(self, result: Any, exited: bool) -> None:
@@ -244,6 +243,8 @@ class LaunchedTrial(Trial):
             self._end_terminated()
         self._broke_out = self._in_loop
         self._ask()
+        if result is None:
+            return
         is_number = isinstance(result, (int, float)) or getattr(result, "ndim", None) == 0
         if is_number and self._metric:
             result = {self._metric: result}
@@ -262,8 +263,9 @@ class LaunchedTrial(Trial):
     def _was_cut_short(self, result: Any, exited: bool) -> bool:
         """By SIGTERM, through the trial's own handler or the end of a program that it ran."""
         sigterm = self._interpreter.sigterm
-        if self._left_loop or not (self.rank == 0 or self._in_loop) or not sigterm.has_come():
+        if self._left_loop or not (self.rank == 0 or self._in_loop):
             return False
-        lacks_epochs = bool(self.max_epochs or (self._metric and self._epochs_done == 0))
-        unexplained = result is None and lacks_epochs and not self._in_loop
-        return sigterm.reached_the_trial() or exited or unexplained
+        least_epochs = self.max_epochs or bool(self._metric)
+        if result is None and not self._in_loop and self._epochs_done < least_epochs:
+            return sigterm.has_come_or_follows()
+        return sigterm.has_come() if exited else sigterm.reached_the_trial()

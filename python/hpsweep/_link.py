@@ -29,8 +29,6 @@ class Array(NamedTuple):
 
 
 def _unescape(field: str) -> str:
-    if "\\" not in field:
-        return field
     return re.sub(r"\\(.)", lambda found: {"t": "\t", "n": "\n"}.get(found[1], found[1]), field)
 
 
@@ -77,12 +75,11 @@ class Link:
             line = b""
         if not line.endswith(b"\n"):
             self._on_loss()
-        return [_unescape(f) for f in line[:-1].decode(errors="surrogateescape").split("\t")]
+        fields = line[:-1].decode(errors="surrogateescape").split("\t")
+        return list(map(_unescape, fields)) if b"\\" in line else fields
 
-    def ask(
-        self, *fields: object, serving: Mapping[str, Callable[[], str | None]] | None = None
-    ) -> tuple[int, int]:
-        """Before it answers, the rank may call on `serving` to save or to load."""
+    def ask(self, *fields: object, serve: Callable[[str], str] | None = None) -> tuple[int, int]:
+        """Before it answers, the rank may call on `serve` to save or to load."""
         with self.lock:
             self.send(*fields)
             while True:
@@ -91,8 +88,8 @@ class Link:
                     return int(answer[0]), int(answer[1])
                 if tag == "over":
                     raise TrialOver
-                assert serving is not None
-                self.send("served", serving[tag]() or "")
+                assert serve is not None
+                self.send("served", serve(tag))
 
     def write_array(self, key: str, array: Array) -> None:
         self.send("array", key, list(DTYPES).index(array.dtype), len(array.shape), *array.shape)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
+import resource
+import select
 import signal
+
+_MILLISECONDS_TO_FOLLOW = 500
 
 
 class Sigterm:
@@ -14,14 +17,18 @@ class Sigterm:
         self._received = self._ignored = 0
         # Python writes each signal's number here, whichever handler the trial has set.
         self._reader, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._signals = select.poll()
+        self._signals.register(self._reader, select.POLLIN)
+        self._children = resource.getrusage(resource.RUSAGE_CHILDREN)
         self._handler = self._carry_on
         signal.signal(signal.SIGTERM, self._handler)
         os.register_at_fork(after_in_child=self._restore_default)
 
     def watch(self) -> None:
         """Call it before each trial. An event loop of asyncio may have unset the descriptor."""
-        self.has_come()
-        self._received = self._ignored = 0
+        if self._received or self._ignored:
+            self.has_come()
+            self._received = self._ignored = 0
         signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
 
     def is_ours(self) -> bool:
@@ -36,9 +43,17 @@ class Sigterm:
         signal.set_wakeup_fd(-1)
 
     def has_come(self) -> bool:
-        with contextlib.suppress(BlockingIOError):
+        if self._signals.poll(0):
             self._received += os.read(self._reader, 1 << 16).count(signal.SIGTERM)
         return self._received + self._ignored > 0
+
+    def has_come_or_follows(self) -> bool:
+        """The job's processes are signalled one after another, and a child may be the first."""
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)  # It grows when one has ended.
+        if children != self._children and not self.has_come():
+            self._children = children
+            self._signals.poll(_MILLISECONDS_TO_FOLLOW)
+        return self.has_come()
 
     def reached_the_trial(self) -> bool:
         return self.has_come() and self._received > self._ignored

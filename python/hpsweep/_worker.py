@@ -174,7 +174,7 @@ class _NoLink(Link):
     def send(self, *fields: object) -> None:
         pass
 
-    def ask(self, *fields: object, serving: object = None) -> tuple[int, int]:
+    def ask(self, *fields: object, serve: object = None) -> tuple[int, int]:
         return 0, 0
 
 
