@@ -150,10 +150,10 @@ void Console::summarize(std::string_view verdict, const Usage& usage) {
   }
   print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}{}Results: {}\n", verdict,
                     duration_text(steady_seconds() - began_), counts_text(history_),
-                    count_of(history_.epochs_done(), "epoch"), usage_text(usage),
-                    repeated_epochs_text(config_, history_), failures_text(history_),
-                    best_trials_text(config_, history_), winner_text(config_, history_),
-                    config_.directory.string()),
+                    count_of(history_.epochs_done(), "epoch"),
+                    usage_text(usage) + gpu_text(history_), repeated_epochs_text(config_, history_),
+                    failures_text(history_), best_trials_text(config_, history_),
+                    winner_text(config_, history_), config_.directory.string()),
         false);
 }
 

@@ -94,7 +94,9 @@ Json json_of(const SweepStatus& status) {
     alive.push_back({{"trial", trial},
                      {"slot", history[trial].slot},
                      {"epoch", history[trial].epochs() + 1},
-                     {"silent_seconds", silent}});
+                     {"silent_seconds", silent},
+                     {"gpu_percent", or_null(history[trial].gpu.percent())},
+                     {"gpu_memory_mb", or_null(history[trial].gpu.memory_mb)}});
   }
   return Json(
       {{"name", config.name},
@@ -113,6 +115,8 @@ Json json_of(const SweepStatus& status) {
        {"running", alive},
        {"findings", findings},
        {"code", versions},
+       {"gpu_percent", or_null(history.gpu().percent())},
+       {"gpu_memory_mb", or_null(history.gpu().memory_mb)},
        {"busy_share", or_null(status.busy_share)},
        {"seconds_left", or_null(status.seconds_left)},
        {"seconds_to_deadline", or_null(status.seconds_to_deadline)},

@@ -69,12 +69,17 @@ std::string running_text(const SweepStatus& status) {
   const auto& [config, history] = status.sweep;
   std::vector<std::vector<std::string>> rows{
       {"trial", "slot", "epoch", "last sign of life", config.objective.metric}};
+  const bool on_gpus = !history.gpu().empty();
+  if (on_gpus) rows[0].insert(rows[0].end(), {"GPU %", "GPU MiB"});
   for (const auto& [id, silent] :
        std::span(status.running).first(std::min(most, status.running.size()))) {
     const TrialRecord& trial = history[id];
     rows.push_back({std::to_string(id), std::to_string(trial.slot),
                     std::to_string(trial.epochs() + 1), duration_text(silent) + " ago",
                     trial.score ? short_number(*trial.score) : "-"});
+    for (const auto number : {trial.gpu.percent(), trial.gpu.memory_mb}) {
+      if (on_gpus) rows.back().push_back(number ? fmt::format("{:.0f}", *number) : "-");
+    }
   }
   return "Running:\n" + aligned(rows) +
          (status.running.size() > most
@@ -133,6 +138,7 @@ std::string status_text(const SweepStatus& status, const Terminal& terminal) {
                                                       : status.state == "interrupted" ? yellow
                                                                                       : green);
   add(pace_text(status), "");
+  add(gpu_text(history), "");
   add(code_versions_text(history), "");
   add(repeated_epochs_text(config, history), yellow);
   add(findings_text(history), yellow);

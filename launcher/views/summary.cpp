@@ -128,6 +128,16 @@ std::string counts_text(const History& history) {
   return parts.empty() ? "no trials yet" : join(parts);
 }
 
+std::string gpu_text(const History& history) {
+  const GpuUse& use = history.gpu();
+  std::vector<std::string> parts;
+  if (const auto percent = use.percent())
+    parts.push_back(fmt::format("busy for {:.0f}% of the trials' time", *percent));
+  if (use.memory_mb)
+    parts.push_back(fmt::format("up to {:.0f} MiB held by one trial", *use.memory_mb));
+  return parts.empty() ? "" : "GPUs: " + join(parts) + "\n";
+}
+
 std::string best_trials_text(const Config& config, const History& history) {
   if (config.trains_one_model()) return "";
   std::vector<std::vector<std::string>> rows;

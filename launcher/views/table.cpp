@@ -141,6 +141,17 @@ void add_code_versions(Table& table, const History& history) {
   add_later_column(table, {"code_version", std::move(hashes)});
 }
 
+void add_gpu_columns(Table& table, const History& history) {
+  if (history.allocation().gpus == 0 && history.gpu().empty()) return;
+  Column::Numbers percent(history.size()), memory(history.size());
+  for (TrialId id = 0; id < history.size(); ++id) {
+    percent[id] = history[id].gpu.percent();
+    memory[id] = history[id].gpu.memory_mb;
+  }
+  add_later_column(table, {"gpu_percent", std::move(percent)});
+  add_later_column(table, {"gpu_memory_mb", std::move(memory)});
+}
+
 }  // namespace
 
 void add_later_column(Table& table, Column column) {
@@ -213,6 +224,7 @@ Table trials_table(const Config& config, const History& history) {
   add_ranking(table, history);
   add_code_versions(table, history);
   add_notes(table, history);
+  add_gpu_columns(table, history);
   return table;
 }
 

@@ -12,7 +12,9 @@
 namespace hpsweep {
 
 Monitor::Monitor(RankContext& context, Runner* runner, Capture& capture)
-    : context_(context), runner_(runner), capture_(capture) {}
+    : context_(context), runner_(runner), capture_(capture) {
+  if (!context.placement.self.gpus.empty()) gpu_sampler_.emplace(context);
+}
 
 void Monitor::tick() {
   alarm::postpone();
@@ -23,6 +25,7 @@ void Monitor::tick() {
   forward_signals();
 
   const double now = clock_.now();
+  if (gpu_sampler_) gpu_sampler_->tick(now);
   if (ack_due_at_ && (worker_has_left || now >= *ack_due_at_)) {
     ack_due_at_.reset();
     send_to_coordinator(context_.world, ShutdownAck{});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/system/timeouts.hpp"
+#include "launcher/worker/gpu_sampler.hpp"
 #include "launcher/worker/runners/runner.hpp"
 
 namespace hpsweep {
@@ -29,6 +30,7 @@ class Monitor {
   RankContext& context_;
   Runner* runner_;
   Capture& capture_;
+  std::optional<GpuSampler> gpu_sampler_;
   AwakeClock clock_;
   std::uint64_t heartbeats_ = 0;
   double active_at_ = 0, heartbeat_at_ = 0, heard_at_ = 0;

@@ -25,9 +25,9 @@ const std::map<std::string, std::vector<std::string>> tables{
      {"name", "directory", "metric", "mode", "trials", "repeats", "epochs", "score", "seed",
       "time_limit", "give_up_after", "constraints"}},
     {"trial",
-     {"plugin", "python", "command", "ranks", "gpus_per_rank", "timeout", "stall_timeout",
-      "retries", "interpreter", "wrapper", "env", "cwd", "reuse", "stop_grace", "metrics",
-      "snapshot", "rank_variables"}},
+     {"plugin", "python", "command", "ranks", "gpus_per_rank", "limit_gpu_memory", "timeout",
+      "stall_timeout", "retries", "interpreter", "wrapper", "env", "cwd", "reuse", "stop_grace",
+      "metrics", "snapshot", "rank_variables"}},
     {"data", {"format", "path", "validation", "limit_batches"}},
     {"params", {}},
     {"search", {}},
@@ -114,6 +114,7 @@ void read_trial(Section section, const fs::path& base, Config& config) {
       (gpus > 0 && gpus < 0.001)) {
     section.reject_value("gpus_per_rank", "0, a whole number, or a share below 1 such as 0.25");
   }
+  trial.limit_gpu_memory = section.flag("limit_gpu_memory", false);
   trial.timeout = unless_zero(section.duration("timeout"));
   trial.stall_timeout = section.duration("stall_timeout");
   trial.retries = section.integer("retries", 0, most, 0).value();

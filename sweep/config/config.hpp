@@ -23,6 +23,7 @@ struct TrialConfig {
   Entry entry;
   int ranks = 1;
   std::optional<double> gpus_per_rank;
+  bool limit_gpu_memory = false;
   std::optional<double> timeout;
   std::optional<double> stall_timeout;  // Nothing: follow the length of the epochs. 0: never.
   int retries = 0;

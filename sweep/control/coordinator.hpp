@@ -4,6 +4,7 @@
 
 #include "sweep/control/advice.hpp"
 #include "sweep/control/deadline.hpp"
+#include "sweep/control/gpu_watch.hpp"
 #include "sweep/control/slot.hpp"
 #include "sweep/study/study.hpp"
 
@@ -44,6 +45,7 @@ class Coordinator {
   void on(int rank, const SlotReleased& message);
   void on(int rank, const RankBroken& message);
   void on(int rank, const Heartbeat& message);
+  void on(int rank, const GpuSampled& message);
   void on(int rank, const Warning& message);
   void on(int rank, const Signalled& message);
   void on(int rank, const Suggested& message);
@@ -82,6 +84,7 @@ class Coordinator {
   const History& history_;
   Watchdog watchdog_;
   Advice advice_;
+  GpuWatch gpu_watch_{config_, history_};
   Deadline deadline_{std::nullopt, 0};
 
   Time now_;

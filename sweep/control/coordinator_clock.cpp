@@ -34,6 +34,14 @@ void Coordinator::on(int rank, const Heartbeat& message) {
   watchdog_.take_heartbeat(rank, message);
 }
 
+void Coordinator::on(int rank, const GpuSampled& message) {
+  const auto excess = gpu_watch_.take(rank, watchdog_.name({rank}), message, now_.awake);
+  Slot& slot = slots_.at(slot_of_rank_[rank]);
+  if (!excess || slot.state() != SlotState::running || slot.run.id != message.run_id) return;
+  fail_trial(slot.run.trial, *excess);
+  end_run(slot, true);
+}
+
 void Coordinator::give_advice(bool at_end) {
   for (const auto [index, broken] : study_.take_slot_news()) {
     notify(
@@ -45,6 +53,8 @@ void Coordinator::give_advice(bool at_end) {
                     name_of(slots_[index])));
   }
   advice_.give(effects_, now_.awake, at_end);
+  for (const GpuUsed& used : gpu_watch_.take_records(now_.awake, at_end)) study_.note(used);
+  std::ranges::move(gpu_watch_.take_findings(at_end), std::back_inserter(effects_.findings));
   for (const Found& finding : effects_.findings) {
     if (std::ranges::count(history_.findings(), finding.code, &Found::code) == 0)
       study_.note(finding);

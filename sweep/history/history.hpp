@@ -79,6 +79,8 @@ struct TrialRecord {
   std::vector<int> copies;  // Indices into History::copies().
   Params first_params;      // If it has copies.
 
+  GpuUse gpu;
+
   [[nodiscard]] int epochs() const { return rows.empty() ? 0 : rows.back().epoch; }
   [[nodiscard]] bool ended() const {
     return state != TrialState::running && state != TrialState::paused;
@@ -154,6 +156,8 @@ class History {
   [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
   [[nodiscard]] const Allocated& allocation() const { return allocation_; }
   [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
+  // Of all trials.
+  [[nodiscard]] const GpuUse& gpu() const { return gpu_; }
   // In order of first appearance.
   [[nodiscard]] const std::vector<CodeVersion>& code_versions() const { return code_versions_; }
   // Null if the release that ran the trial did not record that.
@@ -196,6 +200,10 @@ class History {
   void on(const Allocated& record) { allocation_ = record; }
   void on(const Versioned& record);
   void on(const Found& record) { findings_.push_back(record); }
+  void on(const GpuUsed& record) {
+    edit(record.trial).gpu.add(record.use);
+    gpu_.add(record.use);
+  }
 
   TrialRecord& create(TrialId trial, TrialId configuration, const Params& params);
   void undo_copies_from(TrialRecord& trial, int epoch) const;
@@ -224,6 +232,7 @@ class History {
   std::optional<Closed> closed_;
   Allocated allocation_;
   std::vector<Found> findings_;
+  GpuUse gpu_;
   std::vector<CodeVersion> code_versions_;
   int launch_code_ = -1;
   double latest_time_ = 0, earlier_slot_seconds_ = 0;

@@ -9,6 +9,7 @@
 
 #include "hpsweep/value.hpp"
 #include "sweep/config/code_version.hpp"
+#include "sweep/history/gpu_use.hpp"
 
 // What the journal holds: events, and the decisions they led to. Times are Unix seconds.
 // Tags, fields and enum numbers are the stored format (docs/formats.md): never change one.
@@ -228,8 +229,16 @@ struct Closed {
   void fields(auto& visit) { visit(time, state, reason, detail); }
 };
 
+// Samples of the trial's GPUs since its last such record.
+struct GpuUsed {
+  static constexpr std::string_view tag = "gpu";
+  TrialId trial = 0;
+  GpuUse use;
+  void fields(auto& visit) { visit(trial, use); }
+};
+
 using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
                             Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
-                            Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped>;
+                            Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped, GpuUsed>;
 
 }  // namespace hpsweep

@@ -210,6 +210,16 @@ struct Heartbeat {
   void fields(auto& visit) { visit(run_id, idle_seconds, doing, position, starved_share); }
 };
 
+// What a rank has seen of its GPUs since its last such message. It may come after the run's end.
+struct GpuSampled {
+  static constexpr std::string_view tag = "gpu";
+  RunId run_id = 0;
+  TrialId trial = 0;
+  GpuUse use;
+  double total_mb = 0;  // Of the GPU.
+  void fields(auto& visit) { visit(run_id, trial, use, total_mb); }
+};
+
 struct Output {
   static constexpr std::string_view tag = "output";
   TrialId trial = 0;
@@ -254,6 +264,6 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, CodeEdited, Note>;
+                 EarlyMetrics, CodeEdited, Note, GpuSampled>;
 
 }  // namespace hpsweep

@@ -36,6 +36,7 @@ class Study {
   void launch(Launched launched);
   void note(Allocated allocation) { emit(std::move(allocation)); }
   void note(Versioned code) { emit(std::move(code)); }
+  void note(GpuUsed used) { emit(used); }
   void note(Found finding) { emit(std::move(finding)); }
   void retry_failed();
   // Pauses what still runs.

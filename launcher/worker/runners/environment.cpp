@@ -6,6 +6,7 @@
 #include "core/base/text.hpp"
 #include "launcher/code/snapshot.hpp"
 #include "launcher/store/directory_probe.hpp"
+#include "slurm/gpu_share.hpp"
 #include "slurm/gpus.hpp"
 #include "slurm/lists.hpp"
 
@@ -101,6 +102,16 @@ void TrialEnvironment::share_gpus(const Placement& placement,
       });
     });
     if (!sees_all) neighbours = {&placement.self};
+    const slurm::GpuShare share{config_.trial.gpus_per_rank.value_or(1),
+                                visible.at(placement.self.gpus.front()).memory_bytes};
+    const auto users_value = [&](const std::string& name) -> std::optional<std::string> {
+      for (const auto& [key, text] : config_.trial.entry.env) {
+        if (key == name) return text;
+      }
+      return environment_variable(name.c_str());
+    };
+    for (const auto& [name, value] : share.variables(config_.trial.limit_gpu_memory, users_value))
+      variables_[name] = value;
     const auto listed = slurm::parse_gpu_list(variables_["CUDA_VISIBLE_DEVICES"]);
     for (std::size_t i = 0; i < placement.self.gpus.size(); ++i) {
       for (const slurm::RankPlan* neighbour : neighbours) {

@@ -13,6 +13,7 @@
 #include "launcher/system/version.hpp"
 #include "launcher/worker/runners/crash.hpp"
 #include "launcher/worker/runners/plugin_trial.hpp"
+#include "slurm/gpu_share.hpp"
 #include "sweep/config/section.hpp"
 
 namespace hpsweep {
@@ -86,6 +87,12 @@ class PluginRunner final : public Runner {
     };
     // A plugin that links no CUDA runtime gets NCCL only if it asks.
     on_gpu_ = uses_cuda_ && !context.placement.self.gpus.empty();
+    const TrialConfig& trial = context.config.trial;
+    if (on_gpu_ && trial.limit_gpu_memory && trial.gpus_per_rank.value_or(1) < 1) {
+      const auto gpu = slurm::ask_driver({}).devices.at(context.placement.self.gpus.front());
+      memory_fraction_ =
+          slurm::GpuShare{*trial.gpus_per_rank, gpu.memory_bytes}.allocator_fraction();
+    }
   }
 
   void test_connection() override {
@@ -110,6 +117,7 @@ class PluginRunner final : public Runner {
     if (on_gpu_) trial.gpu_communicator();
     if (tools_.framework != nullptr) {
       tools_.framework->begin(trial);
+      if (memory_fraction_) tools_.framework->limit_gpu_memory(trial, *memory_fraction_);
       tools_.framework->reseed(trial.seed());
     }
     train_(trial);
@@ -159,6 +167,7 @@ class PluginRunner final : public Runner {
   PluginTrial::Tools tools_;
   std::deque<PluginTrial> trials_;
   bool uses_cuda_ = false, on_gpu_ = false;
+  std::optional<double> memory_fraction_;
   std::atomic<Gpu*> gpu_ = nullptr;
 };
 
