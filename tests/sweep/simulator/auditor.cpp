@@ -50,6 +50,8 @@ void Auditor::check_the_end(const History& history, const std::set<std::string>&
 
   // Other code saves before the verdict or not at all, so it cannot always keep its last weights.
   if (code_ != Code::epochs && code_ != Code::saves_on_request) return;
+  // A repeat that is retried can spoil the best mean after the runner-up has lost its weights.
+  if (config_.repeats > 1 && any_reopened_) return;
   std::vector<TrialId> best = history.best(config_.repeats == 1 ? config_.keep : 0);
   if (const auto won = winner(history, config_.repeats); won && config_.keep > 0)
     best.push_back(won->trial);
@@ -195,6 +197,7 @@ void Auditor::on(const Ended& record) {
 
 void Auditor::on(const Reopened& record) {
   require(trials_.at(record.trial).state == TrialState::failed, "reopened unfailed", record.trial);
+  any_reopened_ = true;
   set_state(record.trial, TrialState::paused);
 }
 

@@ -20,7 +20,10 @@ class Auditor {
 
   // What the simulation has done, and so may show in the journal.
   void note_damage(const std::string& file) { damaged_.insert(file); }
-  void note_fault(TrialId trial, int run) { trials_.at(trial).faulty_run = run; }
+  void note_fault(TrialId trial, int run) {
+    int& latest = trials_.at(trial).faulty_run;
+    latest = std::max(latest, run);
+  }
   void note_stop_request(TrialId trial) { trials_.at(trial).asked_to_stop = true; }
   void note_misfit(TrialId trial) { trials_.at(trial).misfit = true; }
   // From now until the next launch, a trial may be paused with epochs that it has not saved.
@@ -73,7 +76,7 @@ class Auditor {
   std::vector<Trial> trials_;
   std::set<TrialId> waiting_;
   std::set<std::string> damaged_, saved_;
-  bool goal_met_ = false, lost_epochs_excused_ = false;
+  bool goal_met_ = false, any_reopened_ = false, lost_epochs_excused_ = false;
 };
 
 }  // namespace hpsweep::simulator

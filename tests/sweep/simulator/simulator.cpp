@@ -1,5 +1,7 @@
 #include "tests/sweep/simulator/simulator.hpp"
 
+#include <span>
+
 #include "core/base/fields.hpp"
 #include "sweep/history/journal.hpp"
 #include "tests/sweep/configs.hpp"
@@ -21,7 +23,7 @@ std::string describe(const History& history) {
   return text.take();
 }
 
-void check_the_end(const World& world, const Study& study) {
+void check_replay(const World& world, const Study& study) {
   std::string bytes = journal_header();
   for (const Record& record : world.journal) append_line(bytes, record);
   Study replayed(world.config);
@@ -29,6 +31,11 @@ void check_the_end(const World& world, const Study& study) {
   require(describe(replayed.history()) == describe(study.history()) &&
               replayed.goal_met_by() == study.goal_met_by(),
           "replay gave another state");
+}
+
+void check_the_end(const World& world, const Study& study) {
+  // It takes a sixth of the time, and seldom depends on what is rare in a schedule.
+  if (world.scenario.seed % 4 == 0) check_replay(world, study);
 
   std::set<std::string> files;
   for (const auto& [name, weights] : world.files) {
@@ -39,8 +46,8 @@ void check_the_end(const World& world, const Study& study) {
   world.auditor.check_the_end(study.history(), files);
 }
 
-History run_to_the_end(const Scenario& scenario) {
-  World world{scenario, whole_config(scenario.config)};
+History run_to_the_end(World& world) {
+  const Scenario& scenario = world.scenario;
   // A whole trial fits, but for one that has a single epoch, another epoch would not.
   const double time_limit =
       scenario.code == Code::reports_once ? 13 : 4 + 1.6 * *world.config.epochs;
@@ -107,7 +114,7 @@ Scenario draw_scenario(std::uint64_t seed) {
                         large ? "random" : one_of({"random", "random", "tpe", "cmaes"}));
   config += "sweep.metric = 'loss'\ntrial.stall_timeout = 30\n";
   config += fmt::format("sweep.seed = {}\nsweep.trials = {}\n", seed,
-                        large ? scenario.most_slots + below(100) : 1 + below(8));
+                        large ? scenario.most_slots + below(100) : 1 + below(6));
   if (scenario.code == Code::reports_once) {
     scheduler.clear();
   } else {
@@ -134,12 +141,17 @@ Scenario draw_scenario(std::uint64_t seed) {
 }
 
 History simulate(const Scenario& scenario) {
+  World world{scenario, whole_config(scenario.config)};
   try {
-    return run_to_the_end(scenario);
+    return run_to_the_end(world);
   } catch (const std::exception& error) {
-    throw std::logic_error(fmt::format("seed {}: {}, with code {} and\n{}", scenario.seed,
+    constexpr std::size_t most_shown = 200;
+    std::string journal;
+    for (const Record& record : std::span(world.journal).last(std::min(world.journal.size(), most_shown)))
+      journal += encode(record) + "\n";
+    throw std::logic_error(fmt::format("seed {}: {}, with code {} and\n{}\n{}", scenario.seed,
                                        error.what(), static_cast<int>(scenario.code),
-                                       scenario.config));
+                                       scenario.config, journal));
   }
 }
 

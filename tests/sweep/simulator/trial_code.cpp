@@ -18,11 +18,14 @@ bool Rank::load(const Checkpoint& checkpoint) {
   const Assignment& run = machine_->assignment();
   if (machine().over()) return leave(), false;
   const auto file = world.files.find(checkpoint.file);
-  // The coordinator may have ended the run by now, and the news be on its way.
+  // The run may have ended by now, or rank 0 may be so far ahead that it has saved again.
   const TrialRecord& trial = job_.study().history()[run.trial];
   const bool is_current = trial.state == TrialState::running && trial.runs == run.run &&
                           trial.checkpoints.back().file == checkpoint.file;
-  if (!is_current && file == world.files.end()) return fail(Outcome::lost_checkpoint, ""), false;
+  if (!is_current && file == world.files.end()) {
+    world.auditor.note_fault(run.trial, run.run);
+    return fail(Outcome::lost_checkpoint, ""), false;
+  }
   require(file != world.files.end(), "a trial's checkpoint was deleted under it", run.trial);
   require(file->second.shape == *find_named(run.params, "shape"),
           "a trial's parameters do not fit its checkpoint", run.trial);
