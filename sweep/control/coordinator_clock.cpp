@@ -185,7 +185,8 @@ bool Coordinator::slot_will_take_work() const {
 }
 
 std::optional<Closing> Coordinator::reason_to_close() {
-  if (study_.gave_up() && !slot_will_take_work()) {
+  // An interruption may have taken away the trial that would have reported.
+  if (study_.gave_up() && !winding_down_ && !out_of_time_ && !slot_will_take_work()) {
     return Closing{
         .kind = Closing::Kind::failed,
         .message = fmt::format(

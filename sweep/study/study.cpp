@@ -498,7 +498,8 @@ void Study::failed(TrialId trial, const std::string& error, double now, bool pin
 }
 
 bool Study::killed(TrialId trial) {
-  constexpr int most_kills = 3;
+  // One rank can be killed from outside too, but hardly this often at one point.
+  constexpr int most_kills = 4;
   emit(Killed{trial});
   return kills_[trial] >= most_kills;
 }

@@ -122,6 +122,8 @@ def test_a_sweep_loses_nothing_to_kills_and_signals(sweep, seed):
                 (trial["params_loss"], f"{row['epoch']}.0") for row in own
             ]
         throws = trial["params_fault"] == "throw"
+        if sweep.records("killed").count([trial["trial"]]) == HITS_A_ROUND:
+            continue  # Every hit took its rank alone, just as a lack of memory would.
         if trial["state"] == "failed":
             assert throws, trial["error"]
             assert "synthetic fault" in trial["error"]

@@ -108,7 +108,7 @@ def test_two_bad_ranks_do_not_end_a_sweep_whose_other_ranks_are_slow(sweep):
 @pytest.mark.parametrize("ranks", [0, 2])
 def test_a_plugin_that_is_killed_for_memory_again_and_again_fails(sweep, ranks):
     sweep.write(sweep={"epochs": 2}, params={"act": choice("behave", "get_killed")})
-    for _ in range(3):
+    for _ in range(4):
         assert sweep.run(ranks=ranks, status=None).status != 0
         wait_until(lambda: list(sweep.directory.glob("crashes/*")))
     sweep.run(ranks=ranks)

@@ -218,16 +218,16 @@ TEST(Coordinator, LetsTheOtherSlotsCheckpointWhenARankFreezes) {
   EXPECT_THAT(launch.closing->message, HasSubstr("rank 1 on n1 has not answered"));
 }
 
-TEST(Coordinator, FailsATrialThatIsKilledThreeTimesAtOnePoint) {
+TEST(Coordinator, FailsATrialThatIsKilledFourTimesAtOnePoint) {
   std::vector<Record> journal;
   std::string states;
-  for (int run = 0; run < 6; ++run) {
+  for (int run = 0; run < 7; ++run) {
     Launch launch({.journal = journal, .crashes = {{0, run, "killed", true}}});
     states += launch.states().front();
     if (run == 2) launch.report(0, 1, 1, false);  // It got further, so the count starts again.
     journal = launch.journal;
   }
-  EXPECT_EQ(states, "rrrrrf");
+  EXPECT_EQ(states, "rrrrrrf");
 }
 
 TEST(Coordinator, WarnsIfEveryScoreIsNan) {

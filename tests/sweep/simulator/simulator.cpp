@@ -147,7 +147,8 @@ History simulate(const Scenario& scenario) {
   } catch (const std::exception& error) {
     constexpr std::size_t most_shown = 200;
     std::string journal;
-    for (const Record& record : std::span(world.journal).last(std::min(world.journal.size(), most_shown)))
+    for (const Record& record :
+         std::span(world.journal).last(std::min(world.journal.size(), most_shown)))
       journal += encode(record) + "\n";
     throw std::logic_error(fmt::format("seed {}: {}, with code {} and\n{}\n{}", scenario.seed,
                                        error.what(), static_cast<int>(scenario.code),
