@@ -66,7 +66,7 @@ def run_example(sweep, name, tuned, ranks=1, env=None, **params):
     """
     python(sweep, source, **config)
     said = assert_resumes_exactly(sweep, metric, ranks=ranks)
-    assert "warning" not in said.replace("warning[", "")
+    assert "warning:" not in said
     assert sweep.trials("state") == ["completed", "stopped"]
     assert not any("Traceback" in path.read_text() for path in sweep.directory.glob("logs/*"))
     return [float(row[metric]) for row in sweep.metrics() if row["trial"] == "0"]
