@@ -115,6 +115,7 @@ void add_ranking(Table& table, const History& history) {
   const Objective& objective = history.objective();
   if (!objective.constraints.empty()) {
     Column::Values feasible;
+    feasible.reserve(history.size());
     for (TrialId id = 0; id < history.size(); ++id) {
       feasible.push_back(flag_cell(history[id].state != TrialState::failed &&
                                    history.ranking().feasible(history[id])));
