@@ -7,7 +7,7 @@ namespace hpsweep::slurm {
 namespace {
 
 // A rank's view of the node's GPUs. They are told apart by UUID, since cgroups renumber them.
-struct Chooser {
+struct GpuRequest {
   struct Option {
     int* users;
     Distance distance;
@@ -44,52 +44,52 @@ std::vector<Place> places_of(const std::vector<Cpu>& cpus) {
 void assign_gpus(Node& node, double gpus_per_rank) {
   if (gpus_per_rank <= 0) return;
   std::map<std::string_view, int> users;
-  std::vector<Chooser> choosers;
+  std::vector<GpuRequest> requests;
   for (const MaskGroup& group : node.groups) {
     const std::vector<Place> places = places_of(group.cpus);
     for (Rank* rank : group.ranks) {
       if (!rank->works) continue;
-      Chooser chooser{.rank = rank};
+      GpuRequest request{.rank = rank};
       for (const Gpu& gpu : rank->visible()) {
         Distance nearest = Distance::far;
         for (const Place place : places) nearest = std::min(nearest, distance(place, gpu.place));
-        chooser.options.push_back({&users[gpu.uuid], nearest});
+        request.options.push_back({&users[gpu.uuid], nearest});
       }
-      chooser.wanted =
-          std::min<std::size_t>(gpus_each_rank_sees(gpus_per_rank), chooser.options.size());
-      choosers.push_back(std::move(chooser));
+      request.wanted =
+          std::min<std::size_t>(gpus_each_rank_sees(gpus_per_rank), request.options.size());
+      requests.push_back(std::move(request));
     }
   }
   // Those with the least choice go first.
-  std::ranges::sort(choosers, {}, [](const Chooser& chooser) {
-    return std::pair(chooser.options.size(), chooser.rank->plan->rank);
+  std::ranges::sort(requests, {}, [](const GpuRequest& request) {
+    return std::pair(request.options.size(), request.rank->plan->rank);
   });
   // Every GPU gets its nth rank before any gets one more, and near ranks choose before far ones.
-  for (int most_users = 1; !choosers.empty(); ++most_users) {
+  for (int most_users = 1; !requests.empty(); ++most_users) {
     for (const Distance reach : {Distance::same_numa, Distance::same_socket, Distance::far}) {
-      for (Chooser& chooser : choosers) chooser.choose(most_users, reach);
+      for (GpuRequest& request : requests) request.choose(most_users, reach);
     }
-    std::erase_if(choosers, [](const Chooser& chooser) { return chooser.satisfied(); });
+    std::erase_if(requests, [](const GpuRequest& request) { return request.satisfied(); });
   }
 }
 
 std::vector<Rank*> deal_across_gpus(const Node& node) {
   std::map<std::string_view, std::size_t> pile_of;
-  std::vector<std::vector<Rank*>> piles;
+  std::vector<std::vector<Rank*>> groups;
   for (Rank* rank : node.workers()) {
-    std::size_t pile = piles.size();
-    if (rank->gpu() != nullptr) pile = pile_of.try_emplace(rank->gpu()->uuid, pile).first->second;
-    if (pile == piles.size()) piles.emplace_back();
-    piles[pile].push_back(rank);
+    std::size_t group = groups.size();
+    if (rank->gpu() != nullptr) group = pile_of.try_emplace(rank->gpu()->uuid, group).first->second;
+    if (group == groups.size()) groups.emplace_back();
+    groups[group].push_back(rank);
   }
-  // With the tallest first, the last round stops short without breaking the cycle.
-  std::ranges::sort(piles, {}, [](const std::vector<Rank*>& pile) {
-    return std::pair(-std::ssize(pile), pile.front()->plan->rank);
+  // With the largest group first, the last round stops short without breaking the cycle.
+  std::ranges::sort(groups, {}, [](const std::vector<Rank*>& group) {
+    return std::pair(-std::ssize(group), group.front()->plan->rank);
   });
   std::vector<Rank*> order;
-  for (std::size_t round = 0; !piles.empty() && round < piles.front().size(); ++round) {
-    for (const auto& pile : piles) {
-      if (round < pile.size()) order.push_back(pile[round]);
+  for (std::size_t round = 0; !groups.empty() && round < groups.front().size(); ++round) {
+    for (const auto& group : groups) {
+      if (round < group.size()) order.push_back(group[round]);
     }
   }
   return order;

@@ -33,7 +33,7 @@ struct RankPlan {
 
 struct Plan {
   std::vector<RankPlan> ranks;
-  std::vector<std::vector<int>> slots;  // World ranks, node by node, the leader first.
+  std::vector<std::vector<int>> slots;  // World ranks, node by node, the trial's rank 0 first.
   double gpus_per_rank = 0;             // 0 also if gpu-missing was ignored and a rank has none.
   std::vector<Finding> findings;        // One of each code at most, errors first.
 

@@ -13,29 +13,29 @@ struct Piece {
 };
 using Shape = std::vector<Piece>;
 
-struct Room {
+struct Capacity {
   int free;    // Ranks in no slot yet.
   int widest;  // The most that one slot may take, so that each has a GPU to itself.
 };
 
 // As many slots as possible from `pieces` different nodes that give `width` ranks each.
-std::vector<Shape> even_shapes(const std::vector<Room>& rooms, int pieces, int width) {
-  std::priority_queue<std::pair<int, int>> roomiest;  // Pieces left, and minus the node.
-  for (int node = 0; node < std::ssize(rooms); ++node) {
-    const auto [free, widest] = rooms[node];
-    if (width <= free && width <= widest) roomiest.emplace(free / width, -node);
+std::vector<Shape> even_shapes(const std::vector<Capacity>& capacities, int pieces, int width) {
+  std::priority_queue<std::pair<int, int>> most_free;  // Pieces left, and minus the node.
+  for (int node = 0; node < std::ssize(capacities); ++node) {
+    const auto [free, widest] = capacities[node];
+    if (width <= free && width <= widest) most_free.emplace(free / width, -node);
   }
   std::vector<Shape> shapes;
-  while (std::ssize(roomiest) >= pieces) {
+  while (std::ssize(most_free) >= pieces) {
     std::vector<std::pair<int, int>> taken(pieces);
     for (auto& entry : taken) {
-      entry = roomiest.top();
-      roomiest.pop();
+      entry = most_free.top();
+      most_free.pop();
     }
     Shape& shape = shapes.emplace_back();
     for (const auto& [left, minus_node] : taken) {
       shape.push_back({-minus_node, width});
-      if (left > 1) roomiest.emplace(left - 1, minus_node);
+      if (left > 1) most_free.emplace(left - 1, minus_node);
     }
     std::ranges::sort(shape, {}, &Piece::node);
   }
@@ -43,22 +43,22 @@ std::vector<Shape> even_shapes(const std::vector<Room>& rooms, int pieces, int w
 }
 
 // The split over several nodes that gives the most slots; on a tie, over the fewest nodes.
-std::vector<Shape> best_spanning_shapes(const std::vector<Room>& rooms, int size) {
+std::vector<Shape> best_spanning_shapes(const std::vector<Capacity>& capacities, int size) {
   std::vector<Shape> best;
-  for (int pieces = 2; pieces <= std::min<std::ptrdiff_t>(size, std::ssize(rooms)); ++pieces) {
+  for (int pieces = 2; pieces <= std::min<std::ptrdiff_t>(size, std::ssize(capacities)); ++pieces) {
     if (size % pieces != 0) continue;
-    std::vector<Shape> shapes = even_shapes(rooms, pieces, size / pieces);
+    std::vector<Shape> shapes = even_shapes(capacities, pieces, size / pieces);
     if (shapes.size() > best.size()) best = std::move(shapes);
   }
   return best;
 }
 
-std::vector<Shape> uneven_shapes(const std::vector<Room>& rooms, int size) {
+std::vector<Shape> uneven_shapes(const std::vector<Capacity>& capacities, int size) {
   std::vector<Shape> shapes;
   Shape shape;
   int missing = size;
-  for (int node = 0; node < std::ssize(rooms); ++node) {
-    for (int free = rooms[node].free; free > 0;) {
+  for (int node = 0; node < std::ssize(capacities); ++node) {
+    for (int free = capacities[node].free; free > 0;) {
       const int ranks = std::min(free, missing);
       shape.push_back({node, ranks});
       free -= ranks;
@@ -71,17 +71,17 @@ std::vector<Shape> uneven_shapes(const std::vector<Room>& rooms, int size) {
   return shapes;
 }
 
-std::vector<Shape> lay_out(std::vector<Room> rooms, int size) {
-  std::vector<Shape> shapes, more = even_shapes(rooms, 1, size);
+std::vector<Shape> lay_out(std::vector<Capacity> capacities, int size) {
+  std::vector<Shape> shapes, more = even_shapes(capacities, 1, size);
   do {
     for (Shape& shape : more) {
-      for (const Piece& piece : shape) rooms[piece.node].free -= piece.ranks;
+      for (const Piece& piece : shape) capacities[piece.node].free -= piece.ranks;
       shapes.push_back(std::move(shape));
     }
-    more = best_spanning_shapes(rooms, size);
+    more = best_spanning_shapes(capacities, size);
   } while (!more.empty());
   // Some frameworks assume as many ranks on each node, but a lopsided slot beats none.
-  return shapes.empty() ? uneven_shapes(rooms, size) : shapes;
+  return shapes.empty() ? uneven_shapes(capacities, size) : shapes;
 }
 
 void choose_workers(const Node& node, int count) {
@@ -96,12 +96,12 @@ void choose_workers(const Node& node, int count) {
 
 std::vector<std::vector<int>> form_slots(std::vector<Node>& nodes, int ranks_per_trial,
                                          double gpus_per_rank) {
-  std::vector<Room> rooms;
+  std::vector<Capacity> capacities;
   for (const Node& node : nodes) {
     const int gpus = gpus_per_rank > 0 && gpus_per_rank < 1 ? node.count_visible_gpus() : 0;
-    rooms.push_back({static_cast<int>(node.ranks.size()), gpus > 0 ? gpus : ranks_per_trial});
+    capacities.push_back({static_cast<int>(node.ranks.size()), gpus > 0 ? gpus : ranks_per_trial});
   }
-  const std::vector<Shape> shapes = lay_out(rooms, ranks_per_trial);
+  const std::vector<Shape> shapes = lay_out(capacities, ranks_per_trial);
 
   std::vector<int> workers(nodes.size());
   for (const Shape& shape : shapes) {

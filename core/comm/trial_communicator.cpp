@@ -64,7 +64,7 @@ struct TrialCommunicator::State {
   }
 
   // Each word goes out beside its complement. A bit set in both results shows that ranks differ.
-  std::optional<std::uint64_t> compare(const Step& step, std::uint64_t news) {
+  std::optional<std::uint64_t> compare(const Step& step, std::uint64_t flags) {
     {
       const std::lock_guard lock(position_mutex);
       position.latest = step;
@@ -72,11 +72,11 @@ struct TrialCommunicator::State {
       if (step.kind == Step::Kind::all_reduce || step.kind == Step::Kind::broadcast)
         ++position.collectives;
     }
-    if (size == 1) return news;
+    if (size == 1) return flags;
     const std::uint64_t code = static_cast<std::uint64_t>(step.variant) << 24 |
                                static_cast<unsigned>(step.dtype) << 16 |
                                static_cast<unsigned>(step.kind) << 8 | (step.on_gpu ? 1U : 0U);
-    words = {code, ~code, step.count, ~step.count, news};
+    words = {code, ~code, step.count, ~step.count, flags};
     MPI_Request request = MPI_REQUEST_NULL;
     {
       const auto lock = lock_mpi();
@@ -86,7 +86,7 @@ struct TrialCommunicator::State {
     }
     wait(request, Backoff());
     if (((words[0] & words[1]) | (words[2] & words[3])) == 0) return words[4];
-    if (!strayed_at) strayed_at = step.description(position.collectives);
+    if (!mismatched_step) mismatched_step = step.description(position.collectives);
     return std::nullopt;
   }
 
@@ -103,8 +103,8 @@ struct TrialCommunicator::State {
     }
   }
 
-  std::vector<std::string> gather_strays() {
-    std::string mine = *strayed_at, all(rank == 0 ? size * description_bytes : 0, '\0');
+  std::vector<std::string> gather_mismatched_steps() {
+    std::string mine = *mismatched_step, all(rank == 0 ? size * description_bytes : 0, '\0');
     mine.resize(description_bytes - 1);
     MPI_Request request = MPI_REQUEST_NULL;
     {
@@ -125,7 +125,7 @@ struct TrialCommunicator::State {
   std::optional<double> deadline;
   std::array<std::uint64_t, 5> words{};
   std::deque<Pending> pending;
-  std::optional<std::string> strayed_at;
+  std::optional<std::string> mismatched_step;
   mutable std::mutex position_mutex;
   StepPosition position;
 };
@@ -146,30 +146,30 @@ int TrialCommunicator::size() const { return state_->size; }
 
 void TrialCommunicator::begin_trial(std::function<void()> on_step) {
   state_->on_step = std::move(on_step);
-  state_->strayed_at.reset();
+  state_->mismatched_step.reset();
   const std::lock_guard lock(state_->position_mutex);
   state_->position = {};
 }
 
-std::uint64_t TrialCommunicator::agree(const Step& step, std::uint64_t news) {
+std::uint64_t TrialCommunicator::agree(const Step& step, std::uint64_t flags) {
   if (out_of_step()) throw TrialOver();
   if (state_->on_step) state_->on_step();
-  const auto all_news = state_->compare(step, news);
-  if (!all_news) throw TrialOver();
-  return *all_news;
+  const auto all_flags = state_->compare(step, flags);
+  if (!all_flags) throw TrialOver();
+  return *all_flags;
 }
 
 TrialCommunicator::TrialEnd TrialCommunicator::end_trial(bool knows_why) {
   state_->on_step = nullptr;
   state_->finish_pending();
   // After a mismatch every rank comes straight here, so this takes two rounds at most.
-  std::optional<std::uint64_t> news;
-  while (!news) news = state_->compare({Step::Kind::trial_end}, knows_why ? 1 : 0);
-  if (*news != 0 || !out_of_step()) return {.explained = *news != 0};
-  return {.steps = state_->gather_strays()};
+  std::optional<std::uint64_t> flags;
+  while (!flags) flags = state_->compare({Step::Kind::trial_end}, knows_why ? 1 : 0);
+  if (*flags != 0 || !out_of_step()) return {.explained = *flags != 0};
+  return {.steps = state_->gather_mismatched_steps()};
 }
 
-bool TrialCommunicator::out_of_step() const { return state_->strayed_at.has_value(); }
+bool TrialCommunicator::out_of_step() const { return state_->mismatched_step.has_value(); }
 
 void TrialCommunicator::set_deadline(std::optional<double> deadline) {
   state_->deadline = deadline;

@@ -28,9 +28,9 @@ class TrialCommunicator final : public Communicator {
   // `on_step` is called before each step, and may throw to keep this rank out of it.
   void begin_trial(std::function<void()> on_step);
 
-  // Collective. Returns the bitwise OR of the ranks' `news`. Throws TrialOver if they are out of
+  // Collective. Returns the bitwise OR of the ranks' `flags`. Throws TrialOver if they are out of
   // step.
-  std::uint64_t agree(const Step& step, std::uint64_t news = 0);
+  std::uint64_t agree(const Step& step, std::uint64_t flags = 0);
 
   struct TrialEnd {
     bool explained = false;  // Some rank knows why the trial ended, and has said so.

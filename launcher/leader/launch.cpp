@@ -195,8 +195,7 @@ ExitStatus Launch::announce() {
   const History& history = study_.history();
   if (closing.kind == Closing::Kind::interrupted) {
     console.summarize("Interrupted", usage);
-    console.complain(
-        fmt::format("interrupted: {}; run the same command to resume", closing.message));
+    console.error(fmt::format("interrupted: {}; run the same command to resume", closing.message));
     return ExitStatus::interrupted;
   }
   const bool all_failed = history.size() > 0 && history.count(TrialState::failed) == history.size();
@@ -207,10 +206,10 @@ ExitStatus Launch::announce() {
     return ExitStatus::done;
   }
   console.summarize("Failed", usage);
-  console.complain(closing.kind == Closing::Kind::failed
-                       ? closing.message
-                       : fmt::format("{} failed; fix the cause, and run again with --retry-failed",
-                                     history.size() == 1 ? "the trial" : "every trial"));
+  console.error(closing.kind == Closing::Kind::failed
+                    ? closing.message
+                    : fmt::format("{} failed; fix the cause, and run again with --retry-failed",
+                                  history.size() == 1 ? "the trial" : "every trial"));
   return closing.status;
 }
 

@@ -37,9 +37,9 @@ class Job {
   void share_config(const ConfigSource& source);
   bool place_ranks();
   // Rank 0 turns the ranks' complaints into a finding. Returns whether the job can go on.
-  bool examine(const std::function<std::string()>& complain,
-               const std::function<slurm::Finding(const std::string& who, const std::string& what)>&
-                   describe);
+  bool check_on_every_rank(const std::function<std::string()>& find_problem,
+                           const std::function<slurm::Finding(const std::string& who,
+                                                              const std::string& what)>& describe);
   bool check_directory();
   bool load_trial();
   bool test_fabric();

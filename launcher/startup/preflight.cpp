@@ -113,9 +113,10 @@ std::string Job::name(const std::vector<int>& ranks) const {
   return ranks_and_nodes(plan_.ranks, ranks);
 }
 
-bool Job::examine(const std::function<std::string()>& complain,
-                  const std::function<Finding(const std::string&, const std::string&)>& describe) {
-  const auto answers = rendezvous_->gather(complain);
+bool Job::check_on_every_rank(
+    const std::function<std::string()>& find_problem,
+    const std::function<Finding(const std::string&, const std::string&)>& describe) {
+  const auto answers = rendezvous_->gather(find_problem);
   const std::string verdict = rendezvous_->scatter([&] {
     rendezvous_->throw_first_failure(answers);
     std::vector<int> ranks;
@@ -144,7 +145,7 @@ bool Job::check_directory() {
     return std::vector{
         File::try_open(probe->temporary(), O_WRONLY | O_CREAT) ? probe->temporary().string() : ""};
   });
-  return examine(
+  return check_on_every_rank(
       [&]() -> std::string {
         if (!memory_->is_leader()) return "";
         if (const auto why = why_unwritable(directory))
@@ -164,7 +165,7 @@ bool Job::check_directory() {
 
 bool Job::load_trial() {
   rendezvous_->begin("loading the trial's code");
-  return examine(
+  return check_on_every_rank(
       [&] {
         if (placement_.slot.empty()) return std::string();
         runner_ = make_runner(loaded_.config, &placement_);
@@ -189,7 +190,7 @@ bool Job::test_fabric() {
   const double timeout = std::min(rendezvous_->timeout_seconds(), 120.0);
   rendezvous_->begin("testing the slots", timeout + 2);
   try {
-    return examine(
+    return check_on_every_rank(
         [&]() -> std::string {
           if (!runner_) return "";
           runner_->attach(*context_, timeout);

@@ -7,7 +7,7 @@ namespace hpsweep {
 // The keeper is given the program's standard input as this descriptor.
 constexpr int program_input = 3;
 
-struct KeeperNews {
+struct KeeperEvent {
   enum class Kind {
     started,        // With the process id.
     bad_directory,  // With errno.

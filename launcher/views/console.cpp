@@ -58,7 +58,7 @@ void Console::note(const std::string& text) { print(stamped(text), false); }
 
 void Console::warn(const std::string& text) { print(stamped(text), true); }
 
-void Console::complain(const std::string& text) { print("hpsweep: " + text + "\n", true); }
+void Console::error(const std::string& text) { print("hpsweep: " + text + "\n", true); }
 
 void Console::warn_of_trial(const std::string& text) {
   if (warnings_.take()) {

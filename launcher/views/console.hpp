@@ -18,7 +18,7 @@ class Console {
   void note(const std::string& text);
   void warn(const std::string& text);
   // The launch's last word.
-  void complain(const std::string& text);
+  void error(const std::string& text);
   // For what can happen to trial after trial.
   void warn_of_trial(const std::string& text);
 

@@ -43,7 +43,7 @@ void Coordinator::on(int rank, const GpuSampled& message) {
 }
 
 void Coordinator::give_advice(bool at_end) {
-  for (const auto [index, broken] : study_.take_slot_news()) {
+  for (const auto [index, broken] : study_.take_slot_warnings()) {
     notify(
         Notice::Kind::warning,
         fmt::format(broken ? fmt::runtime("warning: {} is retired: trials that fail there train "

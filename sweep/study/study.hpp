@@ -95,11 +95,11 @@ class Study {
   // The trial that met a rule of stop.sweep.
   [[nodiscard]] std::optional<TrialId> goal_met_by() const { return goal_met_by_; }
 
-  struct SlotNews {
+  struct SlotWarning {
     int slot = 0;
     bool broken = false;  // Otherwise it is only suspected.
   };
-  std::vector<SlotNews> take_slot_news() { return std::exchange(slot_news_, {}); }
+  std::vector<SlotWarning> take_slot_warnings() { return std::exchange(slot_warnings_, {}); }
 
  private:
   struct Run {
@@ -153,7 +153,7 @@ class Study {
 
   // Of this launch only.
   std::unordered_map<TrialId, Run> runs_;
-  std::vector<SlotNews> slot_news_;
+  std::vector<SlotWarning> slot_warnings_;
   int failures_before_report_ = 0;
   int failures_by_unknown_metric_ = 0;         // One that no trial has reported.
   std::unordered_map<int, double> failed_at_;  // By slot: the latest of those failures.

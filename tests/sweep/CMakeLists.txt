@@ -6,7 +6,7 @@ hpsweep_unit_test(control_test simulator control/coordinator_test.cpp control/gp
                   control/recovery_test.cpp
                   control/run_machine_test.cpp simulator/simulation_test.cpp)
 
-hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp journal_test.cpp
+hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp history/journal_test.cpp
                   schedule/asha_test.cpp schedule/schedulers_test.cpp
-                  space_test.cpp study_test.cpp)
-hpsweep_unit_test(ranking_test hpsweep_study config/params_test.cpp ranking_test.cpp retention_test.cpp)
+                  config/space_test.cpp study/study_test.cpp)
+hpsweep_unit_test(ranking_test hpsweep_study config/params_test.cpp history/ranking_test.cpp study/retention_test.cpp)

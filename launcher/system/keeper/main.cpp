@@ -22,12 +22,12 @@
 
 namespace {
 
-using Kind = hpsweep::KeeperNews::Kind;
-constexpr int lifeline = STDIN_FILENO;
+using Kind = hpsweep::KeeperEvent::Kind;
+constexpr int rank_socket = STDIN_FILENO;
 
 void tell(int socket, Kind kind, int value) {
-  const hpsweep::KeeperNews news{kind, value};
-  ::send(socket, &news, sizeof news, MSG_NOSIGNAL);
+  const hpsweep::KeeperEvent event{kind, value};
+  ::send(socket, &event, sizeof event, MSG_NOSIGNAL);
 }
 
 template <class Visit>
@@ -63,7 +63,7 @@ void kill_own_children() {
   sigset_t none;
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
-  const int socket = ::fcntl(lifeline, F_DUPFD_CLOEXEC, 3);
+  const int socket = ::fcntl(rank_socket, F_DUPFD_CLOEXEC, 3);
   ::dup2(hpsweep::program_input, STDIN_FILENO);
   ::close(hpsweep::program_input);
   const bool arrived = ::chdir(directory) == 0;
@@ -105,14 +105,14 @@ void monitor(Family& family, int signals) {
   for (int ticks_left = 10; family.reap();) {
     if (family.head_has_ended() && (!family.group_lives() || (!terminating && --ticks_left < 0)))
       return;
-    std::array waits{pollfd{lifeline, POLLIN}, pollfd{signals, POLLIN}};
+    std::array waits{pollfd{rank_socket, POLLIN}, pollfd{signals, POLLIN}};
     ::poll(waits.data(), waits.size(), family.head_has_ended() ? 10 : -1);
     signalfd_siginfo caught{};
     while (::read(signals, &caught, sizeof caught) > 0) {
-      if (caught.ssi_signo != SIGCHLD) tell(lifeline, Kind::job_signalled, 0);
+      if (caught.ssi_signo != SIGCHLD) tell(rank_socket, Kind::job_signalled, 0);
     }
     if (waits[0].revents == 0) continue;
-    if (char packet = 0; ::recv(lifeline, &packet, 1, 0) <= 0) return;
+    if (char packet = 0; ::recv(rank_socket, &packet, 1, 0) <= 0) return;
     terminating = true;
     family.signal(SIGTERM);
     family.signal(SIGCONT);
@@ -135,7 +135,7 @@ int main(int argc, char** argv) {
 
   const pid_t keeper = ::getpid(), head = ::fork();
   if (head == 0) become_program(keeper, argv[1], argv + 2);
-  tell(lifeline, head < 0 ? Kind::bad_program : Kind::started, head < 0 ? errno : head);
+  tell(rank_socket, head < 0 ? Kind::bad_program : Kind::started, head < 0 ? errno : head);
   if (head < 0) return 1;
 
   Family family(head);
@@ -144,5 +144,5 @@ int main(int argc, char** argv) {
     family.signal(SIGKILL);
     kill_own_children();
   }
-  tell(lifeline, Kind::ended, family.status());
+  tell(rank_socket, Kind::ended, family.status());
 }

@@ -81,25 +81,25 @@ Child::~Child() {
 
 bool Child::has_ended() {
   while (!status_) {
-    KeeperNews news;
-    const ssize_t size = ::recv(descriptor(), &news, sizeof news, MSG_DONTWAIT);
+    KeeperEvent event;
+    const ssize_t size = ::recv(descriptor(), &event, sizeof event, MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-    // It ended with a request unread. Its last news is still to come.
+    // It ended with a request unread. Its last event is still to come.
     if (size < 0 && errno == ECONNRESET) continue;
     if (size <= 0) {  // The keeper itself was killed.
       if (pid_ > 0) ::kill(-pid_, SIGKILL);
-      news = {KeeperNews::Kind::ended, SIGKILL};
+      event = {KeeperEvent::Kind::ended, SIGKILL};
     }
-    const auto reason = [&] { return std::generic_category().message(news.value); };
-    switch (news.kind) {
-      case KeeperNews::Kind::started: pid_ = news.value; break;
-      case KeeperNews::Kind::job_signalled: job_signalled_ = true; break;
-      case KeeperNews::Kind::ended: status_ = news.value; break;
-      case KeeperNews::Kind::bad_directory:
+    const auto reason = [&] { return std::generic_category().message(event.value); };
+    switch (event.kind) {
+      case KeeperEvent::Kind::started: pid_ = event.value; break;
+      case KeeperEvent::Kind::job_signalled: job_signalled_ = true; break;
+      case KeeperEvent::Kind::ended: status_ = event.value; break;
+      case KeeperEvent::Kind::bad_directory:
         start_failure_ =
             fmt::format("cannot run in {} ({}); correct trial.cwd", directory_, reason());
         break;
-      case KeeperNews::Kind::bad_program:
+      case KeeperEvent::Kind::bad_program:
         start_failure_ = fmt::format(
             "cannot start, as {} cannot be run ({}); check its name, PATH and its first line",
             program_, reason());

@@ -78,19 +78,19 @@ struct Done {
   bool reusable = false;  // The trial has left nothing in the interpreter.
   void fields(auto& visit) { visit(reusable); }
 };
-// Ends a Save, a Load or a SaveOwn, and for the last has the path.
+// Ends a Save, a Load or a SaveUserCheckpoint, and for the last has the path.
 struct Served {
   static constexpr std::string_view tag = "served";
   std::string path;
   void fields(auto& visit) { visit(path); }
 };
-using Beat = Word<tags::beat>;
+using Heartbeat = Word<tags::beat>;
 using Next = Word<tags::next>;
 using Leave = Word<tags::leave>;
-using Wish = Word<tags::wish>;
+using ShouldCheckpoint = Word<tags::wish>;
 using Terminated = Word<tags::terminated>;  // SIGTERM has made the function end early.
-using FromClient = std::variant<Report, Done, Beat, Next, Wish, Array, Read, Served, Enter, Leave,
-                                Warn, Note, Skip, Terminated, Failed, Ready>;
+using FromClient = std::variant<Report, Done, Heartbeat, Next, ShouldCheckpoint, Array, Read,
+                                Served, Enter, Leave, Warn, Note, Skip, Terminated, Failed, Ready>;
 
 struct Begin {
   static constexpr std::string_view tag = "begin";
@@ -100,7 +100,7 @@ struct Begin {
   void fields(auto& visit) { visit(params, metric, directory, epochs_done, attributes, variables); }
 };
 // The answer to a request: to Next the epoch and its seed, to Report the epochs that are done, and
-// to Wish whether to save at all and whether within the epoch.
+// to ShouldCheckpoint whether to save at all and whether within the epoch.
 struct Answer {
   static constexpr std::string_view tag = "answer";
   std::int64_t first = 0, second = 0;
@@ -109,8 +109,8 @@ struct Answer {
 using Over = Word<tags::over>;  // In place of an Answer.
 using Save = Word<tags::save>;  // These three may come before an Answer.
 using Load = Word<tags::load>;
-using SaveOwn = Word<tags::save_user_checkpoint>;
+using SaveUserCheckpoint = Word<tags::save_user_checkpoint>;
 using Quit = Word<tags::quit>;
-using ToClient = std::variant<Answer, Begin, Over, Save, Load, SaveOwn, Array, Quit>;
+using ToClient = std::variant<Answer, Begin, Over, Save, Load, SaveUserCheckpoint, Array, Quit>;
 
 }  // namespace hpsweep::client

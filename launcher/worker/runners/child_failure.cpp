@@ -53,11 +53,11 @@ void pause_if_rank_signalled(TrialRun& run) {
 }
 
 void blame_child(TrialRun& run, Child& child, const std::string& cause) {
-  static const RE2 knock_on(
+  static const RE2 caused_by_another_rank(
       "(?i)connection (reset|closed|refused)|broken "
       "pipe|gloo|nccl|Dist(Network|Store|Backend)Error",
       RE2::Latin1);
-  if (run.context().comm.size() > 1 && RE2::PartialMatch(cause, knock_on)) {
+  if (run.context().comm.size() > 1 && RE2::PartialMatch(cause, caused_by_another_rank)) {
     wait_for(2, [&] { return run.cancelled() || run.root_has_left(); });
   }
   pause_if_job_ends(run, child);

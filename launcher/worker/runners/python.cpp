@@ -68,7 +68,7 @@ class PythonRunner final : public Runner {
     if (interpreter_ && (failed || in_trial_)) {
       interpreter_->stop(entry_.stop_grace);
       interpreter_.reset();
-    } else if (interpreter_ && (!reusable_ || has_strays())) {
+    } else if (interpreter_ && (!reusable_ || has_leftover_processes())) {
       retire();
     }
     in_trial_ = false;
@@ -139,7 +139,7 @@ class PythonRunner final : public Runner {
   }
 
   // The interpreter goes with them, since it may still count on them.
-  bool has_strays() {
+  bool has_leftover_processes() {
     for (const pid_t pid : interpreter_->child().processes()) {
       if (std::ranges::count(known_processes_, pid) > 0 || !process_info(pid)) continue;
       const std::string command = read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("");

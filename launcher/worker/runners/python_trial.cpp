@@ -8,7 +8,7 @@
 namespace hpsweep {
 
 void PythonTrial::check_cancelled() {
-  // A rank that does not report is by now in a collective that the leader will never join.
+  // A rank that does not report is by now in a collective that rank 0 will never join.
   constexpr double seconds_to_follow = 1;
   const double now = steady_seconds();
   if (!due_by_ && run_.root_has_left()) due_by_ = now + seconds_to_follow;
@@ -58,7 +58,7 @@ void PythonTrial::report(const client::Report& message) {
   if (!message.checkpoint.empty()) options.checkpoint = message.checkpoint;
   if (message.saves_on_request) {
     options.save_user_checkpoint = [this] {
-      interpreter_.send(client::SaveOwn{}, idle_);
+      interpreter_.send(client::SaveUserCheckpoint{}, idle_);
       while (true) {
         const client::FromClient received = receive();
         if (const auto* served = std::get_if<client::Served>(&received))
@@ -107,7 +107,7 @@ void PythonTrial::serve(const client::Begin& begin) {
     } else if (std::holds_alternative<client::Next>(received)) {
       answer(
           [&] { return Answer{run_.next_epoch(), static_cast<std::int64_t>(run_.epoch_seed())}; });
-    } else if (std::holds_alternative<client::Wish>(received)) {
+    } else if (std::holds_alternative<client::ShouldCheckpoint>(received)) {
       answer([&] { return Answer{run_.should_checkpoint(), run_.must_checkpoint()}; });
     } else if (const auto* enter = std::get_if<client::Enter>(&received)) {
       const TrialRun::Save save_state = [this](StateWriter& writer) { save(writer); };

@@ -257,8 +257,8 @@ TEST(Retention, KeepsAFileThatWasWrittenAgainUnderItsName) {
 void make_slot_one_suspect(Sweep& sweep) {
   sweep.report(sweep.start(0), 1, 5);
   sweep.fail_at_once(3, 1);
-  const auto news = sweep->take_slot_news();
-  EXPECT_TRUE(news.size() == 1 && news[0].slot == 1 && !news[0].broken);
+  const auto warnings = sweep->take_slot_warnings();
+  EXPECT_TRUE(warnings.size() == 1 && warnings[0].slot == 1 && !warnings[0].broken);
   EXPECT_EQ(sweep.start(1), -1);
 }
 
@@ -268,7 +268,7 @@ TEST(SlotHealth, RetiresASlotWhoseFailedTrialWorksElsewhereAndReopensItsVictims)
   sweep->returned(0, 0);
   EXPECT_EQ(sweep.start(0), 3);
   sweep.report(3, 1, 5);
-  EXPECT_TRUE(sweep->take_slot_news().at(0).broken);
+  EXPECT_TRUE(sweep->take_slot_warnings().at(0).broken);
   EXPECT_EQ(sweep.states(), "cppr");
   sweep.now = 1e6;
   EXPECT_EQ(sweep.start(1), -1);
@@ -296,7 +296,7 @@ TEST(SlotHealth, TheOnlySlotNeverRests) {
   Sweep sweep({"sweep.give_up_after=0"});
   sweep.fail_at_once(20);
   EXPECT_EQ(sweep.states(), std::string(20, 'f'));
-  EXPECT_TRUE(sweep->take_slot_news().empty());
+  EXPECT_TRUE(sweep->take_slot_warnings().empty());
 }
 
 }  // namespace
