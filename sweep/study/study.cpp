@@ -419,7 +419,8 @@ void Study::compete_for_keeping(TrialId trial) {
   const RepeatSummary sum = summarize_repeats(history_, history_[trial].configuration,
                                               goal_met_by_ ? 1 : config_.repeats);
   for (const TrialId id : sum.complete ? sum.trials : std::vector<TrialId>{}) {
-    if (!history_[id].checkpoints.empty() && !pinned_.contains(id))
+    const bool is_pinned = history_[id].state == TrialState::failed && pinned_.contains(id);
+    if (!history_[id].checkpoints.empty() && !is_pinned)
       retention_.enter(history_[id], history_.ranking().losses(sum.score.mean, sum.other_scores));
   }
   while (const auto loser = retention_.evict()) release_all(*loser);
