@@ -22,13 +22,13 @@ class RecordedGraphs final : public hpsweep::cuda::Graphs {
     auto library = MAKE_TORCH_LIBRARY_IMPL(_, Fake);
     library.fallback(torch::CppFunction::makeFromBoxedFunction<&record>());
     const auto undo = c10::make_scope_exit([] {
-      for (; !snapshots_.empty(); snapshots_.pop_back()) {
-        const auto& [storage, bytes] = snapshots_.back();
+      for (; !snapshots.empty(); snapshots.pop_back()) {
+        const auto& [storage, bytes] = snapshots.back();
         std::ranges::copy(bytes, static_cast<char*>(storage.mutable_data()));
       }
     });
     const c10::impl::IncludeDispatchKeyGuard intercept(key);
-    recording_ = &graphs_.emplace_back();
+    recording = &graphs_.emplace_back();
     work();
     return graphs_.size() - 1;
   }
@@ -62,7 +62,7 @@ class RecordedGraphs final : public hpsweep::cuda::Graphs {
     if (!value.isTensor() || !value.toTensor().defined()) return;
     const c10::Storage& storage = value.toTensor().storage();
     const auto* bytes = static_cast<const char*>(storage.data());
-    snapshots_.emplace_back(storage, std::vector(bytes, bytes + storage.nbytes()));
+    snapshots.emplace_back(storage, std::vector(bytes, bytes + storage.nbytes()));
   }
 
   static void record(const c10::OperatorHandle& operation, torch::jit::Stack* stack) {
@@ -75,10 +75,10 @@ class RecordedGraphs final : public hpsweep::cuda::Graphs {
     const torch::jit::Stack arguments = last(operation.schema().arguments().size());
     std::ranges::for_each(arguments, snapshot);
     operation.callBoxed(stack);
-    recording_->push_back({operation, arguments, last(operation.schema().returns().size())});
+    recording->push_back({operation, arguments, last(operation.schema().returns().size())});
   }
 
-  static inline std::vector<Call>* recording_ = nullptr;
-  static inline std::vector<std::pair<c10::Storage, std::vector<char>>> snapshots_;
+  static inline std::vector<Call>* recording = nullptr;
+  static inline std::vector<std::pair<c10::Storage, std::vector<char>>> snapshots;
   std::vector<std::vector<Call>> graphs_;
 };

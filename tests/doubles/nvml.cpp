@@ -51,7 +51,8 @@ extern "C" {
 int nvmlInit_v2() { return std::getenv("FAKE_NVML_DIR") != nullptr ? success : driver_not_loaded; }
 
 int nvmlDeviceGetHandleByUUID(const char* /*uuid*/, void** device) {
-  *device = device;
+  static int card = 0;
+  *device = &card;
   return success;
 }
 
