@@ -1,6 +1,7 @@
 #include "launcher/leader/search_service.hpp"
 
 #include "core/base/duration.hpp"
+#include "launcher/leader/search_program.hpp"
 #include "launcher/system/channels.hpp"
 
 namespace hpsweep {
@@ -9,7 +10,12 @@ struct SearchService::State {
   void answer(const SearchRequest& request) {
     if (failed) return;
     try {
-      if (!searcher) searcher = config.make_searcher();
+      if (!searcher) {
+        searcher = config.make_searcher();
+        searcher->attach([&](const SearchProgram& program) {
+          return start_search_program(program, config.directory);
+        });
+      }
       const double began = steady_seconds();
       Suggested suggested = serve(*searcher, request);
       if (request.count == 0) return;

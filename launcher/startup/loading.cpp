@@ -5,12 +5,14 @@
 
 #include "core/base/error.hpp"
 #include "launcher/startup/code.hpp"
+#include "launcher/store/journal_file.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/worker/runners/runner.hpp"
 #include "sweep/config/encoding.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/config/stored.hpp"
+#include "sweep/search/searcher.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
@@ -74,6 +76,23 @@ std::optional<DataLayout> check_data(const Document& document, const Config& con
   }
 }
 
+// Nothing if there is no sweep, or if its journal is damaged, which the resume will report.
+std::optional<Document> first_stored_config(const fs::path& directory) {
+  struct Launch {
+    std::string config;
+  };
+  try {
+    read_journal(directory, [](const Record& record) {
+      if (const auto* launched = std::get_if<Launched>(&record)) throw Launch{launched->config};
+    });
+  } catch (const Launch& launch) {
+    return Document(launch.config, "the config in the journal");
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
 Config read_with_overrides(Document& document, const ConfigSource& source) {
   const fs::path file = fs::absolute(source.file).lexically_normal();
   std::error_code unknown;
@@ -83,7 +102,12 @@ Config read_with_overrides(Document& document, const ConfigSource& source) {
     document.put({"sweep", "directory"}, {"."});
   }
   for (const std::string& assignment : source.overrides) document.override_with(assignment);
-  return read_config(document, file);
+  Document as_new = document;
+  Config config = read_config(as_new, file);
+  const auto stored = source.fresh ? std::nullopt : first_stored_config(config.directory);
+  if (stored && keep_stored_search(document, *stored)) return read_config(document, file);
+  document = std::move(as_new);
+  return config;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "launcher/store/layout.hpp"
 #include "launcher/views/table_files.hpp"
 #include "sweep/history/repeats.hpp"
+#include "sweep/search/importance.hpp"
 
 namespace hpsweep {
 namespace {
@@ -73,6 +74,10 @@ void write_all(const Config& config, const History& history) {
   Hdf5File file(pending.temporary(), Hdf5File::Mode::create, {.timeout_seconds = 5});
   file.set_attribute("/", "format_version", format_version);
   if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
+  Value::Table importance;
+  for (const Insight& insight : insights(config, history))
+    importance.push_back({insight.parameter, {insight.importance}});
+  file.set_attribute("/", "importance", to_json({importance}));
   write_hdf5(file, "trials", trials);
   write_hdf5(file, "metrics", metrics);
   if (rare) write_hdf5(file, "rare_metrics", *rare);

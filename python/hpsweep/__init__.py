@@ -4,14 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._checkpoint import load_checkpoint
-from ._results import best, metrics, results
+from ._results import best, importance, metrics, results
 from ._trial import Trial
 
 if TYPE_CHECKING:
     from . import lightning as lightning
     from . import transformers as transformers
 
-__all__ = ["Trial", "best", "load_checkpoint", "metrics", "results"]
+__all__ = ["Trial", "best", "importance", "load_checkpoint", "metrics", "results"]
 
 
 def __getattr__(name: str) -> Any:

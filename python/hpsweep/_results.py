@@ -57,3 +57,16 @@ def best(directory: str | os.PathLike[str]) -> dict[str, Any] | None:
     if found and "checkpoint" in found:
         found["checkpoint"] = Path(directory).expanduser() / found["checkpoint"]
     return found
+
+
+def importance(directory: str | os.PathLike[str]) -> Any:
+    """A pandas Series of each searched parameter's share, the greatest first.
+
+    It is empty under PBT, and while too few configurations have a score.
+    """
+    with _open(directory) as file:
+        shares = file.attrs.get("importance")
+    if shares is None:
+        raise ValueError(f"an earlier release wrote {directory}; run its config again to update it")
+    series = importlib.import_module("pandas").Series
+    return series(json.loads(shares), dtype=float, name="importance")

@@ -11,6 +11,7 @@ class AllowedOnly final : public Searcher {
   AllowedOnly(Space space, std::uint64_t seed, std::unique_ptr<Searcher> inner)
       : space_(std::move(space)), random_(Random(seed).fork("allowed")), inner_(std::move(inner)) {}
 
+  void attach(const ProgramStarter& start) override { inner_->attach(start); }
   std::optional<Params> suggest(TrialId trial) override {
     std::optional<Params> point = inner_->suggest(trial);
     if (!point) return std::nullopt;

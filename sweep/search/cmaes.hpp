@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "sweep/search/gaussian.hpp"
+#include "sweep/numerics/adaptive_gaussian.hpp"
 #include "sweep/search/learning.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/search/tried.hpp"
 
 namespace hpsweep {
 
@@ -21,7 +21,8 @@ class CmaesSearch final : public Searcher {
   void observe(const TrialRecord& trial) override;
 
  private:
-  void start(const std::vector<Point>& around);
+  void start(const std::vector<Point>& around, double least_deviation);
+  [[nodiscard]] Point draw(Random& random) const;
   void evolve();
   [[nodiscard]] std::size_t population() const;
   [[nodiscard]] AdaptiveGaussian::Vector ordered_part(const Point& point, TrialId trial) const;
@@ -30,6 +31,7 @@ class CmaesSearch final : public Searcher {
   Learning learning_;
   std::optional<int> population_;
   Cube cube_;
+  TriedPoints tried_;
   Random random_;
   std::vector<std::size_t> ordered_;  // The Gaussian's axes.
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 
 namespace hpsweep {
 namespace {
@@ -30,6 +29,9 @@ Cube::Cube(Space space) : space_(std::move(space)) {
     const auto* choice = std::get_if<Choice>(&space_[i].domain);
     axes_.push_back({i, space_[i].size().value_or(0), !choice || is_scale(*choice)});
     conditional_ = conditional_ || !space_[i].when.empty();
+    axes_.back().has_children = std::ranges::any_of(space_, [&](const Parameter& other) {
+      return std::ranges::count(other.when, space_[i].name, &Condition::parent) > 0;
+    });
   }
 }
 
@@ -56,6 +58,14 @@ std::vector<Point> Cube::encode_all(const std::vector<Params>& trials) const {
   return points;
 }
 
+std::optional<Point> Cube::guess() const {
+  Params guessed;
+  for (const Parameter& parameter : space_) {
+    if (parameter.guess) guessed.push_back({parameter.name, *parameter.guess});
+  }
+  return guessed.empty() ? std::nullopt : std::optional(encode(guessed));
+}
+
 Params Cube::decode(const Point& point) const {
   Params params;
   params.reserve(space_.size());
@@ -74,11 +84,6 @@ Point Cube::snap(Point point) const {
     point[i] = parameter.to_unit(parameter.from_unit(point[i]));
   }
   return point;
-}
-
-double normal(Random& random) {
-  const double radius = std::sqrt(-2 * std::log1p(-random.uniform()));
-  return radius * std::cos(2 * std::numbers::pi * random.uniform());
 }
 
 }  // namespace hpsweep

@@ -13,6 +13,7 @@ struct Axis {
   std::size_t parameter = 0;  // Its place in the space.
   std::uint64_t cells = 0;    // How many values it has; 0 if it is continuous.
   bool ordered = true;        // Whether neighbouring values are alike.
+  bool has_children = false;  // Whether a `when` names it.
 };
 
 // The search space as a unit cube, which is what searchers model. A discrete value is the middle
@@ -27,18 +28,21 @@ class Cube {
   // A number beyond its range lands on the nearer end.
   [[nodiscard]] Point encode(const Params& params) const;
   [[nodiscard]] std::vector<Point> encode_all(const std::vector<Params>& trials) const;
+  // The user's, with NaN on the axes that have none. Nothing if no axis has one.
+  [[nodiscard]] std::optional<Point> guess() const;
   // `point` needs a coordinate on every axis; those of inactive parameters are not used.
   [[nodiscard]] Params decode(const Point& point) const;
   // The same as encode(decode(point)).
   [[nodiscard]] Point snap(Point point) const;
+  // Whether search.require lets it be tried.
+  [[nodiscard]] bool allows(const Point& point) const {
+    return (space_.requirements.empty() && space_.derived.empty()) || space_.allows(decode(point));
+  }
 
  private:
   Space space_;
   std::vector<Axis> axes_;
   bool conditional_ = false;
 };
-
-// A draw from the standard normal distribution.
-double normal(Random& random);
 
 }  // namespace hpsweep

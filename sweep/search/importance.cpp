@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <span>
 
 #include "sweep/search/cube.hpp"
@@ -10,7 +11,7 @@
 namespace hpsweep {
 namespace {
 
-constexpr std::size_t fewest_samples = 8, most_samples = 1500, trees = 24, most_axes_tried = 32;
+constexpr std::size_t most_samples = 500, trees = 24, most_axes_tried = 32;
 
 struct Sample {
   Point point;
@@ -102,9 +103,36 @@ std::vector<double> total_effects(const std::vector<Sample>& samples) {
   return effects;
 }
 
+// With fewer, a parameter that does nothing often comes out on top. Repeats of one count once.
+bool has_enough_configurations(const Cube& cube, const History& history,
+                               const std::vector<TrialId>& trials) {
+  const std::size_t needed = std::clamp<std::size_t>(3 * cube.axes().size(), 10, 100);
+  std::set<std::string> distinct;
+  for (auto trial = trials.begin(); trial != trials.end() && distinct.size() < needed; ++trial) {
+    distinct.insert(to_json({history[*trial].params}));
+  }
+  return distinct.size() == needed;
+}
+
+// An inactive parameter takes another trial's value. If it stood out as inactive, it would be
+// credited with the effect of the choice that it depends on.
+void fill_inactive(std::vector<Sample>& samples) {
+  Random random(0);
+  for (std::size_t axis = 0; axis < samples[0].point.size(); ++axis) {
+    std::vector<double> seen;
+    for (const Sample& sample : samples) {
+      if (!std::isnan(sample.point[axis])) seen.push_back(sample.point[axis]);
+    }
+    for (Sample& sample : samples) {
+      if (std::isnan(sample.point[axis]))
+        sample.point[axis] = seen.empty() ? 0 : seen[random.below(seen.size())];
+    }
+  }
+}
+
 // The outer tenth of a range, or its outermost value.
 Insight::Edge edge_of(const Cube& cube, std::size_t axis, const std::vector<const Params*>& best) {
-  const auto& [index, cells, ordered] = cube.axes()[axis];
+  const auto& [index, cells, ordered, has_children] = cube.axes()[axis];
   if (!ordered || cells == 1 || cells == 2) return Insight::Edge::none;
   const Parameter& parameter = cube.space()[index];
   std::ptrdiff_t low = 0, high = 0;
@@ -129,11 +157,13 @@ Insight::Edge edge_of(const Cube& cube, std::size_t axis, const std::vector<cons
 
 }  // namespace
 
-std::vector<Insight> insights(const Space& space, const History& history) {
+std::vector<Insight> insights(const Config& config, const History& history) {
+  if (config.changes_params) return {};
+  const Space& space = config.space;
   std::vector<TrialId> ranked = history.best(history.size());
   std::erase_if(ranked, [&](TrialId trial) { return !history[trial].ended(); });
   const Cube cube(space);
-  if (ranked.size() < fewest_samples || cube.axes().empty()) return {};
+  if (cube.axes().empty() || !has_enough_configurations(cube, history, ranked)) return {};
   const auto loss_at = [&](std::size_t rank) {
     return history.objective().loss(*history[ranked[rank]].score);
   };
@@ -148,8 +178,8 @@ std::vector<Insight> insights(const Space& space, const History& history) {
     const std::size_t rank = i * ranked.size() / samples.size();
     samples[i] = {cube.encode(history[ranked[rank]].params),
                   (std::min(loss_at(rank), fence) - loss_at(0)) / scale};
-    std::ranges::replace_if(samples[i].point, [](double x) { return std::isnan(x); }, -1);
   }
+  fill_inactive(samples);
   std::vector<const Params*> best(std::clamp<std::size_t>(ranked.size() / 10, 3, 10));
   for (std::size_t rank = 0; rank < best.size(); ++rank) best[rank] = &history[ranked[rank]].params;
 

@@ -12,7 +12,8 @@ struct Insight {
   Edge edge = Edge::none;  // The end of its range at which the best trials sit.
 };
 
-// One for each searched parameter, the most important first. None with too few trials to tell.
-std::vector<Insight> insights(const Space& space, const History& history);
+// One for each searched parameter, the most important first. None with too few configurations, or
+// if parameters change during a trial.
+std::vector<Insight> insights(const Config& config, const History& history);
 
 }  // namespace hpsweep

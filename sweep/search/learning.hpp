@@ -12,13 +12,18 @@ namespace hpsweep {
 
 // An ended trial's place among the others. Less is better.
 struct Standing {
-  int shortfall = 0;  // 0 if it ran its course; else the greater, the sooner it was stopped.
-  double loss = 0;
+  bool failed = false;   // Or it has no finite score.
+  double violation = 0;  // Of the constraints.
+  int shortfall = 0;     // 0 if it ran its course; else the greater, the sooner it was stopped.
+  Losses losses;
   TrialId trial = 0;
 
-  [[nodiscard]] bool scored() const { return std::isfinite(loss); }
   auto operator<=>(const Standing&) const = default;
 };
+
+// Best first. With several metrics, equally long trials go by their Pareto fronts, and then by how
+// uncrowded they are.
+void sort_best_first(std::vector<Standing>& standings);
 
 // Of the coordinates along one axis. Missing ones are passed over.
 class Moments {
@@ -48,21 +53,15 @@ struct WarmStart {
 
 struct Learning {
   Space space;
-  Objective objective;
+  Ranking ranking;
   std::uint64_t seed = 0;
   // False if a trial may be stopped for reaching a goal, which is nothing against it.
   bool stops_are_setbacks = true;
+  // A population needs all its members, however few points the space has.
+  bool may_repeat = false;
   WarmStart warm_start;
 
-  // The scores of different epochs don't compare, so a stopped trial is behind all that went on.
-  [[nodiscard]] Standing standing_of(const TrialRecord& trial) const {
-    constexpr int last = std::numeric_limits<int>::max();
-    if (trial.state == TrialState::failed || !trial.score || !std::isfinite(*trial.score)) {
-      return {last, std::numeric_limits<double>::infinity(), trial.id};
-    }
-    const bool set_back = stops_are_setbacks && trial.state == TrialState::stopped;
-    return {set_back ? last - trial.epochs() : 0, objective.loss(*trial.score), trial.id};
-  }
+  [[nodiscard]] Standing standing_of(const TrialRecord& trial) const;
 };
 
 }  // namespace hpsweep

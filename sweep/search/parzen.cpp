@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "sweep/numerics/normal.hpp"
+
 namespace hpsweep {
 namespace {
 
@@ -29,7 +31,7 @@ Parzen::Parzen(const std::vector<Axis>& axes, std::vector<Kernel> kernels,
     log_weights_.push_back(std::log(kernel.weight / total_weight_));
   }
   for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
-    const auto [deviation, blur] = widths_[axis];
+    const double blur = widths_[axis].blur;
     const double own_share = std::log(blur + (1 - blur) * static_cast<double>(axes_[axis].cells));
     const double drop = own_share - std::log(blur);
     for (std::size_t k = 0; k < kernels_.size(); ++k) {
@@ -38,6 +40,7 @@ Parzen::Parzen(const std::vector<Axis>& axes, std::vector<Kernel> kernels,
       const std::size_t at = axis * kernels_.size() + k;
       centres_[at] = (*centre)[axis];
       const bool ordered = axes_[axis].ordered;
+      const double deviation = std::max(widths_[axis].deviation, kernels_[k].least_deviation);
       peaks_[at] = ordered ? -std::log(area_inside(centres_[at], deviation)) : own_share;
       steepness_[at] = ordered ? 0.5 / (deviation * deviation) : drop;
     }
@@ -57,8 +60,9 @@ Point Parzen::draw(Random& random) const {
     } else if (!axes_[axis].ordered) {
       point[axis] = random.uniform() < widths_[axis].blur ? random.uniform() : centre;
     } else {
+      const double deviation = std::max(widths_[axis].deviation, kernel->least_deviation);
       do {
-        point[axis] = centre + widths_[axis].deviation * normal(random);
+        point[axis] = centre + deviation * normal(random);
       } while (point[axis] < 0 || point[axis] > 1);
     }
   }

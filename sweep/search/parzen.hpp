@@ -11,6 +11,7 @@ class Parzen {
   struct Kernel {
     const Point* centre = nullptr;  // Borrowed. Null makes the kernel flat everywhere.
     double weight = 1;
+    double least_deviation = 0;
   };
 
   // How far a kernel reaches along one axis.

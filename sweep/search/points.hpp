@@ -23,6 +23,7 @@ class PointsFirst final : public Searcher {
         random_(Random(seed).fork("points")),
         rest_(std::move(rest)) {}
 
+  void attach(const ProgramStarter& start) override { rest_->attach(start); }
   // What a point leaves out is drawn at random.
   std::optional<Params> suggest(TrialId trial) override;
   void observe(const TrialRecord& trial) override { rest_->observe(trial); }

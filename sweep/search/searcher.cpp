@@ -2,12 +2,16 @@
 
 #include <fmt/format.h>
 
+#include "core/base/text.hpp"
 #include "sweep/config/algorithm.hpp"
 #include "sweep/config/params.hpp"
 #include "sweep/search/allowed.hpp"
 #include "sweep/search/cmaes.hpp"
+#include "sweep/search/gp.hpp"
 #include "sweep/search/grid.hpp"
+#include "sweep/search/handover.hpp"
 #include "sweep/search/points.hpp"
+#include "sweep/search/python.hpp"
 #include "sweep/search/random.hpp"
 #include "sweep/search/sobol.hpp"
 #include "sweep/search/tpe.hpp"
@@ -17,6 +21,14 @@ namespace hpsweep {
 namespace {
 
 constexpr std::int64_t most_checked_points = 1'000'000;
+
+constexpr int gp_startup = 5, tpe_startup = 10;
+// Past these, `auto` takes TPE: a Gaussian process costs more there, and gains less.
+constexpr TrialId most_gp_trials = 250;
+constexpr std::size_t most_gp_parameters = 30;
+
+const KeyPath algorithm_key{"search", "algorithm"}, sobol_key{"search", "sobol_numbers"};
+const std::string joe_kuo = "joe-kuo", legacy_numbers = "legacy";
 
 struct Reading {
   Section& section;
@@ -31,6 +43,7 @@ struct SearchAlgorithm {
   std::vector<std::string> options;
   // config.trials is 0 on entry if the user gave none.
   void (*configure)(const Reading&, Config&);
+  bool learns = false;  // From the results, so it is best asked late.
 };
 
 void configure_grid(const Reading& reading, Config& config) {
@@ -63,10 +76,46 @@ void configure_grid(const Reading& reading, Config& config) {
   };
 }
 
-template <class Search>
-void configure_seeded(const Reading& /*reading*/, Config& config) {
+bool trains_a_population(const Reading& reading) {
+  const Value* scheduler = reading.document.find({"scheduler", "algorithm"});
+  return scheduler && lower_case(trim(to_plain_text(*scheduler))) == "pbt";
+}
+
+// For the searchers that do not look at what has been tried.
+void warn_of_repeats(const Reading& reading, Config& config) {
+  const bool finite =
+      std::ranges::all_of(config.space, [](const Parameter& it) { return it.size().has_value(); });
+  if (!finite || config.search == "list" || trains_a_population(reading)) return;
+  const std::int64_t points = GridSearch::count({config.space.parameters}, config.trials);
+  if (points >= config.trials) return;
+  config.warnings.push_back(
+      fmt::format("sweep.trials is {}, but the space has at most {} points, so {} will repeat "
+                  "them; to try each once, "
+                  "set search.algorithm = \"grid\"",
+                  config.trials, points, config.search));
+}
+
+void configure_random(const Reading& reading, Config& config) {
+  warn_of_repeats(reading, config);
   config.make_searcher = [space = config.space, seed = config.seed] {
-    return std::make_unique<Search>(space, seed);
+    return std::make_unique<RandomSearch>(space, seed);
+  };
+}
+
+// A config that version 0.1 stored does not name them.
+SobolSequence::Numbers read_sobol_numbers(const Reading& reading) {
+  const std::string name = *Section(reading.document, "search")
+                                .keyword(sobol_key[1], {joe_kuo, legacy_numbers},
+                                         reading.base.empty() ? legacy_numbers : joe_kuo);
+  reading.document.put(sobol_key, {name});
+  return name == joe_kuo ? SobolSequence::Numbers::joe_kuo : SobolSequence::Numbers::legacy;
+}
+
+void configure_sobol(const Reading& reading, Config& config) {
+  warn_of_repeats(reading, config);
+  config.make_searcher = [space = config.space, seed = config.seed,
+                          numbers = read_sobol_numbers(reading)] {
+    return std::make_unique<SobolSearch>(space, seed, numbers);
   };
 }
 
@@ -76,21 +125,52 @@ void configure_list(const Reading& reading, Config& config) {
                            R"(is list, which needs points; add points = "points.csv")");
   }
   if (config.trials == 0 || config.trials > reading.points) config.trials = reading.points;
-  configure_seeded<RandomSearch>(reading, config);  // It is never asked: the points come first.
+  configure_random(reading, config);  // It is never asked: the points come first.
 }
 
 Learning read_learning(const Reading& reading, const Config& config) {
   return {.space = config.space,
-          .objective = config.objective,
+          .ranking = Ranking(config.objective),
           .seed = config.seed,
           .stops_are_setbacks = !reading.document.find({"stop", "trial"}),
+          .may_repeat = trains_a_population(reading),
           .warm_start = read_warm_start(reading.section, reading.document, reading.base, config)};
 }
 
 void configure_tpe(const Reading& reading, Config& config) {
-  const int startup = reading.section.integer("startup", 1, most_trials, 10).value();
-  config.make_searcher = [learning = read_learning(reading, config), startup] {
-    return std::make_unique<TpeSearch>(learning, startup);
+  const int startup = reading.section.integer("startup", 1, most_trials, tpe_startup).value();
+  config.make_searcher = [learning = read_learning(reading, config), startup,
+                          numbers = read_sobol_numbers(reading)] {
+    return std::make_unique<TpeSearch>(learning, startup, numbers);
+  };
+}
+
+void configure_gp(const Reading& reading, Config& config) {
+  const int startup = reading.section.integer("startup", 1, most_trials, gp_startup).value();
+  config.make_searcher = [learning = read_learning(reading, config), startup,
+                          budget = config.trials] {
+    return std::make_unique<GpSearch>(learning, startup, budget);
+  };
+}
+
+// It goes by counts that a resume cannot change, so every launch makes the same choice.
+void configure_auto(const Reading& reading, Config& config) {
+  const std::optional<int> startup = reading.section.integer("startup", 1, most_trials);
+  config.make_searcher = [learning = read_learning(reading, config), startup,
+                          budget = config.trials]() -> std::unique_ptr<Searcher> {
+    auto tpe = std::make_unique<TpeSearch>(learning, startup.value_or(tpe_startup),
+                                           SobolSequence::Numbers::joe_kuo);
+    if (searched_names(learning.space).size() > most_gp_parameters) return tpe;
+    auto gp = std::make_unique<GpSearch>(learning, startup.value_or(gp_startup), budget);
+    return std::make_unique<Handover>(std::move(gp), most_gp_trials, std::move(tpe));
+  };
+}
+
+void configure_python(const Reading& reading, Config& config) {
+  const SearchProgram program =
+      read_search_program(reading.section, reading.document, reading.base, config);
+  config.make_searcher = [learning = read_learning(reading, config), program] {
+    return std::make_unique<PythonSearch>(learning, program);
   };
 }
 
@@ -103,22 +183,43 @@ void configure_cmaes(const Reading& reading, Config& config) {
 
 const std::vector<SearchAlgorithm> algorithms{
     {"grid", {"points"}, configure_grid},
-    {"random", {"points"}, configure_seeded<RandomSearch>},
-    {"sobol", {"points"}, configure_seeded<SobolSearch>},
-    {"tpe", {"points", "warm_start", "warm_trials", "startup"}, configure_tpe},
-    {"cmaes", {"points", "warm_start", "warm_trials", "population"}, configure_cmaes},
+    {"random", {"points"}, configure_random},
+    {"sobol", {"points", "sobol_numbers"}, configure_sobol},
+    {"auto", {"points", "warm_start", "warm_trials", "startup"}, configure_auto, true},
+    {"gp", {"points", "warm_start", "warm_trials", "startup"}, configure_gp, true},
+    {"tpe",
+     {"points", "warm_start", "warm_trials", "startup", "sobol_numbers"},
+     configure_tpe,
+     true},
+    {"cmaes", {"points", "warm_start", "warm_trials", "population"}, configure_cmaes, true},
     {"list", {"points"}, configure_list},
+    {"python", {"points", "python", "interpreter", "timeout"}, configure_python, true},
 };
 
 }  // namespace
+
+bool keep_stored_search(Document& document, const Document& stored) {
+  const Value *began_with = stored.find(algorithm_key), *named = document.find(algorithm_key);
+  // Without sweep.trials the default is a grid, as it always was.
+  if (!began_with || (!named && !document.find({"sweep", "trials"}))) return false;
+  const std::string name = to_plain_text(*began_with);
+  const bool draws_sobol = name == "sobol" || name == "tpe";
+  if (named ? !draws_sobol || lower_case(trim(to_plain_text(*named))) != name : name == "auto")
+    return false;
+  document.put(algorithm_key, *began_with);
+  const Value* numbers = stored.find(sobol_key);
+  if (draws_sobol) document.put(sobol_key, numbers ? *numbers : Value{legacy_numbers});
+  return true;
+}
 
 void configure_search(Section& section, Document& document, const std::filesystem::path& base,
                       Config& config) {
   if (!config.searches()) config.trials = 1;
   const bool open_ended = config.searches() && config.trials > 0;
   const SearchAlgorithm algorithm =
-      choose_algorithm(section, algorithms, open_ended ? "tpe" : "grid", {"require"});
+      choose_algorithm(section, algorithms, open_ended ? "auto" : "grid", {"require"});
   config.search = algorithm.name;
+  config.search_learns = algorithm.learns;
   std::vector<Params> points = read_points(section, base, config.space, algorithm.name == "list");
   const auto guess =
       algorithm.name == "list" ? std::nullopt : guessed_point(document, config.space);

@@ -6,11 +6,23 @@
 
 namespace hpsweep {
 
+// The function in a Python file that makes the user's own searcher.
+struct SearchProgram {
+  std::string interpreter, module, function;
+  std::optional<double> timeout;  // For one answer, in seconds. 0: none. Nothing: the default.
+};
+// Sends the program one line, and returns its answer. Throws Error if it fails, dies or hangs.
+using Exchange = std::function<std::string(const std::string& request)>;
+using ProgramStarter = std::function<Exchange(const SearchProgram&)>;
+
 // Proposes configurations. It has no clock or file, and a resume rebuilds it by calling observe()
 // as the first run did; suggest() is not called again, since the journal holds its answers.
 class Searcher {
  public:
   virtual ~Searcher() = default;
+
+  // Comes first. Only the launcher can start a process, so it lends the means.
+  virtual void attach(const ProgramStarter& /*start*/) {}
 
   // Trial numbers only rise from call to call. Nothing means that the space is used up. It may be
   // slow, and throws Error if it cannot go on.
@@ -24,5 +36,9 @@ class Searcher {
 // config's directory; it is empty for a stored config, and then no file is read.
 void configure_search(Section& section, Document& document, const std::filesystem::path& base,
                       Config& config);
+
+// For a resume. Where the user's config leaves the searcher to the defaults, which may have changed
+// since, it puts in those that the sweep began with. Returns whether it put any.
+bool keep_stored_search(Document& document, const Document& stored);
 
 }  // namespace hpsweep

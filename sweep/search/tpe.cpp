@@ -1,9 +1,10 @@
 #include "sweep/search/tpe.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <map>
+
+#include "sweep/search/rival.hpp"
 
 namespace hpsweep {
 namespace {
@@ -18,9 +19,8 @@ constexpr double jump_share = 0.2;
 constexpr std::size_t trials_before_jumps = 25;
 constexpr int jump_candidates = 8;
 
-// A branch with parameters of its own may be the best once they are tuned, so some trials tune one
-// that is behind.
-constexpr double rival_share = 0.3;
+// A rival may want other values than those it was tried with, so its trials jump more often.
+constexpr double rival_jump_share = 0.5;
 constexpr std::size_t rival_good = 3, most_ranks_scanned = 1000;
 
 // The latest trials each get a kernel, and as many again stand for all the older ones.
@@ -28,18 +28,27 @@ constexpr std::size_t recent_kernels = 256;
 constexpr double failure_weight = 2;
 // An earlier sweep fades, and is forgotten once this many trials have ended.
 constexpr double warm_start_trials = 64;
-constexpr int random_attempts = 64;
+constexpr double guess_trials = 32, trust_in_guess = 0.5;
+constexpr std::size_t most_elite = 100;
 
-std::uint64_t fingerprint(const Point& point) {
-  Random hash(0);
-  for (const double x : point) hash = hash.fork(std::bit_cast<std::uint64_t>(x >= 0 ? x : -1));
-  return hash.next();
+// The root of the mean square, over the ordered axes that both have.
+double gap_between(const Point& a, const Point& b, const std::vector<Axis>& axes) {
+  double sum = 0, count = 0;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    const double gap = a[axis] - b[axis];
+    if (!axes[axis].ordered || std::isnan(gap)) continue;
+    sum += gap * gap;
+    ++count;
+  }
+  return std::sqrt(sum / std::max(count, 1.0));
 }
 
-// Adds kernels that weigh `total` together, the better ones more.
+// Adds kernels that weigh `total` together, the better ones more if there is `favour`.
 void add_ranked(std::vector<Parzen::Kernel>& kernels, const std::vector<const Point*>& ranked,
-                double total) {
-  const auto weight = [&](std::size_t rank) { return std::pow(ranked.size() - rank, 2); };
+                double total, bool favour = true) {
+  const auto weight = [&](std::size_t rank) {
+    return favour ? std::pow(ranked.size() - rank, 2) : 1;
+  };
   double sum = 0;
   for (std::size_t rank = 0; rank < ranked.size(); ++rank) sum += weight(rank);
   for (std::size_t rank = 0; rank < ranked.size(); ++rank) {
@@ -47,11 +56,11 @@ void add_ranked(std::vector<Parzen::Kernel>& kernels, const std::vector<const Po
   }
 }
 
-// Points that differ from `origin` on one of its active axes.
-std::vector<Point> jumps_from(Point origin, Random& random) {
+// Points that differ from `origin` on one of its active axes, other than the one that is `kept`.
+std::vector<Point> jumps_from(Point origin, std::optional<std::size_t> kept, Random& random) {
   std::vector<std::size_t> active;
   for (std::size_t axis = 0; axis < origin.size(); ++axis) {
-    if (!std::isnan(origin[axis])) active.push_back(axis);
+    if (!std::isnan(origin[axis]) && axis != kept) active.push_back(axis);
   }
   for (double& x : origin) x = std::isnan(x) ? random.uniform() : x;
   std::vector<Point> jumps(jump_candidates, origin);
@@ -63,72 +72,67 @@ std::vector<Point> jumps_from(Point origin, Random& random) {
 
 }  // namespace
 
-TpeSearch::TpeSearch(Learning learning, int startup)
+TpeSearch::TpeSearch(Learning learning, int startup, SobolSequence::Numbers numbers)
     : learning_(std::move(learning)),
       startup_(startup),
       cube_(learning_.space),
-      sobol_(learning_.space, learning_.seed),
+      sobol_(learning_.space, learning_.seed, numbers),
+      prior_(cube_, {}),
+      tried_(cube_, learning_.may_repeat),
+      guess_(cube_.guess()),
       warm_good_(cube_.encode_all(learning_.warm_start.good)),
-      warm_bad_(cube_.encode_all(learning_.warm_start.bad)) {
-  for (std::size_t axis = 0; axis < cube_.axes().size(); ++axis) {
-    const std::string& name = cube_.space()[cube_.axes()[axis].parameter].name;
-    const bool forks = std::ranges::any_of(cube_.space(), [&](const Parameter& parameter) {
-      return std::ranges::count(parameter.when, name, &Condition::parent) > 0;
-    });
-    if (forks && !cube_.axes()[axis].ordered) forks_.push_back(axis);
-  }
-}
+      warm_bad_(cube_.encode_all(learning_.warm_start.bad)) {}
 
 void TpeSearch::observe(const TrialRecord& trial) {
-  if (trial.id >= std::ssize(observations_)) {
-    const Point point = cube_.encode(trial.params);
-    fingerprints_.insert(fingerprint(point));
-    observations_.resize(trial.id + 1, {point});
+  if (trial.id >= std::ssize(observations_))
+    observations_.resize(trial.id + 1, {cube_.encode(trial.params)});
+  auto& [point, standing] = observations_[trial.id];
+  if (!trial.ended()) point = cube_.encode(trial.params);
+  tried_.add(point);
+  if (standing) {
+    ranking_.erase(*standing);
+    std::erase(elite_, *standing);
+    standing.reset();
   }
-  auto& standing = observations_[trial.id].standing;
-  if (standing) ranking_.erase(*standing);
-  standing.reset();
-  if (trial.ended()) ranking_.insert(standing.emplace(learning_.standing_of(trial)));
+  if (!trial.ended()) return;
+  ranking_.insert(standing.emplace(learning_.standing_of(trial)));
+  if (standing->losses.size() == 1) return;
+  elite_.push_back(*standing);
+  sort_best_first(elite_);
+  elite_.resize(std::min(elite_.size(), most_elite));
 }
 
 std::optional<Params> TpeSearch::suggest(TrialId trial) {
   Random random = Random(learning_.seed).fork("tpe").fork(trial);
-  const bool informed =
-      std::ssize(ranking_) + std::ssize(warm_good_) + std::ssize(warm_bad_) >= startup_;
-  const std::vector<Point> ranked =
-      informed ? candidates(random) : std::vector<Point>{sobol_.point(trial)};
-  for (const Point& point : ranked) {
-    Params params = cube_.decode(point);
-    if (!tried(cube_.encode(params))) return params;
+  if (std::ssize(ranking_) + std::ssize(warm_good_) + std::ssize(warm_bad_) >= startup_) {
+    return tried_.first_open(candidates(random), random);
   }
-  return any_untried(random).value_or(cube_.decode(ranked.front()));
+  return tried_.first_open(
+      {prior_.density() ? prior_.density()->draw(random) : sobol_.point(trial)}, random);
 }
 
-std::vector<TrialId> TpeSearch::best_trials() const {
-  const auto share = static_cast<std::size_t>(std::ceil(good_share * ranking_.size()));
+std::vector<TrialId> TpeSearch::best_trials(std::size_t most) const {
   std::vector<TrialId> best;
-  for (const Standing& standing : ranking_) {
-    if (best.size() == std::min(share, most_good) || !standing.scored()) break;
-    best.push_back(standing.trial);
-  }
+  const auto take = [&](const auto& standings) {
+    for (const Standing& standing : standings) {
+      if (best.size() == most || standing.failed) break;
+      best.push_back(standing.trial);
+    }
+  };
+  learning_.ranking.metrics() > 1 ? take(elite_) : take(ranking_);
   return best;
 }
 
-// The best trials of the runner-up among an axis's options, or with halving odds of one behind it.
 std::vector<TrialId> TpeSearch::best_of_rival(std::size_t axis, Random& random) const {
+  const std::vector<TrialId> ranked = best_trials(most_ranks_scanned);
   std::vector<double> options;
-  std::map<double, std::vector<TrialId>> best;
-  for (std::size_t scanned = 0; const Standing& standing : ranking_) {
-    if (!standing.scored() || ++scanned > most_ranks_scanned) break;
-    const double option = observations_[standing.trial].point[axis];
-    if (std::isnan(option)) continue;
-    if (best[option].empty()) options.push_back(option);
-    if (best[option].size() < rival_good) best[option].push_back(standing.trial);
+  options.reserve(ranked.size());
+  for (const TrialId trial : ranked) options.push_back(observations_[trial].point[axis]);
+  std::vector<TrialId> best;
+  for (const std::size_t rank : draw_rival(options, random)) {
+    if (best.size() < rival_good) best.push_back(ranked[rank]);
   }
-  if (options.size() < 2) return {};
-  std::size_t place = 1;
-  while (place + 1 < options.size() && random.below(2) == 0) ++place;
-  return best[options[place]];
+  return best;
 }
 
 double TpeSearch::trust_in_warm_start() const {
@@ -142,7 +146,11 @@ TpeSearch::Kernels TpeSearch::good_kernels(const std::vector<TrialId>& best) con
   for (std::size_t i = 0; i < own.size(); ++i) own[i] = &observations_[best[i]].point;
   for (std::size_t i = 0; i < earlier.size(); ++i) earlier[i] = &warm_good_[i];
   Kernels kernels{{nullptr, exploration}};
-  add_ranked(kernels, own, 1 - trust);
+  // No member of a front is better than another.
+  add_ranked(kernels, own, 1 - trust, learning_.ranking.metrics() == 1);
+  if (guess_ && ranking_.size() < guess_trials) {
+    kernels.push_back({&*guess_, trust_in_guess * (1 - ranking_.size() / guess_trials)});
+  }
   if (trust > 0) add_ranked(kernels, earlier, trust);
   return kernels;
 }
@@ -152,7 +160,14 @@ TpeSearch::Kernels TpeSearch::bad_kernels(const std::vector<TrialId>& best) cons
   const auto add = [&](std::size_t trial, double weight) {
     if (std::ranges::count(best, static_cast<TrialId>(trial)) > 0) return;
     const auto& [point, standing] = observations_[trial];
-    kernels.push_back({&point, standing && !standing->scored() ? weight * failure_weight : weight});
+    // Trials are sparse far from the best one. Narrow kernels there would leave gaps between them,
+    // which would look unexplored.
+    const double reach =
+        !standing || best.empty()
+            ? 0
+            : 0.3 * gap_between(point, observations_[best.front()].point, cube_.axes());
+    kernels.push_back(
+        {&point, standing && standing->failed ? weight * failure_weight : weight, reach});
   };
   const std::size_t older = observations_.size() - std::min(observations_.size(), recent_kernels);
   const std::size_t stride = older / recent_kernels + 1;
@@ -186,26 +201,29 @@ std::vector<Parzen::Width> TpeSearch::widths(const Kernels& good) const {
 }
 
 std::vector<Point> TpeSearch::candidates(Random& random) const {
-  const std::size_t fork = forks_.empty() ? 0 : forks_[random.below(forks_.size())];
-  const auto rival = !forks_.empty() && random.uniform() < rival_share ? best_of_rival(fork, random)
-                                                                       : std::vector<TrialId>{};
-  const std::vector<TrialId> best = rival.empty() ? best_trials() : rival;
+  std::optional<std::size_t> fork = draw_rival_axis(cube_, learning_.ranking.metrics(), random);
+  const auto rival = fork ? best_of_rival(*fork, random) : std::vector<TrialId>{};
+  if (rival.empty()) fork.reset();
+  const auto good_count = static_cast<std::size_t>(std::ceil(good_share * ranking_.size()));
+  const std::vector<TrialId> best =
+      rival.empty() ? best_trials(std::min(good_count, most_good)) : rival;
   const Kernels kernels = good_kernels(best);
   const auto reach = widths(kernels);
   const Parzen good(cube_.axes(), kernels, reach), bad(cube_.axes(), bad_kernels(best), reach);
 
   std::multimap<double, Point> by_cost;
-  const bool may_jump = ranking_.size() >= trials_before_jumps && !best.empty() && rival.empty();
-  if (may_jump && random.uniform() < jump_share) {
-    for (const Point& point : jumps_from(observations_[best.front()].point, random)) {
+  const bool may_jump = !rival.empty() || (ranking_.size() >= trials_before_jumps && !best.empty());
+  if (may_jump && random.uniform() < (rival.empty() ? jump_share : rival_jump_share)) {
+    for (const Point& point : jumps_from(observations_[best.front()].point, fork, random)) {
       const Point snapped = cube_.snap(point);
-      if (!tried(snapped)) by_cost.emplace(bad.log_density(snapped), point);
+      if (tried_.is_open(snapped)) by_cost.emplace(bad.log_density(snapped), point);
     }
   }
   const std::size_t draws = by_cost.empty() ? candidate_count : 0;
-  for (std::size_t i = 0; i < draws; ++i) {
+  for (std::size_t i = 0; by_cost.size() < draws && i < 10 * draws; ++i) {
     Point point = good.draw(random);
-    if (!rival.empty()) point[fork] = observations_[rival.front()].point[fork];
+    if (fork) point[*fork] = observations_[rival.front()].point[*fork];
+    if (!cube_.allows(point)) continue;
     const Point snapped = cube_.snap(point);
     by_cost.emplace(bad.log_density(snapped) - good.log_density(snapped), point);
   }
@@ -213,27 +231,6 @@ std::vector<Point> TpeSearch::candidates(Random& random) const {
   ranked.reserve(by_cost.size());
   for (auto& entry : by_cost) ranked.push_back(std::move(entry.second));
   return ranked;
-}
-
-bool TpeSearch::tried(const Point& snapped) const {
-  return fingerprints_.contains(fingerprint(snapped));
-}
-
-std::optional<Params> TpeSearch::any_untried(Random& random) {
-  for (int attempt = 0; attempt < random_attempts; ++attempt) {
-    Params params = sample(cube_.space(), Random(random.next()));
-    if (!tried(cube_.encode(params))) return params;
-  }
-  if (std::ranges::count(cube_.axes(), 0U, &Axis::cells) > 0) return std::nullopt;
-  if (!grid_) {
-    grid_.emplace(cube_.space());
-    grid_size_ = GridSearch::count(cube_.space(), most_trials + 1);
-  }
-  for (; grid_position_ < grid_size_; ++grid_position_) {
-    Params params = *grid_->suggest(grid_position_);
-    if (!tried(cube_.encode(params))) return params;
-  }
-  return std::nullopt;
 }
 
 }  // namespace hpsweep

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <set>
-#include <unordered_set>
 
-#include "sweep/search/grid.hpp"
-#include "sweep/search/learning.hpp"
-#include "sweep/search/parzen.hpp"
+#include "sweep/search/prior.hpp"
 #include "sweep/search/sobol.hpp"
+#include "sweep/search/tried.hpp"
 
 namespace hpsweep {
 
@@ -16,7 +14,7 @@ namespace hpsweep {
 class TpeSearch final : public Searcher {
  public:
   // It follows a Sobol sequence until `startup` trials have ended.
-  TpeSearch(Learning learning, int startup);
+  TpeSearch(Learning learning, int startup, SobolSequence::Numbers numbers);
 
   std::optional<Params> suggest(TrialId trial) override;
   void observe(const TrialRecord& trial) override;
@@ -29,7 +27,8 @@ class TpeSearch final : public Searcher {
     std::optional<Standing> standing;  // Once it has ended.
   };
 
-  [[nodiscard]] std::vector<TrialId> best_trials() const;
+  // Up to `most` that have a score, best first.
+  [[nodiscard]] std::vector<TrialId> best_trials(std::size_t most) const;
   [[nodiscard]] std::vector<TrialId> best_of_rival(std::size_t axis, Random& random) const;
   [[nodiscard]] Kernels good_kernels(const std::vector<TrialId>& best) const;
   [[nodiscard]] Kernels bad_kernels(const std::vector<TrialId>& best) const;
@@ -37,24 +36,21 @@ class TpeSearch final : public Searcher {
   [[nodiscard]] std::vector<Parzen::Width> widths(const Kernels& good) const;
   // The most promising first.
   [[nodiscard]] std::vector<Point> candidates(Random& random) const;
-  [[nodiscard]] bool tried(const Point& snapped) const;
-  std::optional<Params> any_untried(Random& random);
 
   Learning learning_;
   int startup_;
   Cube cube_;
-  std::vector<std::size_t> forks_;  // The unordered axes that a `when` names.
   SobolSearch sobol_;
+  Prior prior_;
+  TriedPoints tried_;
+  std::optional<Point> guess_;
   std::vector<Point> warm_good_, warm_bad_;
 
   std::vector<Observation> observations_;  // By trial.
   std::set<Standing> ranking_;
-  std::unordered_set<std::uint64_t> fingerprints_;
-
-  // Of a finite space. Every point before grid_position_ has been tried.
-  std::optional<GridSearch> grid_;
-  std::int64_t grid_size_ = 0;
-  TrialId grid_position_ = 0;
+  // With several metrics, no one order holds. These are the best so far, in the order of their
+  // fronts.
+  std::vector<Standing> elite_;
 };
 
 }  // namespace hpsweep

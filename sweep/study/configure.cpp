@@ -6,10 +6,7 @@
 namespace hpsweep {
 
 Config read_config(Document& document, const std::filesystem::path& file) {
-  Config config = read_config(document, file, {configure_search, configure_scheduler});
-  config.search_learns = config.search != "grid" && config.search != "random" &&
-                         config.search != "sobol" && config.search != "list";
-  return config;
+  return read_config(document, file, {configure_search, configure_scheduler});
 }
 
 Config read_stored_config(std::string_view text) {

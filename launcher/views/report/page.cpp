@@ -44,8 +44,7 @@ class PageData {
  public:
   explicit PageData(const SweepStatus& status)
       : status_(status), config_(status.sweep.config), history_(status.sweep.history) {
-    const bool comparable = !config_.changes_params;
-    if (comparable) insights_ = insights(config_.space, history_);
+    insights_ = insights(config_, history_);
     for (const Parameter& parameter : config_.space) {
       if (parameter.searched()) params_.push_back(&parameter);
     }

@@ -26,15 +26,18 @@ File listen_on(const std::string& name) {
 }  // namespace
 
 std::vector<std::string> Interpreter::command(const std::string& python, const std::string& module,
-                                              const std::string& function) {
-  constexpr const char* start =
+                                              const std::string& function,
+                                              const std::string& client) {
+  const std::string start =
       "import os, sys\n"
       "if sys.version_info < (3, 9): sys.exit('hpsweep needs Python 3.9 or later; set "
       "trial.interpreter')\n"
       "if not os.path.isdir(sys.argv[1]): sys.exit('Python cannot see ' + sys.argv[1] + '; bind it "
       "into the container')\n"
       "sys.path = [sys.argv[1]] + [path for path in sys.path if path]\n"
-      "from hpsweep._worker import main\n"
+      "from hpsweep." +
+      client +
+      " import main\n"
       "main(*sys.argv[2:])";
   return {python, "-u", "-c", start, module_directory() / "python", module, function};
 }
@@ -78,15 +81,19 @@ void Interpreter::await(short events, const Idle& idle) {
   }
 }
 
-client::FromClient Interpreter::receive(const Idle& idle) {
+std::string Interpreter::receive_line(const Idle& idle) {
   std::size_t end = 0;
   while ((end = received_.find('\n')) == received_.npos) {
     await(POLLIN, idle);
     if (!read_available(socket_->descriptor(), received_)) throw Exited();
   }
-  auto message = decode<client::FromClient>(std::string_view(received_).substr(0, end));
+  std::string line = received_.substr(0, end);
   received_.erase(0, end + 1);
-  return message;
+  return line;
+}
+
+client::FromClient Interpreter::receive(const Idle& idle) {
+  return decode<client::FromClient>(receive_line(idle));
 }
 
 void Interpreter::receive_bytes(std::string& bytes, std::size_t count, const Idle& idle) {

@@ -12,12 +12,15 @@ class Interpreter {
   // Called about 20 times a second while an exchange waits. It may throw.
   using Idle = std::function<void()>;
 
-  // What is to run, before the wrapper is put in front.
+  // What is to run, before the wrapper is put in front. `client` is the module of hpsweep to serve
+  // it.
   static std::vector<std::string> command(const std::string& python, const std::string& module,
-                                          const std::string& function);
+                                          const std::string& function,
+                                          const std::string& client = "_worker");
 
   Interpreter(Child::Options options, int output);
 
+  std::string receive_line(const Idle& idle);
   client::FromClient receive(const Idle& idle);
   void receive_bytes(std::string& bytes, std::size_t count, const Idle& idle);
   void send(const client::ToClient& message, const Idle& idle);

@@ -31,6 +31,7 @@ struct Outcome {
   double score;
   TrialState state;
   int epochs;
+  Metrics others;
 };
 
 using Function = std::function<Outcome(const Params&)>;
@@ -51,7 +52,9 @@ class Sweep {
     std::vector<Params> ended;
     while (std::ssize(ended) < trials) {
       while (running_.size() < slots && study_.has_work()) {
-        running_.push_back(study_.next(0, 0).value());
+        auto next = study_.next(0, 0);
+        if (!next) break;  // The space is used up.
+        running_.push_back(std::move(*next));
       }
       if (running_.empty()) break;
       finish(running_.front().trial, function(running_.front().params));
@@ -72,7 +75,9 @@ class Sweep {
 
  private:
   void finish(TrialId trial, const Outcome& outcome) {
-    study_.report(trial, {.epoch = outcome.epochs, .metrics = {{"loss", outcome.score}}}, false, 0);
+    Metrics metrics{{"loss", outcome.score}};
+    merge(metrics, outcome.others);
+    study_.report(trial, {.epoch = outcome.epochs, .metrics = metrics}, false, 0);
     if (outcome.state == TrialState::failed) study_.failed(trial, "it threw", 0);
     if (outcome.state == TrialState::stopped) study_.stopped(trial, 0);
     if (outcome.state == TrialState::completed) study_.returned(trial, 0);

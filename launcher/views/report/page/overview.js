@@ -30,7 +30,7 @@ function drawImportance() {
   const ranked = sweep.params.filter(param => "importance" in param).sort((a, b) => b.importance - a.importance);
   if (!ranked.length) {
     return note(section, sweep.copies.length ? "Under PBT they change on the way; see the schedule below."
-      : "This takes eight ended trials whose scores differ.");
+      : "This takes ten configurations whose scores differ, and three for each parameter.");
   }
   note(section, `Each one's share of the variance in ${sweep.metric}, by a random forest.`);
   const bars = section.append("div").attr("class", "bars");

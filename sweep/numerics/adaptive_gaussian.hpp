@@ -1,6 +1,9 @@
 #pragma once
 
-#include "sweep/search/cube.hpp"
+#include <memory>
+#include <vector>
+
+#include "core/base/random.hpp"
 
 namespace hpsweep {
 
@@ -14,31 +17,22 @@ class AdaptiveGaussian {
   using Vector = std::vector<double>;
 
   // The deviation along an axis never falls below its entry in `floors`.
-  AdaptiveGaussian(Vector mean, const Vector& deviations, Vector floors);
+  AdaptiveGaussian(const Vector& mean, const Vector& deviations, const Vector& floors);
+  ~AdaptiveGaussian();
 
   [[nodiscard]] Vector draw(Random& random) const;
   // `ranked` is a generation, best first; any point will do, whether drawn from here or not.
   void update(const std::vector<Vector>& ranked, std::size_t parents);
 
-  [[nodiscard]] const Vector& mean() const { return mean_; }
+  [[nodiscard]] double mean(std::size_t axis) const;
   [[nodiscard]] double deviation(std::size_t axis) const;
   // Whether it has shrunk to a point, or its covariance has lost its rank.
   [[nodiscard]] bool exhausted() const;
 
  private:
-  using Triangle = std::vector<Vector>;  // Row i has i + 1 entries.
+  struct State;  // Keeps Eigen out of this header.
 
-  [[nodiscard]] Vector whiten(Vector step) const;
-  void add_outer_product(const Vector& step, double weight);
-  void factorise();
-
-  Vector mean_, floors_;
-  double sigma_ = 1;
-  Triangle covariance_, factor_;
-  Vector sigma_path_, covariance_path_;
-  int generations_ = 0;
-  double unfactored_change_ = 0;
-  bool singular_ = false;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace hpsweep
