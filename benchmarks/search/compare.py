@@ -1,189 +1,101 @@
-"""Runs hpsweep's searchers beside Optuna's TPE, and prints Markdown tables of quality and speed."""
+"""Runs hpsweep's searchers beside Optuna's samplers, and prints Markdown tables."""
 
 from __future__ import annotations
 
 import argparse
 import json
 import math
-import random
 import statistics
-import subprocess
-import time
 import warnings
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
 
 import optuna
-from problems import PROBLEMS, Parameter, Params, Problem, box
+import speed
+from contests import TABLES, Contest
+from searchers import OPTUNA, Optuna, Setting, hpsweep
 
-TRIALS = 100
-OURS = ["tpe", "cmaes", "sobol", "random"]
-OPTUNA_MODES = {"Optuna": False, "Optuna, multivariate": True}
-
-
-class Searcher(Protocol):
-    def ask(self) -> tuple[int, Params]: ...
-    def tell(self, trial: int, loss: float) -> None: ...
+OURS = ["auto", "tpe", "cmaes", "sobol", "random"]
+# Two regrets below this count as equal in a ratio, which would otherwise be 0 or infinite.
+LEAST_REGRET = 1e-4
 
 
-class Hpsweep:
-    def __init__(self, driver: subprocess.Popen[str]) -> None:
-        assert driver.stdin and driver.stdout
-        self.requests, self.answers = driver.stdin, driver.stdout
+class Figures:
+    """Optuna is slow, so its figures can be kept in a file, one JSON line each."""
 
-    def ask(self) -> tuple[int, Params]:
-        print("ask", file=self.requests, flush=True)
-        trial, params = self.answers.readline().split(" ", 1)
-        return int(trial), json.loads(params)
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        lines = options.cache.read_text().splitlines() if options.cache.exists() else []
+        self.kept = {tuple(key): figure for key, figure in map(json.loads, lines)}
 
-    def tell(self, trial: int, loss: float) -> None:
-        print("tell", trial, loss, file=self.requests)
+    def of(self, table: str, contest: Contest, searcher: str) -> list[float]:
+        counts = {"Optuna TPE": self.options.tpe_seeds, "Optuna GP": self.options.gp_seeds}
+        seeds = range(counts.get(searcher, self.options.seeds))
+        return [self.one(table, contest, searcher, seed) for seed in seeds]
 
-
-@contextmanager
-def hpsweep(driver: Path, algorithm: str, space: list[Parameter], seed: int) -> Iterator[Hpsweep]:
-    lines = [
-        f'sweep = {{ metric = "loss", mode = "min", trials = 1_000_000, seed = {seed} }}',
-        'trial.plugin = "synthetic"',
-        f'search.algorithm = "{algorithm}"',
-    ]
-    for p in space:
-        when = "".join(f', when.{parent} = "{value}"' for parent, value in p.when.items())
-        lines.append(f"params.{p.name} = {{ {p.kind} = {json.dumps(p.values)}{when} }}")
-    command = [str(driver), "\n".join(lines)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-        yield Hpsweep(run)
+    def one(self, table: str, contest: Contest, searcher: str, seed: int) -> float:
+        setting = Setting(contest.space, seed, **contest.options)
+        if searcher not in OPTUNA:
+            with hpsweep(self.options.driver, searcher, setting) as ours:
+                return contest.play(ours, seed)
+        key = (optuna.__version__, table, contest.name, searcher, seed)
+        if key not in self.kept:
+            self.kept[key] = contest.play(Optuna(searcher, setting), seed)
+            with self.options.cache.open("a") as file:
+                print(json.dumps([key, self.kept[key]]), file=file)
+        return float(self.kept[key])
 
 
-class Optuna:
-    def __init__(self, space: list[Parameter], seed: int, multivariate: bool, liar: bool) -> None:
-        self.space = space
-        grouped = multivariate and any(p.when for p in space)
-        self.study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(
-                seed=seed, multivariate=multivariate, group=grouped, constant_liar=liar
-            )
-        )
-
-    def ask(self) -> tuple[int, Params]:
-        trial = self.study.ask()
-        for p in self.space:
-            if any(trial.params.get(parent) != value for parent, value in p.when.items()):
-                continue
-            if p.kind == "choice":
-                trial.suggest_categorical(p.name, p.values)
-            else:
-                suggest = trial.suggest_int if p.kind.endswith("int") else trial.suggest_float
-                suggest(p.name, *p.values, log=p.kind.startswith("log"))
-        return trial.number, trial.params
-
-    def tell(self, trial: int, loss: float) -> None:
-        # Optuna ignores a NaN. From infinity it learns, which is the fairer comparison.
-        self.study.tell(trial, math.inf if math.isnan(loss) else loss)
+def is_worse_beyond_noise(ours: list[float], theirs: list[float]) -> bool:
+    """A one-sided Mann-Whitney test at 5%, by the normal approximation."""
+    pairs = len(ours) * len(theirs)
+    losses = sum((a > b) + (a == b) / 2 for a in ours for b in theirs)
+    return losses - pairs / 2 > 1.645 * math.sqrt(pairs * (len(ours) + len(theirs) + 1) / 12)
 
 
-def final_regret(searcher: Searcher, problem: Problem, seed: int, slots: int) -> float:
-    """The true regret of the trial that looked best. Trials end in the order they began."""
-    noise = random.Random(seed)
-    running: deque[tuple[int, Params]] = deque()
-    best = (math.inf, math.inf)
-    for ended in range(TRIALS):
-        while len(running) < min(slots, TRIALS - ended):
-            running.append(searcher.ask())
-        trial, params = running.popleft()
-        regret = problem.regret(params)
-        loss = regret + noise.gauss(0, problem.noise)
-        searcher.tell(trial, loss)
-        if not math.isnan(loss):
-            best = min(best, (loss, regret))
-    return best[1]
-
-
-def optuna_regrets(problem: Problem, mode: str, slots: int, options: Any) -> list[float]:
-    name = f"{optuna.__version__} {problem.name} {mode} {slots} {options.seeds}.json"
-    kept = options.cache / name if options.cache else None
-    if kept and kept.exists():
-        return list(json.loads(kept.read_text()))
-    regrets = [
-        final_regret(
-            Optuna(problem.space, seed, OPTUNA_MODES[mode], slots > 1), problem, seed, slots
-        )
-        for seed in range(options.seeds)
-    ]
-    if kept:
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_text(json.dumps(regrets))
-    return regrets
-
-
-def print_quality(slots: int, options: Any) -> None:
-    columns = ["Function", *OURS, *OPTUNA_MODES]
-    print(f"\nMedian regret of {options.seeds} seeds, {TRIALS} trials, {slots} at a time\n")
-    print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
-    for problem in PROBLEMS:
-        row: list[list[float]] = []
-        for algorithm in OURS:
-            row.append([])
-            for seed in range(options.seeds):
-                with hpsweep(options.driver, algorithm, problem.space, seed) as searcher:
-                    row[-1].append(final_regret(searcher, problem, seed, slots))
-        row += [optuna_regrets(problem, mode, slots, options) for mode in OPTUNA_MODES]
-        cells = " | ".join(f"{statistics.median(regrets):.3g}" for regrets in row)
-        print(f"| {problem.name} | {cells} |", flush=True)
-
-
-def bowl(params: Params) -> float:
-    return float(sum((x - 0.3) ** 2 for x in params.values()))
-
-
-def seconds_per_suggestion(searcher: Searcher) -> float:
-    times = []
-    for _ in range(21):
-        start = time.perf_counter()
-        trial, params = searcher.ask()
-        times.append(time.perf_counter() - start)
-        searcher.tell(trial, bowl(params))
-    return statistics.median(times)
-
-
-def print_speed(driver: Path, earlier: int = 10_000) -> None:
-    space = box(10, 0, 1)
-    ranges = {p.name: optuna.distributions.FloatDistribution(0, 1) for p in space}
-    trials = []
-    with hpsweep(driver, "tpe", space, 0) as searcher:
-        for _ in range(earlier):
-            trial, params = searcher.ask()
-            loss = bowl(params)
-            searcher.tell(trial, loss)
-            trials.append(optuna.create_trial(params=params, distributions=ranges, value=loss))
-        ours = seconds_per_suggestion(searcher)
-    print(f"\nOne suggestion after {earlier:,} trials of 10 parameters\n")
-    print(f"| Searcher | ms | Ratio |\n|---|---|---|\n| tpe | {ours * 1e3:.3g} | 1 |")
-    for mode, multivariate in OPTUNA_MODES.items():
-        peer = Optuna(space, 0, multivariate, liar=False)
-        peer.study.add_trials(trials)
-        theirs = seconds_per_suggestion(peer)
-        print(f"| {mode} | {theirs * 1e3:.3g} | {theirs / ours:.0f} |", flush=True)
+def print_quality(table: str, figures: Figures, ours: list[str]) -> None:
+    title, contests = TABLES[table]
+    peers = ["Optuna TPE"] if table == "asha" else list(OPTUNA)
+    columns = ["Problem", *ours, *peers]
+    print(f"\n{title}\n\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+    ratios, lost = [], []
+    for contest in contests:
+        row = {name: figures.of(table, contest, name) for name in columns[1:]}
+        medians = {name: statistics.median(row[name]) for name in row}
+        cells = " | ".join(f"{median:.2g}" for median in medians.values())
+        print(f"| {contest.name} | {cells} |", flush=True)
+        better = min(peers, key=medians.__getitem__)
+        ratios.append(max(medians[ours[0]], LEAST_REGRET) / max(medians[better], LEAST_REGRET))
+        if is_worse_beyond_noise(row[ours[0]], row[better]):
+            lost.append(contest.name)
+    print(
+        f"\n{ours[0]} over Optuna's better sampler: {statistics.geometric_mean(ratios):.2g} in the "
+        f"geometric mean; worse beyond noise on: {', '.join(lost) or 'none'}"
+    )
 
 
 def main() -> None:
+    parts = [*TABLES, "speed"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("driver", type=Path, help="the search_driver program")
-    parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--only", choices=["quality", "speed"])
-    parser.add_argument("--cache", type=Path, help="keep Optuna's regrets here for the next run")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--searchers", nargs="+", default=OURS[:2], choices=[*OURS, "gp"])
+    parser.add_argument("--seeds", type=int, default=30, help="for hpsweep's searchers")
+    parser.add_argument("--tpe-seeds", type=int, default=12, help="for Optuna's TPE")
+    parser.add_argument("--gp-seeds", type=int, default=3, help="for Optuna's GP")
+    parser.add_argument(
+        "--cache", type=Path, help="for Optuna's figures; default: beside the driver"
+    )
     options = parser.parse_args()
+    options.cache = options.cache or options.driver.with_name("optuna-figures.jsonl")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+    warnings.simplefilter("ignore")
     print("Optuna", optuna.__version__)
-    if options.only != "speed":
-        for slots in (1, 16):
-            print_quality(slots, options)
-    if options.only != "quality":
-        print_speed(options.driver)
+    figures = Figures(options)
+    for part in options.only:
+        if part == "speed":
+            speed.print_speed(options.driver)
+        else:
+            print_quality(part, figures, options.searchers)
 
 
 if __name__ == "__main__":

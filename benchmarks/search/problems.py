@@ -143,6 +143,84 @@ def cell(params: Params) -> float:
     return sum(CELL_COSTS[i][chosen[i]][chosen[(i + 1) % 6]] for i in range(6))
 
 
+CLIFF = [
+    Parameter("lr", "loguniform", [1e-5, 1.0]),
+    Parameter("warmup", "uniform", [0.0, 0.3]),
+    Parameter("clip", "loguniform", [0.1, 100.0]),
+    Parameter("decay", "loguniform", [1e-6, 1e-1]),
+]
+
+
+def cliff(params: Params) -> float:
+    """A higher rate is better until training diverges, which a warm-up puts off."""
+    limit = 4e-3 * (1 + 4 * min(params["warmup"] / 0.1, 1))
+    if params["lr"] > limit:
+        return math.nan
+    return float(
+        0.3 * max(0.0, math.log10(0.016 / params["lr"])) ** 1.3
+        + max(0.0, params["warmup"] - 0.1)
+        + 0.03 * math.log10(params["clip"]) ** 2
+        + 0.02 * math.log10(params["decay"] / 3e-3) ** 2
+    )
+
+
+def idle_axes(params: Params) -> float:
+    """Three of the twelve parameters matter."""
+    rate, width, dropout = params["x2"] - 0.62, params["x7"] - 0.8, params["x9"] - 0.25
+    return float(
+        1 - math.exp(-12 * (rate + 0.4 * width) ** 2) + 0.5 * width**2 + 0.3 * abs(dropout) ** 1.5
+    )
+
+
+LANGUAGE_MODEL = [
+    Parameter("lr", "loguniform", [1e-6, 1e-1]),
+    Parameter("init", "loguniform", [1e-3, 1.0]),
+    Parameter("layers", "int", [2, 24]),
+    Parameter("beta", "uniform", [0.8, 0.999]),
+    Parameter("dropout", "uniform", [0.0, 0.5]),
+]
+
+
+def perplexity(params: Params) -> float:
+    """It spans ten decades. A deeper model needs a smaller initialisation."""
+    rate = math.log10(params["lr"] / 6e-4)
+    init = math.log10(params["init"] / 0.08 * math.sqrt(params["layers"]))
+    entropy = (
+        (2.5 if rate > 0 else 0.6) * rate**2
+        + 1.2 * init**2
+        + 0.5 * math.log(params["layers"] / 16) ** 2
+        + 15 * (params["beta"] - 0.95) ** 2
+        + 4 * (params["dropout"] - 0.1) ** 2
+    )
+    return math.expm1(entropy)
+
+
+SHIFTED = [
+    Parameter("optimizer", "choice", ["adam", "sgd", "lion", "adagrad"]),
+    Parameter("lr", "loguniform", [1e-6, 1.0]),
+    Parameter("decay", "loguniform", [1e-6, 1.0]),
+    Parameter("dropout", "uniform", [0.0, 0.6]),
+]
+# The best rate and decay, the loss there, and how sharply a wrong rate is punished.
+SHIFTS = {
+    "adam": (1e-3, 1e-2, 0.06, 0.15),
+    "sgd": (1e-1, 1e-4, 0.0, 0.5),
+    "lion": (5e-5, 1e-1, 0.1, 0.3),
+    "adagrad": (1e-2, 1e-3, 0.2, 0.1),
+}
+
+
+def shifted(params: Params) -> float:
+    """The optimizer moves the best rate, and the best optimizer is the least forgiving."""
+    rate, decay, floor, sharpness = SHIFTS[params["optimizer"]]
+    return float(
+        floor
+        + 1.5 * math.tanh(sharpness * math.log10(params["lr"] / rate) ** 2 / 1.5)
+        + 0.02 * math.log10(params["decay"] / decay) ** 2
+        + 0.5 * (params["dropout"] - 0.2) ** 2
+    )
+
+
 PLANE = [Parameter("x0", "uniform", [-5, 10]), Parameter("x1", "uniform", [0, 15])]
 
 PROBLEMS = [
@@ -155,4 +233,70 @@ PROBLEMS = [
     Problem("Noisy network", NETWORK, network, noise=0.1),
     Problem("Optimizers", OPTIMIZERS, optimizers),
     Problem("Cell", CELL, cell),
+    Problem("Cliff", CLIFF, cliff),
+    Problem("Idle axes", box(12, 0, 1), idle_axes),
+    Problem("Perplexity", LANGUAGE_MODEL, perplexity),
+    Problem("Shifted optimum", SHIFTED, shifted),
 ]
+
+
+@dataclass
+class TradeOff:
+    """Two losses, scaled so that the best front runs from (0, 1) to (1, 0)."""
+
+    name: str
+    space: list[Parameter]
+    losses: Callable[[Params], tuple[float, float]]
+    front: Callable[[float], float]  # The least second loss that a first one allows.
+
+
+def zdt1(params: Params) -> tuple[float, float]:
+    x = vector(params)
+    distance = 1 + 9 * sum(x[1:]) / len(x[1:])
+    return x[0], distance * (1 - math.sqrt(x[0] / distance))
+
+
+SIZED_NETWORK = [
+    Parameter("width", "loguniform", [32, 2048]),
+    Parameter("lr", "loguniform", [1e-5, 1.0]),
+    Parameter("dropout", "uniform", [0.0, 0.6]),
+    Parameter("attention", "choice", ["full", "fused", "linear"]),
+]
+
+
+def latency_and_error(params: Params) -> tuple[float, float]:
+    """A wider network is slower and better, and wants a lower rate and more dropout."""
+    size = math.log(params["width"] / 32) / math.log(64)
+    slower, worse = {"full": (0.15, 0), "fused": (0, 0), "linear": (0, 0.2)}[params["attention"]]
+    rate = math.log10(params["lr"] / 1e-2) + 1.5 * size
+    mistuned = 0.4 * math.log1p(rate**2) + (params["dropout"] - 0.3 * size) ** 2
+    return size**2 + slower, (1 - size) ** 2 + worse + mistuned
+
+
+TRADE_OFFS = [
+    TradeOff("ZDT1-4", box(4, 0, 1), zdt1, lambda first: 1 - math.sqrt(first)),
+    TradeOff(
+        "Latency and error",
+        SIZED_NETWORK,
+        latency_and_error,
+        lambda first: (1 - math.sqrt(first)) ** 2,
+    ),
+]
+
+
+def error_within_latency(params: Params) -> tuple[float, float]:
+    """The regret, and an excess that must not be above 0."""
+    latency, error = latency_and_error(params)
+    return error - 0.25, latency - 0.25
+
+
+EPOCHS = 27
+
+
+def learning_curve(problem: Problem, params: Params, epoch: int) -> float:
+    """It ends at the problem's regret. A high rate starts faster, so the curves cross."""
+    speed = 0.5 * (params["lr"] / 1e-3) ** 0.15
+    return float(problem.regret(params) + (epoch**-speed - EPOCHS**-speed) / (1 + speed))
+
+
+CURVES = [p for p in PROBLEMS if p.name in ("Network", "Optimizers", "Cliff", "Shifted optimum")]
