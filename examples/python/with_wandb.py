@@ -12,9 +12,12 @@ def train(trial: hpsweep.Trial) -> None:
     model = fashion.network(params["width"]).to(trial.device)
     optimizer = torch.optim.Adam(model.parameters(), lr=params["lr"])
 
-    with wandb.init(name=f"trial {trial.id}", config=params, dir=trial.dir) as run:
+    run = wandb.init(name=f"trial {trial.id}", config=params, dir=trial.dir)
+    try:
         for epoch in trial.epochs(model=model, optimizer=optimizer):
             fashion.train_epoch(model, optimizer, training, 128, trial.device)
             loss, _ = fashion.validate(model, validation, trial.device)
             run.log({"val_loss": loss.item()}, step=epoch)
             trial.report(val_loss=loss)
+    finally:  # A `with` block would take a pause for a crash.
+        run.finish()

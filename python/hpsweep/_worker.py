@@ -194,5 +194,9 @@ def follow() -> NoReturn:
     trial.rank = trial.local_rank = int(os.environ["RANK"])
     if trial.device != "cpu":
         trial.device = f"cuda:{trial.rank}"
-    _call(_find_function(_import(Path(module)), function_name), trial)
+    try:
+        _call(_find_function(_import(Path(module)), function_name), trial)
+    except BaseException:
+        _say(traceback.format_exc())
+        _leave()  # An orderly exit could wait for the other processes.
     os._exit(0)

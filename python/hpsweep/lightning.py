@@ -169,7 +169,14 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
             )
         self._validated = False
         self._reports += 1
-        self._ranks.report(metrics, save=lambda: self._save(trainer))
+        # The launcher cannot know that this is the last epoch, whose weights may have to be kept.
+        at_limit = (
+            trainer.max_epochs == trainer.current_epoch or trainer.max_steps == trainer.global_step
+        )
+        if (trainer.should_stop or at_limit) and self._reports != self._trial.max_epochs:
+            self._ranks.report(metrics, self._save(trainer))
+        else:
+            self._ranks.report(metrics, save=lambda: self._save(trainer))
 
     def _save(self, trainer: Any) -> str:
         path = str(self._trial.dir / f"report{self._reports}-step{trainer.global_step}.ckpt")

@@ -224,6 +224,7 @@ def test_lightning_resumes_to_the_same_bits(sweep, stops, trainer, loader, ranks
         sweep, "loss", "rate", ranks=ranks, stops=len(stops)
     )
     assert float(sweep.metrics("rate")[-1]) == pytest.approx(0.05)
+    assert (sweep.directory / sweep.best()["checkpoint"]).exists()
 
 
 @only_full
