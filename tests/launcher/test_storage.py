@@ -218,3 +218,14 @@ def test_stored_sweeps_of_every_kind_open_whole_and_resume(sweep, name):
     assert [row for row in before if row not in after] == []
     assert set(sweep.trials("state")) <= {"completed", "stopped"}
     assert (sweep.directory / sweep.best()["checkpoint"]).exists()
+
+
+def test_the_stored_sweep_of_format_2_opens_whole_and_resumes(sweep):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-2"
+    sweep.directory = old = shutil.copytree(stored, sweep.folder / "old")
+    before = sweep.metrics()
+    moved = ["--set", f"trial.python={old}/train.py:train", "--set", f"trial.cwd={old}"]
+    assert "goes back" not in sweep.command(old / "config.toml", *moved).err
+    assert sweep.metrics()[: len(before)] == before
+    assert sweep.trials("state") == ["completed", "stopped", *["completed"] * 5]
+    assert sweep.trials("note_kind").count("stored") == 6
