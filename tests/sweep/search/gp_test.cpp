@@ -56,7 +56,7 @@ TEST(GaussianProcess, LosesItsDoubtButNotItsMeanWhereATrialIsRunning) {
   EXPECT_LT(after.deviation, before.deviation / 100);
 }
 
-TEST(Acquisition, IsTheHypervolumeThatSamplingExpectsToGain) {
+TEST(Acquisition, IsTheHypervolumeGainThatIntegrationGives) {
   Models models;
   for (const auto& data : {measured(5, [](const Point& x) { return std::sin(90 * x[0]); }),
                            measured(5, [](const Point& x) { return std::sin(90 * x[1]); })}) {
@@ -73,15 +73,16 @@ TEST(Acquisition, IsTheHypervolumeThatSamplingExpectsToGain) {
     const double reference = held + 0.1 * std::abs(warp.height(0) - held);
     const auto [mean, deviation] = model.predict({candidate})[0];
     double own_side = 0, shared_side = 0;
-    for (int i = 0; i < 100'000; ++i) {
-      const double drawn = warp.height(mean + deviation * normal(random));
-      own_side += std::max(0.0, reference - drawn) / 100'000;
-      shared_side += std::max(0.0, reference - std::max(drawn, held)) / 100'000;
+    for (int step = -8000; step <= 8000; ++step) {
+      const double t = step / 1000.0, chance = std::exp(log_normal_pdf(t)) / 1000;
+      const double value = warp.height(mean + deviation * t);
+      own_side += chance * std::max(0.0, reference - value);
+      shared_side += chance * std::max(0.0, reference - std::max(value, held));
     }
     own *= own_side;
     shared *= shared_side;
   }
-  EXPECT_NEAR(worth, std::log(own - shared), 0.05);
+  EXPECT_NEAR(worth, std::log(own - shared), 0.01);
 }
 
 TEST(FinalLosses, PlaceAStoppedTrialAsItStoodAtItsLastEpoch) {
