@@ -30,7 +30,11 @@ double Watchdog::silent_seconds(const Ranks& slot, RunId run_id) const {
     seconds = std::min(seconds, ranks_[rank].heartbeat.idle_seconds);
     has_begun = has_begun || ranks_[rank].heartbeat.run_id == run_id;
   }
-  return has_begun ? seconds : 0;
+  // One of them has stopped answering. It will be heard again or be found frozen.
+  const auto heard_at = [&](int rank) { return ranks_[rank].heard_at; };
+  const auto [first, last] = std::ranges::minmax(slot, {}, heard_at);
+  const bool one_is_unheard = heard_at(last) - heard_at(first) > frozen_seconds(trial_) / 2;
+  return has_begun && !one_is_unheard ? seconds : 0;
 }
 
 double Watchdog::unheard_seconds(const Ranks& slot, double now) const {

@@ -53,7 +53,8 @@ void Retention::enter(const TrialRecord& trial, Losses merit) {
                     : !trial.scored_checkpoint()      ? Tier::lacks_scored_weights
                     : ranking.lacks_folds(trial)      ? Tier::lacks_folds
                                                       : Tier::scored;
-  const Standing standing{tier, std::move(merit), ranking.losses(trial), trial.id};
+  const Standing standing{tier, std::move(merit), trial.configuration, ranking.losses(trial),
+                          trial.id};
   dominators_.emplace(standing, count_dominance(standing, 1));
   entered_.emplace(trial.id, standing);
 }
@@ -65,7 +66,7 @@ bool Retention::would_keep(const TrialRecord& trial) const {
   if (trial.repeat || !has_all_metrics(history_, trial)) return true;
   const Losses losses = history_.ranking().losses(trial);
   const Standing standing{history_.ranking().lacks_folds(trial) ? Tier::lacks_folds : Tier::scored,
-                          losses, losses, trial.id};
+                          losses, trial.configuration, losses, trial.id};
   const Standing& last = dominators_.rbegin()->first;
   if (!by_dominance_ || standing.tier != Tier::scored || last.tier != Tier::scored)
     return standing < last;

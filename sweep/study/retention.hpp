@@ -32,7 +32,9 @@ class Retention {
   // Less is better.
   struct Standing {
     Tier tier = Tier::scored;
-    Losses merit, own;
+    Losses merit;
+    TrialId configuration = 0;  // Breaks a tie between means as winner() does.
+    Losses own;
     TrialId trial = 0;
 
     auto operator<=>(const Standing&) const = default;

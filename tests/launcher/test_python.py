@@ -237,7 +237,11 @@ def test_no_process_outlives_a_killed_hpsweep(sweep, victim):
         ("import no_such_library", {}, "No module named 'no_such_library'"),
         ("def train(:", {}, "SyntaxError"),
         ("", {"interpreter": "no-such-python"}, "no-such-python cannot be run"),
-        ("", {"wrapper": ["env", "-i"], "interpreter": sys.executable}, "does not pass HPSWEEP_SEED on"),
+        (
+            "",
+            {"wrapper": ["env", "-i"], "interpreter": sys.executable},
+            "does not pass HPSWEEP_SEED on",
+        ),
         ("", {"wrapper": ["sh", "-c", "echo no image; exit 9"]}, "status 9: no image"),
         ("", {"cwd": "nowhere"}, "correct trial.cwd"),
     ],

@@ -110,7 +110,7 @@ class PluginRunner final : public Runner {
     crash::blame(run.assignment().trial, run.assignment().run);
     // A thread that a trial has left running may still call it. Its Trial stays for a while, so
     // that the call is refused, and does not reach a later trial at the same address.
-    constexpr std::size_t most_kept = 4096;
+    constexpr std::size_t most_kept = 512;
     if (trials_.size() == most_kept) trials_.pop_front();
     PluginTrial& trial = trials_.emplace_back(run, tools_);
     const std::unique_ptr<PluginTrial, decltype([](PluginTrial* it) { it->end(); })> ending(&trial);

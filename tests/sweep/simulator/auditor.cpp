@@ -36,7 +36,10 @@ void Auditor::check_the_end(const History& history, const std::set<std::string>&
   for (TrialId id = 0; id < std::ssize(trials_); ++id) {
     const Trial& trial = trials_[id];
     require(trial.ended(), "a trial never ended", id);
-    require(trial.checkpoints.size() <= (trial.state == TrialState::failed ? 2 : 1),
+    // For a retry, a failed trial keeps its latest checkpoint beside its best. Under PBT it may
+    // also keep the one before a copy, since the retry may give that copy up.
+    const std::size_t most_if_failed = config_.changes_params ? 3 : 2;
+    require(trial.checkpoints.size() <= (trial.state == TrialState::failed ? most_if_failed : 1),
             "a trial kept too many checkpoints", id);
     for (const Checkpoint& checkpoint : trial.checkpoints) held.insert(checkpoint.file);
     if (!trial.checkpoints.empty() && !(trial.pinned && trial.state == TrialState::failed))

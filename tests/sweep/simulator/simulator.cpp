@@ -127,9 +127,11 @@ Scenario draw_scenario(std::uint64_t seed) {
   const int timeout = one_of({0, 0, 0, 15});
   config += fmt::format("trial.timeout = {}\n", timeout);
   // Where only a bad slot makes trials fail, the sweep has no reason to give up.
-  const bool trials_are_sound =
-      scenario.failing + scenario.hanging + scenario.crashing + scenario.too_large + timeout == 0 &&
-      std::ranges::count(scenario.fates, Fate::code_edited) == 0 && scenario.most_slots > 1;
+  const bool trials_are_sound = scenario.failing + scenario.hanging + scenario.crashing +
+                                        scenario.too_large + scenario.stopping + timeout ==
+                                    0 &&
+                                std::ranges::count(scenario.fates, Fate::code_edited) == 0 &&
+                                scenario.most_slots > 1;
   config += fmt::format("sweep.give_up_after = {}\n", trials_are_sound ? 2 : 0);
   config += fmt::format("checkpoint.interval = {}\n", one_of({0, 2, 600}));
   config += fmt::format("checkpoint.keep = {}\n", one_of({"0", "1", "3", "'all'"}));
