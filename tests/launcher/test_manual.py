@@ -71,6 +71,7 @@ def test_every_config_in_the_manual_and_the_examples_loads(sweep, fashion):
         (sweep.folder / name).write_text("def train(trial): pass")
         (sweep.folder / name).chmod(0o755)
     (sweep.folder / "first.csv").write_text("lr\n0.01\n")
+    (sweep.folder / "search.py").write_text("def make(): pass")
     for batch in range(1, 6):
         (sweep.folder / f"data_batch_{batch}.bin").write_bytes(bytes(3073))
     (sweep.folder / "fashion-mnist").symlink_to(fashion)
