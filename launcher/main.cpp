@@ -56,10 +56,28 @@ class CommandLine {
                        "hpsweep stop runs/fashion 17")
         ->add_option("TRIAL", arguments_.trial, "The trial's number");
 
+    auto* addition = add_with_directory(
+        "add", add_command, "Queue a point, or raise the budget, in a live or an ended sweep",
+        "hpsweep add runs/fashion lr=0.003 optimizer=sgd\n  hpsweep add runs/fashion --trials 50");
+    auto* point = addition->add_option("POINT", arguments_.point,
+                                       "NAME=VALUE words; other parameters are drawn at random");
+    addition->add_option("--trials", arguments_.trials, "How many more the searcher may try")
+        ->check(CLI::Range(std::int64_t{1}, most_trials))
+        ->excludes(point);
+
     auto* replay = add_with_directory(
-        "replay", replay_command, "Train a trial again, with its PBT schedule if it has one",
-        "srun hpsweep replay runs/fashion best --set sweep.epochs=50");
-    replay->add_option("TRIAL", arguments_.which, "The trial's number, or best")->required();
+        "replay", replay_command, "Train a trial again, or the best few with new seeds",
+        "srun hpsweep replay runs/fashion best --set sweep.epochs=50\n"
+        "  srun hpsweep replay runs/fashion --top 3 --repeats 5");
+    auto* which = replay->add_option("TRIAL", arguments_.which, "The trial's number, or best");
+    replay->add_option("--top", arguments_.top, "In place of TRIAL: the best K; 3 by default")
+        ->type_name("K")
+        ->check(CLI::Range(1, 1000))
+        ->excludes(which);
+    replay->add_option("--repeats", arguments_.repeats, "New seeds for each of them; 5 by default")
+        ->type_name("R")
+        ->check(CLI::Range(1, 10'000))
+        ->excludes(which);
     replay->add_flag("--fresh", arguments_.fresh, "Move an earlier replay of that trial aside");
     replay->add_flag("--retry-failed", arguments_.retry_failed, "Go on with a replay that failed");
     add_overrides(*replay);
@@ -116,6 +134,8 @@ class CommandLine {
     add_overrides(*app);
     app->add_flag("--fresh", arguments_.fresh, "Move an earlier sweep in the directory aside");
     app->add_flag("--retry-failed", arguments_.retry_failed, "Run the failed trials again");
+    app->add_flag("--accept-changes", arguments_.accept_changes,
+                  "Resume with other parameters, searcher or scheduler, or more epochs");
     app->add_flag("--stdin", arguments_.config_from_stdin,
                   "Read CONFIG's text from standard input, as a batch script does");
     return app;

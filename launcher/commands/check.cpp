@@ -44,10 +44,12 @@ std::string code_text(const LoadedConfig& loaded) {
 
 std::string sweep_text(const LoadedConfig& loaded, std::optional<int> ranks) {
   const Config& config = loaded.config;
-  std::string text = fmt::format("{}: {}\n", config.name, plan_text(config));
+  std::string text =
+      fmt::format("{}: {}\n", config.name, plan_text(config, History(config.objective)));
   if (!config.objective.metric.empty())
     text += fmt::format("Goal: {}\n", goal_text(config.objective));
   text += space_text(config.space);
+  if (config.space_grows) text += "Searched as the trials ask: what the objective suggests\n";
   text += fmt::format("Slots: {} each{}\n", count_of(config.trial.ranks, "rank"),
                       ranks ? fmt::format("; {} make {}", count_of(*ranks, "rank"),
                                           count_of(*ranks / config.trial.ranks, "slot"))
@@ -72,7 +74,8 @@ ExitStatus print_verdict(const slurm::Plan& plan, const std::string& preamble, b
 // Exits 2 if the sweep in the directory cannot be resumed.
 std::vector<slurm::Finding> check_earlier_sweep(const Config& config, const ConfigSource& source) {
   if (source.fresh) return {};
-  check_resumable(config);
+  if (const auto changes = check_resumable(config); !changes.empty())
+    write_error(fmt::format("hpsweep: the sweep would accept a change of {}\n", join(changes)));
   return check_earlier_code(config);
 }
 

@@ -10,7 +10,8 @@ ConfigSource config_source(const Arguments& arguments) {
           .overrides = arguments.overrides,
           .from_stdin = arguments.config_from_stdin,
           .fresh = arguments.fresh,
-          .retry_failed = arguments.retry_failed};
+          .retry_failed = arguments.retry_failed,
+          .accept_changes = arguments.accept_changes};
 }
 
 void print_notes(const LoadedConfig& loaded) {

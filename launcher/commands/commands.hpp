@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,10 @@ struct Arguments {
   bool json = false, commented = false, monitor = false;
   std::string directory, get, which, kind = "python";
   std::optional<int> trial;
+  bool accept_changes = false;
+  std::vector<std::string> point;  // NAME=VALUE.
+  std::optional<std::int64_t> trials;
+  std::optional<int> top, repeats;
 };
 
 // Those that start MPI end the process themselves.
@@ -26,6 +31,7 @@ ExitStatus init_command(const Arguments& arguments);
 ExitStatus sbatch_command(const Arguments& arguments);
 ExitStatus status_command(const Arguments& arguments);
 ExitStatus report_command(const Arguments& arguments);
+ExitStatus add_command(const Arguments& arguments);
 ExitStatus stop_command(const Arguments& arguments);
 
 struct ConfigSource;

@@ -26,6 +26,9 @@ TrialId chosen_trial(const StoredSweep& sweep, const Arguments& arguments) {
 }  // namespace
 
 ExitStatus replay_command(const Arguments& arguments) {
+  const bool of_top = arguments.top || arguments.repeats;
+  if (!of_top && arguments.which.empty())
+    reject("name a trial by its number or as best, or pass --top K; see hpsweep replay --help");
   std::optional<CodeVersion> code;
   ConfigSource source = config_source(arguments);
   source.file =
@@ -34,8 +37,16 @@ ExitStatus replay_command(const Arguments& arguments) {
   source.replayed_code = [&] { return code; };
   source.text = [&] {
     const StoredSweep sweep = read_sweep(arguments.directory);
-    const TrialId trial = chosen_trial(sweep, arguments);
+    const std::vector<TrialId> trials =
+        of_top ? top_trials(sweep.history, sweep.config.repeats, arguments.top.value_or(3))
+               : std::vector{chosen_trial(sweep, arguments)};
+    const TrialId trial = trials.front();
     if (const CodeVersion* ran = sweep.history.code_of(sweep.history[trial])) code = *ran;
+    if (of_top) {
+      return top_replay_config(sweep.history, trials, arguments.repeats.value_or(5),
+                               fs::canonical(arguments.directory) / "replay-top",
+                               arguments.overrides);
+    }
     return replay_config(sweep.history, trial,
                          fs::canonical(arguments.directory) / fmt::format("replay-{}", trial),
                          arguments.overrides);

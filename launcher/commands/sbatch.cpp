@@ -1,5 +1,6 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/startup/code.hpp"
+#include "launcher/store/resume.hpp"
 #include "launcher/system/streams.hpp"
 
 namespace hpsweep {
@@ -14,6 +15,12 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   if (!source.fresh)
     std::ranges::copy(check_earlier_code(loaded.config), std::back_inserter(findings));
   print_notes(loaded);
+  try {
+    if (!source.fresh) check_resumable(loaded.config);
+  } catch (const Error& error) {
+    // The directory may yet be moved or mended before the job starts.
+    write_error(fmt::format("hpsweep: warning: the job would be refused: {}\n", error.what()));
+  }
   for (const slurm::Finding& finding : findings) write_error(slurm::to_text(finding) + "\n");
   // With no script, `hpsweep sbatch config.toml | sbatch` queues nothing.
   if (slurm::has_error(findings)) return ExitStatus::refused;

@@ -1,5 +1,6 @@
 #include "launcher/leader/launch.hpp"
 
+#include "launcher/store/additions.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/notes.hpp"
 #include "launcher/system/streams.hpp"
@@ -73,6 +74,7 @@ Launch::End Launch::run(World& world, Monitor& monitor) {
   transport_.emplace(world, plan_, study_.config().trial, monitor);
   search_.emplace(study_.config(), world);
   attempt([&] {
+    take_additions();
     handle(slots_of(plan_));
     while (!closing_) {
       poll_messages();
@@ -134,7 +136,16 @@ void Launch::tick() {
     for (const auto& trial : take_stop_requests(directory_->path()))
       handle(event::StopRequested{trial});
   }
+  if (now - looked_for_additions_at_ >= 1) take_additions();
   handle(event::Tick{});
+}
+
+// A request is deleted at the look after the one that took it, when its record is on the disk.
+void Launch::take_additions() {
+  looked_for_additions_at_ = transport_->now();
+  if (directory_->syncer().idle()) remove_taken_additions(directory_->path(), study_.history());
+  for (Added& added : read_additions(directory_->path(), study_.history()))
+    handle(event::AddRequested{std::move(added)});
 }
 
 void Launch::attempt(const std::function<void()>& step) {
@@ -153,7 +164,10 @@ void Launch::attempt(const std::function<void()>& step) {
 void Launch::write_results() {
   views_.logs().writer().post([path = directory_->path()] { write_heartbeats(path, {}); });
   directory_->start_sync();
-  attempt([&] { await(directory_->syncer(), "the journal"); });
+  attempt([&] {
+    await(directory_->syncer(), "the journal");
+    remove_taken_additions(directory_->path(), study_.history());
+  });
   views_.finish();
   for (BackgroundQueue* writer : views_.table_writers()) await(*writer, "the tables");
 }

@@ -31,6 +31,7 @@ class Launch {
   void handle(const Event& event);
   void poll_messages();
   void tick();
+  void take_additions();
   // The first failure stands.
   void attempt(const std::function<void()>& step);
 
@@ -48,7 +49,8 @@ class Launch {
   std::optional<SearchService> search_;
   std::optional<Closing> closing_;
   bool journal_is_whole_ = true;
-  double ticked_at_ = 0, looked_for_requests_at_ = 0, published_at_ = 0;
+  double ticked_at_ = 0, looked_for_requests_at_ = 0, looked_for_additions_at_ = 0,
+         published_at_ = 0;
 };
 
 }  // namespace hpsweep

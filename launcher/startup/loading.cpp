@@ -5,7 +5,7 @@
 
 #include "core/base/error.hpp"
 #include "launcher/startup/code.hpp"
-#include "launcher/store/journal_file.hpp"
+#include "launcher/store/journal_outline.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/worker/runners/runner.hpp"
@@ -76,21 +76,17 @@ std::optional<DataLayout> check_data(const Document& document, const Config& con
   }
 }
 
-// Nothing if there is no sweep, or if its journal is damaged, which the resume will report.
-std::optional<Document> first_stored_config(const fs::path& directory) {
-  struct Launch {
-    std::string config;
-  };
+// Nothing if the config names its searcher, or the sweep's own is the default.
+std::optional<Config> read_with_stored_search(Document& document, const Document& stored,
+                                              const fs::path& file, bool accept_changes) {
+  if (!keep_stored_search(document, stored)) return std::nullopt;
   try {
-    read_journal(directory, [](const Record& record) {
-      if (const auto* launched = std::get_if<Launched>(&record)) throw Launch{launched->config};
-    });
-  } catch (const Launch& launch) {
-    return Document(launch.config, "the config in the journal");
+    return read_config(document, file);
   } catch (const Error&) {
-    return std::nullopt;
+    // As when a grid gets a continuous range: the change then takes in the searcher.
+    if (accept_changes) return std::nullopt;
+    throw;
   }
-  return std::nullopt;
 }
 
 Config read_with_overrides(Document& document, const ConfigSource& source) {
@@ -104,9 +100,18 @@ Config read_with_overrides(Document& document, const ConfigSource& source) {
   for (const std::string& assignment : source.overrides) document.override_with(assignment);
   Document as_new = document;
   Config config = read_config(as_new, file);
-  const auto stored = source.fresh ? std::nullopt : first_stored_config(config.directory);
-  if (stored && keep_stored_search(document, *stored)) return read_config(document, file);
-  document = std::move(as_new);
+  const JournalOutline outline =
+      source.fresh ? JournalOutline{} : outline_journal(config.directory);
+  auto kept = outline.config
+                  ? read_with_stored_search(document, *outline.config, file, source.accept_changes)
+                  : std::nullopt;
+  if (kept) {
+    config = std::move(*kept);
+  } else {
+    document = std::move(as_new);
+  }
+  config.accepts_changes = source.accept_changes;
+  config.budget_changed = outline.budget_changed;
   return config;
 }
 
@@ -144,7 +149,7 @@ LoadedConfig load_config(const ConfigSource& source) {
 std::string sweep_directory(const std::string& path) {
   if (std::error_code unknown; !fs::is_regular_file(path, unknown)) return path;
   Document document(read_config_file(path), path);
-  return read_with_overrides(document, {path}).directory;
+  return read_with_overrides(document, {.file = path, .fresh = true}).directory;
 }
 
 std::unique_ptr<DataSource> open_data(const DataConfig& data) {
@@ -160,7 +165,7 @@ Dataset view_data(const Config& config, const DataLayout& layout,
 
 slurm::Request resource_request(const Config& config) {
   return {config.trial.ranks, config.trial.gpus_per_rank, config.bind, config.ignored_findings,
-          config.all_trials()};
+          config.budget_changed ? most_trials : config.all_trials()};
 }
 
 slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source) {
@@ -170,6 +175,7 @@ slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source
     arguments.insert(arguments.end(), {"--set", assignment});
   if (const std::string& snapshot = config.trial.entry.snapshot_path; !snapshot.empty())
     arguments.insert(arguments.end(), {"--set", "trial.snapshot=" + to_toml({snapshot})});
+  if (source.accept_changes) arguments.emplace_back("--accept-changes");
   slurm::BatchJob job{config.name, program_path(), config.directory,
                       arguments,   config.slurm,   resource_request(config)};
   job.config_text = loaded.written;

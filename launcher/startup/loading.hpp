@@ -13,6 +13,7 @@ struct ConfigSource {
   std::function<std::string()> text;   // In place of the file's.
   bool from_stdin = false;             // Or the text comes from there.
   bool fresh = false, retry_failed = false;
+  bool accept_changes = false;
   bool only_checks = false;  // So nothing may be written.
   bool is_replay = false;
   // What the replayed trial ran. It is known once `text` has been called.

@@ -5,6 +5,7 @@
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
+#include "sweep/history/spaces.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
@@ -69,7 +70,8 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe)
     reject("{} holds no sweep; name the directory that has its journal, such as runs/NAME",
            directory.string());
   }
-  return {read_stored_config(history->last_launch()->config), std::move(*history)};
+  Config config = config_for_views(read_stored_config(history->last_launch()->config), *history);
+  return {std::move(config), std::move(*history)};
 }
 
 JournalWriter::JournalWriter(fs::path directory, const JournalEnd& end)

@@ -17,12 +17,13 @@ constexpr const char *journal = "journal", *lock = "lock", *config = "config.tom
                      *requests = "requests", *crashes = "crashes", *pulses = "pulses",
                      *report = "report.html", *tensorboard = "tensorboard",
                      *snapshots = "snapshots", *damaged_journal = "journal.damaged",
-                     *rare_metrics_csv = "rare_metrics.csv", *pareto_csv = "pareto.csv";
+                     *rare_metrics_csv = "rare_metrics.csv", *pareto_csv = "pareto.csv",
+                     *additions = "additions";
 
 // What a sweep replaces or deletes whole, and the folders that it only adds to.
 inline constexpr std::array replaced{config, trials_csv, metrics_csv, summary_csv,      results,
                                      best,   requests,   crashes,     rare_metrics_csv, pareto_csv};
-inline constexpr std::array filled{checkpoints, logs, trials, tensorboard};
+inline constexpr std::array filled{checkpoints, logs, trials, tensorboard, additions};
 
 inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }
 

@@ -47,13 +47,11 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
   Recovery recovery(history);
   JournalEnd end;
   if (is_there(directory / layout::journal)) {
-    ConfigChanges changes(config);
     end = read_journal(directory, [&](const Record& record) {
-      changes.replay(record);
       replay(record);
       recovery.replay(record);
     });
-    changes.finish();
+    check_config_changes(config, history);
   } else {
     refuse_foreign_files(directory);
   }
@@ -71,9 +69,10 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
   return {end, std::move(plan)};
 }
 
-void check_resumable(const Config& config) {
+std::vector<std::string> check_resumable(const Config& config) {
   History history(config.objective);
   read_for_resume(config, history, [&](const Record& record) { history.apply(record); });
+  return check_config_changes(config, history);
 }
 
 }  // namespace hpsweep

@@ -11,7 +11,8 @@ namespace hpsweep {
 std::pair<JournalEnd, Recovery::Plan> read_for_resume(
     const Config& config, const History& history, const std::function<void(const Record&)>& replay);
 
-void check_resumable(const Config& config);
+// Returns the changes that --accept-changes would take.
+std::vector<std::string> check_resumable(const Config& config);
 
 // Also if it is a link to nothing.
 inline bool is_there(const fs::path& path) {

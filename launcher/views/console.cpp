@@ -10,6 +10,7 @@
 #include "launcher/system/streams.hpp"
 #include "launcher/views/summary.hpp"
 #include "launcher/views/table.hpp"
+#include "sweep/history/spaces.hpp"
 
 namespace hpsweep {
 
@@ -48,7 +49,7 @@ void Console::begin(int ranks, int slots) {
   began_ = progress_at_ = steady_seconds();
   share_before_ = share_done(config_, history_);
   std::string text =
-      fmt::format("{}: {}\n{} in {}, writing to {}\n", config_.name, plan_text(config_),
+      fmt::format("{}: {}\n{} in {}, writing to {}\n", config_.name, plan_text(config_, history_),
                   count_of(ranks, "rank"), count_of(slots, "slot"), config_.directory.string());
   if (history_.size() > 0) text += fmt::format("Resuming with {}\n", counts_text(history_));
   print(std::move(text), false);
@@ -82,15 +83,16 @@ void Console::epoch_ended(const TrialRecord& trial) {
 
 void Console::trial_ended(const TrialRecord& trial) {
   if ((config_.trains_one_model() && !trial.skipped) || !news_.take()) return;
+  const Space space = space_in_force(config_, history_);
   if (trial.skipped) {
     const std::string reason = first_line(to_plain_text(*find_named(trial.notes, "skipped")), 200);
     return note(fmt::format("trial {} was skipped{}{} ({})", trial.id, reason.empty() ? "" : ": ",
-                            reason, searched_params_text(config_.space, trial.params)));
+                            reason, searched_params_text(space, trial.params)));
   }
   note(fmt::format("trial {} {} after {}{} ({})", trial.id, state_name(trial.state),
                    count_of(trial.epochs(), "epoch"),
                    trial.score ? ": " + scores_text(history_, trial) : "",
-                   searched_params_text(config_.space, trial.params)));
+                   searched_params_text(space, trial.params)));
 }
 
 std::optional<double> Console::seconds_left() const {
@@ -148,12 +150,13 @@ void Console::summarize(std::string_view verdict, const Usage& usage) {
         "report under the same names in every trial and epoch",
         count_of(rare, "metric"), layout::rare_metrics_csv));
   }
+  const Config shown = config_for_views(config_, history_);
   print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}{}Results: {}\n", verdict,
                     duration_text(steady_seconds() - began_), counts_text(history_),
                     count_of(history_.epochs_done(), "epoch"),
                     usage_text(usage) + gpu_text(history_), repeated_epochs_text(config_, history_),
-                    failures_text(history_), best_trials_text(config_, history_),
-                    winner_text(config_, history_), config_.directory.string()),
+                    failures_text(history_), best_trials_text(shown, history_),
+                    winner_text(shown, history_), config_.directory.string()),
         false);
 }
 

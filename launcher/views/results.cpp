@@ -7,6 +7,7 @@
 #include "launcher/store/layout.hpp"
 #include "launcher/views/table_files.hpp"
 #include "sweep/history/repeats.hpp"
+#include "sweep/history/spaces.hpp"
 #include "sweep/search/importance.hpp"
 
 namespace hpsweep {
@@ -112,7 +113,9 @@ void Results::start_writing() {
   stale_ = false;
   started_at_ = steady_seconds();
   snapshots_.push_back(std::make_shared<History>(history_));
-  writer_.post([config = config_, snapshot = snapshots_.back()] { write_all(*config, *snapshot); });
+  writer_.post([config = config_, snapshot = snapshots_.back()] {
+    write_all(config_for_views(*config, *snapshot), *snapshot);
+  });
 }
 
 }  // namespace hpsweep

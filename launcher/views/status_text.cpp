@@ -133,7 +133,7 @@ std::string status_text(const SweepStatus& status, const Terminal& terminal) {
       lines = fmt::format("\033[{}m{}", colour, lines.insert(lines.find('\n'), "\033[0m"));
     text += lines;
   };
-  add(fmt::format("{}: {}\n", config.name, plan_text(config)), bold);
+  add(fmt::format("{}: {}\n", config.name, plan_text(config, status.sweep.history)), bold);
   add(fmt::format("State: {}\n", state_text(status)), status.state == "dead"          ? red
                                                       : status.state == "interrupted" ? yellow
                                                                                       : green);

@@ -7,6 +7,7 @@
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 #include "sweep/history/repeats.hpp"
+#include "sweep/study/significance.hpp"
 
 namespace hpsweep {
 namespace {
@@ -57,6 +58,36 @@ std::string infeasible_text(const Config& config, const History& history) {
                      scores_text(history, history[closest->second]));
 }
 
+// Of a replay of the best configurations: the trial that one is from.
+std::string original_of(const Config& config, TrialId configuration) {
+  return configuration < std::ssize(config.original_trials)
+             ? std::to_string(config.original_trials[configuration])
+             : "-";
+}
+
+std::string lead_text(const Config& config, const std::vector<RepeatSummary>& ranked) {
+  if (ranked.size() < 2 || !std::ranges::all_of(ranked, &RepeatSummary::complete)) return "";
+  if (std::ranges::any_of(ranked, [](const RepeatSummary& it) { return it.scored.size() < 2; }))
+    return "The noise is unknown, as it takes two repeats with a score for each configuration.\n";
+  std::vector<std::string> rivals;
+  for (std::size_t i = 1; i < ranked.size(); ++i) {
+    if (std::abs(ranked[i].score.mean - ranked[0].score.mean) <= noise_margin(ranked[0], ranked[i]))
+      rivals.push_back(std::to_string(ranked[i].configuration));
+  }
+  const std::string lead = fmt::format(
+      "It leads configuration {} by {} in {}, and chance explains up to {} (Welch's t-test, 95%).",
+      ranked[1].configuration, short_number(std::abs(ranked[1].score.mean - ranked[0].score.mean)),
+      config.objective.metric, short_number(noise_margin(ranked[0], ranked[1])));
+  if (rivals.empty()) {
+    return fmt::format("Configuration {} is ahead by more than the noise.\n{}\n",
+                       ranked[0].configuration, lead);
+  }
+  return fmt::format(
+      "Configuration {} is within the noise of configuration{} {}; more repeats may part "
+      "them.\n{}\n",
+      ranked[0].configuration, rivals.size() == 1 ? "" : "s", first_line(join(rivals), 200), lead);
+}
+
 }  // namespace
 
 std::string aligned(const std::vector<std::vector<std::string>>& rows) {
@@ -76,12 +107,17 @@ std::string short_number(double number) {
   return std::isnan(number) ? "nan" : fmt::format("{:.5g}", number);
 }
 
-std::string plan_text(const Config& config) {
+std::string plan_text(const Config& config, const History& history) {
   const std::string epochs = config.epochs ? ", up to " + count_of(*config.epochs, "epoch") : "";
   const std::string repeats = config.repeats > 1 ? fmt::format(", {} times", config.repeats) : "";
+  if (!config.original_trials.empty()) {
+    return fmt::format("the best {} again, with {}{}", count_of(config.trials, "configuration"),
+                       count_of(config.repeats, "new seed"), epochs);
+  }
   if (!config.searches()) return "one model" + repeats + epochs;
   return fmt::format("{} by {} search{}{}{}{}",
-                     count_of(config.trials, config.repeats > 1 ? "configuration" : "trial"),
+                     count_of(planned_configurations(config, history),
+                              config.repeats > 1 ? "configuration" : "trial"),
                      config.search, repeats,
                      config.scheduler == "fifo" ? "" : " with " + config.scheduler, epochs,
                      config.epochs ? " each" : "");
@@ -140,15 +176,21 @@ std::string gpu_text(const History& history) {
 
 std::string best_trials_text(const Config& config, const History& history) {
   if (config.trains_one_model()) return "";
+  const bool confirms = !config.original_trials.empty();
+  std::vector<RepeatSummary> ranked;
   std::vector<std::vector<std::string>> rows;
   std::vector<const Params*> params;
   std::vector<Metrics> other_scores;
-  std::string title = config.repeats > 1 ? "Best configurations" : "Best trials";
-  if (config.repeats > 1) {
+  std::string title = "Best trials";
+  if (config.repeats > 1 || confirms) {
+    title = "Best configurations";
+    ranked = best_configurations(history, config.repeats, confirms ? history.size() : most_shown);
     rows.push_back({"configuration", "count", "mean", "std"});
-    for (const RepeatSummary& sum : best_configurations(history, config.repeats, most_shown)) {
+    if (confirms) rows.back().emplace_back("original_trial");
+    for (const RepeatSummary& sum : ranked) {
       rows.push_back({std::to_string(sum.configuration), std::to_string(sum.scored.size()),
                       short_number(sum.score.mean), short_number(sum.score.deviation)});
+      if (confirms) rows.back().push_back(original_of(config, sum.configuration));
       params.push_back(&history[sum.trials.front()].params);
       other_scores.push_back(sum.other_scores);
     }
@@ -190,7 +232,8 @@ std::string best_trials_text(const Config& config, const History& history) {
       rows[i + 1].push_back(value ? short_value(*value) : "-");
     }
   }
-  return title + ":\n" + aligned(rows);
+  // In a sweep the best mean is also the luckiest of many, so only new seeds can confirm it.
+  return title + ":\n" + aligned(rows) + (confirms ? lead_text(config, ranked) : "");
 }
 
 std::string winner_text(const Config& config, const History& history) {

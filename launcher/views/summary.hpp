@@ -11,7 +11,7 @@ std::string aligned(const std::vector<std::vector<std::string>>& rows);
 std::string short_number(double number);
 
 // "24 trials by random search with asha, up to 10 epochs each".
-std::string plan_text(const Config& config);
+std::string plan_text(const Config& config, const History& history);
 
 // "the highest accuracy and the lowest latency, with memory_mb <= 8000".
 std::string goal_text(const Objective& objective);

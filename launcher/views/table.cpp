@@ -320,6 +320,11 @@ Table summary_table(const Config& config, const History& history) {
     table.push_back({"std_" + names[i], std::move(spreads[2 * i + 3])});
   }
   if (!config.objective.constraints.empty()) table.push_back({"feasible", std::move(feasible)});
+  if (std::ssize(config.original_trials) >= history.configurations() &&
+      !config.original_trials.empty()) {
+    const auto first = config.original_trials.begin();
+    table.push_back({"original_trial", Column::Integers(first, first + history.configurations())});
+  }
   return table;
 }
 

@@ -64,12 +64,12 @@ class LaunchedTrial(Trial):
         for name in ("id", "rank", "world_size", "local_rank", "local_world_size", "num_nodes"):
             setattr(self, name, int(told[name]))
         self._metric, self._epochs_at_start = metric, int(epochs_done)
-        self._resume_from = told.get("resume_from")
+        self._resume_from, self._optuna = told.get("resume_from"), told.get("optuna", "")
         self._interpreter, self._link, self._fields = interpreter, interpreter.link, fields
         self._process = os.getpid()
         self._objects = _NO_OBJECTS
         self._in_loop = self._broke_out = self._may_save = False
-        self._left_loop = self._ended = False
+        self._left_loop = self._ended = self._told_to_stop = False
         self._epochs_done = self._epochs_at_start
         self._scored_epoch, self._score = -1, math.nan  # The first value for an epoch stands.
         self._save_own: Callable[[], str] | None = None
@@ -167,7 +167,7 @@ class LaunchedTrial(Trial):
         last: bool = False,
     ) -> None:
         self._may_save = self._may_save or checkpoint is not None
-        self._epochs_done, _ = self._ask(
+        self._epochs_done, stops = self._ask(
             "report",
             len(numbers),
             *itertools.chain.from_iterable(numbers.items()),
@@ -175,10 +175,11 @@ class LaunchedTrial(Trial):
             *map(int, (last, self._may_save, save is not None)),
             save=save,
         )
+        self._told_to_stop = bool(stops)
         if self._metric in numbers and self._scored_epoch != self._epochs_done:
             self._scored_epoch, self._score = self._epochs_done, numbers[self._metric]
 
-    def note(self, **values: Any) -> None:
+    def note(self, /, **values: Any) -> None:
         fields: list[object] = []
         for name, value in values.items():
             if not (name.isprintable() and 0 < len(name) <= 256):

@@ -86,7 +86,7 @@ class Trial:
         """
         self._report(numbers_in({**(metrics or {}), **more}), checkpoint)
 
-    def note(self, **values: Any) -> None:
+    def note(self, /, **values: Any) -> None:
         """Text and other values that are no metrics. Each is a column note_<name> of trials.csv."""
         print("note:", *(f"{name}={value!r}" for name, value in values.items()))
 

@@ -17,6 +17,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -74,13 +75,17 @@ def _fail(link: Link, error: BaseException) -> NoReturn:
         link.receive()
 
 
+def _name_for(module: Path) -> str:
+    """Its own name where that is free, so that a spawned process can import it again."""
+    return module.stem if module.stem not in sys.modules else f"_trial_{module.stem}"
+
+
 def _import(module: Path) -> Any:
     sys.path.insert(0, str(module.parent))
     sys.argv = [str(module)]
     if module.suffix != ".py":
         return importlib.import_module(module.name)
-    # Under its own name where that is free, so that a spawned process can import it again.
-    name = module.stem if module.stem not in sys.modules else f"_trial_{module.stem}"
+    name = _name_for(module)
     spec = importlib.util.spec_from_file_location(name, module)
     assert spec and spec.loader
     loaded = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -146,7 +151,13 @@ def _kill_children() -> None:
             child.kill()
 
 
-def main(module: str, function_name: str, address: str) -> None:
+def _load(module: Path, function_name: str) -> Any:
+    return _find_function(_import(module), function_name)
+
+
+def main(
+    module: str, function_name: str, address: str, load: Callable[[Path, str], Any] = _load
+) -> None:
     link, sigterm, process = Link(address, _leave), Sigterm(), os.getpid()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR2)
@@ -154,7 +165,7 @@ def main(module: str, function_name: str, address: str) -> None:
     fail = functools.partial(_fail, link)
     try:
         has_variables = "HPSWEEP_SEED" in os.environ
-        function = _find_function(_import(Path(module)), function_name) if has_variables else None
+        function = load(Path(module), function_name) if has_variables else None
         gc.freeze()  # What the imports made need not be looked at after every trial.
         link.send("ready", int(has_variables))
         _serve(Interpreter((module, function_name), link, sigterm, fail), function)
@@ -195,7 +206,7 @@ def follow() -> NoReturn:
     if trial.device != "cpu":
         trial.device = f"cuda:{trial.rank}"
     try:
-        _call(_find_function(_import(Path(module)), function_name), trial)
+        _call(_load(Path(module), function_name), trial)
     except BaseException:
         _say(traceback.format_exc())
         _leave()  # An orderly exit could wait for the other processes.

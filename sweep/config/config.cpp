@@ -25,9 +25,9 @@ const std::map<std::string, std::vector<std::string>> tables{
      {"name", "directory", "metric", "mode", "trials", "repeats", "epochs", "score", "seed",
       "time_limit", "give_up_after", "constraints"}},
     {"trial",
-     {"plugin", "python", "command", "ranks", "gpus_per_rank", "limit_gpu_memory", "timeout",
-      "stall_timeout", "retries", "interpreter", "wrapper", "env", "cwd", "reuse", "stop_grace",
-      "metrics", "snapshot", "rank_variables"}},
+     {"plugin", "python", "command", "optuna", "ranks", "gpus_per_rank", "limit_gpu_memory",
+      "timeout", "stall_timeout", "retries", "interpreter", "wrapper", "env", "cwd", "reuse",
+      "stop_grace", "metrics", "snapshot", "rank_variables"}},
     {"data", {"format", "path", "validation", "limit_batches"}},
     {"params", {}},
     {"search", {}},
@@ -91,9 +91,17 @@ void read_sweep(Document& document, const fs::path& file, Config& config) {
 
   config.repeats = sweep.integer("repeats", 1, 10'000, 1).value();
   config.seeds_by_repeat = sweep.find("repeats") != nullptr;
-  config.objective = read_objective(document, sweep, !config.trains_one_model());
+  const bool is_optuna = document.find({"trial", "optuna"}) != nullptr;
+  config.space_grows = is_optuna && sweep.find("trials");
+  config.objective = read_objective(document, sweep, is_optuna || !config.trains_one_model());
+  config.objective.returned = is_optuna;
+  if (is_optuna && (config.objective.best_epoch || config.objective.mean))
+    sweep.reject("score", "cannot go with trial.optuna, which returns its score; remove it");
+  if (is_optuna && !config.space_grows && !document.find({"params"}))
+    sweep.reject("trials", "is missing; say how often to call the objective, as in trials = 100");
 
-  config.trials = sweep.integer("trials", 1, most_trials, 0).value();
+  config.trials_asked = sweep.integer("trials", 1, most_trials);
+  config.trials = config.trials_asked.value_or(0);
   config.epochs = sweep.integer("epochs", 1, most);
   config.seed = sweep.integer("seed", 0, std::numeric_limits<std::int64_t>::max(), 0).value();
   config.time_limit = unless_zero(sweep.duration("time_limit"));
@@ -153,7 +161,9 @@ void read_checkpoint(Section section, Config& config) {
 
 }  // namespace
 
-bool Config::searches() const { return std::ranges::any_of(space, &Parameter::searched); }
+bool Config::searches() const {
+  return space_grows || std::ranges::any_of(space, &Parameter::searched);
+}
 
 Config read_config(Document& document, const fs::path& file, const AlgorithmReaders& algorithms) {
   check_keys(document);

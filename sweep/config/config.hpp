@@ -42,9 +42,12 @@ struct Config {
   std::filesystem::path directory;
   Objective objective;
   std::int64_t trials = 1;  // Configurations. A grid may hold fewer than were asked for.
+  std::optional<std::int64_t> trials_asked;  // sweep.trials as written.
   int repeats = 1;
   bool seeds_by_repeat = false;             // Whether sweep.repeats is written, even as 1.
   std::optional<std::uint64_t> trial_seed;  // In a replay.
+  std::vector<std::int64_t>
+      original_trials;  // In a replay of the best: one for each configuration.
   std::optional<int> epochs;
   std::uint64_t seed = 0;
   std::optional<double> time_limit;
@@ -53,6 +56,7 @@ struct Config {
   TrialConfig trial;
   std::optional<DataConfig> data;
   Space space;
+  bool space_grows = false;  // The searcher also takes what an Optuna objective asks for.
 
   std::string search, scheduler;
   std::function<std::unique_ptr<Searcher>()> make_searcher;
@@ -75,6 +79,10 @@ struct Config {
 
   // The settings that a resume must not change, beside the space.
   Value::Table fixed;
+
+  // These two are no part of the config, and are known on the rank that read it.
+  bool accepts_changes = false;  // --accept-changes.
+  bool budget_changed = false;   // The sweep in the directory may have more trials than `trials`.
 
   [[nodiscard]] bool searches() const;
   [[nodiscard]] bool trains_one_model() const { return !searches() && repeats == 1; }

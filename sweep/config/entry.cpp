@@ -19,7 +19,7 @@ class EntryReader {
 
   void read() {
     std::vector<std::string> given;
-    for (const char* key : {"plugin", "python", "command"}) {
+    for (const char* key : {"plugin", "python", "command", "optuna"}) {
       if (section_.find(key)) given.emplace_back(key);
     }
     if (given.empty()) {
@@ -28,12 +28,13 @@ class EntryReader {
     }
     if (given.size() > 1)
       section_.reject(given[1], "cannot go with trial." + given[0] + "; keep one");
-    if (given[0] != "python") refuse({"interpreter", "reuse"}, "python");
+    const bool is_function = given[0] == "python" || given[0] == "optuna";
+    if (!is_function) refuse({"interpreter", "reuse"}, "python");
     if (given[0] != "command") refuse({"metrics"}, "command");
     read_snapshot();
     if (given[0] == "plugin") return read_plugin();
     read_surroundings();
-    given[0] == "python" ? read_python() : read_command();
+    is_function ? read_python(given[0]) : read_command();
   }
 
  private:
@@ -59,20 +60,20 @@ class EntryReader {
     config_.fixed.push_back({"trial.plugin", {fs::path(entry_.plugin).filename().string()}});
   }
 
-  void read_python() {
+  void read_python(const std::string& key) {
     entry_.kind = Entry::Kind::python;
-    const std::string written = *section_.text("python");
+    const std::string written = *section_.text(key);
     const std::size_t colon = written.rfind(':');
     if (colon != written.npos) entry_.function = trim(written.substr(colon + 1));
     if (colon == 0 || entry_.function.empty() ||
         entry_.function.find_first_of("/( ") != written.npos) {
-      section_.reject_value("python", R"(a file and a function in it, such as "train.py:train")");
+      section_.reject_value(key, R"(a file and a function in it, such as "train.py:train")");
     }
-    section_.store("python", {std::string(trim(written.substr(0, colon)))});
-    entry_.module = *section_.path("python", base_);
-    section_.store("python", {entry_.module + ":" + entry_.function});
+    section_.store(key, {std::string(trim(written.substr(0, colon)))});
+    entry_.module = *section_.path(key, base_);
+    section_.store(key, {entry_.module + ":" + entry_.function});
     config_.fixed.push_back(
-        {"trial.python", {fs::path(entry_.module).filename().string() + ":" + entry_.function}});
+        {"trial." + key, {fs::path(entry_.module).filename().string() + ":" + entry_.function}});
     entry_.interpreter = section_.text("interpreter").value_or("python3");
     if (entry_.interpreter.find_first_of("/$~") != written.npos)
       entry_.interpreter = *section_.path("interpreter", base_);

@@ -34,6 +34,7 @@ struct Objective {
   bool maximize = false;
   bool best_epoch = false;  // Score the best epoch, not the last.
   bool mean = false;        // Score the mean of all epochs, which are folds.
+  bool returned = false;    // Score what an Optuna objective returns, in place of its last report.
   std::vector<Goal> others;
   std::vector<Threshold> constraints;
 

@@ -27,11 +27,12 @@ Advice::Advice(const Config& config, const History& history, const Watchdog& wat
 void Advice::trial_returned(const TrialRecord& trial,
                             const std::optional<std::vector<std::string>>& unread) {
   if (trial.score && !std::isfinite(*trial.score)) ++nan_scores_;
-  if (!unread) return;
-  for (const Value::Entry& param : trial.params) {
+  if (!unread && !trial.proposed) return;
+  for (const Value::Entry& param : trial.offered()) {
     const auto entry = times_unread_.find(param.name);
     if (entry == times_unread_.end()) continue;
-    if (std::ranges::count(*unread, param.name) > 0) {
+    if (unread ? std::ranges::count(*unread, param.name) > 0
+               : !find_named(trial.params, param.name)) {
       ++entry->second;
     } else {
       times_unread_.erase(entry);
@@ -86,8 +87,9 @@ std::optional<std::string> Advice::take_unread_warning(bool at_end) {
   if (names.empty()) return std::nullopt;
   return fmt::format(
       "warning: no trial has read {}, so searching {} changes nothing; check the spelling against "
-      "the plugin's",
-      first_line(join(names), 300), names.size() == 1 ? "it" : "them");
+      "the {}'s",
+      first_line(join(names), 300), names.size() == 1 ? "it" : "them",
+      config_.objective.returned ? "objective" : "plugin");
 }
 
 std::optional<Found> Advice::take_starved_finding(double now, bool at_end) {

@@ -5,44 +5,54 @@
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "sweep/config/stored.hpp"
+#include "sweep/study/changes.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
+namespace {
 
-void ConfigChanges::replay(const Record& record) {
-  if (const auto* launched = std::get_if<Launched>(&record)) {
-    if (launched->config == text_) return;
-    text_ = launched->config;
-    const Config earlier = read_stored_config(text_);
-    metrics_ = earlier.objective.other_metrics();
-    // Once the first metric has been reported, schedulers have gone by it and by its mode.
-    if (earlier.objective.metric != config_.objective.metric ||
-        earlier.objective.maximize != config_.objective.maximize)
-      metrics_.clear();
-    metrics_.push_back(earlier.objective.metric);
-    changes_ = refused_changes(earlier, config_);
-    const auto is_of_objective = [](const std::string& change) {
-      return change.starts_with("sweep.metric ") || change.starts_with("sweep.mode ") ||
-             change.starts_with("sweep.constraints ");
-    };
-    if (!std::ranges::all_of(changes_, is_of_objective)) refuse();
-  } else if (const auto* report = std::get_if<Reported>(&record)) {
-    for (const auto& metric : report->metrics) reported_.insert(metric.first);
-  } else if (const auto* amended = std::get_if<Amended>(&record)) {
-    for (const auto& metric : amended->metrics) reported_.insert(metric.first);
+bool is_of_objective(const std::string& change) {
+  return change.starts_with("sweep.metric ") || change.starts_with("sweep.mode ") ||
+         change.starts_with("sweep.constraints ");
+}
+
+bool may_be_misspelt(const Objective& before, const Objective& now, const History& history) {
+  std::vector<std::string> metrics = before.other_metrics();
+  // Once the first metric has been reported, schedulers have gone by it and by its mode.
+  if (before.metric != now.metric || before.maximize != now.maximize) metrics.clear();
+  metrics.push_back(before.metric);
+  return std::ranges::any_of(metrics, [&](const std::string& metric) {
+    return std::ranges::count(history.metric_names(), metric) == 0;
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> check_config_changes(const Config& config, const History& history) {
+  if (!history.last_launch()) return {};
+  const Config before = read_stored_config(history.last_launch()->config);
+  std::vector<std::string> changes = refused_changes(before, config);
+  if (may_be_misspelt(before.objective, config.objective, history))
+    std::erase_if(changes, is_of_objective);
+  if (changes.empty()) return {};
+
+  const std::string refusal = fmt::format("the sweep in {} cannot resume with a change of {}",
+                                          config.directory.string(), join(changes));
+  if (before.scheduler == "replay")
+    reject("{}; undo that, or pass --fresh to move the earlier replay aside", refusal);
+  constexpr const char* other_remedies =
+      "undo that, pass --fresh to start again, or set another sweep.directory, with "
+      "search.warm_start to learn from this one";
+  for (const std::string& change : changes) {
+    const std::string why = why_not_acceptable(change, before, config, history);
+    if (why.empty()) continue;
+    const std::string key = change.substr(0, change.find(' '));
+    reject("{}. Not even --accept-changes takes {}, as {}; {}", refusal,
+           changes.size() == 1 ? "that" : "the change of " + key.substr(key.find('.') + 1), why,
+           other_remedies);
   }
-}
-
-void ConfigChanges::finish() const {
-  const auto is_reported = [&](const std::string& metric) { return reported_.contains(metric); };
-  if (!changes_.empty() && std::ranges::all_of(metrics_, is_reported)) refuse();
-}
-
-void ConfigChanges::refuse() const {
-  reject(
-      "the sweep in {} cannot resume with a change of {}; undo that, pass --fresh to start "
-      "again, or set another sweep.directory, with search.warm_start to learn from this one",
-      config_.directory.string(), join(changes_));
+  if (config.accepts_changes) return changes;
+  reject("{}; pass --accept-changes to go on with all its trials, {}", refusal, other_remedies);
 }
 
 }  // namespace hpsweep

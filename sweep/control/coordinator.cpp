@@ -30,6 +30,7 @@ Effects Coordinator::handle(const Event& event, Time now) {
   } catch (const std::exception& error) {
     on(event::Fatal{error.what()});
   }
+  for (std::string& news : study_.take_news()) notify(Notice::Kind::note, std::move(news));
   effects_.records = study_.take_records();
   if (!closed_ && !slots_.empty()) effects_.search = study_.take_search_request();
   return std::exchange(effects_, {});
@@ -144,8 +145,9 @@ void Coordinator::start_run(Slot& slot, Assignment assignment) {
 
 void Coordinator::on(int /*rank*/, const Suggested& message) {
   suggestion_seconds_ = message.seconds;
-  if (study_.suggested(message) &&
-      history_.configurations() + study_.suggestions_in_hand() < config_.trials) {
+  if (study_.suggested(message) && history_.configurations() + study_.suggestions_in_hand() +
+                                           std::ssize(history_.queued_points()) <
+                                       config_.trials + history_.added_trials()) {
     notify(Notice::Kind::note,
            "every point of the space has been tried or is being tried, so the sweep ends short of "
            "sweep.trials");
@@ -281,6 +283,10 @@ void Coordinator::on(Slot& slot, const RunEnded& message) {
     case Outcome::failed: fail_trial(trial, message.cause); break;
     case Outcome::failed_to_resume: fail_trial(trial, message.cause, true); break;
     case Outcome::skipped: skip_trial(trial, message.cause); break;
+    case Outcome::pruned:
+      study_.stopped(trial, now_.wall);
+      notify(Notice::Kind::trial_ended, "", trial);
+      break;
     case Outcome::rerun:
       reruns_.insert(trial);
       study_.paused(trial, now_.wall);

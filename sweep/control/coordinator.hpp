@@ -30,12 +30,14 @@ class Coordinator {
   void on(const event::Message& event);
   void on(const event::Tick& tick);
   void on(const event::StopRequested& request);
+  void on(const event::AddRequested& request) { study_.add(request.added); }
   void on(const event::Fatal& failure);
 
   // Messages about the slot's run.
   void on(Slot& slot, const Report& message);
   void on(Slot& slot, const Amend& message);
   void on(Slot& slot, const Note& message);
+  void on(Slot& /*slot*/, const Ask& message) { study_.asked(message.asked); }
   void on(Slot& slot, const EarlyMetrics& message);
   void on(Slot& slot, const CodeEdited& message);
   void on(Slot& slot, const Conclude& message);

@@ -45,6 +45,9 @@ struct Tick {};  // Many times a second.
 struct StopRequested {
   std::optional<TrialId> trial;  // Nothing: the whole sweep.
 };
+struct AddRequested {
+  Added added;
+};
 // An effect could not be carried out, and the launch cannot go on.
 struct Fatal {
   std::string message;
@@ -54,7 +57,7 @@ struct Fatal {
 }  // namespace event
 
 using Event = std::variant<event::Message, event::Tick, event::Launch, event::SlotsOffered,
-                           event::StopRequested, event::Fatal>;
+                           event::StopRequested, event::AddRequested, event::Fatal>;
 
 // Why a launch ends.
 struct Closing {

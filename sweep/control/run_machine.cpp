@@ -210,14 +210,14 @@ void RunMachine::note(Params notes) {
   if (begin_call() && is_root()) actions_.emplace_back(action::Send{Note{id(), std::move(notes)}});
 }
 
-void RunMachine::skip(std::string reason) {
+void RunMachine::skip(std::string reason, Outcome outcome) {
   if (!begin_call()) return;
   if (config_.trial.ranks == 1) {
     skip_reason_ = std::move(reason);
-    return end(Outcome::skipped);
+    return end(outcome);
   }
   // The other ranks may wait for this one in a collective, so they have to be cancelled.
-  fail(Outcome::skipped, std::move(reason));
+  fail(outcome, std::move(reason));
   actions_.emplace_back(action::Unwind{});
 }
 

@@ -66,7 +66,7 @@ class RunMachine {
   // Afterwards should_checkpoint() is up to date, for code that saves by itself.
   void poll_checkpoint(double now);
   void note(Params notes);
-  void skip(std::string reason);
+  void skip(std::string reason, Outcome outcome = Outcome::skipped);  // Or `pruned`.
   void returned(double now);
   // These two also work once the run is over. The first cause stands.
   void fail(Outcome outcome, std::string cause);
@@ -100,6 +100,7 @@ class RunMachine {
   [[nodiscard]] bool must_checkpoint(double now) const;
   // Whether a verdict has ended the run, though this rank's code may not have got that far.
   [[nodiscard]] bool root_has_left() const;
+  [[nodiscard]] bool told_to_stop() const { return verdict_ == Verdict::stop; }
   [[nodiscard]] bool over() const { return outcome_ || cancelled_; }
   [[nodiscard]] bool failed() const { return announced_ || cancelled_; }
   [[nodiscard]] bool knows_why_it_ended() const { return failed() || (is_root() && outcome_); }

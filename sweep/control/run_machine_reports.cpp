@@ -60,7 +60,8 @@ void RunMachine::report(const Metrics& given, ReportOptions options, double now)
       actions_.emplace_back(action::SendToPeers{ReportReply{id(), epoch_ + 1, Verdict::stop}});
       return end(Outcome::returned);
     }
-  } else if (phase_ == Phase::after_loop || told_to_end()) {
+  } else if (phase_ == Phase::after_loop || told_to_end() ||
+             (config_.objective.returned && options.last && epoch_ > 0)) {
     is_epoch = false;
   }
   reported_epoch_ = is_epoch;
@@ -130,7 +131,9 @@ void RunMachine::obey_verdict(double now) {
   if (reported_epoch_ || verdict_ == Verdict::pause)
     actions_.emplace_back(action::SendToPeers{ReportReply{id(), epoch_, verdict_}});
   if (verdict_ == Verdict::pause) end(Outcome::paused);
-  if (verdict_ == Verdict::stop) end(Outcome::returned);
+  // An Optuna objective learns of it from should_prune(), and is cut off only at its next report.
+  const bool ends_itself = config_.objective.returned && config_.trial.ranks == 1;
+  if (verdict_ == Verdict::stop && !ends_itself) end(Outcome::returned);
 }
 
 // Ranks that report as rank 0 does leave with it, at the same report.

@@ -231,6 +231,7 @@ void History::on(const Launched& record) {
   allocation_ = {};
   findings_.clear();
   launch_code_ = -1;
+  if (!last_launch_) accepted_config_ = record.config;
   last_launch_ = record;
   closed_.reset();
 }
@@ -241,11 +242,13 @@ TrialRecord& History::create(TrialId trial, TrialId configuration, const Params&
     fail("it repeats what was never tried");
   if (configuration == configurations()) latest_repeats_.push_back(-1);
   ++counts_[static_cast<int>(TrialState::paused)];
-  return *trials_.emplace_back(std::make_shared<TrialRecord>(
+  TrialRecord& created = *trials_.emplace_back(std::make_shared<TrialRecord>(
       TrialRecord{.id = trial,
                   .params = params,
                   .configuration = configuration,
                   .earlier_repeat = std::exchange(latest_repeats_[configuration], trial)}));
+  set_origin(created);
+  return created;
 }
 
 void History::on(const Created& record) { create(record.trial, configurations(), record.params); }
@@ -382,6 +385,9 @@ void History::on(const Ended& record) {
   }
   trial.error = record.state == TrialState::failed ? record.error : "";
   if (trial.ended()) trial.rows.shrink_to_fit();
+  // One that failed, or was pruned before any report, may not have got to all its parameters.
+  if (trial.proposed && trial.ended() && record.error.empty() && !trial.rows.empty())
+    asked_.learn(trial.params);
   if (trial.ended() || !record.error.empty()) ++progress_;
 }
 
@@ -420,8 +426,15 @@ void History::on(const Skipped& record) {
 
 void History::on(const Closed& record) { closed_ = record; }
 
+std::int64_t planned_configurations(const Config& config, const History& history) {
+  const std::int64_t most = config.trials_asked.value_or(most_trials);
+  const std::int64_t own =
+      config.trials == most ? most : std::min(most, config.trials + history.unlisted());
+  return own + history.added_trials();
+}
+
 std::int64_t configuration_budget(const Config& config, const History& history) {
-  return config.trials +
+  return planned_configurations(config, history) +
          std::min<std::int64_t>(history.skipped_configurations(), most_free_skips(config));
 }
 

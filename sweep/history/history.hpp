@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <set>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "sweep/config/config.hpp"
+#include "sweep/history/asked_space.hpp"
 #include "sweep/history/ranking.hpp"
 #include "sweep/history/records.hpp"
 
@@ -81,6 +83,14 @@ struct TrialRecord {
 
   GpuUse gpu;
 
+  bool added = false;            // Its point is from `hpsweep add`, and not from the searcher.
+  bool inherited = false;        // Its configuration is from before the latest change.
+  bool short_of_epochs = false;  // It completed before sweep.epochs was raised, and stayed so.
+  // Once an Optuna objective has asked for a parameter: what the trial was created with.
+  std::optional<Params> proposed;
+
+  // The parameters, with the proposed ones that it has yet to ask for.
+  [[nodiscard]] Params offered() const;
   [[nodiscard]] int epochs() const { return rows.empty() ? 0 : rows.back().epoch; }
   [[nodiscard]] bool ended() const {
     return state != TrialState::running && state != TrialState::paused;
@@ -153,6 +163,19 @@ class History {
   // Those of best() that have all their metrics and that no other dominates, in the same order.
   [[nodiscard]] std::vector<TrialId> pareto_front() const;
 
+  [[nodiscard]] bool has_changed() const { return has_changed_; }
+  // The text of the first launch, or of the latest one that changed the sweep.
+  [[nodiscard]] const std::string& accepted_config() const { return accepted_config_; }
+  // As the latest Changed record has it.
+  [[nodiscard]] std::int64_t unlisted() const { return unlisted_; }
+  // These three are of `hpsweep add`.
+  [[nodiscard]] std::int64_t added_trials() const { return added_trials_; }
+  [[nodiscard]] const std::deque<Params>& queued_points() const { return queued_points_; }
+  [[nodiscard]] bool has_taken(const std::string& request) const {
+    return requests_.contains(request);
+  }
+  [[nodiscard]] const AskedSpace& asked() const { return asked_; }
+
   [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
   [[nodiscard]] const Allocated& allocation() const { return allocation_; }
   [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
@@ -196,6 +219,10 @@ class History {
   void on(const Killed& record);
   void on(const Noted& record);
   void on(const Skipped& record);
+  void on(const Changed& record);
+  void on(const Added& record);
+  void on(const Asked& record);
+  void on(const Supplied& record);
   void on(const Pinned& record) { edit(record.trial); }
   void on(const Allocated& record) { allocation_ = record; }
   void on(const Versioned& record);
@@ -206,6 +233,7 @@ class History {
   }
 
   TrialRecord& create(TrialId trial, TrialId configuration, const Params& params);
+  void set_origin(TrialRecord& trial);
   void undo_copies_from(TrialRecord& trial, int epoch) const;
 
   TrialRecord& edit(TrialId trial);
@@ -228,6 +256,12 @@ class History {
   std::vector<std::string> metric_names_, note_names_;
   std::unordered_map<std::string, int> metric_index_;
   int objective_index_ = -1;
+  bool has_changed_ = false;
+  std::string accepted_config_;
+  std::int64_t unlisted_ = 0, added_trials_ = 0;
+  std::deque<Params> queued_points_;
+  std::set<std::string> requests_;
+  AskedSpace asked_;
   std::optional<Launched> last_launch_;
   std::optional<Closed> closed_;
   Allocated allocation_;
@@ -242,7 +276,10 @@ class History {
 // run until the job's time is up.
 inline std::int64_t most_free_skips(const Config& config) { return 100 + 20 * config.trials; }
 
-// sweep.trials, and one more for each configuration that was skipped.
+// sweep.trials, or a grid's points and the earlier configurations that are not among them. What
+// `hpsweep add` has added comes on top.
+std::int64_t planned_configurations(const Config& config, const History& history);
+// Those, and one more for each configuration that was skipped.
 std::int64_t configuration_budget(const Config& config, const History& history);
 // How many trials the sweep is expected to have.
 std::int64_t trial_budget(const Config& config, const History& history);

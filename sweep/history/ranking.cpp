@@ -119,7 +119,7 @@ std::vector<double> Ranking::excess(const TrialRecord& trial) const {
 bool Ranking::feasible(const TrialRecord& trial) const { return losses(trial).violation == 0; }
 
 bool Ranking::lacks_folds(const TrialRecord& trial) const {
-  return objective_.mean && trial.state != TrialState::completed &&
+  return (objective_.mean || objective_.returned) && trial.state != TrialState::completed &&
          trial.verdict != Verdict::complete;
 }
 

@@ -51,6 +51,7 @@ class Ranking {
   [[nodiscard]] std::vector<double> excess(const TrialRecord& trial) const;
   [[nodiscard]] bool feasible(const TrialRecord& trial) const;
   // Under score = "mean". Such a trial ranks behind the complete ones: its folds may be easy ones.
+  // So does an Optuna objective that has not returned, since its reports may be of something else.
   [[nodiscard]] bool lacks_folds(const TrialRecord& trial) const;
 
  private:

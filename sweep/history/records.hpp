@@ -237,8 +237,56 @@ struct GpuUsed {
   void fields(auto& visit) { visit(trial, use); }
 };
 
-using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
-                            Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
-                            Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped, GpuUsed>;
+// The latest launch has a config that --accept-changes let through. All trials so far are earlier
+// ones from here on.
+struct Changed {
+  static constexpr std::string_view tag = "changed";
+  std::vector<std::string> changes;  // For people: "sweep.epochs (was 4, now 8)".
+  // Under a grid or a list: the searcher's configurations so far, less the points that are done.
+  std::int64_t unlisted = 0;
+  std::optional<int> epochs_before;  // If there are more now.
+  std::vector<TrialId> going_on;     // They had ended, or the old scheduler had paused them.
+  void fields(auto& visit) { visit(changes, unlisted, epochs_before, going_on); }
+};
+
+// `hpsweep add` has raised the budget. While a point waits, it is the next new configuration.
+struct Added {
+  static constexpr std::string_view tag = "added";
+  std::string request;  // The name of its file.
+  std::int64_t trials = 0;
+  std::optional<Params> point;
+  void fields(auto& visit) { visit(request, trials, point); }
+};
+
+// The arguments of one of Optuna's suggest functions: its choices, or else its range.
+struct Distribution {
+  double low = 0, high = 0, step = 0;
+  bool integer = false, log = false;
+  std::vector<Value> choices;
+  void fields(auto& visit) { visit(low, high, step, integer, log, choices); }
+};
+
+// An Optuna objective has asked for a parameter. The trial's parameters are those that it asks for.
+struct Asked {
+  static constexpr std::string_view tag = "asked";
+  TrialId trial = 0;
+  std::string name;
+  Value value;
+  Distribution distribution;
+  void fields(auto& visit) { visit(trial, name, value, distribution); }
+};
+
+// A trial from before a change gets the parameters that the change has brought.
+struct Supplied {
+  static constexpr std::string_view tag = "supplied";
+  TrialId trial = 0;
+  Params params;
+  void fields(auto& visit) { visit(trial, params); }
+};
+
+using Record =
+    std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved, Released, Ended,
+                 Reopened, Closed, Repeated, Dropped, Copied, Promoted, Allocated, Found, Killed,
+                 Pinned, Versioned, Noted, Skipped, GpuUsed, Changed, Added, Asked, Supplied>;
 
 }  // namespace hpsweep

@@ -33,8 +33,11 @@ struct Assignment {
   // Not `proceed` if that checkpoint is of its last epoch: only the code after the loop is left.
   Verdict verdict = Verdict::proceed;
   CheckpointPlan checkpoint;
+  TrialId configuration = 0;
 
-  void fields(auto& visit) { visit(trial, run, seed, params, resume_from, verdict, checkpoint); }
+  void fields(auto& visit) {
+    visit(trial, run, seed, params, resume_from, verdict, checkpoint, configuration);
+  }
 };
 
 struct EpochReport {
@@ -147,6 +150,14 @@ struct Note {
   void fields(auto& visit) { visit(run_id, notes); }
 };
 
+// An Optuna objective has taken a value. It has no answer, so that no trial waits for one.
+struct Ask {
+  static constexpr std::string_view tag = "ask";
+  RunId run_id = 0;
+  Asked asked;
+  void fields(auto& visit) { visit(run_id, asked); }
+};
+
 // The trial has left its loop by itself.
 struct Conclude {
   static constexpr std::string_view tag = "conclude";
@@ -171,7 +182,8 @@ enum class Outcome {
   failed_to_resume,  // It failed before it had taken up its checkpoint, which may well be sound.
   rerun,             // The fault may lie with an earlier trial of the same process.
   lost_checkpoint,
-  out_of_space
+  out_of_space,
+  pruned  // An Optuna objective has raised TrialPruned.
 };
 
 // From the rank that knows why a run is over, as soon as it knows.
@@ -264,6 +276,6 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, CodeEdited, Note, GpuSampled>;
+                 EarlyMetrics, CodeEdited, Note, GpuSampled, Ask>;
 
 }  // namespace hpsweep

@@ -112,6 +112,10 @@ void configure_pbt(Section& section, Config& config) {
   };
 }
 
+bool replays_a_list(const Section& section, const Config& config) {
+  return config.scheduler == "replay" && config.search == "list" && !section.find("changes");
+}
+
 void configure_replay(Section& section, Config& config) {
   config.trial_seed = section.integer("trial_seed", 0, unlimited);
   std::map<int, Params> changes;
@@ -125,7 +129,14 @@ void configure_replay(Section& section, Config& config) {
     }
     section.note("changes", *given);
   }
-  if (config.trials > 1)
+  if (const Value* given = section.find("original_trials")) {
+    const auto* list = as<Value::List>(*given);
+    if (!list || !std::ranges::all_of(*list, as<std::int64_t>))
+      section.reject_value("original_trials", "a list of trials' numbers");
+    for (const Value& trial : *list) config.original_trials.push_back(*as<std::int64_t>(trial));
+    section.note("original_trials", *given);
+  }
+  if (config.trials > 1 && !replays_a_list(section, config))
     section.reject("algorithm",
                    "is replay, which trains one model; make every parameter a constant");
   config.pauses_trials = config.changes_params = !changes.empty();
@@ -139,7 +150,7 @@ const std::vector<ScheduleAlgorithm> algorithms{
     {"asha", {"grace", "reduction", "promote"}, configure_asha},
     {"median", {"grace"}, configure_median},
     {"pbt", {"interval", "quantile", "resample", "mutate"}, configure_pbt},
-    {"replay", {"trial_seed", "changes"}, configure_replay},
+    {"replay", {"trial_seed", "changes", "original_trials"}, configure_replay},
 };
 
 }  // namespace
@@ -147,13 +158,18 @@ const std::vector<ScheduleAlgorithm> algorithms{
 void configure_scheduler(Section& section, Config& config) {
   const ScheduleAlgorithm algorithm = choose_algorithm(section, algorithms, "fifo");
   config.scheduler = algorithm.name;
-  if (config.repeats > 1 && algorithm.name != "fifo") {
+  if (config.repeats > 1 && algorithm.name != "fifo" && !replays_a_list(section, config)) {
     section.reject("algorithm",
                    fmt::format("is {}, which would treat a configuration's repeats differently and "
                                "spoil their mean; use fifo, or remove sweep.repeats",
                                algorithm.name));
   }
   algorithm.configure(section, config);
+  if (config.objective.returned && config.pauses_trials) {
+    section.reject(algorithm.name == "asha" ? "promote" : "algorithm",
+                   "needs checkpoints, which an Optuna objective does not make; use asha without "
+                   "promote, or median");
+  }
 }
 
 }  // namespace hpsweep

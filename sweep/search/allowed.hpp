@@ -12,6 +12,7 @@ class AllowedOnly final : public Searcher {
       : space_(std::move(space)), random_(Random(seed).fork("allowed")), inner_(std::move(inner)) {}
 
   void attach(const ProgramStarter& start) override { inner_->attach(start); }
+  void change_space(const Space& space) override { inner_->change_space(space); }
   std::optional<Params> suggest(TrialId trial) override {
     std::optional<Params> point = inner_->suggest(trial);
     if (!point) return std::nullopt;

@@ -148,26 +148,6 @@ bool is_for_people(const std::string& heading) {
   return std::ranges::count(words, lower_case(heading)) > 0;
 }
 
-// The listed value that the cell spells, other than by being the same number.
-std::optional<Value> spelt_option(const Parameter& parameter, const std::string& cell) {
-  if (std::holds_alternative<Range>(parameter.domain)) return std::nullopt;
-  const auto loose = [](std::string_view text) {
-    std::string key = lower_case(text);
-    std::erase_if(key, [](char c) { return c == ' ' || c == '"' || c == '\''; });
-    return key;
-  };
-  std::vector<Value> close;
-  for (std::uint64_t i = 0; i < parameter.size(); ++i) {
-    Value option = parameter.at(i);
-    const std::string text = to_plain_text(option);
-    if (text == cell || "'" + text == cell) return option;
-    const bool same = as<bool>(option) ? read_flag(lower_case(cell)) == option
-                                       : !as_number(option) && loose(text) == loose(cell);
-    if (same) close.push_back(std::move(option));
-  }
-  return close.size() == 1 ? std::optional(close.front()) : std::nullopt;
-}
-
 class PointsReader {
  public:
   PointsReader(std::string_view text, const Space& space) : space_(space), headings_(space) {
@@ -304,6 +284,25 @@ class PointsReader {
 };
 
 }  // namespace
+
+std::optional<Value> spelt_option(const Parameter& parameter, const std::string& cell) {
+  if (std::holds_alternative<Range>(parameter.domain)) return std::nullopt;
+  const auto loose = [](std::string_view text) {
+    std::string key = lower_case(text);
+    std::erase_if(key, [](char c) { return c == ' ' || c == '"' || c == '\''; });
+    return key;
+  };
+  std::vector<Value> close;
+  for (std::uint64_t i = 0; i < parameter.size(); ++i) {
+    Value option = parameter.at(i);
+    const std::string text = to_plain_text(option);
+    if (text == cell || "'" + text == cell) return option;
+    const bool same = as<bool>(option) ? read_flag(lower_case(cell)) == option
+                                       : !as_number(option) && loose(text) == loose(cell);
+    if (same) close.push_back(std::move(option));
+  }
+  return close.size() == 1 ? std::optional(close.front()) : std::nullopt;
+}
 
 std::vector<GivenPoint> read_csv_points(std::string_view bytes, const Space& space) {
   const std::string text = plain_text(bytes);

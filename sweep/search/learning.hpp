@@ -57,10 +57,16 @@ struct Learning {
   std::uint64_t seed = 0;
   // False if a trial may be stopped for reaching a goal, which is nothing against it.
   bool stops_are_setbacks = true;
-  // A population needs all its members, however few points the space has.
+  // A population needs all its members, however few points the space has. And a space that grows
+  // is never known to be used up.
   bool may_repeat = false;
   WarmStart warm_start;
 
+  [[nodiscard]] Learning in(const Space& other) const {
+    Learning copy = *this;
+    copy.space = other;
+    return copy;
+  }
   [[nodiscard]] Standing standing_of(const TrialRecord& trial) const;
 };
 

@@ -20,14 +20,6 @@ const Parameter* find_parameter(const Space& space, const std::string& name) {
   return found == space.end() ? nullptr : &*found;
 }
 
-// What the point leaves out is drawn at random.
-Params completed(const Params& point, Space space, const Random& random) {
-  for (Parameter& parameter : space.parameters) {
-    if (const Value* value = find_named(point, parameter.name)) parameter.domain = *value;
-  }
-  return sample(space, random);
-}
-
 // It can follow "it", and is empty if the space allows the point.
 std::string why_not_allowed(const Params& point, const Space& space) {
   const Params whole = space.with_derived(point);
@@ -72,7 +64,7 @@ Params checked(const GivenPoint& given, const Space& space, bool must_be_whole) 
     if (parameter.searched()) point.push_back(known.back());
   }
   if (space.allows(known) && (left_out.empty() || space.requirements.empty())) return point;
-  const std::string why = why_not_allowed(completed(point, space, Random(0)), space);
+  const std::string why = why_not_allowed(completed_point(point, space, Random(0)), space);
   if (!why.empty()) reject("{}: it {}; change the point, or remove it", given.place, why);
   return point;
 }
@@ -176,18 +168,65 @@ std::optional<Params> guessed_point(const Document& document, const Space& space
   for (const Parameter& parameter : space) {
     if (!parameter.active(point)) continue;
     const Value* guess = find_named(guesses, parameter.name);
-    const double unit = std::holds_alternative<Range>(parameter.domain) ? 0.5 : 0;
-    point.push_back({parameter.name, guess ? *guess : parameter.from_unit(unit)});
+    point.push_back({parameter.name, guess ? *guess : likeliest_value(parameter)});
   }
-  if (!space.allows(point)) point = completed(guesses, space, Random(0));
+  if (!space.allows(point)) point = completed_point(guesses, space, Random(0));
   if (const std::string why = why_not_allowed(point, space); !why.empty())
     document.reject_at(first, fmt::format("the guess {}; change it, or remove it", why));
   return point;
 }
 
+Value likeliest_value(const Parameter& parameter) {
+  if (parameter.guess) return *parameter.guess;
+  return parameter.from_unit(std::holds_alternative<Range>(parameter.domain) ? 0.5 : 0);
+}
+
+Params checked_point(const Value::Table& given, const Space& space, const std::string& place) {
+  GivenPoint point{place};
+  flatten(given, "", space, point);
+  return checked(point, space, false);
+}
+
+Params completed_point(const Params& point, Space space, const Random& random) {
+  for (Parameter& parameter : space.parameters) {
+    if (const Value* value = find_named(point, parameter.name)) parameter.domain = *value;
+  }
+  return sample(space, random);
+}
+
+Params PointsFirst::whole_point(TrialId position) const {
+  const Params& point = points_[position];
+  Params whole = completed_point(point, space_, random_.fork(position));
+  if (kind_ != Rest::replay) return whole;
+  std::erase_if(whole, [&](const Value::Entry& entry) {
+    return find_parameter(space_, entry.name)->searched() && !find_named(point, entry.name);
+  });
+  return whole;
+}
+
 std::optional<Params> PointsFirst::suggest(TrialId trial) {
-  if (trial >= std::ssize(points_)) return rest_->suggest(trial);
-  return completed(points_[trial], space_, random_.fork(trial));
+  const auto later_others = std::distance(others_.upper_bound(trial), others_.end());
+  const auto wanted = static_cast<TrialId>(trial - (std::ssize(others_) - later_others));
+  // With nothing to pass over, it can go straight there.
+  if (earlier_.size() == 0) position_ = wanted;
+  for (;; ++position_) {
+    const bool is_given = position_ < std::ssize(points_);
+    if (!is_given && kind_ != Rest::lists)
+      return kind_ == Rest::draws ? rest_->suggest(trial) : std::nullopt;
+    auto point = is_given ? points_[position_] : rest_->suggest(position_);
+    if (!point) return std::nullopt;
+    if (earlier_.take(*point)) {
+      ++passed_over_;
+    } else if (position_ - passed_over_ >= wanted) {
+      return is_given ? whole_point(position_) : point;
+    }
+  }
+}
+
+void PointsFirst::observe(const TrialRecord& trial) {
+  if ((trial.added || trial.inherited) && others_.insert(trial.id).second && trial.inherited)
+    earlier_.add(trial.params);
+  rest_->observe(trial);
 }
 
 }  // namespace hpsweep

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <set>
+
+#include "sweep/search/csv.hpp"
+#include "sweep/search/earlier.hpp"
 #include "sweep/search/searcher.hpp"
 
 namespace hpsweep {
@@ -13,26 +17,52 @@ std::vector<Params> read_points(Section& section, const std::filesystem::path& b
 // middle, and a choice at its first value, unless the space does not allow that.
 std::optional<Params> guessed_point(const Document& document, const Space& space);
 
-// Gives the points as the first trials, and leaves the others to another searcher.
+// Its guess, or else the middle of a range or the first choice.
+Value likeliest_value(const Parameter& parameter);
+
+// Checks one point as search.points does, and keeps its searched values. A message starts with
+// `place`.
+Params checked_point(const Value::Table& given, const Space& space, const std::string& place);
+
+// What the point leaves out is drawn at random. It adds no derived parameters.
+Params completed_point(const Params& point, Space space, const Random& random);
+
+// Gives the points as the first trials, and leaves the others to another searcher. It passes over
+// the points that were tried before a change of the config.
 class PointsFirst final : public Searcher {
  public:
+  enum class Rest {
+    draws,  // It is asked by the trial's number.
+    lists,  // Its points follow on these, and are passed over in the same way.
+    none,
+    replay  // None, and what a point leaves out stays out.
+  };
   PointsFirst(std::vector<Params> points, Space space, std::uint64_t seed,
-              std::unique_ptr<Searcher> rest)
+              std::unique_ptr<Searcher> rest, Rest kind)
       : points_(std::move(points)),
         space_(std::move(space)),
         random_(Random(seed).fork("points")),
-        rest_(std::move(rest)) {}
+        rest_(std::move(rest)),
+        kind_(kind),
+        earlier_(space_) {}
 
   void attach(const ProgramStarter& start) override { rest_->attach(start); }
-  // What a point leaves out is drawn at random.
+  void change_space(const Space& space) override { rest_->change_space(space); }
   std::optional<Params> suggest(TrialId trial) override;
-  void observe(const TrialRecord& trial) override { rest_->observe(trial); }
+  void observe(const TrialRecord& trial) override;
 
  private:
+  [[nodiscard]] Params whole_point(TrialId position) const;
+
   std::vector<Params> points_;
   Space space_;
   Random random_;
   std::unique_ptr<Searcher> rest_;
+  Rest kind_;
+
+  EarlierPoints earlier_;
+  std::set<TrialId> others_;  // The trials that have taken no point from here.
+  TrialId position_ = 0, passed_over_ = 0;
 };
 
 }  // namespace hpsweep

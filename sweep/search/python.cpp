@@ -134,6 +134,12 @@ std::optional<Params> PythonSearch::suggest(TrialId trial) {
 }
 
 void PythonSearch::observe(const TrialRecord& trial) {
+  // A trial from before a change may lack a parameter, and the user's code expects them all.
+  for (const Parameter& parameter : cube_.space()) {
+    if (parameter.active(trial.params) && parameter.searched() &&
+        !find_named(trial.params, parameter.name))
+      return;
+  }
   Value::Table fields{{"trial", {std::int64_t{trial.id}}}, {"params", {trial.params}}};
   tried_.add(cube_.encode(trial.params));
   if (!trial.ended()) {

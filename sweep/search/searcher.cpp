@@ -5,6 +5,7 @@
 #include "core/base/text.hpp"
 #include "sweep/config/algorithm.hpp"
 #include "sweep/config/params.hpp"
+#include "sweep/search/adapting.hpp"
 #include "sweep/search/allowed.hpp"
 #include "sweep/search/cmaes.hpp"
 #include "sweep/search/gp.hpp"
@@ -42,11 +43,11 @@ struct SearchAlgorithm {
   std::string name;
   std::vector<std::string> options;
   // config.trials is 0 on entry if the user gave none.
-  void (*configure)(const Reading&, Config&);
+  SearcherMaker (*configure)(const Reading&, Config&);
   bool learns = false;  // From the results, so it is best asked late.
 };
 
-void configure_grid(const Reading& reading, Config& config) {
+SearcherMaker configure_grid(const Reading& reading, Config& config) {
   for (const Parameter& parameter : config.space) {
     if (parameter.size()) continue;
     reading.document.reject_at(
@@ -71,21 +72,24 @@ void configure_grid(const Reading& reading, Config& config) {
                                "the grid is past the limit of 10 million trials; make it "
                                "coarser, or set sweep.trials");
   }
-  config.make_searcher = [space = config.space, points = reading.points, guess = reading.guess] {
+  return [points = reading.points, guess = reading.guess](const Space& space) {
     return std::make_unique<GridSearch>(space, points + (guess ? 1 : 0), guess);
   };
 }
 
-bool trains_a_population(const Reading& reading) {
-  const Value* scheduler = reading.document.find({"scheduler", "algorithm"});
-  return scheduler && lower_case(trim(to_plain_text(*scheduler))) == "pbt";
+bool has_scheduler(const Document& document, std::string_view name) {
+  const Value* scheduler = document.find({"scheduler", "algorithm"});
+  return scheduler && lower_case(trim(to_plain_text(*scheduler))) == name;
 }
+
+bool trains_a_population(const Reading& reading) { return has_scheduler(reading.document, "pbt"); }
 
 // For the searchers that do not look at what has been tried.
 void warn_of_repeats(const Reading& reading, Config& config) {
   const bool finite =
       std::ranges::all_of(config.space, [](const Parameter& it) { return it.size().has_value(); });
-  if (!finite || config.search == "list" || trains_a_population(reading)) return;
+  if (!finite || config.search == "list" || config.space_grows || trains_a_population(reading))
+    return;
   const std::int64_t points = GridSearch::count({config.space.parameters}, config.trials);
   if (points >= config.trials) return;
   config.warnings.push_back(
@@ -95,9 +99,9 @@ void warn_of_repeats(const Reading& reading, Config& config) {
                   config.trials, points, config.search));
 }
 
-void configure_random(const Reading& reading, Config& config) {
+SearcherMaker configure_random(const Reading& reading, Config& config) {
   warn_of_repeats(reading, config);
-  config.make_searcher = [space = config.space, seed = config.seed] {
+  return [seed = config.seed](const Space& space) {
     return std::make_unique<RandomSearch>(space, seed);
   };
 }
@@ -111,21 +115,20 @@ SobolSequence::Numbers read_sobol_numbers(const Reading& reading) {
   return name == joe_kuo ? SobolSequence::Numbers::joe_kuo : SobolSequence::Numbers::legacy;
 }
 
-void configure_sobol(const Reading& reading, Config& config) {
+SearcherMaker configure_sobol(const Reading& reading, Config& config) {
   warn_of_repeats(reading, config);
-  config.make_searcher = [space = config.space, seed = config.seed,
-                          numbers = read_sobol_numbers(reading)] {
+  return [seed = config.seed, numbers = read_sobol_numbers(reading)](const Space& space) {
     return std::make_unique<SobolSearch>(space, seed, numbers);
   };
 }
 
-void configure_list(const Reading& reading, Config& config) {
+SearcherMaker configure_list(const Reading& reading, Config& config) {
   if (reading.points == 0) {
     reading.section.reject("algorithm",
                            R"(is list, which needs points; add points = "points.csv")");
   }
   if (config.trials == 0 || config.trials > reading.points) config.trials = reading.points;
-  configure_random(reading, config);  // It is never asked: the points come first.
+  return configure_random(reading, config);  // It is never asked: the points come first.
 }
 
 Learning read_learning(const Reading& reading, const Config& config) {
@@ -133,51 +136,51 @@ Learning read_learning(const Reading& reading, const Config& config) {
           .ranking = Ranking(config.objective),
           .seed = config.seed,
           .stops_are_setbacks = !reading.document.find({"stop", "trial"}),
-          .may_repeat = trains_a_population(reading),
+          .may_repeat = trains_a_population(reading) || config.space_grows,
           .warm_start = read_warm_start(reading.section, reading.document, reading.base, config)};
 }
 
-void configure_tpe(const Reading& reading, Config& config) {
+SearcherMaker configure_tpe(const Reading& reading, Config& config) {
   const int startup = reading.section.integer("startup", 1, most_trials, tpe_startup).value();
-  config.make_searcher = [learning = read_learning(reading, config), startup,
-                          numbers = read_sobol_numbers(reading)] {
-    return std::make_unique<TpeSearch>(learning, startup, numbers);
+  return [learning = read_learning(reading, config), startup,
+          numbers = read_sobol_numbers(reading)](const Space& space) {
+    return std::make_unique<TpeSearch>(learning.in(space), startup, numbers);
   };
 }
 
-void configure_gp(const Reading& reading, Config& config) {
+SearcherMaker configure_gp(const Reading& reading, Config& config) {
   const int startup = reading.section.integer("startup", 1, most_trials, gp_startup).value();
-  config.make_searcher = [learning = read_learning(reading, config), startup,
-                          budget = config.trials] {
-    return std::make_unique<GpSearch>(learning, startup, budget);
+  return [learning = read_learning(reading, config), startup,
+          budget = config.trials](const Space& space) {
+    return std::make_unique<GpSearch>(learning.in(space), startup, budget);
   };
 }
 
 // It goes by counts that a resume cannot change, so every launch makes the same choice.
-void configure_auto(const Reading& reading, Config& config) {
+SearcherMaker configure_auto(const Reading& reading, Config& config) {
   const std::optional<int> startup = reading.section.integer("startup", 1, most_trials);
-  config.make_searcher = [learning = read_learning(reading, config), startup,
-                          budget = config.trials]() -> std::unique_ptr<Searcher> {
-    auto tpe = std::make_unique<TpeSearch>(learning, startup.value_or(tpe_startup),
+  return [learning = read_learning(reading, config), startup,
+          budget = config.trials](const Space& space) -> std::unique_ptr<Searcher> {
+    auto tpe = std::make_unique<TpeSearch>(learning.in(space), startup.value_or(tpe_startup),
                                            SobolSequence::Numbers::joe_kuo);
-    if (searched_names(learning.space).size() > most_gp_parameters) return tpe;
-    auto gp = std::make_unique<GpSearch>(learning, startup.value_or(gp_startup), budget);
+    if (searched_names(space).size() > most_gp_parameters) return tpe;
+    auto gp = std::make_unique<GpSearch>(learning.in(space), startup.value_or(gp_startup), budget);
     return std::make_unique<Handover>(std::move(gp), most_gp_trials, std::move(tpe));
   };
 }
 
-void configure_python(const Reading& reading, Config& config) {
+SearcherMaker configure_python(const Reading& reading, Config& config) {
   const SearchProgram program =
       read_search_program(reading.section, reading.document, reading.base, config);
-  config.make_searcher = [learning = read_learning(reading, config), program] {
-    return std::make_unique<PythonSearch>(learning, program);
+  return [learning = read_learning(reading, config), program](const Space& space) {
+    return std::make_unique<PythonSearch>(learning.in(space), program);
   };
 }
 
-void configure_cmaes(const Reading& reading, Config& config) {
+SearcherMaker configure_cmaes(const Reading& reading, Config& config) {
   const std::optional<int> population = reading.section.integer("population", 2, 100'000);
-  config.make_searcher = [learning = read_learning(reading, config), population] {
-    return std::make_unique<CmaesSearch>(learning, population);
+  return [learning = read_learning(reading, config), population](const Space& space) {
+    return std::make_unique<CmaesSearch>(learning.in(space), population);
   };
 }
 
@@ -219,19 +222,32 @@ void configure_search(Section& section, Document& document, const std::filesyste
   const SearchAlgorithm algorithm =
       choose_algorithm(section, algorithms, open_ended ? "auto" : "grid", {"require"});
   config.search = algorithm.name;
-  config.search_learns = algorithm.learns;
-  std::vector<Params> points = read_points(section, base, config.space, algorithm.name == "list");
+  const bool draws = algorithm.name != "grid" && algorithm.name != "list";
+  config.space_grows = config.space_grows && draws;
+  if (open_ended && !config.searches()) {
+    section.reject("algorithm",
+                   fmt::format("is {}, which needs the parameters in advance; declare them under "
+                               "[params], or remove it",
+                               algorithm.name));
+  }
+  // A suggestion that is made early would lack what the trials ask for meanwhile.
+  config.search_learns = algorithm.learns || config.space_grows;
+  using Rest = PointsFirst::Rest;
+  const Rest rest = draws                               ? Rest::draws
+                    : algorithm.name == "grid"          ? Rest::lists
+                    : has_scheduler(document, "replay") ? Rest::replay
+                                                        : Rest::none;
+  std::vector<Params> points = read_points(section, base, config.space, rest == Rest::none);
   const auto guess =
       algorithm.name == "list" ? std::nullopt : guessed_point(document, config.space);
-  algorithm.configure({section, document, base, static_cast<TrialId>(points.size()), guess},
-                      config);
+  const SearcherMaker make_algorithm = algorithm.configure(
+      {section, document, base, static_cast<TrialId>(points.size()), guess}, config);
   if (config.trials == 0) {
     section.reject("algorithm",
                    fmt::format("is {}, which never runs out of points; say how many to try, "
                                "as in trials = 64 under [sweep]",
                                algorithm.name));
   }
-  const bool draws = algorithm.name != "grid" && algorithm.name != "list";
   if (draws && !config.space.allows(sample(config.space, Random(0)))) {
     section.reject("require",
                    "holds at none of 10,000 random points; loosen it, or derive a parameter from "
@@ -239,10 +255,10 @@ void configure_search(Section& section, Document& document, const std::filesyste
   }
   if (guess) points.insert(points.begin(), *guess);
   config.make_searcher = [points = std::move(points), space = config.space, seed = config.seed,
-                          make_rest = config.make_searcher] {
-    std::unique_ptr<Searcher> searcher = make_rest();
-    if (!points.empty())
-      searcher = std::make_unique<PointsFirst>(points, space, seed, std::move(searcher));
+                          grows = config.space_grows, make_algorithm, rest] {
+    std::unique_ptr<Searcher> searcher = std::make_unique<Adapting>(space, make_algorithm, grows);
+    if (!points.empty() || rest != Rest::draws)
+      searcher = std::make_unique<PointsFirst>(points, space, seed, std::move(searcher), rest);
     if (!space.requirements.empty() || !space.derived.empty())
       searcher = std::make_unique<AllowedOnly>(space, seed, std::move(searcher));
     return searcher;

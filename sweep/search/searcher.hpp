@@ -24,11 +24,14 @@ class Searcher {
   // Comes first. Only the launcher can start a process, so it lends the means.
   virtual void attach(const ProgramStarter& /*start*/) {}
 
+  // An Optuna objective has asked for more. Only what wraps an algorithm has to mind this.
+  virtual void change_space(const Space& /*space*/) {}
+
   // Trial numbers only rise from call to call. Nothing means that the space is used up. It may be
   // slow, and throws Error if it cannot go on.
   virtual std::optional<Params> suggest(TrialId trial) = 0;
 
-  // A trial was created, reopened, or has ended for good.
+  // A trial was created, reopened, or has ended for good. Some numbers may never come.
   virtual void observe(const TrialRecord& /*trial*/) {}
 };
 
@@ -38,7 +41,7 @@ void configure_search(Section& section, Document& document, const std::filesyste
                       Config& config);
 
 // For a resume. Where the user's config leaves the searcher to the defaults, which may have changed
-// since, it puts in those that the sweep began with. Returns whether it put any.
+// since, it puts in those that the sweep last ran with. Returns whether it put any.
 bool keep_stored_search(Document& document, const Document& stored);
 
 }  // namespace hpsweep

@@ -84,10 +84,9 @@ TpeSearch::TpeSearch(Learning learning, int startup, SobolSequence::Numbers numb
       warm_bad_(cube_.encode_all(learning_.warm_start.bad)) {}
 
 void TpeSearch::observe(const TrialRecord& trial) {
-  if (trial.id >= std::ssize(observations_))
-    observations_.resize(trial.id + 1, {cube_.encode(trial.params)});
+  if (trial.id >= std::ssize(observations_)) observations_.resize(trial.id + 1);
   auto& [point, standing] = observations_[trial.id];
-  if (!trial.ended()) point = cube_.encode(trial.params);
+  if (!trial.ended() || point.empty()) point = cube_.encode(trial.params);
   tried_.add(point);
   if (standing) {
     ranking_.erase(*standing);
@@ -160,6 +159,7 @@ TpeSearch::Kernels TpeSearch::bad_kernels(const std::vector<TrialId>& best) cons
   const auto add = [&](std::size_t trial, double weight) {
     if (std::ranges::count(best, static_cast<TrialId>(trial)) > 0) return;
     const auto& [point, standing] = observations_[trial];
+    if (point.size() != cube_.axes().size()) return;  // It was never observed.
     // Trials are sparse far from the best one. Narrow kernels there would leave gaps between them,
     // which would look unexplored.
     const double reach =

@@ -12,7 +12,7 @@
 namespace hpsweep {
 namespace {
 
-const KeyPath digest_key{"search", "warm_trials"};
+const KeyPath sources_key{"search", "warm_start"}, digest_key{"search", "warm_trials"};
 
 // The digest goes into every launch's record, so it is kept small.
 constexpr std::size_t most_good_kept = 25, most_bad = 100, most_values = 20'000;
@@ -33,8 +33,13 @@ History read_history(const fs::path& directory, const Objective& objective) {
   return history;
 }
 
-Params searched_part(const Params& params, const Space& space) {
+Params searched_part(const Params& params, const Config& config) {
+  const Space& space = config.space;
   Params part;
+  // Any parameter that is not declared may come to be searched.
+  std::ranges::copy_if(params, std::back_inserter(part), [&](const Value::Entry& entry) {
+    return config.space_grows && std::ranges::count(space, entry.name, &Parameter::name) == 0;
+  });
   for (const Parameter& parameter : space) {
     const Value* value = parameter.searched() ? find_named(params, parameter.name) : nullptr;
     if (value) part.push_back({parameter.name, *value});
@@ -52,7 +57,12 @@ bool within_ranges(const Params& params, const Space& space) {
   });
 }
 
-Value digest_of(const History& history, const Config& config) {
+struct Digest {
+  Value::List good, bad;
+};
+
+// Each of the `sources` sweeps gets an equal share of the room.
+Digest digest_of(const History& history, const Config& config, std::size_t sources) {
   std::vector<TrialId> scored = history.best(history.size());
   std::erase_if(scored, [&](TrialId trial) { return !history[trial].ended(); });
   if (scored.empty()) {
@@ -60,14 +70,18 @@ Value digest_of(const History& history, const Config& config) {
     reject("has no finished trial with a score for {}{}", config.objective.metric,
            given.empty() ? "" : " (its metrics are " + given + ")");
   }
-  const std::size_t room = most_values / std::max<std::size_t>(config.space.size(), 1) / 2;
-  scored.resize(std::min({(scored.size() + 9) / 10, most_good_kept, room}));
+  const auto share = [&](std::size_t most) {
+    const std::size_t values =
+        std::max({config.space.size(), history[scored[0]].params.size(), std::size_t{1}});
+    return (std::min(most, most_values / values / 2) + sources - 1) / sources;
+  };
+  scored.resize(std::min((scored.size() + 9) / 10, share(most_good_kept)));
 
   // A good trial beyond a range still tells which end to try. A bad one tells nothing.
   Value::List good, bad;
   bool shared = !config.searches();
   for (const TrialId trial : scored) {
-    good.push_back({searched_part(history[trial].params, config.space)});
+    good.push_back({searched_part(history[trial].params, config)});
     shared = shared || !as<Params>(good.back())->empty();
   }
   if (!shared) reject("has none of the parameters that this sweep searches");
@@ -78,21 +92,42 @@ Value digest_of(const History& history, const Config& config) {
       others.push_back(trial);
     }
   }
-  const std::size_t count = std::min({others.size(), most_bad, room});
+  const std::size_t count = std::min(others.size(), share(most_bad));
   for (std::size_t i = 0; i < count; ++i) {
-    bad.push_back({searched_part(history[others[i * others.size() / count]].params, config.space)});
+    bad.push_back({searched_part(history[others[i * others.size() / count]].params, config)});
   }
+  return {std::move(good), std::move(bad)};
+}
+
+// Scores of different sweeps do not compare, so each sweep's best comes before any second best.
+Value merged(const std::vector<Digest>& digests) {
+  Value::List good, bad;
+  for (std::size_t rank = 0; rank < most_good_kept; ++rank) {
+    for (const Digest& digest : digests) {
+      if (rank < digest.good.size()) good.push_back(digest.good[rank]);
+    }
+  }
+  for (const Digest& digest : digests) bad.insert(bad.end(), digest.bad.begin(), digest.bad.end());
   return {Value::Table{{"good", {std::move(good)}}, {"bad", {std::move(bad)}}}};
 }
 
-// What this sweep's last launch took from a sweep of that name.
-std::optional<Value> remembered_digest(const fs::path& source, const Config& config) {
+// A resume compares the names alone, so that a project can move. A list of one is its item.
+Value names_of_sources(const Value& paths) {
+  Value::List names;
+  for (const Value& path : as<Value::List>(paths) ? *as<Value::List>(paths) : Value::List{paths})
+    names.push_back({fs::path(to_plain_text(path)).filename().string()});
+  return names.size() == 1 ? names[0] : Value{names};
+}
+
+// What this sweep's last launch took from sweeps of the same names.
+std::optional<Value> remembered_digest(const Document& document, const Config& config) {
   try {
     const auto launch = read_history(config.directory, config.objective).last_launch();
     if (!launch) return std::nullopt;
     const Document stored(launch->config, "the config in the journal");
-    const Value *named = stored.find({"search", "warm_start"}), *digest = stored.find(digest_key);
-    if (!named || !digest || fs::path(to_plain_text(*named)).filename() != source.filename()) {
+    const Value *named = stored.find(sources_key), *digest = stored.find(digest_key);
+    if (!named || !digest ||
+        names_of_sources(*named) != names_of_sources(*document.find(sources_key))) {
       return std::nullopt;
     }
     return *digest;
@@ -101,25 +136,50 @@ std::optional<Value> remembered_digest(const fs::path& source, const Config& con
   }
 }
 
-// The source comes first, since a journal in this sweep's directory may be about to be set aside.
-void take_digest(const Section& section, Document& document, const fs::path& source,
+// The sources come first, since a journal in this sweep's directory may be about to be set aside.
+void take_digest(const Section& section, Document& document, const std::vector<fs::path>& sources,
                  const Config& config) {
-  std::error_code missing;
-  if (source == config.directory || fs::equivalent(source, config.directory, missing)) {
-    section.reject("warm_start",
-                   "names this sweep's own directory; give the new sweep another sweep.directory");
+  std::vector<Digest> digests;
+  for (const fs::path& source : sources) {
+    std::error_code missing;
+    if (source == config.directory || fs::equivalent(source, config.directory, missing)) {
+      section.reject(
+          "warm_start",
+          "names this sweep's own directory; give the new sweep another sweep.directory");
+    }
+    try {
+      digests.push_back(digest_of(read_history(source, config.objective), config, sources.size()));
+    } catch (const Error& error) {
+      if (auto digest = remembered_digest(document, config))
+        document.put(digest_key, std::move(*digest));
+      if (document.find(digest_key)) return;
+      section.reject("warm_start",
+                     fmt::format("names {}, which {}; name another sweep's directory, or remove it",
+                                 source.string(), error.what()));
+    }
   }
-  try {
-    document.put(digest_key, digest_of(read_history(source, config.objective), config));
-  } catch (const Error& error) {
-    if (auto digest = remembered_digest(source, config))
-      document.put(digest_key, std::move(*digest));
-    if (document.find(digest_key)) return;
-    section.reject(
-        "warm_start",
-        fmt::format("names {}, which {}; name another sweep's directory, or remove the key",
-                    source.string(), error.what()));
+  document.put(digest_key, merged(digests));
+}
+
+// It leaves the paths absolute in the document.
+std::vector<fs::path> read_sources(Section& section, const fs::path& base) {
+  const Value* given = section.find("warm_start");
+  if (!given) return {};
+  if (!as<Value::List>(*given)) return {*section.path("warm_start", base)};
+  const std::vector<std::string> written = section.texts("warm_start");
+  if (written.size() > most_good_kept)
+    section.reject("warm_start", "is past the limit of 25 sweeps; keep the most alike");
+  std::vector<fs::path> sources;
+  Value::List stored;
+  for (const std::string& text : written) {
+    section.store("warm_start", {text});
+    const fs::path source = *section.path("warm_start", base);
+    if (std::ranges::count(sources, source) > 0) continue;
+    sources.push_back(source);
+    stored.push_back({source.string()});
   }
+  section.store("warm_start", {std::move(stored)});
+  return sources;
 }
 
 std::vector<Params> listed(const Section& section, const Document& document, const char* group) {
@@ -137,15 +197,14 @@ std::vector<Params> listed(const Section& section, const Document& document, con
 
 WarmStart read_warm_start(Section& section, Document& document, const fs::path& base,
                           const Config& config) {
-  const auto source = section.path("warm_start", base);
-  if (!source) {
+  const std::vector<fs::path> sources = read_sources(section, base);
+  if (sources.empty()) {
     if (document.find(digest_key))
       section.reject("warm_trials", "belongs to a warm_start; remove it too");
     return {};
   }
-  // A resume compares the name alone, so that a project can move, and never the digest.
-  section.note("warm_start", {source->filename().string()});
-  if (!base.empty()) take_digest(section, document, *source, config);
+  section.note("warm_start", names_of_sources(*document.find(sources_key)));
+  if (!base.empty()) take_digest(section, document, sources, config);
   return {listed(section, document, "good"), listed(section, document, "bad")};
 }
 

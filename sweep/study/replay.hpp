@@ -19,4 +19,13 @@ std::string replay_config(const History& history, TrialId trial,
                           const std::filesystem::path& directory,
                           const std::vector<std::string>& overrides = {});
 
+// A trial of each of the best configurations that have ended, the best first. Exits 2 if there is
+// none, or if PBT has changed the parameters of one.
+std::vector<TrialId> top_trials(const History& history, int repeats, std::size_t most);
+
+// As replay_config(), but it trains each of these trials' parameters with `repeats` new seeds.
+std::string top_replay_config(const History& history, const std::vector<TrialId>& trials,
+                              int repeats, const std::filesystem::path& directory,
+                              const std::vector<std::string>& overrides = {});
+
 }  // namespace hpsweep

@@ -5,6 +5,7 @@
 namespace hpsweep {
 
 Suggested serve(Searcher& searcher, const SearchRequest& request) {
+  if (request.space) searcher.change_space(*request.space);
   for (const TrialRecord& trial : request.observations) searcher.observe(trial);
   Suggested answer;
   for (TrialId id = request.first; id < request.first + request.count && !answer.exhausted; ++id) {
@@ -17,10 +18,20 @@ Suggested serve(Searcher& searcher, const SearchRequest& request) {
   return answer;
 }
 
+void SearchQueue::observe(TrialRecord trial) {
+  if (const auto other = renumbered_.find(trial.id); other != renumbered_.end())
+    trial.id = other->second;
+  unsent_.observations.push_back(std::move(trial));
+}
+
 void SearchQueue::want(TrialId next, int count) {
   const int missing = count - ready_or_pending();
   if (missing <= 0 || exhausted_) return;
-  if (unsent_.count == 0) unsent_.first = next + ready_or_pending();
+  const TrialId first = next + ready_or_pending();
+  if (unsent_.count == 0) unsent_.first = first;
+  // A request has consecutive numbers, so the ones after a pass() wait for the next request.
+  if (unsent_.first + unsent_.count != first) return;
+  for (int i = 0; i < missing; ++i) numbers_.push_back(first + i);
   unsent_.count += missing;
   pending_ += missing;
 }
@@ -41,7 +52,13 @@ bool SearchQueue::add(Suggested answer) {
   return exhausted_;
 }
 
-Params SearchQueue::take() {
+void SearchQueue::pass(TrialId configuration) {
+  if (ready_or_pending() > 0) renumbered_[configuration] = configuration + ready_or_pending();
+}
+
+Params SearchQueue::take(TrialId configuration) {
+  if (numbers_.at(0) != configuration) renumbered_[configuration] = numbers_.front();
+  numbers_.pop_front();
   Params params = std::move(ready_.at(0));
   ready_.pop_front();
   return params;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <unordered_map>
 
 #include "sweep/history/history.hpp"
 #include "sweep/protocol/messages.hpp"
@@ -14,15 +15,17 @@ struct SearchRequest {
   std::vector<TrialRecord> observations;  // These come first.
   TrialId first = 0;                      // The configuration to suggest, and how many from there.
   int count = 0;
+  std::optional<Space> space;  // If it has grown since the last request.
 };
 
 // The service's side of a request. Each suggestion is observed as a trial in flight.
 Suggested serve(Searcher& searcher, const SearchRequest& request);
 
-// The study's side.
+// The study's side. The searcher knows a configuration by its number, unless a point from
+// `hpsweep add` has overtaken suggestions that were numbered already.
 class SearchQueue {
  public:
-  void observe(TrialRecord trial) { unsent_.observations.push_back(std::move(trial)); }
+  void observe(TrialRecord trial);
 
   // Asks for as many as it takes to have `count` ready or on their way. `next` is the configuration
   // that the next take() is for.
@@ -35,11 +38,15 @@ class SearchQueue {
   [[nodiscard]] bool has_ready() const { return !ready_.empty(); }
   [[nodiscard]] int ready_or_pending() const { return static_cast<int>(ready_.size()) + pending_; }
   [[nodiscard]] bool used_up() const { return exhausted_ && ready_.empty(); }
-  Params take();
+  Params take(TrialId configuration);
+  // That configuration takes no suggestion.
+  void pass(TrialId configuration);
 
  private:
   SearchRequest unsent_;
   std::deque<Params> ready_;
+  std::deque<TrialId> numbers_;  // Of the ready suggestions, and then of the pending ones.
+  std::unordered_map<TrialId, TrialId> renumbered_;  // By configuration.
   int pending_ = 0;
   bool exhausted_ = false;
 };

@@ -37,6 +37,9 @@ std::string missing_metric_error(const History& history, const TrialRecord& tria
 }  // namespace
 
 std::uint64_t seed_of(const Config& config, const TrialRecord& trial) {
+  // A replay of the best configurations needs seeds that their sweep has not had.
+  if (config.trial_seed && trial.repeat && config.search == "list")
+    return Random(*config.trial_seed).fork("replay").fork(*trial.repeat).next() >> 33;
   const Random random(config.seed);
   const Random stream = trial.repeat ? random.fork("repeat").fork(*trial.repeat)
                                      : random.fork("trial").fork(trial.id);
@@ -77,6 +80,10 @@ void Study::apply(const Record& record) {
   } else if (const auto* amended = std::get_if<Amended>(&record)) {
     any_report_ = any_report_ || history_[amended->trial].score;
     check_goal(amended->trial, amended->metrics);
+  } else if (const auto* ask = std::get_if<Asked>(&record)) {
+    if (!find_named(*history_[ask->trial].proposed, ask->name)) tell_searcher(ask->trial);
+  } else if (std::holds_alternative<Changed>(record)) {
+    tell_searcher_again();
   } else if (const auto* kill = std::get_if<Killed>(&record)) {
     ++kills_[kill->trial];
   } else if (const auto* started = std::get_if<Started>(&record)) {
@@ -107,7 +114,11 @@ void Study::tell_searcher(TrialId trial) {
                    .state = sum.complete ? TrialState::completed : TrialState::running,
                    .params = record.params,
                    .score = sum.score.mean,
-                   .other_scores = sum.other_scores});
+                   .other_scores = sum.other_scores,
+                   .added = record.added,
+                   .inherited = record.inherited,
+                   .short_of_epochs = record.short_of_epochs,
+                   .proposed = record.proposed});
 }
 
 // Most trials that wait for a promotion wait until the sweep's end, too late to learn from them.
@@ -125,6 +136,7 @@ void Study::emit(Record record) {
 void Study::launch(Launched launched) {
   const double now = launched.time;
   emit(std::move(launched));
+  accept_changes();
   // The journal may have been cut between any two records, and `keep` may have changed.
   for (TrialId trial = 0; trial < history_.size(); ++trial) {
     // A metric was misspelt and has been corrected, so the trial has done all that it had to.
@@ -185,19 +197,20 @@ void Study::close(Closed closed) {
 bool Study::new_trials_remain() const {
   const bool is_open =
       history_.configurations() < configuration_budget(config_, history_) && !search_.used_up();
-  return !goal_met_by_ && (is_open || !owed_repeats_.empty());
+  return !goal_met_by_ && (is_open || !owed_repeats_.empty() || !history_.queued_points().empty());
 }
 
 bool Study::can_create_trial() const {
-  return new_trials_remain() && (search_.has_ready() || !owed_repeats_.empty());
+  return new_trials_remain() &&
+         (search_.has_ready() || !owed_repeats_.empty() || !history_.queued_points().empty());
 }
 
 void Study::request_suggestions(int trials) {
   if (!new_trials_remain()) return;
   const std::int64_t wanted = (trials + config_.repeats - 1) / config_.repeats;
-  search_.want(history_.configurations(),
-               static_cast<int>(std::min(
-                   wanted, configuration_budget(config_, history_) - history_.configurations())));
+  const std::int64_t open = configuration_budget(config_, history_) - history_.configurations() -
+                            std::ssize(history_.queued_points());
+  search_.want(history_.configurations(), static_cast<int>(std::min(wanted, open)));
 }
 
 bool Study::has_work() const {
@@ -208,17 +221,17 @@ bool Study::has_work() const {
 TrialId Study::create_trial() {
   const TrialId trial = history_.size();
   if (!config_.seeds_by_repeat) {
-    emit(Created{trial, search_.take()});
+    emit(Created{trial, take_point()});
     return trial;
   }
   int repeat = 0;
   if (owed_repeats_.empty()) {
     owed_repeats_.push_back(history_.configurations());
-    emit(Repeated{trial, owed_repeats_.front(), 0, search_.take()});
+    emit(Repeated{trial, owed_repeats_.front(), 0, take_point()});
   } else {
     const auto earlier = history_.trials_of(owed_repeats_.front());
     repeat = static_cast<int>(earlier.size());
-    emit(Repeated{trial, owed_repeats_.front(), repeat, history_[earlier.front()].params});
+    emit(Repeated{trial, owed_repeats_.front(), repeat, history_[earlier.front()].offered()});
   }
   if (repeat + 1 >= config_.repeats) owed_repeats_.pop_front();
   return trial;
@@ -274,7 +287,11 @@ std::optional<TrialId> Study::choose_trial(int slot, double now) {
     emit(Promoted{*promoted});
     return promoted;
   }
-  if (can_create_trial()) return create_trial();
+  if (can_create_trial()) {
+    const TrialId trial = create_trial();
+    if (history_[trial].added) tell_searcher(trial);
+    return trial;
+  }
   if (new_trials_remain()) return std::nullopt;
   while (runs_.empty() && !parked_.empty()) stopped(*parked_.begin(), now);
   return std::nullopt;
@@ -289,7 +306,8 @@ std::optional<Assignment> Study::next(int slot, double now, TimeLeft left) {
 
   const TrialRecord& trial = history_[*id];
   Assignment assignment{
-      .trial = *id, .run = trial.runs, .seed = seed_of(config_, trial), .params = trial.params};
+      .trial = *id, .run = trial.runs, .seed = seed_of(config_, trial), .params = trial.offered()};
+  assignment.configuration = trial.configuration;
   if (!trial.checkpoints.empty()) {
     assignment.resume_from = trial.checkpoints.back();
     const bool was_last =
@@ -352,7 +370,7 @@ void Study::lost_checkpoint(TrialId trial, double now) {
 
 void Study::failed(TrialId trial, const std::string& error, double now, bool pin) {
   if (history_[trial].ended()) return;
-  if (history_[trial].failures < config_.trial.retries) {
+  if (supply_new_params(trial) || history_[trial].failures < config_.trial.retries) {
     end(trial, TrialState::paused, error, now);
     return;
   }

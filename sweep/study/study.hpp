@@ -39,6 +39,8 @@ class Study {
   void note(GpuUsed used) { emit(used); }
   void note(Found finding) { emit(std::move(finding)); }
   void retry_failed();
+  // It takes each request once.
+  void add(Added added);
   // Pauses what still runs.
   void close(Closed closed);
 
@@ -50,7 +52,7 @@ class Study {
 
   // Asks the search service for enough suggestions to start this many new trials.
   void request_suggestions(int trials);
-  std::optional<SearchRequest> take_search_request() { return search_.take_request(); }
+  std::optional<SearchRequest> take_search_request();
   bool suggested(Suggested answer) { return search_.add(std::move(answer)); }
   [[nodiscard]] int suggestions_in_hand() const { return search_.ready_or_pending(); }
   [[nodiscard]] bool awaits_suggestion() const {
@@ -60,6 +62,7 @@ class Study {
   // Events of a running trial. `own` is a checkpoint that its code has saved with the report.
   Decision report(TrialId trial, const EpochReport& report, TimeLeft left, double now,
                   const std::optional<Checkpoint>& own = {});
+  void asked(Asked record);
   void amend(TrialId trial, int epoch, Metrics metrics);
   // The trial left its loop of its own accord, after its latest report.
   Decision conclude(TrialId trial, bool can_checkpoint);
@@ -100,6 +103,8 @@ class Study {
     bool broken = false;  // Otherwise it is only suspected.
   };
   std::vector<SlotWarning> take_slot_warnings() { return std::exchange(slot_warnings_, {}); }
+  // What the user should hear of changes to the sweep.
+  std::vector<std::string> take_news() { return std::exchange(news_, {}); }
 
  private:
   struct Run {
@@ -113,6 +118,10 @@ class Study {
   void emit(Record record);
   void tell_searcher(TrialId trial);
   void tell_searcher_as_if_stopped(TrialId trial);
+  void tell_searcher_again();
+  void accept_changes();
+  Params take_point();
+  bool supply_new_params(TrialId trial);
   [[nodiscard]] bool new_trials_remain() const;
   [[nodiscard]] bool can_create_trial() const;
   [[nodiscard]] bool too_many_failed() const;
@@ -154,6 +163,8 @@ class Study {
   // Of this launch only.
   std::unordered_map<TrialId, Run> runs_;
   std::vector<SlotWarning> slot_warnings_;
+  std::vector<std::string> news_;
+  int sent_space_ = 0;  // The version that the search service has.
   int failures_before_report_ = 0;
   int failures_by_unknown_metric_ = 0;         // One that no trial has reported.
   std::unordered_map<int, double> failed_at_;  // By slot: the latest of those failures.

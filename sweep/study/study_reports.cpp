@@ -112,7 +112,8 @@ void Study::note_working_slot(int slot, TrialId trial) {
 void Study::amend(TrialId trial, int epoch, Metrics metrics) {
   const Row* row = history_[trial].row(epoch);
   if (!row) return;
-  if (history_.objective_in(*row)) {  // The value that was judged stands.
+  // The value that was judged stands, unless an Optuna objective returns another.
+  if (history_.objective_in(*row) && !config_.objective.returned) {
     std::erase_if(metrics,
                   [&](const auto& metric) { return metric.first == config_.objective.metric; });
   }

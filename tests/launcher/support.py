@@ -142,7 +142,7 @@ class Sweep:
     def write(self, **tables):
         tables["sweep"] = {"metric": "loss", "mode": "min", **tables.get("sweep", {})}
         trial = tables.setdefault("trial", {})
-        if not {"plugin", "python", "command"} & set(trial):
+        if not {"plugin", "python", "command", "optuna"} & set(trial):
             trial["plugin"] = ACTOR if "act" in tables.get("params", {}) else "synthetic"
         lines = []
         for name, table in tables.items():

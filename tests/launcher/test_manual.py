@@ -10,7 +10,7 @@ from support import ROOT, SANITIZED, toml
 
 SCHEMA = json.loads((ROOT / "launcher" / "templates" / "config.schema.json").read_text())
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-COMMANDS = ["init", "run", "check", "sbatch", "status", "report", "stop", "replay"]
+COMMANDS = ["init", "run", "check", "sbatch", "status", "report", "stop", "add", "replay"]
 
 
 @pytest.mark.parametrize("kind", ["python", "command", "plugin"])
@@ -87,7 +87,7 @@ def test_every_config_in_the_manual_and_the_examples_loads(sweep, fashion):
         jsonschema.validate(tables, SCHEMA)
         tables["sweep"] = {"metric": "loss", "mode": "min", "trials": 64, **tables.get("sweep", {})}
         trial = tables.setdefault("trial", {"plugin": "synthetic"})
-        if not {"plugin", "python", "command"} & set(trial):
+        if not {"plugin", "python", "command", "optuna"} & set(trial):
             trial["command"] = ["true"]
         tables.setdefault("params", defaults)
         sweep.config.write_text(

@@ -62,7 +62,7 @@ class PageData {
 
   [[nodiscard]] Json json(const Timeline& timeline) const {
     Json data = json_of(status_);
-    data["plan"] = plan_text(config_);
+    data["plan"] = plan_text(config_, history_);
     data["state_text"] = state_text(status_);
     data["metric"] = config_.objective.metric;
     data["maximize"] = config_.objective.maximize;

@@ -3,6 +3,7 @@
 #include "core/base/fields.hpp"
 #include "hpsweep/state.hpp"
 #include "launcher/worker/children/child.hpp"
+#include "sweep/history/records.hpp"
 
 // What a rank and its Python interpreter say to each other: a line of fields for each message. The
 // other side is python/hpsweep/_link.py.
@@ -17,7 +18,8 @@ struct Word {
 namespace tags {
 inline constexpr std::string_view beat = "beat", next = "next", leave = "leave", wish = "wish",
                                   terminated = "terminated", over = "over", save = "save",
-                                  load = "load", save_user_checkpoint = "save-own", quit = "quit";
+                                  load = "load", save_user_checkpoint = "save-own", quit = "quit",
+                                  prune = "prune";
 }
 
 // Its bytes follow the line.
@@ -72,6 +74,14 @@ struct Skip {
   std::string reason;
   void fields(auto& visit) { visit(reason); }
 };
+// An Optuna objective has taken a value. It has no answer.
+struct Ask {
+  static constexpr std::string_view tag = "ask";
+  std::string name;
+  Value value;
+  Distribution distribution;
+  void fields(auto& visit) { visit(name, value, distribution); }
+};
 // The function has returned.
 struct Done {
   static constexpr std::string_view tag = "done";
@@ -88,9 +98,11 @@ using Heartbeat = Word<tags::beat>;
 using Next = Word<tags::next>;
 using Leave = Word<tags::leave>;
 using ShouldCheckpoint = Word<tags::wish>;
+using Prune = Word<tags::prune>;
 using Terminated = Word<tags::terminated>;  // SIGTERM has made the function end early.
-using FromClient = std::variant<Report, Done, Heartbeat, Next, ShouldCheckpoint, Array, Read,
-                                Served, Enter, Leave, Warn, Note, Skip, Terminated, Failed, Ready>;
+using FromClient =
+    std::variant<Report, Done, Heartbeat, Next, ShouldCheckpoint, Array, Read, Served, Enter, Leave,
+                 Warn, Note, Skip, Ask, Prune, Terminated, Failed, Ready>;
 
 struct Begin {
   static constexpr std::string_view tag = "begin";
@@ -99,8 +111,9 @@ struct Begin {
   Variables attributes, variables;
   void fields(auto& visit) { visit(params, metric, directory, epochs_done, attributes, variables); }
 };
-// The answer to a request: to Next the epoch and its seed, to Report the epochs that are done, and
-// to ShouldCheckpoint whether to save at all and whether within the epoch.
+// The answer to a request: to Next the epoch and its seed, to Report the epochs that are done and
+// whether the trial is to stop, and to ShouldCheckpoint whether to save at all and whether within
+// the epoch.
 struct Answer {
   static constexpr std::string_view tag = "answer";
   std::int64_t first = 0, second = 0;

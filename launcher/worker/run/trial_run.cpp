@@ -6,6 +6,7 @@
 #include "core/checkpoint/checkpoint.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/trial_files.hpp"
+#include "sweep/history/asked_space.hpp"
 
 namespace hpsweep {
 namespace {
@@ -192,9 +193,22 @@ void TrialRun::note(Params notes) {
   drive();
 }
 
-void TrialRun::skip(std::string reason) {
-  machine().skip(std::move(reason));
+void TrialRun::skip(std::string reason, Outcome outcome) {
+  machine().skip(std::move(reason), outcome);
   drive();
+}
+
+void TrialRun::asked(const std::string& name, const Value& value,
+                     const Distribution& distribution) const {
+  if (!is_sound(distribution)) {
+    hpsweep::fail(
+        "the range of {} is past the limits of [params]; give it finite ends, and for "
+        "whole numbers ends within 2^52",
+        name);
+  }
+  if (!is_root()) return;
+  send_to_coordinator(context_.world,
+                      Ask{machine_.id(), {assignment().trial, name, value, distribution}});
 }
 
 std::optional<fs::path> TrialRun::user_checkpoint() const {

@@ -57,7 +57,10 @@ class TrialRun {
   void report(const Metrics& metrics, const ReportOptions& options);
 
   void note(Params notes);
-  void skip(std::string reason);  // Always throws.
+  void skip(std::string reason, Outcome outcome = Outcome::skipped);  // Always throws.
+  // These two are for an Optuna objective.
+  void asked(const std::string& name, const Value& value, const Distribution& distribution) const;
+  [[nodiscard]] bool told_to_stop() const { return machine_.told_to_stop(); }
 
   // These are for code that owns its loop and its checkpoints.
   [[nodiscard]] std::optional<fs::path> user_checkpoint() const;

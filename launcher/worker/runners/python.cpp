@@ -12,6 +12,24 @@
 namespace hpsweep {
 namespace {
 
+// What python/hpsweep/_optuna.py needs of the config, as JSON.
+std::string optuna_settings(const Config& config, TrialId configuration) {
+  Value::Table goals;
+  for (const Goal& goal : config.objective.goals()) goals.push_back({goal.metric, {goal.maximize}});
+  Value::List constrained, declared;
+  for (const Threshold& rule : config.objective.constraints) constrained.push_back({rule.metric});
+  for (const Parameter& parameter : config.space.all()) declared.push_back({parameter.name});
+  // A configuration's repeats have different seeds, and must draw the same values.
+  const auto seed = Random(config.seed).fork("ask").fork(configuration).next() >> 1;
+  return to_json({Value::Table{{"name", {config.name}},
+                               {"goals", {goals}},
+                               {"constrained", {constrained}},
+                               {"declared", {declared}},
+                               {"search", {config.search}},
+                               {"scheduler", {config.scheduler}},
+                               {"seed", {static_cast<std::int64_t>(seed)}}}});
+}
+
 class PythonRunner final : public Runner {
  public:
   PythonRunner(const Config& config, const Placement* placement)
@@ -81,10 +99,13 @@ class PythonRunner final : public Runner {
 
  private:
   void serve(TrialRun& run, PythonTrial& trial, const TrialEnvironment::Settings& settings) {
+    Variables attributes = settings.placeholders.attributes;
+    if (config_.objective.returned)
+      attributes["optuna"] = optuna_settings(config_, run.assignment().configuration);
     try {
       trial.serve({to_json({run.assignment().params}), config_.objective.metric,
                    environment_.working_directory(settings), run.epochs_done(),
-                   settings.placeholders.attributes, settings.variables});
+                   std::move(attributes), settings.variables});
     } catch (const Interpreter::Exited&) {
       trial.blame_python(death());
     }
@@ -107,7 +128,8 @@ class PythonRunner final : public Runner {
 
   void start(const TrialEnvironment::Settings& settings, const Interpreter::Idle& idle) {
     Child::Options options = environment_.options(
-        settings, Interpreter::command(entry_.interpreter, entry_.module, entry_.function));
+        settings, Interpreter::command(entry_.interpreter, entry_.module, entry_.function,
+                                       config_.objective.returned ? "_optuna" : "_worker"));
     options.directory = depends_on_trial(entry_.cwd)
                             ? fs::path(entry_.module).parent_path().string()
                             : environment_.working_directory(settings);

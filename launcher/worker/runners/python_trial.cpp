@@ -103,7 +103,7 @@ void PythonTrial::serve(const client::Begin& begin) {
   client::FromClient received;
   while (!std::holds_alternative<client::Done>(received = receive())) {
     if (const auto* message = std::get_if<client::Report>(&received)) {
-      answer([&] { return report(*message), Answer{run_.epochs_done()}; });
+      answer([&] { return report(*message), Answer{run_.epochs_done(), run_.told_to_stop()}; });
     } else if (std::holds_alternative<client::Next>(received)) {
       answer(
           [&] { return Answer{run_.next_epoch(), static_cast<std::int64_t>(run_.epoch_seed())}; });
@@ -122,6 +122,10 @@ void PythonTrial::serve(const client::Begin& begin) {
       answer([&] { return run_.note(note->notes), Answer{}; });
     } else if (const auto* skip = std::get_if<client::Skip>(&received)) {
       answer([&] { return run_.skip(skip->reason), Answer{}; });
+    } else if (const auto* ask = std::get_if<client::Ask>(&received)) {
+      run_.asked(ask->name, ask->value, ask->distribution);
+    } else if (std::holds_alternative<client::Prune>(received)) {
+      answer([&] { return run_.skip("", Outcome::pruned), Answer{}; });
     } else if (std::holds_alternative<client::Terminated>(received)) {
       answer([&]() -> Answer {
         run_.heartbeat();

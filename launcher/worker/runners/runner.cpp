@@ -14,8 +14,9 @@ std::optional<EntryProblem> entry_problem(const Config& config) {
   std::error_code unknown;
   if (entry.wrapper.empty() && entry.module.ends_with(".py") &&
       !fs::is_regular_file(entry.module, unknown)) {
-    return {{"python", fmt::format("trial.python names {}, which is not a file; correct the path",
-                                   entry.module)}};
+    const char* key = config.objective.returned ? "optuna" : "python";
+    return {{key, fmt::format("trial.{} names {}, which is not a file; correct the path", key,
+                              entry.module)}};
   }
   try {
     const ReportLines lines(entry.patterns, config.objective.metric);

@@ -91,7 +91,8 @@ time = 12:00:00
 
 TEST(Config, ReadsEveryKeyAndReadsItBackOnceStored) {
   for (const Config& config : {whole_config(full), read_stored_config(stored(full))}) {
-    const auto& [metric, maximize, best_epoch, mean, others, constraints] = config.objective;
+    const auto& [metric, maximize, best_epoch, mean, returned, others, constraints] =
+        config.objective;
     EXPECT_EQ(fmt::format("{} {} {} {} {} {} {} {} {} {}", config.name, config.directory.string(),
                           metric, maximize, best_epoch, config.trials, *config.epochs, config.seed,
                           *config.time_limit, config.give_up_after),

@@ -1,0 +1,57 @@
+#include "core/base/backoff.hpp"
+#include "core/base/text.hpp"
+#include "launcher/commands/commands.hpp"
+#include "launcher/store/additions.hpp"
+#include "launcher/store/layout.hpp"
+#include "launcher/store/status.hpp"
+#include "launcher/system/streams.hpp"
+#include "sweep/study/addition.hpp"
+#include "sweep/study/configure.hpp"
+
+namespace hpsweep {
+namespace {
+
+// Whether the running launch has taken the request.
+bool await_taking(const fs::path& directory, const fs::path& request) {
+  // The request waits for as long as it must, so there is no need to wait for a slow file system.
+  constexpr double timeout_seconds = 15;
+  std::error_code unknown;
+  for (const Backoff backoff; fs::exists(request, unknown); sleep_seconds(0.1)) {
+    if (!running_owner(directory) || backoff.waited() > timeout_seconds)
+      return read_sweep(directory).history.has_taken(request.filename());
+  }
+  return true;
+}
+
+}  // namespace
+
+ExitStatus add_command(const Arguments& arguments) {
+  if (arguments.point.empty() && !arguments.trials)
+    reject("name a point, as in lr=0.01, or pass --trials N; see hpsweep add --help");
+  const fs::path directory = arguments.directory;
+  History history = read_sweep(directory).history;
+  const Config config = read_stored_config(history.last_launch()->config);
+  for (const Added& waiting : read_additions(directory, history)) history.apply(waiting);
+
+  const Added added = plan_addition(config, history, arguments.point, arguments.trials.value_or(1));
+  const fs::path request = request_addition(directory, added);
+  const char* noun = config.repeats > 1 ? "configuration" : "trial";
+  write_out(fmt::format(
+      "Added {}{}. The budget is now {}.\n",
+      added.point ? "the point " + first_line(to_toml({*added.point}), 300)
+                  : count_of(added.trials, noun),
+      added.trials < arguments.trials ? ", as the " + config.search + " has no more points" : "",
+      count_of(configuration_budget(config, history) + added.trials, noun)));
+
+  const bool taken = running_owner(directory) && await_taking(directory, request);
+  if (running_owner(directory)) {
+    write_out(taken ? "The running sweep has taken it.\n"
+                    : "The running sweep takes it once the file system shows it the request.\n");
+  } else if (!taken || read_status(directory).state != "done") {
+    write_out(fmt::format("The sweep is not running, so its next launch takes it: hpsweep {}\n",
+                          shell_quote((directory / layout::config).string())));
+  }
+  return ExitStatus::done;
+}
+
+}  // namespace hpsweep

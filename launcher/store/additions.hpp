@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/base/files.hpp"
+#include "sweep/history/history.hpp"
+
+// The requests of `hpsweep add`: a file each, which stays until the journal names it.
+namespace hpsweep {
+
+// Gives the request its name, and returns its file.
+fs::path request_addition(const fs::path& directory, Added added);
+
+// Those that the history has not taken, oldest first.
+std::vector<Added> read_additions(const fs::path& directory, const History& history);
+
+// Deletes those that it has taken. Call it only when their records are on the disk.
+void remove_taken_additions(const fs::path& directory, const History& history);
+
+}  // namespace hpsweep

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "core/base/files.hpp"
+#include "sweep/config/document.hpp"
+
+namespace hpsweep {
+
+// What reading a config has to know of the sweep in its directory.
+struct JournalOutline {
+  std::optional<Document> config;  // Of the last launch.
+  bool budget_changed = false;
+};
+
+// It decodes only the few lines that it needs. The resume reads them all, and reports any damage.
+JournalOutline outline_journal(const fs::path& directory);
+
+}  // namespace hpsweep

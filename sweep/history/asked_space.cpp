@@ -1,0 +1,177 @@
+#include "sweep/history/asked_space.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hpsweep {
+namespace {
+
+// After the first examples, only those that correct the inference are kept.
+constexpr std::size_t first_examples = 100, most_examples = 1000;
+constexpr std::uint64_t most_parent_values = 256;
+
+using Domain = decltype(Parameter::domain);
+// An example's value of each parameter, or null.
+using Example = std::vector<const Value*>;
+using Examples = std::vector<const Example*>;
+
+Domain domain_of(const Distribution& given) {
+  if (!given.choices.empty()) return Choice{given.choices};
+  return Range{given.low, given.high, given.step, given.integer, given.log};
+}
+
+Range spanning(const Range& a, const Range& b) {
+  Range both{.low = std::min(a.low, b.low),
+             .high = std::max(a.high, b.high),
+             .integer = a.integer && b.integer,
+             .log = a.log && b.log};
+  const bool same_steps = a.step > 0 && a.step == b.step &&
+                          std::abs(std::remainder(a.low - b.low, a.step)) < 1e-9 * a.step;
+  both.step = same_steps ? a.step : both.integer ? 1 : 0;
+  return both;
+}
+
+Domain spanning(Domain known, const Domain& asked) {
+  if (known.index() != asked.index()) return known;
+  if (const auto* range = std::get_if<Range>(&known))
+    return spanning(*range, std::get<Range>(asked));
+  auto& options = std::get<Choice>(known).options;
+  for (const Value& option : std::get<Choice>(asked).options) {
+    if (std::ranges::count(options, option) == 0) options.push_back(option);
+  }
+  return known;
+}
+
+// The parent's values with which a child is asked for. Nothing if an asker lacks the parent.
+std::optional<std::vector<Value>> values_that_ask(const Parameter& parent, std::size_t column,
+                                                  const Examples& askers, const Examples& others) {
+  std::vector<Value> values;
+  for (const Example* asker : askers) {
+    const Value* value = (*asker)[column];
+    if (!value || !parent.can_take(*value)) return std::nullopt;
+    if (std::ranges::count(values, *value) == 0) values.push_back(*value);
+  }
+  if (!std::holds_alternative<Range>(parent.domain)) return values;
+
+  // A count of layers has a threshold, so values that no trial has had go with their neighbours.
+  const auto [least, greatest] = std::ranges::minmax(values, {}, as_number);
+  bool bounded_below = false, bounded_above = false;
+  for (const Example* other : others) {
+    const auto number = (*other)[column] ? as_number(*(*other)[column]) : std::nullopt;
+    bounded_below = bounded_below || (number && number < as_number(least));
+    bounded_above = bounded_above || (number && number > as_number(greatest));
+  }
+  values.clear();
+  for (std::uint64_t i = 0; i < *parent.size(); ++i) {
+    const auto number = as_number(parent.at(i));
+    if ((!bounded_below || number >= as_number(least)) &&
+        (!bounded_above || number <= as_number(greatest)))
+      values.push_back(parent.at(i));
+  }
+  return values;
+}
+
+// Conditions on the parameters before `child` that every asker meets, and none of the others. It
+// takes the condition that rules out most of the others, until none is left.
+std::optional<std::vector<Condition>> separate(const std::vector<Parameter>& parameters,
+                                               std::size_t child, const Examples& askers,
+                                               Examples others) {
+  std::vector<Condition> conditions;
+  while (!others.empty()) {
+    std::optional<Condition> best;
+    Examples best_left = others;
+    std::uint64_t best_size = 0;
+    for (std::size_t column = 0; column < child; ++column) {
+      const auto size = parameters[column].size();
+      if (!size || *size > most_parent_values) continue;
+      auto values = values_that_ask(parameters[column], column, askers, others);
+      if (!values) continue;
+      Examples left = others;
+      std::erase_if(left, [&](const Example* other) {
+        return !(*other)[column] || std::ranges::count(*values, *(*other)[column]) == 0;
+      });
+      // A parent with many values more often fits by chance.
+      if (std::pair(left.size(), *size) >= std::pair(best_left.size(), best_size)) continue;
+      best = {parameters[column].name, std::move(*values)};
+      best_left = std::move(left);
+      best_size = *size;
+    }
+    if (!best) return std::nullopt;
+    conditions.push_back(std::move(*best));
+    others = std::move(best_left);
+  }
+  return conditions;
+}
+
+}  // namespace
+
+bool is_sound(const Distribution& distribution) {
+  const auto& [low, high, step, integer, log, choices] = distribution;
+  if (!choices.empty()) return true;
+  const auto is_whole = [](double x) { return std::trunc(x) == x && std::abs(x) <= 0x1p52; };
+  return std::isfinite(low) && std::isfinite(high) && low <= high && (!log || low > 0) &&
+         (step == 0 || (step > 0 && std::isfinite(step) && (high - low) / step <= 0x1p53)) &&
+         (!integer || (is_whole(low) && is_whole(high) && is_whole(step) && step >= 1));
+}
+
+void AskedSpace::ask(const std::string& name, const Distribution& distribution, int code) {
+  if (code > code_) examples_.clear();
+  code_ = std::max(code_, code);
+  const Domain asked = domain_of(distribution);
+  const auto known = index_.find(name);
+  if (known == index_.end()) {
+    if (parameters_.size() == most_parameters) return;
+    index_.emplace(name, parameters_.size());
+    parameters_.push_back({name, asked});
+    standings_.push_back({code});
+    ++version_;
+    return;
+  }
+  Domain& domain = parameters_[known->second].domain;
+  int& known_code = standings_[known->second].code;
+  const bool is_edited = code > known_code;
+  if (code < std::exchange(known_code, std::max(known_code, code)) || domain == asked) return;
+  Domain now = is_edited ? asked : spanning(domain, asked);
+  if (now == domain) return;
+  domain = std::move(now);
+  ++version_;
+}
+
+bool AskedSpace::predicts(const Params& asked) const {
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    const bool was_asked = find_named(asked, parameters_[i].name) != nullptr;
+    if (!standings_[i].unexplained && was_asked != parameters_[i].active(asked)) return false;
+  }
+  return true;
+}
+
+void AskedSpace::learn(const Params& asked) {
+  const bool corrects = !predicts(asked);
+  if (examples_.size() >= (corrects ? most_examples : first_examples)) return;
+  examples_.push_back(std::make_shared<Params>(asked));
+  if (corrects) infer_conditions();
+}
+
+void AskedSpace::infer_conditions() {
+  std::vector<Example> table(examples_.size(), Example(parameters_.size()));
+  for (std::size_t row = 0; row < table.size(); ++row) {
+    for (const auto& [name, value] : *examples_[row]) {
+      if (const auto column = index_.find(name); column != index_.end())
+        table[row][column->second] = &value;
+    }
+  }
+  for (std::size_t child = 0; child < parameters_.size(); ++child) {
+    Examples askers, others;
+    for (const Example& example : table) (example[child] ? askers : others).push_back(&example);
+    // The trial that asked for it is still running, or ran code that has since been edited.
+    if (askers.empty()) continue;
+    const auto conditions = separate(parameters_, child, askers, std::move(others));
+    standings_[child].unexplained = !conditions;
+    std::vector<Condition> when = conditions.value_or(std::vector<Condition>{});
+    if (when == parameters_[child].when) continue;
+    parameters_[child].when = std::move(when);
+    ++version_;
+  }
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "sweep/history/history.hpp"
+
+namespace hpsweep {
+
+// What `hpsweep add` asks of a sweep: the point of the NAME=VALUE words, or with none, more trials.
+// Exits 2 if the sweep could not run them. The request has no name yet.
+Added plan_addition(const Config& config, const History& history,
+                    const std::vector<std::string>& assignments, std::int64_t trials);
+
+}  // namespace hpsweep

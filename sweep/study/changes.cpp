@@ -1,0 +1,174 @@
+#include "sweep/study/changes.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "sweep/config/stored.hpp"
+#include "sweep/search/earlier.hpp"
+#include "sweep/search/searcher.hpp"
+
+namespace hpsweep {
+namespace {
+
+bool is_of_the_search(const std::string& change) {
+  return change.starts_with("params") || change.starts_with("search.") ||
+         change.starts_with("scheduler.");
+}
+
+// It has ended at the old number of epochs, or was about to.
+bool is_at_limit(const TrialRecord& trial, int epochs) {
+  return trial.verdict == Verdict::complete && trial.state != TrialState::stopped &&
+         trial.state != TrialState::failed &&
+         (trial.judged_epoch >= epochs || trial.short_of_epochs);
+}
+
+bool must_stay(const TrialRecord& trial, int epochs) {
+  return is_at_limit(trial, epochs) && trial.ended() && trial.checkpoints.empty();
+}
+
+std::string why_not_these_epochs(const Config& before, const Config& now, const History& history) {
+  if (!now.epochs) return "the new trials would have no limit that the old ones had";
+  if (before.epochs > now.epochs) return "the old trials have trained for longer than the new may";
+  for (TrialId id = 0; !before.epochs && id < history.size(); ++id) {
+    if (history[id].epochs() > now.epochs)
+      return fmt::format("trial {} has trained for longer than the new trials may", id);
+  }
+  if (!before.epochs) return "";
+  if (now.objective.mean) return "old and new scores would be means over different folds";
+  for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
+    const auto trials = history.trials_of(configuration);
+    const bool is_finished =
+        std::ssize(trials) >= now.repeats &&
+        std::ranges::all_of(trials, [&](TrialId id) { return history[id].ended(); });
+    if (is_finished || std::ranges::none_of(trials, [&](TrialId id) {
+          return must_stay(history[id], *before.epochs);
+        }))
+      continue;
+    return fmt::format(
+        "the mean of configuration {} would mix repeats of both lengths, unless the sweep first "
+        "ends with the old number of epochs",
+        configuration);
+  }
+  return "";
+}
+
+std::vector<std::string> sorted_names(const Space& space) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : space.all()) names.push_back(parameter.name);
+  std::ranges::sort(names);
+  return names;
+}
+
+// The program and its script, without their folders.
+std::vector<std::string> program_of(const Entry& entry) {
+  std::vector<std::string> words = entry.command;
+  const std::size_t script = script_position(words);
+  words.resize(script < words.size() && !words[script].starts_with('-') ? script + 1 : 1);
+  for (std::string& word : words) word = std::filesystem::path(word).filename();
+  return words;
+}
+
+// A configuration's repeats go on together or not at all, so that its mean is of equal lengths.
+void add_trials_at_limit(const History& history, int epochs, std::vector<TrialId>& going_on) {
+  for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
+    const auto trials = history.trials_of(configuration);
+    if (std::ranges::any_of(trials, [&](TrialId id) { return must_stay(history[id], epochs); }))
+      continue;
+    std::ranges::copy_if(trials, std::back_inserter(going_on),
+                         [&](TrialId id) { return is_at_limit(history[id], epochs); });
+  }
+}
+
+// It may come out too high, which only overstates the number of trials to come.
+std::int64_t count_unlisted(const Config& config, const History& history) {
+  constexpr TrialId most_walked = 1'000'000;
+  if (config.search != "grid" && config.search != "list") return 0;
+  EarlierPoints earlier(config.space);
+  std::int64_t unlisted = 0;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    if (history[id].earlier_repeat >= 0) continue;
+    earlier.add(history[id].params);
+    if (!history[id].added) ++unlisted;  // An added point has its own share of the budget.
+  }
+  const auto searcher = config.make_searcher();
+  std::size_t unmatched = earlier.size();
+  for (TrialId position = 0; unmatched > 0 && position < most_walked; ++position) {
+    const auto point = searcher->suggest(position);
+    if (!point) break;
+    if (!earlier.take(*point)) continue;
+    --unmatched;
+    --unlisted;
+  }
+  return unlisted;
+}
+
+}  // namespace
+
+std::string why_not_acceptable(const std::string& change, const Config& before, const Config& now,
+                               const History& history) {
+  if (now.scheduler == "replay") return "a replay needs a directory of its own";
+  if (is_of_the_search(change)) return "";
+  if (change.starts_with("sweep.epochs ")) return why_not_these_epochs(before, now, history);
+  if (change.starts_with("sweep.seed ")) return "the old trials' seeds and data came from it";
+  if (change.starts_with("sweep.")) return "the old trials were stopped and kept by other rules";
+  if (change.starts_with("data.")) return "old and new scores would be of different data";
+  // A command names its parameters, so it has to follow them.
+  const bool follows_params = !before.trial.entry.command.empty() &&
+                              !now.trial.entry.command.empty() &&
+                              program_of(before.trial.entry) == program_of(now.trial.entry) &&
+                              sorted_names(before.space) != sorted_names(now.space);
+  return follows_params ? "" : "old and new scores would be of different programs";
+}
+
+std::optional<Changed> plan_change(const Config& before, const Config& now, const History& history,
+                                   bool may_train_on) {
+  Changed change{.changes = refused_changes(before, now)};
+  // The correction of a misspelt metric needs no flag, and makes no trial an earlier one.
+  if (before.epochs == now.epochs && std::ranges::none_of(change.changes, is_of_the_search))
+    return std::nullopt;
+  change.unlisted = count_unlisted(now, history);
+  if (before.epochs && before.epochs < now.epochs) {
+    change.epochs_before = before.epochs;
+    if (may_train_on) add_trials_at_limit(history, *before.epochs, change.going_on);
+  }
+  // The scheduler that paused these trials is no longer there to resume them.
+  const bool lifts_pauses = before.scheduler != now.scheduler || !now.pauses_trials;
+  for (TrialId id = 0; before.pauses_trials && lifts_pauses && id < history.size(); ++id) {
+    if (!history[id].ended() && history[id].verdict == Verdict::pause)
+      change.going_on.push_back(id);
+  }
+  return change;
+}
+
+std::vector<std::string> change_notes(const Changed& change, const Config& config,
+                                      const History& history) {
+  std::vector<std::string> notes{"accepted a change of " + first_line(join(change.changes), 2000)};
+  std::int64_t fitting = 0, staying = 0;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    if (history[id].copies.empty() && as_point_of(config.space, history[id].params)) ++fitting;
+    if (history[id].short_of_epochs) ++staying;
+  }
+  if (config.search_learns && history.size() > 0) {
+    notes.push_back(fmt::format("the searcher learns from {} of {} so far", fitting,
+                                count_of(history.size(), "trial")));
+  }
+  if (change.epochs_before) {
+    notes.push_back(fmt::format(
+        "training goes on to epoch {} in {}{}", *config.epochs,
+        count_of(history.size() - history.count_ended(), "earlier trial"),
+        staying == 0 ? ""
+                     : fmt::format(", and not in {} without a checkpoint; checkpoint.keep says "
+                                   "how many keep one",
+                                   staying)));
+  }
+  if (config.trials_asked && history.queued_points().empty() &&
+      history.configurations() >= configuration_budget(config, history) &&
+      std::ranges::any_of(change.changes, is_of_the_search)) {
+    notes.emplace_back("no new trial is left in the budget; raise sweep.trials to search on");
+  }
+  return notes;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "sweep/history/repeats.hpp"
+
+namespace hpsweep {
+
+// How far apart chance puts the means of two equally good configurations, 19 times in 20 at most.
+// This is Welch's t-test. Each needs two scores.
+double noise_margin(const RepeatSummary& a, const RepeatSummary& b);
+
+}  // namespace hpsweep

@@ -1,0 +1,243 @@
+"""Unchanged Optuna objectives. Only the last tests need Optuna itself."""
+
+import json
+import statistics
+import textwrap
+
+import pytest
+from support import choice
+
+# A test double of optuna.TrialPruned, which the client knows by its name.
+PRUNED = "class TrialPruned(Exception): pass\n"
+
+MODELS = """
+import math
+
+def objective(trial):
+    kind = trial.suggest_categorical("kind", ["forest", "net"])
+    if kind == "forest":
+        loss = 1 + abs(math.log2(trial.suggest_int("depth", 2, 32, log=True)) - 3)
+    else:
+        layers = trial.suggest_int("layers", 1, 3)
+        units = [trial.suggest_int(f"units_{i}", 8, 128, step=8) for i in range(layers)]
+        lr = trial.suggest_float("lr", 1e-5, 1e-1, log=True)
+        loss = (math.log10(lr) + 3) ** 2 + abs(sum(units) - 128) / 256
+    trial.set_user_attr("seen", trial.params)
+    return loss
+"""
+CURVES = """
+def objective(trial):
+    x = trial.suggest_float("x", 0, 1)
+    for step in range(0, 40, 10):
+        trial.report(x - 10 + 1 / (step + 1), step)
+        trial.report(99, step)
+        if trial.should_prune():
+            trial.set_user_attr("pruned_at", step)
+            raise TrialPruned()
+    return x
+"""
+
+
+def write(sweep, source, trials, /, **tables):
+    (sweep.folder / "tune.py").write_text(PRUNED + textwrap.dedent(source))
+    tables["trial"] = {"optuna": "tune.py:objective", **tables.get("trial", {})}
+    return sweep.write(sweep={"trials": trials, **tables.pop("sweep", {})}, **tables)
+
+
+def params_of(row):
+    return {key[7:]: value for key, value in row.items() if key.startswith("params_") and value}
+
+
+def test_the_space_grows_and_the_tables_have_what_each_trial_asked_for(sweep):
+    write(sweep, MODELS, 20)
+    assert "as the trials ask" in sweep.command("check", sweep.config).out
+    sweep.run(ranks=3)
+    assert "Best parameters" in sweep.run("--set", "sweep.trials=40").out
+    for row in sweep.trials():
+        seen = json.loads(row["note_seen"])
+        assert params_of(row).keys() == seen.keys()
+        assert all(row[f"params_{name}"] == str(value) for name, value in seen.items())
+    assert set(sweep.trials("params_kind")) == {"forest", "net"}
+    assert sweep.best()["score"] < 0.1
+    sweep.command("report", sweep.directory)
+
+    sweep.command("add", sweep.directory, "kind=forest", "depth=8")
+    sweep.run("--set", "sweep.trials=40")
+    assert sweep.trials("score")[40:] == ["1.0"]
+    sweep.command("replay", sweep.directory, "best")
+    sweep.command("replay", sweep.directory, "--top", "2", "--repeats", "2")
+    replayed = sweep.table(f"replay-{sweep.best()['trial']}/trials.csv")
+    assert float(replayed[0]["score"]) == sweep.best()["score"]
+    assert float(sweep.table("replay-top/summary.csv")[0]["mean"]) == sweep.best()["score"]
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "tpe", "cmaes"])
+def test_the_searcher_learns(sweep, algorithm):
+    source = """
+    def objective(trial):
+        return (trial.suggest_float("x", -10, 10) - 7) ** 2
+    """
+    write(sweep, source, 40, search={"algorithm": algorithm}).run()
+    # Random search has a median of 49.
+    assert statistics.median(map(float, sweep.trials("score")[20:])) < 4
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_pruned_trial_is_stopped_and_the_returned_value_is_the_score(sweep, ranks):
+    scheduler = {"algorithm": "asha", "reduction": 2}
+    tables = {"scheduler": scheduler, "search": {"algorithm": "random"}, "trial": {"ranks": ranks}}
+    write(sweep, CURVES, 12, **tables).run(ranks=2)
+    done = [row for row in sweep.trials() if row["state"] == "completed"]
+    pruned = [row for row in sweep.trials() if row["state"] == "stopped"]
+    assert done and pruned and len(done + pruned) == 12
+    for row in done:
+        assert (row["score"], row["epochs"]) == (row["params_x"], "4")
+        assert float(row["reported_loss"]) == pytest.approx(float(row["score"]) - 10 + 1 / 31)
+    if ranks == 1:
+        assert all(int(row["note_pruned_at"]) == 10 * (int(row["epochs"]) - 1) for row in pruned)
+    # The pruned trials have lower values, of something else.
+    assert sweep.best()["score"] == min(float(row["score"]) for row in done)
+
+
+def test_without_a_scheduler_nothing_is_pruned_and_it_says_so_once(sweep):
+    err = write(sweep, CURVES, 3, sweep={"epochs": 4}).run().err
+    assert err.count("warning") == err.count("fifo prunes no trial") == 1
+    assert sweep.trials("score") == sweep.trials("params_x")
+
+
+def test_several_values_a_constraint_and_pruning_before_any_report(sweep):
+    source = """
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1, step=0.1)
+        if trial.number == 1:
+            raise TrialPruned("no use")
+        trial.set_constraint("excess", x - 0.55)
+        return x, 1 - x
+    """
+    goals = {"metric": ["a", "b"], "mode": ["min", "min"], "constraints": {"excess": "<= 0"}}
+    write(sweep, source, 15, sweep=goals).run()
+    assert sweep.trials("state") == ["completed", "stopped"] + ["completed"] * 13
+    assert sweep.trials("score")[1] == ""
+    assert {row["params_x"] for row in sweep.table("pareto.csv")} <= {f"0.{n}" for n in range(6)}
+    assert len(sweep.table("pareto.csv")) >= 4
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "sobol"])
+def test_ranges_that_depend_on_values_and_choices_of_any_kind(sweep, algorithm):
+    source = """
+    import math
+
+    def objective(trial):
+        low = trial.suggest_int("low", 0, 9)
+        high = trial.suggest_int("high", low, low + 3)
+        function = trial.suggest_categorical("function", [math.sin, lambda x: x, lambda x: -x])
+        shape = trial.suggest_categorical("shape", [None, (1, 2), True, 1, "1", math.nan])
+        assert low <= high <= low + 3 and not isinstance(shape, list)
+        assert trial.suggest_int("low", 50, 60) == low
+        trial.set_user_attr("type", type(shape).__name__)
+        trial.set_user_attr("self", "x" * 20_000)
+        return function(high)
+    """
+    write(sweep, source, 24, search={"algorithm": algorithm}).run()
+    assert set(sweep.trials("state")) == {"completed"}
+    assert set(sweep.trials("params_function")) == {"sin", "<lambda>", "<lambda>#2"}
+    assert len(set(sweep.trials("note_type"))) >= 5
+
+
+def test_declared_parameters_win_and_repeats_draw_the_same_values(sweep):
+    source = """
+    def objective(trial):
+        return trial.suggest_float("x", 0, 1) + trial.suggest_int("n", 0, 5)
+    """
+    params = {"n": choice(10, 20), "misspelt": choice(1, 2)}
+    err = write(sweep, source, 3, params=params, sweep={"repeats": 2}).run(ranks=3).err
+    assert "no trial has read params.misspelt" in err
+    assert set(sweep.trials("params_n")) <= {"10", "20"}
+    assert [row["std"] for row in sweep.table("summary.csv")] == ["0.0"] * 3
+    assert len(set(sweep.trials("params_x"))) == 3
+
+
+def test_a_killed_trial_asks_again_and_an_edited_range_is_followed(sweep):
+    source = """
+    import os, time
+
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        while trial.number == 2 and not os.path.exists("go"):
+            time.sleep(0.01)
+        return x
+    """
+    run = write(sweep, source, 4).start()
+    sweep.await_records("asked", 3)
+    run.kill()
+    (sweep.folder / "go").touch()
+    sweep.run()
+    assert len(sweep.records("asked")) == 4
+    assert sweep.trials("score") == sweep.trials("params_x")
+    write(sweep, source.replace("0, 1)", "5, 6)"), 12).run()
+    later = [float(x) for x in sweep.trials("params_x")[4:]]
+    assert min(later) >= 5 and len(set(later)) > 4
+
+
+@pytest.mark.parametrize(
+    "body, expected",
+    [
+        ("return 1, 2", "returned 2 values"),
+        ("pass", "returned None"),
+        ("trial.suggest_float('x', 1, 0)", "cannot suggest x"),
+        ("trial.suggest_int('x', 0, 2**60)", "within 2^52"),
+        ("trial.study.best_value", "has no best_value"),
+    ],
+)
+def test_a_mistake_in_the_objective_is_named(sweep, body, expected):
+    write(sweep, f"def objective(trial): {body}", 1).run(status=1)
+    assert expected in sweep.trials("error")[0]
+
+
+def test_a_config_that_cannot_work_is_refused(sweep):
+    assert "sweep.trials is missing" in write(sweep, CURVES, None).run(status=2).err
+    write(sweep, CURVES, 4)
+    for override, expected in [
+        ("search.algorithm=grid", "in advance"),
+        ("scheduler={algorithm='asha', promote=true}", "needs checkpoints"),
+        ("sweep.score=best", "returns its score"),
+        ("trial.python=tune.py:objective", "keep one"),
+        ("trial.optuna=tuen.py:objective", "trial.optuna names"),
+    ]:
+        assert expected in sweep.run("--set", override, status=2).err
+
+
+def test_a_whole_optuna_script_runs_without_its_own_study(sweep, frameworks):
+    source = """
+    import optuna
+
+    def objective(trial: optuna.Trial) -> float:
+        x = trial.suggest_float("x", -1, 1)
+        assert trial.study.direction == optuna.study.StudyDirection.MINIMIZE
+        assert trial.distributions == {"x": optuna.distributions.FloatDistribution(-1, 1)}
+        if trial.number == 2:
+            raise optuna.TrialPruned()
+        return x * x
+
+    study = optuna.create_study(study_name="mine", storage="sqlite:///mine.db")
+    study.optimize(objective, n_trials=10**9)
+    print(study.best_params)
+    """
+    (sweep.folder / "search.py").write_text(
+        "import optuna\ndef make(seed): return optuna.samplers.TPESampler(seed=seed)"
+    )
+    write(sweep, source, 6, search={"algorithm": "python", "python": "search.py:make"}).run(ranks=2)
+    assert sweep.trials("state") == ["completed"] * 2 + ["stopped"] + ["completed"] * 3
+    assert not (sweep.folder / "mine.db").exists()
+
+
+def test_it_has_every_public_member_of_optunas_trial(sweep, frameworks):
+    source = """
+    import optuna
+
+    def objective(trial):
+        wanted = {name for name in dir(optuna.trial.BaseTrial) if not name.startswith("_")}
+        assert wanted <= set(dir(trial)), wanted - set(dir(trial))
+        return 0
+    """
+    write(sweep, source, 1).run()
