@@ -1,4 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
+
+# CMake's own message for this names no package.
+if(NOT CMAKE_CXX_COMPILER AND NOT CMAKE_TOOLCHAIN_FILE AND NOT DEFINED ENV{CXX})
+  find_program(any_compiler NAMES c++ g++ clang++ CC icpx NO_CACHE)
+  if(NOT any_compiler)
+    message(FATAL_ERROR "hpsweep needs g++ 12 or later, and found no C++ compiler. On a cluster, run "
+                        "`module load gcc`; on Debian or Ubuntu, `apt install g++`.")
+  endif()
+endif()
+
 project(hpsweep VERSION 0.1.0 LANGUAGES C CXX)
 
 set(HPSWEEP_TORCH AUTO CACHE STRING "Build the LibTorch helpers and models: ON, OFF or AUTO")

@@ -40,24 +40,25 @@ packages() {
   fi
 }
 
+# create_environment PREFIX PACKAGE...
 create_environment() {
-  local flavour=$1 prefix=$2 tool wanted log
+  local prefix=$1 wanted=("${@:2}") tool log
   hold_lock "$state/.lock"
-  mapfile -t wanted < <(packages "$flavour")
   # An environment holds its own path, so one that was moved is made again.
   [[ $(cat "$prefix/.ready" 2>/dev/null) == "$prefix ${wanted[*]}" ]] && return
   tool=$(conda_tool)
-  say "creating the $flavour environment in $prefix with ${tool##*/}"
+  say "creating the ${prefix##*/} environment in $prefix with ${tool##*/}"
   rm -rf "$prefix"
-  [[ $flavour == cuda ]] && export CONDA_OVERRIDE_CUDA=13.0
+  [[ ${prefix##*/} == cuda ]] && export CONDA_OVERRIDE_CUDA=13.0
   log=$("$tool" create --yes --quiet --prefix "$prefix" --override-channels \
     --channel conda-forge "${wanted[@]}" 2>&1) || die "$log"
   echo "$prefix ${wanted[*]}" >"$prefix/.ready"
 }
 
 enter_conda_environment() {
-  local prefix=$state/$1 triplet
-  (create_environment "$1" "$prefix") </dev/null
+  local prefix=$state/$1 triplet listed
+  mapfile -t listed < <(packages "$1")
+  (create_environment "$prefix" "${listed[@]}") </dev/null
   triplet=$(uname -m)-conda-linux-gnu
   export CONDA_PREFIX=$prefix CMAKE_PREFIX_PATH=$prefix PATH=$prefix/bin:$PATH
   export CC=$triplet-gcc CXX=$triplet-g++

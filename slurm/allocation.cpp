@@ -10,20 +10,21 @@ namespace hpsweep::slurm {
 namespace {
 
 constexpr std::array variables{
-    "CUDA_VISIBLE_DEVICES", "MKL_NUM_THREADS",
-    "MPI_LOCALNRANKS",      "OMPI_COMM_WORLD_RANK",
-    "OMPI_COMM_WORLD_SIZE", "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS", "PMI_RANK",
-    "SLURMD_NODENAME",      "SLURM_CPUS_ON_NODE",
-    "SLURM_CPUS_PER_TASK",  "SLURM_CPU_BIND_LIST",
-    "SLURM_CPU_BIND_TYPE",  "SLURM_GPUS_ON_NODE",
-    "SLURM_HET_SIZE",       "SLURM_JOB_END_TIME",
-    "SLURM_JOB_GPUS",       "SLURM_JOB_CPUS_PER_NODE",
-    "SLURM_JOB_ID",         "SLURM_JOB_NODELIST",
-    "SLURM_NTASKS",         "SLURM_PROCID",
-    "SLURM_STEP_GPUS",      "SLURM_STEP_ID",
-    "SLURM_STEP_NUM_TASKS",
-};
+    // GPUs and threads
+    "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "MKL_NUM_THREADS",
+    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS",
+    // Launchers
+    "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PALS_RANKID", "PMI_RANK",
+    "PMI_SIZE", "PMIX_RANK",
+    // SLURM
+    "SLURMD_NODENAME", "SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_CPUS_ON_NODE",
+    "SLURM_CPUS_PER_TASK", "SLURM_CPU_BIND_LIST", "SLURM_CPU_BIND_TYPE", "SLURM_GPUS_ON_NODE",
+    "SLURM_HET_SIZE", "SLURM_JOB_CPUS_PER_NODE", "SLURM_JOB_END_TIME", "SLURM_JOB_GPUS",
+    "SLURM_JOB_ID", "SLURM_JOB_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_STEP_GPUS",
+    "SLURM_STEP_ID", "SLURM_STEP_NUM_TASKS",
+    // Other schedulers
+    "FLUX_JOB_ID", "FLUX_JOB_SIZE", "FLUX_TASK_RANK", "FLUX_URI", "LSB_JOBID", "LSB_JOBINDEX",
+    "LSB_MCPU_HOSTS", "PBS_JOBID", "PBS_NODEFILE", "PBS_WALLTIME"};
 
 int count_in(const Environment& environment, const std::string& name) {
   return std::max(0, parse_number<int>(text_of(environment, name)).value_or(0));
@@ -61,16 +62,25 @@ std::string text_of(const Environment& environment, const std::string& name) {
 
 Allocation read_allocation(const Environment& environment) {
   Allocation allocation{.job_id = text_of(environment, "SLURM_JOB_ID")};
+  const auto launched_by = [&](Launch launch, const char* rank, const char* size) {
+    allocation.launch = launch;
+    allocation.rank = count_in(environment, rank);
+    allocation.launched_tasks = count_in(environment, size);
+  };
+  // Innermost first: mpirun and Flux may start their daemons as tasks of another launcher.
   if (environment.contains("OMPI_COMM_WORLD_SIZE")) {
-    allocation.launch = Launch::mpirun;
-    allocation.rank = count_in(environment, "OMPI_COMM_WORLD_RANK");
+    launched_by(Launch::mpirun, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
   } else if (environment.contains("MPI_LOCALNRANKS")) {  // MPICH's and Intel's mpirun.
-    allocation.launch = Launch::mpirun;
-    allocation.rank = count_in(environment, "PMI_RANK");
+    launched_by(Launch::mpirun, "PMI_RANK", "PMI_SIZE");
+  } else if (environment.contains("FLUX_TASK_RANK")) {
+    launched_by(Launch::flux, "FLUX_TASK_RANK", "FLUX_JOB_SIZE");
   } else if (in_srun_step(environment)) {
-    allocation.launch = Launch::srun;
-    allocation.rank = count_in(environment, "SLURM_PROCID");
-    allocation.step_tasks = count_in(environment, "SLURM_STEP_NUM_TASKS");
+    launched_by(Launch::srun, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
+  } else if (environment.contains("PALS_RANKID")) {  // Cray's mpiexec.
+    launched_by(Launch::mpirun, "PALS_RANKID", "PMI_SIZE");
+  } else if (environment.contains("PMI_RANK") || environment.contains("PMIX_RANK")) {
+    launched_by(Launch::mpirun, environment.contains("PMI_RANK") ? "PMI_RANK" : "PMIX_RANK",
+                "PMI_SIZE");
   } else if (allocation.in_job()) {
     allocation.launch = Launch::plain;
     allocation.job_tasks = count_in(environment, "SLURM_NTASKS");

@@ -17,7 +17,8 @@ std::string text_of(const Environment& environment, const std::string& name);
 enum class Launch {
   none,    // No launcher and no SLURM job.
   srun,    // As a task of a job step.
-  mpirun,  // Inside a job or not.
+  mpirun,  // Any MPI's own launcher, inside a job or not.
+  flux,    // As a task of `flux run`.
   plain,   // Directly in a batch script or an salloc shell.
 };
 
@@ -25,18 +26,20 @@ enum class Launch {
 struct Allocation {
   Launch launch = Launch::none;
   int rank = 0;  // As the launcher numbers it.
+  int launched_tasks = 0;
 
   std::string job_id;  // Empty outside SLURM.
   bool heterogeneous = false;
   int job_tasks = 0;  // Only when plain: launchers overwrite it.
   int cpus_per_task = 0;
 
-  int step_tasks = 0;  // Only under srun: mpirun's step holds its daemons, not its ranks.
-
   std::string node;  // SLURM's name for this host; empty on a login node.
   int cpus_on_node = 0;
   int gpus_on_node = 0;
 
+  [[nodiscard]] bool has_launcher() const {
+    return launch != Launch::none && launch != Launch::plain;
+  }
   [[nodiscard]] bool in_job() const { return !job_id.empty(); }
 };
 
@@ -45,9 +48,13 @@ Allocation read_allocation(const Environment& environment);
 // The job's nodes, each with the CPUs granted there (0 if unknown). Empty if SLURM names none.
 std::map<std::string, int> job_nodes(const Environment& environment);
 
-// When the job's time limit ends it, in Unix seconds. Before SLURM 23.02 this asks squeue and
-// waits up to 3 seconds, so call it on one rank.
+// When the job's time limit ends it, in Unix seconds. Except from SLURM 23.02 on, this asks the
+// scheduler and waits up to 3 seconds, so call it on one rank.
 std::optional<double> job_end_time(const Environment& environment);
+
+// The job's own --cpus-per-task, which srun overwrites in the environment. It asks squeue, and is 0
+// without an answer.
+int cpus_per_task_of_job(const Environment& environment);
 
 // True only if squeue proves, within 3 seconds, that no process of the job runs: the job has
 // ended, is forgotten, or waits in the queue again.

@@ -21,10 +21,15 @@ struct BatchJob {
   bool commented = false;                // Explains each part, for the templates.
   std::string config_text;               // Goes into the script, so that later edits miss the job.
   std::vector<std::string> first_flags;  // For the job's first start alone, such as --fresh.
+  bool join = false;                     // Other jobs may work on the sweep too.
+  std::string default_mpi;               // For srun's --mpi. Empty leaves it to the site.
 };
 
 // Cause and remedy, if this cannot be an entry of [slurm]. The functions below throw it as Error.
 std::optional<std::string> option_problem(std::string_view key, const Value& value);
+
+// For an entry that is valid, but may not mean what its author thinks.
+std::optional<std::string> option_warning(std::string_view key, const Value& value);
 
 // Where the resources asked for do not fit the trials, with `ignore` applied.
 std::vector<Finding> check_request(const BatchJob& job);

@@ -58,6 +58,13 @@ std::optional<Finding> check_gpu_count(const BatchOptions& options, const Reques
   }
   const std::int64_t each = gpus_each_rank_sees(share), per_gpu = ranks_per_gpu(share);
   const auto within_reach = options.gpus_per_node() ? options.gpus_per_node() : gpus;
+  if (!options.asks_for_gpus() && !within_reach && options.may_come_with_gpus()) {
+    return Finding{
+        Severity::warning, "gpu-missing",
+        fmt::format("trial.gpus_per_rank is {:g}, but [slurm] asks for no GPU by name", share),
+        fmt::format("unless those nodes come with their GPUs, set slurm.gpus_per_node = {} or more",
+                    each)};
+  }
   if (!options.asks_for_gpus() || within_reach.value_or(each) < each) {
     return Finding{Severity::error, "gpu-missing",
                    fmt::format("trial.gpus_per_rank is {:g}, but [slurm] asks for {} on a node",
@@ -90,15 +97,16 @@ std::optional<Finding> check_isolation(const BatchOptions& options, const Reques
                              (options.nodes() && options.nodes() == options.tasks());
   const bool unbound =
       options.uses_mpirun() || options.text("gpu-bind") == "none" || options.text("tres-bind");
-  if (!options.text("gpus-per-task") || options.gpus_per_rank() <= 0 ||
-      request.ranks_per_trial == 1 || alone_on_node || unbound) {
+  if (!options.gpus_per_task() || options.gpus_per_rank() <= 0 || request.ranks_per_trial == 1 ||
+      alone_on_node || unbound) {
     return std::nullopt;
   }
-  return Finding{Severity::warning, "gpu-isolated",
-                 fmt::format("slurm.gpus_per_task hides the GPUs of a trial's {} ranks from each "
-                             "other, so NCCL may lose peer access",
-                             request.ranks_per_trial),
-                 "use slurm.gpus_per_node in its place, or set slurm.gpu_bind = \"none\""};
+  return Finding{
+      Severity::warning, "gpu-isolated",
+      fmt::format("asking for GPUs per task hides the GPUs of a trial's {} ranks from each "
+                  "other, so NCCL may lose peer access",
+                  request.ranks_per_trial),
+      "use slurm.gpus_per_node in its place, or set slurm.gpu_bind = \"none\""};
 }
 
 }  // namespace

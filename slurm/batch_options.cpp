@@ -66,6 +66,19 @@ std::optional<std::string> time_text(const std::string& text) {
   return fmt::format("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
+// As in "0-19%5" and "1,3,10-20:2".
+bool is_array_range(std::string_view text) {
+  const auto limited = split(text, '%');
+  if (limited.size() > 2 || (limited.size() == 2 && !(parse_count(limited[1]) > 0))) return false;
+  return std::ranges::all_of(split(limited[0], ','), [](std::string_view item) {
+    const auto stepped = split(item, ':'), ends = split(stepped[0], '-');
+    const bool step_fits = stepped.size() == 1 ||
+                           (stepped.size() == 2 && ends.size() == 2 && parse_count(stepped[1]) > 0);
+    return step_fits && ends.size() <= 2 && parse_count(ends.front()) &&
+           parse_count(ends.back()) >= parse_count(ends.front());
+  });
+}
+
 // What the value must be, if it is not.
 std::optional<std::string_view> unmet_need(const std::string& name, const Value& value) {
   const auto unless = [](bool met, std::string_view need) {
@@ -85,6 +98,14 @@ std::optional<std::string_view> unmet_need(const std::string& name, const Value&
   if (is_one_of(name, {"time", "time-min"})) {
     return unless(time_text(text).has_value(), R"(a duration, such as "90m" or "1-12:00:00")");
   }
+  if (name == "array") {
+    // To sbatch, 20 is the one task of that number, which is never what was meant.
+    return unless(value == Value{false} || (is_array_range(text) && !(parse_count(text) > 0)),
+                  R"(a range of tasks, such as "0-19" for 20 jobs, or "0-19%5" for 5 at a time)");
+  }
+  if (name == "mpi" && value == Value{true}) {
+    return R"(a name from srun --mpi=list, such as "pmi2", or false for the site's default)";
+  }
   if (name == "nodes") {
     const auto ends = split(text, '-');
     return unless(ends.size() <= 2 && parse_count(ends.front()) > 0 &&
@@ -99,7 +120,7 @@ std::optional<std::string_view> unmet_need(const std::string& name, const Value&
     return unless(parse_gpu_count(text).has_value(),
                   R"(a whole number or "a100:4" (shares go in trial.gpus_per_rank))");
   }
-  if (as<bool>(value) != nullptr && name != "mpi") return std::nullopt;
+  if (as<bool>(value) != nullptr) return std::nullopt;
   const auto is_control = [](unsigned char c) { return c < 0x20 || c == 0x7f; };
   return unless(!text.empty() && std::ranges::none_of(text, is_control),
                 "one line of text, a number, a list of those, or true for a flag");
@@ -114,17 +135,24 @@ std::optional<std::string> option_problem(std::string_view key, const Value& val
     return fmt::format("slurm.{} is no long option of sbatch; write a name such as cpus_per_task",
                        toml_key(key));
   }
-  if (is_one_of(name, {"array", "wrap", "wait"})) {
-    return fmt::format(
-        "slurm.{} does not suit a sweep, which is one job that submits its own sequel; remove it",
-        key);
+  if (is_one_of(name, {"wrap", "wait"})) {
+    return fmt::format("slurm.{} does not suit a job that submits its own sequel; remove it", key);
   }
   const auto need = unmet_need(name, value);
   if (!need) return std::nullopt;
   return fmt::format("slurm.{} is {}; make it {}", key, first_line(to_toml(value), 60), *need);
 }
 
-BatchOptions::BatchOptions(const BatchJob& job) {
+std::optional<std::string> option_warning(std::string_view key, const Value& value) {
+  const std::string written(trim(value_text(value).value_or("")));
+  if (!is_one_of(option_name(key), {"time", "time-min"}) || !parse_number<double>(written))
+    return std::nullopt;
+  return fmt::format(
+      R"(slurm.{0} = {1} means {1} seconds here, but {1} minutes to sbatch; write "{1}s" or "{1}m")",
+      key, written);
+}
+
+BatchOptions::BatchOptions(const BatchJob& job) : mpi_(job.default_mpi) {
   for (const auto& [key, value] : job.options) {
     if (const auto problem = option_problem(key, value)) reject("{}", *problem);
     const std::string name = option_name(key), written = value_text(value).value_or("");
@@ -142,10 +170,39 @@ BatchOptions::BatchOptions(const BatchJob& job) {
       options_.push_back({name, is_time ? *time_text(written) : written, flag == nullptr || *flag});
     }
   }
+  check_signal();
+  joins_ = job.join || text("array");
+  if (joins_ && std::ranges::count(job.first_flags, "--fresh") > 0) {
+    reject(
+        "with --fresh, each job would move aside the sweep that the others work on; rename {} "
+        "yourself, and leave --fresh out",
+        job.directory);
+  }
   gpus_per_rank_ = job.request.gpus_per_rank.value_or(asks_for_gpus() ? 1 : 0);
   if (!text("ntasks") && !text("ntasks-per-node") && !text("ntasks-per-gpu")) {
     add_tasks(job.request.ranks_per_trial);
   }
+}
+
+// The option takes the place of the script's own warning, so it must have the same effect.
+void BatchOptions::check_signal() {
+  const auto option = std::ranges::find(options_, "signal", &Option::name);
+  if (option == options_.end() || !option->on) return;
+  const std::string written = lower_case(option->value);
+  const auto parts = split(written, ':'), timed = split(parts.back(), '@');
+  const std::string_view targets = parts.size() == 2 ? parts.front() : "";
+  const auto lead = timed.size() == 2 ? parse_count(timed.back()) : 60;
+  if (parts.size() > 2 || timed.size() > 2 || !is_one_of(targets, {"", "b", "r", "br", "rb"}) ||
+      !is_one_of(timed.front(), {"usr1", "sigusr1", "10", "usr2", "sigusr2", "12"}) || !lead ||
+      *lead > 65'535) {
+    reject(
+        R"(slurm.signal is "{}", but a job is requeued only after USR1 or USR2, sent at most 65535 )"
+        R"(seconds before its end; write "USR1@300", or remove it)",
+        first_line(option->value, 60));
+  }
+  // A signal to the job's steps would reach mpirun's daemons, and not the ranks on the first node.
+  if (uses_mpirun_ && targets.find('b') == targets.npos)
+    option->value.insert(0, parts.size() == 2 ? "B" : "B:");
 }
 
 // One task for each GPU or share of one. Without GPUs, enough for a trial and one on each node.
@@ -200,34 +257,58 @@ std::optional<std::int64_t> BatchOptions::tasks() const {
   if (const auto total = count("ntasks")) return total;
   const auto per_node = count("ntasks-per-node"), per_gpu = count("ntasks-per-gpu");
   if (per_node && node_count()) return *per_node * *node_count();
-  if (per_gpu && !text("gpus-per-task") && gpus()) return *per_gpu * *gpus();
+  if (per_gpu && !gpus_per_task() && gpus()) return *per_gpu * *gpus();
   return std::nullopt;
 }
 
-std::optional<std::int64_t> BatchOptions::gpus_per_node() const {
-  if (const auto written = text("gpus-per-node")) return parse_gpu_count(*written);
-  const std::string resources = text("gres").value_or("");
+// From a list of items such as "gpu", "gpu:a100:4" and "gres/gpu:a100=4".
+std::optional<std::int64_t> BatchOptions::count_resource(std::string_view option,
+                                                         std::string_view resource) const {
+  std::string list = text(option).value_or("");
+  std::ranges::replace(list, '=', ':');
   std::optional<std::int64_t> total;
-  for (const std::string_view resource : split(resources, ',')) {
-    const auto parts = split(resource, ':');  // "gpu", "gpu:4", "gpu:a100" or "gpu:a100:4"
-    if (parts.front() == "gpu") total = total.value_or(0) + parse_count(parts.back()).value_or(1);
+  for (std::string_view item : split(list, ',')) {
+    if (item.starts_with("gres/") || item.starts_with("gres:")) item.remove_prefix(5);
+    const auto parts = split(item, ':');
+    if (parts.front() == resource)
+      total = total.value_or(0) + parse_count(parts.back()).value_or(1);
   }
   return total;
+}
+
+std::optional<std::int64_t> BatchOptions::gpus_per_node() const {
+  const auto written = text("gpus-per-node");
+  return written ? parse_gpu_count(*written) : count_resource("gres", "gpu");
+}
+
+std::optional<std::int64_t> BatchOptions::gpus_per_task() const {
+  const auto written = text("gpus-per-task");
+  return written ? parse_gpu_count(*written) : count_resource("tres-per-task", "gpu");
 }
 
 std::optional<std::int64_t> BatchOptions::gpus() const {
   if (const auto written = text("gpus")) return parse_gpu_count(*written);
   if (gpus_per_node() && node_count()) return *gpus_per_node() * *node_count();
-  const auto per_task = text("gpus-per-task");
-  if (per_task && tasks()) return *parse_gpu_count(*per_task) * *tasks();
+  if (gpus_per_task() && tasks()) return *gpus_per_task() * *tasks();
   return std::nullopt;
 }
 
 bool BatchOptions::asks_for_gpus() const {
-  constexpr std::array names{"gpus", "gpus-per-task", "gpus-per-socket"};
-  return gpus_per_node() > 0 || std::ranges::any_of(names, [&](const char* name) {
-           return parse_gpu_count(text(name).value_or("")) > 0;
-         });
+  const auto counts_gpus = [&](const char* name) {
+    return parse_gpu_count(text(name).value_or("")) > 0;
+  };
+  const auto asks_for_part_of_one = [&](const char* name) {
+    return count_resource(name, "shard") > 0 || count_resource(name, "mps") > 0;
+  };
+  return gpus_per_node() > 0 || gpus_per_task() > 0 || counts_gpus("gpus") ||
+         counts_gpus("gpus-per-socket") || asks_for_part_of_one("gres") ||
+         asks_for_part_of_one("tres-per-task");
+}
+
+bool BatchOptions::may_come_with_gpus() const {
+  constexpr std::array names{"partition", "constraint", "prefer",      "nodelist", "nodefile",
+                             "exclusive", "qos",        "reservation", "clusters", "gres"};
+  return std::ranges::any_of(names, [&](const char* name) { return text(name).has_value(); });
 }
 
 }  // namespace hpsweep::slurm

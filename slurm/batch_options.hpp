@@ -24,7 +24,8 @@ class BatchOptions {
   [[nodiscard]] const std::vector<Option>& all() const { return options_; }
   [[nodiscard]] const std::vector<std::string>& setup() const { return setup_; }
   [[nodiscard]] bool uses_mpirun() const { return uses_mpirun_; }
-  [[nodiscard]] const std::string& mpi() const { return mpi_; }
+  [[nodiscard]] const std::string& mpi() const { return mpi_; }  // Empty for the site's default.
+  [[nodiscard]] bool joins() const { return joins_; }
 
   [[nodiscard]] bool mentions(std::string_view name) const;
   [[nodiscard]] std::optional<std::string> text(std::string_view name) const;
@@ -35,17 +36,23 @@ class BatchOptions {
   [[nodiscard]] std::optional<std::int64_t> tasks() const;
   [[nodiscard]] std::optional<std::int64_t> gpus_per_node() const;
   [[nodiscard]] std::optional<std::int64_t> gpus() const;  // In the whole job.
+  [[nodiscard]] std::optional<std::int64_t> gpus_per_task() const;
   [[nodiscard]] bool asks_for_gpus() const;
+  // Whether the job may get GPUs without asking, as on the whole nodes of a GPU partition.
+  [[nodiscard]] bool may_come_with_gpus() const;
   [[nodiscard]] double gpus_per_rank() const { return gpus_per_rank_; }
 
  private:
   void add_tasks(int ranks_per_trial);
+  void check_signal();
+  [[nodiscard]] std::optional<std::int64_t> count_resource(std::string_view option,
+                                                           std::string_view resource) const;
   [[nodiscard]] std::optional<std::int64_t> node_count() const;
 
   std::vector<Option> options_;
   std::vector<std::string> setup_;
-  bool uses_mpirun_ = false;
-  std::string mpi_ = "pmix";
+  bool uses_mpirun_ = false, joins_ = false;
+  std::string mpi_;
   double gpus_per_rank_ = 0;
 };
 

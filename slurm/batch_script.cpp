@@ -19,31 +19,56 @@ config() {{
 }}
 )";
 
-constexpr std::string_view srun_step = R"(
+constexpr std::string_view always_joins = R"sh(
+## This job works on the sweep beside others.
+joins=1
+)sh";
+
+constexpr std::string_view joins_in_array = R"sh(
+## Under sbatch --array, the tasks work on the sweep together.
+joins=${{SLURM_ARRAY_TASK_ID:-}}
+)sh";
+
+constexpr std::string_view srun_step = R"sh(
 ## --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
+## Without --export=ALL, srun would inherit an --export=NONE that the job was submitted with.
 ## Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
-train() {{
-  config | srun {flags} --input=0 \
+start_ranks() {{
+  config | srun {mpi}--kill-on-bad-exit=1 --export=ALL --input=0 \
+    ${{SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}} \
     {command}
 }}
-)";
+)sh";
 
-constexpr std::string_view mpirun_step = R"(
+constexpr std::string_view mpirun_step = R"sh(
 ## Left alone, mpirun would pin each rank to one core; hpsweep divides the cores itself.
-## SLURM warns only this shell (B:), which passes the signal on and then waits again.
+## mpirun starts its daemons by srun, which would inherit an --export=NONE of the job's.
+start_ranks() {{
+  config | I_MPI_PIN=off SLURM_EXPORT_ENV=ALL mpirun --bind-to none \
+    {command}
+}}
+)sh";
+
+constexpr std::string_view train = R"sh(
+## This script and hpsweep talk through two files, since not every launcher passes signals on, and
+## srun exits with 1 if any process of any trial was killed for its memory.
+export HPSWEEP_JOB_FILES={directory}/job-${{SLURM_JOB_ID:-$$}}
+rm -f "$HPSWEEP_JOB_FILES".{{warning,status}}
+pass_warning_on() {{ touch "$HPSWEEP_JOB_FILES.warning" 2>/dev/null; }}
+trap 'warned=1; pass_warning_on' USR1 USR2
+set +e
 train() {{
-  config | mpirun --bind-to none {command} &
-  local step=$! warned=1 status
-  trap 'warned=1; kill -USR1 "$step"' USR1
+  (trap '' USR1 USR2 && start_ranks) &
+  local step=$! warned=1
   while ((warned)); do
     warned=0
     wait "$step"
     status=$?
   done
-  trap : USR1
-  return "$status"
+  [[ -s $HPSWEEP_JOB_FILES.status ]] && status=$(<"$HPSWEEP_JOB_FILES.status")
+  rm -f "$HPSWEEP_JOB_FILES".{{warning,status}}
 }}
-)";
+)sh";
 
 // Until the job has opened the sweep, the directory holds an earlier one, whose progress is not
 // its.
@@ -55,7 +80,11 @@ first_flags() {{ [[ $resubmitted || $(sweep job) = "${{SLURM_JOB_ID:-none}}" ]] 
 
 // A sweep that has just crashed may still read as running, until its lock goes stale.
 constexpr std::string_view restart_loop = R"sh(
-sweep() {{ {program} status {directory} --get "$1" 2>/dev/null; }}
+## The last task of an array has the id of the whole array.
+job=${{SLURM_JOB_ID:-}}
+[[ $job = "${{SLURM_ARRAY_JOB_ID:-none}}" ]] && job+=_$SLURM_ARRAY_TASK_ID
+
+sweep() {{ {program} status {directory} ${{joins:+--job "${{SLURM_JOB_ID:-}}"}} --get "$1" 2>/dev/null; }}
 progress() {{ {unless_first}sweep progress || echo 0; }}
 ## Progress is a trial ended or a checkpoint stored. Without any, trying again would never end.
 need_progress() {{
@@ -63,24 +92,26 @@ need_progress() {{
   echo "hpsweep: not starting again, since the sweep made no progress" >&2
   exit "$status"
 }}
+preempted() {{ SLURM_TIME_FORMAT=standard scontrol show job "$job" 2>&1 | grep 'PreemptTime=[0-9]' >&2; }}
 
 job_began=$(progress)
 while true; do
   step_began=$(progress)
   train
-  status=$?
-  case $status:$(sweep state):$(sweep reason):$(sweep signal) in
-    [023]:*) exit "$status" ;; # done or refused
-    *:deadline:* | *:signal:SIGUSR1) break ;; # out of time
+  outcome=$status:$(sweep state):$(sweep reason):$(sweep signal)
+  [[ $outcome = [023]:* || $outcome = *:stop: ]] && exit "$status" # done, refused or stopped
+  preempted && break
+  case $outcome in
+    *:deadline:* | *:signal:SIGUSR[12]) need_progress "$job_began" && break ;; # out of time
     *:stalled:* | *:dead::* | *:running::*) need_progress "$step_began" ;; # hung or crashed
-    *) exit "$status" ;; # stopped, cancelled or failed
+    *) exit "$status" ;; # cancelled or failed
   esac
 done
 
-need_progress "$job_began"
 ## The next job resumes from the checkpoints. Where requeueing is refused, this script is
 ## submitted again: $0 is SLURM's copy of it.
-scontrol requeue "$SLURM_JOB_ID" || sbatch --dependency="afterany:$SLURM_JOB_ID" "$0"{resubmitted}
+scontrol requeue "$job" ||
+  sbatch --dependency="afterany:$job" ${{SLURM_ARRAY_TASK_ID:+"--array=$SLURM_ARRAY_TASK_ID"}} "$0"{resubmitted}
 exit 75
 )sh";
 
@@ -114,7 +145,7 @@ std::string log_name(std::string name) {
     return c < 0x80 && std::isalnum(c) == 0 && c != '-' && c != '.';
   };
   std::ranges::replace_if(name, is_awkward, '_');
-  return name + "-%j.out";
+  return name;
 }
 
 // SLURM may send the warning 60 s early, and half the job should come before it even then.
@@ -149,16 +180,8 @@ std::string header(const BatchJob& job, const BatchOptions& options) {
   }
   if (!options.text("no-requeue")) by_default("requeue");
   by_default("open-mode", "append");
-  by_default("output", log_name(name));
+  by_default("output", log_name(name) + (options.text("array") ? "-%A_%a.out" : "-%j.out"));
   return text;
-}
-
-std::string srun_flags(const BatchOptions& options) {
-  std::string flags = fmt::format("--mpi={} --kill-on-bad-exit=1", shell_quote(options.mpi()));
-  if (const auto cpus = options.text("cpus-per-task")) flags += " --cpus-per-task=" + *cpus;
-  // srun would inherit --export=NONE, and the ranks would lose what `setup` has loaded.
-  if (options.text("export")) flags += " --export=ALL";
-  return flags;
 }
 
 }  // namespace
@@ -168,6 +191,7 @@ std::string batch_script(const BatchJob& job) {
   const std::string program = shell_quote(job.program);
   std::string command = program + " run";
   for (const std::string& argument : job.arguments) command += " " + shell_quote(argument);
+  command += " ${joins:+--join}";
   const bool has_first_flags = !job.first_flags.empty();
   command += has_first_flags ? " --stdin $(first_flags)" : " --stdin";
   const std::string config = job.config_text + (job.config_text.ends_with('\n') ? "" : "\n");
@@ -178,13 +202,15 @@ std::string batch_script(const BatchJob& job) {
   if (!options.setup().empty()) script += "\n" + join(options.setup(), "\n") + "\n";
   std::string body;
   for (const std::string_view part :
-       {submitted_config, has_first_flags ? first_start : "",
-        options.uses_mpirun() ? mpirun_step : srun_step, restart_loop}) {
+       {submitted_config, options.joins() ? always_joins : joins_in_array,
+        has_first_flags ? first_start : "", options.uses_mpirun() ? mpirun_step : srun_step, train,
+        restart_loop}) {
     body += with_comments(part, job.commented);
   }
+  const std::string mpi = options.mpi().empty() ? "" : "--mpi=" + shell_quote(options.mpi()) + " ";
   return script +
-         fmt::format(fmt::runtime(body), fmt::arg("flags", srun_flags(options)),
-                     fmt::arg("command", command), fmt::arg("program", program),
+         fmt::format(fmt::runtime(body), fmt::arg("mpi", mpi), fmt::arg("command", command),
+                     fmt::arg("program", program),
                      fmt::arg("directory", shell_quote(job.directory)), fmt::arg("config", config),
                      fmt::arg("end", end), fmt::arg("first_flags", join(job.first_flags, " ")),
                      fmt::arg("unless_first", has_first_flags ? "[[ -z $(first_flags) ]] && " : ""),

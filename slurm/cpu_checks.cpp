@@ -25,8 +25,10 @@ std::optional<Finding> check_overlap(const Node& node, const std::vector<Cpu>& c
   };
   const auto ranks = std::ssize(node.ranks);
   const bool srun = job.launch == Launch::srun;
-  const std::string unpin =
-      srun ? "pass --cpu-bind=cores to srun" : "pass --bind-to none to mpirun";
+  const std::string unpin = srun ? "pass --cpu-bind=cores to srun"
+                            : job.launch == Launch::flux
+                                ? "pass -o cpu-affinity=per-task to flux run"
+                                : "pass --bind-to none to mpirun";
   const std::string ask_for_more = fmt::format(
       "ask for a CPU for each rank: --ntasks-per-node={} --cpus-per-task=1 or more, without {}",
       ranks, srun ? "--overcommit" : "mpirun's --oversubscribe");
@@ -69,7 +71,8 @@ std::optional<Finding> check_outside(const Node& node, const std::vector<Cpu>& c
 std::optional<Finding> check_idle(const Node& node, const std::vector<Cpu>& cpus) {
   const Allocation& job = node.allocation();
   std::int64_t asked = 0;
-  for (const Rank* rank : node.ranks) asked += rank->allocation.cpus_per_task;
+  for (const Rank* rank : node.ranks)
+    asked += std::max(rank->allocation.cpus_per_task, node.job_cpus_per_task);
   // Under srun --exact the node's count is the step's, and shrinks with a lost --cpus-per-task.
   const bool step_may_be_smaller = job.launch == Launch::srun && !job.heterogeneous;
   const int of_job = step_may_be_smaller ? node.ranks.front()->facts->fewest_cpus_on_a_node : 0;
@@ -88,7 +91,8 @@ std::optional<Finding> check_idle(const Node& node, const std::vector<Cpu>& cpus
                              cpus_text(cpus), asked),
                  job.launch == Launch::mpirun
                      ? "pass --bind-to none to mpirun"
-                     : fmt::format("pass --cpus-per-task={} to srun too", job.cpus_per_task)};
+                     : fmt::format("pass --cpus-per-task={} to srun too",
+                                   std::max(job.cpus_per_task, node.job_cpus_per_task))};
 }
 
 // Hardware threads count here, as OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK is what sites advise.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <span>
 
 #include "core/base/text.hpp"
 #include "slurm/lists.hpp"
@@ -12,6 +13,10 @@ namespace hpsweep::slurm {
 namespace {
 
 using Users = std::map<std::string_view, std::vector<Rank*>>;  // By the GPU's UUID.
+
+const char* gpu_list_name(const Rank& rank) {
+  return rank.facts->gpus.amd ? "ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
+}
 
 int gpus_needed(const Node& node, double gpus_per_rank) {
   const auto ranks = static_cast<int>(node.workers().size());
@@ -33,14 +38,17 @@ std::optional<Finding> check_missing(const Node& node, double gpus_per_rank) {
   std::string message = fmt::format("trial.gpus_per_rank is {:g}, but {} can use {}", gpus_per_rank,
                                     ranks_on(node, ranks), count_of(seen, "GPU"));
   if (job.in_job()) message += fmt::format("; SLURM grants {} there", job.gpus_on_node);
-  if (const auto list = text_of(facts.environment, "CUDA_VISIBLE_DEVICES"); !list.empty()) {
-    message += "; CUDA_VISIBLE_DEVICES is " + first_line(list, 80);
+  for (const char* name : std::span(gpu_list_variables).first(facts.gpus.amd ? 3 : 1)) {
+    if (const auto list = text_of(facts.environment, name); !list.empty())
+      message += fmt::format("; {} is {}", name, first_line(list, 80));
   }
   if (!facts.gpus.problem.empty()) message += "; " + facts.gpus.problem;
   const std::string remedy =
       job.in_job() && job.gpus_on_node < needed ? fmt::format("ask for --gpus-per-node={}", needed)
       : job.in_job() && seen > 0                ? "pass --gpu-bind=none to srun"
-                                 : "check nvidia-smi and CUDA_VISIBLE_DEVICES on that node";
+      : facts.gpus.amd ? "for AMD's GPUs, run module load rocm, list them in ROCR_VISIBLE_DEVICES "
+                         "alone, and check rocm-smi on that node"
+                       : "check nvidia-smi and CUDA_VISIBLE_DEVICES on that node";
   return Finding{Severity::error, "gpu-missing", message,
                  fmt::format("{}, or set trial.gpus_per_rank = {}", remedy, seen)};
 }
@@ -53,8 +61,8 @@ std::string remedy_for_crowding(const Node& node, const Rank& rank, double gpus_
   const int gpus = node.count_visible_gpus(), needed = gpus_needed(node, gpus_per_rank);
   const bool in_job = rank.allocation.in_job();
   if (std::max(gpus, rank.allocation.gpus_on_node) >= needed) {
-    return fmt::format("let each rank see all the node's GPUs: {}leave CUDA_VISIBLE_DEVICES alone",
-                       in_job ? "pass --gpu-bind=none to srun, and " : "");
+    return fmt::format("let each rank see all the node's GPUs: {}leave {} alone",
+                       in_job ? "pass --gpu-bind=none to srun, and " : "", gpu_list_name(rank));
   }
   const auto ranks = static_cast<int>(node.workers().size());
   const int crowd = (ranks + gpus - 1) / gpus;
@@ -178,7 +186,7 @@ std::optional<Finding> check_isolated(const Node& node) {
                       ranks_on(node, ranks), rank->plan->rank, seen, ranks.size()),
           rank->allocation.in_job()
               ? "ask for --gpus-per-node in place of --gpus-per-task, or pass --gpu-bind=none"
-              : "give all ranks the same CUDA_VISIBLE_DEVICES"};
+              : fmt::format("give all ranks the same {}", gpu_list_name(*rank))};
     }
   }
   return std::nullopt;

@@ -33,8 +33,9 @@ struct Node {
   std::string name;
   std::vector<Rank*> ranks;
   std::vector<MaskGroup> groups;
-  int granted_cpus = 0;  // The job's, which may be more than the step's; 0 if unknown.
-  bool outside = false;  // The ranks may run on CPUs that are not the job's.
+  int granted_cpus = 0;       // The job's, which may be more than the step's; 0 if unknown.
+  int job_cpus_per_task = 0;  // Where srun's may be less; otherwise 0.
+  bool outside = false;       // The ranks may run on CPUs that are not the job's.
 
   [[nodiscard]] const Allocation& allocation() const { return ranks.front()->allocation; }
   [[nodiscard]] std::vector<Rank*> workers() const;

@@ -20,7 +20,7 @@ struct NvmlProcess {
 };
 
 // The clients of MPS are listed apart, and by some drivers twice.
-std::map<pid_t, std::uint64_t> memory_by_process(const NvidiaLibrary& nvml, void* device) {
+std::map<pid_t, std::uint64_t> memory_by_process(const GpuLibrary& nvml, void* device) {
   constexpr std::uint64_t not_available = -1;
   constexpr unsigned most_processes = 1024;
   std::map<pid_t, std::uint64_t> held;
@@ -28,7 +28,7 @@ std::map<pid_t, std::uint64_t> memory_by_process(const NvidiaLibrary& nvml, void
        {"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetMPSComputeRunningProcesses_v3"}) {
     std::vector<NvmlProcess> listed(most_processes);
     unsigned count = most_processes;
-    if (nvml.call(call, device, &count, listed.data()) != NvidiaLibrary::success) continue;
+    if (nvml.call(call, device, &count, listed.data()) != GpuLibrary::success) continue;
     for (const NvmlProcess& process : std::span(listed).first(count)) {
       if (process.bytes != not_available) held[static_cast<pid_t>(process.pid)] = process.bytes;
     }
@@ -39,10 +39,10 @@ std::map<pid_t, std::uint64_t> memory_by_process(const NvidiaLibrary& nvml, void
 }  // namespace
 
 Nvml::Nvml(const std::vector<std::string>& uuids) {
-  if (library_.call("nvmlInit_v2") != NvidiaLibrary::success) return;
+  if (library_.call("nvmlInit_v2") != GpuLibrary::success) return;
   for (const std::string& uuid : uuids) {
     void* device = nullptr;
-    if (library_.call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) == NvidiaLibrary::success)
+    if (library_.call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) == GpuLibrary::success)
       devices_.push_back(device);
   }
 }
@@ -53,13 +53,12 @@ GpuReading Nvml::read(const std::function<bool(pid_t)>& is_ours, bool alone) con
   int answers = 0;
   for (void* device : devices_) {
     NvmlUtilization use;
-    if (library_.call("nvmlDeviceGetUtilizationRates", device, &use) == NvidiaLibrary::success) {
+    if (library_.call("nvmlDeviceGetUtilizationRates", device, &use) == GpuLibrary::success) {
       percent += use.gpu;
       reading.percent = percent / ++answers;
     }
     NvmlMemory memory;
-    if (library_.call("nvmlDeviceGetMemoryInfo", device, &memory) != NvidiaLibrary::success)
-      continue;
+    if (library_.call("nvmlDeviceGetMemoryInfo", device, &memory) != GpuLibrary::success) continue;
     std::optional<std::uint64_t> ours;
     for (const auto& [pid, bytes] : memory_by_process(library_, device)) {
       if (is_ours(pid)) ours = ours.value_or(0) + bytes;

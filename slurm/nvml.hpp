@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "slurm/nvidia_library.hpp"
+#include "slurm/gpu_library.hpp"
 
 namespace hpsweep::slurm {
 
@@ -30,7 +30,7 @@ class Nvml {
   [[nodiscard]] GpuReading read(const std::function<bool(pid_t)>& is_ours, bool alone) const;
 
  private:
-  NvidiaLibrary library_{"libnvidia-ml.so.1"};
+  GpuLibrary library_{"libnvidia-ml.so.1"};
   std::vector<void*> devices_;
 };
 

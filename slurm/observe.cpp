@@ -13,6 +13,7 @@
 #include "core/base/text.hpp"
 #include "slurm/findings.hpp"
 #include "slurm/lists.hpp"
+#include "slurm/schedulers.hpp"
 
 namespace hpsweep::slurm {
 namespace {
@@ -42,6 +43,14 @@ std::vector<int> granted_by_srun(const Environment& environment, const Topology&
   return *cpus;
 }
 
+bool step_leaves_cpus(const Environment& environment) {
+  const Allocation step = read_allocation(environment);
+  if (step.launch != Launch::srun || step.heterogeneous) return false;
+  std::int64_t granted = 0;
+  for (const auto& node : job_nodes(environment)) granted += node.second;
+  return std::int64_t{step.launched_tasks} * std::max(step.cpus_per_task, 1) < granted;
+}
+
 // Includes 0, the calling thread, in case /proc is not there.
 std::set<pid_t> thread_ids() {
   std::set<pid_t> threads{0};
@@ -63,13 +72,15 @@ RankFacts describe_rank(std::string host, Environment environment, const Topolog
   if (!prints_for_job(environment)) {
     environment.erase("SLURM_JOB_NODELIST");
     environment.erase("SLURM_JOB_CPUS_PER_NODE");
+    environment.erase("LSB_MCPU_HOSTS");
   }
   return {.host = std::move(host),
           .environment = std::move(environment),
           .mask = CpuSet(topology.select(mask)),
           .granted = CpuSet(topology.select(granted)),
           .cpuset_cores = count_cores(topology.select(topology.cpuset)),
-          .fewest_cpus_on_a_node = counts && !counts->empty() ? std::ranges::min(*counts) : 0};
+          .fewest_cpus_on_a_node = counts && !counts->empty() ? std::ranges::min(*counts) : 0,
+          .machine_cpus = static_cast<int>(topology.cpus.size())};
 }
 
 RankFacts observe(bool with_gpus) {
@@ -77,6 +88,11 @@ RankFacts observe(bool with_gpus) {
   RankFacts facts = describe_rank(host_name(), current_environment(), topology, current_mask());
   facts.cpu_quota = read_cpu_quota();
   if (with_gpus) facts.gpus = ask_driver(topology.cpus);
+  if (prints_for_job(facts.environment)) {
+    facts.other_job_nodes = nodes_of_other_job(facts.environment);
+    if (step_leaves_cpus(facts.environment))
+      facts.job_cpus_per_task = cpus_per_task_of_job(facts.environment);
+  }
   return facts;
 }
 

@@ -21,16 +21,21 @@ struct RankFacts {
   int fewest_cpus_on_a_node = 0;  // Of the job's grants; 0 outside SLURM.
   std::optional<double> cpu_quota;
   VisibleGpus gpus;
+  int machine_cpus = 0;
+  // These two are known to the first rank alone.
+  int job_cpus_per_task = 0;                 // 0 unless the step has fewer CPUs than its job.
+  std::vector<std::string> other_job_nodes;  // Under PBS or LSF.
 
   void fields(auto& visit) {
-    visit(host, environment, mask, granted, cpuset_cores, fewest_cpus_on_a_node, cpu_quota, gpus);
+    visit(host, environment, mask, granted, cpuset_cores, fewest_cpus_on_a_node, cpu_quota, gpus,
+          machine_cpus, job_cpus_per_task, other_job_nodes);
   }
 };
 
-// Without `with_gpus` the CUDA driver is left alone.
+// Without `with_gpus` the GPU drivers are left alone.
 RankFacts observe(bool with_gpus);
 
-// The pure part of observe(), which leaves out the quota and the GPUs.
+// The pure part of observe(), which leaves out the quota, the GPUs and what a scheduler is asked.
 RankFacts describe_rank(std::string host, Environment environment, const Topology& topology,
                         const std::vector<int>& mask);
 

@@ -32,19 +32,43 @@ std::vector<Node> group_by_node(std::vector<Rank>& ranks, const GrantedNodes& gr
     const auto entry = granted.find(slurm_name(node));
     node.granted_cpus =
         std::max(node.allocation().cpus_on_node, entry == granted.end() ? 0 : entry->second);
+    node.job_cpus_per_task = ranks.front().facts->job_cpus_per_task;
   }
   return nodes;
 }
 
 // GPUs that were granted count even if no rank can use them: that is an error, not a CPU job.
+// Without device cgroups a CPU job sees the GPUs of other jobs, but SLURM then lists none for it.
 bool has_gpus(const Rank& rank) {
-  return !rank.visible().empty() || rank.allocation.gpus_on_node > 0;
+  if (rank.allocation.gpus_on_node > 0) return true;
+  const auto is_set = [&](const char* name) { return rank.facts->environment.contains(name); };
+  return !rank.visible().empty() &&
+         (!rank.allocation.in_job() || std::ranges::any_of(gpu_list_variables, is_set));
+}
+
+// A site that does not count its GPUs hands them out with whole nodes.
+std::optional<Finding> check_ungranted_gpus(const std::vector<Node>& nodes, const Plan& plan,
+                                            const Request& request) {
+  if (request.gpus_per_rank || plan.gpus_per_rank > 0) return std::nullopt;
+  for (const Node& node : nodes) {
+    const int gpus = node.count_visible_gpus();
+    if (gpus == 0 || node.granted_cpus < node.ranks.front()->facts->machine_cpus) continue;
+    return Finding{Severity::warning, "idle-gpus",
+                   fmt::format("the trials run on the CPU, since SLURM grants none of the {} on {}",
+                               count_of(gpus, "GPU"), node.name),
+                   fmt::format("ask for --gpus-per-node={}; if they come with the node, set "
+                               "trial.gpus_per_rank = 1, or 0 to leave them",
+                               gpus)};
+  }
+  return std::nullopt;
 }
 
 // Under srun the step is all that counts, since other steps may use the rest of the job.
 std::optional<Finding> check_idle_nodes(const std::vector<Node>& nodes, GrantedNodes unused) {
   const Allocation& job = nodes.front().allocation();
-  if (job.launch == Launch::srun) return std::nullopt;
+  if (job.launch == Launch::srun || job.launch == Launch::flux) return std::nullopt;
+  for (const std::string& name : nodes.front().ranks.front()->facts->other_job_nodes)
+    unused[name] = 0;
   const auto granted = std::ssize(unused);
   for (const Node& node : nodes) unused.erase(slurm_name(node));
   // Where ranks are on enough hosts, a name left over is one that SLURM spells differently.
@@ -56,8 +80,9 @@ std::optional<Finding> check_idle_nodes(const std::vector<Node>& nodes, GrantedN
                              count_of(granted, "node"), unused.begin()->first,
                              unused.size() > 1 ? ", ..." : "",
                              plain ? ": hpsweep runs alone on " + nodes.front().name : ""),
-                 plain
-                     ? "start it with srun: srun hpsweep CONFIG"
+                 plain ? "start it with srun: srun hpsweep CONFIG"
+                 : !job.in_job()
+                     ? "start it with the site's mpirun and without -np, or ask for fewer nodes"
                      : fmt::format("leave out mpirun's -np, or ask for --nodes={}", nodes.size())};
 }
 
@@ -65,7 +90,9 @@ std::optional<Finding> check_ranks(const Plan& plan, const Allocation& job,
                                    const Request& request) {
   const bool uses_mpirun = job.launch == Launch::mpirun || job.launch == Launch::none;
   auto finding = check_rank_count(std::ssize(plan.ranks), std::ssize(plan.slots), request,
-                                  uses_mpirun ? "mpirun -np " : "srun --ntasks=");
+                                  uses_mpirun                  ? "mpirun -np "
+                                  : job.launch == Launch::flux ? "flux run -n "
+                                                               : "srun --ntasks=");
   if (finding || plan.ranks.size() > 1 || job.job_tasks <= 1) return finding;
   return Finding{Severity::warning, "idle-ranks",
                  fmt::format("the job has {} tasks, but hpsweep runs as 1 rank", job.job_tasks),
@@ -144,7 +171,8 @@ Plan make_plan(const std::vector<RankFacts>& facts, const Request& request) {
   }
   if (!plan.slots.empty()) plan.findings = check_nodes(nodes, plan.gpus_per_rank);
   for (const auto& finding :
-       {check_ranks(plan, ranks.front().allocation, request), check_idle_nodes(nodes, granted)}) {
+       {check_ranks(plan, ranks.front().allocation, request), check_idle_nodes(nodes, granted),
+        check_ungranted_gpus(nodes, plan, request)}) {
     if (finding) plan.findings.push_back(*finding);
   }
   drop_ignored(plan.findings, request.ignore);

@@ -1,6 +1,8 @@
 find_package(GTest QUIET)
 if(NOT TARGET GTest::gmock)
-  hpsweep_fetch(googletest GIT_REPOSITORY https://github.com/google/googletest GIT_TAG v1.15.2 GIT_SHALLOW ON)
+  hpsweep_fetch(googletest googletest-1.15.2.tar.gz
+                https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz
+                7b42b4d6ed48810c5362c265a17faebe90dc2373c885e5216439d37927f02926 libgmock-dev gtest)
   set(INSTALL_GTEST OFF CACHE BOOL "")
   add_subdirectory(${source} googletest EXCLUDE_FROM_ALL)
 endif()

@@ -37,6 +37,11 @@ MpiComm::~MpiComm() {
   if (comm_ != MPI_COMM_NULL && finalized == 0) MPI_Comm_free(&comm_);
 }
 
+MPI_Win& node_window() {
+  static MPI_Win window = MPI_WIN_NULL;
+  return window;
+}
+
 bool test(MPI_Request& request) {
   const auto lock = lock_mpi();
   int done = 0;

@@ -33,6 +33,10 @@ class MpiComm {
   MPI_Comm comm_ = MPI_COMM_NULL;
 };
 
+// The window of the node's data, if it has one. Freeing it waits for the node's other ranks, so
+// World::finalize does that. MPICH aborts in MPI_Finalize if it is left.
+MPI_Win& node_window();
+
 // Whether the request has completed.
 bool test(MPI_Request& request);
 

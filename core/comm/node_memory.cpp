@@ -10,8 +10,6 @@ namespace hpsweep {
 struct NodeMemory::State {
   MpiComm node{MpiComm::OfNode{}};
   int rank = 0, size = 1;
-  // Freeing a window blocks on the other ranks, so that is left to MPI_Finalize.
-  MPI_Win window = MPI_WIN_NULL;
   std::vector<std::byte> alone;
 };
 
@@ -32,16 +30,18 @@ std::span<std::byte> NodeMemory::allocate(std::size_t bytes) {
   }
   const auto lock = lock_mpi();
   std::byte* start = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
   MPI_Aint size = is_leader() ? static_cast<MPI_Aint>(bytes) : 0;
   if (MPI_Win_allocate_shared(size, 1, MPI_INFO_NULL, state_->node.native(),
-                              static_cast<void*>(&start), &state_->window) != MPI_SUCCESS) {
+                              static_cast<void*>(&start), &window) != MPI_SUCCESS) {
     fail(
         "cannot share {} MB of data between a node's ranks; make room in /dev/shm, or ask for more "
         "memory",
         bytes / 1'000'000);
   }
+  node_window() = window;
   int unit = 0;
-  check_mpi(MPI_Win_shared_query(state_->window, 0, &size, &unit, static_cast<void*>(&start)),
+  check_mpi(MPI_Win_shared_query(window, 0, &size, &unit, static_cast<void*>(&start)),
             "mapping the node's data");
   return {start, static_cast<std::size_t>(size)};
 }

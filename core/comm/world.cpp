@@ -2,12 +2,15 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <condition_variable>
 #include <cstdlib>
 #include <deque>
 #include <list>
 #include <set>
+#include <sstream>
+#include <tuple>
 
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
@@ -24,6 +27,20 @@ void prefer_shared_memory() {
   ::setenv("OMPI_MCA_pml", "ob1", 1);
   ::setenv("OMPI_MCA_btl", OMPI_MAJOR_VERSION >= 5 ? "self,sm" : "self,vader", 1);
 #endif
+}
+
+// Up to 4.1.6 and 5.0.3, Open MPI takes MPI_THREAD_SERIALIZED to mean that UCX serves one thread.
+int thread_level() {
+  int major = 0, minor = 0, patch = 0;
+  char dot = 0;
+  const std::string version = World::library_version();  // "Open MPI v4.1.6"
+  std::istringstream(version.substr(version.rfind('v') + 1)) >> major >> dot >> minor >> dot >>
+      patch;
+  const bool is_fixed =
+      std::tuple(major, minor, patch) > (major < 5 ? std::tuple(4, 1, 6) : std::tuple(5, 0, 3));
+  const bool may_use_ucx = environment_variable("OMPI_MCA_pml") != "ob1";
+  return World::is_open_mpi() && !is_fixed && may_use_ucx ? MPI_THREAD_MULTIPLE
+                                                          : MPI_THREAD_SERIALIZED;
 }
 
 }  // namespace
@@ -88,10 +105,16 @@ struct World::State {
 
 World::World(bool one_node) {
   if (one_node) prefer_shared_memory();
-  // The only window is the node's data. Asked about it, Open MPI's UCX part prints errors.
-  ::setenv("OMPI_MCA_osc", "sm", 0);
+  // The only window is the node's data, which the component that a site chooses may not provide.
+  ::setenv("OMPI_MCA_osc", "sm", 1);
+  // With this on, Cray's MPI aborts a program that is not linked to its GPU library. MPI gets only
+  // host memory here. The trials get the site's value.
+  constexpr const char* cray_gpu_support = "MPICH_GPU_SUPPORT_ENABLED";
+  const auto sites_choice = environment_variable(cray_gpu_support);
+  if (sites_choice) ::setenv(cray_gpu_support, "0", 1);
   int provided = 0;
-  check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "starting");
+  check_mpi(MPI_Init_thread(nullptr, nullptr, thread_level(), &provided), "starting");
+  if (sites_choice) ::setenv(cray_gpu_support, sites_choice->c_str(), 1);
   if (provided < MPI_THREAD_SERIALIZED) {
     fail("this MPI allows calls from one thread only; use a build with MPI_THREAD_SERIALIZED");
   }
@@ -148,6 +171,7 @@ bool World::sending() {
 
 void World::finalize() {
   lock_mpi().release();
+  if (node_window() != MPI_WIN_NULL) MPI_Win_free(&node_window());
   MPI_Finalize();
 }
 
@@ -161,7 +185,16 @@ std::string World::library_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
+  std::ranges::replace(text, '\t', ' ');
   return first_line(split(text.data(), ',').front(), 80);
+}
+
+bool World::is_open_mpi() {
+#ifdef OMPI_MAJOR_VERSION
+  return true;
+#else
+  return false;
+#endif
 }
 
 }  // namespace hpsweep

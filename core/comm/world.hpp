@@ -39,6 +39,7 @@ class World {
   [[noreturn]] static void abort(int status);
 
   static std::string library_version();
+  static bool is_open_mpi();
 
  private:
   struct State;

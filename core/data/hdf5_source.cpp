@@ -72,8 +72,7 @@ class Hdf5Source final : public DataSource {
   [[nodiscard]] Hdf5Id open() const {
     H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
     register_lzf_reader();
-    const Hdf5Id access(H5Pcreate(H5P_FILE_ACCESS));
-    H5Pset_file_locking(access, false, true);
+    const Hdf5Id access = file_access();
     Hdf5Id file(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access));
     if (file < 0) {
       reject(

@@ -58,6 +58,11 @@ std::timed_mutex& hdf5_mutex() {
   return *mutex;
 }
 
+void start_hdf5() {
+  const std::lock_guard held(hdf5_mutex());
+  file_access();
+}
+
 std::string hdf5_version() {
   return fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE);
 }
@@ -92,9 +97,7 @@ Result Hdf5File::checked(Result result) const {
 Hdf5File::Hdf5File(std::filesystem::path path, Mode mode, Options options)
     : path_(std::move(path)), mode_(mode), options_(std::move(options)) {
   const auto held = lock();
-  const Hdf5Id access(H5Pcreate(H5P_FILE_ACCESS));
-  // Some Lustre and NFS mounts refuse locks, and each file has one writer.
-  H5Pset_file_locking(access, false, true);
+  const Hdf5Id access = file_access();
   H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110);
   // Without a chunk cache a failed write shows at once, and not when the data set is closed.
   H5Pset_cache(access, 0, 1, 0, 1);

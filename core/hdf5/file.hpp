@@ -13,6 +13,10 @@ namespace hpsweep {
 // Guards every call into HDF5, which is rarely built thread-safe.
 std::timed_mutex& hdf5_mutex();
 
+// Call it before MPI_Init. A parallel HDF5 that starts later calls MPI, from whichever thread first
+// uses it, and shuts itself down inside MPI_Finalize.
+void start_hdf5();
+
 std::string hdf5_version();
 
 // An HDF5 file as h5py reads and writes one. Each call takes the lock for itself.

@@ -1,5 +1,7 @@
 #include "core/hdf5/types.hpp"
 
+#include <cstdlib>
+
 namespace hpsweep {
 namespace {
 
@@ -23,6 +25,16 @@ Hdf5Id short_float_type(std::size_t exponent_bits) {
 }
 
 }  // namespace
+
+Hdf5Id file_access() {
+  Hdf5Id access(H5Pcreate(H5P_FILE_ACCESS));
+#if H5_VERS_MAJOR == 1 && H5_VERS_MINOR == 12 && H5_VERS_RELEASE == 0
+  ::setenv("HDF5_USE_FILE_LOCKING", "FALSE", 0);  // This one release lacks the call below.
+#else
+  H5Pset_file_locking(access, false, true);
+#endif
+  return access;
+}
 
 Hdf5Id hdf5_type(DType dtype) {
   switch (dtype) {

@@ -29,6 +29,9 @@ class Hdf5Id {
 // The innermost cause of the call that has just failed.
 std::string hdf5_error();
 
+// Access properties without locks, which some Lustre and NFS mounts refuse. A file has one writer.
+Hdf5Id file_access();
+
 Hdf5Id hdf5_type(DType dtype);
 Hdf5Id hdf5_text_type();
 std::optional<DType> dtype_from_hdf5(hid_t type);

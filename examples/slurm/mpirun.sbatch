@@ -41,22 +41,40 @@ time = "12:00:00"
 END
 }
 
+# Under sbatch --array, the tasks work on the sweep together.
+joins=${SLURM_ARRAY_TASK_ID:-}
+
 # Left alone, mpirun would pin each rank to one core; hpsweep divides the cores itself.
-# SLURM warns only this shell (B:), which passes the signal on and then waits again.
+# mpirun starts its daemons by srun, which would inherit an --export=NONE of the job's.
+start_ranks() {
+  config | I_MPI_PIN=off SLURM_EXPORT_ENV=ALL mpirun --bind-to none \
+    hpsweep run mpirun.toml ${joins:+--join} --stdin
+}
+
+# This script and hpsweep talk through two files, since not every launcher passes signals on, and
+# srun exits with 1 if any process of any trial was killed for its memory.
+export HPSWEEP_JOB_FILES=runs/mpirun/job-${SLURM_JOB_ID:-$$}
+rm -f "$HPSWEEP_JOB_FILES".{warning,status}
+pass_warning_on() { touch "$HPSWEEP_JOB_FILES.warning" 2>/dev/null; }
+trap 'warned=1; pass_warning_on' USR1 USR2
+set +e
 train() {
-  config | mpirun --bind-to none hpsweep run mpirun.toml --stdin &
-  local step=$! warned=1 status
-  trap 'warned=1; kill -USR1 "$step"' USR1
+  (trap '' USR1 USR2 && start_ranks) &
+  local step=$! warned=1
   while ((warned)); do
     warned=0
     wait "$step"
     status=$?
   done
-  trap : USR1
-  return "$status"
+  [[ -s $HPSWEEP_JOB_FILES.status ]] && status=$(<"$HPSWEEP_JOB_FILES.status")
+  rm -f "$HPSWEEP_JOB_FILES".{warning,status}
 }
 
-sweep() { hpsweep status runs/mpirun --get "$1" 2>/dev/null; }
+# The last task of an array has the id of the whole array.
+job=${SLURM_JOB_ID:-}
+[[ $job = "${SLURM_ARRAY_JOB_ID:-none}" ]] && job+=_$SLURM_ARRAY_TASK_ID
+
+sweep() { hpsweep status runs/mpirun ${joins:+--job "${SLURM_JOB_ID:-}"} --get "$1" 2>/dev/null; }
 progress() { sweep progress || echo 0; }
 # Progress is a trial ended or a checkpoint stored. Without any, trying again would never end.
 need_progress() {
@@ -64,22 +82,24 @@ need_progress() {
   echo "hpsweep: not starting again, since the sweep made no progress" >&2
   exit "$status"
 }
+preempted() { SLURM_TIME_FORMAT=standard scontrol show job "$job" 2>&1 | grep 'PreemptTime=[0-9]' >&2; }
 
 job_began=$(progress)
 while true; do
   step_began=$(progress)
   train
-  status=$?
-  case $status:$(sweep state):$(sweep reason):$(sweep signal) in
-    [023]:*) exit "$status" ;; # done or refused
-    *:deadline:* | *:signal:SIGUSR1) break ;; # out of time
+  outcome=$status:$(sweep state):$(sweep reason):$(sweep signal)
+  [[ $outcome = [023]:* || $outcome = *:stop: ]] && exit "$status" # done, refused or stopped
+  preempted && break
+  case $outcome in
+    *:deadline:* | *:signal:SIGUSR[12]) need_progress "$job_began" && break ;; # out of time
     *:stalled:* | *:dead::* | *:running::*) need_progress "$step_began" ;; # hung or crashed
-    *) exit "$status" ;; # stopped, cancelled or failed
+    *) exit "$status" ;; # cancelled or failed
   esac
 done
 
-need_progress "$job_began"
 # The next job resumes from the checkpoints. Where requeueing is refused, this script is
 # submitted again: $0 is SLURM's copy of it.
-scontrol requeue "$SLURM_JOB_ID" || sbatch --dependency="afterany:$SLURM_JOB_ID" "$0"
+scontrol requeue "$job" ||
+  sbatch --dependency="afterany:$job" ${SLURM_ARRAY_TASK_ID:+"--array=$SLURM_ARRAY_TASK_ID"} "$0"
 exit 75

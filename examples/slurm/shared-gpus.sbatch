@@ -40,14 +40,42 @@ time = "4:00:00"
 END
 }
 
+# Under sbatch --array, the tasks work on the sweep together.
+joins=${SLURM_ARRAY_TASK_ID:-}
+
 # --mpi joins the tasks into one MPI world, and --kill-on-bad-exit ends the step if one dies.
+# Without --export=ALL, srun would inherit an --export=NONE that the job was submitted with.
 # Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
-train() {
-  config | srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task=2 --input=0 \
-    hpsweep run shared-gpus.toml --stdin
+start_ranks() {
+  config | srun --mpi=pmix --kill-on-bad-exit=1 --export=ALL --input=0 \
+    ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
+    hpsweep run shared-gpus.toml ${joins:+--join} --stdin
 }
 
-sweep() { hpsweep status runs/shared-gpus --get "$1" 2>/dev/null; }
+# This script and hpsweep talk through two files, since not every launcher passes signals on, and
+# srun exits with 1 if any process of any trial was killed for its memory.
+export HPSWEEP_JOB_FILES=runs/shared-gpus/job-${SLURM_JOB_ID:-$$}
+rm -f "$HPSWEEP_JOB_FILES".{warning,status}
+pass_warning_on() { touch "$HPSWEEP_JOB_FILES.warning" 2>/dev/null; }
+trap 'warned=1; pass_warning_on' USR1 USR2
+set +e
+train() {
+  (trap '' USR1 USR2 && start_ranks) &
+  local step=$! warned=1
+  while ((warned)); do
+    warned=0
+    wait "$step"
+    status=$?
+  done
+  [[ -s $HPSWEEP_JOB_FILES.status ]] && status=$(<"$HPSWEEP_JOB_FILES.status")
+  rm -f "$HPSWEEP_JOB_FILES".{warning,status}
+}
+
+# The last task of an array has the id of the whole array.
+job=${SLURM_JOB_ID:-}
+[[ $job = "${SLURM_ARRAY_JOB_ID:-none}" ]] && job+=_$SLURM_ARRAY_TASK_ID
+
+sweep() { hpsweep status runs/shared-gpus ${joins:+--job "${SLURM_JOB_ID:-}"} --get "$1" 2>/dev/null; }
 progress() { sweep progress || echo 0; }
 # Progress is a trial ended or a checkpoint stored. Without any, trying again would never end.
 need_progress() {
@@ -55,22 +83,24 @@ need_progress() {
   echo "hpsweep: not starting again, since the sweep made no progress" >&2
   exit "$status"
 }
+preempted() { SLURM_TIME_FORMAT=standard scontrol show job "$job" 2>&1 | grep 'PreemptTime=[0-9]' >&2; }
 
 job_began=$(progress)
 while true; do
   step_began=$(progress)
   train
-  status=$?
-  case $status:$(sweep state):$(sweep reason):$(sweep signal) in
-    [023]:*) exit "$status" ;; # done or refused
-    *:deadline:* | *:signal:SIGUSR1) break ;; # out of time
+  outcome=$status:$(sweep state):$(sweep reason):$(sweep signal)
+  [[ $outcome = [023]:* || $outcome = *:stop: ]] && exit "$status" # done, refused or stopped
+  preempted && break
+  case $outcome in
+    *:deadline:* | *:signal:SIGUSR[12]) need_progress "$job_began" && break ;; # out of time
     *:stalled:* | *:dead::* | *:running::*) need_progress "$step_began" ;; # hung or crashed
-    *) exit "$status" ;; # stopped, cancelled or failed
+    *) exit "$status" ;; # cancelled or failed
   esac
 done
 
-need_progress "$job_began"
 # The next job resumes from the checkpoints. Where requeueing is refused, this script is
 # submitted again: $0 is SLURM's copy of it.
-scontrol requeue "$SLURM_JOB_ID" || sbatch --dependency="afterany:$SLURM_JOB_ID" "$0"
+scontrol requeue "$job" ||
+  sbatch --dependency="afterany:$job" ${SLURM_ARRAY_TASK_ID:+"--array=$SLURM_ARRAY_TASK_ID"} "$0"
 exit 75

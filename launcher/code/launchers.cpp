@@ -69,6 +69,7 @@ std::optional<Finding> check_ranks(const LauncherCall& call, int ranks) {
 
 std::optional<Finding> check_gpus(const LauncherCall& call, const Config& config) {
   const bool has_gpus = environment_variable("CUDA_VISIBLE_DEVICES") ||
+                        environment_variable("ROCR_VISIBLE_DEVICES") ||
                         std::ranges::any_of(config.slurm, [](const Value::Entry& option) {
                           return option.name.starts_with("gpus") ||
                                  (option.name == "gres" &&

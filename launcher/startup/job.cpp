@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include "core/base/backoff.hpp"
+#include "core/hdf5/file.hpp"
 #include "launcher/system/alarm.hpp"
+#include "launcher/system/batch_script_files.hpp"
 #include "launcher/system/signals.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/system/timeouts.hpp"
@@ -17,6 +19,7 @@ bool on_one_node(slurm::Launch launch) {
     return environment_variable("SLURM_STEP_NUM_NODES") == "1" &&
            !environment_variable("SLURM_HET_SIZE");
   }
+  if (launch == slurm::Launch::flux) return environment_variable("FLUX_JOB_NNODES") == "1";
   if (launch != slurm::Launch::mpirun) return true;
   const auto here = environment_variable("OMPI_COMM_WORLD_LOCAL_SIZE");
   return here && here == environment_variable("OMPI_COMM_WORLD_SIZE");
@@ -32,16 +35,17 @@ bool on_one_node(slurm::Launch launch) {
 
 Job::Job() {
   const double timeout = startup_timeout_seconds();
-  const slurm::Launch launch = slurm::read_allocation(environment_).launch;
+  const slurm::Allocation allocation = slurm::read_allocation(environment_);
   catch_signals();
-  alarm::start(launch == slurm::Launch::srun || launch == slurm::Launch::mpirun);
+  alarm::start(allocation.has_launcher());
   alarm::set(
       timeout + (prints_ ? 0 : 3),
       fmt::format("MPI has not started on {} after {}; look for a task that never began or a node "
                   "that is down, or raise HPSWEEP_STARTUP_TIMEOUT",
                   host_name(), duration_text(timeout)),
       ExitStatus::interrupted);
-  world_.emplace(on_one_node(launch));
+  start_hdf5();
+  world_.emplace(on_one_node(allocation.launch));
   catch_signals();
   rendezvous_.emplace(*world_, timeout);
   if (world_->size() > 1) prints_ = world_->rank() == 0;
@@ -84,6 +88,7 @@ void Job::leave(ExitStatus status) {
       prints_ ? "MPI does not shut down, so a rank is frozen or gone; all results are written" : "",
       status == ExitStatus::done ? ExitStatus::interrupted : status);
   restore_streams();
+  if (prints_) leave_status_for_batch_script(status);
   for (const Backoff backoff; world_->sending() && backoff.waited() < 1;) backoff.pause();
   world_->finalize();
   // The first rank to exit with a failure gets the others killed, and a launcher then reports that

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "core/base/error.hpp"
+#include "core/comm/world.hpp"
 #include "launcher/startup/code.hpp"
 #include "launcher/store/journal_outline.hpp"
 #include "launcher/store/layout.hpp"
@@ -126,6 +127,10 @@ LoadedConfig load_config(const ConfigSource& source) {
                       .written = plain_text(bytes)};
   const Config& config = loaded.config;
   for (const std::string& warning : config.warnings) loaded.notes.push_back("warning: " + warning);
+  for (const auto& [key, value] : config.slurm) {
+    if (const auto warning = slurm::option_warning(key, value))
+      loaded.notes.push_back("warning: " + *warning);
+  }
   if (source.from_stdin && differs_from_file(loaded.written, source.file)) {
     loaded.notes.push_back(fmt::format(
         "{} has been edited since this job was submitted, and the job runs it as it was; to run "
@@ -178,6 +183,7 @@ slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source
   if (source.accept_changes) arguments.emplace_back("--accept-changes");
   slurm::BatchJob job{config.name, program_path(), config.directory,
                       arguments,   config.slurm,   resource_request(config)};
+  job.default_mpi = World::is_open_mpi() ? "pmix" : "";
   job.config_text = loaded.written;
   if (source.fresh) job.first_flags.emplace_back("--fresh");
   if (source.retry_failed) job.first_flags.emplace_back("--retry-failed");

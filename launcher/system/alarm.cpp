@@ -31,7 +31,8 @@ std::atomic<bool> signals_end_it = true;
 // A wrapper script may stand between the launcher and this process, and outlive the launcher.
 std::optional<ProcessInfo> find_launcher() {
   const std::set<std::string> names{"hydra_pmi_proxy", "mpiexec", "mpirun",  "orted",
-                                    "orterun",         "prted",   "prterun", "slurmstepd"};
+                                    "orterun",         "prted",   "prterun", "slurmstepd",
+                                    "flux-shell",      "palsd"};
   for (auto info = process_info(::getppid()); info; info = process_info(info->parent)) {
     if (names.contains(info->name)) return info;
   }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <sys/syscall.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <optional>
@@ -9,6 +11,9 @@
 
 // What /proc tells of processes.
 namespace hpsweep {
+
+// The calling thread's number there. The C library of RHEL 8 has no gettid().
+inline pid_t thread_id() { return static_cast<pid_t>(::syscall(SYS_gettid)); }
 
 struct ProcessInfo {
   pid_t pid = 0, parent = 0;

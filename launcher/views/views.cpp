@@ -54,6 +54,7 @@ std::vector<BackgroundQueue*> Views::table_writers() {
 void Views::refresh() {
   results_.poll(std::exchange(changed_, false));
   console_.poll();
+  logs_.poll();
   std::vector<BackgroundQueue*> writers = table_writers();
   writers.push_back(&logs_.writer());
   for (BackgroundQueue* writer : writers) {

@@ -1,10 +1,12 @@
 #include "launcher/worker/monitor.hpp"
 
+#include <cmath>
 #include <csignal>
 
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 #include "launcher/system/alarm.hpp"
+#include "launcher/system/batch_script_files.hpp"
 #include "launcher/system/procfs.hpp"
 #include "launcher/system/signals.hpp"
 #include "launcher/system/witness.hpp"
@@ -25,6 +27,7 @@ void Monitor::tick() {
   forward_signals();
 
   const double now = clock_.now();
+  look_for_scripts_warning(now);
   if (gpu_sampler_) gpu_sampler_->tick(now);
   if (ack_due_at_ && (worker_has_left || now >= *ack_due_at_)) {
     ack_due_at_.reset();
@@ -74,12 +77,21 @@ void Monitor::poll_messages() {
 
 void Monitor::forward_signals() {
   catch_signals();  // A plugin's libraries may have put in handlers of their own.
-  for (const int signal : {SIGUSR1, SIGTERM, SIGINT}) {
+  for (const int signal : {SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGINT}) {
     const int count = times_caught(signal);
     if (count == std::exchange(signals_sent_[signal], count)) continue;
-    if (signal != SIGUSR1) witness::clear_note();  // SIGKILL may follow, for no fault of the trial.
+    // SIGKILL may follow, for no fault of the trial.
+    if (signal != SIGUSR1 && signal != SIGUSR2) witness::clear_note();
     send_to_coordinator(context_.world, Signalled{signal_name(signal), count > 1});
   }
+}
+
+void Monitor::look_for_scripts_warning(double now) {
+  constexpr double seconds_between_looks = 2;
+  if (context_.world.rank() != 0 || now < next_look_at_) return;
+  const bool warned = batch_script_was_warned();
+  next_look_at_ = warned ? INFINITY : now + seconds_between_looks;
+  if (warned) send_to_coordinator(context_.world, Signalled{signal_name(SIGUSR1)});
 }
 
 void Monitor::send_heartbeat(double now) {

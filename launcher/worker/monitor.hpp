@@ -23,6 +23,7 @@ class Monitor {
  private:
   void poll_messages();
   void forward_signals();
+  void look_for_scripts_warning(double now);
   void send_heartbeat(double now);
   double starved_share(double now);
   void check_coordinator(double now) const;
@@ -33,7 +34,7 @@ class Monitor {
   std::optional<GpuSampler> gpu_sampler_;
   AwakeClock clock_;
   std::uint64_t heartbeats_ = 0;
-  double active_at_ = 0, heartbeat_at_ = 0, heard_at_ = 0;
+  double active_at_ = 0, heartbeat_at_ = 0, heard_at_ = 0, next_look_at_ = 0;
   std::map<int, int> signals_sent_;
   RunId reported_error_in_ = 0;
   std::optional<double> ack_due_at_;

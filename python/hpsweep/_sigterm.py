@@ -1,13 +1,19 @@
-"""SLURM sends SIGTERM to every process of a job. The rank then has the trial save and pause."""
+"""SLURM may send SIGTERM to every process of a job. The rank then has the trial save and pause."""
 
 from __future__ import annotations
 
+import mmap
 import os
 import resource
 import select
 import signal
+import sys
+import threading
+import time
+from typing import Any
 
 _MILLISECONDS_TO_FOLLOW = 500
+_SECONDS_FOR_PARENT_TO_FOLLOW = 2
 
 
 class Sigterm:
@@ -20,6 +26,7 @@ class Sigterm:
         self._signals = select.poll()
         self._signals.register(self._reader, select.POLLIN)
         self._children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self._came_to_parent = mmap.mmap(-1, 1)  # Forked children share it.
         self._handler = self._carry_on
         signal.signal(signal.SIGTERM, self._handler)
         os.register_at_fork(after_in_child=self._restore_default)
@@ -28,7 +35,7 @@ class Sigterm:
         """Call it before each trial. An event loop of asyncio may have unset the descriptor."""
         if self._received or self._ignored:
             self.has_come()
-            self._received = self._ignored = 0
+            self._received = self._ignored = self._came_to_parent[0] = 0
         signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
 
     def is_ours(self) -> bool:
@@ -36,11 +43,35 @@ class Sigterm:
 
     def _carry_on(self, number: int, frame: object) -> None:
         self._ignored += self.is_ours()  # Else the trial's handler has called this one too.
+        self._came_to_parent[0] = 1
 
     def _restore_default(self) -> None:
         if self.is_ours():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
+        if loader := sys.modules.get("torch.utils.data._utils.signal_handling"):
+            self._shield_loader_worker(loader, os.getppid())
+
+    def _shield_loader_worker(self, loader: Any, parent: int) -> None:
+        """A DataLoader's worker that dies of the job's SIGTERM costs the trial its checkpoint."""
+        set_handlers = getattr(loader, "_set_worker_signal_handlers", None)
+
+        def stay_while_needed() -> None:
+            # A signal that the parent does not get too is meant for this worker alone.
+            until = time.monotonic() + _SECONDS_FOR_PARENT_TO_FOLLOW
+            while os.getppid() == parent and (self._came_to_parent[0] or time.monotonic() < until):
+                time.sleep(0.02)
+            os._exit(0)
+
+        def on_sigterm(number: int, frame: object) -> None:
+            threading.Thread(target=stay_while_needed, daemon=True).start()
+
+        def set_handlers_and_shield() -> None:
+            if set_handlers:
+                set_handlers()
+            signal.signal(signal.SIGTERM, on_sigterm)
+
+        loader._set_worker_signal_handlers = set_handlers_and_shield
 
     def has_come(self) -> bool:
         if self._signals.poll(0):

@@ -161,6 +161,8 @@ def main(
     link, sigterm, process = Link(address, _leave), Sigterm(), os.getpid()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR2)
+    # The warning of the time limit is for the rank, and a wrapper may have undone its ignoring.
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     threading.Thread(target=_leave_when_dismissed, args=(link, sigterm), daemon=True).start()
     fail = functools.partial(_fail, link)
     try:

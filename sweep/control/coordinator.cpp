@@ -197,8 +197,8 @@ bool Coordinator::delays_pause(Run& run, const Report& message, TimeLeft left) {
   const TrialRecord& trial = history_[run.trial];
   if (trial.copy_awaits() && !copy_would_lose_score(history_, trial)) return false;
   if (run.at_baseline && run.yields) return true;
-  const bool only_time_is_short =
-      !winding_down_ || winding_down_->reason == "deadline" || winding_down_->detail == "SIGUSR1";
+  const bool only_time_is_short = !winding_down_ || winding_down_->reason == "deadline" ||
+                                  winding_down_->detail.starts_with("SIGUSR");
   if (left == TimeLeft::no_epoch && only_time_is_short && deadline_.is_set()) return true;
   if (std::exchange(run.pause_delayed, true)) return false;
   // The trial may have read should_checkpoint just before it turned true. Give it one more epoch.

@@ -136,7 +136,7 @@ void Coordinator::on(const event::StopRequested& request) {
 
 void Coordinator::on(int /*rank*/, const Signalled& message) {
   wind_down(interruption("signal", message.name, "it got " + message.name));
-  if (message.name == "SIGUSR1") return;
+  if (message.name.starts_with("SIGUSR")) return;  // A warning, with minutes to spare.
   const bool at_once = message.again && message.name == "SIGINT";
   deadline_.cut_off_by(now_.wall + (at_once ? 0 : seconds_after_sigterm));
 }

@@ -1,11 +1,15 @@
 // A TEST DOUBLE, for LD_PRELOAD, of a machine with a fault. On the rank BROKEN_RANK, the MPI call
 // named by BROKEN_CALL never returns. With BROKEN_LOCKS, file locks fail as on some Lustre mounts.
+// As Cray's MPI does without its GPU library, it aborts if MPICH_GPU_SUPPORT_ENABLED is 1.
+// The file TRACE_MPI gets the thread level asked for, and each attribute that a library makes.
 #include <mpi.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 #include <string_view>
 
 namespace {
@@ -21,6 +25,11 @@ void enter(std::string_view call) {
     ::pause();
 }
 
+void trace(const char* what) {
+  if (variable("TRACE_MPI").empty()) return;
+  std::ofstream(std::string(variable("TRACE_MPI")), std::ios::app) << what << '\n';
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): these names are the libraries'.
@@ -28,7 +37,15 @@ extern "C" {
 
 int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   enter("MPI_Init_thread");
+  if (variable("MPICH_GPU_SUPPORT_ENABLED") == "1") std::abort();
+  trace(required == MPI_THREAD_MULTIPLE ? "MPI_THREAD_MULTIPLE" : "MPI_THREAD_SERIALIZED");
   return PMPI_Init_thread(argc, argv, required, provided);
+}
+
+int MPI_Comm_create_keyval(MPI_Comm_copy_attr_function* on_copy,
+                           MPI_Comm_delete_attr_function* on_delete, int* key, void* state) {
+  trace("MPI_Comm_create_keyval");
+  return PMPI_Comm_create_keyval(on_copy, on_delete, key, state);
 }
 
 int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* part) {

@@ -29,9 +29,9 @@ class Cluster:
         """Starts the sweep under srun."""
         return sweep.spawn(self.on_login("srun", *flags.split(), HPSWEEP, sweep.config, *arguments))
 
-    def submit(self, sweep, env=None):
+    def submit(self, sweep, env=None, flags=""):
         """Queues the script that hpsweep writes, and returns the job's number."""
-        pipeline = '"$0" sbatch "$1" | sbatch --parsable'
+        pipeline = f'"$0" sbatch "$1" | sbatch --parsable {flags}'
         run = sweep.spawn(self.on_login("sh", "-c", pipeline, HPSWEEP, sweep.config), env)
         return run.wait().out.strip()
 
@@ -52,7 +52,7 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def start_cluster(nodes=2):
+def start_cluster(nodes=2, more_conf=""):
     if SANITIZED:
         pytest.skip("the sanitizers' runs go through mpirun alone")
     process = subprocess.Popen(
@@ -61,7 +61,7 @@ def start_cluster(nodes=2):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        env={**os.environ, "NODES": str(nodes)},
+        env={**os.environ, "NODES": str(nodes), "MORE_CONF": more_conf},
     )
     family = [process.pid]
     try:

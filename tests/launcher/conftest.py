@@ -82,8 +82,9 @@ def frameworks(monkeypatch):
 
 @pytest.fixture(scope="module")
 def running_cluster(request):
-    """Two nodes, unless the test file sets NODES."""
-    with start_cluster(getattr(request.module, "NODES", 2)) as started:
+    """Two nodes, unless the test file sets NODES. Its SLURM_CONF has more lines for slurm.conf."""
+    nodes, more = getattr(request.module, "NODES", 2), getattr(request.module, "SLURM_CONF", "")
+    with start_cluster(nodes, more) as started:
         yield started
 
 

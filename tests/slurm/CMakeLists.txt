@@ -6,6 +6,11 @@ add_library(nvml_double SHARED ../doubles/nvml.cpp)
 set_target_properties(
   nvml_double PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
                          LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/doubles)
+# In a folder of its own, since a node has the driver of one maker.
+add_library(hip_double SHARED ../doubles/hip.cpp)
+set_target_properties(
+  hip_double PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 6
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/doubles/rocm/lib)
 
 hpsweep_unit_test(slurm_test hpsweep_slurm plan_test.cpp system_test.cpp)
 add_dependencies(slurm_test cuda_driver_double)

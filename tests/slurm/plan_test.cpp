@@ -89,12 +89,43 @@ TEST(CpuSet, UnpacksToTheCpusThatWerePacked) {
   }
 }
 
-// As on an --exclusive node, or beside other steps. `srun -c1` in a job with more CPUs for each
-// task is given the very same variables, and so cannot be reported.
-TEST(Plan, RaisesNoAlarmForAStepThatTakesPartOfItsJob) {
+// As on an --exclusive node, or beside other steps.
+TEST(Plan, LetsAStepTakePartOfItsJobUnlessItsTasksHaveFewerCpus) {
   const Environment step{
       {"SLURM_JOB_CPUS_PER_NODE", "32"}, {"SLURM_CPUS_ON_NODE", "4"}, {"SLURM_CPUS_PER_TASK", "1"}};
-  EXPECT_EQ(codes(Cluster{.gpus = 0, .cpus_each = 1, .extra = step}.facts()), "");
+  Facts facts = Cluster{.gpus = 0, .cpus_each = 1, .extra = step}.facts();
+  facts[0].job_cpus_per_task = 1;
+  EXPECT_EQ(codes(facts), "");
+  facts[0].job_cpus_per_task = 8;
+  EXPECT_EQ(codes(facts), "idle-cpus");
+}
+
+TEST(Plan, TakesOnlyTheGpusThatSlurmGrantsOrLists) {
+  Facts facts = Cluster{.extra = {{"SLURM_GPUS_ON_NODE", "0"}}}.facts();
+  EXPECT_EQ(make_plan(facts, {}).gpus_per_rank, 0);
+  EXPECT_EQ(codes(facts), "idle-gpus");  // The job has the whole node, so they are no one else's.
+  EXPECT_EQ(codes(facts, {1, 0}), "");
+  EXPECT_EQ(make_plan(facts, {1, 1}).gpus_per_rank, 1);
+  for (RankFacts& rank : facts) rank.machine_cpus *= 2;
+  EXPECT_EQ(codes(facts), "");
+  facts[0].environment["CUDA_VISIBLE_DEVICES"] = "0,1,2,3";  // As for a shard.
+  EXPECT_EQ(make_plan(facts, {}).gpus_per_rank, 1);
+}
+
+TEST(Allocation, KnowsEachLaunchersRankAndSize) {
+  const std::vector<Environment> launches{
+      {{"MPI_LOCALNRANKS", "2"},
+       {"PMI_RANK", "1"},
+       {"PMI_SIZE", "4"},
+       {"SLURM_STEP_NUM_TASKS", "2"}},
+      {{"FLUX_TASK_RANK", "1"}, {"FLUX_JOB_SIZE", "4"}, {"SLURM_STEP_NUM_TASKS", "2"}},
+      {{"PALS_RANKID", "1"}, {"PMI_SIZE", "4"}},
+      {{"PMI_RANK", "1"}, {"PMI_SIZE", "4"}}};
+  for (const Environment& launch : launches) {
+    EXPECT_FALSE(prints_for_job(launch));
+    EXPECT_FALSE(check_world_size(launch, 4));
+    EXPECT_TRUE(check_world_size(launch, 1));
+  }
 }
 
 TEST(Plan, RaisesNoAlarmOnAWorkstationOrARoundedUpNode) {

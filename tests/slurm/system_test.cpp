@@ -1,12 +1,14 @@
 // SLURM's formats, the running process, and batch scripts: what is checked against real programs.
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 
 #include <set>
 
 #include "core/base/duration.hpp"
+#include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "core/base/random.hpp"
 #include "core/base/text.hpp"
@@ -15,6 +17,9 @@
 
 namespace hpsweep::slurm {
 namespace {
+
+using testing::HasSubstr;
+using testing::Not;
 
 Value text(const char* words) { return {std::string(words)}; }
 Value number(std::int64_t value) { return {value}; }
@@ -171,6 +176,10 @@ TEST(Batch, WarnsOfWhatWouldIdleAndOfNothingElse) {
                                 {"gpus_per_node=4", {3}, "warning idle-ranks, warning idle-gpus"},
                                 {"gpus_per_node=2 ntasks_per_node=4", {}, "error gpu-shared"},
                                 {"ntasks=2", {1, 1}, "error gpu-missing"},
+                                {"ntasks=1 gres=shard:1", {1, 1}, ""},
+                                {"ntasks=1 gres=mps:50", {1, 1}, ""},
+                                {"ntasks=2 tres_per_task=gres/gpu:1", {1, 1}, ""},
+                                {"ntasks=2 partition=gpu", {1, 1}, "warning gpu-missing"},
                                 {"ntasks=4 overcommit", {}, "error cpu-overlap"},
                                 {"gpus_per_node=1 cpus_per_gpu=2", {1, 0.25}, "error cpu-overlap"}};
   for (const auto& [options, request, expected] : cases) {
@@ -183,6 +192,54 @@ TEST(Batch, WarnsOfWhatWouldIdleAndOfNothingElse) {
     }
     EXPECT_EQ(join(found), expected) << options;
   }
+}
+
+std::string script_for(std::string_view options, const char* default_mpi = "pmix") {
+  return batch_script({.options = options_in(options), .default_mpi = default_mpi});
+}
+
+TEST(Batch, NamesAnMpiOnlyIfTheBuildOrTheConfigDoes) {
+  EXPECT_THAT(script_for("nodes=1"), HasSubstr("srun --mpi=pmix "));
+  EXPECT_THAT(script_for("nodes=1", ""), Not(HasSubstr("--mpi")));
+  EXPECT_THAT(script_for("mpi=pmix", ""), HasSubstr("srun --mpi=pmix "));
+  EXPECT_THAT(batch_script({.options = {{"mpi", {false}}}, .default_mpi = "pmix"}),
+              Not(HasSubstr("--mpi")));
+  EXPECT_TRUE(option_problem("mpi", {true}));
+}
+
+TEST(Batch, ObeysAWarningSignalOrRefusesIt) {
+  EXPECT_THAT(script_for("signal=USR2@60"), HasSubstr("#SBATCH --signal=USR2@60\n"));
+  EXPECT_THAT(script_for("signal=USR1@9 launcher=mpirun"), HasSubstr("--signal=B:USR1@9\n"));
+  EXPECT_THAT(script_for("signal=R:10 launcher=mpirun"), HasSubstr("--signal=BR:10\n"));
+  for (const char* option : {"signal=TERM@60", "signal=USR1@99999", "signal=X:USR1", "signal"})
+    EXPECT_THROW(script_for(option), Error) << option;
+}
+
+TEST(Batch, TakesAnArrayAsSbatchWritesOne) {
+  EXPECT_THAT(script_for("array=0-19%5"), HasSubstr("#SBATCH --array=0-19%5\n"));
+  EXPECT_THAT(script_for("array=0-19%5"), HasSubstr("-%A_%a.out\n"));
+  EXPECT_FALSE(option_problem("array", text("1,3,10-20:2")));
+  for (const char* range : {"20", "5-1", "0-3%0", "0-3%", "a", ""})
+    EXPECT_TRUE(option_problem("array", text(range))) << range;
+  EXPECT_THROW(batch_script({.options = options_in("array=0-1"), .first_flags = {"--fresh"}}),
+               Error);
+}
+
+TEST(Gpus, AreListedForAChildThroughTheListsOfItsParent) {
+  const auto list = [](const Environment& environment, bool amd) {
+    return variables_for_gpus(environment, {1, 0}, amd)
+        .at(amd ? "ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES");
+  };
+  EXPECT_EQ(list({}, true), "1,0");
+  EXPECT_EQ(list({{"CUDA_VISIBLE_DEVICES", "4,GPU-ab"}, {"HIP_VISIBLE_DEVICES", "7"}}, false),
+            "GPU-ab,4");
+  EXPECT_EQ(list({{"ROCR_VISIBLE_DEVICES", "4,5,6"}, {"CUDA_VISIBLE_DEVICES", "2,0"}}, true),
+            "4,6");
+  EXPECT_EQ(list({{"ROCR_VISIBLE_DEVICES", "4,5"},
+                  {"HIP_VISIBLE_DEVICES", "GPU-ab,1"},
+                  {"CUDA_VISIBLE_DEVICES", "0"}},
+                 true),
+            "5,GPU-ab");
 }
 
 class System : public testing::Test {
@@ -203,7 +260,8 @@ class System : public testing::Test {
     return WEXITSTATUS(std::system(line.c_str()));  // NOLINT(bugprone-command-processor)
   }
 
-  // Runs the script against TEST DOUBLES. Each step is "status,state,reason,signal,progress".
+  // Runs the script against TEST DOUBLES. Each step is "status,state,reason,signal,progress",
+  // and the time of its preemption if it has one.
   std::string play(const std::vector<std::string>& steps, const char* launcher = "srun",
                    int scontrol_status = 0) const {
     write("steps", join(steps, "\n") + "\n");
@@ -213,8 +271,11 @@ class System : public testing::Test {
 printf 'step ' >>calls; head -1 steps >last; sed -i 1d steps; exit $(cut -d, -f1 last)
 )");
     write("hpsweep", R"(#!/bin/bash
-IFS=, read -r _ state reason signal progress <last || exit 2; echo "${!4}")");
-    write("scontrol", fmt::format("#!/bin/sh\nprintf \"$1 \" >>calls; exit {}", scontrol_status));
+IFS=, read -r _ state reason signal progress _ <last || exit 2; field=${!#}; echo "${!field}")");
+    write("scontrol", fmt::format(R"sh(#!/bin/sh
+[ "$1" = show ] && echo "PreemptTime=$(cut -d, -f6 last)" && exit
+printf "$1 " >>calls; exit {})sh",
+                                  scontrol_status));
     write("sbatch", "#!/bin/sh\nprintf 'sbatch ' >>calls");
     write("job",
           batch_script(
@@ -234,18 +295,14 @@ TEST_F(System, ScriptGoesOnOnlyWhenItShould) {
     EXPECT_EQ(play({"75,interrupted,deadline,,0"}, with), "step 75");
     EXPECT_EQ(play({"75,interrupted,signal,SIGUSR1,1"}, with, 1), "step requeue sbatch 75");
     EXPECT_EQ(play({"75,interrupted,signal,SIGTERM,1"}, with), "step 75");
+    EXPECT_EQ(play({"75,interrupted,signal,SIGUSR2,1"}, with), "step requeue 75");
+    EXPECT_EQ(play({"75,interrupted,signal,SIGTERM,0,2026-01-01"}, with), "step requeue 75");
+    EXPECT_EQ(play({"143,dead,,,0,2026-01-01"}, with), "step requeue 75");
+    EXPECT_EQ(play({"75,interrupted,stop,,1,2026-01-01"}, with), "step 75");
     EXPECT_EQ(play({"75,interrupted,stop,,1"}, with), "step 75");
     EXPECT_EQ(play({"139,dead,,,1", "75,interrupted,stalled,,2", "139,dead,,,2"}, with),
               "step step step 139");
   }
-}
-
-TEST_F(System, ScriptPassesTheWarningOnToMpirun) {
-  write("mpirun",
-        "#!/bin/bash\ntrap 'exit 42' USR1; sleep 0.3; kill -USR1 $PPID\n"
-        "for _ in {1..100}; do sleep 0.1; done");  // A test double.
-  write("job", batch_script({"a", "false", "runs", {}, {{"launcher", text("mpirun")}}}));
-  EXPECT_EQ(run("PATH=$PWD:$PATH bash job"), 42);
 }
 
 TEST_F(System, ScriptPassesShellcheck) {
@@ -294,6 +351,42 @@ TEST_F(System, BelievesOnlyWhatASqueueDoubleProves) {
   EXPECT_NEAR(job_end_time({{"SLURM_JOB_ID", "7"}}).value_or(0), unix_seconds() + 86400, 600);
   answer("TIMEOUT; exec /bin/sleep 600");
   EXPECT_FALSE(job_is_gone("7"));
+  setenv("PATH", path.c_str(), 1);
+}
+
+TEST_F(System, ReadsTheTimeLeftFromDoublesOfOtherSchedulers) {
+  const std::string path = environment_variable("PATH").value_or("");
+  setenv("PATH", root.c_str(), 1);
+  const auto left = [&](const char* program, const std::string& answer, const Environment& job) {
+    write(program, fmt::format("#!/bin/sh\nprintf '{}'; echo \"$*\" >{}/asked", answer, root));
+    const auto end = job_end_time(job);
+    return end ? std::lround((*end - unix_seconds()) / 60) : -1;  // In minutes.
+  };
+  const Environment lsf{{"LSB_JOBID", "7"}, {"LSB_JOBINDEX", "3"}};
+  EXPECT_EQ(left("bjobs", "1:30 L", lsf), 90);
+  EXPECT_EQ(read("asked"), "-noheader -o time_left 7[3]\n");
+  EXPECT_EQ(left("bjobs", "01:30:00 L", lsf), 90);
+  EXPECT_EQ(left("bjobs", "1:30 E", lsf), -1);
+  EXPECT_EQ(left("bjobs", "Job <7> is not found", lsf), -1);
+  EXPECT_EQ(left("flux", "600", {{"FLUX_URI", "local://"}}), 10);
+  EXPECT_EQ(left("flux", "4294967295", {{"FLUX_URI", "local://"}}), -1);
+
+  const std::string listing =
+      "Job Id: 7\n  resources_used.walltime = 00:10:00\n  Resource_List.walltime = 48:00:00";
+  Environment pbs{{"PBS_JOBID", "7.head"}, {"PBS_NODEFILE", root + "/nodes"}};
+  EXPECT_EQ(left("qstat", listing, pbs), 48 * 60 - 10);
+  write("nodes", "n1\n");
+  fs::last_write_time(root + "/nodes", fs::file_time_type::clock::now() - std::chrono::minutes(20));
+  EXPECT_EQ(left("qstat", listing, pbs), 48 * 60 - 20);
+  EXPECT_EQ(left("qstat", "qstat: Unknown Job Id", pbs), -1);
+  pbs["PBS_WALLTIME"] = "3600";
+  EXPECT_EQ(left("qstat", "", pbs), 40);
+
+  EXPECT_EQ(
+      left("squeue", "5:00",
+           {{"SLURM_JOB_ID", "7"}, {"SLURM_ARRAY_JOB_ID", "7"}, {"SLURM_ARRAY_TASK_ID", "2"}}),
+      5);
+  EXPECT_THAT(read("asked"), HasSubstr("--jobs=7_2 "));
   setenv("PATH", path.c_str(), 1);
 }
 

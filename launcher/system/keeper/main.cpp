@@ -57,9 +57,10 @@ void kill_own_children() {
   ::setsid();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != keeper) ::_exit(1);
-  // SLURM's warning of the time limit goes to every process of the job.
-  for (int signal = 1; signal < NSIG; ++signal)
-    std::signal(signal, signal == SIGUSR1 ? SIG_IGN : SIG_DFL);
+  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+  // SLURM's and LSF's warnings of the time limit may go to every process of the job.
+  std::signal(SIGUSR1, SIG_IGN);
+  if (std::getenv("LSB_JOBID") != nullptr) std::signal(SIGUSR2, SIG_IGN);
   sigset_t none;
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);

@@ -117,11 +117,10 @@ std::optional<std::string> Child::failure() const {
                      signal == SIGKILL ? ", as happens when memory runs out" : "");
 }
 
-bool Child::was_terminated() const {
-  if (!status_) return false;
+bool Child::died_of(int signal) const {
   // A shell passes the signal on as a status.
-  const int signal = WIFSIGNALED(*status_) ? WTERMSIG(*status_) : WEXITSTATUS(*status_) - 128;
-  return signal == SIGTERM || signal == SIGINT;
+  return status_ &&
+         signal == (WIFSIGNALED(*status_) ? WTERMSIG(*status_) : WEXITSTATUS(*status_) - 128);
 }
 
 std::vector<pid_t> Child::processes() const { return descendants_of(keeper_); }

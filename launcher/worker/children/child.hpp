@@ -49,7 +49,7 @@ class Child {
   [[nodiscard]] std::optional<std::string> failure() const;
   // Whether the whole job was told to end, so that its own end is no fault of the program's.
   [[nodiscard]] bool job_signalled() const { return job_signalled_; }
-  [[nodiscard]] bool was_terminated() const;
+  [[nodiscard]] bool died_of(int signal) const;
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] std::vector<pid_t> processes() const;
 

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <csignal>
 #include <ranges>
 
@@ -16,6 +17,22 @@ namespace {
 
 void wait_for(double seconds, const std::function<bool()>& condition) {
   for (const Backoff backoff; !condition() && backoff.waited() < seconds;) backoff.pause();
+}
+
+[[noreturn]] void pause_with_the_job(TrialRun& run) {
+  wait_for(2, [&] { return run.context().activity.winding_down.load(); });
+  run.fail(Outcome::paused, "");
+  throw TrialOver();
+}
+
+// A wrapper such as Apptainer undoes the ignoring of the time limit's warning, which then kills the
+// program or a helper of it. A failure that only coincides with the warning recurs in the next job.
+void pause_if_warning_killed(TrialRun& run, const Child& child) {
+  constexpr double seconds_to_fail = 5;
+  const auto was_warned = [] { return seconds_since_limit_signal() < seconds_to_fail; };
+  if (std::ranges::any_of(limit_signals, [&](int signal) { return child.died_of(signal); }))
+    wait_for(0.5, was_warned);
+  if (was_warned()) pause_with_the_job(run);
 }
 
 }  // namespace
@@ -39,17 +56,15 @@ std::string last_error_line(std::string_view output) {
 
 void pause_if_job_ends(TrialRun& run, Child& child) {
   child.has_ended();
-  if (child.job_signalled() || child.was_terminated()) pause_if_rank_signalled(run);
+  if (child.job_signalled() || child.died_of(SIGTERM) || child.died_of(SIGINT))
+    pause_if_rank_signalled(run);
 }
 
 void pause_if_rank_signalled(TrialRun& run) {
   // SLURM signals the job's processes one after another, and a child may be the first.
   const auto rank_signalled = [] { return times_caught(SIGTERM) + times_caught(SIGINT) > 0; };
   wait_for(0.5, rank_signalled);
-  if (!rank_signalled()) return;
-  wait_for(2, [&] { return run.context().activity.winding_down.load(); });
-  run.fail(Outcome::paused, "");
-  throw TrialOver();
+  if (rank_signalled()) pause_with_the_job(run);
 }
 
 void blame_child(TrialRun& run, Child& child, const std::string& cause) {
@@ -61,6 +76,7 @@ void blame_child(TrialRun& run, Child& child, const std::string& cause) {
     wait_for(2, [&] { return run.cancelled() || run.root_has_left(); });
   }
   pause_if_job_ends(run, child);
+  pause_if_warning_killed(run, child);
   throw Error(cause + debugger_hint(run.context().config, run.assignment().trial, cause));
 }
 

@@ -8,6 +8,7 @@
 
 #include "core/base/error.hpp"
 #include "launcher/store/notes.hpp"
+#include "launcher/system/procfs.hpp"
 #include "launcher/system/signals.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/system/witness.hpp"
@@ -48,7 +49,7 @@ class Line {
 void leave_note(std::string_view cause) {
   // A fault on the main thread is hpsweep's own, and one in a forked child ends only that.
   if (::getpid() != prepared->process) return;
-  const TrialId trial = ::gettid() == prepared->process ? -1 : prepared->trial.exchange(-1);
+  const TrialId trial = thread_id() == prepared->process ? -1 : prepared->trial.exchange(-1);
   if (trial >= 0) {
     ::mkdir(prepared->directory.c_str(), 0777);
     const int file = ::open(prepared->path.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666);

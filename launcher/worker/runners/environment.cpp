@@ -8,7 +8,6 @@
 #include "launcher/store/directory_probe.hpp"
 #include "slurm/gpu_share.hpp"
 #include "slurm/gpus.hpp"
-#include "slurm/lists.hpp"
 
 namespace hpsweep {
 namespace {
@@ -19,6 +18,17 @@ bool names_the_step(std::string_view name) {
                                 "OMPI_",
                                 "ORTE_",
                                 "PRTE_",
+                                "PALS_",
+                                "MV2_COMM_WORLD_",
+                                "MPIRUN_",
+                                "MPI_LOCAL",
+                                "HYDI_",
+                                "JSM_NAMESPACE_",
+                                "FLUX_TASK_",
+                                "FLUX_JOB_SIZE",
+                                "FLUX_JOB_NNODES",
+                                "FLUX_PMI_",
+                                "HPSWEEP_JOB_FILES",
                                 "SLURM_STEP",
                                 "SLURM_NTASKS",
                                 "SLURM_NPROCS",
@@ -36,6 +46,12 @@ bool names_the_step(std::string_view name) {
   return !name.starts_with("OMPI_ALLOW_RUN_AS_ROOT") &&
          std::ranges::any_of(prefixes,
                              [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+// At some sites only a second name, such as node7i for node7, reaches a node from all the others.
+std::string reachable_name(std::string host) {
+  return host.insert(std::min(host.find('.'), host.size()),
+                     environment_variable("HPSWEEP_HOST_SUFFIX").value_or(""));
 }
 
 }  // namespace
@@ -59,7 +75,7 @@ TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placem
     if (member.node == place.self.node) neighbours.push_back(&member);
   }
   variables_["MASTER_ADDR"] =
-      neighbours.size() == place.slot.size() ? "127.0.0.1" : place.slot[0].node;
+      neighbours.size() == place.slot.size() ? "127.0.0.1" : reachable_name(place.slot[0].node);
   share_gpus(place, neighbours);
 
   const auto rank =
@@ -90,9 +106,12 @@ TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placem
 // rank that cannot see its neighbours' is made a node of its own.
 void TrialEnvironment::share_gpus(const Placement& placement,
                                   std::vector<const slurm::RankPlan*>& neighbours) {
-  std::vector<std::string> names;
+  std::vector<int> ordinals;
+  bool amd = slurm::may_have_amd_gpus();
   if (!placement.self.gpus.empty()) {
-    const auto visible = slurm::ask_driver({}).devices;
+    const slurm::VisibleGpus found = slurm::ask_driver({});
+    const std::vector<slurm::Gpu>& visible = found.devices;
+    amd = found.amd;
     const auto ordinal = [&](const std::string& uuid) {
       return std::ranges::find(visible, uuid, &slurm::Gpu::uuid) - visible.begin();
     };
@@ -112,15 +131,14 @@ void TrialEnvironment::share_gpus(const Placement& placement,
     };
     for (const auto& [name, value] : share.variables(config_.trial.limit_gpu_memory, users_value))
       variables_[name] = value;
-    const auto listed = slurm::parse_gpu_list(variables_["CUDA_VISIBLE_DEVICES"]);
     for (std::size_t i = 0; i < placement.self.gpus.size(); ++i) {
-      for (const slurm::RankPlan* neighbour : neighbours) {
-        const auto index = ordinal(neighbour->gpu_uuids.at(i));
-        names.push_back(index < std::ssize(listed) ? listed[index] : std::to_string(index));
-      }
+      for (const slurm::RankPlan* neighbour : neighbours)
+        ordinals.push_back(static_cast<int>(ordinal(neighbour->gpu_uuids.at(i))));
     }
   }
-  variables_["CUDA_VISIBLE_DEVICES"] = join(names, ",");
+  for (const auto& [name, value] :
+       slurm::variables_for_gpus(slurm::current_environment(), ordinals, amd))
+    variables_[name] = value;
 }
 
 TrialEnvironment::Settings TrialEnvironment::settings_for(

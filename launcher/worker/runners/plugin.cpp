@@ -10,10 +10,12 @@
 #include "core/comm/gpu.hpp"
 #include "launcher/store/notes.hpp"
 #include "launcher/system/installation.hpp"
+#include "launcher/system/procfs.hpp"
 #include "launcher/system/version.hpp"
 #include "launcher/worker/runners/crash.hpp"
 #include "launcher/worker/runners/plugin_trial.hpp"
 #include "slurm/gpu_share.hpp"
+#include "slurm/gpus.hpp"
 #include "sweep/config/section.hpp"
 
 namespace hpsweep {
@@ -72,6 +74,8 @@ class PluginRunner final : public Runner {
   }
 
   [[nodiscard]] std::optional<std::string> gpu_problem() const override {
+    if ((tools_.framework != nullptr || uses_cuda_) && slurm::ask_driver({}).amd)
+      return "these GPUs are AMD's, which only Python and command trials can use";
     if (tools_.framework != nullptr && !uses_cuda_)
       return "the plugin's LibTorch was built without CUDA";
     if (uses_cuda_ && !fs::exists(gpu_module()))
@@ -103,7 +107,7 @@ class PluginRunner final : public Runner {
 
   void prepare_thread(RankContext& context) override {
     crash::install_handlers(context);
-    context.activity.busy_task = ::gettid();
+    context.activity.busy_task = thread_id();
   }
 
   void run(TrialRun& run) override {

@@ -4,13 +4,13 @@
 
 namespace hpsweep::slurm {
 
-// A library of the NVIDIA driver, loaded at run time. Its calls take plain numbers and pointers and
+// A library of NVIDIA's or AMD's, loaded at run time. Its calls take plain numbers and pointers and
 // return a code, so no header is needed. It is never closed, as it has threads of its own.
-class NvidiaLibrary {
+class GpuLibrary {
  public:
   static constexpr int success = 0, missing = -1;
 
-  explicit NvidiaLibrary(const char* name) : handle_(dlopen(name, RTLD_NOW | RTLD_LOCAL)) {}
+  explicit GpuLibrary(const char* name) : handle_(dlopen(name, RTLD_NOW | RTLD_LOCAL)) {}
 
   [[nodiscard]] bool loaded() const { return handle_ != nullptr; }
 

@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# ./dev sites: builds with other sites' compilers and libraries, and runs sweeps on those builds.
+
+: "${root:?}" "${state:?}"
+all_stacks=(openmpi5 openmpi4 mpich intel apptainer torch)
+
+# provide_stack NAME PACKAGE...
+provide_stack() {
+  (create_environment "$state/sites/$1" "${@:2}") </dev/null
+}
+
+# configure_stack STACK CC CXX [CMAKE_OPTION...]: unoptimised, since only the build's own faults matter.
+# The libraries are found by RUNPATH, so that LD_LIBRARY_PATH can put another MPI in.
+configure_stack() {
+  local prefix=$state/sites/$1 directory=$root/build/sites/$1 log
+  [[ $directory/build.ninja -nt $prefix/.ready ]] && return
+  say "configuring build/sites/$1"
+  log=$(CC=$prefix/bin/$2 CXX=$prefix/bin/$3 CMAKE_PREFIX_PATH=$prefix CONDA_PREFIX=$prefix \
+    PATH=$prefix/bin:$PATH \
+    LDFLAGS="-Wl,--enable-new-dtags,-rpath,$prefix/lib,-rpath-link,$prefix/lib,--allow-shlib-undefined" \
+    cmake -S "$root" -B "$directory" -G Ninja --fresh -DCMAKE_BUILD_TYPE=None -DHPSWEEP_TESTS=ON \
+    -DHPSWEEP_TORCH=OFF -DHPSWEEP_NCCL=OFF -DPython3_EXECUTABLE="$(command -v python)" \
+    "${@:4}" 2>&1) || die "$log"
+}
+
+# build_stack NAME TARGET...
+build_stack() {
+  say "building build/sites/$1"
+  ninja --quiet -C "$root/build/sites/$1" -j "$(build_jobs)" "${@:2}" >&2
+}
+
+prepare_stack() {
+  local triplet libraries targets=(product broken_system data_sum)
+  triplet=$(uname -m)-conda-linux-gnu
+  mapfile -t libraries < <(sed -n '/# Libraries/,/# Tests/ s/^  - //p' "$root/environment.yml")
+  case $1 in
+    openmpi5) build release "${targets[@]}" ;;
+    openmpi4) # The oldest of everything, as on RHEL 8.
+      provide_stack openmpi4 "${libraries[@]}" gtest gxx_linux-64=12.1 sysroot_linux-64=2.28 \
+        openmpi=4.1.6 hdf5=1.12.0
+      configure_stack openmpi4 "$triplet-gcc" "$triplet-g++"
+      build_stack openmpi4 "${targets[@]}"
+      ;;
+    mpich)
+      provide_stack mpich "${libraries[@]}" gtest clangxx=22 gxx_linux-64=14 mpich=4.3 \
+        'hdf5=*=mpi_mpich*'
+      configure_stack mpich clang clang++
+      build_stack mpich "${targets[@]}"
+      ;;
+    intel) # Its runtime has no headers, and takes programs that were built for MPICH.
+      prepare_stack mpich
+      provide_stack intel impi_rt=2021.17
+      ((EUID != 0)) || install_debian_packages libpmi2-0
+      ;;
+    apptainer)
+      prepare_stack openmpi5
+      provide_stack apptainer apptainer=1.4
+      ;;
+    torch)
+      provide_stack torch "${libraries[@]}" gxx_linux-64=13.3 'libtorch=2.10=cpu_generic*' openmpi
+      configure_stack torch "$triplet-gcc" "$triplet-g++" -DHPSWEEP_TESTS=OFF -DHPSWEEP_TORCH=ON \
+        -DCMAKE_BUILD_TYPE=Release -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+      build_stack torch hpsweep_torch
+      ;;
+    *) die "$1 is no stack; choose from ${all_stacks[*]}" ;;
+  esac
+}
+
+# test_sites [STACK...]
+test_sites() {
+  local stack directory failed=()
+  (($# > 0)) || set -- "${all_stacks[@]}"
+  for stack; do
+    say "== $stack"
+    prepare_stack "$stack"
+    case $stack in
+      torch) continue ;; # That it compiles without a warning is the test.
+      openmpi5 | apptainer) directory=$root/build/release ;;
+      intel) directory=$root/build/sites/mpich ;;
+      *) directory=$root/build/sites/$stack ;;
+    esac
+    HPSWEEP_BUILD=$directory HPSWEEP_TEST_STACK=$state/sites/$stack HPSWEEP_TEST_NO_SKIPS=1 \
+      python -m pytest -q "$root/tests/launcher/test_stacks.py" || failed+=("$stack")
+  done
+  ((${#failed[@]} == 0)) || die "these failed: ${failed[*]}"
+}

@@ -1,0 +1,202 @@
+"""Sweeps on one stack of `./dev sites`, whose environment is HPSWEEP_TEST_STACK."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import pytest
+from support import BUILD, DOUBLES, HPSWEEP, ROOT, choice, wait_until
+
+STACK = Path(os.environ.get("HPSWEEP_TEST_STACK", "openmpi5"))
+NAME = STACK.name
+# What srun's --mpi must be, and how `hpsweep --version` names the library.
+MPIS = {
+    "openmpi5": ("pmix", "Open MPI v5"),
+    "openmpi4": ("pmix", "Open MPI v4.1"),
+    "mpich": ("pmi2", "MPICH Version: +4"),
+    "intel": ("pmi2", r"Intel\(R\) MPI"),
+}
+EPOCHS = 30
+TRIAL = """
+    import time
+
+    class Count:
+        epochs = 0
+        def state_dict(self): return {"epochs": self.epochs}
+        def load_state_dict(self, state): self.epochs = state["epochs"]
+
+    def train(trial):
+        count = Count()
+        for _ in trial.epochs(count=count):
+            time.sleep(0.1)
+            count.epochs += 1
+            trial.report(loss=count.epochs)
+"""
+
+
+def only(*stacks):
+    """Leaves the test out for the other stacks. Under ./dev sites a skip would be a failure."""
+    return lambda test: test if NAME in stacks else None
+
+
+@pytest.fixture(autouse=True)
+def modules(monkeypatch):
+    """What `module load` would set."""
+    monkeypatch.setenv("PATH", str(STACK / "bin"), prepend=os.pathsep)
+    if NAME in ("mpich", "intel"):
+        monkeypatch.setenv("FI_PROVIDER", "tcp")
+        monkeypatch.setenv("MPIR_CVAR_CH4_NETMOD", "ofi")
+    if NAME == "intel":
+        monkeypatch.setenv("I_MPI_ROOT", str(STACK))
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(STACK / "lib"))
+        monkeypatch.setenv("FI_PROVIDER_PATH", str(STACK / "lib"))
+
+
+def request(launcher):
+    slurm = {"nodes": 2, "ntasks_per_node": 2, "cpus_per_task": 1, "time": "10m"}
+    if launcher == "srun" and MPIS[NAME][0] != "pmix":
+        slurm["mpi"] = MPIS[NAME][0]
+    if launcher == "srun" and NAME == "intel":
+        slurm["setup"] = ["export I_MPI_PMI_LIBRARY=libpmi2.so.0"]
+    return {**slurm, "launcher": launcher}
+
+
+def job_log(sweep):
+    return "".join(path.read_text() for path in sweep.folder.glob("*.out"))
+
+
+def assert_resumed_without_loss(sweep, trials):
+    assert sweep.trials("state") == ["completed"] * trials
+    assert sweep.trials("loss") == [f"{EPOCHS}.0"] * trials
+    assert len(sweep.records("reported")) == EPOCHS * trials
+    assert len(sweep.records("launched")) == 2
+
+
+def interrupt_and_resume(sweep, cluster, *whom):
+    job = cluster.submit(sweep)
+    wait_until(lambda: sweep.records("reported") or cluster.job(job)["JobState"] == "FAILED")
+    assert sweep.records("reported"), job_log(sweep)
+    cluster.output("scancel", "--signal=USR1", *whom, job)
+    ended = cluster.await_job(job, "PENDING", "FAILED", "COMPLETED")
+    assert (ended["Restarts"], set(sweep.trials("state"))) == ("1", {"paused"}), job_log(sweep)
+    cluster.hurry(job)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
+    assert "warning [" not in job_log(sweep)
+
+
+def own_mpirun(sweep, *arguments, env=None):
+    flags = ["--oversubscribe"] if "openmpi" in NAME else []
+    command = ["mpirun", *flags, "--bind-to", "none", "-np", "2", HPSWEEP, *arguments]
+    return sweep.spawn(command, env)
+
+
+@only(*MPIS)
+def test_the_script_suits_the_library_that_is_loaded(sweep):
+    plugin, library = MPIS[NAME]
+    assert re.search(library, sweep.command("--version").out)
+    script = sweep.write(slurm={"ntasks": 1}).command("sbatch", sweep.config).out
+    assert re.findall(r"--mpi=(\w+)", script) == (["pmix"] if plugin == "pmix" else [])
+
+
+@only(*MPIS)
+@pytest.mark.parametrize(("launcher", "whom"), [("srun", []), ("mpirun", ["--batch"])])
+def test_a_job_of_two_nodes_is_interrupted_and_resumes(sweep, cluster, launcher, whom):
+    tables = {"sweep": {"epochs": EPOCHS}, "params": {"x": choice(1, 2)}}
+    sweep.python(TRIAL, trial={"ranks": 2}, slurm=request(launcher), **tables)
+    interrupt_and_resume(sweep, cluster, *whom)
+    assert_resumed_without_loss(sweep, 2)
+    assert "n2" in job_log(sweep)
+
+
+@only(*MPIS)
+def test_without_slurm_a_sweep_is_stopped_and_resumes(sweep):
+    sweep.python(TRIAL, sweep={"epochs": EPOCHS}, trial={"ranks": 2})
+    run = own_mpirun(sweep, sweep.config)
+    sweep.await_records("reported")
+    sweep.command("stop", sweep.directory)
+    run.wait(75)
+    own_mpirun(sweep, sweep.config).wait()
+    assert_resumed_without_loss(sweep, 1)
+
+
+@only(*MPIS)
+def test_a_crash_ends_the_ranks_and_the_next_run_goes_on(sweep):
+    params = {"loss": 1, "fault": choice("crash", "none")}
+    sweep.write(trial={"ranks": 2}, params=params)
+    run = own_mpirun(sweep, sweep.config).wait(None)
+    assert run.status != 0
+    wait_until(lambda: not run.processes())
+    own_mpirun(sweep, sweep.config).wait()
+    assert sweep.trials("state") == ["failed", "completed"]
+
+
+@only(*MPIS)
+def test_shared_data_is_freed_and_hdf5_stays_out_of_mpi(sweep):
+    with h5py.File(sweep.folder / "d.h5", "w") as file:
+        file["x"], file["y"] = [[1.0]] * 4, [0, 1] * 2
+    plugin = BUILD / "tests" / "plugins" / "data_sum.so"
+    data = {"format": "hdf5", "path": "d.h5", "validation": 2}
+    sweep.write(trial={"plugin": plugin, "ranks": 2}, data=data)
+    site = ["OMPI_MCA_osc=rdma", "OMPI_MCA_pml=ob1,cm", "MPICH_GPU_SUPPORT_ENABLED=1"]
+    traced = [f"LD_PRELOAD={DOUBLES / 'broken_system.so'}", "TRACE_MPI=trace"]
+    flags = ["--oversubscribe"] if "openmpi" in NAME else []
+    sweep.spawn(["mpirun", *flags, "-np", "2", "env", *site, *traced, HPSWEEP, sweep.config]).wait()
+    assert sweep.best()["score"] == 6
+    level = "MPI_THREAD_MULTIPLE" if NAME == "openmpi4" else "MPI_THREAD_SERIALIZED"
+    assert (sweep.folder / "trace").read_text().split() == [level] * 2
+
+
+@only("mpich", "intel")
+def test_the_mpirun_of_another_mpi_is_refused(sweep):
+    other = Path(sys.executable).with_name("mpirun")  # Open MPI's.
+    command = [other, "--oversubscribe", "-np", "2", "env", "-u", "PMIX_NAMESPACE"]
+    run = sweep.spawn([*command, HPSWEEP, sweep.write().config], {"LD_LIBRARY_PATH": ""})
+    assert run.wait(3).err.count("world-size") == 1
+
+
+@only("openmpi4")
+def test_the_programs_need_no_more_than_glibc_2_28():
+    programs = [HPSWEEP, *(BUILD / "lib" / "hpsweep").glob("*-*")]
+    symbols = subprocess.check_output(["nm", "-D", "--undefined-only", *programs], text=True)
+    assert max(map(int, re.findall(r"@GLIBC_2\.(\d+)", symbols))) <= 28
+
+
+@pytest.fixture
+def apptainer(sweep):
+    """The wrapper. Its image is a folder that borrows this machine's libraries and Python."""
+    image = sweep.folder / "image"
+    borrowed = ["/usr", sys.prefix, ROOT / "python", BUILD, sweep.folder]
+    for folder in ["/etc", "/proc", "/sys", "/dev", "/tmp", "/var/tmp", *borrowed]:
+        (image / Path(folder).relative_to("/")).mkdir(parents=True, exist_ok=True)
+    for name in ("bin", "lib", "lib64"):
+        (image / name).symlink_to(f"usr/{name}")
+    (image / "in-the-image").touch()
+    binds = ",".join(map(str, borrowed))
+    return ["apptainer", "--silent", "exec", "--no-privs", "--no-home", "--bind", binds, image]
+
+
+@only("apptainer")
+def test_a_python_trial_in_a_container_saves_though_slurm_signals_it(sweep, cluster, apptainer):
+    source = TRIAL + "\n    open('/in-the-image').close()\n"
+    trial = {"wrapper": apptainer, "interpreter": sys.executable}
+    sweep.python(source, sweep={"epochs": EPOCHS}, trial=trial, slurm={"ntasks": 1})
+    interrupt_and_resume(sweep, cluster)
+    assert_resumed_without_loss(sweep, 1)
+
+
+@only("apptainer")
+def test_a_command_in_a_container_is_paused_by_the_warning(sweep, apptainer):
+    script = "test -e /in-the-image && echo hpsweep: loss=1 && { test -e resumed || sleep 99; }"
+    sweep.write(trial={"wrapper": apptainer, "command": ["sh", "-c", script]})
+    run = sweep.start()
+    sweep.await_records("reported")
+    run.signal_all(signal.SIGUSR1, children_first=True)
+    run.wait(75)
+    assert sweep.trials("state") == ["paused"]
+    (sweep.folder / "resumed").touch()
+    sweep.run()
+    assert sweep.trials("state") == ["completed"]
