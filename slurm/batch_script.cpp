@@ -54,14 +54,15 @@ constexpr std::string_view train = R"sh(
 ## srun exits with 1 if any process of any trial was killed for its memory.
 export HPSWEEP_JOB_FILES={directory}/job-${{SLURM_JOB_ID:-$$}}
 rm -f "$HPSWEEP_JOB_FILES".{{warning,status}}
-pass_warning_on() {{ touch "$HPSWEEP_JOB_FILES.warning" 2>/dev/null; }}
-trap 'warned=1; pass_warning_on' USR1 USR2
+warned=0
+trap 'warned=1 woken=1' USR1 USR2
 set +e
 train() {{
   (trap '' USR1 USR2 && start_ranks) &
-  local step=$! warned=1
-  while ((warned)); do
-    warned=0
+  local step=$! woken=1
+  while ((woken)); do
+    woken=0
+    ((warned)) && touch "$HPSWEEP_JOB_FILES.warning" 2>/dev/null
     wait "$step"
     status=$?
   done
