@@ -41,9 +41,13 @@ class CommandLine {
     auto* status = add_with_directory("status", status_command, "Show how a sweep stands",
                                       "hpsweep status runs/fashion");
     auto* json = status->add_flag("--json", arguments_.json, "Print JSON");
-    status->add_option("--get", arguments_.get, "Print one field of the JSON, for a script")
-        ->check(CLI::IsMember({"state", "reason", "signal", "progress", "job"}))
-        ->excludes(json);
+    auto* get =
+        status->add_option("--get", arguments_.get, "Print one field of the JSON, for a script")
+            ->check(CLI::IsMember({"state", "reason", "signal", "progress", "job"}))
+            ->excludes(json);
+    status->add_option("--job", arguments_.job, "With --get: how that one SLURM job stands")
+        ->type_name("ID")
+        ->needs(get);
     status->add_flag("--watch", arguments_.monitor,
                      "Show it again and again, while the sweep runs");
 
@@ -136,6 +140,8 @@ class CommandLine {
     app->add_flag("--retry-failed", arguments_.retry_failed, "Run the failed trials again");
     app->add_flag("--accept-changes", arguments_.accept_changes,
                   "Resume with other parameters, searcher or scheduler, or more epochs");
+    app->add_flag("--join", arguments_.join,
+                  "Add this job to the jobs that run the sweep, or start it if there are none");
     app->add_flag("--stdin", arguments_.config_from_stdin,
                   "Read CONFIG's text from standard input, as a batch script does");
     return app;

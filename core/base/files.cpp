@@ -13,8 +13,6 @@
 namespace hpsweep {
 namespace {
 
-constexpr std::string_view temporary_suffix = ".hpsweep-tmp";
-
 template <class Call>
 auto uninterrupted(Call call) {
   auto result = call();
@@ -131,6 +129,12 @@ PendingFile::~PendingFile() {
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
+File PendingFile::create() const {
+  const int descriptor = open_descriptor(temporary_, O_WRONLY | O_CREAT | O_TRUNC);
+  if (descriptor < 0) fail_on_file("write", target_, errno);
+  return {descriptor, target_};
+}
+
 void PendingFile::commit() {
   if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail_on_file("write", target_, errno);
   temporary_.clear();
@@ -148,9 +152,7 @@ bool PendingFile::is_temporary(const fs::path& path) {
 
 void replace_file(const fs::path& path, std::string_view bytes) {
   PendingFile pending(path);
-  const int descriptor = open_descriptor(pending.temporary(), O_WRONLY | O_CREAT | O_TRUNC);
-  if (descriptor < 0) fail_on_file("write", path, errno);
-  File(descriptor, path).write(bytes);
+  pending.create().write(bytes);
   pending.commit_durably();
 }
 

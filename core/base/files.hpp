@@ -47,6 +47,8 @@ std::optional<std::string> read_file(const fs::path& path, std::size_t limit = 1
 void make_directories(const fs::path& path);
 void sync_directory(const fs::path& path);
 
+constexpr std::string_view temporary_suffix = ".hpsweep-tmp";
+
 // A file that appears under its name whole or not at all. Write to temporary(), then commit.
 class PendingFile {
  public:
@@ -56,6 +58,8 @@ class PendingFile {
   ~PendingFile();
 
   [[nodiscard]] const fs::path& temporary() const { return temporary_; }
+  // Opens the temporary file, empty. Its errors name the target.
+  [[nodiscard]] File create() const;
   // Survives a crash of the program; commit_durably() also survives a loss of power.
   void commit();
   void commit_durably();

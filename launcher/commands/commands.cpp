@@ -9,6 +9,7 @@ ConfigSource config_source(const Arguments& arguments) {
   return {.file = arguments.config,
           .overrides = arguments.overrides,
           .from_stdin = arguments.config_from_stdin,
+          .join = arguments.join,
           .fresh = arguments.fresh,
           .retry_failed = arguments.retry_failed,
           .accept_changes = arguments.accept_changes};

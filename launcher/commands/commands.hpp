@@ -15,6 +15,8 @@ struct Arguments {
   std::vector<std::string> overrides;
   bool fresh = false, retry_failed = false, config_from_stdin = false;
   bool json = false, commented = false, monitor = false;
+  bool join = false;
+  std::string job;
   std::string directory, get, which, kind = "python";
   std::optional<int> trial;
   bool accept_changes = false;

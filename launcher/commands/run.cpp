@@ -35,8 +35,8 @@ ExitStatus run(Job& job, const ConfigSource& source) {
   job.rendezvous().begin("opening the sweep's directory");
   job.rendezvous().scatter([&] {
     if (job.world().size() > 1) write_out(slurm::placement_table(job.plan()));
-    launch = new Launch(config, job.loaded().text, job.plan(), {source.fresh, source.retry_failed},
-                        job.started());
+    launch = new Launch(job.world(), config, job.loaded().text, job.plan(),
+                        {source.fresh, source.retry_failed, source.join}, job.started());
     return std::vector<std::string>(1);
   });
   RankContext& context = job.context();
@@ -53,7 +53,7 @@ ExitStatus run(Job& job, const ConfigSource& source) {
     monitor.run();
     return ExitStatus::done;
   }
-  const Launch::End end = launch->run(job.world(), monitor);
+  const Launch::End end = launch->run(monitor);
   if (end.ranks_lost) Job::abort(end.status);
   return end.status;
 }

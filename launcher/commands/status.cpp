@@ -10,11 +10,30 @@ namespace hpsweep {
 namespace {
 
 std::string status_field(const SweepStatus& status, const std::string& name) {
+  const History& history = status.sweep.history;
   return name == "state"    ? status.state
          : name == "reason" ? status.reason
          : name == "signal" ? status.signal
-         : name == "job"    ? status.sweep.history.last_launch()->job
-                            : std::to_string(status.sweep.history.progress());
+         : name == "job"    ? history.jobs().latest_leader().joined.job
+                            : std::to_string(history.progress());
+}
+
+// A job that is requeued or starts again keeps its number, and its latest stay counts.
+std::string job_field(const SweepStatus& status, const std::string& name, const std::string& id) {
+  const JobRecord* latest = nullptr;
+  std::int64_t progress = 0;
+  for (const JobRecord& job : status.sweep.history.jobs().all()) {
+    if (job.joined.job != id) continue;
+    latest = &job;
+    progress += job.progress;
+  }
+  if (name == "progress") return std::to_string(progress);
+  if (name == "job") return latest ? id : "";
+  if (!latest) return status_field(status, name);
+  const std::string state = job_state(status, *latest);
+  if (name == "state") return state == "failed" ? "interrupted" : state;
+  const Left left = latest->left.value_or(Left{});
+  return name == "reason" ? left.reason : left.reason == "signal" ? left.detail : "";
 }
 
 }  // namespace
@@ -27,7 +46,8 @@ ExitStatus status_command(const Arguments& arguments) {
     write_out(arguments.json ? status_json(status)
               : arguments.get.empty()
                   ? (redraws ? "\033[H\033[2J" : "") + status_text(status, Terminal::current())
-                  : status_field(status, arguments.get) + "\n");
+              : arguments.job.empty() ? status_field(status, arguments.get) + "\n"
+                                      : job_field(status, arguments.get, arguments.job) + "\n");
     if (!arguments.monitor || !status.owner) return ExitStatus::done;
     // A login node is shared, so this takes a tenth of a core at most.
     sleep_seconds(std::max(2.0, 10 * (steady_seconds() - began)));

@@ -32,7 +32,7 @@ ExitStatus stop_command(const Arguments& arguments) {
   constexpr double timeout_seconds = 90;
   std::error_code unknown;
   for (const Backoff backoff; fs::exists(request, unknown); sleep_seconds(0.05)) {
-    if (!running_owner(arguments.directory)) {
+    if (!find_leader(arguments.directory)) {
       fs::remove(request, unknown);
       write_out("The sweep has ended meanwhile.\n");
       return ExitStatus::done;

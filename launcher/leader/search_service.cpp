@@ -20,10 +20,10 @@ struct SearchService::State {
       Suggested suggested = serve(*searcher, request);
       if (request.count == 0) return;
       suggested.seconds = (steady_seconds() - began) / request.count;
-      send_to_coordinator(world, std::move(suggested));
+      if (!dismissed) send_to_coordinator(world, std::move(suggested));
     } catch (const std::exception& error) {
       failed = true;
-      send_to_coordinator(world, SearchFailed{error.what()});
+      if (!dismissed) send_to_coordinator(world, SearchFailed{error.what()});
     }
   }
 
@@ -31,10 +31,13 @@ struct SearchService::State {
   World& world;
   std::unique_ptr<Searcher> searcher;
   bool failed = false;
+  std::atomic<bool> dismissed = false;  // The job may lead again, with another service.
 };
 
 SearchService::SearchService(const Config& config, World& world)
     : state_(new State{config, world}) {}
+
+SearchService::~SearchService() { state_->dismissed = true; }
 
 void SearchService::post(SearchRequest request) {
   queue_.post([state = state_, request = std::move(request)] { state->answer(request); });

@@ -11,6 +11,9 @@ namespace hpsweep {
 class SearchService {
  public:
   SearchService(const Config& config, World& world);
+  SearchService(const SearchService&) = delete;
+  SearchService& operator=(const SearchService&) = delete;
+  ~SearchService();
 
   void post(SearchRequest request);
 

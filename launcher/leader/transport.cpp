@@ -11,31 +11,35 @@ std::vector<int> coordinator_watchers(const slurm::Plan& plan) {
   return ranks;
 }
 
-Transport::Transport(World& world, const slurm::Plan& plan, const TrialConfig& trial,
-                     Monitor& monitor)
+Transport::Transport(World& world, const slurm::Plan& plan, const TrialConfig& trial)
     : world_(world),
-      monitor_(monitor),
       watchers_(coordinator_watchers(plan)),
       keep_alive_seconds_(heartbeat_interval(trial, 1)) {
   for (const slurm::RankPlan& rank : plan.ranks) unacknowledged_.insert(rank.rank);
 }
 
-std::optional<event::Message> Transport::receive() {
+void Transport::keep_alive() {
   now_ = clock_.now();
+  if (monitor_ == nullptr) return;
   if (now_ - ticked_at_ >= Monitor::tick_seconds) {
     ticked_at_ = now_;
-    monitor_.tick();
+    monitor_->tick();
   }
   if (now_ - kept_alive_at_ >= keep_alive_seconds_) {
     kept_alive_at_ = now_;
     for (const int rank : watchers_) send_to_monitor(world_, rank, KeepAlive{});
   }
+}
+
+std::optional<event::Message> Transport::receive(double longest_wait) {
+  keep_alive();
   const auto received = world_.receive(to_coordinator);
   if (!received) {
     // After a long quiet, a longer sleep is still a small part of the epochs.
     const double in_a_quiet =
         backoff_.waited() > 1 ? std::min(backoff_.waited() / 250, Monitor::tick_seconds) : 0;
-    world_.wait_for_message(to_coordinator, std::max(backoff_.next_sleep(), in_a_quiet));
+    world_.wait_for_message(to_coordinator, std::min(std::max(backoff_.next_sleep(), in_a_quiet),
+                                                     std::max(longest_wait, 1e-3)));
     return std::nullopt;
   }
   event::Message event{received->source, decode<ToCoordinator>(received->bytes)};
@@ -48,15 +52,15 @@ std::optional<event::Message> Transport::receive() {
   return event;
 }
 
-void Transport::send(const Effects& effects) {
-  for (const auto& [rank, message] : effects.to_monitors) send_to_monitor(world_, rank, message);
-  for (const auto& [rank, message] : effects.to_workers) send_to_worker(world_, rank, message);
-  if (!effects.to_monitors.empty()) monitor_.tick();
+void Transport::send(const Orders& orders) {
+  for (const auto& [rank, message] : orders.to_monitors) send_to_monitor(world_, rank, message);
+  for (const auto& [rank, message] : orders.to_workers) send_to_worker(world_, rank, message);
+  if (!orders.to_monitors.empty()) monitor_->tick();
 }
 
 void Transport::shut_down(bool now) {
   for (int rank = 0; rank < world_.size(); ++rank) send_to_monitor(world_, rank, Shutdown{now});
-  monitor_.tick();
+  monitor_->tick();
 }
 
 }  // namespace hpsweep

@@ -11,18 +11,22 @@ namespace hpsweep {
 // The ranks that watch rank 0: its neighbour, and one on another node in case its node is lost.
 std::vector<int> coordinator_watchers(const slurm::Plan& plan);
 
-// The coordinator's end of the job's messages, over MPI. While it is polled it also keeps rank 0's
+// Rank 0's end of the job's messages, over MPI. While it is polled it also keeps rank 0's
 // own monitor going, and tells the watchers that rank 0 lives.
 class Transport {
  public:
-  Transport(World& world, const slurm::Plan& plan, const TrialConfig& trial, Monitor& monitor);
+  Transport(World& world, const slurm::Plan& plan, const TrialConfig& trial);
+  // Once the job has started.
+  void attach(Monitor& monitor) { monitor_ = &monitor; }
 
   // By the awake clock, as of the last receive().
   [[nodiscard]] double now() const { return now_; }
 
-  // Waits for a few milliseconds at most.
-  std::optional<event::Message> receive();
-  void send(const Effects& effects);
+  // Waits for a few milliseconds at most, and no longer than it is told.
+  std::optional<event::Message> receive(double longest_wait = INFINITY);
+  // For a time in which no message can be taken.
+  void keep_alive();
+  void send(const Orders& orders);
   void shut_down(bool now);
 
   // Those that have not answered a Shutdown.
@@ -30,7 +34,7 @@ class Transport {
 
  private:
   World& world_;
-  Monitor& monitor_;
+  Monitor* monitor_ = nullptr;
   std::vector<int> watchers_;
   double keep_alive_seconds_;
   AwakeClock clock_;

@@ -184,6 +184,7 @@ slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source
   slurm::BatchJob job{config.name, program_path(), config.directory,
                       arguments,   config.slurm,   resource_request(config)};
   job.default_mpi = World::is_open_mpi() ? "pmix" : "";
+  job.join = source.join;
   job.config_text = loaded.written;
   if (source.fresh) job.first_flags.emplace_back("--fresh");
   if (source.retry_failed) job.first_flags.emplace_back("--retry-failed");

@@ -12,6 +12,7 @@ struct ConfigSource {
   std::vector<std::string> overrides;  // KEY=VALUE.
   std::function<std::string()> text;   // In place of the file's.
   bool from_stdin = false;             // Or the text comes from there.
+  bool join = false;
   bool fresh = false, retry_failed = false;
   bool accept_changes = false;
   bool only_checks = false;  // So nothing may be written.

@@ -6,6 +6,7 @@
 #include "launcher/leader/transport.hpp"
 #include "launcher/startup/job.hpp"
 #include "launcher/store/directory_probe.hpp"
+#include "launcher/store/lock.hpp"
 #include "launcher/system/signals.hpp"
 #include "sweep/study/configure.hpp"
 
@@ -18,11 +19,13 @@ using slurm::Severity;
 
 std::vector<std::string> placements_of(const slurm::Plan& plan) {
   const std::vector<int> watchers = coordinator_watchers(plan);
+  const std::string job = random_name();
   std::vector<std::string> texts;
   for (const slurm::RankPlan& rank : plan.ranks) {
     Placement placement{.self = rank,
                         .coordinator_node = plan.ranks[0].node,
-                        .watches_coordinator = std::ranges::count(watchers, rank.rank) > 0};
+                        .watches_coordinator = std::ranges::count(watchers, rank.rank) > 0,
+                        .job = job};
     for (const int member : rank.slot ? plan.slots[*rank.slot] : std::vector<int>{}) {
       placement.slot.push_back(plan.ranks[member]);
     }

@@ -1,5 +1,7 @@
 #include "launcher/store/directory.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <array>
 #include <ctime>
@@ -48,13 +50,18 @@ fs::path move_sweep_aside(const fs::path& directory) {
   move(layout::journal);
   for (const char* name : layout::filled) move(name);
   for (const fs::path& path : everything ? list_directory(directory) : std::vector<fs::path>{}) {
-    // A queued job may name a snapshot, and this launch has loaded its code from one already.
-    if (path.filename() != layout::lock && path.filename() != layout::snapshots)
+    // A queued job may name a snapshot, and this launch has loaded its code from one already. The
+    // other tasks of its array may have begun to connect.
+    if (path.filename() != layout::lock && path.filename() != layout::snapshots &&
+        path.filename() != layout::jobs && !PendingFile::is_temporary(path))
       move(path.filename());
   }
   for (const char* name : layout::replaced) move(name);
   return aside;
 }
+
+// Of a job that is starting, and checks that its nodes see the same directory.
+bool is_probe(const fs::path& path) { return path.filename().string().starts_with(".probe-"); }
 
 // The tables would be written over, and the checkpoints deleted.
 fs::path set_aside_unknown_work(const fs::path& directory, const Recovery::Plan& plan) {
@@ -71,19 +78,28 @@ fs::path set_aside_unknown_work(const fs::path& directory, const Recovery::Plan&
 
 }  // namespace
 
-SweepDirectory::SweepDirectory(Study& study, bool fresh,
-                               const std::function<void(const std::string&)>& note)
-    : path_(study.config().directory) {
-  make_directories(path_);
-  lock_.emplace(path_, note);
-  if (fresh && (is_there(path_ / layout::journal) || is_there(path_ / layout::trials_csv) ||
-                is_there(path_ / layout::checkpoints))) {
+SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock, Opening opening)
+    : path_(study.config().directory),
+      lock_(std::move(lock)),
+      keep_alive_(std::move(opening.keep_alive)) {
+  const auto& note = opening.note;
+  // A frozen leader may be about to put one of these in the place of the journal or a table.
+  for (const fs::path& path : list_directory(path_)) {
+    std::error_code gone;
+    if (PendingFile::is_temporary(path) && !is_probe(path)) fs::remove(path, gone);
+  }
+  if (lock_->was_broken() && is_there(path_ / layout::journal)) replace_journal();
+  if (opening.fresh && (is_there(path_ / layout::journal) || is_there(path_ / layout::trials_csv) ||
+                        is_there(path_ / layout::checkpoints))) {
     note("moved the earlier sweep to " + move_sweep_aside(path_).string());
   }
-  const auto [end, plan] = read_for_resume(study.config(), study.history(), [&](const Record& it) {
-    study.replay(it);
-    lock_->renew();
-  });
+  const auto [end, plan] = read_for_resume(
+      study.config(), study.history(),
+      [&](const Record& it) {
+        study.replay(it);
+        keep_alive_();
+      },
+      opening.others_run);
   if (end.tail_is_damaged) {
     note(fmt::format("the last lines of {} are damaged; dropping them, and doing their work again",
                      (path_ / layout::journal).string()));
@@ -94,28 +110,54 @@ SweepDirectory::SweepDirectory(Study& study, bool fresh,
         "now in {}",
         count_of(plan.missing_epochs, "epoch"), set_aside_unknown_work(path_, plan).string()));
   }
-  journal_.emplace(path_, end);
+  journal_.emplace(path_, end, lock_->check());
 
   std::vector<fs::path> leftovers;
   for (const std::string& file : plan.unneeded) {
     const fs::path path = path_ / layout::checkpoint(file);
     if (is_there(path)) leftovers.push_back(path);
   }
-  for (const char* folder : {"", layout::checkpoints, layout::logs})
+  for (const char* folder : {layout::checkpoints, layout::logs}) {
+    if (opening.others_run) break;
     std::ranges::copy_if(list_directory(path_ / folder), std::back_inserter(leftovers),
                          PendingFile::is_temporary);
+  }
   remove_when_synced(leftovers);
+}
+
+// The last leader still has the journal open. If it wakes, it then appends to a file with no name.
+void SweepDirectory::replace_journal() {
+  constexpr std::uint64_t block_bytes = 1 << 20;
+  const File journal(path_ / layout::journal, O_RDONLY);
+  PendingFile pending(journal.path());
+  const File copy = pending.create();
+  for (std::uint64_t at = 0, size = journal.size(); at < size; at += block_bytes) {
+    copy.write(journal.read(at, std::min(block_bytes, size - at)));
+    keep_alive_();
+  }
+  // The next to take the lock deletes the copy, so no freeze after this check does harm.
+  lock_->renew_now();
+  pending.commit_durably();
+}
+
+void SweepDirectory::remove_strays(const History& history) const {
+  std::vector<std::string> files;
+  for (const fs::path& path : list_directory(path_ / layout::checkpoints)) {
+    files.push_back(path.filename());
+    if (PendingFile::is_temporary(path)) delete_checkpoint(files.back());
+  }
+  for (const std::string& file : stray_checkpoints(history, files)) delete_checkpoint(file);
 }
 
 void SweepDirectory::remove_when_synced(const std::vector<fs::path>& paths) {
   if (paths.empty()) return;
   start_sync();
-  while (!syncer().wait(0.1)) lock_->renew();  // The start-up alarm bounds this.
+  while (!syncer().wait(0.1)) keep_alive_();  // The start-up alarm bounds this.
   syncer().rethrow();
   for (const fs::path& path : paths) {
     std::error_code gone;
     fs::remove_all(path, gone);
-    lock_->renew();
+    keep_alive_();
   }
 }
 
@@ -134,7 +176,12 @@ void SweepDirectory::append(const std::vector<Record>& records) {
 
 void SweepDirectory::poll() {
   lock_->renew();
-  journal_->poll();
+  try {
+    journal_->poll();
+  } catch (const Error&) {
+    lock_->renew_now();  // The syncer may have been the first to find the lock lost.
+    throw;
+  }
 }
 
 void SweepDirectory::delete_checkpoint(const std::string& file) const {

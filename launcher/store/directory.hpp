@@ -7,12 +7,17 @@
 
 namespace hpsweep {
 
-// A sweep's directory, locked for this launch.
+// A sweep's directory, locked by this job.
 class SweepDirectory {
  public:
-  // Replays what it holds into the study, and removes what a killed launch left behind. With
-  // `fresh` it moves the earlier sweep aside.
-  SweepDirectory(Study& study, bool fresh, const std::function<void(const std::string&)>& note);
+  struct Opening {
+    bool fresh = false;       // Moves the earlier sweep aside.
+    bool others_run = false;  // So files that the journal does not know may be in use.
+    std::function<void(const std::string&)> note;
+    std::function<void()> keep_alive;  // Called often, and it renews the lock.
+  };
+  // Replays what it holds into the study, and removes what a killed job left behind.
+  SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock, Opening opening);
 
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] bool lost() const { return lock_->lost(); }
@@ -25,15 +30,19 @@ class SweepDirectory {
   void poll();
   void renew_lock() { lock_->renew(); }
   void delete_checkpoint(const std::string& file) const;
-  // All that was appended is durable once syncer() is idle.
-  void start_sync() { journal_->start_sync(); }
+  // For the last job, once the journal is synced: what killed jobs have left in checkpoints/.
+  void remove_strays(const History& history) const;
+  // All that was appended is durable once syncer() is idle. `then` runs on its thread.
+  void start_sync(std::function<void()> then = nullptr) { journal_->start_sync(std::move(then)); }
   BackgroundQueue& syncer() { return journal_->syncer(); }
 
  private:
+  void replace_journal();
   void remove_when_synced(const std::vector<fs::path>& paths);
 
   fs::path path_;
-  std::optional<DirectoryLock> lock_;
+  std::unique_ptr<DirectoryLock> lock_;
+  std::function<void()> keep_alive_;
   std::optional<JournalWriter> journal_;
 };
 

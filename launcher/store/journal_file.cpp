@@ -74,8 +74,10 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe)
   return {std::move(config), std::move(*history)};
 }
 
-JournalWriter::JournalWriter(fs::path directory, const JournalEnd& end)
+JournalWriter::JournalWriter(fs::path directory, const JournalEnd& end,
+                             DirectoryLock::Check check_lock)
     : directory_(std::move(directory)),
+      check_lock_(std::move(check_lock)),
       file_(std::make_shared<File>(directory_ / layout::journal, O_WRONLY | O_CREAT | O_APPEND)) {
   file_->truncate(end.sound_bytes);
   if (end.is_current_format) return;
@@ -101,11 +103,14 @@ void JournalWriter::append(const std::vector<Record>& records) {
   }
 }
 
-void JournalWriter::start_sync() {
+void JournalWriter::start_sync(std::function<void()> then) {
   unsynced_ = false;
   synced_at_ = steady_seconds();
-  syncer_.post([file = file_, to_delete = std::exchange(to_delete_, {})] {
+  syncer_.post([file = file_, to_delete = std::exchange(to_delete_, {}), check_lock = check_lock_,
+                then = std::move(then)] {
     file->sync();
+    if (then || !to_delete.empty()) check_lock();
+    if (then) then();
     for (const auto& [path, modified] : to_delete) {
       std::error_code gone;
       // A trial's own code may have saved under the same name again.

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/base/files.hpp"
+#include "launcher/store/lock.hpp"
 #include "launcher/system/background.hpp"
 #include "sweep/history/history.hpp"
 #include "sweep/history/journal.hpp"
@@ -30,14 +31,15 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe 
 class JournalWriter {
  public:
   // Drops whatever follows the sound part, and marks where the current format begins.
-  JournalWriter(fs::path directory, const JournalEnd& end);
+  JournalWriter(fs::path directory, const JournalEnd& end, DirectoryLock::Check check_lock);
 
   // On return the records survive a crash of the program.
   void append(const std::vector<Record>& records);
   // Call it often. It syncs, and then deletes the checkpoints that were released.
   void poll();
-  // Starts that now. It is done when syncer() is idle.
-  void start_sync();
+  // Starts that now. It is done when syncer() is idle. Nothing is deleted and `then` is not called
+  // if the lock has been lost, since the next leader may then lack the records.
+  void start_sync(std::function<void()> then = nullptr);
   BackgroundQueue& syncer() { return syncer_; }
 
  private:
@@ -47,6 +49,7 @@ class JournalWriter {
   };
 
   fs::path directory_;
+  DirectoryLock::Check check_lock_;
   std::shared_ptr<File> file_;
   std::vector<PendingDeletion> to_delete_;
   bool unsynced_ = false, torn_ = false;

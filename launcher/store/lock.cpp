@@ -4,7 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <csignal>
+#include <random>
 
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
@@ -17,6 +19,7 @@ namespace hpsweep {
 namespace {
 
 constexpr double heartbeat_seconds = 0.5, silence_seconds = 15;
+constexpr std::string_view term_tag = "term";
 
 LockOwner this_process(const fs::path& directory) {
   struct stat status{};
@@ -29,16 +32,30 @@ LockOwner this_process(const fs::path& directory) {
           .start_ticks = process_info(::getpid()).value_or(ProcessInfo{}).start_ticks,
           .number_space = process_number_space(),
           .path = fs::canonical(directory, unknown).string(),
-          .inode = status.st_ino};
+          .inode = status.st_ino,
+          .cluster = environment_variable("SLURM_CLUSTER_NAME").value_or("")};
 }
 
-// The file is written in place, so what follows the first line is left over from a longer one.
+// The file is written in place, so its end may be left over from a longer text.
 std::optional<LockOwner> parse_owner(std::string_view text) {
+  const auto lines = split(text, '\n');
   try {
-    return decode<LockOwner>(split(text, '\n').front());
+    auto owner = decode<LockOwner>(lines.front());
+    const auto words = split(lines.size() > 2 ? lines[1] : "", '\t');
+    if (words.size() == 3 && words[0] == term_tag) {
+      owner.term = words[1];
+      owner.cluster = words[2];
+    }
+    return owner;
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+[[noreturn]] void fail_as_lost(const fs::path& lock) {
+  const auto owner = parse_owner(read_file(lock).value_or(""));
+  fail("{} was {}; this job writes no more to it", lock.parent_path().string(),
+       owner ? "taken over by " + owner->description() : "moved or deleted, or its lock was");
 }
 
 bool process_is_gone(const LockOwner& owner, const LockOwner& me) {
@@ -50,13 +67,16 @@ bool process_is_gone(const LockOwner& owner, const LockOwner& me) {
 
 bool is_gone(const LockOwner& owner, const LockOwner& me) {
   const bool copied = owner.path != me.path && owner.inode != me.inode;
-  const bool requeued = !me.job.empty() && owner.job == me.job &&
+  const bool requeued = !me.job.empty() && owner.job == me.job && owner.cluster == me.cluster &&
                         parse_number<int>(owner.job_restarts) < parse_number<int>(me.job_restarts);
   return copied || requeued || process_is_gone(owner, me);
 }
 
+// Another cluster on the same file system knows no such job either. Outside a job, as on a login
+// node, the cluster has no name, and then the heartbeat alone decides.
 bool job_has_ended(const LockOwner& owner, const LockOwner& me) {
-  return !owner.job.empty() && owner.job != me.job && slurm::job_is_gone(owner.job);
+  return !owner.job.empty() && owner.job != me.job && owner.cluster == me.cluster &&
+         slurm::job_is_gone(owner.job);
 }
 
 }  // namespace
@@ -65,90 +85,47 @@ std::string LockOwner::description() const {
   return fmt::format("process {} on {}{}", pid, host, job.empty() ? "" : ", in job " + job);
 }
 
-std::optional<LockOwner> running_owner(const fs::path& directory) {
-  auto owner = parse_owner(read_file(directory / layout::lock).value_or(""));
-  if (!owner) return std::nullopt;
-  const LockOwner me = this_process(directory);
-  const double silence = unix_seconds() - owner->heartbeat;
-  if (is_gone(*owner, me) || silence > silence_seconds) return std::nullopt;
-  return silence > 4 * heartbeat_seconds && job_has_ended(*owner, me) ? std::nullopt : owner;
+std::string random_name() {
+  std::random_device device;
+  return fmt::format("{:08x}{:08x}", device(), device());
 }
 
-DirectoryLock::DirectoryLock(const fs::path& directory,
-                             const std::function<void(const std::string&)>& note)
-    : path_(directory / layout::lock), me_(this_process(directory)) {
-  if (try_create()) return;
-  do {
-    wait_for_owner(note);
-    // Two launches may take over at once, and one remove the other's new lock.
-  } while (!try_create() || (sleep_seconds(0.05), !still_mine()));
+std::optional<LockOwner> running_owner(const fs::path& directory) {
+  const auto look = [&] { return parse_owner(read_file(directory / layout::lock).value_or("")); };
+  auto owner = look();
+  const LockOwner me = this_process(directory);
+  if (!owner || is_gone(*owner, me)) return std::nullopt;
+  const double silence = unix_seconds() - owner->heartbeat;
+  if (std::abs(silence) <= 4 * heartbeat_seconds) return owner;
+  // The owner is silent, or its clock is not this one.
+  for (const Backoff backoff; backoff.waited() < 3 * heartbeat_seconds; sleep_seconds(0.05)) {
+    auto again = look();
+    if (!again || again->heartbeat == owner->heartbeat) continue;
+    again->clock_lead = again->heartbeat - unix_seconds();
+    return again;
+  }
+  return std::abs(silence) > silence_seconds || job_has_ended(*owner, me) ? std::nullopt : owner;
+}
+
+DirectoryLock::DirectoryLock(fs::path path, const File& file, LockOwner me, bool was_broken)
+    : path_(std::move(path)), me_(std::move(me)), was_broken_(was_broken) {
+  me_.term = random_name();
+  try {
+    write(file);
+  } catch (const Error&) {
+    ::unlink(file.path().c_str());
+    throw;
+  }
 }
 
 DirectoryLock::~DirectoryLock() {
-  if (still_mine()) ::unlink(path_.c_str());
-}
-
-bool DirectoryLock::try_create() {
-  const auto file = File::try_open(path_, O_WRONLY | O_CREAT | O_EXCL);
-  if (!file && errno == EEXIST) return false;
-  if (!file) fail_on_file("create", path_, errno);
-  try {
-    write(*file);
-  } catch (const Error&) {
-    ::unlink(path_.c_str());
-    throw;
-  }
-  return true;
-}
-
-// Returns once the lock file is gone. It goes by whether the heartbeat changes, not by its time,
-// since two nodes' clocks may differ.
-void DirectoryLock::wait_for_owner(const std::function<void(const std::string&)>& note) const {
-  std::optional<std::string> seen;
-  double seen_at = 0;
-  bool asked = false;
-  for (int beats = -1;; sleep_seconds(0.05)) {
-    const auto text = read_file(path_);
-    if (!text && errno == ENOENT) return;
-    if (!text) fail_on_file("read", path_, errno);
-    const auto owner = parse_owner(*text);
-    if (text != seen) {
-      seen = text;
-      seen_at = steady_seconds();
-      ++beats;
-    }
-    bool gone = owner && is_gone(*owner, me_);
-    // A rank whose launcher was just killed may beat once more.
-    if (owner && !gone && beats >= 2) {
-      fail(
-          "{} is in use by {}; wait for it, end it with hpsweep stop, or set another "
-          "sweep.directory",
-          path_.parent_path().string(), owner->description());
-    }
-    const double silence = steady_seconds() - seen_at;
-    // An empty file is that of a launch that was killed between creating and writing it.
-    gone = gone || silence > (text->empty() ? 4 * heartbeat_seconds : silence_seconds);
-    if (!gone && owner && silence > 2 * heartbeat_seconds && !std::exchange(asked, true)) {
-      gone = job_has_ended(*owner, me_);
-      if (!gone) {
-        note(fmt::format("{} holds the directory but is silent; taking over if that lasts {}",
-                         owner->description(), duration_text(silence_seconds)));
-      }
-    }
-    if (gone && read_file(path_) == seen) {
-      if (::unlink(path_.c_str()) != 0 && errno != ENOENT) fail_on_file("remove", path_, errno);
-      return;
-    }
-  }
-}
-
-bool DirectoryLock::still_mine() const {
-  return !lost_ && read_file(path_).value_or("").starts_with(written_);
+  if (!lost_ && read_file(path_).value_or("").starts_with(written_)) ::unlink(path_.c_str());
 }
 
 void DirectoryLock::write(const File& file) {
   me_.heartbeat = unix_seconds();
-  const std::string text = encode(me_) + '\n';
+  const std::string text =
+      fmt::format("{}\n{}\t{}\t{}\n", encode(me_), term_tag, me_.term, me_.cluster);
   file.write(text);
   written_ = text;
   renewed_at_ = steady_seconds();
@@ -160,10 +137,95 @@ void DirectoryLock::renew() {
   const auto file = File::try_open(path_, O_RDWR);
   if (!file && errno != ENOENT) fail_on_file("open", path_, errno);
   lost_ = lost_ || !file || file->read(0, written_.size()) != written_;
-  if (!lost_) return write(*file);
-  const auto owner = parse_owner(read_file(path_).value_or(""));
-  fail("{} was {}; this launch writes no more to it", path_.parent_path().string(),
-       owner ? "taken over by " + owner->description() : "moved or deleted, or its lock was");
+  if (lost_) fail_as_lost(path_);
+  write(*file);
+}
+
+void DirectoryLock::renew_now() {
+  renewed_at_ = -INFINITY;
+  renew();
+}
+
+DirectoryLock::Check DirectoryLock::check() const {
+  return [path = path_, term = me_.term] {
+    // A read may catch the heartbeat half written.
+    for (int reads = 0; reads < 3; ++reads) {
+      if (read_file(path).value_or("").find(term) != std::string::npos) return;
+    }
+    fail_as_lost(path);
+  };
+}
+
+LockWatch::LockWatch(const fs::path& directory, Note note)
+    : path_(directory / layout::lock), note_(std::move(note)), me_(this_process(directory)) {}
+
+std::unique_ptr<DirectoryLock> LockWatch::try_take() {
+  const auto text = read_file(path_);
+  if (!text && errno != ENOENT && errno != ESTALE) fail_on_file("read", path_, errno);
+  if (!text) {
+    owner_.reset();
+    const auto file = File::try_open(path_, O_WRONLY | O_CREAT | O_EXCL);
+    if (!file && errno != EEXIST) fail_on_file("create", path_, errno);
+    return file ? std::make_unique<DirectoryLock>(path_, *file, me_, false) : nullptr;
+  }
+  if (text != seen_) {
+    seen_ = text;
+    seen_at_ = steady_seconds();
+    owner_ = parse_owner(*text);
+    gone_since_.reset();
+    ++beats_;
+  }
+  if (!gone_since_ && owner_is_gone()) gone_since_ = steady_seconds();
+  return gone_since_ ? break_lock() : nullptr;
+}
+
+bool LockWatch::owner_is_gone() {
+  const double silence = steady_seconds() - seen_at_;
+  // An empty file is that of a job that was killed between creating and writing it.
+  if (silence > (seen_->empty() ? 4 * heartbeat_seconds : silence_seconds)) return true;
+  if (!owner_) return false;
+  if (is_gone(*owner_, me_)) return true;
+  // Jobs that have followed the owner ask SLURM later, and not all at once.
+  const double doubt_seconds = 2 * heartbeat_seconds + (beats_ > 2 ? 1 + me_.pid % 4 : 0);
+  if (silence < doubt_seconds || asked_at_ > seen_at_) return false;
+  asked_at_ = steady_seconds();
+  if (job_has_ended(*owner_, me_)) return true;
+  note_(fmt::format("{} holds the directory but is silent; taking over if that lasts {}",
+                    owner_->description(), duration_text(silence_seconds)));
+  return false;
+}
+
+// Many jobs may find the owner gone at once. Only the one that creates a file named after the old
+// lock may put that in its place. If that job dies too, the others go on to a second name.
+std::unique_ptr<DirectoryLock> LockWatch::break_lock() {
+  constexpr double seconds_a_name = 5;
+  const auto round = static_cast<int>((steady_seconds() - *gone_since_) / seconds_a_name);
+  const fs::path next =
+      path_.parent_path() /
+      fmt::format(".{}.{:08x}-{}{}", layout::lock, crc32_of(*seen_), round, temporary_suffix);
+  const auto file = File::try_open(next, O_WRONLY | O_CREAT | O_EXCL);
+  if (!file && errno != EEXIST) fail_on_file("create", next, errno);
+  if (!file) return nullptr;
+  auto lock = std::make_unique<DirectoryLock>(path_, *file, me_, true);
+  if (read_file(path_) == seen_ && ::rename(next.c_str(), path_.c_str()) == 0) return lock;
+  ::unlink(next.c_str());
+  return nullptr;
+}
+
+std::unique_ptr<DirectoryLock> LockWatch::take() {
+  for (;; sleep_seconds(0.05)) {
+    if (auto lock = try_take()) return lock;
+    refuse_if_in_use();
+  }
+}
+
+// A rank whose launcher was just killed may beat once more.
+void LockWatch::refuse_if_in_use() const {
+  if (!owner_ || gone_since_ || beats_ < 2) return;
+  fail(
+      "{} is in use by {}; {}wait for it, end it with hpsweep stop, or set another sweep.directory",
+      path_.parent_path().string(), owner_->description(),
+      owner_->term.empty() ? "" : "pass --join to add this job to that sweep, or else ");
 }
 
 }  // namespace hpsweep

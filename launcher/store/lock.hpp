@@ -1,10 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "core/base/files.hpp"
 
+// The job that holds the lock leads the sweep. The lock is nothing but a file, since many cluster
+// file systems have no locks.
 namespace hpsweep {
 
 // What the lock file says.
@@ -15,7 +18,13 @@ struct LockOwner {
   std::string number_space;
   std::string path;  // These two tell a copy of the directory from the directory.
   std::uint64_t inode = 0;
-  double heartbeat = 0;  // Unix seconds.
+  double heartbeat = 0;  // Unix seconds, by the owner's clock.
+
+  // These are on a second line, which the first release neither wrote nor reads.
+  std::string term;  // Drawn at random each time the lock is taken.
+  std::string cluster;
+
+  double clock_lead = 0;  // How far the owner's clock is ahead of this one, if that has shown.
 
   void fields(auto& visit) {
     visit(host, job, job_restarts, pid, start_ticks, number_space, path, inode, heartbeat);
@@ -24,34 +33,74 @@ struct LockOwner {
   [[nodiscard]] std::string description() const;
 };
 
-// The launch that runs in the directory, if one seems to. It only reads, and does not wait.
+// Sixteen hex digits that no other job will draw.
+std::string random_name();
+
+// The job that leads in the directory, if one seems to. It only reads, and waits only in doubt.
 std::optional<LockOwner> running_owner(const fs::path& directory);
 
-// Keeps two launches out of one directory, with nothing but a file: many cluster file systems have
-// no locks.
 class DirectoryLock {
  public:
-  // Throws if another launch is alive. If one is silent, it says so through `note`, and waits.
-  DirectoryLock(const fs::path& directory, const std::function<void(const std::string&)>& note);
+  // Takes over a file that has just been created.
+  DirectoryLock(fs::path path, const File& file, LockOwner me, bool was_broken);
   DirectoryLock(const DirectoryLock&) = delete;
   DirectoryLock& operator=(const DirectoryLock&) = delete;
   ~DirectoryLock();
 
   // Call it often, and before writing to the directory. Throws if the lock was lost.
   void renew();
+  // The same, but it looks at the file however recently it has.
+  void renew_now();
   [[nodiscard]] bool lost() const { return lost_; }
+  [[nodiscard]] const std::string& term() const { return me_.term; }
+  // Whether it was taken from an owner that may only have been frozen.
+  [[nodiscard]] bool was_broken() const { return was_broken_; }
+
+  // Reads the lock, and throws if it was lost. Any thread may call it.
+  using Check = std::function<void()>;
+  [[nodiscard]] Check check() const;
 
  private:
-  bool try_create();
-  void wait_for_owner(const std::function<void(const std::string&)>& note) const;
-  [[nodiscard]] bool still_mine() const;
   void write(const File& file);
 
   fs::path path_;
   LockOwner me_;
   std::string written_;
   double renewed_at_ = 0;
-  bool lost_ = false;
+  bool was_broken_, lost_ = false;
+};
+
+// Follows the lock of a directory without waiting. It goes by whether the heartbeat changes, and
+// not by its time, since two nodes' clocks may differ.
+class LockWatch {
+ public:
+  using Note = std::function<void(const std::string&)>;
+
+  // It says through `note` when an owner is silent.
+  LockWatch(const fs::path& directory, Note note);
+
+  // One look. Takes the lock if it has no owner, or if the owner is gone or has long been silent.
+  std::unique_ptr<DirectoryLock> try_take();
+  // Waits for that, and throws if the owner turns out to be alive.
+  std::unique_ptr<DirectoryLock> take();
+
+  // As of the latest look.
+  [[nodiscard]] const std::optional<LockOwner>& owner() const { return owner_; }
+  // Throws if an owner has shown that it is alive.
+  void refuse_if_in_use() const;
+
+ private:
+  bool owner_is_gone();
+  std::unique_ptr<DirectoryLock> break_lock();
+
+  fs::path path_;
+  Note note_;
+  LockOwner me_;
+  std::optional<std::string> seen_;
+  std::optional<LockOwner> owner_;
+  double seen_at_ = 0, asked_at_ = -1;
+  int beats_ = -1;
+  std::optional<double> gone_since_;
 };
 
 }  // namespace hpsweep

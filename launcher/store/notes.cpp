@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/error.hpp"
 #include "core/base/fields.hpp"
@@ -60,8 +61,8 @@ Heartbeats read_heartbeats(const fs::path& directory) {
   }
 }
 
-fs::path crash_note_path(const fs::path& directory, int rank) {
-  return directory / layout::crashes / fmt::format("rank-{}", rank);
+fs::path crash_note_path(const fs::path& directory, const std::string& job, int rank) {
+  return directory / layout::crashes / fmt::format("{}-rank-{}", job, rank);
 }
 
 std::vector<CrashNote> read_crash_notes(const fs::path& directory) {
@@ -70,12 +71,15 @@ std::vector<CrashNote> read_crash_notes(const fs::path& directory) {
   std::ranges::sort(paths, {},
                     [&](const fs::path& it) { return fs::last_write_time(it, unknown); });
   std::vector<CrashNote> notes;
+  std::set<std::string> jobs;
   for (const fs::path& path : paths) {
     const std::string text = read_file(path).value_or("");
     const auto words = split(text, '\t');
     // Once one rank is down, MPI kills the others.
     const bool killed = words.size() == 4;
-    if (words.size() < 3 || (killed && !notes.empty())) continue;
+    const std::string name = path.filename();
+    if (words.size() < 3 || (!jobs.insert(name.substr(0, name.find("rank-"))).second && killed))
+      continue;
     const auto trial = parse_number<TrialId>(words[0]), run = parse_number<int>(words[1]);
     if (trial && run) notes.push_back({*trial, *run, first_line(words[2], 500), killed});
   }

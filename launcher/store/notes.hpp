@@ -15,7 +15,7 @@ fs::path request_stop(const fs::path& directory, std::optional<TrialId> trial);
 std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory);
 
 // A note is a line with the trial, its run and the cause, and from a witness the word "killed".
-fs::path crash_note_path(const fs::path& directory, int rank);
+fs::path crash_note_path(const fs::path& directory, const std::string& job, int rank);
 std::vector<CrashNote> read_crash_notes(const fs::path& directory);
 
 // The other way: when each running trial last showed a sign of life, in Unix seconds.

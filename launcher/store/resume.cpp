@@ -35,8 +35,8 @@ std::vector<Progress> tabled_progress(const fs::path& directory) {
 }  // namespace
 
 std::pair<JournalEnd, Recovery::Plan> read_for_resume(
-    const Config& config, const History& history,
-    const std::function<void(const Record&)>& replay) {
+    const Config& config, const History& history, const std::function<void(const Record&)>& replay,
+    bool others_run) {
   const fs::path& directory = config.directory;
   // The files first: if a launch is still running, its journal then has all that they tell of.
   std::vector<std::string> checkpoints;
@@ -56,7 +56,7 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
     refuse_foreign_files(directory);
   }
 
-  Recovery::Plan plan = recovery.plan(checkpoints, table);
+  Recovery::Plan plan = recovery.plan(checkpoints, table, others_run);
   // The remedy for a damaged journal leaves that file, and so is consent to go on from less.
   if (plan.far_behind && !is_there(directory / layout::damaged_journal)) {
     fail(

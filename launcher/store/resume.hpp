@@ -9,7 +9,8 @@ namespace hpsweep {
 // Passes the journal's records to `replay`, which must apply them to `history`. Throws, with the
 // remedy, if the directory holds a sweep that `config` cannot resume, or someone else's files.
 std::pair<JournalEnd, Recovery::Plan> read_for_resume(
-    const Config& config, const History& history, const std::function<void(const Record&)>& replay);
+    const Config& config, const History& history, const std::function<void(const Record&)>& replay,
+    bool others_run = false);
 
 // Returns the changes that --accept-changes would take.
 std::vector<std::string> check_resumable(const Config& config);

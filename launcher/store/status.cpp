@@ -1,6 +1,7 @@
 #include "launcher/store/status.hpp"
 
-#include "core/base/duration.hpp"
+#include "core/base/backoff.hpp"
+#include "launcher/store/mailbox.hpp"
 #include "launcher/store/notes.hpp"
 
 namespace hpsweep {
@@ -8,8 +9,9 @@ namespace {
 
 void add_pace(SweepStatus& status, const fs::path& directory) {
   const auto& [config, history] = status.sweep;
-  const double now =
-      status.owner ? std::max(unix_seconds(), history.latest_time()) : history.latest_time();
+  const double now = status.now =
+      status.owner ? std::max(unix_seconds() + status.owner->clock_lead, history.latest_time())
+                   : history.latest_time();
   const Heartbeats signs = status.owner ? read_heartbeats(directory) : Heartbeats{};
   double busy = 0;
   for (TrialId id = 0; id < history.size(); ++id) {
@@ -23,12 +25,14 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
   }
   std::ranges::stable_sort(status.running, std::greater{}, &SweepStatus::Running::silent_seconds);
 
-  const int slots = history.last_launch()->slots;
+  const int slots = std::max(history.jobs().slots(), 1);
   const double available = history.slot_seconds() + slots * (now - history.latest_time());
   if (available > 0) status.busy_share = std::min(1.0, busy / available);
   if (!status.owner) return;
-  if (const auto deadline = history.allocation().deadline)
-    status.seconds_to_deadline = std::max(0.0, *deadline - now);
+  double deadline = 0;  // Of the job that lasts longest.
+  for (const JobRecord* job : history.jobs().present())
+    deadline = std::max(deadline, job->joined.allocation.deadline.value_or(INFINITY));
+  if (std::isfinite(deadline)) status.seconds_to_deadline = std::max(0.0, deadline - now);
   const double share = share_done(config, history);
   const auto at_once =
       std::clamp<std::int64_t>(trial_budget(config, history) - history.count_ended(), 1, slots);
@@ -37,6 +41,20 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
 }
 
 }  // namespace
+
+std::optional<LockOwner> find_leader(const fs::path& directory) {
+  constexpr double timeout_seconds = 2;
+  for (const Backoff backoff;; sleep_seconds(0.1)) {
+    // In this order, since a job deletes its files once it has the lock.
+    const bool others_are_there = !list_connections(directory).empty();
+    auto owner = running_owner(directory);
+    if (owner || backoff.waited() > timeout_seconds || !others_are_there) return owner;
+  }
+}
+
+std::string job_state(const SweepStatus& status, const JobRecord& job) {
+  return job.left ? job.left->state : status.owner ? "running" : "dead";
+}
 
 SweepStatus read_status(const fs::path& directory, const RecordObserver& observe) {
   // The lock first: a launch that ends in between has closed its journal by then.
@@ -48,7 +66,7 @@ SweepStatus read_status(const fs::path& directory, const RecordObserver& observe
     status.reason = closed->reason;
     (closed->reason == "signal" ? status.signal : status.error) = closed->detail;
   } else {
-    status.owner = owner ? owner : running_owner(directory);
+    status.owner = owner ? owner : find_leader(directory);
     status.state = status.owner ? "running" : "dead";
     if (!status.owner) status.sweep.history.pause_running();
   }

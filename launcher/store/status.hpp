@@ -17,7 +17,14 @@ struct SweepStatus {
   };
   std::vector<Running> running;    // The longest silent first.
   std::optional<LockOwner> owner;  // If it is running.
+  double now = 0;                  // By the leader's clock, or else the time of the latest record.
 };
+
+// As running_owner(), but it waits out the moment between two leaders.
+std::optional<LockOwner> find_leader(const fs::path& directory);
+
+// running, or how the job has left: done, interrupted, failed or dead.
+std::string job_state(const SweepStatus& status, const JobRecord& job);
 
 SweepStatus read_status(const fs::path& directory, const RecordObserver& observe = {});
 

@@ -23,8 +23,15 @@ bool Console::RateLimiter::take() {
   return true;
 }
 
-Console::Console(const Config& config, const History& history)
-    : config_(config), history_(history), began_(steady_seconds()), progress_at_(began_) {}
+Console::Console(const Config& config, Joined job)
+    : config_(&config), job_(std::move(job)), began_(steady_seconds()), progress_at_(began_) {}
+
+void Console::follow(const Config& config, const History* history) {
+  config_ = &config;
+  history_ = history;
+  led_since_ = steady_seconds();
+  if (history) share_before_ = share_done(config, *history);
+}
 
 void Console::print(std::string text, bool is_trouble) {
   *queued_bytes_ += text.size();
@@ -45,13 +52,14 @@ std::string Console::stamped(std::string_view text) const {
                      text);
 }
 
-void Console::begin(int ranks, int slots) {
+void Console::begin() {
   began_ = progress_at_ = steady_seconds();
-  share_before_ = share_done(config_, history_);
-  std::string text =
-      fmt::format("{}: {}\n{} in {}, writing to {}\n", config_.name, plan_text(config_, history_),
-                  count_of(ranks, "rank"), count_of(slots, "slot"), config_.directory.string());
-  if (history_.size() > 0) text += fmt::format("Resuming with {}\n", counts_text(history_));
+  std::string text = fmt::format(
+      "{}: {}\n{} in {}, writing to {}\n", config_->name,
+      plan_text(*config_, history_ ? *history_ : History(config_->objective)),
+      count_of(job_.ranks, "rank"), count_of(job_.slots, "slot"), config_->directory.string());
+  if (history_ && history_->size() > 0)
+    text += fmt::format("Resuming with {}\n", counts_text(*history_));
   print(std::move(text), false);
 }
 
@@ -60,6 +68,10 @@ void Console::note(const std::string& text) { print(stamped(text), false); }
 void Console::warn(const std::string& text) { print(stamped(text), true); }
 
 void Console::error(const std::string& text) { print("hpsweep: " + text + "\n", true); }
+
+void Console::note_of_trial(const std::string& text) {
+  if (news_.take()) note(text);
+}
 
 void Console::warn_of_trial(const std::string& text) {
   if (warnings_.take()) {
@@ -70,9 +82,9 @@ void Console::warn_of_trial(const std::string& text) {
 }
 
 void Console::epoch_ended(const TrialRecord& trial) {
-  if (!config_.trains_one_model() || !news_.take()) return;
+  if (!config_->trains_one_model() || !news_.take()) return;
   constexpr std::size_t most_metrics = 8;
-  Metrics metrics = history_.metrics_of(trial.rows.back());
+  Metrics metrics = history_->metrics_of(trial.rows.back());
   metrics.resize(std::min(metrics.size(), most_metrics));
   std::string text =
       fmt::format("epoch {} took {}", trial.epochs(), duration_text(trial.rows.back().seconds));
@@ -82,8 +94,8 @@ void Console::epoch_ended(const TrialRecord& trial) {
 }
 
 void Console::trial_ended(const TrialRecord& trial) {
-  if ((config_.trains_one_model() && !trial.skipped) || !news_.take()) return;
-  const Space space = space_in_force(config_, history_);
+  if ((config_->trains_one_model() && !trial.skipped) || !news_.take()) return;
+  const Space space = space_in_force(*config_, *history_);
   if (trial.skipped) {
     const std::string reason = first_line(to_plain_text(*find_named(trial.notes, "skipped")), 200);
     return note(fmt::format("trial {} was skipped{}{} ({})", trial.id, reason.empty() ? "" : ": ",
@@ -91,31 +103,33 @@ void Console::trial_ended(const TrialRecord& trial) {
   }
   note(fmt::format("trial {} {} after {}{} ({})", trial.id, state_name(trial.state),
                    count_of(trial.epochs(), "epoch"),
-                   trial.score ? ": " + scores_text(history_, trial) : "",
+                   trial.score ? ": " + scores_text(*history_, trial) : "",
                    searched_params_text(space, trial.params)));
 }
 
 std::optional<double> Console::seconds_left() const {
-  const double share = share_done(config_, history_);
+  const double share = share_done(*config_, *history_);
   if (share <= share_before_ || share >= 1) return std::nullopt;
-  return (steady_seconds() - began_) * (1 - share) / (share - share_before_);
+  return (steady_seconds() - led_since_) * (1 - share) / (share - share_before_);
 }
 
 void Console::poll() {
-  if (config_.trial.entry.code.reads_input) return;  // A line would land in the debugger's prompt.
+  if (config_->trial.entry.code.reads_input) return;  // A line would land in the debugger's prompt.
+  if (!history_) return;
   const double now = steady_seconds();
   if (now - progress_at_ < std::clamp((now - began_) / 10, 10.0, 600.0)) return;
   progress_at_ = now;
   std::string text = fmt::format(
-      "{} of {} ended, {} running, {} done", history_.count_ended(),
-      count_of(std::max<std::int64_t>(trial_budget(config_, history_), history_.size()), "trial"),
-      history_.count(TrialState::running), count_of(history_.epochs_done(), "epoch"));
-  for (const TrialId best : history_.best(1)) {
-    text += fmt::format("; best {} (trial {})", scores_text(history_, history_[best]), best);
+      "{} of {} ended, {} running, {} done", history_->count_ended(),
+      count_of(std::max<std::int64_t>(trial_budget(*config_, *history_), history_->size()),
+               "trial"),
+      history_->count(TrialState::running), count_of(history_->epochs_done(), "epoch"));
+  for (const TrialId best : history_->best(1)) {
+    text += fmt::format("; best {} (trial {})", scores_text(*history_, (*history_)[best]), best);
   }
   if (const auto left = seconds_left())
     text += fmt::format("; about {} left", duration_text(*left));
-  if (const auto deadline = history_.allocation().deadline)
+  if (const auto deadline = job_.allocation.deadline)
     text +=
         fmt::format("; time limit in {}", duration_text(std::max(0.0, *deadline - unix_seconds())));
   note(text);
@@ -127,7 +141,7 @@ void Console::poll() {
 
 std::string Console::usage_text(const Usage& usage) const {
   if (usage.busy <= 0) return "";
-  const Allocated& allocation = history_.allocation();
+  const Allocated& allocation = job_.allocation;
   const double hours = (steady_seconds() - began_) / 3600;
   const auto amount = [&](int count) {
     return fmt::format("{:.{}f}", count * hours, count * hours < 1 ? 3 : 1);
@@ -144,19 +158,27 @@ std::string Console::usage_text(const Usage& usage) const {
 }
 
 void Console::summarize(std::string_view verdict, const Usage& usage) {
-  if (const auto rare = static_cast<std::int64_t>(count_rare_metrics(history_)); rare > 0) {
+  if (!history_ || !history_->closed()) {
+    return print(fmt::format("\n{} after {}{}\n{}The whole sweep: hpsweep status {}\n", verdict,
+                             duration_text(steady_seconds() - began_),
+                             verdict == "Done" ? ": this job has nothing left to do" : "",
+                             usage_text(usage), shell_quote(config_->directory.string())),
+                 false);
+  }
+  if (const auto rare = static_cast<std::int64_t>(count_rare_metrics(*history_)); rare > 0) {
     note(fmt::format(
         "{} are in fewer than 1 in 100 reports, so their values are in {} and not in columns; "
         "report under the same names in every trial and epoch",
         count_of(rare, "metric"), layout::rare_metrics_csv));
   }
-  const Config shown = config_for_views(config_, history_);
+  const Config shown = config_for_views(*config_, *history_);
   print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}{}Results: {}\n", verdict,
-                    duration_text(steady_seconds() - began_), counts_text(history_),
-                    count_of(history_.epochs_done(), "epoch"),
-                    usage_text(usage) + gpu_text(history_), repeated_epochs_text(config_, history_),
-                    failures_text(history_), best_trials_text(shown, history_),
-                    winner_text(shown, history_), config_.directory.string()),
+                    duration_text(steady_seconds() - began_), counts_text(*history_),
+                    count_of(history_->epochs_done(), "epoch"),
+                    usage_text(usage) + gpu_text(*history_),
+                    repeated_epochs_text(*config_, *history_), failures_text(*history_),
+                    best_trials_text(shown, *history_), winner_text(shown, *history_),
+                    config_->directory.string()),
         false);
 }
 

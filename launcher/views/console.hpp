@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "launcher/system/background.hpp"
-#include "sweep/control/events.hpp"
+#include "sweep/control/relay.hpp"
 
 namespace hpsweep {
 
@@ -11,15 +11,17 @@ namespace hpsweep {
 // own. Progress goes to standard output, and trouble to standard error.
 class Console {
  public:
-  Console(const Config& config, const History& history);
+  Console(const Config& config, Joined job);
 
-  // Call it once the journal has been replayed.
-  void begin(int ranks, int slots);
+  // A job has a history only while it leads.
+  void follow(const Config& config, const History* history);
+  void begin();
   void note(const std::string& text);
   void warn(const std::string& text);
   // The launch's last word.
   void error(const std::string& text);
-  // For what can happen to trial after trial.
+  // These two are for what can happen to trial after trial.
+  void note_of_trial(const std::string& text);
   void warn_of_trial(const std::string& text);
 
   // What the only trial prints. It is dropped if nobody reads it, since the log has it too.
@@ -48,9 +50,10 @@ class Console {
   [[nodiscard]] std::optional<double> seconds_left() const;
   [[nodiscard]] std::string usage_text(const Usage& usage) const;
 
-  const Config& config_;
-  const History& history_;
-  double began_, progress_at_, share_before_ = 0;
+  const Config* config_;
+  const History* history_ = nullptr;
+  Joined job_;
+  double began_, progress_at_, led_since_ = 0, share_before_ = 0;
   std::int64_t unsaid_warnings_ = 0;
   RateLimiter news_, warnings_;
   std::shared_ptr<std::atomic<std::size_t>> queued_bytes_ =

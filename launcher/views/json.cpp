@@ -98,20 +98,39 @@ Json json_of(const SweepStatus& status) {
                      {"gpu_percent", or_null(history[trial].gpu.percent())},
                      {"gpu_memory_mb", or_null(history[trial].gpu.memory_mb)}});
   }
+  Json jobs = Json::array();
+  std::set<std::string> nodes;
+  for (const JobRecord& job : history.jobs().of_launch()) {
+    const Joined& joined = job.joined;
+    if (!job.left || !status.owner)
+      nodes.insert(joined.allocation.nodes.begin(), joined.allocation.nodes.end());
+    jobs.push_back({{"job", unless_empty(joined.job)},
+                    {"array", unless_empty(joined.array)},
+                    {"task", unless_empty(joined.task)},
+                    {"state", job_state(status, job)},
+                    {"reason", unless_empty(job.left ? job.left->reason : "")},
+                    {"leads", status.owner && !job.left && joined.name == history.jobs().leader()},
+                    {"nodes", joined.allocation.nodes},
+                    {"ranks", joined.ranks},
+                    {"first_slot", joined.first_slot},
+                    {"slots", joined.slots},
+                    {"gpus", joined.allocation.gpus}});
+  }
   return Json(
       {{"name", config.name},
        {"state", status.state},
        {"reason", unless_empty(status.reason)},
        {"signal", unless_empty(status.signal)},
        {"error", unless_empty(status.error)},
-       {"job", unless_empty(history.last_launch()->job)},
+       {"job", unless_empty(history.jobs().latest_leader().joined.job)},
        {"trials", trial_budget(config, history)},
        {"counts", counts},
        {"epochs_done", history.epochs_done()},
        {"progress", history.progress()},
        {"best", best_json(config, history)},
        {"failures", failures},
-       {"nodes", history.allocation().nodes},
+       {"nodes", nodes},
+       {"jobs", jobs},
        {"running", alive},
        {"findings", findings},
        {"code", versions},

@@ -48,25 +48,38 @@ std::string toml_lines(const Value::Table& table, bool with_sections) {
 }
 
 // None of these is synced: all are made again from the journal.
-void write_all(const Config& config, const History& history) {
+void write_all(const Config& config, const History& history,
+               const DirectoryLock::Check& check_lock) {
   const fs::path& directory = config.directory;
+  // A new leader deletes the temporary files that it finds. So if the lock is checked once the
+  // temporary file is there, a leader that wakes from a freeze never replaces a newer table.
+  const auto commit = [&](PendingFile& pending) {
+    check_lock();
+    pending.commit();
+  };
+  const auto write_table = [&](const char* name, const Table& table) {
+    PendingFile pending(directory / name);
+    write_csv(pending.create(), table);
+    commit(pending);
+  };
   const Table trials = trials_table(config, history), metrics = metrics_table(config, history);
-  write_csv(directory / layout::trials_csv, trials);
-  write_csv(directory / layout::metrics_csv, metrics);
+  write_table(layout::trials_csv, trials);
+  write_table(layout::metrics_csv, metrics);
   std::error_code missing;
   std::optional<Table> rare;
   if (count_rare_metrics(history) > 0) {
-    write_csv(directory / layout::rare_metrics_csv, rare.emplace(rare_metrics_table(history)));
+    write_table(layout::rare_metrics_csv, rare.emplace(rare_metrics_table(history)));
   } else {
     fs::remove(directory / layout::rare_metrics_csv, missing);
   }
   if (!config.objective.others.empty())
-    write_csv(directory / layout::pareto_csv, rows_of(trials, history.pareto_front()));
-  if (config.seeds_by_repeat)
-    write_csv(directory / layout::summary_csv, summary_table(config, history));
+    write_table(layout::pareto_csv, rows_of(trials, history.pareto_front()));
+  if (config.seeds_by_repeat) write_table(layout::summary_csv, summary_table(config, history));
   const auto won = winner(history, config.repeats);
   if (won) {
-    replace_file(directory / layout::best, toml_lines(best_table(history, *won), true));
+    PendingFile best(directory / layout::best);
+    best.create().write(toml_lines(best_table(history, *won), true));
+    commit(best);
   } else {
     fs::remove(directory / layout::best, missing);
   }
@@ -83,14 +96,15 @@ void write_all(const Config& config, const History& history) {
   write_hdf5(file, "metrics", metrics);
   if (rare) write_hdf5(file, "rare_metrics", *rare);
   file.close();
-  pending.commit();
+  commit(pending);
 }
 
 }  // namespace
 
-Results::Results(const Config& config, const History& history)
+Results::Results(const Config& config, const History& history, DirectoryLock::Check check_lock)
     : config_(std::make_shared<Config>(config)),
       history_(history),
+      check_lock_(std::move(check_lock)),
       began_(steady_seconds()),
       started_at_(began_),
       due_at_(began_ + 0.5) {}
@@ -113,8 +127,8 @@ void Results::start_writing() {
   stale_ = false;
   started_at_ = steady_seconds();
   snapshots_.push_back(std::make_shared<History>(history_));
-  writer_.post([config = config_, snapshot = snapshots_.back()] {
-    write_all(config_for_views(*config, *snapshot), *snapshot);
+  writer_.post([config = config_, snapshot = snapshots_.back(), check = check_lock_] {
+    write_all(config_for_views(*config, *snapshot), *snapshot, check);
   });
 }
 

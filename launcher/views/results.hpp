@@ -1,5 +1,6 @@
 #pragma once
 
+#include "launcher/store/lock.hpp"
 #include "launcher/system/background.hpp"
 #include "sweep/history/history.hpp"
 
@@ -8,7 +9,7 @@ namespace hpsweep {
 // Keeps the tables, results.h5 and best.toml up to date, in the background.
 class Results {
  public:
-  Results(const Config& config, const History& history);
+  Results(const Config& config, const History& history, DirectoryLock::Check check_lock);
 
   // Call it often. It writes when there is news, at a pace that keeps the cost small.
   void poll(bool news);
@@ -22,6 +23,7 @@ class Results {
 
   std::shared_ptr<const Config> config_;
   const History& history_;
+  DirectoryLock::Check check_lock_;
   std::vector<std::shared_ptr<const History>> snapshots_;  // Must be let go of on this thread.
   double began_, started_at_, due_at_;
   bool stale_ = true;

@@ -2,6 +2,8 @@
 
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#include <ranges>
 #include <span>
 
 #include "core/base/duration.hpp"
@@ -39,19 +41,60 @@ std::string fitted(const std::string& text, std::optional<std::size_t> width, bo
   return result;
 }
 
+std::string nodes_text(const std::vector<std::string>& nodes) {
+  return nodes.size() <= 4 ? join(nodes)
+                           : fmt::format("{} and {} more", nodes[0], nodes.size() - 1);
+}
+
+std::string job_text(const Joined& job) {
+  std::string text = fmt::format("Job: {}{} in {}", job.job.empty() ? "" : job.job + ", ",
+                                 count_of(job.ranks, "rank"), count_of(job.slots, "slot"));
+  if (job.allocation.gpus > 0) text += ", " + count_of(job.allocation.gpus, "GPU");
+  if (!job.allocation.nodes.empty()) text += " on " + nodes_text(job.allocation.nodes);
+  return text;
+}
+
+// Those that are there come first, and then those that left last.
+std::string jobs_text(const SweepStatus& status) {
+  constexpr std::size_t most = 20;
+  const History& history = status.sweep.history;
+  if (history.jobs().of_launch().size() < 2) return "";
+  std::vector<const JobRecord*> jobs = history.jobs().present();
+  for (const JobRecord& job : history.jobs().of_launch() | std::views::reverse) {
+    if (job.left) jobs.push_back(&job);
+  }
+  std::vector<std::vector<std::string>> rows{
+      {"job", "state", "slots", "training", "GPUs", "time left", "nodes"}};
+  for (const JobRecord* job : std::span(jobs).first(std::min(most, jobs.size()))) {
+    const Joined& joined = job->joined;
+    const bool runs = status.owner && !job->left;
+    std::string state = job_state(status, *job);
+    if (runs && joined.name == history.jobs().leader()) state = "leading";
+    if (job->left && !job->left->reason.empty()) state += " (" + job->left->reason + ")";
+    const auto training = std::ranges::count_if(history.running(), [&](TrialId trial) {
+      return runs && job->has_slot(history[trial].slot);
+    });
+    const auto deadline = runs ? joined.allocation.deadline : std::nullopt;
+    rows.push_back({!joined.array.empty() ? joined.array + "_" + joined.task
+                    : joined.job.empty()  ? "-"
+                                          : joined.job,
+                    state, std::to_string(joined.slots), std::to_string(training),
+                    std::to_string(joined.allocation.gpus),
+                    deadline ? duration_text(std::max(0.0, *deadline - status.now)) : "-",
+                    nodes_text(joined.allocation.nodes)});
+  }
+  return "Jobs:\n" + aligned(rows) +
+         (jobs.size() > most ? fmt::format("  and {} more\n", jobs.size() - most) : "");
+}
+
 std::string pace_text(const SweepStatus& status) {
   const auto& [config, history] = status.sweep;
-  const Launched& launch = *history.last_launch();
-  const Allocated& allocation = history.allocation();
-  std::string text = fmt::format("Job: {}{} in {}", launch.job.empty() ? "" : launch.job + ", ",
-                                 count_of(launch.ranks, "rank"), count_of(launch.slots, "slot"));
-  if (allocation.gpus > 0) text += ", " + count_of(allocation.gpus, "GPU");
-  if (!allocation.nodes.empty()) {
-    text += " on " +
-            (allocation.nodes.size() <= 4
-                 ? join(allocation.nodes)
-                 : fmt::format("{} and {} more", allocation.nodes[0], allocation.nodes.size() - 1));
-  }
+  const Jobs& jobs = history.jobs();
+  std::string text =
+      jobs.of_launch().size() == 1 ? job_text(jobs.all().back().joined)
+      : status.owner ? fmt::format("Now: {} with {}", count_of(std::ssize(jobs.present()), "job"),
+                                   count_of(jobs.slots(), "slot"))
+                     : fmt::format("Ran in {}", count_of(std::ssize(jobs.of_launch()), "job"));
   if (status.busy_share)
     text += fmt::format("; busy {:.0f}% of the time", 100 * *status.busy_share);
   text += fmt::format("\nTrials: {}; {} in all", counts_text(history),
@@ -143,6 +186,7 @@ std::string status_text(const SweepStatus& status, const Terminal& terminal) {
   add(repeated_epochs_text(config, history), yellow);
   add(findings_text(history), yellow);
   add(failures_text(history), red);
+  add(jobs_text(status), bold, true);
   add(running_text(status), bold, true);
   add(best_trials_text(config, history), bold, true);
   add(winner_text(config, history), bold);

@@ -143,7 +143,8 @@ void add_code_versions(Table& table, const History& history) {
 }
 
 void add_gpu_columns(Table& table, const History& history) {
-  if (history.allocation().gpus == 0 && history.gpu().empty()) return;
+  const auto has_gpus = [](const JobRecord& job) { return job.joined.allocation.gpus > 0; };
+  if (std::ranges::none_of(history.jobs().all(), has_gpus) && history.gpu().empty()) return;
   Column::Numbers percent(history.size()), memory(history.size());
   for (TrialId id = 0; id < history.size(); ++id) {
     percent[id] = history[id].gpu.percent();

@@ -113,12 +113,7 @@ std::string dataset_name(const std::string& name, std::set<std::string>& columns
 
 }  // namespace
 
-void write_csv(const fs::path& path, const Table& table) {
-  PendingFile pending(path);
-  const int descriptor =
-      ::open(pending.temporary().c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (descriptor < 0) fail_on_file("write", path, errno);
-  const File file(descriptor, path);
+void write_csv(const File& file, const Table& table) {
   std::string csv;
   for (const Column& column : table) {
     put_cell(csv, column.name);
@@ -136,7 +131,6 @@ void write_csv(const fs::path& path, const Table& table) {
     csv.clear();
   }
   file.write(csv);
-  pending.commit();
 }
 
 void write_hdf5(Hdf5File& file, const std::string& group, const Table& table) {

@@ -7,7 +7,7 @@
 namespace hpsweep {
 
 // Replaces the file in one step.
-void write_csv(const fs::path& path, const Table& table);
+void write_csv(const File& file, const Table& table);
 
 // A data set for each column, under `group`.
 void write_hdf5(Hdf5File& file, const std::string& group, const Table& table);

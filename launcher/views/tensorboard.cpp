@@ -10,12 +10,17 @@
 
 namespace hpsweep {
 
-TensorBoard::TensorBoard(const Config& config, const History& history)
-    : config_(config), history_(history) {
+bool event_files_are_whole(const Config& config, const History& history) {
+  if (!config.tensorboard || !history.last_launch()) return false;
+  const std::optional<Left>& left = history.jobs().latest_leader().left;
   std::error_code unknown;
-  const bool is_whole = history.closed() && history.closed()->state != "failed" &&
-                        read_stored_config(history.last_launch()->config).tensorboard &&
-                        fs::exists(config.directory / layout::tensorboard, unknown);
+  return left && left->state != "failed" && left->state != "dead" &&
+         read_stored_config(history.last_launch()->config).tensorboard &&
+         fs::exists(config.directory / layout::tensorboard, unknown);
+}
+
+TensorBoard::TensorBoard(const Config& config, const History& history, bool is_whole)
+    : config_(config), history_(history) {
   for (TrialId trial = 0; !is_whole && trial < history.size(); ++trial) write_whole(history[trial]);
 }
 

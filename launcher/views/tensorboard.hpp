@@ -6,12 +6,15 @@
 
 namespace hpsweep {
 
+// Whether the last leader left in good order and wrote them. Ask before this job is journalled.
+bool event_files_are_whole(const Config& config, const History& history);
+
 // Keeps an event file for each trial up to date, in the background. Like the tables, they are
 // derived from the journal.
 class TensorBoard {
  public:
-  // Before the launch is journalled. It writes what an earlier launch may have left unwritten.
-  TensorBoard(const Config& config, const History& history);
+  // Unless the files are whole, it writes them all again.
+  TensorBoard(const Config& config, const History& history, bool is_whole);
 
   // The history has taken the record already.
   void take(const Record& record);

@@ -2,15 +2,26 @@
 
 namespace hpsweep {
 
-Views::Views(const Config& config, const History& history, const slurm::Plan& plan)
+Views::Views(const Config& config, const slurm::Plan& plan, const Joined& job)
     : config_(config),
-      history_(history),
       plan_(plan),
-      console_(config, history),
+      console_(config, job),
       logs_(config.directory),
-      results_(config, history),
-      last_writers_(plan.slots.size(), {-1, -1}) {
-  if (config.tensorboard) tensorboard_.emplace(config, history);
+      last_writers_(plan.slots.size(), {-1, -1}) {}
+
+void Views::begin_leading(const Config& config, const History& history,
+                          DirectoryLock::Check check_lock, bool has_all_events) {
+  history_ = &history;
+  console_.follow(config, &history);
+  results_.emplace(config, history, std::move(check_lock));
+  if (config.tensorboard) tensorboard_.emplace(config, history, has_all_events);
+}
+
+void Views::end_leading() {
+  history_ = nullptr;
+  console_.follow(config_, nullptr);
+  results_.reset();
+  tensorboard_.reset();
 }
 
 void Views::show(const Effects& effects) {
@@ -18,8 +29,12 @@ void Views::show(const Effects& effects) {
   if (tensorboard_) {
     for (const Record& record : effects.records) tensorboard_->take(record);
   }
-  for (const Notice& notice : effects.notices) show(notice);
-  for (const auto& [code, message, remedy] : effects.findings)
+  show(static_cast<const Orders&>(effects));
+}
+
+void Views::show(const Orders& orders) {
+  for (const Notice& notice : orders.notices) show(notice);
+  for (const auto& [code, message, remedy] : orders.findings)
     console_.warn(slurm::to_text({slurm::Severity::warning, code, message, remedy}));
 }
 
@@ -29,8 +44,8 @@ void Views::show(const Notice& notice) {
     case Notice::Kind::warning: return console_.warn(notice.text);
     case Notice::Kind::trial_warning: return console_.warn_of_trial(notice.text);
     case Notice::Kind::log: return logs_.add_note(notice.trial, notice.text);
-    case Notice::Kind::epoch_ended: return console_.epoch_ended(history_[notice.trial]);
-    case Notice::Kind::trial_ended: return console_.trial_ended(history_[notice.trial]);
+    case Notice::Kind::epoch_ended: return console_.epoch_ended((*history_)[notice.trial]);
+    case Notice::Kind::trial_ended: return console_.trial_ended((*history_)[notice.trial]);
   }
 }
 
@@ -47,12 +62,14 @@ void Views::show(int rank, Output output) {
 }
 
 std::vector<BackgroundQueue*> Views::table_writers() {
-  if (!tensorboard_) return {&results_.writer()};
-  return {&results_.writer(), &tensorboard_->writer()};
+  std::vector<BackgroundQueue*> writers;
+  if (results_) writers.push_back(&results_->writer());
+  if (tensorboard_) writers.push_back(&tensorboard_->writer());
+  return writers;
 }
 
 void Views::refresh() {
-  results_.poll(std::exchange(changed_, false));
+  if (results_) results_->poll(std::exchange(changed_, false));
   console_.poll();
   logs_.poll();
   std::vector<BackgroundQueue*> writers = table_writers();

@@ -13,16 +13,22 @@ namespace hpsweep {
 // none is waited for until the launch ends.
 class Views {
  public:
-  // The history has the journal, and not yet this launch.
-  Views(const Config& config, const History& history, const slurm::Plan& plan);
+  Views(const Config& config, const slurm::Plan& plan, const Joined& job);
+
+  // Only the leader has a history, and writes the tables and the event files. A job that follows
+  // has its console and its trials' logs.
+  void begin_leading(const Config& config, const History& history, DirectoryLock::Check check_lock,
+                     bool has_all_events);
+  void end_leading();
 
   // Once the records are in the journal.
   void show(const Effects& effects);
+  void show(const Orders& orders);
   void show(int rank, Output output);
   // Call it often. Throws if the disk is full.
   void refresh();
   // Writes the tables once more.
-  void finish() { results_.finish(); }
+  void finish() { results_->finish(); }
 
   Console& console() { return console_; }
   Logs& logs() { return logs_; }
@@ -33,11 +39,11 @@ class Views {
   void show(const Notice& notice);
 
   const Config& config_;
-  const History& history_;
+  const History* history_ = nullptr;
   const slurm::Plan& plan_;
   Console console_;
   Logs logs_;
-  Results results_;
+  std::optional<Results> results_;
   std::optional<TensorBoard> tensorboard_;
   std::vector<std::pair<TrialId, int>> last_writers_;  // Of output, by slot.
   bool changed_ = true, warned_ = false;

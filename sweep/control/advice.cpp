@@ -9,11 +9,7 @@
 
 namespace hpsweep {
 
-Advice::Advice(const Config& config, const History& history, const Watchdog& watchdog)
-    : config_(config),
-      history_(history),
-      watchdog_(watchdog),
-      watches_for_starving_(std::ranges::count(config.ignored_findings, "starved") == 0) {
+Advice::Advice(const Config& config, const History& history) : config_(config), history_(history) {
   for (const Parameter& parameter : config.space) {
     if (parameter.searched()) times_unread_[parameter.name] = 0;
   }
@@ -40,15 +36,6 @@ void Advice::trial_returned(const TrialRecord& trial,
   }
 }
 
-void Advice::rank_waited_for_cpu(int rank, double share, double now) {
-  // Two busy processes on one core each wait half of the time.
-  if (!watches_for_starving_ || share < 0.4) return;
-  // That finding has said why already.
-  if (std::ranges::count(history_.findings(), "cpu-overlap", &Found::code) > 0) return;
-  if (starved_.empty()) starved_since_ = now;
-  starved_[rank] = share;
-}
-
 void Advice::code_edited(TrialId trial, const CodeVersion& code) {
   if (!edits_seen_.insert(code.hash).second) return;
   if (auto finding = find_code_edit(config_, trial, code)) edits_to_tell_.push_back(*finding);
@@ -60,7 +47,6 @@ void Advice::give(Effects& effects, double now, bool at_end) {
   for (const auto& warning : {take_unread_warning(at_end), take_nan_warning(at_end)}) {
     if (warning) effects.notices.push_back({Notice::Kind::warning, *warning});
   }
-  if (auto finding = take_starved_finding(now, at_end)) effects.findings.push_back(*finding);
 }
 
 std::optional<std::string> Advice::take_nan_warning(bool at_end) {
@@ -90,25 +76,6 @@ std::optional<std::string> Advice::take_unread_warning(bool at_end) {
       "the {}'s",
       first_line(join(names), 300), names.size() == 1 ? "it" : "them",
       config_.objective.returned ? "objective" : "plugin");
-}
-
-std::optional<Found> Advice::take_starved_finding(double now, bool at_end) {
-  constexpr double gathering_seconds = 2.5;  // So that one message names all the ranks.
-  if (starved_.empty() || (!at_end && now - starved_since_ < gathering_seconds))
-    return std::nullopt;
-  std::vector<int> ranks;
-  double worst = 0;
-  for (const auto& [rank, share] : std::exchange(starved_, {})) {
-    ranks.push_back(rank);
-    worst = std::max(worst, share);
-  }
-  watches_for_starving_ = false;
-  return Found{
-      "starved",
-      fmt::format("{} spent up to {:.0f}% of the time waiting for a CPU that others hold",
-                  watchdog_.name(ranks), 100 * worst),
-      "raise --cpus-per-task, start fewer threads or data-loader workers, or ask for --exclusive "
-      "nodes"};
 }
 
 }  // namespace hpsweep

@@ -5,19 +5,17 @@
 
 #include "sweep/control/events.hpp"
 #include "sweep/control/metric_spelling.hpp"
-#include "sweep/control/watchdog.hpp"
 
 namespace hpsweep {
 
 // Warnings that only training can bring to light. Each is given once.
 class Advice {
  public:
-  Advice(const Config& config, const History& history, const Watchdog& watchdog);
+  Advice(const Config& config, const History& history);
 
   // `unread` is known only for a plugin.
   void trial_returned(const TrialRecord& trial,
                       const std::optional<std::vector<std::string>>& unread);
-  void rank_waited_for_cpu(int rank, double share, double now);
   void reported_early(const std::vector<std::string>& metrics, double now) {
     spelling_.reported_early(metrics, now);
   }
@@ -29,19 +27,15 @@ class Advice {
  private:
   std::optional<std::string> take_unread_warning(bool at_end);
   std::optional<std::string> take_nan_warning(bool at_end);
-  std::optional<Found> take_starved_finding(double now, bool at_end);
 
   const Config& config_;
   const History& history_;
-  const Watchdog& watchdog_;
   MetricSpelling spelling_{config_, history_};
   std::set<std::string> edits_seen_;  // By hash.
   std::vector<Found> edits_to_tell_;
   std::map<std::string, int> times_unread_;  // Searched parameters that no trial has read yet.
   int nan_scores_ = 0;
-  bool watches_for_nan_ = true, watches_for_starving_;
-  std::map<int, double> starved_;
-  double starved_since_ = 0;
+  bool watches_for_nan_ = true;
 };
 
 }  // namespace hpsweep

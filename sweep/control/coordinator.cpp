@@ -1,30 +1,41 @@
 #include "sweep/control/coordinator.hpp"
 
 #include "core/base/text.hpp"
-#include "sweep/history/code_changes.hpp"
+#include "sweep/control/recovery.hpp"
 #include "sweep/protocol/timeouts.hpp"
 
-// The life of a run, from its start to the release of its slot. Time-outs and the end of the launch
-// are in coordinator_clock.cpp.
+// The life of a run, from its start to the release of its slot. Time-outs are in
+// coordinator_clock.cpp, and how jobs come and go is in coordinator_joining.cpp and
+// coordinator_leaving.cpp.
 namespace hpsweep {
+namespace {
+
+void make_idle(Slot& slot) {
+  slot.enter(SlotState::idle);
+  slot.job.idle.push_back(&slot);
+}
+
+// Whether this is a save that an earlier leader has journalled already.
+bool is_repeated_save(Run& run) { return run.saves_to_skip > 0 && run.saves_to_skip-- > 0; }
+
+}  // namespace
 
 Coordinator::Coordinator(Study& study)
-    : study_(study),
-      config_(study.config()),
-      history_(study.history()),
-      watchdog_(config_.trial),
-      advice_(config_, history_, watchdog_) {}
+    : study_(study), config_(study.config()), history_(study.history()) {}
 
 Effects Coordinator::handle(const Event& event, Time now) {
   now_ = now;
+  if (own_job_) own_job_->clock = now.awake;
   try {
     const bool is_message = std::holds_alternative<event::Message>(event);
     if (!closed_ || is_message) std::visit([this](const auto& held) { on(held); }, event);
-    if (!closed_ && !slots_.empty()) {
-      dispatch(!is_message);
-      if (auto closing = reason_to_close()) close(std::move(*closing));
+    if (!closed_ && !std::holds_alternative<event::Launch>(event)) {
+      dispatch(!is_message && !std::holds_alternative<event::Relayed>(event));
+      dismiss_jobs();
     }
-    invariant(training_ == history_.count(TrialState::running), "each running trial has a slot");
+    invariant(
+        closed_ || training_ + std::ssize(unannounced_) == history_.count(TrialState::running),
+        "each running trial has a slot");
   } catch (const Error& error) {
     on(event::Fatal{error.what(), error.status()});
   } catch (const std::exception& error) {
@@ -32,118 +43,106 @@ Effects Coordinator::handle(const Event& event, Time now) {
   }
   for (std::string& news : study_.take_news()) notify(Notice::Kind::note, std::move(news));
   effects_.records = study_.take_records();
-  if (!closed_ && !slots_.empty()) effects_.search = study_.take_search_request();
+  if (!closed_ && !std::holds_alternative<event::Launch>(event))
+    effects_.search = study_.take_search_request();
   return std::exchange(effects_, {});
 }
 
-void Coordinator::on(const event::Launch& launch) {
-  deadline_ = Deadline(launch.allocation.deadline, now_.wall);
-  study_.launch(launch.launched);
-  study_.note(launch.allocation);
-  for (const Found& finding : launch.findings) study_.note(finding);
-  if (const CodeVersion& code = config_.trial.entry.code.version; !code.hash.empty())
-    study_.note(Versioned{std::nullopt, code});
-  if (const auto finding = find_code_change(config_, history_)) {
-    study_.note(*finding);
-    effects_.findings.push_back(*finding);
-  }
-  for (const auto& [trial, run, cause, killed] : launch.crashes) {
-    if (trial < 0 || trial >= history_.size()) continue;
-    // Several of its ranks may have left a note, and it may have failed before the job ended.
-    const TrialRecord& record = history_[trial];
-    if (record.ended() || record.runs != run || record.failed_run == run) continue;
-    if (!killed || study_.killed(trial)) fail_trial(trial, cause);
-  }
-  if (launch.retry_failed) study_.retry_failed();
-}
-
-void Coordinator::on(const event::SlotsOffered& offer) {
-  for (const RankLocation& rank : offer.ranks) {
-    watchdog_.add_rank(rank, now_.awake);
-    slot_of_rank_.push_back(-1);
-  }
-  for (const std::vector<int>& ranks : offer.slots) {
-    const auto index = static_cast<int>(slots_.size());
-    for (const int rank : ranks) slot_of_rank_.at(rank) = index;
-    slots_.emplace_back(ranks);
-    idle_.push_back(index);
-    usage_.available -= now_.awake;  // close() adds the other end.
-  }
-}
-
 void Coordinator::on(const event::Message& event) {
-  watchdog_.heard_from(event.rank, now_.awake);
+  if (own_job_) take(*own_job_, event.rank, event.message);
+}
+
+void Coordinator::take(JobState& job, int rank, const ToCoordinator& any_message) {
+  Slot* slot = job.slot_of_rank.at(rank);
+  job.watchdog.heard_from(rank, job.clock);
   std::visit(
       [&]<class Message>(const Message& message) {
-        if constexpr (requires { on(event.rank, message); }) {
-          if (!closed_) on(event.rank, message);
+        if constexpr (requires { on(job, rank, message); }) {
+          if (!job.has_left) on(job, rank, message);
         } else {
-          Slot& slot = slots_.at(slot_of_rank_[event.rank]);
-          if (slot.trains() && slot.run.id == message.run_id) return on(slot, message);
+          invariant(slot != nullptr, "only a rank with a slot has runs");
+          if (slot->trains() && slot->run.id == message.run_id) return on(*slot, message);
           if constexpr (std::same_as<Message, CheckpointSaved>) {
-            if (!message.checkpoint.is_users())
-              effects_.files_to_delete.push_back(message.checkpoint.file);
+            // An earlier leader may have journalled it before the run ended.
+            for (auto& file : stray_checkpoints(history_, {message.checkpoint.file}))
+              effects_.files_to_delete.push_back(std::move(file));
           }
         }
       },
-      event.message);
+      any_message);
 }
 
 // What one idle slot cannot have, the next cannot have either, unless it is a trial that has failed
 // on a suspect slot. So after a message the search stops at the first slot that gets nothing.
 void Coordinator::dispatch(bool to_every_slot) {
-  if (winding_down_) return;
   const double usual_epoch = epochs_ > 0 ? epoch_seconds_ / epochs_ : 0;
-  const TimeLeft left = time_left(usual_epoch);
-  if (left == TimeLeft::no_epoch) {
-    out_of_time_ = out_of_time_ || !idle_.empty();
-    return;
-  }
-  for (auto index = idle_.begin(); index != idle_.end();) {
-    if (!study_.takes_work(*index, now_.wall)) {
-      ++index;
-    } else if (auto assignment = study_.next(*index, now_.wall, left)) {
-      start_run(slots_[*index], std::move(*assignment));
-      index = idle_.erase(index);
-    } else if (to_every_slot) {
-      ++index;
-    } else {
-      break;
+  std::optional<int> idle_slots;
+  bool goes_on = true;
+  for (JobState& job : jobs_) {
+    if (job.winding_down || job.has_left) continue;
+    const TimeLeft left = time_left(job, usual_epoch);
+    if (left == TimeLeft::no_epoch) {
+      job.out_of_time = job.out_of_time || !job.idle.empty();
+      continue;
     }
+    for (auto slot = job.idle.begin(); goes_on && slot != job.idle.end();) {
+      if (!study_.takes_work((*slot)->number, now_.wall)) {
+        ++slot;
+      } else if (auto assignment = study_.next((*slot)->number, now_.wall, left)) {
+        start_run(**slot, std::move(*assignment));
+        slot = job.idle.erase(slot);
+      } else {
+        goes_on = to_every_slot;
+        ++slot;
+      }
+    }
+    idle_slots = idle_slots.value_or(0) + static_cast<int>(job.idle.size());
   }
-  study_.request_suggestions(static_cast<int>(idle_.size()) + suggestions_ahead());
+  if (idle_slots) study_.request_suggestions(*idle_slots + suggestions_ahead());
 }
 
 // A suggestion that is made early misses the results that come in meanwhile. So a searcher that
 // learns is asked early only if the slots would otherwise spend a noticeable time waiting for it.
 int Coordinator::suggestions_ahead() const {
-  const auto slots = static_cast<int>(slots_.size());
+  const int slots = history_.jobs().slots();
   if (!config_.search_learns) {
     // In batches, so that the service's thread is seldom woken.
     constexpr int batch = 32;
     return study_.suggestions_in_hand() < slots + batch ? slots + 2 * batch : 0;
   }
-  const auto runs_ended = static_cast<double>(last_run_id_ - training_);
-  if (slots == 1 || runs_ended == 0) return 0;
-  const double longest_wait = slots * suggestion_seconds_, usual_run = usage_.busy / runs_ended;
+  if (slots == 1 || runs_ended_ == 0) return 0;
+  const double longest_wait = slots * suggestion_seconds_, usual_run = run_seconds_ / runs_ended_;
   return longest_wait > usual_run / 200 ? (slots + 3) / 4 : 0;
 }
 
 void Coordinator::start_run(Slot& slot, Assignment assignment) {
-  slot.enter(SlotState::running);
-  ++training_;
-  const double seconds_left =
-      config_.trial.timeout.value_or(INFINITY) - study_.attempt_seconds(assignment.trial);
-  slot.run = {.id = ++last_run_id_,
-              .trial = assignment.trial,
-              .resumed_from = assignment.resume_from,
-              .began = now_.awake,
-              .times_out_at = now_.awake + seconds_left};
-  effects_.to_workers.emplace_back(slot.ranks.front(), StartRun{slot.run.id, std::move(assignment),
-                                                                reruns_.erase(slot.run.trial) > 0});
+  begin_run(slot, {.id = ++last_run_id_,
+                   .trial = assignment.trial,
+                   .resumed_from = assignment.resume_from,
+                   .began = now_.awake});
+  orders(slot.job).to_workers.emplace_back(
+      slot.ranks.front(),
+      StartRun{slot.run.id, std::move(assignment), reruns_.erase(slot.run.trial) > 0});
 }
 
-void Coordinator::on(int /*rank*/, const Suggested& message) {
+void Coordinator::begin_run(Slot& slot, Run run) {
+  slot.enter(SlotState::running);
+  ++training_;
+  ++slot.job.training;
+  slot.job.idle_since.reset();
+  run.answered_at = now_.awake;
+  if (config_.trial.timeout && run.trial < history_.size())
+    run.times_out_at = now_.awake + *config_.trial.timeout - study_.attempt_seconds(run.trial);
+  slot.run = std::move(run);
+}
+
+void Coordinator::answer(Slot& slot, const ReportReply& reply) {
+  slot.run.answered_at = now_.awake;
+  slot.run.is_ending = reply.verdict != Verdict::proceed || reply.pause_once_saved;
+  orders(slot.job).to_workers.emplace_back(slot.ranks.front(), reply);
+}
+
+void Coordinator::on(JobState& /*job*/, int /*rank*/, const Suggested& message) {
   suggestion_seconds_ = message.seconds;
   if (study_.suggested(message) && history_.configurations() + study_.suggestions_in_hand() +
                                            std::ssize(history_.queued_points()) <
@@ -172,34 +171,42 @@ void Coordinator::on(Slot& slot, const Report& message) {
   run.at_baseline =
       cannot_pause && report.epoch == 1 && config_.trial.entry.kind != Entry::Kind::command;
   if (cannot_pause && !run.at_baseline) refuse_scheduler(run.trial);
-  watchdog_.saw_epoch(report.seconds);
+  run.adopted = false;
+  // Saving it again does no harm, since nothing has followed it.
+  if (message.checkpoint) is_repeated_save(run);
+  slot.job.watchdog.saw_epoch(report.seconds);
   epoch_seconds_ += report.seconds;
   ++epochs_;
   reported_at_ = now_.awake;
   // One quick epoch does not make the next one quick.
   run.epoch_seconds = std::max(report.seconds, 0.8 * run.epoch_seconds);
+  run.shortest_epoch_seconds = run.shortest_epoch_seconds > 0
+                                   ? std::min(report.seconds, 1.1 * run.shortest_epoch_seconds)
+                                   : report.seconds;
 
-  const TimeLeft left = time_left(run.epoch_seconds);
+  const TimeLeft left = time_left(slot.job, run.epoch_seconds);
   const Decision decision = study_.report(run.trial, report, left, now_.wall, message.checkpoint);
   ReportReply reply{run.id, report.epoch, decision.verdict, decision.checkpoint};
   run.yields = decision.verdict == Verdict::pause && left != TimeLeft::no_epoch;
-  if (decision.verdict == Verdict::pause && delays_pause(run, message, left)) {
+  if (decision.verdict == Verdict::pause && delays_pause(slot, message, left)) {
     reply.verdict = Verdict::proceed;
     reply.pause_once_saved = true;
   }
-  effects_.to_workers.emplace_back(slot.ranks.front(), reply);
+  answer(slot, reply);
   notify(Notice::Kind::epoch_ended, "", run.trial);
 }
 
 // A pause without a checkpoint throws away the trial's work, so it is put off where that can help.
-bool Coordinator::delays_pause(Run& run, const Report& message, TimeLeft left) {
+bool Coordinator::delays_pause(Slot& slot, const Report& message, TimeLeft left) {
+  Run& run = slot.run;
+  const std::optional<Closing>& winding_down = slot.job.winding_down;
   if (message.saves_on_request || message.checkpoint) return false;
   const TrialRecord& trial = history_[run.trial];
   if (trial.copy_awaits() && !copy_would_lose_score(history_, trial)) return false;
   if (run.at_baseline && run.yields) return true;
-  const bool only_time_is_short = !winding_down_ || winding_down_->reason == "deadline" ||
-                                  winding_down_->detail.starts_with("SIGUSR");
-  if (left == TimeLeft::no_epoch && only_time_is_short && deadline_.is_set()) return true;
+  const bool only_time_is_short = !winding_down || winding_down->reason == "deadline" ||
+                                  winding_down->detail.starts_with("SIGUSR");
+  if (left == TimeLeft::no_epoch && only_time_is_short && slot.job.deadline.is_set()) return true;
   if (std::exchange(run.pause_delayed, true)) return false;
   // The trial may have read should_checkpoint just before it turned true. Give it one more epoch.
   if (message.report.can_checkpoint) return true;
@@ -224,21 +231,20 @@ void Coordinator::on(Slot& slot, const CodeEdited& message) {
 
 void Coordinator::on(Slot& slot, const Note& message) {
   if (study_.add_notes(slot.run.trial, message.notes)) return;
-  on(0, Warning{fmt::format("the sweep's notes have reached the limit of {} names, so notes of "
-                            "other names are left out; use the same names in every trial",
-                            Study::most_note_names)});
+  warn_once(
+      fmt::format("the sweep's notes have reached the limit of {} names, so notes of "
+                  "other names are left out; use the same names in every trial",
+                  Study::most_note_names));
 }
 
 void Coordinator::on(Slot& slot, const Conclude& message) {
   const Decision decision = study_.conclude(slot.run.trial, message.can_checkpoint);
-  effects_.to_workers.emplace_back(
-      slot.ranks.front(), ReportReply{slot.run.id, 0, decision.verdict, decision.checkpoint});
+  answer(slot, {slot.run.id, 0, decision.verdict, decision.checkpoint});
 }
 
 void Coordinator::on(Slot& slot, const CheckpointSaved& message) {
-  deadline_.saw_checkpoint(message.seconds);
-  usage_.checkpoints += message.seconds;
-  study_.saved(slot.run.trial, message.checkpoint, now_.wall);
+  slot.job.deadline.saw_checkpoint(message.seconds);
+  if (!is_repeated_save(slot.run)) study_.saved(slot.run.trial, message.checkpoint, now_.wall);
 }
 
 void Coordinator::fail_trial(TrialId trial, const std::string& cause, bool keep_checkpoint) {
@@ -253,9 +259,10 @@ void Coordinator::skip_trial(TrialId trial, const std::string& reason) {
   study_.skipped(trial, reason, now_.wall);
   notify(Notice::Kind::trial_ended, "", trial);
   if (history_.skipped_configurations() <= most_free_skips(config_)) return;
-  on(0, Warning{fmt::format("over {} trials were skipped, so further ones count towards "
-                            "sweep.trials; narrow [params], or rule points out with search.require",
-                            most_free_skips(config_))});
+  warn_once(
+      fmt::format("over {} trials were skipped, so further ones count towards "
+                  "sweep.trials; narrow [params], or rule points out with search.require",
+                  most_free_skips(config_)));
 }
 
 void Coordinator::tell_of_failure(TrialId trial, const std::string& cause) {
@@ -267,7 +274,7 @@ void Coordinator::tell_of_failure(TrialId trial, const std::string& cause) {
 
 void Coordinator::on(Slot& slot, const RunEnded& message) {
   const TrialId trial = slot.run.trial;
-  const bool yields = slot.run.yields && !winding_down_;
+  JobState& job = slot.job;
   switch (message.outcome) {
     case Outcome::returned:
       if (slot.run.at_baseline && !history_[trial].told_to_end()) refuse_scheduler(trial);
@@ -312,16 +319,17 @@ void Coordinator::on(Slot& slot, const RunEnded& message) {
   }
   end_run(slot, !message.on_all_ranks);
   if (message.outcome != Outcome::paused) return;
+  const bool yields =
+      !job.winding_down && (slot.run.adopted ? history_[trial].parked() : slot.run.yields);
   if (yields && !history_[trial].parked()) refuse_scheduler(trial);
   if (yields) return;
   // Close the slot, so that it does not resume the trial that it has just paused.
   close_slot(slot);
-  out_of_time_ = out_of_time_ || !winding_down_;
+  job.out_of_time = job.out_of_time || !job.winding_down;
 }
 
-void Coordinator::on(int rank, const SlotReleased& message) {
-  usage_.verdicts += message.waited_seconds;
-  Slot& slot = slots_.at(slot_of_rank_[rank]);
+void Coordinator::on(JobState& job, int rank, const SlotReleased& message) {
+  Slot& slot = *job.slot_of_rank[rank];
   if (slot.state() == SlotState::closed) return;
   invariant(slot.run.id == message.run_id, "a slot is released from its latest run");
   if (slot.state() == SlotState::running) return slot.enter(SlotState::awaiting_cause);
@@ -330,8 +338,8 @@ void Coordinator::on(int rank, const SlotReleased& message) {
   make_idle(slot);
 }
 
-void Coordinator::on(int rank, const RankBroken& message) {
-  Slot& slot = slots_.at(slot_of_rank_[rank]);
+void Coordinator::on(JobState& job, int rank, const RankBroken& message) {
+  Slot& slot = *job.slot_of_rank[rank];
   if (slot.state() == SlotState::closed) return;
   notify(Notice::Kind::warning,
          fmt::format("warning: {} is retired: {}", name_of(slot), message.cause));
@@ -340,21 +348,22 @@ void Coordinator::on(int rank, const RankBroken& message) {
 }
 
 void Coordinator::end_run(Slot& slot, bool cancel, std::optional<double> seconds) {
+  JobState& job = slot.job;
   --training_;
-  usage_.busy += now_.awake - slot.run.began;
+  --job.training;
+  ++runs_ended_;
+  run_seconds_ += now_.awake - slot.run.began;
   if (slot.state() == SlotState::awaiting_cause) return make_idle(slot);
   slot.enter(SlotState::awaiting_release);
   // Code that calls no heartbeat() notices a cancellation only at the end of its epoch.
   const double usual =
-      std::min(std::max(10.0, 1.5 * watchdog_.longest_epoch()), watchdog_.stall_seconds());
-  slot.run.stuck_at = now_.awake + seconds.value_or(usual) + release_seconds(config_.trial);
+      std::min(std::max(10.0, 1.5 * job.watchdog.longest_epoch()), job.watchdog.stall_seconds());
+  const double through_files = &job == own_job_ ? 0 : 3;
+  slot.run.stuck_at =
+      now_.awake + seconds.value_or(usual) + release_seconds(job.config->trial) + through_files;
   if (!cancel) return;
-  for (const int rank : slot.ranks) effects_.to_monitors.emplace_back(rank, CancelRun{slot.run.id});
-}
-
-void Coordinator::make_idle(Slot& slot) {
-  slot.enter(SlotState::idle);
-  idle_.push_back(index_of(slot));
+  for (const int rank : slot.ranks)
+    orders(job).to_monitors.emplace_back(rank, CancelRun{slot.run.id});
 }
 
 // A trial that still runs there is paused.
@@ -363,21 +372,29 @@ void Coordinator::close_slot(Slot& slot) {
     study_.paused(slot.run.trial, now_.wall);
     end_run(slot, true);
   }
-  if (slot.state() == SlotState::idle) idle_.remove(index_of(slot));
+  if (slot.state() == SlotState::idle) slot.job.idle.remove(&slot);
   slot.enter(SlotState::closed);
 }
 
-void Coordinator::on(int /*rank*/, const Warning& message) {
-  if (warnings_given_.insert(message.text).second)
-    notify(Notice::Kind::trial_warning, "warning: " + message.text);
+void Coordinator::warn_once(const std::string& text) {
+  if (warnings_given_.insert(text).second) notify(Notice::Kind::trial_warning, "warning: " + text);
 }
 
 void Coordinator::notify(Notice::Kind kind, std::string text, TrialId trial) {
   effects_.notices.push_back({kind, std::move(text), trial});
 }
 
+Slot* Coordinator::find_slot(int number) {
+  for (JobState& job : jobs_) {
+    const int index = job.slots.empty() ? -1 : number - job.slots.front().number;
+    if (index >= 0 && index < std::ssize(job.slots)) return &job.slots[index];
+  }
+  return nullptr;
+}
+
 std::string Coordinator::name_of(const Slot& slot) const {
-  return fmt::format("slot {} ({})", index_of(slot), watchdog_.name(slot.ranks));
+  return fmt::format("slot {} ({}{})", slot.number, slot.job.watchdog.name(slot.ranks),
+                     &slot.job == own_job_ ? "" : ", in " + slot.job.label);
 }
 
 }  // namespace hpsweep

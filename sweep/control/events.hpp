@@ -1,8 +1,6 @@
 #pragma once
 
-#include "core/base/error.hpp"
-#include "sweep/protocol/messages.hpp"
-#include "sweep/protocol/ranks.hpp"
+#include "sweep/control/job_messages.hpp"
 #include "sweep/study/search_queue.hpp"
 
 // What goes into the coordinator, and what comes out.
@@ -15,7 +13,7 @@ struct Time {
   double wall = 0;  // Unix seconds, for the journal and the deadline.
 };
 
-// Left by a rank that a plugin took down, for the next launch.
+// Left by a rank that a plugin took down.
 struct CrashNote {
   TrialId trial = 0;
   int run = 0;
@@ -25,21 +23,29 @@ struct CrashNote {
 
 namespace event {
 
-// The first event.
+// The first event: this job leads from now on. It starts no run.
 struct Launch {
-  Launched launched;
-  Allocated allocation;
-  std::vector<Found> findings;
+  Offer offer;
+  std::string version;      // Of hpsweep.
+  bool takes_over = false;  // Other jobs, or this one, are at work on the sweep already.
   std::vector<CrashNote> crashes;
-  bool retry_failed = false;
 };
-struct SlotsOffered {
-  std::vector<RankLocation> ranks;      // Idle ones too, numbered on from those offered before.
-  std::vector<std::vector<int>> slots;  // Their ranks, the trial's rank 0 first.
-};
+// From a rank of the leading job.
 struct Message {
   int rank = 0;
   ToCoordinator message;
+};
+// These two are from another job.
+struct SlotsOffered {
+  Offer offer;
+};
+struct Relayed {
+  std::string job;
+  Batch batch;
+};
+// It may repeat notes that have been seen.
+struct Crashed {
+  std::vector<CrashNote> notes;
 };
 struct Tick {};  // Many times a second.
 struct StopRequested {
@@ -48,7 +54,7 @@ struct StopRequested {
 struct AddRequested {
   Added added;
 };
-// An effect could not be carried out, and the launch cannot go on.
+// An effect could not be carried out, and this job cannot go on.
 struct Fatal {
   std::string message;
   ExitStatus status = ExitStatus::failed;
@@ -56,51 +62,18 @@ struct Fatal {
 
 }  // namespace event
 
-using Event = std::variant<event::Message, event::Tick, event::Launch, event::SlotsOffered,
-                           event::StopRequested, event::AddRequested, event::Fatal>;
+using Event =
+    std::variant<event::Message, event::Tick, event::Launch, event::SlotsOffered, event::Relayed,
+                 event::Crashed, event::StopRequested, event::AddRequested, event::Fatal>;
 
-// Why a launch ends.
-struct Closing {
-  enum class Kind { done, interrupted, failed };
-
-  Kind kind = Kind::done;
-  std::string reason, detail;              // As the journal's Closed has them.
-  std::string message;                     // For the user, unless it is done.
-  bool ranks_lost = false;                 // MPI cannot be left in good order.
-  ExitStatus status = ExitStatus::failed;  // If it has failed.
-};
-
-// Something to tell the user.
-struct Notice {
-  enum class Kind {
-    note,
-    warning,
-    trial_warning,  // It can come for trial after trial, so some may be left out.
-    log,            // For the trial's log alone.
-    epoch_ended,    // These two have no text: the history has the rest.
-    trial_ended
-  };
-
-  Kind kind = Kind::note;
-  std::string text;
-  TrialId trial = -1;
-};
-
-// The records must be in the journal before any message is sent or any file is deleted.
-struct Effects {
+// The orders for the leading job, and all else that it has to do. The records must be in the
+// journal before any message is sent or any file is deleted.
+struct Effects : Orders {
   std::vector<Record> records;
-  std::vector<std::pair<int, ToWorker>> to_workers;  // By rank.
-  std::vector<std::pair<int, ToMonitor>> to_monitors;
+  std::map<std::string, Orders> to_jobs;  // By name.
+  std::vector<std::string> lost_jobs;     // Their files are to be deleted, which tells them so.
   std::optional<SearchRequest> search;
   std::vector<std::string> files_to_delete;  // Checkpoints that came too late for the journal.
-  std::vector<Notice> notices;
-  std::vector<Found> findings;  // Warnings about the allocation that training has brought to light.
-  std::optional<Closing> exit;
-};
-
-// Where the slots' time went in one launch, in seconds summed over them.
-struct Usage {
-  double available = 0, busy = 0, checkpoints = 0, verdicts = 0;
 };
 
 }  // namespace hpsweep

@@ -15,14 +15,32 @@ std::optional<Progress> progress_in(const std::string& file) {
                                                                 : std::nullopt;
 }
 
+std::set<std::string> held_files(const History& history) {
+  std::set<std::string> files;
+  for (TrialId trial = 0; trial < history.size(); ++trial) {
+    for (const Checkpoint& checkpoint : history[trial].checkpoints) files.insert(checkpoint.file);
+  }
+  return files;
+}
+
 }  // namespace
+
+std::vector<std::string> stray_checkpoints(const History& history,
+                                           const std::vector<std::string>& files) {
+  const std::set<std::string> held = held_files(history);
+  std::vector<std::string> strays;
+  for (const std::string& file : files) {
+    if (!held.contains(file) && progress_in(file)) strays.push_back(file);
+  }
+  return strays;
+}
 
 void Recovery::replay(const Record& record) {
   most_epochs_.resize(history_.size());
   if (const auto* report = std::get_if<Reported>(&record)) {
     most_epochs_[report->trial] = std::max(most_epochs_[report->trial], report->epoch);
   } else if (const auto* released = std::get_if<Released>(&record)) {
-    if (Checkpoint{.file = released->file}.is_users()) released_.insert(released->file);
+    if (Checkpoint{.file = released->file}.is_users()) released_[released->file] = released->trial;
   } else if (std::holds_alternative<Launched>(record)) {
     // That launch deleted them before it wrote this record.
     released_.clear();
@@ -30,11 +48,11 @@ void Recovery::replay(const Record& record) {
 }
 
 Recovery::Plan Recovery::plan(const std::vector<std::string>& files,
-                              const std::vector<Progress>& table) const {
-  std::set<std::string> needed;
-  for (TrialId trial = 0; trial < history_.size(); ++trial) {
-    for (const Checkpoint& checkpoint : history_[trial].checkpoints) needed.insert(checkpoint.file);
-  }
+                              const std::vector<Progress>& table, bool others_run) const {
+  const std::set<std::string> needed = held_files(history_);
+  const auto may_be_in_use = [&](TrialId trial) {
+    return others_run && (history_[trial].state == TrialState::running || history_[trial].cut_off);
+  };
   std::map<TrialId, int> missing;
   // An epoch is journalled before it is saved or tabled, so no kill can put either ahead.
   const auto is_ahead = [&](const Progress& seen) {
@@ -48,15 +66,21 @@ Recovery::Plan Recovery::plan(const std::vector<std::string>& files,
   for (const Progress& row : table) is_ahead(row);
   for (const std::string& file : files) {
     const auto progress = needed.contains(file) ? std::nullopt : progress_in(file);
-    if (progress) (is_ahead(*progress) ? plan.unknown : plan.unneeded).push_back(file);
+    if (!progress) continue;
+    if (is_ahead(*progress)) {
+      plan.unknown.push_back(file);
+    } else if (!may_be_in_use(progress->trial)) {
+      plan.unneeded.push_back(file);
+    }
   }
-  for (const std::string& file : released_) {
-    if (!needed.contains(file)) plan.unneeded.push_back(file);
+  for (const auto& [file, trial] : released_) {
+    if (!needed.contains(file) && !may_be_in_use(trial)) plan.unneeded.push_back(file);
   }
   for (const auto& [trial, epochs] : missing) plan.missing_epochs += epochs;
   const auto& launch = history_.last_launch();
   constexpr std::int64_t epochs_a_slot = 2;
-  plan.far_behind = plan.missing_epochs > (launch ? epochs_a_slot * launch->slots : 0);
+  plan.far_behind = plan.missing_epochs >
+                    epochs_a_slot * std::max(launch ? launch->slots : 0, history_.jobs().slots());
   return plan;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "sweep/history/history.hpp"
 
@@ -28,14 +28,19 @@ class Recovery {
     std::int64_t missing_epochs = 0;    // That the table and the checkpoints have, and it has not.
     bool far_behind = false;            // Further than a loss of power explains.
   };
-  // `files` are the names in checkpoints/, and `table` is trials.csv.
-  [[nodiscard]] Plan plan(const std::vector<std::string>& files,
-                          const std::vector<Progress>& table) const;
+  // `files` are the names in checkpoints/, and `table` is trials.csv. If other jobs still run, a
+  // checkpoint of an unfinished trial may be on its way to the journal, and so it stays.
+  [[nodiscard]] Plan plan(const std::vector<std::string>& files, const std::vector<Progress>& table,
+                          bool others_run = false) const;
 
  private:
   const History& history_;
-  std::vector<int> most_epochs_;    // By trial. A trial that went back has fewer rows.
-  std::set<std::string> released_;  // The trials' own checkpoints, in the latest launch.
+  std::vector<int> most_epochs_;             // By trial. A trial that went back has fewer rows.
+  std::map<std::string, TrialId> released_;  // The trials' own checkpoints, in the latest launch.
 };
+
+// Those of the files in checkpoints/ that hpsweep wrote and no trial holds.
+std::vector<std::string> stray_checkpoints(const History& history,
+                                           const std::vector<std::string>& files);
 
 }  // namespace hpsweep

@@ -13,7 +13,7 @@ enum class SlotState {
   awaiting_cause,    // The ranks have left the run.
   awaiting_release,  // The run has ended.
   stuck,             // The ranks have not left it in time. The slot serves again if they do.
-  closed             // For the rest of the launch.
+  closed             // For the rest of the job.
 };
 
 constexpr bool may_follow(SlotState from, SlotState to) {
@@ -29,23 +29,33 @@ constexpr bool may_follow(SlotState from, SlotState to) {
   return false;
 }
 
+// For a trial that the user stops to reach its next report, where it can keep its weights.
+constexpr double seconds_to_stop = 10;
+
 // One stretch of one trial on one slot. Times are by the awake clock.
 struct Run {
   RunId id = 0;
   TrialId trial = 0;
   std::optional<Checkpoint> resumed_from;
   double began = 0, times_out_at = INFINITY;
+  double answered_at = 0;  // Until then its ranks may have been waiting for the coordinator.
+  bool is_ending = false;  // By the latest answer.
   double stop_by = INFINITY, pause_by = INFINITY;  // If it has not got there by itself.
   double stuck_at = INFINITY;
-  double epoch_seconds = 0;
+  double epoch_seconds = 0, shortest_epoch_seconds = 0;  // Of its recent epochs.
   bool warned_of_silence = false, pause_delayed = false;
   bool at_baseline = false;  // Its one report so far may be of the model before its loop.
   bool yields = false;       // The scheduler has paused its trial, and there is time for another.
+  bool adopted = false;      // And has not reported since, so `yields` is not known.
+  int saves_to_skip = 0;     // That the last leader journalled, and the job will send again.
 };
+
+struct JobState;
 
 class Slot {
  public:
-  explicit Slot(std::vector<int> members) : ranks(std::move(members)) {}
+  Slot(JobState& owner, int in_sweep, std::vector<int> members)
+      : job(owner), number(in_sweep), ranks(std::move(members)) {}
 
   [[nodiscard]] SlotState state() const { return state_; }
   // Whether the study has its trial as running.
@@ -57,8 +67,10 @@ class Slot {
     state_ = next;
   }
 
-  std::vector<int> ranks;
-  Run run;  // The latest.
+  JobState& job;
+  int number;              // Among the slots of all jobs.
+  std::vector<int> ranks;  // Within its job.
+  Run run;                 // The latest.
 
  private:
   SlotState state_ = SlotState::idle;

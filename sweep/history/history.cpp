@@ -70,9 +70,14 @@ void History::set_objective(Objective objective) {
 
 void History::apply(const Record& record) {
   std::visit(
-      [this](const auto& held) {
+      [this]<class Held>(const Held& held) {
+        if constexpr (std::same_as<Held, Launched> || std::same_as<Held, Led>) {
+          latest_time_ = held.time;  // By another job's clock.
+        } else if constexpr (requires { held.time; }) {
+          slot_seconds_ += jobs_.slots() * std::max(0.0, held.time - latest_time_);
+          latest_time_ = std::max(latest_time_, held.time);
+        }
         on(held);
-        if constexpr (requires { held.time; }) latest_time_ = held.time;
       },
       record);
 }
@@ -158,8 +163,14 @@ void History::set_state(TrialRecord& trial, TrialState state) {
   --counts_[static_cast<int>(trial.state)];
   ++counts_[static_cast<int>(state)];
   trial.state = state;
+  trial.cut_off = false;
   running_.erase(trial.id);
   if (state == TrialState::running) running_.insert(trial.id);
+}
+
+void History::count_progress(const TrialRecord& trial) {
+  ++progress_;
+  if (JobRecord* job = jobs_.edit(trial.job)) ++job->progress;
 }
 
 void History::add_values(Row& row, const Metrics& metrics) {
@@ -225,15 +236,53 @@ void History::pause_running() {
   while (!running_.empty()) set_state(edit(*running_.begin()), TrialState::paused);
 }
 
+// With no other job there, checkpoints that the journal lacks are deleted, so no run can go on.
+void History::give_up_cut_off_runs() {
+  for (const TrialId id : std::exchange(cut_off_, {})) edit(id).cut_off = false;
+}
+
 void History::on(const Launched& record) {
+  give_up_cut_off_runs();
   pause_running();
-  earlier_slot_seconds_ = slot_seconds();
-  allocation_ = {};
+  jobs_.on(record);
   findings_.clear();
-  launch_code_ = -1;
   if (!last_launch_) accepted_config_ = record.config;
   last_launch_ = record;
+  stopping_.reset();
   closed_.reset();
+}
+
+void History::on(const Led& record) {
+  jobs_.on(record);
+  closed_.reset();
+}
+
+void History::on(const Left& record) {
+  const JobRecord* job = jobs_.find(record.name);
+  jobs_.on(record);
+  for (const TrialId id : std::set(running_)) {
+    if (!job->has_slot(trials_[id]->slot)) continue;
+    set_state(edit(id), TrialState::paused);
+    edit(id).cut_off = true;
+    cut_off_.push_back(id);
+  }
+}
+
+void History::on(const Adopted& record) {
+  TrialRecord& trial = edit(record.trial);
+  set_state(trial, TrialState::running);
+  trial.slot = record.slot;
+  trial.job = jobs_.with_slot(record.slot);
+  trial.seconds = trial.seconds_before_run + record.seconds;
+  trial.last_seen = record.time;
+}
+
+void History::on(const Stopping& record) {
+  if (record.trial) {
+    edit(*record.trial).asked_to_stop = true;
+  } else {
+    stopping_ = record;
+  }
 }
 
 TrialRecord& History::create(TrialId trial, TrialId configuration, const Params& params) {
@@ -270,7 +319,11 @@ void History::on(const Started& record) {
   set_state(trial, TrialState::running);
   ++trial.runs;
   trial.slot = record.slot;
-  trial.code = launch_code_;
+  trial.job = jobs_.with_slot(record.slot);
+  trial.code = trial.job < 0 ? -1 : jobs_.all()[trial.job].code;
+  trial.saves = 0;
+  trial.seconds_before_run = trial.seconds;
+  trial.asked_to_stop = false;
   // One that has lost its checkpoint goes back to the parameters that fit what it has left.
   const Checkpoint* from = trial.checkpoints.empty() ? nullptr : &trial.checkpoints.back();
   undo_copies_from(trial, from ? from->epoch + (from->follows_copy ? 1 : 0) : 0);
@@ -278,7 +331,11 @@ void History::on(const Started& record) {
 
 void History::on(const Versioned& record) {
   const auto index = std::ranges::find(code_versions_, record.code) - code_versions_.begin();
-  (record.trial ? edit(*record.trial).code : launch_code_) = static_cast<int>(index);
+  if (record.trial) {
+    edit(*record.trial).code = static_cast<int>(index);
+  } else if (JobRecord* job = jobs_.edit(static_cast<int>(jobs_.all().size()) - 1)) {
+    job->code = static_cast<int>(index);
+  }
   if (index == std::ssize(code_versions_)) code_versions_.push_back(record.code);
 }
 
@@ -334,7 +391,8 @@ void History::on(const Saved& record) {
   const bool copy_awaits = trial.copy_awaits();
   trial.checkpoints.insert(trial.checkpoints.end() - (copy_awaits ? 1 : 0), record.checkpoint)
       ->follows_copy = !copy_awaits;
-  ++progress_;
+  ++trial.saves;
+  count_progress(trial);
 }
 
 void History::on(const Released& record) {
@@ -370,7 +428,7 @@ void History::on(const Copied& record) {
   checkpoint.epoch = trial.epochs();
   checkpoint.borrowed = checkpoint.follows_copy = true;
   trial.checkpoints.push_back(std::move(checkpoint));
-  ++progress_;
+  count_progress(trial);
 }
 
 void History::on(const Promoted& record) { edit(record.trial).verdict = Verdict::proceed; }
@@ -388,7 +446,7 @@ void History::on(const Ended& record) {
   // One that failed, or was pruned before any report, may not have got to all its parameters.
   if (trial.proposed && trial.ended() && record.error.empty() && !trial.rows.empty())
     asked_.learn(trial.params);
-  if (trial.ended() || !record.error.empty()) ++progress_;
+  if (trial.ended() || !record.error.empty()) count_progress(trial);
 }
 
 void History::on(const Reopened& record) {
@@ -400,8 +458,9 @@ void History::on(const Reopened& record) {
 
 // It counts as progress, since the trial fails after a few of these and the sweep goes on.
 void History::on(const Killed& record) {
-  edit(record.trial);
-  ++progress_;
+  TrialRecord& trial = edit(record.trial);
+  trial.killed_run = trial.runs;
+  count_progress(trial);
 }
 
 void History::on(const Noted& record) {
@@ -424,7 +483,11 @@ void History::on(const Skipped& record) {
   trial.other_scores.clear();
 }
 
-void History::on(const Closed& record) { closed_ = record; }
+void History::on(const Closed& record) {
+  give_up_cut_off_runs();
+  jobs_.on(record);
+  closed_ = record;
+}
 
 std::int64_t planned_configurations(const Config& config, const History& history) {
   const std::int64_t most = config.trials_asked.value_or(most_trials);

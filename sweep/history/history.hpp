@@ -10,6 +10,7 @@
 
 #include "sweep/config/config.hpp"
 #include "sweep/history/asked_space.hpp"
+#include "sweep/history/jobs.hpp"
 #include "sweep/history/ranking.hpp"
 #include "sweep/history/records.hpp"
 
@@ -66,10 +67,18 @@ struct TrialRecord {
   int runs = 0;        // How often it was started.
   int failures = 0;    // Since it was created or reopened.
   int failed_run = 0;  // The last run that failed.
+  int killed_run = 0;  // The last run that SIGKILL is known to have ended.
   double seconds = 0;  // In all its runs, up to its last sign of life.
   double last_seen = 0;
-  int slot = 0;   // Of its latest run.
-  int code = -1;  // Of its latest run, as an index into History::code_versions().
+
+  // Of its latest run.
+  int slot = 0;
+  int job = -1;   // As an index into Jobs::all().
+  int code = -1;  // As an index into History::code_versions().
+  int saves = 0;
+  double seconds_before_run = 0;
+  bool asked_to_stop = false;
+  bool cut_off = false;  // It was paused because its job fell silent, and may in fact go on.
 
   int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
   Verdict verdict = Verdict::proceed;  // The one at judged_epoch.
@@ -177,7 +186,10 @@ class History {
   [[nodiscard]] const AskedSpace& asked() const { return asked_; }
 
   [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
-  [[nodiscard]] const Allocated& allocation() const { return allocation_; }
+  [[nodiscard]] const Jobs& jobs() const { return jobs_; }
+  [[nodiscard]] const std::set<TrialId>& running() const { return running_; }
+  // Set if the latest launch has been told to end in all its jobs.
+  [[nodiscard]] const std::optional<Stopping>& stopping() const { return stopping_; }
   [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
   // Of all trials.
   [[nodiscard]] const GpuUse& gpu() const { return gpu_; }
@@ -189,12 +201,8 @@ class History {
   }
   // The time of the latest record that has one.
   [[nodiscard]] double latest_time() const { return latest_time_; }
-  // That the slots of all launches were there for, up to then.
-  [[nodiscard]] double slot_seconds() const {
-    return earlier_slot_seconds_ +
-           (last_launch_ ? last_launch_->slots * std::max(0.0, latest_time_ - last_launch_->time)
-                         : 0);
-  }
+  // That the slots of all jobs were there for, up to then.
+  [[nodiscard]] double slot_seconds() const { return slot_seconds_; }
   // Pauses the trials of a launch that was killed.
   void pause_running();
   // Nothing if the last launch is still running, or was killed.
@@ -224,7 +232,12 @@ class History {
   void on(const Asked& record);
   void on(const Supplied& record);
   void on(const Pinned& record) { edit(record.trial); }
-  void on(const Allocated& record) { allocation_ = record; }
+  void on(const Allocated& record) { jobs_.on(record); }
+  void on(const Joined& record) { jobs_.on(record); }
+  void on(const Led& record);
+  void on(const Left& record);
+  void on(const Adopted& record);
+  void on(const Stopping& record);
   void on(const Versioned& record);
   void on(const Found& record) { findings_.push_back(record); }
   void on(const GpuUsed& record) {
@@ -238,6 +251,8 @@ class History {
 
   TrialRecord& edit(TrialId trial);
   void set_state(TrialRecord& trial, TrialState state);
+  void give_up_cut_off_runs();
+  void count_progress(const TrialRecord& trial);
   void add_values(Row& row, const Metrics& metrics);
   void tally(TrialRecord& trial, const Row& row) const;
   void score_row(TrialRecord& trial, const Row& row) const;
@@ -250,6 +265,7 @@ class History {
   std::vector<std::shared_ptr<const Copy>> copies_;
   std::unordered_map<std::string, int> borrowers_;  // How many more than one trial hold a file.
   std::set<TrialId> running_;
+  std::vector<TrialId> cut_off_;  // Since the launch. Some have run again.
   std::array<std::int64_t, 5> counts_{};
   std::int64_t epochs_done_ = 0, progress_ = 0;
   TrialId skipped_configurations_ = 0;
@@ -264,12 +280,12 @@ class History {
   AskedSpace asked_;
   std::optional<Launched> last_launch_;
   std::optional<Closed> closed_;
-  Allocated allocation_;
+  std::optional<Stopping> stopping_;
+  Jobs jobs_;
   std::vector<Found> findings_;
   GpuUse gpu_;
   std::vector<CodeVersion> code_versions_;
-  int launch_code_ = -1;
-  double latest_time_ = 0, earlier_slot_seconds_ = 0;
+  double latest_time_ = 0, slot_seconds_ = 0;
 };
 
 // How many skipped configurations are replaced. Without a limit, code that skips every trial would

@@ -9,6 +9,8 @@ namespace {
 constexpr std::string_view format_tag = "hpsweep-journal\t";
 constexpr std::size_t checksum_digits = 8;
 
+}  // namespace
+
 void append_checksummed(std::string& journal, std::string_view body) {
   fmt::format_to(std::back_inserter(journal), "{:08x}\t{}\n", crc32_of(body), body);
 }
@@ -22,8 +24,6 @@ std::optional<std::string_view> checked_body(std::string_view line) {
   }
   return body;
 }
-
-}  // namespace
 
 std::string journal_header() {
   std::string header;

@@ -13,6 +13,10 @@ namespace hpsweep {
 // Each format only adds records to the one before.
 constexpr int journal_format = 2;
 
+// The files between jobs have such lines too. A line is given here without its line end.
+void append_checksummed(std::string& journal, std::string_view body);
+std::optional<std::string_view> checked_body(std::string_view line);
+
 std::string journal_header();
 void append_line(std::string& journal, const Record& record);
 

@@ -45,7 +45,8 @@ inline std::string checkpoint_name(TrialId trial, int epoch, int run) {
          (run > 1 ? "-run" + std::to_string(run) : "") + ".h5";
 }
 
-// The program began or resumed the sweep. Trials that were running are now paused.
+// A job began or resumed the sweep, and no other was there. Trials that were running are now
+// paused.
 struct Launched {
   static constexpr std::string_view tag = "launched";
   double time = 0;
@@ -55,7 +56,7 @@ struct Launched {
   void fields(auto& visit) { visit(time, version, host, job, ranks, slots, config); }
 };
 
-// What the latest launch has to train with.
+// What a job has to train with. As a record it is of the latest launch, in format 1.
 struct Allocated {
   static constexpr std::string_view tag = "allocated";
   std::vector<std::string> nodes;
@@ -64,7 +65,57 @@ struct Allocated {
   void fields(auto& visit) { visit(nodes, cores, gpus, deadline); }
 };
 
-// A warning about the latest launch's allocation.
+// A job has added its slots. After Launched it is the job that launched.
+struct Joined {
+  static constexpr std::string_view tag = "joined";
+  double time = 0;
+  std::string name;  // Drawn at random, and never used by another job.
+  std::string host;
+  std::string job, array, task;  // SLURM's numbers, if it has them.
+  int ranks = 0, first_slot = 0, slots = 0;
+  Allocated allocation;
+  void fields(auto& visit) {
+    visit(time, name, host, job, array, task, ranks, first_slot, slots, allocation);
+  }
+};
+
+// This job has taken over the lead, and the other jobs' trials go on. Times are now by its clock.
+struct Led {
+  static constexpr std::string_view tag = "led";
+  double time = 0;
+  std::string name;
+  void fields(auto& visit) { visit(time, name); }
+};
+
+// A job has gone, and others remain. Trials that were running in it are now paused.
+struct Left {
+  static constexpr std::string_view tag = "left";
+  double time = 0;
+  std::string name;
+  std::string state, reason, detail;  // As in Closed. The state of a job that fell silent is dead.
+  void fields(auto& visit) { visit(time, name, state, reason, detail); }
+};
+
+// A job has told a new leader that it still has the trial's latest run, which began `seconds` ago.
+struct Adopted {
+  static constexpr std::string_view tag = "adopted";
+  TrialId trial = 0;
+  double time = 0;
+  int slot = 0;
+  double seconds = 0;
+  void fields(auto& visit) { visit(trial, time, slot, seconds); }
+};
+
+// The trial is to stop at its next report. Without a trial, all jobs are to leave until the next
+// launch: because of `error`, or else because the user has asked.
+struct Stopping {
+  static constexpr std::string_view tag = "stopping";
+  std::optional<TrialId> trial;
+  std::string error;
+  void fields(auto& visit) { visit(trial, error); }
+};
+
+// A warning about the allocation of a job of the latest launch.
 struct Found {
   static constexpr std::string_view tag = "found";
   std::string code, message, remedy;
@@ -195,7 +246,7 @@ struct Pinned {
   void fields(auto& visit) { visit(trial); }
 };
 
-// The code that this launch's trials run, or with `trial`, other code that its present run has.
+// The code of the job that has just joined, or with `trial`, other code that its present run has.
 struct Versioned {
   static constexpr std::string_view tag = "versioned";
   std::optional<TrialId> trial;
@@ -219,7 +270,7 @@ struct Skipped {
   void fields(auto& visit) { visit(trial, reason); }
 };
 
-// The program left in good order.
+// The last job left in good order.
 struct Closed {
   static constexpr std::string_view tag = "closed";
   double time = 0;
@@ -284,9 +335,9 @@ struct Supplied {
   void fields(auto& visit) { visit(trial, params); }
 };
 
-using Record =
-    std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved, Released, Ended,
-                 Reopened, Closed, Repeated, Dropped, Copied, Promoted, Allocated, Found, Killed,
-                 Pinned, Versioned, Noted, Skipped, GpuUsed, Changed, Added, Asked, Supplied>;
+using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
+                            Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
+                            Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped, GpuUsed,
+                            Changed, Added, Asked, Supplied, Joined, Led, Left, Adopted, Stopping>;
 
 }  // namespace hpsweep

@@ -8,6 +8,8 @@ namespace hpsweep {
 struct RankLocation {
   int rank = 0;
   std::string node;
+
+  void fields(auto& visit) { visit(rank, node); }
 };
 
 // "rank 3 on n2", or "ranks 0-7 on n1, n2".

@@ -48,6 +48,11 @@ void SlotHealth::clear_suspects() {
   suspect_after_ *= 2;
 }
 
+void SlotHealth::forget(int slot) {
+  for (std::set<int>* slots : {&proven_, &suspects_, &broken_}) slots->erase(slot);
+  streaks_.erase(slot);
+}
+
 bool SlotHealth::takes_work(int slot, double now) const {
   if (broken_.contains(slot)) return false;
   return !suspects_.contains(slot) || now >= streaks_.at(slot).failed_at + longest_wait_seconds;

@@ -30,8 +30,11 @@ class SlotHealth {
   void suspect_unproven_slots();
   // For when no slot is left that could try their trials.
   void clear_suspects();
+  // Its job has left, and its number may go to another slot.
+  void forget(int slot);
 
   [[nodiscard]] bool takes_work(int slot, double now) const;
+  [[nodiscard]] bool is_broken(int slot) const { return broken_.contains(slot); }
   // Whether take_test() has a trial for some slot.
   [[nodiscard]] bool has_test() const;
   // A failed trial for this slot to try again.

@@ -7,7 +7,8 @@
 #include "core/base/text.hpp"
 #include "sweep/history/repeats.hpp"
 
-// How trials begin and end. Their reports are in study_reports.cpp.
+// How trials begin and end. Their reports are in study_reports.cpp, and the coming and going of
+// jobs is in study_jobs.cpp.
 namespace hpsweep {
 namespace {
 
@@ -137,6 +138,10 @@ void Study::launch(Launched launched) {
   const double now = launched.time;
   emit(std::move(launched));
   accept_changes();
+  resume(now);
+}
+
+void Study::resume(double now) {
   // The journal may have been cut between any two records, and `keep` may have changed.
   for (TrialId trial = 0; trial < history_.size(); ++trial) {
     // A metric was misspelt and has been corrected, so the trial has done all that it had to.
@@ -153,7 +158,7 @@ void Study::launch(Launched launched) {
     if (history_[trial].ended()) compete_for_keeping(trial);
   }
   for (TrialId trial = 0; trial < history_.size(); ++trial) {
-    if (!history_[trial].ended()) await_slot_after_cut(trial);
+    if (history_[trial].state == TrialState::paused) await_slot_after_cut(trial);
   }
   for (TrialId configuration = 0; config_.repeats > 1 && configuration < history_.configurations();
        ++configuration) {

@@ -34,7 +34,15 @@ class Study {
   std::vector<Record> take_records() { return std::exchange(records_, {}); }
 
   void launch(Launched launched);
-  void note(Allocated allocation) { emit(std::move(allocation)); }
+  // In place of launch(): the last leader's trials are paused, and the other jobs' go on.
+  void take_over(const Led& led);
+  void note(Joined job) { emit(std::move(job)); }
+  // Pauses what still runs in that job.
+  void leave(const Left& left);
+  // Whether the run that a job has announced is the trial's latest, and may go on.
+  [[nodiscard]] bool can_adopt(const std::string& job, TrialId trial, int run) const;
+  void adopt(const Adopted& run, double saved_at, bool has_reported);
+  void note(Stopping stopping) { emit(std::move(stopping)); }
   void note(Versioned code) { emit(std::move(code)); }
   void note(GpuUsed used) { emit(used); }
   void note(Found finding) { emit(std::move(finding)); }
@@ -48,6 +56,7 @@ class Study {
   std::optional<Assignment> next(int slot, double now, TimeLeft left = TimeLeft::plenty);
   // False while trials fail on that slot and may be sound.
   [[nodiscard]] bool takes_work(int slot, double now) const;
+  [[nodiscard]] bool is_broken(int slot) const { return health_.is_broken(slot); }
   void clear_suspect_slots() { health_.clear_suspects(); }
 
   // Asks the search service for enough suggestions to start this many new trials.
@@ -84,7 +93,7 @@ class Study {
   // often at one point of the trial to be chance.
   bool killed(TrialId trial);
   // Stops a running trial at its next report.
-  void ask_to_stop(TrialId trial) { runs_.at(trial).asked_to_stop = true; }
+  void ask_to_stop(TrialId trial);
 
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const History& history() const { return history_; }
@@ -111,11 +120,11 @@ class Study {
     int slot = 0;
     double saved_at = 0;
     bool reported = false;
-    bool asked_to_stop = false;
   };
 
   void apply(const Record& record);
   void emit(Record record);
+  void resume(double now);
   void tell_searcher(TrialId trial);
   void tell_searcher_as_if_stopped(TrialId trial);
   void tell_searcher_again();

@@ -75,7 +75,7 @@ Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, 
     emit(Concluded{trial, history_[trial].judged_epoch, Verdict::pause});
   }
   Verdict verdict = judge(history_[trial], report);
-  if (run.asked_to_stop && verdict != Verdict::complete) verdict = Verdict::stop;
+  if (history_[trial].asked_to_stop && verdict != Verdict::complete) verdict = Verdict::stop;
   emit(Reported{trial, now, report.epoch, report.seconds, verdict, report.metrics});
 
   const bool ends = verdict == Verdict::stop || verdict == Verdict::complete;
@@ -100,6 +100,10 @@ Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, 
                                               .earns_keeping = earns_checkpoint(history_[trial]),
                                               .may_be_copied = advice.checkpoint,
                                               .will_be_replaced = advice.copy.has_value()})};
+}
+
+void Study::ask_to_stop(TrialId trial) {
+  if (!history_[trial].asked_to_stop) emit(Stopping{trial});
 }
 
 void Study::note_working_slot(int slot, TrialId trial) {

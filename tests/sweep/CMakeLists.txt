@@ -1,4 +1,4 @@
-add_library(simulator STATIC simulator/auditor.cpp simulator/job.cpp simulator/rank.cpp
+add_library(simulator STATIC simulator/array.cpp simulator/auditor.cpp simulator/job.cpp simulator/rank.cpp
                              simulator/simulator.cpp simulator/trial_code.cpp)
 target_link_libraries(simulator PUBLIC hpsweep_control)
 target_compile_options(simulator PRIVATE -O1)

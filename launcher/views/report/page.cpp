@@ -232,8 +232,7 @@ std::string report_page(const fs::path& directory) {
   const SweepStatus status = read_status(
       directory,
       [&](const Record& record, const History& history) { builder.take(record, history); });
-  const Timeline timeline =
-      builder.finish(status.owner ? std::optional(unix_seconds()) : std::nullopt);
+  const Timeline timeline = builder.finish(status.owner ? std::optional(status.now) : std::nullopt);
   const std::string frame = page_file("index.html");
   std::string page;
   for (const std::string_view line : split(frame, '\n')) {

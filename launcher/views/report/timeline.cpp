@@ -20,11 +20,25 @@ void TimelineBuilder::take(const Record& record, const History& history) {
     offset_ = clock_ - launched->time;
     timeline_.launches.push_back({clock_, clock_, launched->slots});
   }
+  if (const auto* led = std::get_if<Led>(&record)) offset_ = clock_ - led->time;
   const auto advance_clock = [&](const auto& held) {
     if constexpr (requires { held.time; }) clock_ = std::max(clock_, held.time + offset_);
   };
   std::visit(advance_clock, record);
-  if (const auto* started = std::get_if<Started>(&record)) {
+  if (const auto* joined = std::get_if<Joined>(&record)) {
+    int& slots = timeline_.launches.back().slots;
+    slots = std::max(slots, joined->first_slot + joined->slots);
+  } else if (std::holds_alternative<Left>(record)) {
+    std::erase_if(open_spans_, [&](const auto& entry) {
+      if (history[entry.first].state == TrialState::running) return false;
+      timeline_.spans[entry.second].to = clock_;
+      timeline_.spans[entry.second].state = TrialState::paused;
+      return true;
+    });
+  } else if (const auto* adopted = std::get_if<Adopted>(&record)) {
+    if (open_spans_.try_emplace(adopted->trial, timeline_.spans.size()).second)
+      timeline_.spans.push_back({adopted->trial, adopted->slot, clock_});
+  } else if (const auto* started = std::get_if<Started>(&record)) {
     open_spans_[started->trial] = timeline_.spans.size();
     timeline_.spans.push_back({started->trial, started->slot, clock_});
   } else if (const auto* report = std::get_if<Reported>(&record)) {

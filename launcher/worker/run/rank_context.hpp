@@ -18,8 +18,9 @@ struct Placement {
   std::vector<slurm::RankPlan> slot;  // The trial's rank 0 first. Empty for an idle rank.
   std::string coordinator_node;
   bool watches_coordinator = false;
+  std::string job;  // Keeps its files apart from those of the sweep's other jobs.
 
-  void fields(auto& visit) { visit(self, slot, coordinator_node, watches_coordinator); }
+  void fields(auto& visit) { visit(self, slot, coordinator_node, watches_coordinator, job); }
 };
 
 // What the worker thread and the monitor of one rank tell each other.

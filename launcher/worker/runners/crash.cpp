@@ -77,7 +77,8 @@ void on_signal(int signal) {
 }  // namespace
 
 void install_handlers(const RankContext& context) {
-  const fs::path path = crash_note_path(context.config.directory, context.world.rank());
+  const fs::path path =
+      crash_note_path(context.config.directory, context.placement.job, context.world.rank());
   prepared = new Prepared{
       .directory = path.parent_path(), .path = path, .rank = context.name(), .process = ::getpid()};
   witness::start(path, inherited_variables());

@@ -26,13 +26,15 @@ class Launch {
         journal(options.journal),
         searcher_answers(options.searcher_answers) {
     for (const Record& record : journal) study.replay(record);
-    handle(event::Launch{.allocation = {.deadline = options.deadline}, .crashes = options.crashes});
-    event::SlotsOffered offer;
+    Offer offer{.job = {.name = "only", .slots = options.slots},
+                .seconds_given = options.deadline.value_or(0),
+                .batch = {.seconds_left = options.deadline}};
     for (int rank = 0; rank < options.slots; ++rank) {
       offer.ranks.push_back({rank, "n1"});
       offer.slots.push_back({rank});
     }
-    handle(offer);
+    handle(event::Launch{.offer = offer, .crashes = options.crashes});
+    handle(event::Tick{});
   }
 
   Effects handle(const Event& event) {
@@ -166,9 +168,9 @@ TEST(Coordinator, TakesNothingFromARunThatHasEnded) {
   launch.send(0, SlotReleased{first});
   EXPECT_EQ(launch.states(), "fr");
   EXPECT_TRUE(launch.send(0, Report{first, {1, 1, {{"loss", 1}}}}).records.empty());
-  const Effects effects = launch.send(0, CheckpointSaved{first, {1, "late.h5"}});
+  const Effects effects = launch.send(0, CheckpointSaved{first, {1, "trial0-epoch1.h5"}});
   EXPECT_TRUE(effects.records.empty());
-  EXPECT_THAT(effects.files_to_delete, testing::ElementsAre("late.h5"));
+  EXPECT_THAT(effects.files_to_delete, testing::ElementsAre("trial0-epoch1.h5"));
 }
 
 TEST(Coordinator, FreesASlotOnlyAfterBothTheCauseAndTheRelease) {

@@ -72,9 +72,31 @@ void Auditor::set_state(TrialId id, TrialState state) {
 
 void Auditor::on(const Launched& /*record*/) {
   lost_epochs_excused_ = false;
+  jobs_.clear();
   for (TrialId id = 0; id < std::ssize(trials_); ++id) {
     if (!trials_[id].ended()) set_state(id, TrialState::paused);
   }
+}
+
+void Auditor::on(const Joined& record) {
+  for (int slot = record.first_slot; slot < record.first_slot + record.slots; ++slot)
+    require(jobs_.emplace(slot, record.name).second, "two jobs have one slot", slot);
+}
+
+void Auditor::on(const Left& record) {
+  std::erase_if(jobs_, [&](const auto& slot) { return slot.second == record.name; });
+  for (TrialId id = 0; id < std::ssize(trials_); ++id) {
+    if (trials_[id].state != TrialState::running || trials_[id].job != record.name) continue;
+    require(record.state == "dead", "a job left with a trial running", id);
+    set_state(id, TrialState::paused);
+  }
+}
+
+void Auditor::on(const Adopted& record) {
+  const Trial& trial = trials_.at(record.trial);
+  require(!trial.ended() && trial.job == jobs_.at(record.slot), "adopted by another job",
+          record.trial);
+  set_state(record.trial, TrialState::running);
 }
 
 void Auditor::on(const Created& record) {
@@ -105,6 +127,7 @@ void Auditor::on(const Started& record) {
   require(waiting_.contains(record.trial), "started while running or ended", record.trial);
   set_state(record.trial, TrialState::running);
   ++trial.runs;
+  trial.job = jobs_.at(record.slot);
   trial.reported = 0;
   trial.misfit = trial.pinned = false;
 }
@@ -153,6 +176,8 @@ void Auditor::on(const Concluded& record) {
 void Auditor::on(const Saved& record) {
   saved_.insert(record.checkpoint.file);
   auto& held = trials_.at(record.trial).checkpoints;
+  // A report that the last leader journalled and never answered comes again, with its checkpoint.
+  std::erase_if(held, [&](const Checkpoint& it) { return it.file == record.checkpoint.file; });
   const bool copy_awaits = trials_[record.trial].parked() && held.back().borrowed;
   held.insert(held.end() - (copy_awaits ? 1 : 0), record.checkpoint);
   require(held.size() <= 4, "checkpoints pile up", record.trial);
@@ -190,7 +215,8 @@ void Auditor::on(const Ended& record) {
             "a trial failed that had done nothing wrong", record.trial);
   } else if (record.state == TrialState::paused) {
     const int saved = trial.checkpoints.empty() ? 0 : trial.checkpoints.back().epoch;
-    require(trial.reported <= saved || lost_epochs_excused_ || was_faulty,
+    require(trial.reported <= saved || lost_epochs_excused_ || was_faulty ||
+                excused_jobs_.contains(trial.job),
             "a pause threw finished epochs away", record.trial);
   }
   // A trial that is stopped is not first made to train again up to where it was.

@@ -29,6 +29,9 @@ class Auditor {
   // From now until the next launch, a trial may be paused with epochs that it has not saved.
   void excuse_lost_epochs() { lost_epochs_excused_ = true; }
 
+  // The same for the trials of one job, for good.
+  void excuse_lost_epochs(const std::string& job) { excused_jobs_.insert(job); }
+
   [[nodiscard]] bool work_waits() const;
   [[nodiscard]] std::optional<Checkpoint> latest_checkpoint(TrialId id) const;
   [[nodiscard]] bool was_journalled(const std::string& file) const { return saved_.contains(file); }
@@ -43,6 +46,7 @@ class Auditor {
     int reported = 0;  // The latest epoch of its latest run.
     bool asked_to_stop = false, misfit = false, pinned = false;
     bool may_lack_weights = false;
+    std::string job;  // Of its latest run.
 
     [[nodiscard]] bool ended() const { return state > TrialState::paused; }
     [[nodiscard]] bool parked() const {
@@ -54,6 +58,10 @@ class Auditor {
   void set_state(TrialId id, TrialState state);
   void on(const auto& /*record*/) {}
   void on(const Launched& record);
+  void on(const Closed& /*record*/) { jobs_.clear(); }
+  void on(const Joined& record);
+  void on(const Left& record);
+  void on(const Adopted& record);
   void on(const Created& record);
   void on(const Repeated& record) { on(Created{record.trial}); }
   void on(const Promoted& record);
@@ -75,7 +83,8 @@ class Auditor {
   std::unique_ptr<Scheduler> scheduler_;
   std::vector<Trial> trials_;
   std::set<TrialId> waiting_;
-  std::set<std::string> damaged_, saved_;
+  std::set<std::string> damaged_, saved_, excused_jobs_;
+  std::map<int, std::string> jobs_;  // By slot.
   bool goal_met_ = false, any_reopened_ = false, lost_epochs_excused_ = false;
 };
 

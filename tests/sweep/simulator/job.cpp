@@ -7,45 +7,28 @@ constexpr double tick_seconds = 0.5;
 
 }  // namespace
 
-Job::Job(World& whole, Fate fate, bool has_hazards, int slots)
-    : world(whole),
-      fate_(fate),
-      has_hazards_(has_hazards),
-      slots_(slots),
-      study_(world.config),
-      searcher_(world.config.make_searcher()),
-      idle_since_(slots, world.now),
-      began_(world.now) {}
-
-void Job::recover() {
-  Recovery recovery(study_.history());
-  for (const Record& record : world.journal) {
-    study_.replay(record);
-    recovery.replay(record);
-  }
+std::vector<std::string> checkpoint_names(const World& world) {
   std::vector<std::string> names;
   for (const auto& file : world.files) {
     if (!Checkpoint{.file = file.first}.is_users()) names.push_back(file.first);
   }
-  const Recovery::Plan plan = recovery.plan(names, world.table);
+  return names;
+}
+
+void recover(World& world, Study& study, bool others_run) {
+  Recovery recovery(study.history());
+  for (const Record& record : world.journal) {
+    study.replay(record);
+    recovery.replay(record);
+  }
+  const Recovery::Plan plan = recovery.plan(checkpoint_names(world), world.table, others_run);
   require(plan.missing_epochs == 0, "the journal was taken to be behind");
   for (const std::string& file : plan.unneeded) world.files.erase(file);
 }
 
-Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit) {
-  has_bad_slot_ = first && has_hazards_ && world.scenario.bad_slot;
-  if (time_limit) deadline_ = world.now + *time_limit;
-  const std::int64_t epochs = world.config.all_trials() * world.config.epochs.value_or(1);
-  records_left_ = static_cast<std::int64_t>(world.random.below(2 * epochs + 10));
-  recover();
-  handle(event::Launch{.launched = {.time = world.now, .slots = slots_},
-                       .allocation = {.deadline = deadline_},
-                       .crashes = world.crash_notes,
-                       .retry_failed = retry_failed});
-  world.crash_notes.clear();
-
-  event::SlotsOffered offer;
-  for (int slot = 0; slot < slots_; ++slot) {
+Offer JobRanks::make_ranks(int slots) {
+  Offer offer{.job = {.slots = slots}};
+  for (int slot = 0; slot < slots; ++slot) {
     offer.slots.emplace_back();
     for (int position = 0; position < world.config.trial.ranks; ++position) {
       offer.slots.back().push_back(static_cast<int>(ranks_.size()));
@@ -53,7 +36,55 @@ Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit
       ranks_.emplace_back(*this, slot, position);
     }
   }
-  handle(offer);
+  return offer;
+}
+
+void JobRanks::deliver(int from, int to, int channel, Then then) {
+  const double delay = (hazard(world.scenario.delayed) ? 3 : 0.002) * world.random.uniform();
+  double& until = delivered_until_[{from, to, channel}];
+  until = std::max(until, world.now + delay);
+  at(until, std::move(then));
+}
+
+void JobRanks::send(int from, ToCoordinator message) {
+  deliver(from, 0, 0, [this, from, message = std::move(message)]() mutable {
+    to_coordinator({from, std::move(message)});
+  });
+}
+
+void JobRanks::send(int from, int to, ToWorker message) {
+  deliver(from, to, 1, [this, to, message = std::move(message)] { ranks_[to].receive(message); });
+}
+
+void JobRanks::carry_out(const Orders& orders) {
+  for (const auto& [to, message] : orders.to_workers) send(0, to, message);
+  for (const auto& [to, message] : orders.to_monitors)
+    deliver(0, to, 2, [this, rank = to, sent = message] { ranks_[rank].receive(sent); });
+}
+
+Job::Job(World& whole, Fate fate, bool has_hazards, int slots)
+    : JobRanks(whole, has_hazards),
+      fate_(fate),
+      slots_(slots),
+      study_(world.config),
+      searcher_(world.config.make_searcher()),
+      idle_since_(slots, world.now),
+      began_(world.now) {}
+
+Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit) {
+  has_bad_slot_ = first && has_hazards_ && world.scenario.bad_slot;
+  if (time_limit) deadline_ = world.now + *time_limit;
+  const std::int64_t epochs = world.config.all_trials() * world.config.epochs.value_or(1);
+  records_left_ = static_cast<std::int64_t>(world.random.below(2 * epochs + 10));
+  recover(world, study_, false);
+  Offer offer = make_ranks(slots_);
+  offer.job.name = "only";
+  offer.retry_failed = retry_failed;
+  offer.seconds_given = time_limit.value_or(0);
+  offer.batch.seconds_left = time_limit;
+  handle(event::Launch{.offer = offer, .crashes = world.crash_notes});
+  if (journal_is_whole_) world.crash_notes.clear();
+  handle(event::Tick{});
   after(tick_seconds, [this] { tick(); });
   // After the end, the ranks get a few seconds to leave.
   for (double until = INFINITY; !events_.empty() && events_.begin()->first < until;) {
@@ -65,26 +96,6 @@ Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit
   }
   for (const std::string& file : to_delete_) world.files.erase(file);
   return closing_.value();
-}
-
-void Job::after(double seconds, Then then) {
-  events_.emplace(world.now + seconds, std::move(then));
-}
-
-void Job::deliver(int from, int to, int channel, Then then) {
-  const double delay = (hazard(world.scenario.delayed) ? 3 : 0.002) * world.random.uniform();
-  double& until = delivered_until_[{from, to, channel}];
-  until = std::max(until, world.now + delay);
-  events_.emplace(until, std::move(then));
-}
-
-void Job::send(int from, ToCoordinator message) {
-  deliver(from, 0, 0,
-          [this, event = Event(event::Message{from, std::move(message)})] { handle(event); });
-}
-
-void Job::send(int from, int to, ToWorker message) {
-  deliver(from, to, 1, [this, to, message = std::move(message)] { ranks_[to].receive(message); });
 }
 
 // Returns false if the disk is full. A launch's fate strikes after some number of records.
@@ -101,17 +112,14 @@ bool Job::append(const std::vector<Record>& records) {
 
 void Job::strike() {
   struck_ = true;
-  const auto any_rank =
-      static_cast<int>(world.random.below(std::max<std::size_t>(ranks_.size(), 1)));
+  const auto any_rank = static_cast<int>(world.random.below(ranks_.size()));
   const bool can_save = world.scenario.code < Code::epochs_without_state;
   // Only a trial that cannot save may lose epochs to a pause that the user asked for, and even that
   // one not if there is a deadline to run on to.
   bool may_lose_epochs = !can_save;
   switch (fate_) {
     case Fate::killed: throw JobKilled();
-    case Fate::rank_frozen:
-      if (!ranks_.empty()) ranks_[any_rank].freeze();
-      [[fallthrough]];
+    case Fate::rank_frozen: ranks_[any_rank].freeze(); [[fallthrough]];
     case Fate::disk_full: may_lose_epochs = true; break;
     case Fate::sigusr1:
       send(any_rank, Signalled{"SIGUSR1"});
@@ -146,11 +154,8 @@ void Job::handle(const Event& event) {
     if (closing_) closing_->kind = Closing::Kind::failed;
     handle(event::Fatal{"the disk is full"});
   }
-  if (ranks_.empty()) return;
   for (const std::string& file : effects.files_to_delete) world.files.erase(file);
-  for (auto& [to, message] : effects.to_workers) send(0, to, std::move(message));
-  for (const auto& [to, message] : effects.to_monitors)
-    deliver(0, to, 2, [this, rank = to, sent = message] { ranks_[rank].receive(sent); });
+  carry_out(effects);
   if (effects.search) {
     const double seconds = hazard(world.scenario.delayed) ? 2 : 0.001;
     searcher_free_at_ = std::max(searcher_free_at_, world.now) + seconds;

@@ -31,18 +31,26 @@ struct World {
 struct JobKilled {};
 using Then = std::function<void()>;
 
-class Job;
+class JobRanks;
+
+std::vector<std::string> checkpoint_names(const World& world);
+// Replays the journal, and deletes the files that nothing needs.
+void recover(World& world, Study& study, bool others_run);
 
 // A rank's monitor, its worker, and the trial's code.
 class Rank {
  public:
-  Rank(Job& job, int slot, int position) : job_(job), slot_(slot), position_(position) {}
+  Rank(JobRanks& job, int slot, int position) : job_(job), slot_(slot), position_(position) {}
 
   void receive(const ToWorker& message);
   void receive(const ToMonitor& message);
   void send_heartbeat();
   void freeze() { frozen_ = true; }
   [[nodiscard]] bool in_run() const { return machine_.has_value(); }
+  [[nodiscard]] const Assignment* uncancelled_run() const {
+    return machine_ && cancelled_ != machine_->id() && !machine_->over() ? &machine_->assignment()
+                                                                         : nullptr;
+  }
 
  private:
   struct Collective {
@@ -72,7 +80,7 @@ class Rank {
   [[nodiscard]] std::string user_checkpoint_name() const;
   [[nodiscard]] Random nature() const;
 
-  Job& job_;
+  JobRanks& job_;
   int slot_, position_;
   std::deque<ToWorker> inbox_;
   std::optional<RunMachine> machine_;
@@ -84,44 +92,70 @@ class Rank {
   int epoch_ = 0, age_ = 0;
 };
 
-// One launch: what launcher/leader does around the coordinator, and the network to the ranks.
-class Job {
+// A job's ranks, and the network between them.
+class JobRanks {
  public:
-  Job(World& world, Fate fate, bool has_hazards, int slots);
+  JobRanks(World& whole, bool has_hazards) : world(whole), has_hazards_(has_hazards) {}
+  JobRanks(const JobRanks&) = delete;
+  JobRanks& operator=(const JobRanks&) = delete;
+  virtual ~JobRanks() = default;
+
+  World& world;
+  bool hazard(double chance) { return has_hazards_ && world.random.uniform() < chance; }
+  virtual void at(double time, Then then) = 0;
+  void after(double seconds, Then then) { at(world.now + seconds, std::move(then)); }
+  void send(int from, ToCoordinator message);
+  void send(int from, int to, ToWorker message);
+  [[nodiscard]] Rank& rank(int index) { return ranks_[index]; }
+  [[nodiscard]] virtual const History& history() const = 0;
+  [[nodiscard]] virtual double awake() const { return world.now; }
+  [[nodiscard]] virtual bool disk_is_full() const { return false; }
+  [[nodiscard]] virtual bool code_was_edited() const { return false; }
+  [[nodiscard]] virtual bool is_bad(int slot) const = 0;
+
+ protected:
+  virtual void to_coordinator(event::Message message) = 0;
+  Offer make_ranks(int slots);
+  void carry_out(const Orders& orders);
+  void deliver(int from, int to, int channel, Then then);
+
+  bool has_hazards_;
+  std::deque<Rank> ranks_;
+
+ private:
+  std::map<std::array<int, 3>, double> delivered_until_;  // Messages do not overtake each other.
+};
+
+// A launch of one job: what launcher/leader does around the coordinator.
+class Job final : public JobRanks {
+ public:
+  Job(World& whole, Fate fate, bool has_hazards, int slots);
 
   // Throws JobKilled if it never gets to its end.
   Closing run(bool first, bool retry_failed, std::optional<double> time_limit);
   [[nodiscard]] const Study& study() const { return study_; }
 
-  // For the ranks.
-  World& world;
-  bool hazard(double chance) { return has_hazards_ && world.random.uniform() < chance; }
-  void after(double seconds, Then then);
-  void send(int from, ToCoordinator message);
-  void send(int from, int to, ToWorker message);
-  [[nodiscard]] Rank& rank(int index) { return ranks_[index]; }
-  [[nodiscard]] bool disk_is_full() const { return fate_ == Fate::disk_full && struck_; }
-  [[nodiscard]] bool code_was_edited() const { return fate_ == Fate::code_edited; }
-  [[nodiscard]] bool is_bad(int slot) const { return has_bad_slot_ && slot == 0; }
+  void at(double time, Then then) override { events_.emplace(time, std::move(then)); }
+  [[nodiscard]] const History& history() const override { return study_.history(); }
+  [[nodiscard]] bool disk_is_full() const override { return fate_ == Fate::disk_full && struck_; }
+  [[nodiscard]] bool code_was_edited() const override { return fate_ == Fate::code_edited; }
+  [[nodiscard]] bool is_bad(int slot) const override { return has_bad_slot_ && slot == 0; }
 
  private:
-  void recover();
+  void to_coordinator(event::Message message) override { handle(message); }
   void handle(const Event& event);
   bool append(const std::vector<Record>& records);
-  void deliver(int from, int to, int channel, Then then);
   void tick();
   void strike();
 
   Fate fate_;
-  bool has_hazards_, has_bad_slot_ = false, struck_ = false, journal_is_whole_ = true;
+  bool has_bad_slot_ = false, struck_ = false, journal_is_whole_ = true;
   int slots_;
   Study study_;
   Coordinator coordinator_{study_};
   std::unique_ptr<Searcher> searcher_;
-  std::deque<Rank> ranks_;
 
   std::multimap<double, Then> events_;
-  std::map<std::array<int, 3>, double> delivered_until_;  // Messages do not overtake each other.
   std::vector<std::string> to_delete_;
   std::vector<double> idle_since_;  // By slot.
   std::int64_t records_left_ = 0, ticks_ = 0;

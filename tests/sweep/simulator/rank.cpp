@@ -16,7 +16,7 @@ RunMachine& Rank::machine() {
 void Rank::send_heartbeat() {
   if (frozen_) return;
   job_.send(world_rank(), Heartbeat{.run_id = machine_ ? machine_->id() : 0,
-                                    .idle_seconds = busy_ ? 0 : job_.world.now - active_at_});
+                                    .idle_seconds = busy_ ? 0 : job_.awake() - active_at_});
 }
 
 void Rank::receive(const ToWorker& message) {
@@ -37,7 +37,7 @@ void Rank::work(double seconds, Then then) {
   busy_ = true;
   job_.after(seconds, [this, then = std::move(then)] {
     busy_ = false;
-    active_at_ = job_.world.now;
+    active_at_ = job_.awake();
     if (!frozen_) then();
   });
 }

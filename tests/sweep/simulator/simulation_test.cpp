@@ -9,25 +9,33 @@ namespace hpsweep::simulator {
 namespace {
 
 // HPSWEEP_SEEDS is a count, or a range as in 500-600.
-std::pair<int, int> seeds() {
+std::pair<int, int> seeds(int usual) {
   const auto text = environment_variable("HPSWEEP_SEEDS");
-  if (!text) return {0, environment_variable("HPSWEEP_TEST_FULL") ? 20'000 : 3000};
+  if (!text) return {0, environment_variable("HPSWEEP_TEST_FULL") ? 7 * usual : usual};
   const auto ends = split(*text, '-');
   const int last = parse_number<int>(ends.back()).value();
   return ends.size() == 1 ? std::pair(0, last)
                           : std::pair(parse_number<int>(ends[0]).value(), last + 1);
 }
 
-TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
+void simulate_all(int usual, const std::function<int(int seed)>& jobs) {
   int failures = 0;
-  for (auto [seed, end] = seeds(); seed < end && failures < 10; ++seed) {
+  for (auto [seed, end] = seeds(usual); seed < end && failures < 10; ++seed) {
     try {
-      simulate(draw_scenario(seed));
+      simulate(draw_scenario(seed, jobs(seed)));
     } catch (const std::logic_error& error) {
       ADD_FAILURE() << error.what();
       ++failures;
     }
   }
+}
+
+TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
+  simulate_all(3000, [](int /*seed*/) { return 0; });
+}
+
+TEST(Simulation, JobsComeAndGoAndLoseNothing) {
+  simulate_all(400, [](int seed) { return seed % 200 == 199 ? 100 : 2 + seed % 4; });
 }
 
 TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {

@@ -5,7 +5,7 @@
 #include "core/base/fields.hpp"
 #include "sweep/history/journal.hpp"
 #include "tests/sweep/configs.hpp"
-#include "tests/sweep/simulator/job.hpp"
+#include "tests/sweep/simulator/array.hpp"
 
 namespace hpsweep::simulator {
 namespace {
@@ -33,21 +33,23 @@ void check_replay(const World& world, const Study& study) {
           "replay gave another state");
 }
 
-void check_the_end(const World& world, const Study& study) {
-  // It takes a sixth of the time, and seldom depends on what is rare in a schedule.
-  if (world.scenario.seed % 4 == 0) check_replay(world, study);
-
+void check_the_end(const World& world, const History& history) {
   std::set<std::string> files;
   for (const auto& [name, weights] : world.files) {
     // hpsweep cannot know of a file that the trial saved and never got to report.
     if (!Checkpoint{.file = name}.is_users() || world.auditor.was_journalled(name))
       files.insert(name);
   }
-  world.auditor.check_the_end(study.history(), files);
+  world.auditor.check_the_end(history, files);
 }
 
 History run_to_the_end(World& world) {
   const Scenario& scenario = world.scenario;
+  if (scenario.jobs > 0) {
+    History history = Array(world).run();
+    check_the_end(world, history);
+    return history;
+  }
   // A whole trial fits, but for one that has a single epoch, another epoch would not.
   const double time_limit =
       scenario.code == Code::reports_once ? 13 : 4 + 1.6 * *world.config.epochs;
@@ -68,7 +70,9 @@ History run_to_the_end(World& world) {
     } catch (const JobKilled&) {
       continue;
     }
-    check_the_end(world, job.study());
+    // It takes a sixth of the time, and seldom depends on what is rare in a schedule.
+    if (scenario.seed % 4 == 0) check_replay(world, job.study());
+    check_the_end(world, job.history());
     return job.study().history();
   }
   throw std::logic_error("the sweep never ends");
@@ -76,18 +80,19 @@ History run_to_the_end(World& world) {
 
 }  // namespace
 
-Scenario draw_scenario(std::uint64_t seed) {
+Scenario draw_scenario(std::uint64_t seed, int jobs) {
   Random random = Random(seed).fork("scenario");
   const auto below = [&](int bound) { return static_cast<int>(random.below(bound)); };
   const auto one_of = [&]<class T>(std::initializer_list<T> options) {
     return options.begin()[random.below(options.size())];
   };
   const auto sometimes = [&](double chance) { return below(3) == 0 ? chance : 0; };
-  const bool large = seed % 1000 == 999;
+  const bool large = jobs == 0 && seed % 1000 == 999;
   Scenario scenario{.seed = seed,
                     .code = below(3) == 0 ? Code::epochs : static_cast<Code>(below(7)),
                     .most_slots = large ? 100 + below(200) : 1 + below(4),
                     .time_limits = below(3) == 0,
+                    .jobs = jobs,
                     .delayed = sometimes(0.1),
                     .straggling = sometimes(0.02),
                     .failing = sometimes(0.1),
@@ -113,8 +118,9 @@ Scenario draw_scenario(std::uint64_t seed) {
   config += fmt::format("search.algorithm = '{}'\n",
                         large ? "random" : one_of({"random", "random", "tpe", "cmaes"}));
   config += "sweep.metric = 'loss'\ntrial.stall_timeout = 30\n";
-  config += fmt::format("sweep.seed = {}\nsweep.trials = {}\n", seed,
-                        large ? scenario.most_slots + below(100) : 1 + below(6));
+  config += fmt::format(
+      "sweep.seed = {}\nsweep.trials = {}\n", seed,
+      large ? scenario.most_slots + below(100) : 1 + below(6) + jobs + below(1 + 2 * jobs));
   if (scenario.code == Code::reports_once) {
     scheduler.clear();
   } else {
@@ -131,7 +137,7 @@ Scenario draw_scenario(std::uint64_t seed) {
                                         scenario.too_large + scenario.stopping + timeout ==
                                     0 &&
                                 std::ranges::count(scenario.fates, Fate::code_edited) == 0 &&
-                                scenario.most_slots > 1;
+                                scenario.most_slots > 1 && jobs == 0;
   config += fmt::format("sweep.give_up_after = {}\n", trials_are_sound ? 2 : 0);
   config += fmt::format("checkpoint.interval = {}\n", one_of({0, 2, 600}));
   config += fmt::format("checkpoint.keep = {}\n", one_of({"0", "1", "3", "'all'"}));

@@ -5,8 +5,8 @@
 
 #include "sweep/history/history.hpp"
 
-// Drives the real Coordinator, Study, RunMachine and Recovery through whole sweeps. The network,
-// the disk, the clock and the trial's code are simulated, and a seed repeats any failure.
+// Drives the real Coordinator, Study, RunMachine, Relay and Recovery through whole sweeps. The
+// network, the disk, the clock and the trial's code are simulated, and a seed repeats any failure.
 namespace hpsweep::simulator {
 
 // How the trial's code is written.
@@ -31,7 +31,8 @@ enum class Fate {
   sigterm,
   stopped,  // By `hpsweep stop`.
   search_fails,
-  code_edited  // So that it fits no checkpoint.
+  code_edited,  // So that it fits no checkpoint.
+  job_frozen    // Among several jobs. It wakes again.
 };
 
 // Everything that a simulation depends on.
@@ -43,6 +44,8 @@ struct Scenario {
   std::vector<Fate> fates;   // Of the first launches. The others go on until the sweep is done.
   bool time_limits = false;  // In those others.
 
+  int jobs = 0;  // If set, this many join one sweep, and each draws a fate of its own.
+
   // Chances for each message, epoch or run, in the launches that have a fate.
   double delayed = 0, straggling = 0, failing = 0, hanging = 0, crashing = 0, damaged = 0;
   double stopping = 0;    // `hpsweep stop` for one trial.
@@ -52,15 +55,19 @@ struct Scenario {
   double breaking = 0, too_large = 0;
 };
 
-// Any mix of code, scheduler, searcher and hazards.
-Scenario draw_scenario(std::uint64_t seed);
+// Any mix of code, scheduler, searcher and hazards. With `jobs`, their clocks differ and their
+// files are read late.
+Scenario draw_scenario(std::uint64_t seed, int jobs = 0);
 
 // Runs the sweep to its end. Throws std::logic_error, naming the seed, unless:
 //  - no finished work is discarded, and no trial fails that has done nothing wrong;
 //  - no report is credited to another run;
 //  - no checkpoint that is needed is deleted, and none that is not stays;
 //  - no sound slot idles while there is work, and the sweep ends;
-//  - replaying the journal gives the same state, and leads to the same verdicts.
+//  - replaying the journal gives the same state, and leads to the same verdicts;
+//  - with several jobs: none is given up that is alive, none idles for long or outlives its time,
+//  and
+//    no trial runs twice at once for long.
 History simulate(const Scenario& scenario);
 
 }  // namespace hpsweep::simulator

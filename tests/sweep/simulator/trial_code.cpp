@@ -19,7 +19,7 @@ bool Rank::load(const Checkpoint& checkpoint) {
   if (machine().over()) return leave(), false;
   const auto file = world.files.find(checkpoint.file);
   // The run may have ended by now, or rank 0 may be so far ahead that it has saved again.
-  const TrialRecord& trial = job_.study().history()[run.trial];
+  const TrialRecord& trial = job_.history()[run.trial];
   const bool is_current = trial.state == TrialState::running && trial.runs == run.run &&
                           trial.checkpoints.back().file == checkpoint.file;
   if (!is_current && file == world.files.end()) {
@@ -51,9 +51,9 @@ void Rank::begin_trial() {
   const bool misfit = job_.code_was_edited() && run.resume_from;
   if (job_.is_bad(slot_) || misfit) world.auditor.note_fault(run.trial, run.run);
   if (job_.is_bad(slot_)) return fail(Outcome::failed, "a bad node");
-  if (misfit && job_.study().history()[run.trial].runs == run.run &&
-      job_.study().history()[run.trial].state == TrialState::running &&
-      !world.config.trial.timeout && world.scenario.hanging + world.scenario.crashing == 0) {
+  if (misfit && job_.history()[run.trial].runs == run.run &&
+      job_.history()[run.trial].state == TrialState::running && !world.config.trial.timeout &&
+      world.scenario.hanging + world.scenario.crashing == 0) {
     world.auditor.note_misfit(run.trial);
   }
   if (!misfit && code != Code::epochs && code != Code::epochs_without_state) {
@@ -73,7 +73,7 @@ void Rank::train_epoch(Then then) {
   const Scenario& scenario = world.scenario;
   const Assignment& run = machine_->assignment();
   const auto note_fault = [&] { world.auditor.note_fault(run.trial, run.run); };
-  const auto is_current = job_.study().history()[run.trial].runs == run.run;
+  const auto is_current = job_.history()[run.trial].runs == run.run;
   ++age_;
   const bool too_large = nature().fork("memory").uniform() < scenario.too_large;
   if (is_current && (too_large || job_.hazard(scenario.crashing))) {

@@ -1,0 +1,101 @@
+#include "launcher/leader/follower.hpp"
+
+#include "launcher/store/resume.hpp"
+
+namespace hpsweep {
+
+Follower::Follower(JobContext& job)
+    : job_(job),
+      directory_(job.config.directory),
+      watch_(directory_, [&job](const std::string& text) { job.views.console().warn(text); }) {}
+
+Follower::~Follower() {
+  if (leader_) leader_->connection.remove(directory_);
+}
+
+std::variant<Closing, std::unique_ptr<DirectoryLock>> Follower::run() {
+  const double answer_timeout = std::max(startup_timeout_seconds(), 2 * job_silence_seconds);
+  Relay& relay = job_.relay;
+  while (!closing_) {
+    if (job_.now().awake - looked_at_ >= (relay.has_joined() ? 0.5 : 0.1)) {
+      looked_at_ = job_.now().awake;
+      if (!is_there(directory_))
+        fail("{} was moved or deleted; this job writes no more to it", directory_.string());
+      auto lock = watch_.try_take();
+      const auto& owner = watch_.owner();
+      const bool leader_has_changed = !leader_ || !owner || owner->term != leader_->connection.term;
+      if (lock || leader_has_changed) read_orders();  // The last leader may have sent it away.
+      if (closing_) break;
+      if (lock) return lock;
+      if (owner && owner->term.empty()) watch_.refuse_if_in_use();  // By the first release.
+      if (owner && !owner->term.empty() && (leader_has_changed || is_cut_off_))
+        connect(owner->term);
+    }
+    send_batch();
+    if (job_.now().awake >= read_at_ + relay.read_interval(job_.now())) read_orders();
+    job_.views.refresh();
+    if (!closing_) closing_ = relay.reason_to_leave(job_.now(), answer_timeout);
+
+    const Time now = job_.now();
+    const double next_use =
+        std::min(relay.seconds_to_batch(now), read_at_ + relay.read_interval(now) - now.awake);
+    auto event = job_.transport.receive(leader_ && !is_cut_off_ ? next_use : INFINITY);
+    if (event) pass_on(std::move(*event));
+  }
+  return std::move(*closing_);
+}
+
+void Follower::pass_on(event::Message event) {
+  if (auto* output = std::get_if<Output>(&event.message))
+    return job_.views.show(event.rank, std::move(*output));
+  // These two are late answers from the time when this job led.
+  if (std::holds_alternative<Suggested>(event.message) ||
+      std::holds_alternative<SearchFailed>(event.message))
+    return;
+  if (const auto* ended = std::get_if<RunEnded>(&event.message)) tell_of(event.rank, *ended);
+  job_.relay.send(event.rank, std::move(event.message), job_.now());
+}
+
+// The leader sends the word on failures, and the tables have the scores.
+void Follower::tell_of(int rank, const RunEnded& ended) {
+  const auto trial = job_.relay.trial_of(rank, ended.run_id);
+  if (!trial || (ended.outcome != Outcome::returned && ended.outcome != Outcome::paused)) return;
+  job_.views.console().note_of_trial(fmt::format(
+      "trial {} has {}", *trial, ended.outcome == Outcome::paused ? "paused" : "ended"));
+}
+
+// The new files come first, so that jobs/ always shows a starting job that others are there.
+void Follower::connect(const std::string& term) {
+  const Connection connection{term, job_.relay.job().name, ++connections_, job_.relay.has_joined()};
+  connection.create(directory_);
+  if (leader_) leader_->connection.remove(directory_);
+  leader_ = {connection, MailboxWriter(connection.to_leader(directory_)),
+             MailboxReader(connection.to_job(directory_)), watch_.owner()->description()};
+  is_cut_off_ = !leader_->writer.write({encode(ToLeader(job_.relay.offer(job_.now())))});
+  if (connection.returns) {
+    job_.views.console().note("connecting to the leader, " + leader_->description);
+  }
+}
+
+void Follower::send_batch() {
+  if (!leader_ || is_cut_off_) return;
+  if (auto batch = job_.relay.take_batch(job_.now()))
+    is_cut_off_ = !leader_->writer.write({encode(ToLeader(std::move(*batch)))});
+}
+
+void Follower::read_orders() {
+  read_at_ = job_.now().awake;
+  if (!leader_ || is_cut_off_) return;
+  const auto lines = leader_->reader.read();
+  is_cut_off_ = !lines;
+  for (const std::string& line : lines.value_or(std::vector<std::string>{})) {
+    auto orders = decode<Orders>(line);
+    if (!job_.relay.has_joined() && orders.acknowledged > 0)
+      job_.views.console().note("joined the sweep that " + leader_->description + " leads");
+    job_.carry_out(orders);
+    job_.views.show(orders);
+    if (orders.exit) closing_ = std::move(orders.exit);
+  }
+}
+
+}  // namespace hpsweep

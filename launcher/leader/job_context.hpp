@@ -1,0 +1,44 @@
+#pragma once
+
+#include "launcher/leader/transport.hpp"
+#include "launcher/views/views.hpp"
+#include "sweep/control/relay.hpp"
+
+namespace hpsweep {
+
+struct LaunchOptions {
+  bool fresh = false, retry_failed = false, join = false;
+};
+
+// What rank 0 has for as long as its job lasts, whether it leads the sweep or follows.
+struct JobContext {
+  const Config& config;
+  const std::string& config_text;
+  const slurm::Plan& plan;
+  LaunchOptions options;
+  World& world;
+  Transport transport;
+  Relay relay;
+  Views views;
+
+  [[nodiscard]] Time now() const { return {transport.now(), unix_seconds()}; }
+
+  // From either kind of leader.
+  void carry_out(const Orders& orders) {
+    relay.receive(orders, now());
+    transport.send(orders);
+  }
+
+  // Calls `meanwhile` while it waits, which must keep the transport going.
+  void await(BackgroundQueue& writer, std::string_view what, const std::function<void()>& meanwhile,
+             double seconds = 600) const {
+    for (const double began = transport.now(); !writer.wait(0.002);) {
+      meanwhile();
+      if (transport.now() - began > seconds)
+        fail("writing {} has not ended after {}", what, duration_text(seconds));
+    }
+    writer.rethrow();
+  }
+};
+
+}  // namespace hpsweep

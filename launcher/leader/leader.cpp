@@ -1,0 +1,226 @@
+#include "launcher/leader/leader.hpp"
+
+#include "launcher/store/additions.hpp"
+#include "launcher/store/layout.hpp"
+#include "launcher/store/notes.hpp"
+#include "launcher/system/streams.hpp"
+#include "launcher/system/version.hpp"
+
+namespace hpsweep {
+namespace {
+
+// The files of an earlier leader's jobs may be left from a crash, or those jobs may be at work. If
+// they are, they connect to the new leader within a second.
+bool other_jobs_answer(const fs::path& directory, const std::string& term,
+                       const std::function<void()>& keep_alive) {
+  constexpr double timeout_seconds = 5;
+  for (const Backoff backoff; backoff.waited() < timeout_seconds; sleep_seconds(0.05)) {
+    const std::vector<Connection> all = list_connections(directory);
+    const auto has_returned = [&](const Connection& it) { return it.term == term && it.returns; };
+    if (std::ranges::any_of(all, has_returned)) return true;
+    if (std::ranges::count(all, term, &Connection::term) == std::ssize(all)) return false;
+    keep_alive();
+  }
+  return false;
+}
+
+bool array_has_joined(const fs::path& directory, const std::string& array) {
+  bool found = false;
+  try {
+    read_journal(directory, [&](const Record& record) {
+      const auto* joined = std::get_if<Joined>(&record);
+      found = found || (joined && joined->array == array);
+    });
+  } catch (const Error&) {
+    return found;  // A journal that is missing or damaged is just what --fresh may be for.
+  }
+  return found;
+}
+
+}  // namespace
+
+Leader::Leader(JobContext& job, std::unique_ptr<DirectoryLock> lock)
+    : job_(job), study_(job.config), mailboxes_(job.config.directory, lock->term()) {
+  const fs::path& path = job.config.directory;
+  const Relay& relay = job.relay;
+  const auto keep_alive = [&job, &held = *lock] {
+    job.transport.keep_alive();
+    held.renew();
+  };
+  takes_over_ = relay.has_joined() || other_jobs_answer(path, lock->term(), keep_alive);
+  if (takes_over_ && !job.options.join) {
+    fail(
+        "{} is in use by jobs that were started with --join; pass --join to add this job to them, "
+        "end them with hpsweep stop, or set another sweep.directory",
+        path.string());
+  }
+  if (relay.has_joined() && !is_there(path / layout::journal))
+    fail("the journal in {} was moved or deleted; this job writes no more there", path.string());
+  // Every task of an array has the flag, and only the first is to start afresh.
+  const bool fresh = relay.asks_for_fresh_start() && !takes_over_ &&
+                     (relay.job().array.empty() || !array_has_joined(path, relay.job().array));
+  const DirectoryLock::Check check_lock = lock->check();
+  directory_.emplace(
+      study_, std::move(lock),
+      SweepDirectory::Opening{
+          .fresh = fresh,
+          .others_run = takes_over_,
+          .note = [](const std::string& note) { write_error("hpsweep: " + note + "\n"); },
+          .keep_alive = keep_alive});
+  const bool has_all_events = event_files_are_whole(study_.config(), study_.history());
+
+  job.transport.keep_alive();
+  began_ = job.now().awake;
+  const Effects effects = coordinator_.handle(
+      event::Launch{job.relay.offer(job.now()), version, takes_over_, read_crash_notes(path)},
+      job.now());
+  if (effects.exit) throw Error(effects.exit->message, effects.exit->status);
+  directory_->append(effects.records);
+  if (!takes_over_) directory_->begin_launch(job.config_text);
+  job.views.begin_leading(study_.config(), study_.history(), check_lock, has_all_events);
+  job.carry_out(effects);
+  job.views.show(effects);
+}
+
+Leader::~Leader() { job_.views.end_leading(); }
+
+Closing Leader::run() {
+  search_.emplace(study_.config(), job_.world);
+  std::optional<event::Fatal> fatal;
+  for (bool is_first = true; !closing_; is_first = false) {
+    try {
+      if (fatal) handle(*std::exchange(fatal, std::nullopt));
+      if (is_first) take_additions();
+      if (!closing_) poll_jobs();
+      if (!closing_ && (is_first || job_.now().awake - ticked_at_ >= Monitor::tick_seconds)) tick();
+      if (!closing_) poll_messages();
+    } catch (const std::exception& error) {
+      const auto* known = dynamic_cast<const Error*>(&error);
+      fatal = {error.what(), known ? known->status() : ExitStatus::failed};
+    }
+  }
+  search_.reset();
+  if (fatal) note_failure(*closing_, fatal->message);
+  return *closing_;
+}
+
+void Leader::handle(const Event& event) {
+  Effects effects = coordinator_.handle(event, job_.now());
+  if (effects.exit) closing_ = effects.exit;
+  try {
+    if (journal_is_whole_ && !effects.records.empty()) directory_->append(effects.records);
+  } catch (const Error&) {
+    // No rank may act on what the journal lacks, and no table may tell of it.
+    journal_is_whole_ = false;
+    effects.to_workers.clear();
+    job_.carry_out(effects);
+    throw;
+  }
+  job_.carry_out(effects);
+  if (effects.search) search_->post(std::move(*effects.search));
+  if (!journal_is_whole_ || !directory_) return;
+  mailboxes_.queue(effects, job_.transport.now());
+  for (const std::string& file : effects.files_to_delete) directory_->delete_checkpoint(file);
+  job_.views.show(effects);
+}
+
+void Leader::poll_messages() {
+  const double next_use =
+      mailboxes_.has_orders() ? 0.002 : mailboxes_.due_at() - job_.transport.now();
+  auto event = job_.transport.receive(closing_ ? INFINITY : next_use);
+  if (!event) return;
+  auto* output = std::get_if<Output>(&event->message);
+  if (output && !has_lost_lock()) job_.views.show(event->rank, std::move(*output));
+  job_.relay.note(event->rank, event->message, job_.now());
+  handle(std::move(*event));
+}
+
+void Leader::poll_jobs() {
+  const double now = job_.transport.now();
+  if (now >= mailboxes_.due_at()) {
+    mailboxes_.poll(
+        now, [this](const Event& event) { handle(event); },
+        [this](const std::string& job) { return coordinator_.read_interval(job); });
+  }
+  // One sync serves all the orders that have gathered.
+  constexpr double sync_seconds = 0.02;
+  if (!mailboxes_.has_orders() || now - delivered_at_ < sync_seconds ||
+      !directory_->syncer().idle())
+    return;
+  delivered_at_ = now;
+  directory_->poll();  // After a sync that failed, no later orders may go out.
+  directory_->start_sync(mailboxes_.take_delivery());
+}
+
+void Leader::tick() {
+  const double now = ticked_at_ = job_.transport.now();
+  directory_->poll();
+  job_.views.refresh();
+  BackgroundQueue& writer = job_.views.logs().writer();
+  if (now - published_at_ >= 2 && writer.idle()) {
+    published_at_ = now;
+    writer.post([path = directory_->path(), times = coordinator_.heartbeats()] {
+      write_heartbeats(path, times);
+    });
+  }
+  if (now - looked_for_requests_at_ >= 0.25) {
+    looked_for_requests_at_ = now;
+    for (const auto& trial : take_stop_requests(directory_->path()))
+      handle(event::StopRequested{trial});
+  }
+  if (now - looked_for_additions_at_ >= 1) take_additions();
+  if (takes_over_ || mailboxes_.has_had_jobs()) look_for_crashes();
+  if ((!takes_over_ || now - began_ > job_silence_seconds) &&
+      !std::exchange(has_removed_earlier_terms_, true))
+    mailboxes_.remove_earlier_terms();
+  handle(event::Tick{});
+}
+
+// A request is deleted at the look after the one that took it, when its record is on the disk.
+void Leader::take_additions() {
+  looked_for_additions_at_ = job_.transport.now();
+  if (directory_->syncer().idle()) remove_taken_additions(directory_->path(), study_.history());
+  for (Added& added : read_additions(directory_->path(), study_.history()))
+    handle(event::AddRequested{std::move(added)});
+}
+
+// A note is read a second after it has appeared, by when it is whole.
+void Leader::look_for_crashes() {
+  if (ticked_at_ - looked_for_crashes_at_ < 1) return;
+  looked_for_crashes_at_ = ticked_at_;
+  const std::size_t notes = list_directory(directory_->path() / layout::crashes).size();
+  if (std::exchange(has_new_crash_notes_, notes != std::exchange(crash_notes_, notes)))
+    handle(event::Crashed{read_crash_notes(directory_->path())});
+}
+
+void Leader::wait_a_moment() {
+  poll_messages();
+  if (directory_ && !directory_->lost()) directory_->renew_lock();
+}
+
+void Leader::write_results() {
+  if (!journal_is_whole_) return;
+  const auto meanwhile = [this] { wait_a_moment(); };
+  const bool is_last = study_.history().closed().has_value();
+  if (is_last)
+    job_.views.logs().writer().post([path = directory_->path()] { write_heartbeats(path, {}); });
+  directory_->start_sync(mailboxes_.take_delivery());
+  // The tables are written even if this fails, since they may be all that can be.
+  std::exception_ptr unsynced;
+  try {
+    job_.await(directory_->syncer(), "the journal", meanwhile);
+    remove_taken_additions(directory_->path(), study_.history());
+  } catch (const Error&) {
+    unsynced = std::current_exception();
+  }
+  if (is_last && !unsynced && (takes_over_ || mailboxes_.has_had_jobs())) {
+    mailboxes_.remove_earlier_terms();
+    directory_->remove_strays(study_.history());
+  }
+  job_.views.finish();
+  for (BackgroundQueue* writer : job_.views.table_writers())
+    job_.await(*writer, "the tables", meanwhile);
+  if (unsynced) std::rethrow_exception(unsynced);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,94 @@
+#include "sweep/control/admission.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/text.hpp"
+#include "sweep/config/stored.hpp"
+#include "sweep/study/configure.hpp"
+
+namespace hpsweep {
+namespace {
+
+// Whether the leader applies this key to every job's trials.
+bool holds_for_all_jobs(const std::string& table, const std::string& key) {
+  if (table == "sweep") return key != "time_limit" && key != "directory" && key != "name";
+  if (table == "trial") return key == "timeout" || key == "retries" || key == "stall_timeout";
+  constexpr std::array whole{"params", "search", "scheduler", "stop", "checkpoint"};
+  return std::ranges::count(whole, table) > 0;
+}
+
+std::map<KeyPath, Value> shared_settings(const std::string& config) {
+  std::map<KeyPath, Value> settings;
+  const Document document(config, "a stored config");
+  for (const auto& [table, keys] : document.root()) {
+    for (const auto& [key, value] : *as<Value::Table>(keys)) {
+      if (holds_for_all_jobs(table, key)) settings[{table, key}] = value;
+    }
+  }
+  return settings;
+}
+
+std::vector<std::string> differences(const std::string& live, const std::string& offered) {
+  if (live == offered) return {};
+  std::vector<std::string> found =
+      refused_changes(read_stored_config(live), read_stored_config(offered));
+  if (!found.empty()) return found;
+  const auto before = shared_settings(live), now = shared_settings(offered);
+  const auto shown = [](const std::map<KeyPath, Value>& settings, const KeyPath& key) {
+    return settings.contains(key) ? first_line(to_toml(settings.at(key)), 60) : "not set";
+  };
+  auto all = before;
+  all.insert(now.begin(), now.end());
+  for (const auto& [key, value] : all) {
+    if (before.contains(key) && now.contains(key) && value == now.at(key)) continue;
+    found.push_back(
+        fmt::format("{} (was {}, now {})", key_text(key), shown(before, key), shown(now, key)));
+  }
+  return found;
+}
+
+}  // namespace
+
+Closing closing_for(const Stopping& stopping) {
+  return stopping.error.empty() ? interruption("stop", "", "hpsweep stop was run")
+                                : failure(stopping.error);
+}
+
+std::optional<Closing> reason_to_refuse(const Offer& offer, const History& history, bool is_live) {
+  const bool array_is_known = history.jobs().knows_array(offer.job.array);
+  // Or each task that was still in the queue would resume the sweep.
+  if (!is_live && array_is_known && history.stopping()) {
+    Closing closing = closing_for(*history.stopping());
+    closing.message = fmt::format(
+        "this task of array {} does not start, since the sweep has ended: {}{}", offer.job.array,
+        closing.message, closing.reason == "stop" ? "; submit it again to resume" : "");
+    closing.status = closing.reason == "stop" ? ExitStatus::interrupted : ExitStatus::failed;
+    return closing;
+  }
+  // Or a late task with --accept-changes would undo a change that was made since its submission.
+  if (!is_live && array_is_known &&
+      !differences(history.last_launch()->config, offer.config).empty()) {
+    return failure(fmt::format("this task of array {} does not start, since the sweep has been "
+                               "resumed with another config; cancel that array",
+                               offer.job.array),
+                   ExitStatus::bad_input);
+  }
+  if (!is_live) return std::nullopt;
+  if (offer.fresh && !array_is_known) {
+    return failure(
+        "other jobs are at work on this sweep, so --fresh cannot move it aside; leave the flag out "
+        "to join them, or end them first with hpsweep stop",
+        ExitStatus::bad_input);
+  }
+  const auto changes = differences(history.last_launch()->config, offer.config);
+  if (changes.empty()) return std::nullopt;
+  return failure(
+      fmt::format("this job cannot join the running sweep with a change of {}; undo that, or end "
+                  "the other jobs with hpsweep stop and then resume with the change. hpsweep add "
+                  "gives a running sweep more trials",
+                  join(changes)),
+      ExitStatus::bad_input);
+}
+
+}  // namespace hpsweep

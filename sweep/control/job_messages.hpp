@@ -1,0 +1,122 @@
+#pragma once
+
+#include <map>
+
+#include "core/base/error.hpp"
+#include "sweep/protocol/messages.hpp"
+#include "sweep/protocol/ranks.hpp"
+
+// What a job and the coordinator say to each other. The job that leads has the coordinator in its
+// own process, and the others reach it through files.
+namespace hpsweep {
+
+// A job that has written nothing for this long is given up, and its trials go to other jobs.
+constexpr double job_silence_seconds = 20;
+
+// Why a job leaves the sweep.
+struct Closing {
+  enum class Kind { done, interrupted, failed };
+
+  Kind kind = Kind::done;
+  std::string reason, detail;              // As the journal's Closed has them.
+  std::string message;                     // For the user, unless it is done.
+  bool ranks_lost = false;                 // MPI cannot be left in good order.
+  ExitStatus status = ExitStatus::failed;  // If it has failed.
+
+  void fields(auto& visit) { visit(kind, reason, detail, message, ranks_lost, status); }
+};
+
+inline Closing interruption(std::string reason, std::string detail, std::string message) {
+  return {Closing::Kind::interrupted, std::move(reason), std::move(detail), std::move(message)};
+}
+
+inline Closing failure(std::string message, ExitStatus status = ExitStatus::failed) {
+  return {.kind = Closing::Kind::failed, .message = std::move(message), .status = status};
+}
+
+// Something has failed on the way out. The first failure stands.
+inline void note_failure(Closing& closing, std::string message) {
+  if (closing.kind == Closing::Kind::failed) return;
+  closing = {.kind = Closing::Kind::failed,
+             .message = std::move(message),
+             .ranks_lost = closing.ranks_lost};
+}
+
+// Something to tell the user.
+struct Notice {
+  enum class Kind {
+    note,
+    warning,
+    trial_warning,  // It can come for trial after trial, so some may be left out.
+    log,            // For the trial's log alone.
+    epoch_ended,    // These two have no text: the history has the rest.
+    trial_ended
+  };
+
+  Kind kind = Kind::note;
+  std::string text;
+  TrialId trial = -1;
+
+  void fields(auto& visit) { visit(kind, text, trial); }
+};
+
+// Messages of a job's ranks. A job sends one at least every second, even if it is empty.
+struct Batch {
+  static constexpr std::string_view tag = "batch";
+  std::int64_t number = 0;  // 0 if it needs no acknowledgement.
+  double clock = 0;         // The job's awake clock.
+  std::optional<double> seconds_left;
+  std::vector<std::pair<int, ToCoordinator>> messages;  // By rank.
+  void fields(auto& visit) { visit(number, clock, seconds_left, messages); }
+};
+
+// The latest run that a slot was given.
+struct HeldRun {
+  RunId id = 0;
+  TrialId trial = 0;
+  int run = 0;
+  std::optional<Checkpoint> resumed_from;
+  double seconds = 0, unsaved_seconds = 0;  // Since its start, and since its latest checkpoint.
+  int saves = 0;                            // In batches that were acknowledged.
+  bool reported = false;                    // Likewise.
+  bool released = false;
+  void fields(auto& visit) {
+    visit(id, trial, run, resumed_from, seconds, unsaved_seconds, saves, reported, released);
+  }
+};
+
+// A job's first word to each leader.
+struct Offer {
+  static constexpr std::string_view tag = "offer";
+  Joined job;          // The coordinator fills in the time, the first slot and the deadline.
+  std::string config;  // As it is stored.
+  CodeVersion code;
+  std::vector<Found> findings;
+  bool fresh = false, retry_failed = false;
+  double seconds_given = 0;             // From the job's start to its deadline.
+  std::vector<RankLocation> ranks;      // Idle ones too.
+  std::vector<std::vector<int>> slots;  // Their ranks, the trial's rank 0 first.
+  std::map<int, HeldRun> runs;          // By index into `slots`.
+  Batch batch;                          // All that no leader has acknowledged.
+  void fields(auto& visit) {
+    visit(job, config, code, findings, fresh, retry_failed, seconds_given, ranks, slots, runs,
+          batch);
+  }
+};
+
+using ToLeader = std::variant<Batch, Offer>;
+
+// The coordinator's word to one job. It is sent once the journal's records are on the disk.
+struct Orders {
+  std::vector<std::pair<int, ToWorker>> to_workers;  // By rank.
+  std::vector<std::pair<int, ToMonitor>> to_monitors;
+  std::vector<Notice> notices;
+  std::vector<Found> findings;  // Warnings about the allocation that training has brought to light.
+  std::int64_t acknowledged = 0;  // Batches up to this number have had their effect.
+  std::optional<Closing> exit;
+  void fields(auto& visit) {
+    visit(to_workers, to_monitors, notices, findings, acknowledged, exit);
+  }
+};
+
+}  // namespace hpsweep

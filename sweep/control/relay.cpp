@@ -1,0 +1,217 @@
+#include "sweep/control/relay.hpp"
+
+#include <algorithm>
+
+#include "core/base/duration.hpp"
+
+namespace hpsweep {
+namespace {
+
+// Whatever the number of slots, a job writes and reads no more often than the first, and no less
+// often than the second.
+constexpr double shortest_interval = 0.02, longest_interval = 1;
+
+}  // namespace
+
+Relay::Relay(Offer job, std::optional<double> deadline, Time now)
+    : job_(std::move(job)),
+      slot_of_rank_(job_.ranks.size(), -1),
+      runs_(job_.slots.size()),
+      began_(now.awake),
+      deadline_(deadline) {
+  for (int slot = 0; slot < std::ssize(job_.slots); ++slot) {
+    for (const int rank : job_.slots[slot]) slot_of_rank_.at(rank) = slot;
+  }
+  if (!deadline) return;
+  job_.seconds_given = *deadline - now.wall;
+  // A little later than a leader would send it away.
+  leave_by_ = *deadline - Deadline(deadline, now.wall).exit_seconds() / 2;
+}
+
+Relay::SlotRun* Relay::run_of(int rank, RunId run_id) {
+  return trial_of(rank, run_id) ? &*runs_[slot_of_rank_[rank]] : nullptr;
+}
+
+std::optional<TrialId> Relay::trial_of(int rank, RunId run_id) const {
+  const int slot = slot_of_rank_.at(rank);
+  if (slot < 0 || !runs_[slot] || runs_[slot]->held.id != run_id) return std::nullopt;
+  return runs_[slot]->held.trial;
+}
+
+void Relay::end(SlotRun* run, Time now) {
+  if (!run || std::exchange(run->has_ended, true)) return;
+  usage_.busy += now.awake - run->began;
+  --runs_at_work_;
+}
+
+void Relay::track(int rank, const ToCoordinator& message, Time now) {
+  if (const auto* report = std::get_if<Report>(&message)) {
+    SlotRun* run = report->checkpoint ? run_of(rank, report->run_id) : nullptr;
+    if (run) run->saved_at = now.awake;
+  } else if (const auto* saved = std::get_if<CheckpointSaved>(&message)) {
+    usage_.checkpoints += saved->seconds;
+    if (SlotRun* run = run_of(rank, saved->run_id)) run->saved_at = now.awake;
+  } else if (const auto* ended = std::get_if<RunEnded>(&message)) {
+    end(run_of(rank, ended->run_id), now);
+  } else if (const auto* released = std::get_if<SlotReleased>(&message)) {
+    usage_.verdicts += released->waited_seconds;
+    if (SlotRun* run = run_of(rank, released->run_id)) run->held.released = true;
+  } else if (std::holds_alternative<RankBroken>(message)) {
+    for_every_leader_.emplace_back(rank, message);
+  } else if (const auto* signal = std::get_if<Signalled>(&message)) {
+    for_every_leader_.emplace_back(rank, message);
+    if (!signalled_) signalled_ = interruption("signal", signal->name, "it got " + signal->name);
+    if (signal->name.starts_with("SIGUSR")) return;
+    const bool at_once = signal->again && signal->name == "SIGINT";
+    leave_by_ = std::min(leave_by_, now.wall + (at_once ? 0 : seconds_after_sigterm) + 3);
+  }
+}
+
+void Relay::count_as_journalled(int rank, const ToCoordinator& message) {
+  const auto* report = std::get_if<Report>(&message);
+  const auto* saved = std::get_if<CheckpointSaved>(&message);
+  SlotRun* run = report  ? run_of(rank, report->run_id)
+                 : saved ? run_of(rank, saved->run_id)
+                         : nullptr;
+  if (!run) return;
+  run->held.reported = run->held.reported || report;
+  if (saved || report->checkpoint) ++run->held.saves;
+}
+
+void Relay::note(int rank, const ToCoordinator& message, Time now) {
+  track(rank, message, now);
+  count_as_journalled(rank, message);
+}
+
+void Relay::send(int rank, ToCoordinator message, Time now) {
+  track(rank, message, now);
+  if (auto* heartbeat = std::get_if<Heartbeat>(&message)) {
+    heartbeats_[rank] = std::move(*heartbeat);
+  } else if (std::holds_alternative<GpuSampled>(message)) {
+    samples_.emplace_back(rank, std::move(message));
+  } else {
+    unacknowledged_.push_back({last_batch_ + 1, rank, std::move(message)});
+    ++unsent_;
+  }
+}
+
+void Relay::receive(const Orders& orders, Time now) {
+  exchanged_at_ = now.awake;
+  if (orders.acknowledged > acknowledged_) {
+    acknowledged_ = orders.acknowledged;
+    waiting_since_ = now.awake;
+    has_joined_ = true;
+    job_.fresh = job_.retry_failed = false;
+  }
+  for (; !unacknowledged_.empty() && unacknowledged_.front().batch <= acknowledged_;
+       unacknowledged_.pop_front())
+    count_as_journalled(unacknowledged_.front().rank, unacknowledged_.front().message);
+  for (const auto& [rank, message] : orders.to_monitors) {
+    if (const auto* cancel = std::get_if<CancelRun>(&message))
+      end(run_of(rank, cancel->run_id), now);
+  }
+  for (const auto& [rank, message] : orders.to_workers) {
+    const auto* start = std::get_if<StartRun>(&message);
+    if (!start) continue;
+    std::optional<SlotRun>& run = runs_.at(slot_of_rank_.at(rank));
+    if (run) end(&*run, now);
+    const Assignment& given = start->assignment;
+    run = {{start->run_id, given.trial, given.run, given.resume_from}, now.awake, now.awake};
+    ++runs_at_work_;
+  }
+}
+
+Batch Relay::begin_batch(Time now) {
+  sent_at_ = now.awake;
+  Batch batch{.clock = now.awake};
+  if (deadline_) batch.seconds_left = *deadline_ - now.wall;
+  return batch;
+}
+
+Offer Relay::offer(Time now) {
+  Offer offer = job_;
+  for (int slot = 0; slot < std::ssize(runs_); ++slot) {
+    if (!runs_[slot]) continue;
+    HeldRun& held = offer.runs[slot] = runs_[slot]->held;
+    held.seconds = now.awake - runs_[slot]->began;
+    held.unsaved_seconds = now.awake - runs_[slot]->saved_at;
+  }
+  offer.batch = begin_batch(now);
+  offer.batch.number = ++last_batch_;
+  for (const Kept& kept : unacknowledged_) {
+    // The offer has these in other ways.
+    if (!std::holds_alternative<SlotReleased>(kept.message) &&
+        !std::holds_alternative<Signalled>(kept.message) &&
+        !std::holds_alternative<RankBroken>(kept.message))
+      offer.batch.messages.emplace_back(kept.rank, kept.message);
+  }
+  // Signals first, so that the reports are answered in their light. A broken rank's trial has
+  // failed by its own message, so that must come before the slot is closed.
+  for (const auto& entry : for_every_leader_) {
+    auto& messages = offer.batch.messages;
+    messages.insert(
+        std::holds_alternative<Signalled>(entry.second)
+            ? std::ranges::find_if(messages,
+                                   [](const auto& other) {
+                                     return !std::holds_alternative<Signalled>(other.second);
+                                   })
+            : messages.end(),
+        entry);
+  }
+  unsent_ = 0;
+  exchanged_at_ = waiting_since_ = now.awake;
+  return offer;
+}
+
+double Relay::seconds_to_batch(Time now) const {
+  return sent_at_ + (unsent_ > 0 ? shortest_interval : longest_interval) - now.awake;
+}
+
+std::optional<Batch> Relay::take_batch(Time now) {
+  if (seconds_to_batch(now) > 0) return std::nullopt;
+  Batch batch = begin_batch(now);
+  batch.messages = std::exchange(samples_, {});
+  for (auto& [rank, heartbeat] : std::exchange(heartbeats_, {}))
+    batch.messages.emplace_back(rank, std::move(heartbeat));
+  if (unsent_ == 0) return batch;
+
+  if (acknowledged_ == last_batch_) waiting_since_ = now.awake;
+  exchanged_at_ = now.awake;
+  batch.number = ++last_batch_;
+  for (std::size_t at = unacknowledged_.size() - std::exchange(unsent_, 0);
+       at < unacknowledged_.size(); ++at)
+    batch.messages.emplace_back(unacknowledged_[at].rank, unacknowledged_[at].message);
+  return batch;
+}
+
+double Relay::read_interval(Time now) const {
+  const bool waits = acknowledged_ < last_batch_ || runs_at_work_ < std::ssize(runs_);
+  if (!waits) return longest_interval;
+  return std::clamp((now.awake - exchanged_at_) / 8, shortest_interval, longest_interval);
+}
+
+std::optional<Closing> Relay::reason_to_leave(Time now, double answer_timeout) const {
+  if (now.wall >= leave_by_)
+    return signalled_.value_or(interruption("deadline", "", "the time limit is near"));
+  // It has nothing to save, so it need not wait for a leader to be found.
+  if (signalled_ && !has_joined_ && now.awake - exchanged_at_ > 2 * longest_interval)
+    return signalled_;
+  if (acknowledged_ == last_batch_ || now.awake - waiting_since_ < answer_timeout)
+    return std::nullopt;
+  const std::string message = fmt::format(
+      "the leading job holds the sweep's lock, but has not answered for {}: its disk hangs, or it "
+      "does not see this job's files",
+      duration_text(answer_timeout));
+  return interruption("stalled", message, message);
+}
+
+Usage Relay::usage(Time now) const {
+  Usage usage = usage_;
+  usage.available = (now.awake - began_) * static_cast<double>(runs_.size());
+  for (const auto& run : runs_) {
+    if (run && !run->has_ended) usage.busy += now.awake - run->began;
+  }
+  return usage;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <deque>
+
+#include "sweep/control/deadline.hpp"
+#include "sweep/control/events.hpp"
+
+namespace hpsweep {
+
+// Where one job's slots' time went, in seconds summed over them.
+struct Usage {
+  double available = 0, busy = 0, checkpoints = 0, verdicts = 0;
+};
+
+// A job's own side of the sweep, with no MPI, clock, file or thread. It knows what the job's slots
+// run, and keeps their messages until a leader has acknowledged them. So it can tell any new
+// leader, its own job too, all that the last one may have missed.
+class Relay {
+ public:
+  // `job` has no runs and no batch. `deadline` is in Unix seconds.
+  Relay(Offer job, std::optional<double> deadline, Time now);
+
+  // A rank's message that the job's own coordinator is given.
+  void note(int rank, const ToCoordinator& message, Time now);
+  // A rank's message for the coordinator in another job.
+  void send(int rank, ToCoordinator message, Time now);
+  // From either coordinator.
+  void receive(const Orders& orders, Time now);
+
+  // The job's ranks are ready, and their time counts from now.
+  void start_counting(Time now) { began_ = now.awake; }
+
+  // For a new leader. Later batches go on from it.
+  Offer offer(Time now);
+  std::optional<Batch> take_batch(Time now);
+  // The job has lost the lead. Its successor has given its runs up, so it returns as another job.
+  void rename(std::string name) { job_.job.name = std::move(name); }
+
+  // How long until take_batch() has something.
+  [[nodiscard]] double seconds_to_batch(Time now) const;
+  // How long the job may go without looking for orders.
+  [[nodiscard]] double read_interval(Time now) const;
+  // The job must be gone, whether or not a leader has said so.
+  [[nodiscard]] std::optional<Closing> reason_to_leave(Time now, double answer_timeout) const;
+
+  [[nodiscard]] const Joined& job() const { return job_.job; }
+  [[nodiscard]] bool has_joined() const { return has_joined_; }
+  [[nodiscard]] bool asks_for_fresh_start() const { return job_.fresh; }
+  // Of the rank's slot, if that run is its latest.
+  [[nodiscard]] std::optional<TrialId> trial_of(int rank, RunId run_id) const;
+  [[nodiscard]] Usage usage(Time now) const;
+
+ private:
+  struct SlotRun {
+    HeldRun held;
+    double began = 0, saved_at = 0;
+    bool has_ended = false;
+  };
+  struct Kept {
+    std::int64_t batch = 0;
+    int rank = 0;
+    ToCoordinator message;
+  };
+
+  SlotRun* run_of(int rank, RunId run_id);
+  void track(int rank, const ToCoordinator& message, Time now);
+  void count_as_journalled(int rank, const ToCoordinator& message);
+  void end(SlotRun* run, Time now);
+  Batch begin_batch(Time now);
+
+  Offer job_;
+  std::vector<int> slot_of_rank_;  // -1 for an idle rank.
+  std::vector<std::optional<SlotRun>> runs_;
+  int runs_at_work_ = 0;
+  Usage usage_;
+  double began_;
+  std::optional<double> deadline_;
+  double leave_by_ = INFINITY;  // Unix seconds.
+  std::optional<Closing> signalled_;
+  bool has_joined_ = false;
+
+  std::deque<Kept> unacknowledged_;
+  std::size_t unsent_ = 0;  // The last of those.
+  std::vector<std::pair<int, ToCoordinator>> for_every_leader_, samples_;
+  std::map<int, Heartbeat> heartbeats_;
+  std::int64_t last_batch_ = 0, acknowledged_ = 0;
+  double sent_at_ = 0, exchanged_at_ = 0, waiting_since_ = 0;
+};
+
+}  // namespace hpsweep

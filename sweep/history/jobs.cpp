@@ -1,0 +1,119 @@
+#include "sweep/history/jobs.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/error.hpp"
+
+namespace hpsweep {
+
+std::string job_label(const Joined& job) {
+  if (!job.array.empty()) return fmt::format("job {}_{}", job.array, job.task);
+  return job.job.empty() ? "the job on " + job.host : "job " + job.job;
+}
+
+void Jobs::add(const Joined& job) {
+  constexpr int most_slots = 1 << 24;
+  if (job.first_slot < 0 || job.slots < 0 || job.first_slot > most_slots ||
+      job.slots > most_slots || present_.contains(job.first_slot))
+    fail("it gives a job slots that cannot be");
+  present_[job.first_slot] = static_cast<int>(jobs_.size());
+  jobs_.push_back({job});
+  slots_ += job.slots;
+}
+
+void Jobs::end_all(Left left) {
+  for (const auto& [slot, index] : std::exchange(present_, {})) {
+    left.name = jobs_[index].joined.name;
+    jobs_[index].left = left;
+  }
+  slots_ = 0;
+  awaits_name_ = false;
+}
+
+// A journal of format 1 tells no more of a job than this record and its Allocated.
+void Jobs::on(const Launched& record) {
+  end_all({.time = record.time, .state = "dead"});
+  first_of_launch_ = jobs_.size();
+  add({.time = record.time,
+       .host = record.host,
+       .job = record.job,
+       .ranks = record.ranks,
+       .slots = record.slots});
+  leader_.clear();
+  awaits_name_ = true;
+}
+
+void Jobs::on(const Allocated& record) {
+  if (awaits_name_) jobs_.back().joined.allocation = record;
+}
+
+void Jobs::on(const Joined& record) {
+  if (std::exchange(awaits_name_, false)) {
+    end_all({});
+    jobs_.pop_back();
+    leader_ = record.name;
+  }
+  add(record);
+}
+
+void Jobs::on(const Led& record) {
+  leader_ = record.name;
+  awaits_name_ = false;
+}
+
+void Jobs::on(const Left& record) {
+  const JobRecord* job = find(record.name);
+  if (!job) fail("it has a job leave that is not there");
+  slots_ -= job->joined.slots;
+  jobs_[present_.extract(job->joined.first_slot).mapped()].left = record;
+  awaits_name_ = false;
+}
+
+void Jobs::on(const Closed& record) {
+  end_all({record.time, "", record.state, record.reason, record.detail});
+}
+
+std::vector<const JobRecord*> Jobs::present() const {
+  std::vector<const JobRecord*> jobs;
+  jobs.reserve(present_.size());
+  for (const auto& [slot, index] : present_) jobs.push_back(&jobs_[index]);
+  return jobs;
+}
+
+const JobRecord* Jobs::find(const std::string& name) const {
+  for (const auto& [slot, index] : present_) {
+    if (jobs_[index].joined.name == name) return &jobs_[index];
+  }
+  return nullptr;
+}
+
+const JobRecord& Jobs::latest_leader() const {
+  const auto leads = [&](const JobRecord& job) { return job.joined.name == leader_; };
+  const auto found = std::find_if(jobs_.rbegin(), jobs_.rend(), leads);
+  return found == jobs_.rend() ? jobs_.back() : *found;
+}
+
+int Jobs::with_slot(int slot) const {
+  const auto next = present_.upper_bound(slot);
+  if (next == present_.begin()) return -1;
+  const int index = std::prev(next)->second;
+  return jobs_[index].has_slot(slot) ? index : -1;
+}
+
+int Jobs::first_free_slot(int count) const {
+  int first = 0;
+  for (const auto& [slot, index] : present_) {
+    if (slot - first >= count) break;
+    first = slot + std::max(jobs_[index].joined.slots, 1);
+  }
+  return first;
+}
+
+bool Jobs::knows_array(const std::string& array) const {
+  return !array.empty() && std::ranges::any_of(jobs_, [&](const JobRecord& job) {
+    return job.joined.array == array;
+  });
+}
+
+}  // namespace hpsweep
