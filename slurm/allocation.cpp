@@ -70,7 +70,8 @@ Allocation read_allocation(const Environment& environment) {
   // Innermost first: mpirun and Flux may start their daemons as tasks of another launcher.
   if (environment.contains("OMPI_COMM_WORLD_SIZE")) {
     launched_by(Launch::mpirun, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
-  } else if (environment.contains("MPI_LOCALNRANKS")) {  // MPICH's and Intel's mpirun.
+  } else if (environment.contains("MPI_LOCALNRANKS")) {
+    allocation.hydra = true;
     launched_by(Launch::mpirun, "PMI_RANK", "PMI_SIZE");
   } else if (environment.contains("FLUX_TASK_RANK")) {
     launched_by(Launch::flux, "FLUX_TASK_RANK", "FLUX_JOB_SIZE");

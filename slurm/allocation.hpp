@@ -27,6 +27,7 @@ struct Allocation {
   Launch launch = Launch::none;
   int rank = 0;  // As the launcher numbers it.
   int launched_tasks = 0;
+  bool hydra = false;  // The launcher is MPICH's or Intel's mpirun.
 
   std::string job_id;  // Empty outside SLURM.
   bool heterogeneous = false;

@@ -169,6 +169,12 @@ bool World::sending() {
   return !state_->outgoing.empty();
 }
 
+int World::value_of_rank_0(int value) {
+  const auto lock = lock_mpi();
+  MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  return value;
+}
+
 void World::finalize() {
   lock_mpi().release();
   if (node_window() != MPI_WIN_NULL) MPI_Win_free(&node_window());
@@ -185,8 +191,12 @@ std::string World::library_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
-  std::ranges::replace(text, '\t', ' ');
-  return first_line(split(text.data(), ',').front(), 80);
+  std::ranges::replace(text, '\t', ' ');  // MPICH's is a table.
+  std::string line = first_line(split(text.data(), ',').front(), 80);
+  line.erase(
+      std::unique(line.begin(), line.end(), [](char a, char b) { return a == ' ' && b == ' '; }),
+      line.end());
+  return line;
 }
 
 bool World::is_open_mpi() {

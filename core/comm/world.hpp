@@ -7,7 +7,8 @@
 namespace hpsweep {
 
 // All the ranks of the job, and messages between them. No call waits for another rank, but for the
-// constructor and finalize(). Any thread may send; each channel has one thread that receives.
+// constructor and those marked collective. Any thread may send; each channel has one thread that
+// receives.
 class World {
  public:
   struct Message {
@@ -33,6 +34,8 @@ class World {
   // Moves large sends along. Returns whether any is still under way.
   bool sending();
 
+  // Collective.
+  static int value_of_rank_0(int value);
   // Collective. No other thread gets into MPI afterwards.
   void finalize();
   // Ends every rank of the job.

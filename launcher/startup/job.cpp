@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "core/base/backoff.hpp"
 #include "core/hdf5/file.hpp"
 #include "launcher/system/alarm.hpp"
@@ -25,6 +27,17 @@ bool on_one_node(slurm::Launch launch) {
   return here && here == environment_variable("OMPI_COMM_WORLD_SIZE");
 }
 
+bool mpi_has_started = false;
+
+// Under the wrong launcher MPICH exits inside MPI_Init, with a message that names no remedy.
+void explain_failed_start() {
+  if (mpi_has_started) return;
+  write_error(fmt::format(
+      "hpsweep: MPI did not start; use the mpirun of {}, or choose srun's --mpi (slurm.mpi in a "
+      "config) from srun --mpi=list, most likely {}\n",
+      World::library_version(), World::is_open_mpi() ? "pmix" : "pmi2"));
+}
+
 // A plugin may still be running, so no destructor or exit handler is.
 [[noreturn]] void exit_now(ExitStatus status) {
   std::fflush(stdout);
@@ -45,7 +58,9 @@ Job::Job() {
                   host_name(), duration_text(timeout)),
       ExitStatus::interrupted);
   start_hdf5();
+  std::atexit(explain_failed_start);
   world_.emplace(on_one_node(allocation.launch));
+  mpi_has_started = true;
   catch_signals();
   rendezvous_.emplace(*world_, timeout);
   if (world_->size() > 1) prints_ = world_->rank() == 0;
@@ -90,7 +105,12 @@ void Job::leave(ExitStatus status) {
   restore_streams();
   if (prints_) leave_status_for_batch_script(status);
   for (const Backoff backoff; world_->sending() && backoff.waited() < 1;) backoff.pause();
+  // MPICH's mpirun loses the status of a rank that exits after the others, so there all have it.
+  const bool all_have_status = slurm::read_allocation(environment_).hydra;
+  if (all_have_status)
+    status = static_cast<ExitStatus>(World::value_of_rank_0(static_cast<int>(status)));
   world_->finalize();
+  if (all_have_status) exit_now(status);
   // The first rank to exit with a failure gets the others killed, and a launcher then reports that
   // in place of the status. So only one has it, and goes last.
   if (!prints_) exit_now(ExitStatus::done);

@@ -17,10 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::int64_t most = 1'000'000'000;
+constexpr std::int64_t largest_count = 1'000'000'000;
 
 // The tables and their keys. Where none are listed, the table's reader knows them.
-const std::map<std::string, std::vector<std::string>> tables{
+const std::map<std::string, std::vector<std::string>> known_tables{
     {"sweep",
      {"name", "directory", "metric", "mode", "trials", "repeats", "epochs", "score", "seed",
       "time_limit", "give_up_after", "constraints"}},
@@ -39,7 +39,7 @@ const std::map<std::string, std::vector<std::string>> tables{
     {"output", {"tensorboard"}}};
 
 void refuse_misplaced(const Document& document, const KeyPath& path) {
-  for (const auto& [table, keys] : tables) {
+  for (const auto& [table, keys] : known_tables) {
     if (std::ranges::count(keys, path.back()) == 0) continue;
     document.reject_at(path,
                        fmt::format("unknown key {}; move it under [{}]", key_text(path), table));
@@ -48,16 +48,16 @@ void refuse_misplaced(const Document& document, const KeyPath& path) {
 
 void check_keys(Document& document) {
   for (const auto& [name, value] : document.root()) {
-    if (!tables.contains(name)) {
+    if (!known_tables.contains(name)) {
       if (!as<Value::Table>(value)) refuse_misplaced(document, {name});
       std::vector<std::string> names;
-      names.reserve(tables.size());
-      for (const auto& table : tables) names.push_back(table.first);
+      names.reserve(known_tables.size());
+      for (const auto& table : known_tables) names.push_back(table.first);
       document.reject_at(
           {name}, fmt::format("unknown table [{}]; {}", toml_key(name), suggestion(name, names)));
     }
     const Section section(document, name);
-    const auto& keys = tables.at(name);
+    const auto& keys = known_tables.at(name);
     if (keys.empty()) continue;
     for (const Value::Entry& entry : section.entries()) {
       if (!nearest_word(entry.name, keys)) refuse_misplaced(document, {name, entry.name});
@@ -102,10 +102,10 @@ void read_sweep(Document& document, const fs::path& file, Config& config) {
 
   config.trials_asked = sweep.integer("trials", 1, most_trials);
   config.trials = config.trials_asked.value_or(0);
-  config.epochs = sweep.integer("epochs", 1, most);
+  config.epochs = sweep.integer("epochs", 1, largest_count);
   config.seed = sweep.integer("seed", 0, std::numeric_limits<std::int64_t>::max(), 0).value();
   config.time_limit = unless_zero(sweep.duration("time_limit"));
-  config.give_up_after = sweep.integer("give_up_after", 0, most, 5).value();
+  config.give_up_after = sweep.integer("give_up_after", 0, largest_count, 5).value();
   fix(config, sweep, [](const std::string& key) {
     return key == "metric" || key == "mode" || key == "score" || key == "seed" || key == "epochs" ||
            key == "constraints";
@@ -125,7 +125,7 @@ void read_trial(Section section, const fs::path& base, Config& config) {
   trial.limit_gpu_memory = section.flag("limit_gpu_memory", false);
   trial.timeout = unless_zero(section.duration("timeout"));
   trial.stall_timeout = section.duration("stall_timeout");
-  trial.retries = section.integer("retries", 0, most, 0).value();
+  trial.retries = section.integer("retries", 0, largest_count, 0).value();
 }
 
 void read_data(Section section, const fs::path& base, Config& config) {
@@ -146,7 +146,7 @@ void read_data(Section section, const fs::path& base, Config& config) {
     }
     data.validation = section.number("validation", amount);
   }
-  data.limit_batches = section.integer("limit_batches", 1, most);
+  data.limit_batches = section.integer("limit_batches", 1, largest_count);
   fix(config, section, [](const std::string& key) { return key != "path"; });
 }
 
@@ -155,7 +155,7 @@ void read_checkpoint(Section section, Config& config) {
   const Value* keep = section.find("keep");
   const bool all = keep && lower_case(trim(to_plain_text(*keep))) == "all";
   if (keep && !all && !as_integer(*keep)) section.reject_value("keep", R"(a count, or "all")");
-  config.keep = all ? most : section.integer("keep", 0, most, 3).value();
+  config.keep = all ? largest_count : section.integer("keep", 0, largest_count, 3).value();
   config.keep_front = !keep && !config.objective.others.empty();
 }
 

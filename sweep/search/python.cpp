@@ -55,8 +55,8 @@ SearchProgram read_search_program(Section& section, Document& document, const fs
   section.store("python", {program.module + ":" + program.function});
   // A resume compares the name alone, so that a project can move.
   section.note("python", {module.filename().string() + ":" + program.function});
-  if (std::error_code unknown;
-      !base.empty() && module.extension() == ".py" && !fs::exists(module, unknown)) {
+  if (std::error_code unreadable;
+      !base.empty() && module.extension() == ".py" && !fs::exists(module, unreadable)) {
     section.reject("python",
                    fmt::format("names {}, which does not exist; correct the path", program.module));
   }

@@ -150,12 +150,17 @@ def test_shared_data_is_freed_and_hdf5_stays_out_of_mpi(sweep):
     assert (sweep.folder / "trace").read_text().split() == [level] * 2
 
 
-@only("mpich", "intel")
-def test_the_mpirun_of_another_mpi_is_refused(sweep):
-    other = Path(sys.executable).with_name("mpirun")  # Open MPI's.
-    command = [other, "--oversubscribe", "-np", "2", "env", "-u", "PMIX_NAMESPACE"]
-    run = sweep.spawn([*command, HPSWEEP, sweep.write().config], {"LD_LIBRARY_PATH": ""})
-    assert run.wait(3).err.count("world-size") == 1
+@only(*MPIS)
+def test_a_refusal_keeps_its_status(sweep):
+    assert "too-few-ranks" in own_mpirun(sweep, sweep.write(trial={"ranks": 3}).config).wait(3).err
+
+
+@only("mpich")
+def test_the_wrong_plugin_of_srun_is_answered_with_the_right_one(sweep, cluster):
+    for flag in ("--mpi=pmix", "--mpi=none"):
+        run = cluster.srun(sweep.write(), f"{flag} -n2").wait(None)
+        assert (run.status != 0, "pmi2" in run.err) == (True, True), run.err
+        assert not sweep.directory.exists()
 
 
 @only("openmpi4")
