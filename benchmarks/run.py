@@ -27,6 +27,7 @@ from contenders import (
     record_times,
     timed,
 )
+from jobs import jobs
 
 Figures = Iterator[tuple[str, float]]
 BUILD = HERE.parent / "build" / "release"
@@ -267,7 +268,9 @@ def scale() -> Figures:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (grid, asha, empty, step, waiting, teardown, scale)}
+    parts = {
+        part.__name__: part for part in (grid, asha, empty, step, waiting, teardown, scale, jobs)
+    }
     if HAS_GPU:
         parts["gpu"] = gpu
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)

@@ -136,6 +136,7 @@ void Coordinator::take(JobState& job, const Batch& batch) {
   job.clock = batch.clock;
   job.heard_at = now_.awake;
   if (batch.seconds_left) job.deadline.end_by(now_.wall + *batch.seconds_left);
+  if (batch.seconds_to_cut_off) job.deadline.cut_off_by(now_.wall + *batch.seconds_to_cut_off);
   if (batch.number > 0) orders(job).acknowledged = batch.number;
   serve(job, [&] {
     for (const auto& [rank, message] : batch.messages) take(job, rank, message);

@@ -66,8 +66,9 @@ struct Batch {
   std::int64_t number = 0;  // 0 if it needs no acknowledgement.
   double clock = 0;         // The job's awake clock.
   std::optional<double> seconds_left;
+  std::optional<double> seconds_to_cut_off;             // After a signal that SIGKILL will follow.
   std::vector<std::pair<int, ToCoordinator>> messages;  // By rank.
-  void fields(auto& visit) { visit(number, clock, seconds_left, messages); }
+  void fields(auto& visit) { visit(number, clock, seconds_left, seconds_to_cut_off, messages); }
 };
 
 // The latest run that a slot was given.

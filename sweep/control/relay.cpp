@@ -63,7 +63,8 @@ void Relay::track(int rank, const ToCoordinator& message, Time now) {
     if (!signalled_) signalled_ = interruption("signal", signal->name, "it got " + signal->name);
     if (signal->name.starts_with("SIGUSR")) return;
     const bool at_once = signal->again && signal->name == "SIGINT";
-    leave_by_ = std::min(leave_by_, now.wall + (at_once ? 0 : seconds_after_sigterm) + 3);
+    cut_off_ = std::min(cut_off_, now.wall + (at_once ? 0 : seconds_after_sigterm));
+    leave_by_ = std::min(leave_by_, cut_off_ + 3);
   }
 }
 
@@ -125,6 +126,7 @@ Batch Relay::begin_batch(Time now) {
   sent_at_ = now.awake;
   Batch batch{.clock = now.awake};
   if (deadline_) batch.seconds_left = *deadline_ - now.wall;
+  if (std::isfinite(cut_off_)) batch.seconds_to_cut_off = cut_off_ - now.wall;
   return batch;
 }
 

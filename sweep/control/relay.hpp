@@ -75,7 +75,7 @@ class Relay {
   Usage usage_;
   double began_;
   std::optional<double> deadline_;
-  double leave_by_ = INFINITY;  // Unix seconds.
+  double cut_off_ = INFINITY, leave_by_ = INFINITY;  // Unix seconds.
   std::optional<Closing> signalled_;
   bool has_joined_ = false;
 

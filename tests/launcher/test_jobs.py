@@ -8,7 +8,7 @@ import sys
 import time
 
 import pytest
-from support import FULL, choice, wait_until
+from support import FULL, HPSWEEP, choice, wait_until
 
 slow = pytest.mark.skipif(not FULL, reason="waits for a time-out")
 ENDLESS = {"sweep": {"epochs": 100_000}, "params": {"seconds": 0.05, "loss": choice(1, 2, 3)}}
@@ -283,3 +283,43 @@ def test_jobs_come_and_go_at_random(sweep, seed):
     assert_whole(sweep)
     assert (sweep.directory / sweep.best()["checkpoint"]).exists()
     assert len(sweep.checkpoints()) == 3
+
+
+def test_a_jobs_files_stay_small_however_much_it_reports(sweep):
+    sweep.python(
+        """
+        import pathlib, time
+        def train(trial):
+            for epoch in range(0 if trial.id == 0 else 20):
+                trial.report(loss=1, **{f"{'m' * 200}{n}": epoch for n in range(900)})
+            while not pathlib.Path("go-0").exists():
+                time.sleep(0.05)
+            trial.report(loss=0)
+        """,
+        trial={"interpreter": sys.executable},
+        params={"x": choice(1, 2)},
+    )
+    runs = [join(sweep), join(sweep)]
+    sweep.await_records("reported", 20)
+    assert sum(path.stat().st_size for path in sweep.directory.glob("jobs/*")) < 1.5e6
+    open_gates(sweep, 0)
+    for run in runs:
+        run.wait()
+    assert sweep.trials("epochs") == ["1", "21"]
+
+
+def test_a_leader_whose_clock_differs_is_seen_to_run(sweep):
+    sweep.write().run()
+    journal = sweep.directory / "journal"
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
+
+    def beat():
+        fields = ["n9", "", "0", 1, 1, "", sweep.directory, 0, time.time() - 3600]
+        (sweep.directory / "beat").write_text("\t".join(map(str, fields)) + "\nterm\tab\t\n")
+        (sweep.directory / "beat").replace(sweep.directory / "lock")
+
+    beat()
+    assert sweep.status()["state"] == "dead"
+    asking = sweep.spawn([HPSWEEP, "status", sweep.directory, "--get", "state"])
+    wait_until(lambda: beat() or asking.process.poll() is not None)
+    assert asking.wait().out == "running\n"

@@ -3,7 +3,7 @@ add_library(simulator STATIC simulator/array.cpp simulator/auditor.cpp simulator
 target_link_libraries(simulator PUBLIC hpsweep_control)
 target_compile_options(simulator PRIVATE -O1)
 hpsweep_unit_test(control_test simulator control/coordinator_test.cpp control/gpu_watch_test.cpp
-                  control/recovery_test.cpp
+                  control/recovery_test.cpp control/relay_test.cpp
                   control/run_machine_test.cpp simulator/simulation_test.cpp)
 
 hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp history/journal_test.cpp

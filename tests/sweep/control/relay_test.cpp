@@ -1,0 +1,147 @@
+#include "sweep/control/relay.hpp"
+
+#include <gmock/gmock.h>
+
+#include "core/base/fields.hpp"
+#include "sweep/control/coordinator.hpp"
+#include "tests/sweep/configs.hpp"
+
+namespace hpsweep {
+namespace {
+
+Offer job_of(const std::string& name, int slots) {
+  Offer offer{.job = {.name = name, .slots = slots}};
+  for (int rank = 0; rank < slots; ++rank) {
+    offer.ranks.push_back({rank, "n1"});
+    offer.slots.push_back({rank});
+  }
+  return offer;
+}
+
+// A job of one slot that follows, and whichever job of one slot leads it.
+class TwoJobs {
+ public:
+  TwoJobs() { change_leader(); }
+
+  // What the last leader has not been given, or has not had answered, is lost.
+  void change_leader() {
+    study_.emplace(config_of("[params]\nx.int = [0, 9]", {"checkpoint.interval=0"}));
+    for (const Record& record : journal_) study_->replay(record);
+    coordinator_.emplace(*study_);
+    searcher_ = study_->config().make_searcher();
+    handle(event::Launch{job_of(std::to_string(journal_.size()), 1), "", !journal_.empty()});
+    handle(event::Tick{});
+    handle(event::SlotsOffered{decode<Offer>(encode(relay.offer(now)))});
+  }
+  void pass_on(bool answer_arrives = true) {
+    now.awake += 0.1;
+    now.wall += 0.1;
+    handle(event::Relayed{"follower", relay.take_batch(now).value()}, answer_arrives);
+  }
+  void report(int epoch, double seconds = 1) {
+    relay.send(0, Report{run.run_id, {epoch, seconds, {{"loss", 1}}, false, true}, {}, true}, now);
+  }
+  [[nodiscard]] const TrialRecord& trial() const { return study_->history()[run.assignment.trial]; }
+  [[nodiscard]] double read_interval() {
+    handle(event::Relayed{"follower", {.clock = now.awake}});
+    return coordinator_->read_interval("follower");
+  }
+
+  Time now;
+  Relay relay{job_of("follower", 1), std::nullopt, now};
+  StartRun run;
+  int replies = 0;
+  std::optional<Closing> closing;
+
+  void handle(const Event& event, bool answer_arrives = true) {
+    Effects effects = coordinator_->handle(event, now);
+    journal_.insert(journal_.end(), effects.records.begin(), effects.records.end());
+    const Orders& orders = effects.to_jobs["follower"];
+    if (answer_arrives) relay.receive(orders, now);
+    for (const auto& [rank, message] : orders.to_workers) {
+      if (const auto* start = std::get_if<StartRun>(&message)) run = *start;
+      replies += answer_arrives && std::holds_alternative<ReportReply>(message) ? 1 : 0;
+    }
+    if (orders.exit) closing = orders.exit;
+    if (effects.search) handle(event::Message{0, serve(*searcher_, *effects.search)});
+  }
+
+ private:
+  std::vector<Record> journal_;
+  std::optional<Study> study_;
+  std::optional<Coordinator> coordinator_;
+  std::unique_ptr<Searcher> searcher_;
+};
+
+TEST(Relay, AReportThatWasJournalledAndNeverAnsweredGetsOneAnswerAndOneRow) {
+  TwoJobs jobs;
+  jobs.report(1);
+  jobs.pass_on(false);
+  jobs.change_leader();
+  EXPECT_EQ(jobs.replies, 1);
+  EXPECT_EQ(jobs.trial().rows.size(), 1);
+  EXPECT_EQ(jobs.trial().runs, 1);
+}
+
+TEST(Relay, ACheckpointThatWasDeletedIsNotJournalledAgain) {
+  TwoJobs jobs;
+  for (const char* file : {"trials/1/a", "trials/1/b"})
+    jobs.relay.send(0, CheckpointSaved{jobs.run.run_id, {0, file}}, jobs.now);
+  jobs.pass_on(false);
+  jobs.change_leader();
+  EXPECT_EQ(jobs.trial().saves, 2);
+  EXPECT_THAT(jobs.trial().checkpoints, testing::ElementsAre(Checkpoint{0, "trials/1/b"}));
+}
+
+TEST(Relay, ANewLeadersClockChangesNoTrialsSeconds) {
+  TwoJobs jobs;
+  jobs.now = {5, 3600};
+  jobs.change_leader();
+  EXPECT_EQ(jobs.trial().seconds, 5);
+}
+
+TEST(Relay, ANewLeaderDoesNotPutOffTheEndAfterASigterm) {
+  TwoJobs jobs;
+  jobs.relay.send(0, Signalled{"SIGTERM"}, jobs.now);
+  jobs.now = {15, 15};
+  jobs.change_leader();
+  EXPECT_FALSE(jobs.closing);
+  jobs.now = {20, 20};
+  jobs.handle(event::Tick{});
+  EXPECT_EQ(jobs.closing.value().detail, "SIGTERM");
+}
+
+TEST(Relay, TheLeaderReadsOftenOnlyWhenAReportIsDue) {
+  TwoJobs jobs;
+  jobs.report(1, 10);
+  jobs.pass_on();
+  EXPECT_EQ(jobs.read_interval(), 0.25);
+  jobs.now.awake += 9;
+  EXPECT_EQ(jobs.read_interval(), 0.025);
+}
+
+TEST(Relay, WritesNoMoreOftenForMoreSlots) {
+  const auto batches = [](int slots) {
+    Relay relay(job_of("job", slots), std::nullopt, {});
+    int count = 0;
+    for (int step = 0; step < 1000; ++step) {
+      const Time now{step * 1e-3};
+      for (int rank = 0; rank < slots; ++rank) relay.send(rank, Warning{}, now);
+      count += relay.take_batch(now) ? 1 : 0;
+    }
+    return count;
+  };
+  EXPECT_EQ(batches(30), batches(1));
+  EXPECT_LE(batches(1), 50);
+}
+
+TEST(Relay, LeavesByItselfWhenNoLeaderAnswers) {
+  Relay relay(job_of("job", 1), 1000, {});
+  relay.offer({});
+  EXPECT_FALSE(relay.reason_to_leave({599, 599}, 600));
+  EXPECT_EQ(relay.reason_to_leave({600, 600}, 600).value().reason, "stalled");
+  EXPECT_EQ(relay.reason_to_leave({0, 990}, 600).value().reason, "deadline");
+}
+
+}  // namespace
+}  // namespace hpsweep
