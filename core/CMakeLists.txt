@@ -10,7 +10,7 @@ target_compile_features(hpsweep_plugin INTERFACE cxx_std_20)
 hpsweep_folder(core/comm USES core/base LIBRARIES MPI::MPI_CXX Threads::Threads)
 hpsweep_folder(core/hdf5 USES core/base LIBRARIES HDF5::HDF5 liblzf::liblzf)
 hpsweep_folder(core/checkpoint USES core/hdf5)
-hpsweep_folder(core/data USES core/hdf5 LIBRARIES ZLIB::ZLIB)
+hpsweep_folder(core/data USES core/hdf5 LIBRARIES HDF5::HDF5 ZLIB::ZLIB)
 
 if(NCCL_FOUND)
   add_library(hpsweep_nccl MODULE comm/nccl/nccl_gpu.cpp)
@@ -25,6 +25,11 @@ if(LibTorch_FOUND)
   # PyPI's LibTorch brings the headers of another fmt, which hide those of the one that is linked.
   target_compile_definitions(hpsweep_torch PRIVATE FMT_HEADER_ONLY)
   target_compile_options(hpsweep_torch PRIVATE -fno-math-errno -O3)
+  # GCC 13 wrongly finds std::vector<bool>::reserve out of bounds, inside LibTorch's autograd.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^13\\.")
+    target_compile_options(hpsweep_torch PRIVATE -Wno-array-bounds -Wno-stringop-overflow
+                                                 -Wno-stringop-overread)
+  endif()
   target_link_libraries(hpsweep_torch PUBLIC hpsweep_plugin LibTorch::torch PRIVATE hpsweep_base)
   if(LibTorch_CUDA)
     target_sources(hpsweep_torch PRIVATE torch/cuda.cpp torch/cuda_graphs.cpp)

@@ -172,12 +172,6 @@ BatchOptions::BatchOptions(const BatchJob& job) : mpi_(job.default_mpi) {
   }
   check_signal();
   joins_ = job.join || text("array");
-  if (joins_ && std::ranges::count(job.first_flags, "--fresh") > 0) {
-    reject(
-        "with --fresh, each job would move aside the sweep that the others work on; rename {} "
-        "yourself, and leave --fresh out",
-        job.directory);
-  }
   gpus_per_rank_ = job.request.gpus_per_rank.value_or(asks_for_gpus() ? 1 : 0);
   if (!text("ntasks") && !text("ntasks-per-node") && !text("ntasks-per-gpu")) {
     add_tasks(job.request.ranks_per_trial);

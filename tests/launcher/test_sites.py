@@ -73,9 +73,16 @@ def test_a_bare_time_stays_seconds_and_both_readings_are_given(sweep):
 def test_preemption_with_a_grace_time_checkpoints_and_requeues(sweep, cluster):
     job = cluster.submit(sweep.write(**ENDLESS, slurm={"partition": "low", "cpus_per_task": 2}))
     wait_until(lambda: sweep.records("reported"))
-    cluster.output("sbatch", "--nodelist=n1", "-c2", "-o", "/dev/null", "--wrap=sleep 60")
-    await_requeue(sweep, cluster, job)
-    assert sweep.status()["signal"] == "SIGTERM"
+    cluster.output("sbatch", "--nodelist=n1", "-c2", "-o", "/dev/null", "--wrap=true")
+    ended = cluster.await_job(job, "PENDING", "FAILED", "COMPLETED", "PREEMPTED")
+    assert (ended["Restarts"], sweep.status()["signal"]) == ("1", "SIGTERM"), job_log(sweep)
+    before = len(sweep.records("reported"))
+    cluster.hurry(job)
+    wait_until(lambda: len(sweep.records("reported")) > before)
+    cluster.output("scancel", "--signal=TERM", job)  # The same signal, but no preemption.
+    assert cluster.await_job(job, "PENDING", "FAILED")["ExitCode"] == "75:0"
+    assert cluster.job(job)["Restarts"] == "1"
+    assert sweep.trials("epochs") == [str(len(sweep.records("reported")))]
 
 
 @pytest.mark.parametrize(("option", "flags"), [("B:USR1@60", "-bsUSR1"), ("USR2@60", "-sUSR2")])
@@ -206,10 +213,10 @@ def test_under_another_scheduler_the_limit_is_known_and_its_signal_pauses(sweep,
     sweep.write(sweep={"epochs": 40}, params={"seconds": 0.05}, trial={"ranks": 2})
     run = sweep.start(ranks=2, env=env)
     sweep.await_records("reported")
+    assert re.search(r"time limit in (59m|1h)", sweep.command("status", sweep.directory).out)
     run.signal_ranks(getattr(signal, signal_name))
     run.wait(75)
     assert sweep.status()["signal"] == signal_name
-    assert float(sweep.records("allocated")[0][-1]) == pytest.approx(time.time() + 3600, abs=120)
     sweep.run(ranks=2, env=env)
     assert (sweep.trials("state"), len(sweep.records("reported"))) == (["completed"], 40)
 

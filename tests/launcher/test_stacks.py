@@ -9,6 +9,7 @@ from pathlib import Path
 
 import h5py
 import pytest
+from cluster import start_cluster
 from support import BUILD, DOUBLES, HPSWEEP, ROOT, choice, wait_until
 
 STACK = Path(os.environ.get("HPSWEEP_TEST_STACK", "openmpi5"))
@@ -112,6 +113,44 @@ def test_a_job_of_two_nodes_is_interrupted_and_resumes(sweep, cluster, launcher,
     assert "n2" in job_log(sweep)
 
 
+@only("openmpi5")
+@pytest.mark.parametrize(("tracking", "reaches_the_trial"), [("pgid", False), ("linuxproc", True)])
+def test_a_trial_saves_whether_or_not_slurm_signals_it_too(sweep, tracking, reaches_the_trial):
+    """Under proctrack/pgid only the ranks are signalled, since a trial has a group of its own."""
+    notice = """
+    import signal
+    def notice_the_warning(trial):
+        signal.signal(signal.SIGUSR1, lambda *_: open("warned", "w").close())
+        train(trial)
+    """
+    trial = {"python": "train.py:notice_the_warning"}
+    sweep.python(TRIAL + notice, sweep={"epochs": EPOCHS}, trial=trial, slurm={"ntasks": 1})
+    with start_cluster(1, f"ProctrackType=proctrack/{tracking}") as cluster:
+        interrupt_and_resume(sweep, cluster)
+    assert_resumed_without_loss(sweep, 1)
+    assert (sweep.folder / "warned").exists() == reaches_the_trial
+
+
+@only("openmpi5")
+def test_the_tasks_of_an_array_share_a_fresh_sweep_and_each_requeues_itself(sweep, cluster):
+    sweep.write().run()
+    sweep.python(
+        TRIAL, sweep={"epochs": 4 * EPOCHS}, params={"x": choice(1, 2)}, slurm={"ntasks": 1}
+    )
+    (sweep.folder / "job.sh").write_text(sweep.command("sbatch", sweep.config, "--fresh").out)
+    submit = cluster.on_login("sbatch", "--parsable", "--array=0-1", "job.sh")
+    array = sweep.spawn(submit).wait().out.strip()
+    wait_until(lambda: len({row[0] for row in sweep.records("reported")} & {"0", "1"}) == 2)
+    cluster.output("scancel", "--signal=USR1", f"{array}_1")  # Its id is the array's too.
+    assert cluster.await_job(f"{array}_1", "PENDING", "FAILED")["Restarts"] == "1", job_log(sweep)
+    first = cluster.await_job(f"{array}_0", "PENDING", "FAILED", "COMPLETED")
+    assert (first["Restarts"], first["ExitCode"]) == ("0", "0:0"), job_log(sweep)
+    cluster.hurry(f"{array}_1")
+    assert cluster.await_job(f"{array}_1", "FAILED", "COMPLETED")["ExitCode"] == "0:0"
+    assert sweep.trials("loss") == [f"{4 * EPOCHS}.0"] * 2
+    assert len(list(sweep.directory.parent.iterdir())) == 2
+
+
 @only(*MPIS)
 def test_without_slurm_a_sweep_is_stopped_and_resumes(sweep):
     sweep.python(TRIAL, sweep={"epochs": EPOCHS}, trial={"ranks": 2})
@@ -195,7 +234,7 @@ def test_a_python_trial_in_a_container_saves_though_slurm_signals_it(sweep, clus
 
 @only("apptainer")
 def test_a_command_in_a_container_is_paused_by_the_warning(sweep, apptainer):
-    script = "test -e /in-the-image && echo hpsweep: loss=1 && { test -e resumed || sleep 99; }"
+    script = "test -e /in-the-image && echo hpsweep: loss=1 && (test -e resumed || sleep 99)"
     sweep.write(trial={"wrapper": apptainer, "command": ["sh", "-c", script]})
     run = sweep.start()
     sweep.await_records("reported")

@@ -221,8 +221,6 @@ TEST(Batch, TakesAnArrayAsSbatchWritesOne) {
   EXPECT_FALSE(option_problem("array", text("1,3,10-20:2")));
   for (const char* range : {"20", "5-1", "0-3%0", "0-3%", "a", ""})
     EXPECT_TRUE(option_problem("array", text(range))) << range;
-  EXPECT_THROW(batch_script({.options = options_in("array=0-1"), .first_flags = {"--fresh"}}),
-               Error);
 }
 
 TEST(Gpus, AreListedForAChildThroughTheListsOfItsParent) {
