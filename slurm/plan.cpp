@@ -39,8 +39,9 @@ std::vector<Node> group_by_node(std::vector<Rank>& ranks, const GrantedNodes& gr
 
 // GPUs that were granted count even if no rank can use them: that is an error, not a CPU job.
 // Without device cgroups a CPU job sees the GPUs of other jobs, but SLURM then lists none for it.
-bool has_gpus(const Rank& rank) {
+bool has_gpus(const Rank& rank, const Request& request) {
   if (rank.allocation.gpus_on_node > 0) return true;
+  if (rank.facts->gpus.amd && !request.takes_amd_gpus) return false;
   const auto is_set = [&](const char* name) { return rank.facts->environment.contains(name); };
   return !rank.visible().empty() &&
          (!rank.allocation.in_job() || std::ranges::any_of(gpu_list_variables, is_set));
@@ -156,7 +157,9 @@ Plan make_plan(const std::vector<RankFacts>& facts, const Request& request) {
   const GrantedNodes granted = job_nodes(environment);
   std::vector<Node> nodes = group_by_node(ranks, granted);
 
-  plan.gpus_per_rank = request.gpus_per_rank.value_or(std::ranges::any_of(ranks, has_gpus) ? 1 : 0);
+  const bool any_gpus =
+      std::ranges::any_of(ranks, [&](const Rank& rank) { return has_gpus(rank, request); });
+  plan.gpus_per_rank = request.gpus_per_rank.value_or(any_gpus ? 1 : 0);
   for (Node& node : nodes) group_by_mask(node, request.bind);
   plan.slots = form_slots(nodes, request.ranks_per_trial, plan.gpus_per_rank);
   for (int slot = 0; slot < std::ssize(plan.slots); ++slot) {

@@ -16,6 +16,7 @@ struct Request {
   bool bind = true;
   std::vector<std::string> ignore;
   std::optional<std::int64_t> most_trials;  // Slots past this many are made, but reported as idle.
+  bool takes_amd_gpus = true;  // False for a plugin, which then does not get them by default.
 };
 
 struct RankPlan {

@@ -169,8 +169,12 @@ Dataset view_data(const Config& config, const DataLayout& layout,
 }
 
 slurm::Request resource_request(const Config& config) {
-  return {config.trial.ranks, config.trial.gpus_per_rank, config.bind, config.ignored_findings,
-          config.budget_changed ? most_trials : config.all_trials()};
+  return {config.trial.ranks,
+          config.trial.gpus_per_rank,
+          config.bind,
+          config.ignored_findings,
+          config.budget_changed ? most_trials : config.all_trials(),
+          config.trial.entry.kind != Entry::Kind::plugin};
 }
 
 slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source) {

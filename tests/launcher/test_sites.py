@@ -263,6 +263,8 @@ def test_a_trial_gets_the_sites_settings_and_no_launchers_ranks(sweep):
 
 @pytest.fixture
 def amd(sweep, monkeypatch):
+    if os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd"):
+        pytest.skip("this machine's own GPUs would hide the double")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "4,6")
     for name, value in AMD.items():
@@ -289,6 +291,11 @@ def test_the_ranks_of_a_command_see_each_others_amd_gpus_or_none(sweep, amd):
     assert seen(sweep) == ["0 4,6", "1 4,6"]
     sweep.run("--fresh", "--set", "trial.gpus_per_rank=0", ranks=2)
     assert seen(sweep) == ["0 ", "1 "]
+
+
+def test_a_plugin_stays_on_the_cpu_beside_amd_gpus(sweep, amd):
+    report = sweep.write().command("check", sweep.config, "--json", ranks=1).out
+    assert json.loads(report)["ranks"][0]["gpus"] == []
 
 
 def test_amd_gpus_are_checked_and_named(sweep, amd):
