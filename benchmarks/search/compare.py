@@ -11,7 +11,9 @@ from pathlib import Path
 
 import optuna
 import speed
+import undeclared
 from contests import TABLES, Contest
+from problems import PROBLEMS
 from searchers import OPTUNA, Optuna, Setting, hpsweep
 
 OURS = ["auto", "tpe", "cmaes", "sobol", "random"]
@@ -73,8 +75,27 @@ def print_quality(table: str, figures: Figures, ours: list[str]) -> None:
     )
 
 
+def print_undeclared(program: Path, seeds: int) -> None:
+    print("\n| Problem | Declared | As the trials ask |\n|---|---|---|")
+    ratios, lost = [], []
+    for problem in (it for it in PROBLEMS if not it.noise):
+        declared, asked = (
+            [undeclared.regret(program, problem, seed, declares) for seed in range(seeds)]
+            for declares in (True, False)
+        )
+        medians = statistics.median(declared), statistics.median(asked)
+        print(f"| {problem.name} | {medians[0]:.2g} | {medians[1]:.2g} |", flush=True)
+        ratios.append(max(medians[1], LEAST_REGRET) / max(medians[0], LEAST_REGRET))
+        if is_worse_beyond_noise(asked, declared):
+            lost.append(problem.name)
+    print(
+        f"\nAsked over declared: {statistics.geometric_mean(ratios):.2g} in the geometric mean; "
+        f"worse beyond noise on: {', '.join(lost) or 'none'}"
+    )
+
+
 def main() -> None:
-    parts = [*TABLES, "speed"]
+    parts = [*TABLES, "speed", "undeclared"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("driver", type=Path, help="the search_driver program")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
@@ -94,6 +115,8 @@ def main() -> None:
     for part in options.only:
         if part == "speed":
             speed.print_speed(options.driver)
+        elif part == "undeclared":
+            print_undeclared(options.driver.parents[1] / "bin" / "hpsweep", options.seeds)
         else:
             print_quality(part, figures, options.searchers)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import random
 from dataclasses import dataclass, field
@@ -16,6 +17,10 @@ class Parameter:
     kind: str  # A range keyword of [params].
     values: list[Any]
     when: dict[str, str] = field(default_factory=dict)
+
+    def declaration(self) -> str:
+        when = "".join(f', when.{parent} = "{value}"' for parent, value in self.when.items())
+        return f"params.{self.name} = {{ {self.kind} = {json.dumps(self.values)}{when} }}"
 
 
 @dataclass

@@ -72,9 +72,7 @@ def config_text(algorithm: str, setting: Setting) -> str:
         lines.append(f'sweep.constraints.m{setting.objectives} = "<= 0"')
     if setting.stops_early:
         lines.append(f'scheduler = {{ algorithm = "asha", reduction = {REDUCTION} }}')
-    for p in setting.space:
-        when = "".join(f', when.{parent} = "{value}"' for parent, value in p.when.items())
-        lines.append(f"params.{p.name} = {{ {p.kind} = {json.dumps(p.values)}{when} }}")
+    lines += [p.declaration() for p in setting.space]
     return "\n".join(lines)
 
 

@@ -1,7 +1,9 @@
 #include <unistd.h>
 
 #include "core/base/backoff.hpp"
+#include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
+#include "launcher/store/additions.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/views/json.hpp"
 #include "launcher/views/status_text.hpp"
@@ -48,6 +50,10 @@ ExitStatus status_command(const Arguments& arguments) {
                   ? (redraws ? "\033[H\033[2J" : "") + status_text(status, Terminal::current())
               : arguments.job.empty() ? status_field(status, arguments.get) + "\n"
                                       : job_field(status, arguments.get, arguments.job) + "\n");
+    const auto waiting = std::ssize(read_additions(arguments.directory, status.sweep.history));
+    if (waiting > 0 && !status.owner && !arguments.json && arguments.get.empty())
+      write_out(
+          fmt::format("The next launch takes {} of hpsweep add.\n", count_of(waiting, "request")));
     if (!arguments.monitor || !status.owner) return ExitStatus::done;
     // A login node is shared, so this takes a tenth of a core at most.
     sleep_seconds(std::max(2.0, 10 * (steady_seconds() - began)));

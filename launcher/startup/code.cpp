@@ -6,6 +6,8 @@
 #include "launcher/store/journal_file.hpp"
 #include "launcher/store/layout.hpp"
 #include "sweep/history/code_changes.hpp"
+#include "sweep/study/changes.hpp"
+#include "sweep/study/configure.hpp"
 
 namespace hpsweep {
 namespace {
@@ -43,6 +45,10 @@ std::optional<fs::path> snapshot_to_keep(const ConfigSource& source, const Entry
     return is_snapshot(*last) ? last : std::nullopt;  // The same code can be copied again.
   const History history = read_sweep(config.directory).history;
   if (history.epochs_done() == 0) return std::nullopt;
+  // The old code does not read a new parameter, and may need a removed one.
+  if (source.accept_changes &&
+      !have_same_names(read_stored_config(history.last_launch()->config).space, config.space))
+    return std::nullopt;
   if (history.closed() && history.closed()->state == "done") {
     loaded.findings.push_back(
         {slurm::Severity::warning, "code-changed",

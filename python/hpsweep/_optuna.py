@@ -234,9 +234,8 @@ class _StudyBegins(BaseException):
 
 
 @contextlib.contextmanager
-def _without_own_study() -> Iterator[None]:
+def _without_own_study(optuna: Any) -> Iterator[None]:
     """A script may run its study when it is imported. The import then ends at that call."""
-    optuna: Any = importlib.import_module("optuna")
     real = optuna.create_study, optuna.load_study, optuna.Study.optimize
 
     def begin(*_: Any, **__: Any) -> NoReturn:
@@ -260,9 +259,13 @@ def _without_own_study() -> Iterator[None]:
 
 def _load(module: Path, name: str) -> Any:
     source = module.read_bytes() if module.suffix == ".py" else b""
-    if re.search(rb"^[^\s#].*\b(create|load)_study\(", source, re.M):
+    optuna = None
+    if re.search(rb"\b(create|load)_study\(", source):
+        with contextlib.suppress(ImportError):  # The script may import it only when it is run.
+            optuna = importlib.import_module("optuna")
+    if hasattr(optuna, "Study"):
         module_name = _worker._name_for(module)
-        with _without_own_study():
+        with _without_own_study(optuna):
             _worker._import(module)
         loaded = sys.modules[module_name]
     else:

@@ -36,6 +36,10 @@ std::vector<std::string> check_config_changes(const Config& config, const Histor
     std::erase_if(changes, is_of_objective);
   if (changes.empty()) return {};
 
+  if (before.original_trials != config.original_trials && !before.original_trials.empty()) {
+    reject("{} holds a replay of other trials; pass --fresh to move it aside",
+           config.directory.string());
+  }
   const std::string refusal = fmt::format("the sweep in {} cannot resume with a change of {}",
                                           config.directory.string(), join(changes));
   if (before.scheduler == "replay")

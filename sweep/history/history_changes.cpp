@@ -18,7 +18,8 @@ void set_param(Params& params, const std::string& name, const Value& value) {
 }  // namespace
 
 Params TrialRecord::offered() const {
-  Params all = proposed.value_or(Params{});
+  if (!proposed) return params;
+  Params all = *proposed;
   for (const auto& [name, value] : params) set_param(all, name, value);
   return all;
 }

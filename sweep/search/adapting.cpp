@@ -1,5 +1,7 @@
 #include "sweep/search/adapting.hpp"
 
+#include <utility>
+
 #include "sweep/search/earlier.hpp"
 
 namespace hpsweep {
@@ -15,18 +17,24 @@ void Adapting::attach(const ProgramStarter& start) {
 }
 
 void Adapting::change_space(const Space& space) {
-  if (space == space_) return;
-  space_ = space;
-  algorithm_.reset();
+  grown_ = space == space_ ? std::nullopt : std::optional(space);
 }
 
 void Adapting::make_algorithm() {
   algorithm_ = make_(space_);
+  observed_at_making_ = observed_.size();
   if (start_) algorithm_->attach(start_);
   for (const TrialRecord& trial : observed_) show(trial);
 }
 
 std::optional<Params> Adapting::suggest(TrialId trial) {
+  // A range may grow with every trial, and each new algorithm costs as much as all trials so far.
+  constexpr std::size_t cheap_observations = 500;
+  if (grown_ && (observed_.size() < cheap_observations ||
+                 observed_.size() >= observed_at_making_ + observed_at_making_ / 20)) {
+    space_ = *std::exchange(grown_, std::nullopt);
+    algorithm_.reset();
+  }
   // No trial has asked for anything yet, so this one draws its own values.
   if (!algorithm_ && searched_names(space_).empty()) return sample(space_, Random(0));
   if (!algorithm_) make_algorithm();

@@ -23,6 +23,8 @@ class Adapting final : public Searcher {
   void show(const TrialRecord& trial);
 
   Space space_;
+  std::optional<Space> grown_;  // It has yet to take the place of `space_`.
+  std::size_t observed_at_making_ = 0;
   SearcherMaker make_;
   bool grows_;
   ProgramStarter start_;

@@ -162,6 +162,9 @@ std::vector<Insight> insights(const Config& config, const History& history) {
   const Space& space = config.space;
   std::vector<TrialId> ranked = history.best(history.size());
   std::erase_if(ranked, [&](TrialId trial) { return !history[trial].ended(); });
+  // Trials that lack folds, or were pruned, come last whatever their scores.
+  std::ranges::stable_sort(
+      ranked, {}, [&](TrialId trial) { return history.objective().loss(*history[trial].score); });
   const Cube cube(space);
   if (cube.axes().empty() || !has_enough_configurations(cube, history, ranked)) return {};
   const auto loss_at = [&](std::size_t rank) {

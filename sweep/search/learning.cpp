@@ -29,7 +29,8 @@ Standing Learning::standing_of(const TrialRecord& trial) const {
     return {.failed = true, .trial = trial.id};
   }
   const bool set_back =
-      trial.state == TrialState::stopped && (stops_are_setbacks || ranking.objective().mean);
+      trial.state == TrialState::stopped &&
+      (stops_are_setbacks || ranking.objective().mean || ranking.objective().returned);
   return {.violation = losses.violation,
           .shortfall = set_back ? std::numeric_limits<int>::max() - trial.epochs() : 0,
           .losses = std::move(losses),

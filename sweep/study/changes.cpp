@@ -106,6 +106,8 @@ std::int64_t count_unlisted(const Config& config, const History& history) {
 
 }  // namespace
 
+bool have_same_names(const Space& a, const Space& b) { return sorted_names(a) == sorted_names(b); }
+
 std::string why_not_acceptable(const std::string& change, const Config& before, const Config& now,
                                const History& history) {
   if (now.scheduler == "replay") return "a replay needs a directory of its own";
@@ -118,7 +120,7 @@ std::string why_not_acceptable(const std::string& change, const Config& before, 
   const bool follows_params = !before.trial.entry.command.empty() &&
                               !now.trial.entry.command.empty() &&
                               program_of(before.trial.entry) == program_of(now.trial.entry) &&
-                              sorted_names(before.space) != sorted_names(now.space);
+                              !have_same_names(before.space, now.space);
   return follows_params ? "" : "old and new scores would be of different programs";
 }
 

@@ -6,6 +6,9 @@
 // refused_changes() gives.
 namespace hpsweep {
 
+// Of their parameters, in any order.
+bool have_same_names(const Space& a, const Space& b);
+
 // It can follow "as". Empty if the sweep can go on with that change.
 std::string why_not_acceptable(const std::string& change, const Config& before, const Config& now,
                                const History& history);

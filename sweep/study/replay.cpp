@@ -9,6 +9,7 @@
 #include "sweep/config/stored.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/history/spaces.hpp"
+#include "sweep/search/points.hpp"
 #include "sweep/study/configure.hpp"
 #include "sweep/study/study.hpp"
 
@@ -97,6 +98,27 @@ Value::Table declarations_for(const std::vector<const Params*>& trials, const Sp
     }
   }
   return declarations;
+}
+
+// A command may name a parameter that none of the trials has, so it stays declared. One that is
+// newer than a trial gets a guess, which that trial is given if the code fails without it.
+void declare_lacking(Value::Table& declarations, const std::vector<const Params*>& trials,
+                     const Space& space) {
+  for (const Parameter& parameter : space.all()) {
+    const bool is_new = !std::holds_alternative<Expression>(parameter.domain) &&
+                        std::ranges::any_of(trials, [&](const Params* params) {
+                          return parameter.active(*params) && !find_named(*params, parameter.name);
+                        });
+    Value* declared = find_named(declarations, parameter.name);
+    if (declared && !is_new) continue;
+    const Value value = is_new ? likeliest_value(parameter) : Value{false};
+    Choice choice;
+    if (declared) choice.options = *as<Value::List>(as<Value::Table>(*declared)->front().value);
+    if (std::ranges::count(choice.options, value) == 0) choice.options.push_back(value);
+    const Value whole =
+        declaration({parameter.name, choice, {}, is_new ? std::optional(value) : std::nullopt});
+    declared ? void(*declared = whole) : declarations.push_back({parameter.name, whole});
+  }
 }
 
 }  // namespace
@@ -207,11 +229,7 @@ std::string top_replay_config(const History& history, const std::vector<TrialId>
     });
     points.push_back({std::move(point)});
   }
-  for (const Parameter& parameter : config.space.all()) {
-    // A command may name it. No point has it, so no trial gets it.
-    if (!find_named(declarations, parameter.name) && !config.objective.returned)
-      declarations.push_back({parameter.name, declaration({parameter.name, Choice{{{false}}}})});
-  }
+  if (!config.objective.returned) declare_lacking(declarations, all_params, config.space);
 
   Document document = document_in(history, directory);
   document.put({"sweep", "repeats"}, {std::int64_t{repeats}});

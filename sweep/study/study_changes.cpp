@@ -75,11 +75,14 @@ std::optional<SearchRequest> Study::take_search_request() {
 bool Study::supply_new_params(TrialId trial) {
   const TrialRecord& record = history_[trial];
   const auto run = runs_.find(trial);
-  if (!record.inherited || config_.objective.returned || run == runs_.end() || run->second.reported)
+  const bool is_replay = !config_.original_trials.empty();
+  if ((!record.inherited && !is_replay) || config_.objective.returned || run == runs_.end() ||
+      run->second.reported)
     return false;
   Params all = record.params, supplied;
   for (const Parameter& parameter : config_.space) {
     if (find_named(all, parameter.name) || !parameter.active(all)) continue;
+    if (is_replay && !parameter.guess) continue;  // A condition left it out.
     all.push_back({parameter.name, likeliest_value(parameter)});
   }
   std::vector<std::string> names;

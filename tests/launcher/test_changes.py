@@ -1,13 +1,12 @@
 """A sweep that changes: --accept-changes, hpsweep add, and a replay of the best."""
 
-import csv
 import json
 import shutil
 import statistics
 
 import h5py
 import pytest
-from support import choice, wait_until
+from support import FULL, HPSWEEP, choice, wait_until
 
 TRAIN = """
 def train(trial):
@@ -23,11 +22,6 @@ def train(trial):
     trial.note(seed=trial.seed)
     return trial.params["x"] + random.Random(trial.seed).gauss(0, trial.params["noise"])
 """
-
-
-def rows(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_a_change_needs_the_flag_once_and_keeps_the_old_trials(sweep):
@@ -89,6 +83,28 @@ def test_an_earlier_trial_gets_a_new_parameter_only_if_its_code_needs_it(sweep, 
     assert sweep.trials("params_decay")[1:] == ["0", "1"]
 
 
+def test_a_replay_of_the_best_gives_an_earlier_trial_what_the_code_now_needs(sweep):
+    sweep.python("def train(trial): return trial.params['x']", params={"x": choice(1)}).run()
+    params = {"x": choice(5), "decay": {"uniform": [0, 1], "guess": 0.25}}
+    source = "def train(trial): return trial.params['x'] + trial.params['decay']"
+    sweep.python(source, sweep={"trials": 2}, params=params).run("--accept-changes")
+    sweep.command("replay", sweep.directory, "--repeats", "2")
+    summary = sweep.table("replay-top/summary.csv")
+    assert [(row["count"], row["mean"]) for row in summary] == [("2", "1.25"), ("2", "5.25")]
+    assert "other trials" in sweep.command("replay", sweep.directory, "--top", "1", status=2).err
+
+
+def test_only_a_new_parameter_takes_a_new_snapshot(sweep):
+    def run(result, **params):
+        source = f"def train(trial): return {result}"
+        sweep.python(source, trial={"snapshot": True}, params=params).run("--accept-changes")
+
+    run("1", x=choice(1))
+    run("2", x=choice(1, 2))
+    run("trial.params['y']", x=choice(1), y=choice(3))
+    assert sweep.trials("score") == ["1.0", "1.0", "3.0"]
+
+
 def test_a_command_may_follow_its_parameters(sweep):
     source = "import sys; print('hpsweep: loss=%s' % sum(map(float, sys.argv[1:])))"
     sweep.script(source, "{x}", params={"x": choice(1, 2)}).run()
@@ -98,9 +114,9 @@ def test_a_command_may_follow_its_parameters(sweep):
     sweep.run("--accept-changes")
     assert sweep.trials("score") == ["1.0", "2.0", "11.0", "12.0"]
     sweep.command("replay", sweep.directory, "best")
-    assert rows(sweep.directory / "replay-0" / "trials.csv")[0]["score"] == "1.0"
+    assert sweep.table("replay-0/trials.csv")[0]["score"] == "1.0"
     sweep.command("replay", sweep.directory, "--top", "3", "--repeats", "1")
-    means = [row["mean"] for row in rows(sweep.directory / "replay-top" / "summary.csv")]
+    means = [row["mean"] for row in sweep.table("replay-top/summary.csv")]
     assert means == ["1.0", "2.0", "11.0"]
 
 
@@ -131,6 +147,7 @@ def test_add_waits_in_an_ended_sweep_and_is_taken_once(sweep):
     sweep.write(sweep={"trials": 2}, params={"loss": {"uniform": [0, 1]}}).run()
     assert "next launch" in sweep.command("add", sweep.directory, "--trials", "2").out
     assert "now 5 trials" in sweep.command("add", sweep.directory, "loss=0").out
+    assert "takes 2 requests" in sweep.command("status", sweep.directory).out
     requests = sweep.directory / "additions"
     shutil.copytree(requests, sweep.folder / "copies")
     assert "idle-ranks" not in sweep.run(ranks=3).err
@@ -171,13 +188,13 @@ def test_add_refuses_what_could_not_run(sweep):
     assert not (sweep.directory / "additions").exists()
 
 
+@pytest.mark.skipif(not FULL, reason="long")
 def test_add_loses_no_request_among_many_and_a_kill(sweep):
     params = {"loss": {"uniform": [0, 9]}, "seconds": 0.3}
     sweep.write(sweep={"trials": 8}, params=params, search={"algorithm": "sobol"})
     run = sweep.start(ranks=2)
     sweep.await_records("started")
-    program = run.process.args[-2]
-    adders = [sweep.spawn([program, "add", sweep.directory, f"loss={n}"]) for n in range(4)]
+    adders = [sweep.spawn([HPSWEEP, "add", sweep.directory, f"loss={n}"]) for n in range(4)]
     wait_until(lambda: sweep.records("added"))
     run.kill()
     for adder in adders:
@@ -205,7 +222,7 @@ def test_the_best_are_trained_again_with_new_seeds(sweep):
     top = sweep.directory / "replay-top"
     command = ["replay", sweep.config, "--top", "3", "--repeats", "4"]
     assert "ahead by more than the noise" in sweep.command(*command, ranks=2).out
-    summary, trials = rows(top / "summary.csv"), rows(top / "trials.csv")
+    summary, trials = sweep.table("replay-top/summary.csv"), sweep.table("replay-top/trials.csv")
     assert [row["params_x"] for row in summary] == ["1", "1.01", "5"]
     assert [row["configuration"] for row in summary] == ["0", "1", "2"]
     assert [row["original_trial"] for row in summary] == ["2", "4", "0"]
@@ -218,7 +235,7 @@ def test_the_best_are_trained_again_with_new_seeds(sweep):
     assert len(seeds) == 4 and not seeds & set(sweep.trials("note_seed"))
 
     sweep.command(*command[:-1], "5")
-    assert rows(top / "trials.csv")[:12] == trials
+    assert sweep.table("replay-top/trials.csv")[:12] == trials
     assert json.loads(sweep.command("status", top, "--json").out)["counts"]["completed"] == 15
     assert "--fresh" in sweep.command(*command, "--set", "params.noise=1", status=2).err
     out = sweep.command(*command, "--set", "params.noise=1", "--fresh").out
@@ -234,7 +251,7 @@ def test_a_replay_of_the_best_keeps_conditions_and_takes_what_there_is(sweep):
     }
     sweep.write(params=space).run()
     sweep.command("replay", sweep.directory, "--top", "9", "--set", "params.width=8")
-    summary = rows(sweep.directory / "replay-top" / "summary.csv")
+    summary = sweep.table("replay-top/summary.csv")
     found = [(it["count"], it["params_momentum"], it["params_twice"]) for it in summary]
     assert found == [("5", "", "16"), ("5", "0.5", "16")]
     assert "--top" in sweep.command("replay", sweep.directory, status=2).err

@@ -5,7 +5,7 @@ import statistics
 import textwrap
 
 import pytest
-from support import choice
+from support import FULL, choice
 
 # A test double of optuna.TrialPruned, which the client knows by its name.
 PRUNED = "class TrialPruned(Exception): pass\n"
@@ -71,7 +71,7 @@ def test_the_space_grows_and_the_tables_have_what_each_trial_asked_for(sweep):
     assert float(sweep.table("replay-top/summary.csv")[0]["mean"]) == sweep.best()["score"]
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "tpe", "cmaes"])
+@pytest.mark.parametrize("algorithm", ["auto", "tpe", "cmaes"] if FULL else ["tpe"])
 def test_the_searcher_learns(sweep, algorithm):
     source = """
     def objective(trial):
@@ -82,7 +82,7 @@ def test_the_searcher_learns(sweep, algorithm):
     assert statistics.median(map(float, sweep.trials("score")[20:])) < 4
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [1, 2] if FULL else [1])
 def test_a_pruned_trial_is_stopped_and_the_returned_value_is_the_score(sweep, ranks):
     scheduler = {"algorithm": "asha", "reduction": 2}
     tables = {"scheduler": scheduler, "search": {"algorithm": "random"}, "trial": {"ranks": ranks}}
@@ -122,7 +122,7 @@ def test_several_values_a_constraint_and_pruning_before_any_report(sweep):
     assert len(sweep.table("pareto.csv")) >= 4
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "sobol"])
+@pytest.mark.parametrize("algorithm", ["auto", "sobol"] if FULL else ["sobol"])
 def test_ranges_that_depend_on_values_and_choices_of_any_kind(sweep, algorithm):
     source = """
     import math
@@ -179,19 +179,18 @@ def test_a_killed_trial_asks_again_and_an_edited_range_is_followed(sweep):
     assert min(later) >= 5 and len(set(later)) > 4
 
 
-@pytest.mark.parametrize(
-    "body, expected",
-    [
-        ("return 1, 2", "returned 2 values"),
-        ("pass", "returned None"),
-        ("trial.suggest_float('x', 1, 0)", "cannot suggest x"),
-        ("trial.suggest_int('x', 0, 2**60)", "within 2^52"),
-        ("trial.study.best_value", "has no best_value"),
-    ],
-)
-def test_a_mistake_in_the_objective_is_named(sweep, body, expected):
-    write(sweep, f"def objective(trial): {body}", 1).run(status=1)
-    assert expected in sweep.trials("error")[0]
+def test_a_mistake_in_the_objective_is_named(sweep):
+    mistakes = {
+        "1, 2": "returned 2 values",
+        "None": "returned None",
+        "trial.suggest_float('x', 1, 0)": "cannot suggest x",
+        "trial.suggest_int('x', 0, 2**60)": "within 2^52",
+        "trial.study.best_value": "has no best_value",
+    }
+    source = f"def objective(trial): return eval({list(mistakes)}[trial.number])"
+    write(sweep, source, len(mistakes)).run(status=1)
+    for error, expected in zip(sweep.trials("error"), mistakes.values(), strict=True):
+        assert expected in error
 
 
 def test_a_config_that_cannot_work_is_refused(sweep):
