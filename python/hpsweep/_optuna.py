@@ -33,6 +33,7 @@ class Study:
 
     def __init__(self, name: str, maximize: list[bool]) -> None:
         self.study_name, self._maximize = name, maximize
+        self._storage = None  # The Lightning callback's check_pruned() looks at its type.
 
     @property
     def directions(self) -> list[Any]:
@@ -62,7 +63,7 @@ class OptunaTrial:
         self._measured: dict[str, float] = {}  # The constrained metrics.
         self._reported: dict[int, float] = {}
         self._has_warned = False
-        self.number = trial.id
+        self.number = self._trial_id = trial.id
         self.datetime_start = datetime.datetime.now()
         self.study = Study(self._settings["name"], list(self._settings["goals"].values()))
 
