@@ -17,7 +17,7 @@ bool await_taking(const fs::path& directory, const fs::path& request) {
   constexpr double timeout_seconds = 15;
   std::error_code unknown;
   for (const Backoff backoff; fs::exists(request, unknown); sleep_seconds(0.1)) {
-    if (!running_owner(directory) || backoff.waited() > timeout_seconds)
+    if (!find_leader(directory) || backoff.waited() > timeout_seconds)
       return read_sweep(directory).history.has_taken(request.filename());
   }
   return true;
@@ -43,8 +43,8 @@ ExitStatus add_command(const Arguments& arguments) {
       added.trials < arguments.trials ? ", as the " + config.search + " has no more points" : "",
       count_of(configuration_budget(config, history) + added.trials, noun)));
 
-  const bool taken = running_owner(directory) && await_taking(directory, request);
-  if (running_owner(directory)) {
+  const bool taken = find_leader(directory) && await_taking(directory, request);
+  if (find_leader(directory)) {
     write_out(taken ? "The running sweep has taken it.\n"
                     : "The running sweep takes it once the file system shows it the request.\n");
   } else if (!taken || read_status(directory).state != "done") {

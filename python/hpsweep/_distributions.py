@@ -6,7 +6,6 @@ import decimal
 import itertools
 import math
 import numbers
-import random
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -91,14 +90,12 @@ class Range(NamedTuple):
         value = min(max(value, self.low), self.high)
         return self.at(round((value - self.low) / self.step)) if self.step else float(value)
 
-    def draw(self, stream: random.Random) -> float:
+    def from_unit(self, unit: float) -> float:
+        """A uniform `unit` in [0, 1) gives the distribution."""
+        low, high = self.low - self.step / 2, self.high + self.step / 2  # Whole cells at the ends.
         if self.log:
-            margin = self.step / 2  # So that the two ends get whole cells too.
-            logs = math.log(self.low - margin), math.log(self.high + margin)
-            return self.nearest(math.exp(stream.uniform(*logs)))
-        if self.step:
-            return self.at(stream.randint(0, self.steps()))
-        return self.nearest(stream.uniform(self.low, self.high))
+            return self.nearest(math.exp(math.log(low) + unit * (math.log(high) - math.log(low))))
+        return self.nearest((1 - unit) * low + unit * high)
 
     def fields(self) -> list[object]:
         return [*map(float, self[:3]), int(self.integer), int(self.log), 0]

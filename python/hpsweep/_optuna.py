@@ -117,12 +117,12 @@ class OptunaTrial:
                 )
             return int(offered) if asked.integer else float(offered)
         if not is_number(offered) or math.isnan(offered):
-            return asked.draw(stream)
+            return asked.from_unit(0.5 if self._settings["centred"] else stream.random())
         # A range may depend on other parameters. A searcher that learns is served best by the
         # nearest value, and one that does not would pile its trials up at the end of the range.
         is_blind = self._settings["search"] in ("random", "sobol")
         if is_blind and not asked.low <= offered <= asked.high:
-            return asked.draw(stream)
+            return asked.from_unit(stream.random())
         return asked.nearest(offered)
 
     def _choice(self, name: str, asked: Choices, stream: random.Random) -> tuple[Any, Any]:

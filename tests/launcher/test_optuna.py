@@ -1,11 +1,12 @@
 """Unchanged Optuna objectives. Only the last tests need Optuna itself."""
 
 import json
+import signal
 import statistics
 import textwrap
 
 import pytest
-from support import FULL, choice
+from support import FULL, HPSWEEP, choice, wait_until
 
 # A test double of optuna.TrialPruned, which the client knows by its name.
 PRUNED = "class TrialPruned(Exception): pass\n"
@@ -177,6 +178,34 @@ def test_a_killed_trial_asks_again_and_an_edited_range_is_followed(sweep):
     write(sweep, source.replace("0, 1)", "5, 6)"), 12).run()
     later = [float(x) for x in sweep.trials("params_x")[4:]]
     assert min(later) >= 5 and len(set(later)) > 4
+
+
+@pytest.mark.skipif(not FULL, reason="long")
+def test_what_is_asked_or_added_while_no_job_leads_reaches_the_next_leader(sweep):
+    source = """
+    import os, time
+
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        while not os.path.exists("go"):
+            time.sleep(0.05)
+        return x + trial.suggest_float("y", 0, 1)
+    """
+    leader = write(sweep, source, 6).start("--join")
+    sweep.await_records("asked", 1)
+    follower = sweep.start("--join")
+    sweep.await_records("asked", 2)
+    leader.signal_all(signal.SIGSTOP)
+    (sweep.folder / "go").touch()
+    adder = sweep.spawn([HPSWEEP, "add", sweep.directory, "x=0.125"])
+    wait_until(lambda: "Added" in adder.out)
+    leader.kill()
+    assert "next launch" not in adder.wait().out
+    follower.wait()
+    assert sweep.trials("state") == ["completed"] * 7
+    assert sweep.trials("params_x").count("0.125") == 1
+    for row in sweep.trials():
+        assert float(row["score"]) == float(row["params_x"]) + float(row["params_y"])
 
 
 def test_a_mistake_in_the_objective_is_named(sweep):

@@ -21,7 +21,10 @@ std::string optuna_settings(const Config& config, TrialId configuration) {
   for (const Parameter& parameter : config.space.all()) declared.push_back({parameter.name});
   // A configuration's repeats have different seeds, and must draw the same values.
   const auto seed = Random(config.seed).fork("ask").fork(configuration).next() >> 1;
-  return to_json({Value::Table{{"name", {config.name}},
+  // As the Gaussian process begins in a declared space.
+  const bool centred = configuration == 0 && (config.search == "auto" || config.search == "gp");
+  return to_json({Value::Table{{"centred", {centred}},
+                               {"name", {config.name}},
                                {"goals", {goals}},
                                {"constrained", {constrained}},
                                {"declared", {declared}},
