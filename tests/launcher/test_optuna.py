@@ -8,6 +8,8 @@ import textwrap
 import pytest
 from support import FULL, HPSWEEP, choice, wait_until
 
+long = pytest.mark.skipif(not FULL, reason="left to the full tests")
+
 # A test double of optuna.TrialPruned, which the client knows by its name.
 PRUNED = "class TrialPruned(Exception): pass\n"
 
@@ -145,6 +147,7 @@ def test_ranges_that_depend_on_values_and_choices_of_any_kind(sweep, algorithm):
     assert len(set(sweep.trials("note_type"))) >= 5
 
 
+@long
 def test_declared_parameters_win_and_repeats_draw_the_same_values(sweep):
     source = """
     def objective(trial):
@@ -158,6 +161,7 @@ def test_declared_parameters_win_and_repeats_draw_the_same_values(sweep):
     assert len(set(sweep.trials("params_x"))) == 3
 
 
+@long
 def test_a_killed_trial_asks_again_and_an_edited_range_is_followed(sweep):
     source = """
     import os, time
@@ -180,7 +184,7 @@ def test_a_killed_trial_asks_again_and_an_edited_range_is_followed(sweep):
     assert min(later) >= 5 and len(set(later)) > 4
 
 
-@pytest.mark.skipif(not FULL, reason="long")
+@long
 def test_what_is_asked_or_added_while_no_job_leads_reaches_the_next_leader(sweep):
     source = """
     import os, time
