@@ -92,6 +92,7 @@ ExitStatus check_in_job(Job& job, const ConfigSource& source, bool json) {
   }
   if (!job.prints()) return ExitStatus::done;
   print_notes(job.loaded());
+  warn_if_it_cannot_join(job.loaded(), source);
   return print_verdict(plan,
                        plan.ranks.empty() ? ""
                                           : sweep_text(job.loaded(), job.world().size()) +
@@ -103,6 +104,7 @@ ExitStatus check_in_job(Job& job, const ConfigSource& source, bool json) {
 ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
   const LoadedConfig loaded = load_config(source);
   print_notes(loaded);
+  warn_if_it_cannot_join(loaded, source);
   const Config& config = loaded.config;
   make_runner(config, nullptr)->shut_down();
   if (const auto& layout = loaded.data) {

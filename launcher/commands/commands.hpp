@@ -41,6 +41,8 @@ struct LoadedConfig;
 ConfigSource config_source(const Arguments& arguments);
 ExitStatus run_sweep(const ConfigSource& source);
 void print_notes(const LoadedConfig& loaded);
+// Only a warning, since the running jobs may end before this one starts.
+void warn_if_it_cannot_join(const LoadedConfig& loaded, const ConfigSource& source);
 
 std::string version_text();
 

@@ -15,6 +15,7 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   if (!source.fresh)
     std::ranges::copy(check_earlier_code(loaded.config), std::back_inserter(findings));
   print_notes(loaded);
+  warn_if_it_cannot_join(loaded, source);
   try {
     if (!source.fresh) check_resumable(loaded.config);
   } catch (const Error& error) {

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "core/base/backoff.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/store/notes.hpp"
@@ -19,11 +21,21 @@ ExitStatus stop_command(const Arguments& arguments) {
                           state_name(history[*trial].state)));
     return ExitStatus::done;
   }
+  // The request stays until a job finds it, so it also reaches the tasks that are in the queue.
+  const std::set<std::string> arrays =
+      trial || status.state == "done" ? std::set<std::string>{} : history.jobs().open_arrays();
+  const std::string about_arrays =
+      arrays.empty() ? ""
+                     : fmt::format(
+                           "Array tasks that are still in the queue will not train. To remove "
+                           "them, run: scancel --state=PENDING {}\n",
+                           fmt::join(arrays, " "));
   if (!status.owner) {
     if (trial)
       fail("the sweep in {} is not running; resume it, and then stop the trial",
            arguments.directory);
-    write_out(fmt::format("The sweep is not running: it is {}.\n", status.state));
+    if (!arrays.empty()) request_stop(arguments.directory, trial);
+    write_out(fmt::format("The sweep is not running: it is {}.\n{}", status.state, about_arrays));
     return ExitStatus::done;
   }
 
@@ -33,15 +45,16 @@ ExitStatus stop_command(const Arguments& arguments) {
   std::error_code unknown;
   for (const Backoff backoff; fs::exists(request, unknown); sleep_seconds(0.05)) {
     if (!find_leader(arguments.directory)) {
-      fs::remove(request, unknown);
-      write_out("The sweep has ended meanwhile.\n");
+      if (arrays.empty()) fs::remove(request, unknown);
+      write_out("The sweep has ended meanwhile.\n" + about_arrays);
       return ExitStatus::done;
     }
     if (backoff.waited() > timeout_seconds)
       fail("{} does not take the request; end it with scancel", status.owner->description());
   }
   write_out(trial ? fmt::format("Trial {} is stopping.\n", *trial)
-                  : "The sweep is stopping: its trials checkpoint at the end of their epochs.\n");
+                  : "The sweep is stopping: its trials checkpoint at the end of their epochs.\n" +
+                        about_arrays);
   return ExitStatus::done;
 }
 

@@ -1,6 +1,7 @@
 #include "launcher/leader/launch.hpp"
 
 #include "launcher/leader/follower.hpp"
+#include "launcher/store/arrays.hpp"
 #include "launcher/system/streams.hpp"
 
 namespace hpsweep {
@@ -40,6 +41,7 @@ Offer offer_of(const Config& config, const std::string& config_text, const slurm
                       .allocation = allocation_of(plan)},
               .config = config_text,
               .code = config.trial.entry.code.version,
+              .joins = options.join,
               .fresh = options.fresh,
               .retry_failed = options.retry_failed,
               .slots = plan.slots};
@@ -71,6 +73,7 @@ Launch::Launch(World& world, const Config& config, const std::string& config_tex
            {world, plan, config.trial},
            relay_for(offer_of(config, config_text, plan, options), find_deadline(config, started)),
            {config, plan, job_.relay.job()}} {
+  refuse_superseded_array(config.directory, job_.relay.job().array);
   make_directories(config.directory);
   LockWatch watch(config.directory,
                   [](const std::string& note) { write_error("hpsweep: " + note + "\n"); });

@@ -1,6 +1,7 @@
 #include "launcher/leader/leader.hpp"
 
 #include "launcher/store/additions.hpp"
+#include "launcher/store/arrays.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/notes.hpp"
 #include "launcher/system/streams.hpp"
@@ -24,19 +25,6 @@ bool other_jobs_answer(const fs::path& directory, const std::string& term,
   return false;
 }
 
-bool array_has_joined(const fs::path& directory, const std::string& array) {
-  bool found = false;
-  try {
-    read_journal(directory, [&](const Record& record) {
-      const auto* joined = std::get_if<Joined>(&record);
-      found = found || (joined && joined->array == array);
-    });
-  } catch (const Error&) {
-    return found;  // A journal that is missing or damaged is just what --fresh may be for.
-  }
-  return found;
-}
-
 }  // namespace
 
 Leader::Leader(JobContext& job, std::unique_ptr<DirectoryLock> lock)
@@ -56,9 +44,8 @@ Leader::Leader(JobContext& job, std::unique_ptr<DirectoryLock> lock)
   }
   if (relay.has_joined() && !is_there(path / layout::journal))
     fail("the journal in {} was moved or deleted; this job writes no more there", path.string());
-  // Every task of an array has the flag, and only the first is to start afresh.
-  const bool fresh = relay.asks_for_fresh_start() && !takes_over_ &&
-                     (relay.job().array.empty() || !array_has_joined(path, relay.job().array));
+  const bool fresh =
+      relay.asks_for_fresh_start() && !takes_over_ && prepare_fresh_start(path, relay.job().array);
   const DirectoryLock::Check check_lock = lock->check();
   directory_.emplace(
       study_, std::move(lock),
@@ -71,9 +58,10 @@ Leader::Leader(JobContext& job, std::unique_ptr<DirectoryLock> lock)
 
   job.transport.keep_alive();
   began_ = job.now().awake;
-  const Effects effects = coordinator_.handle(
-      event::Launch{job.relay.offer(job.now()), version, takes_over_, read_crash_notes(path)},
-      job.now());
+  const Effects effects =
+      coordinator_.handle(event::Launch{job.relay.offer(job.now()), version, takes_over_,
+                                        read_crash_notes(path), sweep_was_asked_to_stop(path)},
+                          job.now());
   if (effects.exit) throw Error(effects.exit->message, effects.exit->status);
   directory_->append(effects.records);
   if (!takes_over_) directory_->begin_launch(job.config_text);

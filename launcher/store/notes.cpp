@@ -34,6 +34,11 @@ fs::path request_stop(const fs::path& directory, std::optional<TrialId> trial) {
   return request.path();
 }
 
+bool sweep_was_asked_to_stop(const fs::path& directory) {
+  std::error_code unknown;
+  return fs::exists(directory / layout::requests / whole_sweep, unknown);
+}
+
 std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory) {
   std::vector<std::optional<TrialId>> requests;
   for (const fs::path& path : list_directory(directory / layout::requests)) {

@@ -12,6 +12,7 @@ namespace hpsweep {
 
 // For one trial, or the whole sweep. Returns the file, which goes when the request is taken.
 fs::path request_stop(const fs::path& directory, std::optional<TrialId> trial);
+bool sweep_was_asked_to_stop(const fs::path& directory);
 std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory);
 
 // A note is a line with the trial, its run and the cause, and from a witness the word "killed".

@@ -156,7 +156,12 @@ Terminal Terminal::current() {
 }
 
 std::string state_text(const SweepStatus& status) {
-  if (status.owner) return "running as " + status.owner->description();
+  if (status.owner) {
+    const bool stops =
+        std::ranges::all_of(status.sweep.history.jobs().present(),
+                            [](const JobRecord* job) { return job->stopping.has_value(); });
+    return "running as " + status.owner->description() + (stops ? ", and stopping" : "");
+  }
   if (status.state == "done") return "done";
   const std::string why = status.state == "dead"   ? "it was killed, or crashed"
                           : !status.error.empty()  ? status.error

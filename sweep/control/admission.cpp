@@ -55,11 +55,23 @@ Closing closing_for(const Stopping& stopping) {
                                 : failure(stopping.error);
 }
 
+std::optional<std::string> why_cannot_join(const std::string& live, const std::string& offered) {
+  const auto changes = differences(live, offered);
+  if (changes.empty()) return std::nullopt;
+  return fmt::format(
+      "this job cannot join the running sweep with a change of {}; undo that, or run hpsweep stop "
+      "and resume with the change once the other jobs have ended. hpsweep add gives a running "
+      "sweep "
+      "more trials",
+      join(changes));
+}
+
 std::optional<Closing> reason_to_refuse(const Offer& offer, const History& history, bool is_live) {
   const bool array_is_known = history.jobs().knows_array(offer.job.array);
   // Or each task that was still in the queue would resume the sweep.
-  if (!is_live && array_is_known && history.stopping()) {
-    Closing closing = closing_for(*history.stopping());
+  const Stopping* stopping = history.jobs().stop_of(offer.job.array);
+  if (stopping && !offer.returns && !history.jobs().find(offer.job.name)) {
+    Closing closing = closing_for(*stopping);
     closing.message = fmt::format(
         "this task of array {} does not start, since the sweep has ended: {}{}", offer.job.array,
         closing.message, closing.reason == "stop" ? "; submit it again to resume" : "");
@@ -81,14 +93,8 @@ std::optional<Closing> reason_to_refuse(const Offer& offer, const History& histo
         "to join them, or end them first with hpsweep stop",
         ExitStatus::bad_input);
   }
-  const auto changes = differences(history.last_launch()->config, offer.config);
-  if (changes.empty()) return std::nullopt;
-  return failure(
-      fmt::format("this job cannot join the running sweep with a change of {}; undo that, or end "
-                  "the other jobs with hpsweep stop and then resume with the change. hpsweep add "
-                  "gives a running sweep more trials",
-                  join(changes)),
-      ExitStatus::bad_input);
+  const auto why = why_cannot_join(history.last_launch()->config, offer.config);
+  return why ? std::optional(failure(*why, ExitStatus::bad_input)) : std::nullopt;
 }
 
 }  // namespace hpsweep

@@ -64,6 +64,7 @@ void Coordinator::give_advice(bool at_end) {
                            : fmt::runtime("warning: trial after trial fails at once on {}; it "
                                           "gets no more until another slot has tried one of them"),
                     name_of(*slot)));
+    if (&slot->job != own_job_) orders(slot->job).notices.push_back(effects_.notices.back());
   }
   advice_.give(effects_, now_.awake, at_end);
   for (const Found& finding : effects_.findings) {
@@ -181,9 +182,7 @@ void Coordinator::on(JobState& /*job*/, int /*rank*/, const SearchFailed& messag
   stop_sweep(message.cause);
 }
 
-// The first reason stands.
 void Coordinator::stop_sweep(std::string error) {
-  if (history_.stopping()) return;
   study_.note(Stopping{.error = std::move(error)});
   for (JobState& job : jobs_)
     serve(job, [&] { wind_down(job, closing_for(*history_.stopping())); });

@@ -3,6 +3,7 @@
 #include "sweep/control/coordinator.hpp"
 #include "sweep/history/code_changes.hpp"
 #include "sweep/study/configure.hpp"
+#include "sweep/study/job_health.hpp"
 
 // How jobs come to the coordinator with the runs that they have, and how silent ones are given up.
 namespace hpsweep {
@@ -10,6 +11,10 @@ namespace hpsweep {
 void Coordinator::on(const event::Launch& launch) {
   const Offer& offer = launch.offer;
   const bool takes_over = launch.takes_over && history_.last_launch();
+  // The request was for the jobs that were in the queue then, and this one may be among them.
+  if (launch.was_stopped && !takes_over && history_.last_launch()) study_.note(Stopping{});
+  const bool had_ended =
+      history_.closed() && history_.closed()->state == "done" && history_.epochs_done() > 0;
   if (const auto refusal = reason_to_refuse(offer, history_, takes_over))
     throw Error(refusal->message, refusal->status);
   if (takes_over) {
@@ -25,6 +30,7 @@ void Coordinator::on(const event::Launch& launch) {
   admit(offer);
   on(event::Crashed{launch.crashes});
   if (retries) study_.retry_failed();
+  if (offer.joins && !had_ended) study_.retry(victims_of_departed_jobs(history_));
   take(*own_job_, offer.batch);
 }
 
@@ -53,7 +59,8 @@ JobState& Coordinator::admit(const Offer& offer) {
   }
   if (is_own) own_config_differs_ = offer.config != history_.last_launch()->config;
 
-  if (awaited_.erase(name) == 0) {
+  const bool was_there = awaited_.erase(name) > 0;
+  if (!was_there) {
     Joined joined = offer.job;
     joined.time = now_.wall;
     // After a launch, this record takes the place of the one job that is there.
@@ -94,7 +101,9 @@ JobState& Coordinator::admit(const Offer& offer) {
     unannounced_.erase(trial);
     study_.paused(trial, std::min(history_[trial].last_seen, now_.wall));
   }
-  if (history_.stopping()) wind_down(job, closing_for(*history_.stopping()));
+  // A job that is new since a stop resumes the sweep. One that was frozen through it does not.
+  const auto& stopping = offer.returns && !was_there ? history_.stopping() : record.stopping;
+  if (stopping) wind_down(job, closing_for(*stopping));
   return job;
 }
 
@@ -105,7 +114,7 @@ void Coordinator::adopt(Slot& slot, const HeldRun& held) {
   if (goes_on) {
     unannounced_.erase(held.trial);
     study_.adopt({held.trial, now_.wall, slot.number, held.seconds},
-                 now_.wall - held.unsaved_seconds, held.reported);
+                 now_.wall - held.unsaved_seconds);
   }
   begin_run(slot, {.id = held.id,
                    .trial = held.trial,
@@ -181,6 +190,7 @@ void Coordinator::lose_job(const std::string& name, const std::string& why) {
   const JobRecord job = *history_.jobs().find(name);
   std::erase_if(unannounced_, [&](TrialId trial) { return job.has_slot(history_[trial].slot); });
   study_.leave({now_.wall, name, "dead"});
+  study_.retry(victims_of_departed_jobs(history_));
   effects_.lost_jobs.push_back(name);
   notify(Notice::Kind::warning,
          fmt::format("warning: {} {}, so its trials go on elsewhere from their checkpoints",

@@ -1,5 +1,6 @@
 #include "core/base/text.hpp"
 #include "sweep/control/coordinator.hpp"
+#include "sweep/study/job_health.hpp"
 
 // When a job leaves the sweep. The last one to leave closes it.
 namespace hpsweep {
@@ -11,6 +12,12 @@ Closing no_epoch_fits() {
 
 Closing no_slot_is_left() {
   return interruption("stalled", "no slot is left", "every slot is retired");
+}
+
+Closing node_is_bad() {
+  return failure(
+      "trials fail in this job before their first report, and train in other jobs, so this job "
+      "leaves them to those; see their logs, and leave a bad node out with --exclude");
 }
 
 }  // namespace
@@ -55,6 +62,11 @@ bool Coordinator::gives_up() const {
 
 std::optional<Closing> Coordinator::reason_to_leave(JobState& job) {
   if (job.training > 0) return job.deadline.is_past(now_.wall) ? job.winding_down : std::nullopt;
+  const JobRecord& record = *history_.jobs().find(job.name);
+  if (job.joins && !job.winding_down && seems_broken(history_.jobs(), record)) {
+    study_.retry(std::vector(record.early_failures));
+    return node_is_bad();
+  }
   if (will_train(job)) return std::nullopt;
   dispatch(true);
   if (training_ == 0 && awaited_.empty() &&
@@ -84,16 +96,14 @@ std::optional<Closing> Coordinator::reason_to_leave_others(JobState& job) {
                            return any.has_left || any.deadline.is_cut_off();
                          });
     if (lingers) return std::nullopt;
-    return has_work || (others_train && history_.stopping()) ? *job.winding_down : Closing{};
+    const bool was_told =
+        job.winding_down->reason == "stop" || job.winding_down->kind == Closing::Kind::failed;
+    return has_work || (others_train && was_told) ? *job.winding_down : Closing{};
   }
   if (has_work) {
     if (job.out_of_time) return no_epoch_fits();
     const auto is_broken = [&](const Slot& slot) { return study_.is_broken(slot.number); };
-    if (std::ranges::all_of(job.slots, is_broken)) {
-      return failure(
-          "trials that fail in this job train in others, so it leaves the sweep; see their logs, "
-          "and leave a bad node out with --exclude");
-    }
+    if (std::ranges::all_of(job.slots, is_broken)) return node_is_bad();
     bool has_slot = false;
     for (const Slot& slot : job.slots) {
       if (is_broken(slot) || slot.state() == SlotState::closed || slot.state() == SlotState::stuck)
@@ -138,6 +148,7 @@ void Coordinator::leave(JobState& job, Closing closing) {
     study_.close({now_.wall, state, closing.reason, detail});
   } else {
     study_.leave({now_.wall, job.name, state, closing.reason, detail});
+    if (!study_.gave_up()) study_.retry(victims_of_departed_jobs(history_));
   }
 }
 

@@ -29,6 +29,7 @@ struct Launch {
   std::string version;      // Of hpsweep.
   bool takes_over = false;  // Other jobs, or this one, are at work on the sweep already.
   std::vector<CrashNote> crashes;
+  bool was_stopped = false;  // By a request that no job has taken.
 };
 // From a rank of the leading job.
 struct Message {

@@ -79,10 +79,9 @@ struct HeldRun {
   std::optional<Checkpoint> resumed_from;
   double seconds = 0, unsaved_seconds = 0;  // Since its start, and since its latest checkpoint.
   int saves = 0;                            // In batches that were acknowledged.
-  bool reported = false;                    // Likewise.
   bool released = false;
   void fields(auto& visit) {
-    visit(id, trial, run, resumed_from, seconds, unsaved_seconds, saves, reported, released);
+    visit(id, trial, run, resumed_from, seconds, unsaved_seconds, saves, released);
   }
 };
 
@@ -93,15 +92,16 @@ struct Offer {
   std::string config;  // As it is stored.
   CodeVersion code;
   std::vector<Found> findings;
-  bool fresh = false, retry_failed = false;
-  double seconds_given = 0;             // From the job's start to its deadline.
-  std::vector<RankLocation> ranks;      // Idle ones too.
+  bool joins = false, fresh = false, retry_failed = false;  // Its flags.
+  bool returns = false;                                     // A leader has answered it before.
+  double seconds_given = 0;                                 // From the job's start to its deadline.
+  std::vector<RankLocation> ranks;                          // Idle ones too.
   std::vector<std::vector<int>> slots;  // Their ranks, the trial's rank 0 first.
   std::map<int, HeldRun> runs;          // By index into `slots`.
   Batch batch;                          // All that no leader has acknowledged.
   void fields(auto& visit) {
-    visit(job, config, code, findings, fresh, retry_failed, seconds_given, ranks, slots, runs,
-          batch);
+    visit(job, config, code, findings, joins, fresh, retry_failed, returns, seconds_given, ranks,
+          slots, runs, batch);
   }
 };
 

@@ -16,6 +16,7 @@ struct JobState {
            const History& history, Time now)
       : name(offer.job.name),
         label(job_label(offer.job)),
+        joins(offer.joins),
         config(std::move(own_config)),
         watchdog(config->trial),
         gpu_watch(*config, history),
@@ -37,6 +38,7 @@ struct JobState {
   JobState& operator=(const JobState&) = delete;
 
   std::string name, label;
+  bool joins;                            // It was started with --join.
   std::shared_ptr<const Config> config;  // Its ranks and GPUs for a trial may be its own.
   Watchdog watchdog;
   GpuWatch gpu_watch;

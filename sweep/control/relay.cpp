@@ -75,7 +75,6 @@ void Relay::count_as_journalled(int rank, const ToCoordinator& message) {
                  : saved ? run_of(rank, saved->run_id)
                          : nullptr;
   if (!run) return;
-  run->held.reported = run->held.reported || report;
   if (saved || report->checkpoint) ++run->held.saves;
 }
 
@@ -101,7 +100,7 @@ void Relay::receive(const Orders& orders, Time now) {
   if (orders.acknowledged > acknowledged_) {
     acknowledged_ = orders.acknowledged;
     waiting_since_ = now.awake;
-    has_joined_ = true;
+    job_.returns = true;
     job_.fresh = job_.retry_failed = false;
   }
   for (; !unacknowledged_.empty() && unacknowledged_.front().batch <= acknowledged_;
@@ -196,7 +195,7 @@ std::optional<Closing> Relay::reason_to_leave(Time now, double answer_timeout) c
   if (now.wall >= leave_by_)
     return signalled_.value_or(interruption("deadline", "", "the time limit is near"));
   // It has nothing to save, so it need not wait for a leader to be found.
-  if (signalled_ && !has_joined_ && now.awake - exchanged_at_ > 2 * longest_interval)
+  if (signalled_ && !job_.returns && now.awake - exchanged_at_ > 2 * longest_interval)
     return signalled_;
   if (acknowledged_ == last_batch_ || now.awake - waiting_since_ < answer_timeout)
     return std::nullopt;

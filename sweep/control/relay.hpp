@@ -44,7 +44,7 @@ class Relay {
   [[nodiscard]] std::optional<Closing> reason_to_leave(Time now, double answer_timeout) const;
 
   [[nodiscard]] const Joined& job() const { return job_.job; }
-  [[nodiscard]] bool has_joined() const { return has_joined_; }
+  [[nodiscard]] bool has_joined() const { return job_.returns; }
   [[nodiscard]] bool asks_for_fresh_start() const { return job_.fresh; }
   // Of the rank's slot, if that run is its latest.
   [[nodiscard]] std::optional<TrialId> trial_of(int rank, RunId run_id) const;
@@ -77,7 +77,6 @@ class Relay {
   std::optional<double> deadline_;
   double cut_off_ = INFINITY, leave_by_ = INFINITY;  // Unix seconds.
   std::optional<Closing> signalled_;
-  bool has_joined_ = false;
 
   std::deque<Kept> unacknowledged_;
   std::size_t unsent_ = 0;  // The last of those.

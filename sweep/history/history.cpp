@@ -282,6 +282,7 @@ void History::on(const Stopping& record) {
     edit(*record.trial).asked_to_stop = true;
   } else {
     stopping_ = record;
+    jobs_.on(record);
   }
 }
 
@@ -323,7 +324,7 @@ void History::on(const Started& record) {
   trial.code = trial.job < 0 ? -1 : jobs_.all()[trial.job].code;
   trial.saves = 0;
   trial.seconds_before_run = trial.seconds;
-  trial.asked_to_stop = false;
+  trial.has_reported = trial.asked_to_stop = false;
   // One that has lost its checkpoint goes back to the parameters that fit what it has left.
   const Checkpoint* from = trial.checkpoints.empty() ? nullptr : &trial.checkpoints.back();
   undo_copies_from(trial, from ? from->epoch + (from->follows_copy ? 1 : 0) : 0);
@@ -343,6 +344,8 @@ void History::on(const Reported& record) {
   TrialRecord& trial = edit(record.trial);
   if (record.epoch < 1) fail("it reports epoch {}", record.epoch);
   advance_clock(trial, record.time);
+  if (JobRecord* job = jobs_.edit(trial.job); !std::exchange(trial.has_reported, true) && job)
+    ++job->reporting_runs;
   epochs_done_ += record.epoch - trial.epochs();
   if (trial.epochs() >= record.epoch) {
     std::erase_if(trial.rows, [&](const Row& row) { return row.epoch >= record.epoch; });
@@ -436,6 +439,12 @@ void History::on(const Promoted& record) { edit(record.trial).verdict = Verdict:
 void History::on(const Ended& record) {
   TrialRecord& trial = edit(record.trial);
   advance_clock(trial, record.time);
+  // A trial that has crashed its job fails only after that job has gone, and is no sign of its
+  // node.
+  if (JobRecord* job = jobs_.edit(trial.job); job && record.state == TrialState::failed &&
+                                              trial.state == TrialState::running &&
+                                              !trial.has_reported)
+    job->early_failures.push_back(trial.id);
   set_state(trial, record.state);
   if (!record.error.empty()) {
     ++trial.failures;
@@ -453,6 +462,7 @@ void History::on(const Reopened& record) {
   TrialRecord& trial = edit(record.trial);
   set_state(trial, TrialState::paused);
   trial.failures = 0;
+  trial.was_reopened = true;
   trial.error.clear();
 }
 

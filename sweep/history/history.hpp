@@ -64,8 +64,9 @@ struct TrialRecord {
   Metrics other_scores;        // Those of Objective::other_metrics() that it has reported.
   std::vector<Tally> tallies;  // Of the objective's metrics, unless one value is all that counts.
 
-  int runs = 0;        // How often it was started.
-  int failures = 0;    // Since it was created or reopened.
+  int runs = 0;      // How often it was started.
+  int failures = 0;  // Since it was created or reopened.
+  bool was_reopened = false;
   int failed_run = 0;  // The last run that failed.
   int killed_run = 0;  // The last run that SIGKILL is known to have ended.
   double seconds = 0;  // In all its runs, up to its last sign of life.
@@ -77,7 +78,7 @@ struct TrialRecord {
   int code = -1;  // As an index into History::code_versions().
   int saves = 0;
   double seconds_before_run = 0;
-  bool asked_to_stop = false;
+  bool has_reported = false, asked_to_stop = false;
   bool cut_off = false;  // It was paused because its job fell silent, and may in fact go on.
 
   int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
@@ -188,7 +189,7 @@ class History {
   [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
   [[nodiscard]] const Jobs& jobs() const { return jobs_; }
   [[nodiscard]] const std::set<TrialId>& running() const { return running_; }
-  // Set if the latest launch has been told to end in all its jobs.
+  // The latest word to all jobs, since the launch.
   [[nodiscard]] const std::optional<Stopping>& stopping() const { return stopping_; }
   [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
   // Of all trials.

@@ -74,6 +74,32 @@ void Jobs::on(const Closed& record) {
   end_all({record.time, "", record.state, record.reason, record.detail});
 }
 
+void Jobs::on(const Stopping& record) {
+  for (const auto& [slot, index] : present_) {
+    if (!jobs_[index].stopping) jobs_[index].stopping = record;
+  }
+  // A failure may be the fault of one node, so a second task gets to try.
+  std::map<std::string, int> tasks;
+  for (const JobRecord& job : jobs_) {
+    const std::string& array = job.joined.array;
+    if (!array.empty() && (++tasks[array] > 1 || record.error.empty()))
+      stopped_arrays_.try_emplace(array, record);
+  }
+}
+
+const Stopping* Jobs::stop_of(const std::string& array) const {
+  const auto found = stopped_arrays_.find(array);
+  return found == stopped_arrays_.end() ? nullptr : &found->second;
+}
+
+std::set<std::string> Jobs::open_arrays() const {
+  std::set<std::string> arrays;
+  for (const JobRecord& job : jobs_) {
+    if (!job.joined.array.empty() && !stop_of(job.joined.array)) arrays.insert(job.joined.array);
+  }
+  return arrays;
+}
+
 std::vector<const JobRecord*> Jobs::present() const {
   std::vector<const JobRecord*> jobs;
   jobs.reserve(present_.size());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -12,8 +13,11 @@ namespace hpsweep {
 struct JobRecord {
   Joined joined;
   std::optional<Left> left;
-  int code = -1;              // As an index into History::code_versions().
-  std::int64_t progress = 0;  // Its share of History::progress().
+  int code = -1;                     // As an index into History::code_versions().
+  std::int64_t progress = 0;         // Its share of History::progress().
+  std::optional<Stopping> stopping;  // It has been told to leave.
+  std::int64_t reporting_runs = 0;
+  std::vector<TrialId> early_failures;  // Of runs that failed before their first report.
 
   [[nodiscard]] bool has_slot(int slot) const {
     return slot >= joined.first_slot && slot < joined.first_slot + joined.slots;
@@ -32,6 +36,7 @@ class Jobs {
   void on(const Led& record);
   void on(const Left& record);
   void on(const Closed& record);
+  void on(const Stopping& record);
 
   // In the order in which they joined.
   [[nodiscard]] const std::vector<JobRecord>& all() const { return jobs_; }
@@ -54,6 +59,10 @@ class Jobs {
   [[nodiscard]] int first_free_slot(int count) const;
   // Whether a task of that SLURM array has ever joined.
   [[nodiscard]] bool knows_array(const std::string& array) const;
+  // Why no further task of that array is to start, if none is.
+  [[nodiscard]] const Stopping* stop_of(const std::string& array) const;
+  // Those that have not been stopped, and so may have tasks in the queue.
+  [[nodiscard]] std::set<std::string> open_arrays() const;
 
  private:
   void add(const Joined& job);
@@ -61,6 +70,7 @@ class Jobs {
 
   std::vector<JobRecord> jobs_;
   std::map<int, int> present_;  // Indices, by first slot.
+  std::map<std::string, Stopping> stopped_arrays_;
   std::size_t first_of_launch_ = 0;
   std::string leader_;
   int slots_ = 0;

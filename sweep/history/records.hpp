@@ -106,8 +106,8 @@ struct Adopted {
   void fields(auto& visit) { visit(trial, time, slot, seconds); }
 };
 
-// The trial is to stop at its next report. Without a trial, all jobs are to leave until the next
-// launch: because of `error`, or else because the user has asked.
+// The trial is to stop at its next report. Without a trial, the jobs that are there are to
+// leave, and their arrays are not to go on: because of `error`, or else because the user has asked.
 struct Stopping {
   static constexpr std::string_view tag = "stopping";
   std::optional<TrialId> trial;

@@ -41,7 +41,9 @@ class Study {
   void leave(const Left& left);
   // Whether the run that a job has announced is the trial's latest, and may go on.
   [[nodiscard]] bool can_adopt(const std::string& job, TrialId trial, int run) const;
-  void adopt(const Adopted& run, double saved_at, bool has_reported);
+  void adopt(const Adopted& run, double saved_at);
+  // Those that have failed run again.
+  void retry(const std::vector<TrialId>& trials);
   void note(Stopping stopping) { emit(std::move(stopping)); }
   void note(Versioned code) { emit(std::move(code)); }
   void note(GpuUsed used) { emit(used); }

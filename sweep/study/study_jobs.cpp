@@ -8,7 +8,7 @@ void Study::take_over(const Led& led) {
   emit(led);
   if (history_.jobs().find(former)) emit(Left{led.time, former, "dead"});
   for (const TrialId trial : history_.running())
-    runs_[trial] = {history_[trial].slot, led.time, !history_[trial].rows.empty()};
+    runs_[trial] = {history_[trial].slot, led.time, history_[trial].has_reported};
   accept_changes();
   resume(led.time);
 }
@@ -35,6 +35,10 @@ void Study::leave(const Left& left) {
   }
 }
 
+void Study::retry(const std::vector<TrialId>& trials) {
+  for (const TrialId trial : trials) reopen(trial);
+}
+
 bool Study::can_adopt(const std::string& job, TrialId trial, int run) const {
   if (trial < 0 || trial >= history_.size()) return false;
   const TrialRecord& record = history_[trial];
@@ -45,9 +49,9 @@ bool Study::can_adopt(const std::string& job, TrialId trial, int run) const {
          (record.cut_off && record.verdict != Verdict::pause);
 }
 
-void Study::adopt(const Adopted& run, double saved_at, bool has_reported) {
+void Study::adopt(const Adopted& run, double saved_at) {
   waiting_.erase(run.trial);
-  runs_[run.trial] = {run.slot, saved_at, has_reported};
+  runs_[run.trial] = {run.slot, saved_at, history_[run.trial].has_reported};
   emit(run);
 }
 

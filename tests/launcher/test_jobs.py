@@ -198,6 +198,9 @@ def test_a_job_that_does_not_fit_is_refused_and_harms_nothing(sweep):
     assert "--fresh cannot" in sweep.run("--join", "--fresh", status=2).err
     for change in ["sweep.seed=4", "checkpoint.keep=1", "params.seconds=1"]:
         assert change.partition("=")[0] in sweep.run("--join", "--set", change, status=2).err
+    for command in ("check", "sbatch"):
+        asked = sweep.command(command, sweep.config, "--join", "--set", "checkpoint.keep=1")
+        assert "cannot join" in asked.err
     assert len(sweep.records("joined")) == 1
     await_reports(sweep, 0)
 
@@ -323,3 +326,85 @@ def test_a_leader_whose_clock_differs_is_seen_to_run(sweep):
     asking = sweep.spawn([HPSWEEP, "status", sweep.directory, "--get", "state"])
     wait_until(lambda: beat() or asking.process.poll() is not None)
     assert asking.wait().out == "running\n"
+
+
+# Trial 0 trains until its file is there. In a job with BAD set, every trial fails at once.
+FAILS_ON_A_BAD_NODE = """
+    import os, pathlib, time
+    def train(trial):
+        assert not os.environ.get("BAD"), "a bad node"
+        for epoch in trial.epochs(state={"x": 0}):
+            while trial.id == 0 and epoch == 2 and not pathlib.Path("go-0").exists():
+                time.sleep(0.05)
+            trial.report(loss=1)
+"""
+
+
+def on_bad_nodes(sweep):
+    return sweep.python(
+        FAILS_ON_A_BAD_NODE,
+        sweep={"epochs": 3},
+        trial={"interpreter": sys.executable},
+        params={"x": {"int": [1, 12]}},
+    )
+
+
+def test_a_job_on_a_bad_node_leaves_and_its_trials_run_again(sweep):
+    good = join(on_bad_nodes(sweep))
+    sweep.await_records("reported")
+    assert "--exclude" in sweep.run("--join", status=1, env={"BAD": "1"}).err
+    open_gates(sweep, 0)
+    good.wait()
+    assert sweep.trials("state") == ["completed"] * 12
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_job_that_is_alone_on_a_bad_node_costs_no_trial(sweep, is_first):
+    on_bad_nodes(sweep)
+    if not is_first:
+        good = join(sweep, env=task(0))
+        sweep.await_records("reported")
+        good.process.send_signal(signal.SIGUSR1)
+        wait_until(lambda: "SIGUSR1" in good.out)
+    open_gates(sweep, 0)
+    if not is_first:
+        good.wait(75)
+    sweep.run("--join", status=1, env={**task(1), "BAD": "1"})
+    sweep.run("--join", env=task(2))
+    assert sweep.trials("state") == ["completed"] * 12
+
+
+def test_an_array_whose_code_is_broken_ends_after_two_tasks(sweep):
+    on_bad_nodes(sweep)
+    errors = [sweep.run("--join", status=1, env={**task(n), "BAD": "1"}).err for n in range(3)]
+    assert ["does not start" in error for error in errors] == [False, False, True]
+
+
+def test_a_job_that_is_submitted_after_a_stop_resumes_while_the_old_ones_end(sweep):
+    old = join(on_bad_nodes(sweep), env=task(0))
+    sweep.await_records("reported")
+    assert "PENDING 70" in sweep.command("stop", sweep.directory).out
+    assert "stopping" in sweep.command("status", sweep.directory).out
+    new = join(sweep, env=task(1, array="80"))
+    assert "does not start" in sweep.run("--join", status=75, env=task(2)).err
+    open_gates(sweep, 0)
+    old.wait(None)
+    new.wait()
+    assert sweep.trials("state") == ["completed"] * 12
+
+
+def test_stop_reaches_an_array_whose_tasks_are_all_in_the_queue(sweep):
+    run = join(sweep.write(**ENDLESS), env=task(0))
+    run.process.send_signal(signal.SIGUSR1)
+    run.wait(75)
+    sweep.command("stop", sweep.directory)
+    sweep.run("--join", status=75, env=task(0))
+    join(sweep, env=task(1, array="80"))
+    sweep.run("--join", status=75, env=task(2))
+
+
+def test_a_late_task_does_not_move_aside_the_sweep_that_replaced_its_own(sweep):
+    sweep.write().run("--join", "--fresh", env=task(0))
+    sweep.run("--join", "--fresh", env=task(1, array="80"))
+    assert "scancel 70" in sweep.run("--join", "--fresh", status=2, env=task(2)).err
+    assert len(list(sweep.directory.parent.glob("sweep.*"))) == 1

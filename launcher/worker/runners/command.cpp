@@ -159,7 +159,8 @@ class CommandRunner final : public Runner {
     options.variables["HPSWEEP_PARAMS"] = to_json({run.assignment().params});
     // One for each rank: a network file system is slow to show a file made on another node.
     options.variables["HPSWEEP_CHECKPOINT_FLAG"] =
-        run.directory() / fmt::format(".save-{}", run.context().comm.rank());
+        run.directory() /
+        fmt::format(".save-{}-{}", run.assignment().run, run.context().comm.rank());
     adapt_to_launcher(run.context().config.trial, options);
     if (run.is_root()) {
       if (const auto code = code_.changed_version()) run.note_edited_code(*code);

@@ -87,6 +87,7 @@ Relay Task::make_relay() {
   if (fate_ == Fate::time_limit) deadline_ = now().wall + 8 + 10 * world.random.uniform();
   Offer offer = make_ranks(slots_);
   offer.job.name = new_name();
+  offer.joins = true;
   return {std::move(offer), deadline_, now()};
 }
 
@@ -304,7 +305,7 @@ void Task::sync() {
 }
 
 void Task::leave(const Closing& closing) {
-  const bool may_fail = closing.message.starts_with("trials that fail in this job");
+  const bool may_fail = closing.message.starts_with("trials fail in this job");
   if (closing.kind == Closing::Kind::failed && !may_fail) throw std::logic_error(closing.message);
   go(closing.kind != Closing::Kind::done);
 }
