@@ -10,6 +10,7 @@ provide_stack() {
 }
 
 # configure_stack STACK CC CXX [CMAKE_OPTION...]: unoptimised, since only the build's own faults matter.
+# CMake would also look in the development environment, which is on PATH.
 # The libraries are found by RUNPATH, so that LD_LIBRARY_PATH can put another MPI in.
 configure_stack() {
   local prefix=$state/sites/$1 directory=$root/build/sites/$1 log
@@ -20,6 +21,7 @@ configure_stack() {
     LDFLAGS="-Wl,--enable-new-dtags,-rpath,$prefix/lib,-rpath-link,$prefix/lib,--allow-shlib-undefined" \
     cmake -S "$root" -B "$directory" -G Ninja --fresh -DCMAKE_BUILD_TYPE=None -DHPSWEEP_TESTS=ON \
     -DHPSWEEP_TORCH=OFF -DHPSWEEP_NCCL=OFF -DPython3_EXECUTABLE="$(command -v python)" \
+    -DCMAKE_IGNORE_PREFIX_PATH="${environment:?}" \
     "${@:4}" 2>&1) || die "$log"
 }
 

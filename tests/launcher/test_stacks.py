@@ -202,6 +202,13 @@ def test_the_wrong_plugin_of_srun_is_answered_with_the_right_one(sweep, cluster)
         assert not sweep.directory.exists()
 
 
+@only("openmpi4", "mpich")
+def test_the_program_has_the_stacks_own_hdf5_and_mpi():
+    loaded = subprocess.check_output(["ldd", HPSWEEP], text=True)
+    folders = re.findall(r"lib(?:hdf5|mpi)\.so\S* => (\S+)/", loaded)
+    assert [Path(folder).resolve() for folder in folders] == [(STACK / "lib").resolve()] * 2
+
+
 @only("openmpi4")
 def test_the_programs_need_no_more_than_glibc_2_28():
     programs = [HPSWEEP, *(BUILD / "lib" / "hpsweep").glob("*-*")]
