@@ -89,8 +89,8 @@ void write_all(const Config& config, const History& history,
   file.set_attribute("/", "format_version", format_version);
   if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
   Value::Table importance;
-  for (const Insight& insight : insights(config, history))
-    importance.push_back({insight.parameter, {insight.importance}});
+  for (const ParameterImportance& measured : parameter_importances(config, history))
+    importance.push_back({measured.parameter, {measured.importance}});
   file.set_attribute("/", "importance", to_json({importance}));
   write_hdf5(file, "trials", trials);
   write_hdf5(file, "metrics", metrics);

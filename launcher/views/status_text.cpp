@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <ranges>
 #include <span>
 
@@ -74,13 +75,14 @@ std::string jobs_text(const SweepStatus& status) {
     const auto training = std::ranges::count_if(history.running(), [&](TrialId trial) {
       return runs && job->has_slot(history[trial].slot);
     });
-    const auto deadline = runs ? joined.allocation.deadline : std::nullopt;
+    const double left =
+        runs ? joined.allocation.deadline.value_or(INFINITY) - status.now : INFINITY;
     rows.push_back({!joined.array.empty() ? joined.array + "_" + joined.task
                     : joined.job.empty()  ? "-"
                                           : joined.job,
                     state, std::to_string(joined.slots), std::to_string(training),
                     std::to_string(joined.allocation.gpus),
-                    deadline ? duration_text(std::max(0.0, *deadline - status.now)) : "-",
+                    std::isfinite(left) ? duration_text(std::max(0.0, left)) : "-",
                     nodes_text(joined.allocation.nodes)});
   }
   return "Jobs:\n" + aligned(rows) +

@@ -69,23 +69,24 @@ std::string lead_text(const Config& config, const std::vector<RepeatSummary>& ra
   if (ranked.size() < 2 || !std::ranges::all_of(ranked, &RepeatSummary::complete)) return "";
   if (std::ranges::any_of(ranked, [](const RepeatSummary& it) { return it.scored.size() < 2; }))
     return "The noise is unknown, as it takes two repeats with a score for each configuration.\n";
-  std::vector<std::string> rivals;
+  std::vector<std::string> challengers;
   for (std::size_t i = 1; i < ranked.size(); ++i) {
     if (std::abs(ranked[i].score.mean - ranked[0].score.mean) <= noise_margin(ranked[0], ranked[i]))
-      rivals.push_back(std::to_string(ranked[i].configuration));
+      challengers.push_back(std::to_string(ranked[i].configuration));
   }
   const std::string lead = fmt::format(
       "It leads configuration {} by {} in {}, and chance explains up to {} (Welch's t-test, 95%).",
       ranked[1].configuration, short_number(std::abs(ranked[1].score.mean - ranked[0].score.mean)),
       config.objective.metric, short_number(noise_margin(ranked[0], ranked[1])));
-  if (rivals.empty()) {
+  if (challengers.empty()) {
     return fmt::format("Configuration {} is ahead by more than the noise.\n{}\n",
                        ranked[0].configuration, lead);
   }
   return fmt::format(
       "Configuration {} is within the noise of configuration{} {}; more repeats may part "
       "them.\n{}\n",
-      ranked[0].configuration, rivals.size() == 1 ? "" : "s", first_line(join(rivals), 200), lead);
+      ranked[0].configuration, challengers.size() == 1 ? "" : "s",
+      first_line(join(challengers), 200), lead);
 }
 
 }  // namespace

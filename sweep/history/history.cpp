@@ -192,16 +192,16 @@ void History::add_values(Row& row, const Metrics& metrics) {
 }
 
 // Call it after score_epoch has been set.
-void History::tally(TrialRecord& trial, const Row& row) const {
+void History::add_to_sums(TrialRecord& trial, const Row& row) const {
   const Objective& wanted = objective();
   if (wanted.scalar() && !wanted.mean) return;
   for (const auto& [index, value] : row.values) {
     const std::string& name = metric_names_[index];
     if (index != objective_index_ && std::ranges::count(other_metrics_, name) == 0) continue;
-    const auto known = std::ranges::find(trial.tallies, name, &Tally::metric);
-    (known != trial.tallies.end() ? *known : trial.tallies.emplace_back(Tally{name})).add(value);
+    const auto known = std::ranges::find(trial.sums, name, &MetricSum::metric);
+    (known != trial.sums.end() ? *known : trial.sums.emplace_back(MetricSum{name})).add(value);
   }
-  for (const Tally& sum : trial.tallies) {
+  for (const MetricSum& sum : trial.sums) {
     const double score = wanted.mean ? sum.mean() : sum.latest;
     if (wanted.mean && sum.metric == wanted.metric) trial.score = score;
     if (std::ranges::count(other_metrics_, sum.metric) == 0) continue;
@@ -221,14 +221,14 @@ void History::score_row(TrialRecord& trial, const Row& row) const {
     // The last epoch's weights are the ones kept, even if that epoch was not measured.
     trial.score_epoch = row.epoch;
   }
-  tally(trial, row);
+  add_to_sums(trial, row);
 }
 
 void History::score_again(TrialRecord& trial) const {
   trial.score.reset();
   trial.score_epoch = 0;
   trial.other_scores.clear();
-  trial.tallies.clear();
+  trial.sums.clear();
   for (const Row& row : trial.rows) score_row(trial, row);
 }
 
@@ -374,7 +374,8 @@ void History::on(const Amended& record) {
       (!only_adds && std::ranges::any_of(other_metrics_, is_amended))) {
     score_again(trial);
   } else if (only_adds) {
-    tally(trial, added);  // A trial may do this in every epoch, so it must not cost all its rows.
+    add_to_sums(trial,
+                added);  // A trial may do this in every epoch, so it must not cost all its rows.
   }
 }
 

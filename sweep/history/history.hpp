@@ -35,7 +35,7 @@ struct Copy {
 };
 
 // What a trial has reported of one metric.
-struct Tally {
+struct MetricSum {
   std::string metric;
   double latest = 0, sum = 0;
   int count = 0;
@@ -60,9 +60,9 @@ struct TrialRecord {
 
   std::optional<double> score;  // Meaningless once it has failed.
   int score_epoch = 0;
-  int score_metric = -1;       // The index by which its rows have the first metric.
-  Metrics other_scores;        // Those of Objective::other_metrics() that it has reported.
-  std::vector<Tally> tallies;  // Of the objective's metrics, unless one value is all that counts.
+  int score_metric = -1;        // The index by which its rows have the first metric.
+  Metrics other_scores;         // Those of Objective::other_metrics() that it has reported.
+  std::vector<MetricSum> sums;  // Of the objective's metrics, unless one value is all that counts.
 
   int runs = 0;      // How often it was started.
   int failures = 0;  // Since it was created or reopened.
@@ -255,7 +255,7 @@ class History {
   void give_up_cut_off_runs();
   void count_progress(const TrialRecord& trial);
   void add_values(Row& row, const Metrics& metrics);
-  void tally(TrialRecord& trial, const Row& row) const;
+  void add_to_sums(TrialRecord& trial, const Row& row) const;
   void score_row(TrialRecord& trial, const Row& row) const;
   void score_again(TrialRecord& trial) const;
 

@@ -35,9 +35,10 @@ std::vector<std::vector<std::size_t>> members_of_fronts(const std::vector<Losses
        indices_by(all.size(), [&](std::size_t i) -> const Losses& { return all[i]; })) {
     const auto is_dominated_in = [&](const std::vector<std::size_t>& front) {
       // With two metrics, a front's last member is its best by the second one.
-      const auto rivals = std::span(front).last(all[index].size() > 2 ? front.size() : 1);
-      return std::any_of(rivals.rbegin(), rivals.rend(),
-                         [&](std::size_t rival) { return dominates(all[rival], all[index]); });
+      const auto challengers = std::span(front).last(all[index].size() > 2 ? front.size() : 1);
+      return std::any_of(challengers.rbegin(), challengers.rend(), [&](std::size_t challenger) {
+        return dominates(all[challenger], all[index]);
+      });
     };
     auto front = std::ranges::partition_point(members, is_dominated_in);
     if (front == members.end() && members.size() == most) continue;
@@ -90,8 +91,8 @@ Losses Ranking::losses(std::optional<double> score, const Metrics& other_scores)
 
 Losses Ranking::losses_at_report(const TrialRecord& trial, const Metrics& report) const {
   const auto value_of = [&](const std::string& metric) -> std::optional<double> {
-    const auto earlier = std::ranges::find(trial.tallies, metric, &Tally::metric);
-    Tally tally = earlier == trial.tallies.end() ? Tally() : *earlier;
+    const auto earlier = std::ranges::find(trial.sums, metric, &MetricSum::metric);
+    MetricSum tally = earlier == trial.sums.end() ? MetricSum() : *earlier;
     if (const double* value = find_named(report, metric)) tally.add(*value);
     if (tally.count == 0) return std::nullopt;
     return objective_.mean ? tally.mean() : tally.latest;

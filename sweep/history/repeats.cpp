@@ -12,12 +12,12 @@ Metrics scored_metrics(const History& history, const TrialRecord& trial) {
     merge(metrics, trial.other_scores);
     return metrics;
   }
-  std::map<int, Tally> tallies;
+  std::map<int, MetricSum> sums;
   for (const Row& row : trial.rows) {
-    for (const auto& [metric, value] : row.values) tallies[metric].add(value);
+    for (const auto& [metric, value] : row.values) sums[metric].add(value);
   }
   Metrics means;
-  for (const auto& [metric, tally] : tallies)
+  for (const auto& [metric, tally] : sums)
     means.emplace_back(history.metric_names()[metric], tally.mean());
   return means;
 }

@@ -75,9 +75,9 @@ std::optional<TrialId> PromotingAsha::promotion(bool /*new_trials_remain*/) cons
   return std::nullopt;
 }
 
-// A trial is hopeless if it would miss the top places even if every trial that can still reach its
-// rung did so, and did worse.
-std::optional<TrialId> PromotingAsha::hopeless(std::int64_t unended) {
+// A trial is unpromotable if it would miss the top places even if every trial that can still reach
+// its rung did so, and did worse.
+std::optional<TrialId> PromotingAsha::unpromotable(std::int64_t unended) {
   std::int64_t below = unended;
   for (auto& [epoch, rung] : by_epoch_) {
     below = std::max<std::int64_t>(below - rung.unended, 0);

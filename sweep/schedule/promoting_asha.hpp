@@ -22,7 +22,7 @@ class PromotingAsha final : public Scheduler {
   void unpark(TrialId trial) override;
   void forget(TrialId trial) override;
   [[nodiscard]] std::optional<TrialId> promotion(bool new_trials_remain) const override;
-  [[nodiscard]] std::optional<TrialId> hopeless(std::int64_t unended) override;
+  [[nodiscard]] std::optional<TrialId> unpromotable(std::int64_t unended) override;
 
  private:
   struct Result {

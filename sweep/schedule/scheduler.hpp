@@ -40,7 +40,7 @@ class Scheduler {
   }
   // A parked trial that will never go on, so that it can be stopped and its checkpoint freed.
   // `unended` counts the sweep's trials that have not ended, with those still to be created.
-  [[nodiscard]] virtual std::optional<TrialId> hopeless(std::int64_t /*unended*/) {
+  [[nodiscard]] virtual std::optional<TrialId> unpromotable(std::int64_t /*unended*/) {
     return std::nullopt;
   }
   // For the trial that promotion() chose, if they are to change.

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "sweep/search/challenger.hpp"
 #include "sweep/search/maximize.hpp"
-#include "sweep/search/rival.hpp"
 
 namespace hpsweep {
 namespace {
@@ -128,14 +128,15 @@ std::vector<Point> GpSearch::candidates(Random& random) {
   std::erase_if(ranked, [](const auto& observation) { return observation->standing.failed; });
   sort_best_first(ranked);
   Landscape landscape{cube_, tried_};
-  if (const auto axis = draw_rival_axis(cube_, models->metrics.size(), random)) {
+  if (const auto axis = draw_challenger_axis(cube_, models->metrics.size(), random)) {
     std::vector<double> options;
     for (const auto& observation : ranked) options.push_back(observation->point[*axis]);
-    Observations rival;
-    for (const std::size_t rank : draw_rival(options, random)) rival.push_back(ranked[rank]);
-    if (!rival.empty()) {
+    Observations challenger;
+    for (const std::size_t rank : draw_challenger(options, random))
+      challenger.push_back(ranked[rank]);
+    if (!challenger.empty()) {
       landscape.pinned = axis;
-      ranked = std::move(rival);
+      ranked = std::move(challenger);
       std::erase_if(running,
                     [&](const Point& point) { return point[*axis] != ranked[0]->point[*axis]; });
     }

@@ -131,9 +131,10 @@ void fill_inactive(std::vector<Sample>& samples) {
 }
 
 // The outer tenth of a range, or its outermost value.
-Insight::Edge edge_of(const Cube& cube, std::size_t axis, const std::vector<const Params*>& best) {
+ParameterImportance::Edge edge_of(const Cube& cube, std::size_t axis,
+                                  const std::vector<const Params*>& best) {
   const auto& [index, cells, ordered, has_children] = cube.axes()[axis];
-  if (!ordered || cells == 1 || cells == 2) return Insight::Edge::none;
+  if (!ordered || cells == 1 || cells == 2) return ParameterImportance::Edge::none;
   const Parameter& parameter = cube.space()[index];
   std::ptrdiff_t low = 0, high = 0;
   for (const Params* params : best) {
@@ -150,14 +151,15 @@ Insight::Edge edge_of(const Cube& cube, std::size_t axis, const std::vector<cons
     high += (counted ? 10 * larger < cells : place > 0.9) ? 1 : 0;
   }
   const auto most = (2 * std::ssize(best) + 2) / 3;
-  return low >= most    ? Insight::Edge::low
-         : high >= most ? Insight::Edge::high
-                        : Insight::Edge::none;
+  return low >= most    ? ParameterImportance::Edge::low
+         : high >= most ? ParameterImportance::Edge::high
+                        : ParameterImportance::Edge::none;
 }
 
 }  // namespace
 
-std::vector<Insight> insights(const Config& config, const History& history) {
+std::vector<ParameterImportance> parameter_importances(const Config& config,
+                                                       const History& history) {
   if (config.changes_params) return {};
   const Space& space = config.space;
   std::vector<TrialId> ranked = history.best(history.size());
@@ -188,14 +190,15 @@ std::vector<Insight> insights(const Config& config, const History& history) {
 
   const std::vector<double> effects = total_effects(samples);
   const double total = std::accumulate(effects.begin(), effects.end(), 0.0);
-  std::vector<Insight> found;
+  std::vector<ParameterImportance> found;
   for (std::size_t axis = 0; axis < effects.size() && total > 0; ++axis) {
     const double importance = effects[axis] / total;
     // Where a parameter hardly matters, the best trials sit anywhere.
-    found.push_back({space[cube.axes()[axis].parameter].name, importance,
-                     importance > 0.03 ? edge_of(cube, axis, best) : Insight::Edge::none});
+    found.push_back(
+        {space[cube.axes()[axis].parameter].name, importance,
+         importance > 0.03 ? edge_of(cube, axis, best) : ParameterImportance::Edge::none});
   }
-  std::ranges::stable_sort(found, std::greater{}, &Insight::importance);
+  std::ranges::stable_sort(found, std::greater{}, &ParameterImportance::importance);
   return found;
 }
 

@@ -5,7 +5,7 @@
 // What the scores of a sweep say about its parameters.
 namespace hpsweep {
 
-struct Insight {
+struct ParameterImportance {
   enum class Edge { none, low, high };
   std::string parameter;
   double importance = 0;   // Its share of the score's variance, interactions included.
@@ -14,6 +14,7 @@ struct Insight {
 
 // One for each searched parameter, the most important first. None with too few configurations, or
 // if parameters change during a trial.
-std::vector<Insight> insights(const Config& config, const History& history);
+std::vector<ParameterImportance> parameter_importances(const Config& config,
+                                                       const History& history);
 
 }  // namespace hpsweep

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "sweep/search/rival.hpp"
+#include "sweep/search/challenger.hpp"
 
 namespace hpsweep {
 namespace {
@@ -19,9 +19,9 @@ constexpr double jump_share = 0.2;
 constexpr std::size_t trials_before_jumps = 25;
 constexpr int jump_candidates = 8;
 
-// A rival may want other values than those it was tried with, so its trials jump more often.
-constexpr double rival_jump_share = 0.5;
-constexpr std::size_t rival_good = 3, most_ranks_scanned = 1000;
+// A challenger may want other values than those it was tried with, so its trials jump more often.
+constexpr double challenger_jump_share = 0.5;
+constexpr std::size_t challenger_good = 3, most_ranks_scanned = 1000;
 
 // The latest trials each get a kernel, and as many again stand for all the older ones.
 constexpr std::size_t recent_kernels = 256;
@@ -122,14 +122,14 @@ std::vector<TrialId> TpeSearch::best_trials(std::size_t most) const {
   return best;
 }
 
-std::vector<TrialId> TpeSearch::best_of_rival(std::size_t axis, Random& random) const {
+std::vector<TrialId> TpeSearch::best_of_challenger(std::size_t axis, Random& random) const {
   const std::vector<TrialId> ranked = best_trials(most_ranks_scanned);
   std::vector<double> options;
   options.reserve(ranked.size());
   for (const TrialId trial : ranked) options.push_back(observations_[trial].point[axis]);
   std::vector<TrialId> best;
-  for (const std::size_t rank : draw_rival(options, random)) {
-    if (best.size() < rival_good) best.push_back(ranked[rank]);
+  for (const std::size_t rank : draw_challenger(options, random)) {
+    if (best.size() < challenger_good) best.push_back(ranked[rank]);
   }
   return best;
 }
@@ -201,19 +201,21 @@ std::vector<Parzen::Width> TpeSearch::widths(const Kernels& good) const {
 }
 
 std::vector<Point> TpeSearch::candidates(Random& random) const {
-  std::optional<std::size_t> fork = draw_rival_axis(cube_, learning_.ranking.metrics(), random);
-  const auto rival = fork ? best_of_rival(*fork, random) : std::vector<TrialId>{};
-  if (rival.empty()) fork.reset();
+  std::optional<std::size_t> fork =
+      draw_challenger_axis(cube_, learning_.ranking.metrics(), random);
+  const auto challenger = fork ? best_of_challenger(*fork, random) : std::vector<TrialId>{};
+  if (challenger.empty()) fork.reset();
   const auto good_count = static_cast<std::size_t>(std::ceil(good_share * ranking_.size()));
   const std::vector<TrialId> best =
-      rival.empty() ? best_trials(std::min(good_count, most_good)) : rival;
+      challenger.empty() ? best_trials(std::min(good_count, most_good)) : challenger;
   const Kernels kernels = good_kernels(best);
   const auto reach = widths(kernels);
   const Parzen good(cube_.axes(), kernels, reach), bad(cube_.axes(), bad_kernels(best), reach);
 
   std::multimap<double, Point> by_cost;
-  const bool may_jump = !rival.empty() || (ranking_.size() >= trials_before_jumps && !best.empty());
-  if (may_jump && random.uniform() < (rival.empty() ? jump_share : rival_jump_share)) {
+  const bool may_jump =
+      !challenger.empty() || (ranking_.size() >= trials_before_jumps && !best.empty());
+  if (may_jump && random.uniform() < (challenger.empty() ? jump_share : challenger_jump_share)) {
     for (const Point& point : jumps_from(observations_[best.front()].point, fork, random)) {
       const Point snapped = cube_.snap(point);
       if (tried_.is_open(snapped)) by_cost.emplace(bad.log_density(snapped), point);
@@ -222,7 +224,7 @@ std::vector<Point> TpeSearch::candidates(Random& random) const {
   const std::size_t draws = by_cost.empty() ? candidate_count : 0;
   for (std::size_t i = 0; by_cost.size() < draws && i < 10 * draws; ++i) {
     Point point = good.draw(random);
-    if (fork) point[*fork] = observations_[rival.front()].point[*fork];
+    if (fork) point[*fork] = observations_[challenger.front()].point[*fork];
     if (!cube_.allows(point)) continue;
     const Point snapped = cube_.snap(point);
     by_cost.emplace(bad.log_density(snapped) - good.log_density(snapped), point);

@@ -29,7 +29,7 @@ class TpeSearch final : public Searcher {
 
   // Up to `most` that have a score, best first.
   [[nodiscard]] std::vector<TrialId> best_trials(std::size_t most) const;
-  [[nodiscard]] std::vector<TrialId> best_of_rival(std::size_t axis, Random& random) const;
+  [[nodiscard]] std::vector<TrialId> best_of_challenger(std::size_t axis, Random& random) const;
   [[nodiscard]] Kernels good_kernels(const std::vector<TrialId>& best) const;
   [[nodiscard]] Kernels bad_kernels(const std::vector<TrialId>& best) const;
   [[nodiscard]] double trust_in_warm_start() const;

@@ -282,7 +282,7 @@ std::optional<TrialId> Study::choose_trial(int slot, double now) {
                             : 0;
     return unborn + history_.size() - history_.count_ended();
   };
-  while (const auto hopeless = scheduler_->hopeless(unended())) stopped(*hopeless, now);
+  while (const auto unpromotable = scheduler_->unpromotable(unended())) stopped(*unpromotable, now);
   if (const auto promoted =
           goal_met_by_ ? std::nullopt : scheduler_->promotion(new_trials_remain())) {
     unpark(*promoted);

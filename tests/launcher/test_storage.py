@@ -220,6 +220,18 @@ def test_stored_sweeps_of_every_kind_open_whole_and_resume(sweep, name):
     assert (sweep.directory / sweep.best()["checkpoint"]).exists()
 
 
+def test_the_stored_sweep_of_several_jobs_and_a_change_opens_whole_and_resumes(sweep):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-2-jobs"
+    sweep.directory = old = shutil.copytree(stored, sweep.folder / "old")
+    before = sweep.metrics()
+    assert [job["state"] for job in sweep.status()["jobs"]] == ["dead", *["interrupted"] * 2]
+    moved = ["--set", f"trial.optuna={old}/tune.py:objective", "--set", f"trial.cwd={old}"]
+    sweep.command(old / "config.toml", *moved)
+    assert sweep.metrics()[:20] == before[:20]
+    assert sweep.trials("state") == ["completed"] * 6
+    assert sweep.trials("params_x")[2] == "0.25"
+
+
 def test_the_stored_sweep_of_format_2_opens_whole_and_resumes(sweep):
     stored = Path(__file__).parents[1] / "fixtures" / "format-2"
     sweep.directory = old = shutil.copytree(stored, sweep.folder / "old")

@@ -44,13 +44,13 @@ class PageData {
  public:
   explicit PageData(const SweepStatus& status)
       : status_(status), config_(status.sweep.config), history_(status.sweep.history) {
-    insights_ = insights(config_, history_);
+    importances_ = parameter_importances(config_, history_);
     for (const Parameter& parameter : config_.space) {
       if (parameter.searched()) params_.push_back(&parameter);
     }
     if (params_.size() > most_params_shown) {
       std::ranges::stable_sort(params_, {}, [&](const Parameter* it) {
-        return std::ranges::find(insights_, it->name, &Insight::parameter);
+        return std::ranges::find(importances_, it->name, &ParameterImportance::parameter);
       });
       params_.resize(most_params_shown);
     }
@@ -97,11 +97,12 @@ class PageData {
         for (const Value& option : std::get<Choice>(parameter->domain).options)
           entry["options"].push_back(to_plain_text(option));
       }
-      const auto insight = std::ranges::find(insights_, parameter->name, &Insight::parameter);
-      if (insight == insights_.end()) continue;
-      entry["importance"] = insight->importance;
-      if (insight->edge != Insight::Edge::none)
-        entry["edge"] = insight->edge == Insight::Edge::low ? "low" : "high";
+      const auto measured =
+          std::ranges::find(importances_, parameter->name, &ParameterImportance::parameter);
+      if (measured == importances_.end()) continue;
+      entry["importance"] = measured->importance;
+      if (measured->edge != ParameterImportance::Edge::none)
+        entry["edge"] = measured->edge == ParameterImportance::Edge::low ? "low" : "high";
     }
     return list;
   }
@@ -207,7 +208,7 @@ class PageData {
   const Config& config_;
   const History& history_;
   std::vector<std::string> other_metrics_ = config_.objective.other_metrics();
-  std::vector<Insight> insights_;
+  std::vector<ParameterImportance> importances_;
   std::vector<const Parameter*> params_;
   std::vector<int> metrics_;
 };

@@ -159,8 +159,8 @@ std::pair<std::vector<TrialId>, int> promotions(int seed, bool stops_the_hopeles
     };
     paused += promoted ? 0 : 1;
     epochs[trial] < last_epoch ? asha.park({.id = trial}) : end(trial);
-    while (const auto hopeless = stops_the_hopeless ? asha.hopeless(unended) : std::nullopt)
-      end(*hopeless);
+    while (const auto unpromotable = stops_the_hopeless ? asha.unpromotable(unended) : std::nullopt)
+      end(*unpromotable);
     most_paused = std::max(most_paused, paused);
   }
   return {order, most_paused};

@@ -1,11 +1,12 @@
-#include "sweep/search/rival.hpp"
+#include "sweep/search/challenger.hpp"
 
 #include <cmath>
 #include <map>
 
 namespace hpsweep {
 
-std::optional<std::size_t> draw_rival_axis(const Cube& cube, std::size_t metrics, Random& random) {
+std::optional<std::size_t> draw_challenger_axis(const Cube& cube, std::size_t metrics,
+                                                Random& random) {
   if (random.below(4) > 0) return std::nullopt;
   std::vector<std::size_t> lots;
   for (std::size_t index = 0; index < cube.axes().size(); ++index) {
@@ -18,7 +19,7 @@ std::optional<std::size_t> draw_rival_axis(const Cube& cube, std::size_t metrics
   return lots.empty() ? std::nullopt : std::optional(lots[random.below(lots.size())]);
 }
 
-std::vector<std::size_t> draw_rival(const std::vector<double>& options, Random& random) {
+std::vector<std::size_t> draw_challenger(const std::vector<double>& options, Random& random) {
   std::vector<double> order;
   std::map<double, std::vector<std::size_t>> ranks;
   for (std::size_t rank = 0; rank < options.size(); ++rank) {
