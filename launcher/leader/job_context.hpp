@@ -12,6 +12,17 @@ struct LaunchOptions {
 
 // What rank 0 has for as long as its job lasts, whether it leads the sweep or follows.
 struct JobContext {
+  JobContext(World& ranks, const Config& read, const std::string& stored, const slurm::Plan& placed,
+             const LaunchOptions& flags, Relay own)
+      : config(read),
+        config_text(stored),
+        plan(placed),
+        options(flags),
+        world(ranks),
+        transport(ranks, placed, read.trial),
+        relay(std::move(own)),
+        views(read, placed, relay.job()) {}
+
   const Config& config;
   const std::string& config_text;
   const slurm::Plan& plan;

@@ -65,14 +65,9 @@ Relay relay_for(Offer offer, std::optional<double> deadline) {
 
 Launch::Launch(World& world, const Config& config, const std::string& config_text,
                const slurm::Plan& plan, const LaunchOptions& options, double started)
-    : job_{config,
-           config_text,
-           plan,
-           options,
-           world,
-           {world, plan, config.trial},
-           relay_for(offer_of(config, config_text, plan, options), find_deadline(config, started)),
-           {config, plan, job_.relay.job()}} {
+    : job_(
+          world, config, config_text, plan, options,
+          relay_for(offer_of(config, config_text, plan, options), find_deadline(config, started))) {
   refuse_superseded_array(config.directory, job_.relay.job().array);
   make_directories(config.directory);
   LockWatch watch(config.directory,

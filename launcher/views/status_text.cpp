@@ -94,9 +94,10 @@ std::string pace_text(const SweepStatus& status) {
   const Jobs& jobs = history.jobs();
   std::string text =
       jobs.of_launch().size() == 1 ? job_text(jobs.all().back().joined)
-      : status.owner ? fmt::format("Now: {} with {}", count_of(std::ssize(jobs.present()), "job"),
-                                   count_of(jobs.slots(), "slot"))
-                     : fmt::format("Ran in {}", count_of(std::ssize(jobs.of_launch()), "job"));
+      : status.owner
+          ? fmt::format("Running in {} with {}", count_of(std::ssize(jobs.present()), "job"),
+                        count_of(jobs.slots(), "slot"))
+          : fmt::format("Ran in {}", count_of(std::ssize(jobs.of_launch()), "job"));
   if (status.busy_share)
     text += fmt::format("; busy {:.0f}% of the time", 100 * *status.busy_share);
   text += fmt::format("\nTrials: {}; {} in all", counts_text(history),

@@ -23,6 +23,7 @@ std::optional<std::string> home_of(const std::string& user) {
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   if (const auto nearest = nearest_word(word, known))
     return fmt::format("did you mean {}?", *nearest);
+  if (known.empty()) return "leave it out";
   return known.size() == 1 ? "use " + known.front() : "use one of " + first_line(join(known), 400);
 }
 
