@@ -112,6 +112,7 @@ SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock
   }
   journal_.emplace(path_, end, lock_->check());
 
+  spared_ = plan.spared;
   std::vector<fs::path> leftovers;
   for (const std::string& file : plan.unneeded) {
     const fs::path path = path_ / layout::checkpoint(file);
@@ -146,7 +147,8 @@ void SweepDirectory::remove_strays(const History& history) const {
     files.push_back(path.filename());
     if (PendingFile::is_temporary(path)) delete_checkpoint(files.back());
   }
-  for (const std::string& file : stray_checkpoints(history, files)) delete_checkpoint(file);
+  for (const std::string& file : stray_checkpoints(history, files, spared_))
+    delete_checkpoint(file);
 }
 
 void SweepDirectory::remove_when_synced(const std::vector<fs::path>& paths) {
@@ -186,7 +188,7 @@ void SweepDirectory::poll() {
 
 void SweepDirectory::delete_checkpoint(const std::string& file) const {
   std::error_code gone;
-  fs::remove(path_ / layout::checkpoint(file), gone);
+  fs::remove_all(path_ / layout::checkpoint(file), gone);
 }
 
 }  // namespace hpsweep

@@ -30,7 +30,7 @@ class SweepDirectory {
   void poll();
   void renew_lock() { lock_->renew(); }
   void delete_checkpoint(const std::string& file) const;
-  // For the last job, once the journal is synced: what killed jobs have left in checkpoints/.
+  // For the last job, once the journal is synced: the checkpoints that killed jobs have left.
   void remove_strays(const History& history) const;
   // All that was appended is durable once syncer() is idle. `then` runs on its thread.
   void start_sync(std::function<void()> then = nullptr) { journal_->start_sync(std::move(then)); }
@@ -44,6 +44,7 @@ class SweepDirectory {
   std::unique_ptr<DirectoryLock> lock_;
   std::function<void()> keep_alive_;
   std::optional<JournalWriter> journal_;
+  std::vector<std::string> spared_;
 };
 
 }  // namespace hpsweep

@@ -96,12 +96,13 @@ struct Offer {
   bool returns = false;                                     // A leader has answered it before.
   double seconds_given = 0;                                 // From the job's start to its deadline.
   std::vector<RankLocation> ranks;                          // Idle ones too.
+  std::vector<double> silent_seconds;   // By rank, so that no change of leader hides a frozen one.
   std::vector<std::vector<int>> slots;  // Their ranks, the trial's rank 0 first.
   std::map<int, HeldRun> runs;          // By index into `slots`.
   Batch batch;                          // All that no leader has acknowledged.
   void fields(auto& visit) {
     visit(job, config, code, findings, joins, fresh, retry_failed, returns, seconds_given, ranks,
-          slots, runs, batch);
+          silent_seconds, slots, runs, batch);
   }
 };
 

@@ -27,7 +27,10 @@ struct JobState {
         heard_at(now.awake) {
     if (const auto left = offer.batch.seconds_left)
       deadline = Deadline(now.wall + *left, now.wall + *left - offer.seconds_given);
-    for (const RankLocation& rank : offer.ranks) watchdog.add_rank(rank, clock);
+    for (const RankLocation& rank : offer.ranks) {
+      const bool is_known = rank.rank < std::ssize(offer.silent_seconds);
+      watchdog.add_rank(rank, clock - (is_known ? offer.silent_seconds[rank.rank] : 0));
+    }
     slots.reserve(offer.slots.size());
     for (const std::vector<int>& ranks : offer.slots) {
       Slot& slot = slots.emplace_back(*this, first_slot++, ranks);

@@ -26,11 +26,15 @@ std::set<std::string> held_files(const History& history) {
 }  // namespace
 
 std::vector<std::string> stray_checkpoints(const History& history,
-                                           const std::vector<std::string>& files) {
+                                           const std::vector<std::string>& files,
+                                           const std::vector<std::string>& spared) {
   const std::set<std::string> held = held_files(history);
   std::vector<std::string> strays;
   for (const std::string& file : files) {
     if (!held.contains(file) && progress_in(file)) strays.push_back(file);
+  }
+  for (const std::string& file : spared) {
+    if (!held.contains(file)) strays.push_back(file);
   }
   return strays;
 }
@@ -74,7 +78,8 @@ Recovery::Plan Recovery::plan(const std::vector<std::string>& files,
     }
   }
   for (const auto& [file, trial] : released_) {
-    if (!needed.contains(file) && !may_be_in_use(trial)) plan.unneeded.push_back(file);
+    if (!needed.contains(file))
+      (may_be_in_use(trial) ? plan.spared : plan.unneeded).push_back(file);
   }
   for (const auto& [trial, epochs] : missing) plan.missing_epochs += epochs;
   const auto& launch = history_.last_launch();

@@ -24,6 +24,7 @@ class Recovery {
 
   struct Plan {
     std::vector<std::string> unneeded;  // Checkpoints to delete. Some may be gone already.
+    std::vector<std::string> spared;    // The trials' own, released and perhaps saved again.
     std::vector<std::string> unknown;   // Checkpoints that are ahead of the journal.
     std::int64_t missing_epochs = 0;    // That the table and the checkpoints have, and it has not.
     bool far_behind = false;            // Further than a loss of power explains.
@@ -39,8 +40,10 @@ class Recovery {
   std::map<std::string, TrialId> released_;  // The trials' own checkpoints, in the latest launch.
 };
 
-// Those of the files in checkpoints/ that hpsweep wrote and no trial holds.
+// Those that no trial holds, of the files in checkpoints/ that hpsweep wrote and of the spared
+// ones.
 std::vector<std::string> stray_checkpoints(const History& history,
-                                           const std::vector<std::string>& files);
+                                           const std::vector<std::string>& files,
+                                           const std::vector<std::string>& spared = {});
 
 }  // namespace hpsweep

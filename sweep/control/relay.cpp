@@ -16,6 +16,7 @@ constexpr double shortest_interval = 0.02, longest_interval = 1;
 Relay::Relay(Offer job, std::optional<double> deadline, Time now)
     : job_(std::move(job)),
       slot_of_rank_(job_.ranks.size(), -1),
+      heard_at_(job_.ranks.size(), now.awake),
       runs_(job_.slots.size()),
       began_(now.awake),
       deadline_(deadline) {
@@ -45,6 +46,7 @@ void Relay::end(SlotRun* run, Time now) {
 }
 
 void Relay::track(int rank, const ToCoordinator& message, Time now) {
+  heard_at_.at(rank) = now.awake;
   if (const auto* report = std::get_if<Report>(&message)) {
     SlotRun* run = report->checkpoint ? run_of(rank, report->run_id) : nullptr;
     if (run) run->saved_at = now.awake;
@@ -131,6 +133,9 @@ Batch Relay::begin_batch(Time now) {
 
 Offer Relay::offer(Time now) {
   Offer offer = job_;
+  // Not from now, since the job takes no messages while it replays the journal.
+  const double latest = std::ranges::max(heard_at_);
+  for (const double heard_at : heard_at_) offer.silent_seconds.push_back(latest - heard_at);
   for (int slot = 0; slot < std::ssize(runs_); ++slot) {
     if (!runs_[slot]) continue;
     HeldRun& held = offer.runs[slot] = runs_[slot]->held;

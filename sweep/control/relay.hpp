@@ -28,7 +28,10 @@ class Relay {
   void receive(const Orders& orders, Time now);
 
   // The job's ranks are ready, and their time counts from now.
-  void start_counting(Time now) { began_ = now.awake; }
+  void start_counting(Time now) {
+    began_ = now.awake;
+    heard_at_.assign(heard_at_.size(), now.awake);
+  }
 
   // For a new leader. Later batches go on from it.
   Offer offer(Time now);
@@ -70,6 +73,7 @@ class Relay {
 
   Offer job_;
   std::vector<int> slot_of_rank_;  // -1 for an idle rank.
+  std::vector<double> heard_at_;   // By rank.
   std::vector<std::optional<SlotRun>> runs_;
   int runs_at_work_ = 0;
   Usage usage_;

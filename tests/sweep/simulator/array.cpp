@@ -213,7 +213,7 @@ void Task::take_lead() {
   lead_ = std::make_shared<Lead>(world.config);
   array_.lock = {this, lead_->term = array_.lock.term + 1, world.now};
   const bool takes_over = relay_.has_joined() || array_.others_are_at_work(*this);
-  recover(world, lead_->study, takes_over);
+  lead_->spared = recover(world, lead_->study, takes_over).spared;
   handle(event::Launch{relay_.offer(now()), "", takes_over, world.crash_notes});
   if (!takes_over) world.crash_notes.clear();
 }
@@ -291,7 +291,8 @@ void Task::handle(const Event& event) {
   if (!effects.exit) return;
   sync();
   if (history().closed()) {
-    for (const std::string& file : stray_checkpoints(history(), checkpoint_names(world)))
+    for (const std::string& file :
+         stray_checkpoints(history(), checkpoint_names(world), lead_->spared))
       world.files.erase(file);
   }
   array_.lock.owner = nullptr;

@@ -80,6 +80,7 @@ class Task final : public JobRanks {
     Coordinator coordinator{study};
     std::unique_ptr<Searcher> searcher;
     int term = 0;
+    std::vector<std::string> spared;
     std::map<std::string, Follower> followers;
     // These two wait for the journal's sync.
     std::vector<std::pair<std::shared_ptr<Array::Connection>, Orders>> orders;

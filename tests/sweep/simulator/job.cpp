@@ -15,15 +15,16 @@ std::vector<std::string> checkpoint_names(const World& world) {
   return names;
 }
 
-void recover(World& world, Study& study, bool others_run) {
+Recovery::Plan recover(World& world, Study& study, bool others_run) {
   Recovery recovery(study.history());
   for (const Record& record : world.journal) {
     study.replay(record);
     recovery.replay(record);
   }
-  const Recovery::Plan plan = recovery.plan(checkpoint_names(world), world.table, others_run);
+  Recovery::Plan plan = recovery.plan(checkpoint_names(world), world.table, others_run);
   require(plan.missing_epochs == 0, "the journal was taken to be behind");
   for (const std::string& file : plan.unneeded) world.files.erase(file);
+  return plan;
 }
 
 Offer JobRanks::make_ranks(int slots) {

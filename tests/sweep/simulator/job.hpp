@@ -35,7 +35,7 @@ class JobRanks;
 
 std::vector<std::string> checkpoint_names(const World& world);
 // Replays the journal, and deletes the files that nothing needs.
-void recover(World& world, Study& study, bool others_run);
+Recovery::Plan recover(World& world, Study& study, bool others_run);
 
 // A rank's monitor, its worker, and the trial's code.
 class Rank {
