@@ -68,6 +68,11 @@ def _fail(link: Link, error: BaseException) -> NoReturn:
     lines = traceback.format_exception(type(error), error, trace)
     _say("" if isinstance(error, _WrongEntry) else "".join(lines))
     message = " ".join(str(error).split())
+    if "in Lightning" in message and "does not match the world size" in message:
+        message += (
+            " Make trial.ranks that product, or with one rank,"
+            " pass hpsweep.lightning.Callback(trial) to the Trainer."
+        )
     name = "" if isinstance(error, _WrongEntry) else type(error).__name__
     cause = ": ".join(filter(None, (name, message)))
     link.send("failed", cause.encode(errors="replace").decode()[:2000])

@@ -12,7 +12,7 @@ import subprocess
 import time
 
 import pytest
-from support import DOUBLES, HPSWEEP, SANITIZED, choice, mpirun, send, wait_until
+from support import DOUBLES, FULL, HPSWEEP, SANITIZED, choice, mpirun, send, wait_until
 
 SLURM_CONF = """
 PreemptType=preempt/partition_prio
@@ -196,6 +196,17 @@ def test_data_loader_workers_outlast_a_sigterm_to_the_whole_job(sweep):
     run.signal_all(signal.SIGTERM, children_first=True)
     run.wait(75)
     assert (sweep.trials("state"), len(sweep.checkpoints())) == (["paused"], 1)
+
+
+@pytest.mark.skipif(not FULL, reason="Lightning is slow to import")
+def test_lightning_with_more_devices_than_ranks_and_no_callback_gets_the_remedy(sweep):
+    source = """
+        import lightning
+        def train(trial):
+            trainer = lightning.Trainer(accelerator="cpu", devices=2, logger=False)
+            trainer.fit(lightning.LightningModule())
+    """
+    assert "trial.ranks" in sweep.python(source).run(status=1).out
 
 
 # Each scheduler's variables, its command that tells the time left, and its signal at the limit.
