@@ -84,6 +84,8 @@ def test_every_config_in_the_manual_and_the_examples_loads(sweep, fashion):
     assert len(texts) > 25
     for text in texts:
         tables = tomllib.loads(text)
+        for name in re.findall(r'"(\w+\.py)[:"]', text):
+            (sweep.folder / name).touch()
         jsonschema.validate(tables, SCHEMA)
         tables["sweep"] = {"metric": "loss", "mode": "min", "trials": 64, **tables.get("sweep", {})}
         trial = tables.setdefault("trial", {"plugin": "synthetic"})
