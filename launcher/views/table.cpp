@@ -167,6 +167,7 @@ Table rows_of(const Table& table, const std::vector<TrialId>& rows) {
   for (const Column& column : table) {
     const auto add = [&]<class Cells>(const Cells& cells) {
       Cells chosen;
+      chosen.reserve(rows.size());
       for (const TrialId row : rows) chosen.push_back(cells[row]);
       part.push_back({column.name, std::move(chosen)});
     };

@@ -16,7 +16,11 @@ void make_idle(Slot& slot) {
 }
 
 // Whether this is a save that an earlier leader has journalled already.
-bool is_repeated_save(Run& run) { return run.saves_to_skip > 0 && run.saves_to_skip-- > 0; }
+bool is_repeated_save(Run& run) {
+  if (run.saves_to_skip <= 0) return false;
+  --run.saves_to_skip;
+  return true;
+}
 
 }  // namespace
 

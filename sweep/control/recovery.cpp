@@ -1,18 +1,23 @@
 #include "sweep/control/recovery.hpp"
 
-#include <cstdio>
 #include <map>
+
+#include "core/base/text.hpp"
 
 namespace hpsweep {
 namespace {
 
 // The inverse of checkpoint_name().
 std::optional<Progress> progress_in(const std::string& file) {
-  Progress progress;
-  const bool parsed =
-      std::sscanf(file.c_str(), "trial%9d-epoch%9d", &progress.trial, &progress.epoch) == 2;
-  return parsed && progress.trial >= 0 && file.ends_with(".h5") ? std::optional(progress)
-                                                                : std::nullopt;
+  if (!file.ends_with(".h5")) return std::nullopt;
+  const auto words = split(std::string_view(file).substr(0, file.rfind('.')), '-');
+  const auto number = [&](std::size_t index, std::string_view prefix) {
+    const bool fits = index < words.size() && words[index].starts_with(prefix);
+    return fits ? parse_number<int>(words[index].substr(prefix.size())) : std::nullopt;
+  };
+  const auto trial = number(0, "trial"), epoch = number(1, "epoch");
+  if (!trial || !epoch) return std::nullopt;
+  return Progress{*trial, *epoch};
 }
 
 std::set<std::string> held_files(const History& history) {

@@ -111,6 +111,7 @@ void CmaesSearch::evolve() {
   std::vector<AdaptiveGaussian::Vector> ranked;
   std::vector<Point> parents;
   std::vector<Standing> standings;
+  standings.reserve(generation_.size());
   for (const auto& entry : generation_) standings.push_back(entry.first);
   sort_best_first(standings);
   for (const Standing& standing : standings) {

@@ -140,6 +140,7 @@ TEST(Expression, MayBeEvaluatedOnSeveralThreads) {
       config_of("[params]\nn = 1\ny = { expr = 'max(n, 0) * (n + 1) - n * n' }").space;
   std::atomic<int> wrong = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (std::int64_t n = 0; n < 4; ++n) {
     threads.emplace_back([&wrong, space, n] {
       for (int i = 0; i < 20'000; ++i)

@@ -58,6 +58,7 @@ TEST(Ranking, PrefersAFrontsEndsAndThenItsSparseParts) {
 TEST(Ranking, EstimatesAPlaceAmongMany) {
   Random random(0);
   std::vector<Losses> earlier;
+  earlier.reserve(5000);
   for (int i = 0; i < 5000; ++i) earlier.emplace_back(random.uniform());
   EXPECT_NEAR(place_among(earlier, 0.25), 1250, 350);
 }
