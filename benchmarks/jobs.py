@@ -71,6 +71,6 @@ def jobs() -> Iterator[tuple[str, float]]:
                 seconds = EPOCH_SECONDS * (EPOCHS - 1)
                 counts = count_opens(seconds)
         own = counts["to-leader", True] + counts["to-job", False]
-        yield f"{slots} slots: % of the time inside the sleep", busy_percent()
-        yield f"{slots} slots: opens a second in jobs/, by the job", own / seconds
-        yield f"{slots} slots: and by the leader", (sum(counts.values()) - own) / seconds
+        yield f"slots = {slots}: % of the time inside the sleep", busy_percent()
+        yield f"slots = {slots}: opens a second in jobs/, by the job", own / seconds
+        yield f"slots = {slots}: and by the leader", (sum(counts.values()) - own) / seconds
