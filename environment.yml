@@ -39,6 +39,7 @@ dependencies:
   - tensorboard
   - torchvision
   # Linters. Their findings change between major versions.
+  - biome=2
   - clang-22 # The headers that clang-tidy needs.
   - clang-tools=22
   - mypy

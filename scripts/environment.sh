@@ -32,7 +32,7 @@ conda_tool() {
 # The packages of environment.yml, one a line. "cuda" swaps in a CUDA build of LibTorch.
 packages() {
   sed -n '/^dependencies:/,$ s/^  - \([^ ]*\).*/\1/p' "$root/environment.yml" | if [[ $1 == cuda ]]; then
-    grep -vE '^(libtorch|clang|mypy|ruff|shellcheck)'
+    grep -vE '^(libtorch|biome|clang|mypy|ruff|shellcheck)'
     printf '%s\n' 'libtorch=2.10=cuda130*' cuda-version=13.0 cuda-nvcc cuda-libraries-dev \
       cuda-nvtx-dev nccl
   else
