@@ -149,12 +149,15 @@ std::string Console::usage_text(const Usage& usage) const {
   const auto percent = [&](double seconds) {
     return 100 * std::clamp(seconds / usage.available, 0.0, 1.0);
   };
+  const std::string idle = fmt::format(
+      "Slots were idle {:.1f}% of the time, with {:.1f}% in the tail, after their last trials\n",
+      percent(usage.available - usage.busy), percent(usage.tail));
   return fmt::format(
       "Used {}{} core-hours; slots were busy {:.1f}% of the time, with {:.1f}% in checkpoints and "
-      "{:.1f}% waiting for verdicts\n",
+      "{:.1f}% waiting for verdicts\n{}",
       allocation.gpus > 0 ? amount(allocation.gpus) + " GPU-hours and " : "",
       amount(allocation.cores), percent(usage.busy), percent(usage.checkpoints),
-      percent(usage.verdicts));
+      percent(usage.verdicts), job_.slots > 1 ? idle : "");
 }
 
 void Console::summarize(std::string_view verdict, const Usage& usage) {

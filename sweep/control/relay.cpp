@@ -41,6 +41,7 @@ std::optional<TrialId> Relay::trial_of(int rank, RunId run_id) const {
 
 void Relay::end(SlotRun* run, Time now) {
   if (!run || std::exchange(run->has_ended, true)) return;
+  run->ended_at = now.awake;
   usage_.busy += now.awake - run->began;
   --runs_at_work_;
 }
@@ -215,7 +216,11 @@ Usage Relay::usage(Time now) const {
   Usage usage = usage_;
   usage.available = (now.awake - began_) * static_cast<double>(runs_.size());
   for (const auto& run : runs_) {
-    if (run && !run->has_ended) usage.busy += now.awake - run->began;
+    if (run && !run->has_ended) {
+      usage.busy += now.awake - run->began;
+    } else {
+      usage.tail += now.awake - (run ? run->ended_at : began_);
+    }
   }
   return usage;
 }

@@ -10,6 +10,7 @@ namespace hpsweep {
 // Where one job's slots' time went, in seconds summed over them.
 struct Usage {
   double available = 0, busy = 0, checkpoints = 0, verdicts = 0;
+  double tail = 0;  // Idle, after each slot's last run.
 };
 
 // A job's own side of the sweep, with no MPI, clock, file or thread. It knows what the job's slots
@@ -56,7 +57,7 @@ class Relay {
  private:
   struct SlotRun {
     HeldRun held;
-    double began = 0, saved_at = 0;
+    double began = 0, saved_at = 0, ended_at = 0;
     bool has_ended = false;
   };
   struct Kept {
