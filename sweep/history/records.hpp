@@ -12,7 +12,7 @@
 #include "sweep/history/gpu_use.hpp"
 
 // What the journal holds: events, and the decisions they led to. Times are Unix seconds.
-// Tags, fields and enum numbers are the stored format (docs/formats.md): never change one.
+// Tags, fields and enum numbers are stored (docs/reference/formats.md): never change one.
 namespace hpsweep {
 
 using TrialId = std::int32_t;

@@ -9,7 +9,7 @@ import tomllib
 from support import ROOT, SANITIZED, toml
 
 SCHEMA = json.loads((ROOT / "launcher" / "templates" / "config.schema.json").read_text())
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 COMMANDS = ["init", "run", "check", "sbatch", "status", "report", "stop", "add", "replay"]
 
 
@@ -70,7 +70,6 @@ def test_every_config_in_the_manual_and_the_examples_loads(sweep, fashion):
     for name in ("train.py", "plain.py", "ddp.py", "with_lightning.py", "unchanged.py", "train"):
         (sweep.folder / name).write_text("def train(trial): pass")
         (sweep.folder / name).chmod(0o755)
-    (sweep.folder / "first.csv").write_text("lr\n0.01\n")
     (sweep.folder / "search.py").write_text("def make(): pass")
     for batch in range(1, 6):
         (sweep.folder / f"data_batch_{batch}.bin").write_bytes(bytes(3073))
@@ -108,3 +107,25 @@ def test_the_manuals_links_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
                 slugs = [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
                 assert anchor in slugs, f"{page.name}: {target}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]*)", (ROOT / "README.md").read_text()))
+    assert {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")} <= linked
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = [ROOT / "dev"]
+    for folder in ("benchmarks", "core", "examples", "launcher", "packaging", "python", "sweep"):
+        sources += [path for path in (ROOT / folder).rglob("*.*") if "runs" not in path.parts]
+    texts = [path.read_text(errors="replace") for path in sources if path.is_file()]
+    named = {name for text in texts for name in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_reference_names_every_key():
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    for name, table in SCHEMA["properties"].items():
+        for key in table.get("properties", {}):
+            assert re.search(rf"`({name}\.)?{key}[` ]", reference), f"{name}.{key}"
