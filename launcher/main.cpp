@@ -18,54 +18,63 @@ class CommandLine {
   CommandLine() {
     app_.require_subcommand(1);
     app_.set_version_flag("--version", version_text, "Show the version, and what was built in");
-    app_.footer("`run` may be left out:\n  srun hpsweep config.toml");
+    app_.footer(
+        "The word `run` may be left out:\n  srun hpsweep config.toml\nTo run the sweep as a batch "
+        "job:\n  hpsweep sbatch config.toml | sbatch\nFor a command's options:\n  hpsweep COMMAND "
+        "--help");
 
-    add("init", init_command, "Write a config and a trial to start from, in this directory",
+    add("init", init_command, "Write an example config and training script into this directory",
         "hpsweep init python")
-        ->add_option("KIND", arguments_.kind, "The kind of trial; python by default")
+        ->add_option("KIND", arguments_.kind,
+                     "A Python function (the default), any command, or a C++ plugin")
         ->transform(CLI::IsMember({"python", "command", "plugin"}, CLI::ignore_case));
 
-    add_with_config("run", run_command, "Start a sweep, or resume the one in its directory",
+    add_with_config("run", run_command, "Start the sweep, or resume it if it has run before",
                     "srun hpsweep config.toml --set sweep.trials=200");
 
     add_with_config("check", check_command,
-                    "Check the config and the allocation, and train nothing",
+                    "Check the config, the code and the job's resources, without training",
                     "hpsweep check config.toml\n  srun hpsweep check config.toml")
-        ->add_flag("--json", arguments_.json, "Print the findings and the ranks as JSON");
+        ->add_flag("--json", arguments_.json,
+                   "Print the problems found, and each rank's CPUs and GPUs, as JSON");
 
     add_with_config("sbatch", sbatch_command,
                     "Print a batch script from the config's [slurm] table",
                     "hpsweep sbatch config.toml | sbatch")
         ->add_flag("--commented", arguments_.commented, "Explain each part of the script");
 
-    auto* status = add_with_directory("status", status_command, "Show how a sweep stands",
-                                      "hpsweep status runs/fashion");
+    auto* status =
+        add_with_directory("status", status_command, "Show a sweep's progress and its best trials",
+                           "hpsweep status runs/fashion");
     auto* json = status->add_flag("--json", arguments_.json, "Print JSON");
     auto* get =
         status->add_option("--get", arguments_.get, "Print one field of the JSON, for a script")
             ->check(CLI::IsMember({"state", "reason", "signal", "progress", "job"}))
             ->excludes(json);
-    status->add_option("--job", arguments_.job, "With --get: how that one SLURM job stands")
+    status->add_option("--job", arguments_.job, "With --get: answer for this one SLURM job")
         ->type_name("ID")
         ->needs(get);
     status->add_flag("--watch", arguments_.monitor,
-                     "Show it again and again, while the sweep runs");
+                     "Keep refreshing until the sweep stops running");
 
     add_with_directory("report", report_command,
                        "Write DIR/report.html, a page that needs no network",
                        "hpsweep report runs/fashion");
 
     add_with_directory("stop", stop_command,
-                       "Stop one trial, or checkpoint and interrupt the sweep",
+                       "Save checkpoints and interrupt the sweep, or stop one trial",
                        "hpsweep stop runs/fashion 17")
-        ->add_option("TRIAL", arguments_.trial, "The trial's number");
+        ->add_option("TRIAL", arguments_.trial, "Stop only the trial with this number");
 
     auto* addition = add_with_directory(
-        "add", add_command, "Queue a point, or raise the budget, in a live or an ended sweep",
+        "add", add_command, "Add trials to a sweep that is running or has ended",
         "hpsweep add runs/fashion lr=0.003 optimizer=sgd\n  hpsweep add runs/fashion --trials 50");
-    auto* point = addition->add_option("POINT", arguments_.point,
-                                       "NAME=VALUE words; other parameters are drawn at random");
-    addition->add_option("--trials", arguments_.trials, "How many more the searcher may try")
+    auto* point = addition->add_option(
+        "POINT", arguments_.point,
+        "Add one trial with these NAME=VALUE pairs; other parameters are random");
+    addition
+        ->add_option("--trials", arguments_.trials,
+                     "Add this many trials, with values that the searcher chooses")
         ->check(CLI::Range(std::int64_t{1}, most_trials))
         ->excludes(point);
 
@@ -73,17 +82,24 @@ class CommandLine {
         "replay", replay_command, "Train a trial again, or the best few with new seeds",
         "srun hpsweep replay runs/fashion best --set sweep.epochs=50\n"
         "  srun hpsweep replay runs/fashion --top 3 --repeats 5");
-    auto* which = replay->add_option("TRIAL", arguments_.which, "The trial's number, or best");
-    replay->add_option("--top", arguments_.top, "In place of TRIAL: the best K; 3 by default")
+    auto* which =
+        replay->add_option("TRIAL", arguments_.which, "The trial's number, or the word best");
+    replay
+        ->add_option("--top", arguments_.top,
+                     "Instead of one TRIAL, train the best K again; 3 by default")
         ->type_name("K")
         ->check(CLI::Range(1, 1000))
         ->excludes(which);
-    replay->add_option("--repeats", arguments_.repeats, "New seeds for each of them; 5 by default")
+    replay
+        ->add_option("--repeats", arguments_.repeats,
+                     "How many new seeds each of the best K gets; 5 by default")
         ->type_name("R")
         ->check(CLI::Range(1, 10'000))
         ->excludes(which);
-    replay->add_flag("--fresh", arguments_.fresh, "Move an earlier replay of that trial aside");
-    replay->add_flag("--retry-failed", arguments_.retry_failed, "Go on with a replay that failed");
+    replay->add_flag("--fresh", arguments_.fresh,
+                     "Start over, and keep the earlier replay under a dated name");
+    replay->add_flag("--retry-failed", arguments_.retry_failed,
+                     "Run the replay's failed trials again");
     add_overrides(*replay);
   }
 
@@ -134,21 +150,23 @@ class CommandLine {
   CLI::App* add_with_config(const char* name, Command command, const char* purpose,
                             const char* example) {
     CLI::App* app = add(name, command, purpose, example);
-    app->add_option("CONFIG", arguments_.config, "A TOML file")->required();
+    app->add_option("CONFIG", arguments_.config, "The sweep's config, a TOML file")->required();
     add_overrides(*app);
-    app->add_flag("--fresh", arguments_.fresh, "Move an earlier sweep in the directory aside");
+    app->add_flag("--fresh", arguments_.fresh,
+                  "Start over, and keep the earlier results under a dated name");
     app->add_flag("--retry-failed", arguments_.retry_failed, "Run the failed trials again");
     app->add_flag("--accept-changes", arguments_.accept_changes,
-                  "Resume with other parameters, searcher or scheduler, or more epochs");
+                  "Resume although the parameters, searcher, scheduler or epochs have changed");
     app->add_flag("--join", arguments_.join,
-                  "Add this job to the jobs that run the sweep, or start it if there are none");
+                  "Work on the sweep together with any jobs that already run it");
     app->add_flag("--stdin", arguments_.config_from_stdin,
                   "Read CONFIG's text from standard input, as a batch script does");
     return app;
   }
 
   void add_overrides(CLI::App& app) {
-    app.add_option("--set", arguments_.overrides, "Override a key with a TOML value or a bare word")
+    app.add_option("--set", arguments_.overrides,
+                   "Override a key of the config, as in params.lr=0.01")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
   }
@@ -156,12 +174,12 @@ class CommandLine {
   CLI::App* add_with_directory(const char* name, Command command, const char* purpose,
                                const char* example) {
     CLI::App* app = add(name, command, purpose, example);
-    app->add_option("DIR", arguments_.directory, "The sweep's directory, or its config")
+    app->add_option("DIR", arguments_.directory, "The sweep's directory, or its config file")
         ->required();
     return app;
   }
 
-  CLI::App app_{"Training and hyperparameter sweeps on MPI clusters.", "hpsweep"};
+  CLI::App app_{"Hyperparameter sweeps on SLURM clusters.", "hpsweep"};
   Arguments arguments_;
   std::map<std::string, Command> commands_;
 };

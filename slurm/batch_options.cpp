@@ -132,11 +132,13 @@ std::optional<std::string> option_problem(std::string_view key, const Value& val
   const std::string name = option_name(key);
   if (name.size() < 2 || name.front() == '-' ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
-    return fmt::format("slurm.{} is no long option of sbatch; write a name such as cpus_per_task",
-                       toml_key(key));
+    return fmt::format(
+        "slurm.{} is not a long option of sbatch; write a name such as cpus_per_task",
+        toml_key(key));
   }
   if (is_one_of(name, {"wrap", "wait"})) {
-    return fmt::format("slurm.{} does not suit a job that submits its own sequel; remove it", key);
+    return fmt::format(
+        "slurm.{} cannot be used in a job that may have to submit itself again; remove it", key);
   }
   const auto need = unmet_need(name, value);
   if (!need) return std::nullopt;

@@ -23,8 +23,11 @@ std::optional<Finding> check_rank_count(std::int64_t ranks, std::int64_t slots,
   const std::string cause =
       busy < slots
           ? fmt::format("the sweep has {} of {}", count_of(busy, "trial"), count_of(size, "rank"))
-      : idle < size ? fmt::format("trial.ranks is {}", size)
-                    : fmt::format("they make no slot of {} with as many ranks on each node", size);
+      : idle < size
+          ? fmt::format("trial.ranks is {}", size)
+          : fmt::format(
+                "a trial's {} ranks must be divided evenly among its nodes, and these cannot be",
+                size);
   return Finding{
       Severity::warning, "idle-ranks",
       fmt::format("{} of {} would have no work: {}", idle, count_of(ranks, "rank"), cause),

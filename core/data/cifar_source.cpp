@@ -50,7 +50,7 @@ class CifarSource final : public DataSource {
     const std::uint64_t size = file->size();
     if (size == 0 || size % record_bytes != 0) {
       reject(
-          "the data file {} is truncated: its {} bytes are no whole number of images; fetch it "
+          "the data file {} is truncated: its {} bytes are not a whole number of images; fetch it "
           "again",
           path.string(), size);
     }

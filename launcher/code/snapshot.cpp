@@ -157,7 +157,7 @@ LaunchCode open_snapshot(const Config& config, const fs::path& snapshot, bool li
   const auto text = read_file(snapshot / origin_file);
   if (!text) {
     reject(
-        "the snapshot {} is gone; for a batch job run hpsweep sbatch again, and else pass --set "
+        "the snapshot {} is gone; submit a new script from hpsweep sbatch, or pass --set "
         "trial.snapshot=false to run the code as it now is",
         snapshot.string());
   }

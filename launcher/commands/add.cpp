@@ -27,7 +27,8 @@ bool await_taking(const fs::path& directory, const fs::path& request) {
 
 ExitStatus add_command(const Arguments& arguments) {
   if (arguments.point.empty() && !arguments.trials)
-    reject("name a point, as in lr=0.01, or pass --trials N; see hpsweep add --help");
+    reject(
+        "give the new trial's values, as in lr=0.01, or pass --trials N; see hpsweep add --help");
   const fs::path directory = arguments.directory;
   History history = read_sweep(directory).history;
   const Config config = read_stored_config(history.last_launch()->config);
@@ -37,7 +38,7 @@ ExitStatus add_command(const Arguments& arguments) {
   const fs::path request = request_addition(directory, added);
   const char* noun = config.repeats > 1 ? "configuration" : "trial";
   write_out(fmt::format(
-      "Added {}{}. The budget is now {}.\n",
+      "Added {}{}. That makes {} in all.\n",
       added.point ? "the point " + first_line(to_toml({*added.point}), 300)
                   : count_of(added.trials, noun),
       added.trials < arguments.trials ? ", as the " + config.search + " has no more points" : "",
@@ -45,11 +46,13 @@ ExitStatus add_command(const Arguments& arguments) {
 
   const bool taken = find_leader(directory) && await_taking(directory, request);
   if (find_leader(directory)) {
-    write_out(taken ? "The running sweep has taken it.\n"
-                    : "The running sweep takes it once the file system shows it the request.\n");
+    write_out(taken ? "The running sweep has received the request.\n"
+                    : "The running sweep has not seen the request yet, but will when the file "
+                      "system has caught up.\n");
   } else if (!taken || read_status(directory).state != "done") {
-    write_out(fmt::format("The sweep is not running, so its next launch takes it: hpsweep {}\n",
-                          shell_quote((directory / layout::config).string())));
+    write_out(fmt::format(
+        "The sweep is not running. To train what you have added, resume it: hpsweep {}\n",
+        shell_quote((directory / layout::config).string())));
   }
   return ExitStatus::done;
 }

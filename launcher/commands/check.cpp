@@ -49,7 +49,8 @@ std::string sweep_text(const LoadedConfig& loaded, std::optional<int> ranks) {
   if (!config.objective.metric.empty())
     text += fmt::format("Goal: {}\n", goal_text(config.objective));
   text += space_text(config.space);
-  if (config.space_grows) text += "Searched as the trials ask: what the objective suggests\n";
+  if (config.space_grows)
+    text += "Searched: the parameters that the objective asks for with suggest_*\n";
   text += fmt::format("Slots: {} each{}\n", count_of(config.trial.ranks, "rank"),
                       ranks ? fmt::format("; {} make {}", count_of(*ranks, "rank"),
                                           count_of(*ranks / config.trial.ranks, "slot"))

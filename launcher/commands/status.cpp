@@ -52,8 +52,8 @@ ExitStatus status_command(const Arguments& arguments) {
                                       : job_field(status, arguments.get, arguments.job) + "\n");
     const auto waiting = std::ssize(read_additions(arguments.directory, status.sweep.history));
     if (waiting > 0 && !status.owner && !arguments.json && arguments.get.empty())
-      write_out(
-          fmt::format("The next launch takes {} of hpsweep add.\n", count_of(waiting, "request")));
+      write_out(fmt::format("Waiting until the sweep is resumed: {} from hpsweep add.\n",
+                            count_of(waiting, "request")));
     if (!arguments.monitor || !status.owner) return ExitStatus::done;
     // A login node is shared, so this takes a tenth of a core at most.
     sleep_seconds(std::max(2.0, 10 * (steady_seconds() - began)));

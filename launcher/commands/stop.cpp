@@ -50,7 +50,8 @@ ExitStatus stop_command(const Arguments& arguments) {
       return ExitStatus::done;
     }
     if (backoff.waited() > timeout_seconds)
-      fail("{} does not take the request; end it with scancel", status.owner->description());
+      fail("{} has not reacted to the request to stop; end the job with scancel",
+           status.owner->description());
   }
   write_out(trial ? fmt::format("Trial {} is stopping.\n", *trial)
                   : "The sweep is stopping: its trials checkpoint at the end of their epochs.\n" +

@@ -46,7 +46,8 @@ struct JobContext {
     for (const double began = transport.now(); !writer.wait(0.002);) {
       meanwhile();
       if (transport.now() - began > seconds)
-        fail("writing {} has not ended after {}", what, duration_text(seconds));
+        fail("writing {} has not ended after {}; check whether the file system hangs", what,
+             duration_text(seconds));
     }
     writer.rethrow();
   }

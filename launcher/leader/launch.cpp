@@ -115,8 +115,8 @@ Closing Launch::take_part() {
     if (!job_.options.join || !leader_->has_lost_lock() || closing.ranks_lost) return closing;
     leader_.reset();
     job_.views.console().warn(
-        "warning: this job was silent for so long that it has lost the lead, and its trials go on "
-        "elsewhere; it joins the sweep again");
+        "warning: this job was silent for so long that it has lost the lead, and other jobs have "
+        "taken over its trials; it now joins the sweep again");
     job_.relay.rename(random_name());
   }
 }
@@ -145,9 +145,9 @@ void Launch::dismiss_ranks() {
     wait_a_moment();
   }
   if (ranks.empty()) return;
-  const std::string message =
-      fmt::format("no answer from {} at the end: frozen, or the node or the network is down",
-                  ranks_and_nodes(job_.plan.ranks, {ranks.begin(), ranks.end()}));
+  const std::string message = fmt::format(
+      "no answer from {} at the end: a process is frozen, or a node or the network is down",
+      ranks_and_nodes(job_.plan.ranks, {ranks.begin(), ranks.end()}));
   if (closing_.kind == Closing::Kind::done) {
     closing_ = {.kind = Closing::Kind::interrupted, .message = message};
   } else {
@@ -177,7 +177,8 @@ ExitStatus Launch::announce(const Usage& usage) {
       return ExitStatus::failed;
     }
     if (const auto trial = leader_->study().goal_met_by())
-      console.note(fmt::format("trial {} met stop.sweep", *trial));
+      console.note(
+          fmt::format("the sweep ended early, because trial {} met a rule in stop.sweep", *trial));
   }
   console.summarize("Done", usage);
   return ExitStatus::done;

@@ -82,10 +82,10 @@ void choose_code(const ConfigSource& source, Document& document, LoadedConfig& l
     use_code(entry, open_snapshot(config, *snapshot, !source.only_checks));
     entry.snapshot_path = *snapshot;
     if (entry.code.version.hash != snapshot_hash(*snapshot)) {
-      loaded.notes.push_back(fmt::format(
-          "the code in the snapshot {} has been edited; to run the project's own, delete that "
-          "folder and pass --retry-failed or --fresh",
-          entry.snapshot_path));
+      loaded.notes.push_back(
+          fmt::format("the code in the snapshot {} has been edited; to run your project's code "
+                      "instead, delete that folder and pass --retry-failed or --fresh",
+                      entry.snapshot_path));
     }
     document.put({"trial", "snapshot"}, {entry.snapshot_path});
   } else {
@@ -96,7 +96,7 @@ void choose_code(const ConfigSource& source, Document& document, LoadedConfig& l
   const auto replayed = source.replayed_code ? source.replayed_code() : std::nullopt;
   if (replayed && replayed->hash != entry.code.version.hash) {
     loaded.findings.push_back({slurm::Severity::warning, "code-changed",
-                               fmt::format("the code is {}, but the trial ran {}",
+                               fmt::format("the code is now {}, but the trial ran {}",
                                            entry.code.version.text(), replayed->text()),
                                "restore that code to get the same result"});
   }

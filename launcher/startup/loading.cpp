@@ -56,11 +56,12 @@ void check_findings(const Document& document, const Config& config) {
   for (const std::string& code : config.ignored_findings) {
     const bool known = std::ranges::count(codes, code) > 0;
     if (known && slurm::can_be_ignored(code)) continue;
-    document.reject_at(
-        {"affinity", "ignore"},
-        known ? fmt::format("affinity.ignore has {}, with which no trial can run; remove it", code)
-              : fmt::format("affinity.ignore has the unknown finding {}; {}", first_line(code, 60),
-                            suggestion(code, codes)));
+    document.reject_at({"affinity", "ignore"},
+                       known ? fmt::format("affinity.ignore has {}, which cannot be ignored "
+                                           "because no trial could run; remove it",
+                                           code)
+                             : fmt::format("affinity.ignore has the unknown finding {}; {}",
+                                           first_line(code, 60), suggestion(code, codes)));
   }
   for (const auto& [key, value] : config.slurm) {
     if (const auto problem = slurm::option_problem(key, value))

@@ -50,7 +50,7 @@ void allow_debugging(TrialConfig& trial) {
 }
 
 Finding fabric_finding(const std::string& who, const std::string& what) {
-  return {Severity::error, "fabric", fmt::format("the test collective failed on {}: {}", who, what),
+  return {Severity::error, "fabric", fmt::format("the network test failed on {}: {}", who, what),
           "leave a bad node out with --exclude; if every node fails, name the network in "
           "OMPI_MCA_btl_tcp_if_include or NCCL_SOCKET_IFNAME"};
 }

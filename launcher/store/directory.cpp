@@ -106,8 +106,8 @@ SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock
   }
   if (plan.missing_epochs > 0) {
     note(fmt::format(
-        "the journal lacks {}, to be trained again; the files that tell of them are "
-        "now in {}",
+        "the journal lacks {}, which will be trained again; the tables and checkpoints that had "
+        "them are now in {}",
         count_of(plan.missing_epochs, "epoch"), set_aside_unknown_work(path_, plan).string()));
   }
   journal_.emplace(path_, end, lock_->check());

@@ -28,7 +28,7 @@ inline std::optional<std::string> why_unwritable(const fs::path& directory) {
 inline slurm::Finding directory_finding(const fs::path& directory, const std::string& who,
                                         const std::string& what) {
   return {slurm::Severity::error, "directory",
-          fmt::format("{} is of no use to {}: {}", directory.string(), who, what),
+          fmt::format("{} cannot be used by {}: {}", directory.string(), who, what),
           "set sweep.directory to a place that every node shares and you may write, such as your "
           "scratch space"};
 }

@@ -42,8 +42,8 @@ JournalEnd read_journal(const fs::path& directory, std::function<void(const Reco
     fail("{} is damaged at line {}: {}; restore it from a copy, {}or start again with --fresh",
          file.path().string(), damage.line, damage.what(),
          damage.line <= 2 ? ""
-                          : fmt::format("give up all from that line on with `cp {0} {0}.damaged && "
-                                        "truncate -s {1} {0}`, ",
+                          : fmt::format("drop that line and all later ones with `cp {0} "
+                                        "{0}.damaged && truncate -s {1} {0}`, ",
                                         path, damage.sound_bytes));
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", directory.string(), error.what()), error.status());

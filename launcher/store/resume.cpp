@@ -61,8 +61,8 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
   if (plan.far_behind && !is_there(directory / layout::damaged_journal)) {
     fail(
         "{} lacks {} that the tables or the checkpoints have, so it was cut short or replaced; "
-        "restore it from a copy, start again with --fresh, or go on from what it has after "
-        "`touch {}`; none of these deletes anything",
+        "restore it from a copy, start again with --fresh, or run `touch {}` and resume from this "
+        "shorter journal; none of these deletes anything",
         (directory / layout::journal).string(), count_of(plan.missing_epochs, "epoch"),
         shell_quote((directory / layout::damaged_journal).string()));
   }

@@ -134,7 +134,7 @@ void Console::poll() {
         fmt::format("; time limit in {}", duration_text(std::max(0.0, *deadline - unix_seconds())));
   note(text);
   if (const auto unsaid = std::exchange(unsaid_warnings_, 0); unsaid > 0) {
-    warn(fmt::format("and {} about trials; see trials.csv and logs/",
+    warn(fmt::format("left out {} about trials; see trials.csv and logs/",
                      count_of(unsaid, "more warning")));
   }
 }

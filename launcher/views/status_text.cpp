@@ -170,7 +170,7 @@ std::string state_text(const SweepStatus& status) {
                           : !status.error.empty()  ? status.error
                           : !status.signal.empty() ? status.signal
                                                    : status.reason;
-  return fmt::format("{} ({}); the command that started it resumes it", status.state, why);
+  return fmt::format("{} ({}); to resume it, run the same command again", status.state, why);
 }
 
 std::string status_text(const SweepStatus& status, const Terminal& terminal) {

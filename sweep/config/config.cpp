@@ -96,7 +96,9 @@ void read_sweep(Document& document, const fs::path& file, Config& config) {
   config.objective = read_objective(document, sweep, is_optuna || !config.trains_one_model());
   config.objective.returned = is_optuna;
   if (is_optuna && (config.objective.best_epoch || config.objective.mean))
-    sweep.reject("score", "cannot go with trial.optuna, which returns its score; remove it");
+    sweep.reject("score",
+                 "cannot go with trial.optuna, because the objective's return value is the score; "
+                 "remove it");
   if (is_optuna && !config.space_grows && !document.find({"params"}))
     sweep.reject("trials", "is missing; say how often to call the objective, as in trials = 100");
 

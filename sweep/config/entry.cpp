@@ -118,7 +118,7 @@ class EntryReader {
     if (!list && (!alone || alone->find(' ') != alone->npos)) {
       section_.reject_value(
           key,
-          R"(a list of arguments, such as ["python", "train.py", "--lr", "{lr}"]; no shell splits them)");
+          R"(a list of arguments, such as ["python", "train.py", "--lr", "{lr}"], with each argument as its own string)");
     }
     std::vector<std::string> texts;
     for (const Value& item : list ? *list : Value::List{*value})

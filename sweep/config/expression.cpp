@@ -71,7 +71,7 @@ std::string syntax_problem(const mu::ParserError& error) {
     case mu::ecUNEXPECTED_CONDITIONAL:
     case mu::ecMISSING_ELSE_CLAUSE:
     case mu::ecMISPLACED_COLON: return "has half a conditional; write condition ? a : b";
-    default: return "is no formula; put one operator between every two values";
+    default: return "is not a valid formula; put one operator between every two values";
   }
 }
 

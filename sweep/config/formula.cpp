@@ -98,8 +98,8 @@ class Scanner {
       return {Token::Type::literal, text, {*whole}};
     if (const auto real = parse_number<double>(digits))
       return {Token::Type::literal, text, {*real}};
-    refuse_formula("has {}, which is no number; write numbers like 0.5 or 1e-3, and * to multiply",
-                   text);
+    refuse_formula(
+        "has {}, which is not a number; write numbers like 0.5 or 1e-3, and * to multiply", text);
   }
 
   // A parameter's name may hold a dash, as batch-size does, so the longest one that fits is taken.
@@ -116,9 +116,15 @@ class Scanner {
     const std::size_t size = std::ranges::find_if_not(rest_, in_word) - rest_.begin();
     const std::string text(rest_.substr(0, size));
     if (text == "and" || text == "or") return {.text = take(size) == "and" ? "&&" : "||"};
-    if (text == "if") refuse_formula("has an if; write condition ? a : b");
-    if (text == "not") refuse_formula("has a not; write the opposite comparison, or == false");
-    if (text == "in") refuse_formula("has an in; compare with each value, joined by or");
+    if (text == "if")
+      refuse_formula("uses `if`, which formulas do not have; write condition ? a : b");
+    if (text == "not")
+      refuse_formula(
+          "uses `not`, which formulas do not have; write the opposite comparison, or == false");
+    if (text == "in")
+      refuse_formula(
+          "uses `in`, which formulas do not have; compare with each value, and join the "
+          "comparisons with `or`");
     if (trim(rest_.substr(size)).starts_with('(') && function_kinds.contains(text))
       return {Token::Type::function, take(size)};
     if (const std::size_t name = longest_name()) return {Token::Type::parameter, take(name)};
@@ -127,12 +133,12 @@ class Scanner {
     if (lower == "true" || lower == "false") return {Token::Type::literal, text, {lower == "true"}};
     if (lower == "none" || lower == "null") return {Token::Type::literal, text, none_value()};
     if (!trim(rest_).starts_with('(')) {
-      refuse_formula("names {}, which is no parameter; {}", text, suggestion(text, names_));
+      refuse_formula("names {}, which is not a parameter; {}", text, suggestion(text, names_));
     }
     std::vector<std::string> functions;
     functions.reserve(function_kinds.size());
     for (const auto& function : function_kinds) functions.push_back(function.first);
-    refuse_formula("calls {}, which is no function; {}", text,
+    refuse_formula("calls {}, which is not a function; {}", text,
                    suggestion(text.substr(text.rfind('.') + 1), functions));
   }
 
@@ -205,7 +211,7 @@ class Translator {
     } else {
       const std::vector<Value> options = describe_(name).options;
       if (!options.empty() && std::ranges::count(options, other.value) == 0) {
-        refuse_formula("compares {0} with {1}, which {0} never is; use one of {2}", name,
+        refuse_formula("compares {0} with {1}, but {0} never has that value; use one of {2}", name,
                        other.text, first_line(to_toml({options}), 100));
       }
       write_input({.name = name, .equals_value = other.value});
@@ -217,7 +223,7 @@ class Translator {
   void write_operand(const Token& token) {
     const Kind kind = kind_of(token);
     if (kind == Kind::text) {
-      refuse_formula("calculates with {}, which is no number; compare it with == or !=",
+      refuse_formula("calculates with {}, which is not a number; compare it with == or !=",
                      token.text);
     }
     groups_.back().widen(kind);
@@ -241,7 +247,7 @@ class Translator {
     } else if (symbol == "," || symbol == ":") {
       if (symbol == "," && group.function.empty())
         refuse_formula(
-            "has a stray comma; write decimals with a point, and join conditions with and");
+            "has a stray comma; write decimals with a point, and join conditions with `and`");
       group.start_part(group.kind());
     } else if (symbol == "&&" || symbol == "||") {
       group.compares = false;

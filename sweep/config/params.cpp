@@ -156,7 +156,7 @@ class SpaceReader {
       reject(path, "is past the limit of 1,000 parameters; put constants together in a list");
     }
     if (parameter.name.empty() || first_line(parameter.name, 200) != parameter.name) {
-      reject(path, "is no usable name; use up to 200 printable characters");
+      reject(path, "is not a usable name; use up to 200 printable characters");
     }
     if (!index_.emplace(parameter.name, written_.size()).second) {
       reject(path, "is given twice; keep one");
@@ -211,14 +211,16 @@ class SpaceReader {
     if (const Value* guess = find_named(table, "guess")) {
       parameter.guess = parameter.own_form(*guess);
       if (!parameter.guess) {
-        reject(path, fmt::format("has guess = {}, which is no value of {}; change one of the two",
-                                 first_line(to_toml(*guess), 60),
-                                 first_line(to_toml(declaration(parameter)), 100)));
+        reject(path,
+               fmt::format("has guess = {}, which is not a value of {}; change one of the two",
+                           first_line(to_toml(*guess), 60),
+                           first_line(to_toml(declaration(parameter)), 100)));
       }
     }
     if (const Value* when = find_named(table, "when")) {
       const auto* conditions = as<Value::Table>(*when);
-      if (!conditions) reject(path, R"(has a malformed when; write when = { optimizer = "sgd" })");
+      if (!conditions)
+        reject(path, R"(has a malformed `when`; write when = { optimizer = "sgd" })");
       read_conditions(*conditions, "", parameter.when);
     }
     return parameter;
@@ -298,29 +300,30 @@ class SpaceReader {
 
   void check(const Condition& condition, const KeyPath& path) const {
     if (!index_.contains(condition.parent)) {
-      reject(path, fmt::format("has a when on {}, which is no parameter; {}", condition.parent,
+      reject(path, fmt::format("has a `when` on {}, which is not a parameter; {}", condition.parent,
                                suggestion(condition.parent, names_)));
     }
     const Parameter& parent = written_[index_.at(condition.parent)];
     if (std::holds_alternative<Expression>(parent.domain)) {
       reject(path,
              fmt::format(
-                 "has a when on {}, which is derived; name a parameter that it is derived from",
+                 "has a `when` on {}, which is derived; name a parameter that it is derived from",
                  parent.name));
     }
     // Pinning the parent to a constant is how one branch is tried alone, so any value passes.
     if (!parent.searched()) return;
     if (!parent.size()) {
       reject(path,
-             fmt::format("has a when on {0}, which is continuous; give {0} a step or a choice",
+             fmt::format("has a `when` on {0}, which is continuous; give {0} a step or a choice",
                          parent.name));
     }
-    if (condition.values.empty()) reject(path, "has a when with no values; list some");
+    if (condition.values.empty()) reject(path, "has a `when` with no values; list some");
     for (const Value& value : condition.values) {
       if (parent.can_take(value)) continue;
-      reject(path, fmt::format("has a when on {0} = {1}, which {0} never is; use a value of {2}",
-                               parent.name, to_toml(value),
-                               first_line(to_toml(declaration(parent)), 100)));
+      reject(
+          path,
+          fmt::format("has a `when` on {0} = {1}, but {0} never has that value; use a value of {2}",
+                      parent.name, to_toml(value), first_line(to_toml(declaration(parent)), 100)));
     }
   }
 
@@ -391,7 +394,8 @@ void read_requirements(const Document& document, Section& search, Space& space) 
     try {
       if (space.requirements.emplace_back(text, names_of(all), describe).kind() !=
           Expression::Kind::flag)
-        throw Expression::Mistake("is no condition; compare it with something, as in a % b == 0");
+        throw Expression::Mistake(
+            "is not a condition; compare it with something, as in a % b == 0");
     } catch (const Expression::Mistake& mistake) {
       document.reject_at({"search", "require", text},
                          fmt::format("search.require has {}, which {}",

@@ -79,7 +79,10 @@ void check_name(const Piece& piece, const Space& space) {
   const auto parameter = std::ranges::find(parameters, piece.name, &Parameter::name);
   if (parameter != parameters.end()) {
     if (piece.kind == Piece::Kind::flag && !is_boolean(*parameter))
-      fail("makes a flag of {0}, which is not true or false; write {{{0}}}", piece.name);
+      fail(
+          "uses {0} to switch a flag, but {0} is not true or false; write {{{0}}} to pass its "
+          "value",
+          piece.name);
     return;
   }
   if (piece.name == "params" || piece.name == "args")
@@ -93,7 +96,7 @@ void check_name(const Piece& piece, const Space& space) {
   for (const char* name : attribute_names)
     names.push_back(fmt::format("{}{}", attribute_prefix, name));
   if (piece.kind == Piece::Kind::value && std::ranges::count(names, piece.name) > 0) return;
-  fail("names {}, which is no parameter; write {{{{ and }}}} for braces, or {}",
+  fail("names {}, which is not a parameter; write {{{{ and }}}} for braces, or {}",
        first_line(piece.name, 60), suggestion(piece.name, names));
 }
 

@@ -73,7 +73,7 @@ std::optional<std::string> Advice::take_unread_warning(bool at_end) {
   if (names.empty()) return std::nullopt;
   return fmt::format(
       "warning: no trial has read {}, so searching {} changes nothing; check the spelling against "
-      "the {}'s",
+      "the name that the {} reads",
       first_line(join(names), 300), names.size() == 1 ? "it" : "them",
       config_.objective.returned ? "objective" : "plugin");
 }

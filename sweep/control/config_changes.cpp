@@ -51,12 +51,13 @@ std::vector<std::string> check_config_changes(const Config& config, const Histor
     const std::string why = why_not_acceptable(change, before, config, history);
     if (why.empty()) continue;
     const std::string key = change.substr(0, change.find(' '));
-    reject("{}. Not even --accept-changes takes {}, as {}; {}", refusal,
+    reject("{}. Even --accept-changes cannot allow {}, because {}; {}", refusal,
            changes.size() == 1 ? "that" : "the change of " + key.substr(key.find('.') + 1), why,
            other_remedies);
   }
   if (config.accepts_changes) return changes;
-  reject("{}; pass --accept-changes to go on with all its trials, {}", refusal, other_remedies);
+  reject("{}; pass --accept-changes to continue and keep all its trials, {}", refusal,
+         other_remedies);
 }
 
 }  // namespace hpsweep

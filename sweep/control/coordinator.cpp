@@ -152,8 +152,8 @@ void Coordinator::on(JobState& /*job*/, int /*rank*/, const Suggested& message) 
                                            std::ssize(history_.queued_points()) <
                                        config_.trials + history_.added_trials()) {
     notify(Notice::Kind::note,
-           "every point of the space has been tried or is being tried, so the sweep ends short of "
-           "sweep.trials");
+           "every point of the space has been tried or is being tried, so the sweep will have "
+           "fewer trials than sweep.trials");
   }
 }
 
@@ -254,7 +254,7 @@ void Coordinator::on(Slot& slot, const CheckpointSaved& message) {
 void Coordinator::fail_trial(TrialId trial, const std::string& cause, bool keep_checkpoint) {
   constexpr std::size_t longest_error = 1000;
   const std::string error = first_line(cause, longest_error);
-  study_.failed(trial, error.empty() ? "it failed without a word" : error, now_.wall,
+  study_.failed(trial, error.empty() ? "it failed without an error message" : error, now_.wall,
                 keep_checkpoint);
   tell_of_failure(trial, cause);
 }
@@ -346,7 +346,7 @@ void Coordinator::on(JobState& job, int rank, const RankBroken& message) {
   Slot& slot = *job.slot_of_rank[rank];
   if (slot.state() == SlotState::closed) return;
   notify(Notice::Kind::warning,
-         fmt::format("warning: {} is retired: {}", name_of(slot), message.cause));
+         fmt::format("warning: {} gets no more trials: {}", name_of(slot), message.cause));
   // The failure that broke the rank was told first, so a trial that runs there now is blameless.
   close_slot(slot);
 }

@@ -59,11 +59,13 @@ void Coordinator::give_advice(bool at_end) {
     if (!slot) continue;
     notify(
         Notice::Kind::warning,
-        fmt::format(broken ? fmt::runtime("warning: {} is retired: trials that fail there train "
-                                          "elsewhere, so they run again")
-                           : fmt::runtime("warning: trial after trial fails at once on {}; it "
-                                          "gets no more until another slot has tried one of them"),
-                    name_of(*slot)));
+        fmt::format(
+            broken
+                ? fmt::runtime("warning: {} gets no more trials, because a trial that failed there "
+                               "worked on another slot; all that failed there will run again")
+                : fmt::runtime("warning: several trials in a row have failed at once on {}; it "
+                               "stays idle until one of them has been tried on another slot"),
+            name_of(*slot)));
     if (&slot->job != own_job_) orders(slot->job).notices.push_back(effects_.notices.back());
   }
   advice_.give(effects_, now_.awake, at_end);
@@ -111,8 +113,9 @@ void Coordinator::check_timeouts(Slot& slot) {
   if (slot.state() == SlotState::awaiting_release && now >= run.stuck_at) {
     slot.enter(SlotState::stuck);
     notify(Notice::Kind::warning,
-           fmt::format("warning: {} is retired, as it does not let go of trial {}: {}",
-                       name_of(slot), run.trial, watchdog.describe_positions(slot.ranks)));
+           fmt::format(
+               "warning: {} gets no more trials for now, because trial {} still hangs there: {}",
+               name_of(slot), run.trial, watchdog.describe_positions(slot.ranks)));
   }
   if (!slot.trains()) return;
 
@@ -137,7 +140,8 @@ void Coordinator::check_timeouts(Slot& slot) {
     close_slot(slot);
   } else if (!std::exchange(run.warned_of_silence, silent >= stall / 3) && run.warned_of_silence) {
     notify(Notice::Kind::trial_warning,
-           fmt::format("warning: trial {} has shown no sign of life for {}, and fails at {}: {}",
+           fmt::format("warning: trial {} has shown no sign of life for {}, and will fail if that "
+                       "lasts for {}: {}",
                        run.trial, duration_text(silent), duration_text(stall),
                        watchdog.describe_positions(slot.ranks)));
   }
@@ -151,7 +155,7 @@ void Coordinator::lose_ranks(JobState& job, const std::vector<int>& ranks) {
   }
   const double timeout = frozen_seconds(config_.trial);
   const std::string message = fmt::format(
-      "{} {} not answered for {}: frozen, or the node or the network is down",
+      "{} {} not answered for {}: a process is frozen, or a node or the network is down",
       job.watchdog.name(ranks), ranks.size() == 1 ? "has" : "have", duration_text(timeout));
   wind_down(job, interruption("stalled", message, message));
   if (job.winding_down->reason != "stalled") notify(Notice::Kind::warning, "warning: " + message);

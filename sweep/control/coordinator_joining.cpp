@@ -193,7 +193,7 @@ void Coordinator::lose_job(const std::string& name, const std::string& why) {
   study_.retry(victims_of_departed_jobs(history_));
   effects_.lost_jobs.push_back(name);
   notify(Notice::Kind::warning,
-         fmt::format("warning: {} {}, so its trials go on elsewhere from their checkpoints",
+         fmt::format("warning: {} {}, so its trials continue in other jobs, from their checkpoints",
                      job_label(job.joined), why));
 }
 

@@ -11,13 +11,13 @@ Closing no_epoch_fits() {
 }
 
 Closing no_slot_is_left() {
-  return interruption("stalled", "no slot is left", "every slot is retired");
+  return interruption("stalled", "no slot is left", "every slot is stuck or broken");
 }
 
 Closing node_is_bad() {
   return failure(
-      "trials fail in this job before their first report, and train in other jobs, so this job "
-      "leaves them to those; see their logs, and leave a bad node out with --exclude");
+      "trials fail in this job before their first report, but work in other jobs, so this job "
+      "leaves the sweep; see their logs, and leave a bad node out with --exclude");
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ std::string missing_metric_text(std::string_view key, const std::string& wanted,
   return fmt::format("{} names {}, but the trials have so far reported {}; {}", key, wanted,
                      reported.empty() ? "nothing" : "only " + first_line(join(reported), 300),
                      meant ? fmt::format("did you mean {}?", *meant)
-                           : "check its spelling, unless it comes later");
+                           : "check its spelling, or ignore this if your code reports it later");
 }
 
 }  // namespace

@@ -32,8 +32,9 @@ std::optional<Found> StarvationWatch::take_finding(const Watchdog& ranks, double
   watches_ = false;
   return Found{
       "starved",
-      fmt::format("{} spent up to {:.0f}% of the time waiting for a CPU that others hold",
-                  ranks.name(numbers), 100 * worst),
+      fmt::format(
+          "{} spent up to {:.0f}% of the time waiting for a CPU that other processes were using",
+          ranks.name(numbers), 100 * worst),
       "raise --cpus-per-task, start fewer threads or data-loader workers, or ask for --exclusive "
       "nodes"};
 }

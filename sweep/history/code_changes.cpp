@@ -30,7 +30,7 @@ std::optional<Found> find_code_change(const Config& config, const History& histo
   if (!earlier) return std::nullopt;
   return code_changed(
       config,
-      fmt::format("the code is now {}, but {} ran other code, last {}", now.text(),
+      fmt::format("the code is now {}, but {} ran other code, most recently {}", now.text(),
                   count_of(trials, "earlier trial"), earlier->text()),
       "if the edit changes the results, pass --fresh to start again; code_version in trials.csv "
       "tells the trials apart");
@@ -42,7 +42,7 @@ std::optional<Found> find_code_edit(const Config& config, TrialId trial,
   return code_changed(
       config,
       fmt::format(
-          "the code was edited during the sweep: trial {} runs {}, and the launch began with {}",
+          "the code was edited during the sweep: trial {} runs {}, but the job started with {}",
           trial, version.text(), entry.code.version.text()),
       fmt::format("{}; code_version in trials.csv tells the trials apart",
                   entry.snapshot ? "do not edit the snapshot, and move code that lies outside the "

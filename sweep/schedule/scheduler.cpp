@@ -67,8 +67,8 @@ std::vector<std::string> read_mutable(Section& section, const Space& space) {
   }
   if (names.empty()) {
     section.reject("mutate",
-                   "names nothing, and by default only continuous parameters change; list the "
-                   "searched ones that do not shape the model");
+                   "is needed, because no parameter is continuous; list the searched parameters "
+                   "that may change, but none that sets the shapes of the model's weights");
   }
   for (const std::string& name : names) {
     if (std::ranges::count(searched, name) > 0) continue;
@@ -90,8 +90,8 @@ std::vector<std::string> read_mutable(Section& section, const Space& space) {
 void configure_pbt(Section& section, Config& config) {
   if (config.trial.entry.kind == Entry::Kind::command) {
     section.reject("algorithm",
-                   "is pbt, which copies checkpoints between trials, and a command cannot take one "
-                   "over; make the trial a Python function or a plugin, or use asha");
+                   "is pbt, which copies checkpoints between trials, and so does not work with a "
+                   "command; make the trial a Python function or a plugin, or use asha");
   }
   if (config.objective.mean) {
     section.reject(

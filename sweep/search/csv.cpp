@@ -210,7 +210,7 @@ class PointsReader {
           heading.empty() || derived || (with_results && !headings_.prefixed(heading));
       const Parameter* parameter = skipped ? nullptr : headings_.find(heading);
       if (!skipped && !parameter && !is_for_people(heading)) {
-        reject("line {}: the column {} is no parameter; remove it, add it to [params], or {}",
+        reject("line {}: the column {} is not a parameter; remove it, add it to [params], or {}",
                header_.line, first_line(heading, 60), suggestion(heading, searched_names()));
       }
       if (parameter && std::ranges::count(columns_, parameter) > 0) {

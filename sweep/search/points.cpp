@@ -84,8 +84,8 @@ void flatten(const Value::Table& table, const std::string& prefix, const Space& 
     } else {
       std::vector<std::string> names;
       for (const Parameter& parameter : space) names.push_back(parameter.name);
-      reject("{}: {} is no parameter; add it to [params], or {}", point.place, first_line(name, 60),
-             suggestion(name, names));
+      reject("{}: {} is not a parameter; add it to [params], or {}", point.place,
+             first_line(name, 60), suggestion(name, names));
     }
   }
 }

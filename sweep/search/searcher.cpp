@@ -66,7 +66,8 @@ SearcherMaker configure_grid(const Reading& reading, Config& config) {
   const std::int64_t limit = config.trials > 0 ? config.trials : most_trials + 1;
   config.trials = std::min(limit, reading.points + GridSearch::count(config.space, limit));
   if (config.trials == 0)
-    reading.section.reject("require", "holds at no point; loosen it, or change [params]");
+    reading.section.reject("require",
+                           "is not met by any configuration; loosen it, or change [params]");
   if (config.trials > most_trials) {
     reading.document.reject_at({"params"},
                                "the grid is past the limit of 10 million trials; make it "
@@ -250,8 +251,8 @@ void configure_search(Section& section, Document& document, const std::filesyste
   }
   if (draws && !config.space.allows(sample(config.space, Random(0)))) {
     section.reject("require",
-                   "holds at none of 10,000 random points; loosen it, or derive a parameter from "
-                   "the others with expr");
+                   "is not met by any of 10,000 random configurations; loosen it, or derive a "
+                   "parameter from the others with expr");
   }
   if (guess) points.insert(points.begin(), *guess);
   config.make_searcher = [points = std::move(points), space = config.space, seed = config.seed,

@@ -168,7 +168,8 @@ std::vector<fs::path> read_sources(Section& section, const fs::path& base) {
   if (!as<Value::List>(*given)) return {*section.path("warm_start", base)};
   const std::vector<std::string> written = section.texts("warm_start");
   if (written.size() > most_good_kept)
-    section.reject("warm_start", "is past the limit of 25 sweeps; keep the most alike");
+    section.reject("warm_start",
+                   "is past the limit of 25 sweeps; keep those that are most like this one");
   std::vector<fs::path> sources;
   Value::List stored;
   for (const std::string& text : written) {
@@ -200,7 +201,7 @@ WarmStart read_warm_start(Section& section, Document& document, const fs::path& 
   const std::vector<fs::path> sources = read_sources(section, base);
   if (sources.empty()) {
     if (document.find(digest_key))
-      section.reject("warm_trials", "belongs to a warm_start; remove it too");
+      section.reject("warm_trials", "is only valid with search.warm_start; remove it too");
     return {};
   }
   section.note("warm_start", names_of_sources(*document.find(sources_key)));

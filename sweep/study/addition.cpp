@@ -104,7 +104,7 @@ Added plan_addition(const Config& config, const History& history,
   const std::int64_t left = points_left(config, history, trials);
   if (left > 0) return {.trials = left};
   reject(
-      "the budget covers every point of the {} already; add a point as NAME=VALUE, or change the "
+      "the sweep covers every point of the {} already; add a point as NAME=VALUE, or change the "
       "config and run it with --accept-changes",
       config.search);
 }

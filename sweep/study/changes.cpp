@@ -29,11 +29,13 @@ bool must_stay(const TrialRecord& trial, int epochs) {
 }
 
 std::string why_not_these_epochs(const Config& before, const Config& now, const History& history) {
-  if (!now.epochs) return "the new trials would have no limit that the old ones had";
-  if (before.epochs > now.epochs) return "the old trials have trained for longer than the new may";
+  if (!now.epochs)
+    return "the old trials had a limit on their epochs, and the new ones would have none";
+  if (before.epochs > now.epochs)
+    return "the old trials have trained for longer than the new limit allows";
   for (TrialId id = 0; !before.epochs && id < history.size(); ++id) {
     if (history[id].epochs() > now.epochs)
-      return fmt::format("trial {} has trained for longer than the new trials may", id);
+      return fmt::format("trial {} has trained for longer than the new limit allows", id);
   }
   if (!before.epochs) return "";
   if (now.objective.mean) return "old and new scores would be means over different folds";
@@ -113,15 +115,16 @@ std::string why_not_acceptable(const std::string& change, const Config& before, 
   if (now.scheduler == "replay") return "a replay needs a directory of its own";
   if (is_of_the_search(change)) return "";
   if (change.starts_with("sweep.epochs ")) return why_not_these_epochs(before, now, history);
-  if (change.starts_with("sweep.seed ")) return "the old trials' seeds and data came from it";
+  if (change.starts_with("sweep.seed "))
+    return "the old trials' seeds and validation data came from the old seed";
   if (change.starts_with("sweep.")) return "the old trials were stopped and kept by other rules";
-  if (change.starts_with("data.")) return "old and new scores would be of different data";
+  if (change.starts_with("data.")) return "old and new scores would come from different data";
   // A command names its parameters, so it has to follow them.
   const bool follows_params = !before.trial.entry.command.empty() &&
                               !now.trial.entry.command.empty() &&
                               program_of(before.trial.entry) == program_of(now.trial.entry) &&
                               !have_same_names(before.space, now.space);
-  return follows_params ? "" : "old and new scores would be of different programs";
+  return follows_params ? "" : "old and new scores would come from different programs";
 }
 
 std::optional<Changed> plan_change(const Config& before, const Config& now, const History& history,
@@ -157,18 +160,18 @@ std::vector<std::string> change_notes(const Changed& change, const Config& confi
                                 count_of(history.size(), "trial")));
   }
   if (change.epochs_before) {
-    notes.push_back(fmt::format(
-        "training goes on to epoch {} in {}{}", *config.epochs,
-        count_of(history.size() - history.count_ended(), "earlier trial"),
-        staying == 0 ? ""
-                     : fmt::format(", and not in {} without a checkpoint; checkpoint.keep says "
-                                   "how many keep one",
-                                   staying)));
+    notes.push_back(fmt::format("training goes on to epoch {} in {}{}", *config.epochs,
+                                count_of(history.size() - history.count_ended(), "earlier trial"),
+                                staying == 0
+                                    ? ""
+                                    : fmt::format("; {} more cannot continue without a checkpoint, "
+                                                  "which only the best checkpoint.keep trials have",
+                                                  staying)));
   }
   if (config.trials_asked && history.queued_points().empty() &&
       history.configurations() >= configuration_budget(config, history) &&
       std::ranges::any_of(change.changes, is_of_the_search)) {
-    notes.emplace_back("no new trial is left in the budget; raise sweep.trials to search on");
+    notes.emplace_back("sweep.trials has been reached already; raise it to try the new settings");
   }
   return notes;
 }

@@ -51,7 +51,7 @@ def test_a_change_needs_the_flag_once_and_keeps_the_old_trials(sweep):
     sweep.command("replay", sweep.directory, "best")
 
     err = sweep.run("--accept-changes", "--set", "sweep.seed=3", status=2).err
-    assert "Not even --accept-changes" in err and "seeds" in err
+    assert "Even --accept-changes" in err and "seeds" in err
 
 
 def test_a_grid_becomes_a_search_that_later_resumes_keep(sweep):
@@ -66,7 +66,7 @@ def test_more_epochs_go_on_from_the_checkpoints(sweep):
     sweep.python(TRAIN, sweep={"epochs": 2}, params={"x": choice(0, 1, 2)}, checkpoint={"keep": 2})
     sweep.run()
     out = sweep.run("--accept-changes", "--set", "sweep.epochs=4").out
-    assert "in 2 earlier trials, and not in 1 without a checkpoint" in out
+    assert "in 2 earlier trials; 1 more cannot continue without a checkpoint" in out
     assert sweep.trials("sum") == ["3.0", "10.0", "10.0"]
     assert len(sweep.records("reported")) == 10
     assert sweep.best()["checkpoint"].startswith("checkpoints/trial2-epoch4")
@@ -138,7 +138,7 @@ def test_add_reaches_a_live_sweep_ahead_of_the_searcher(sweep):
     sweep.python(source, sweep={"trials": 3}, params=space, search={"algorithm": "random"})
     run = sweep.start()
     sweep.await_records("started")
-    assert "has taken it" in sweep.command("add", sweep.config, "x=.25", "kind=64").out
+    assert "has received the request" in sweep.command("add", sweep.config, "x=.25", "kind=64").out
     assert sweep.status()["trials"] == 4
     (sweep.folder / "go").touch()
     run.wait()
@@ -150,9 +150,9 @@ def test_add_reaches_a_live_sweep_ahead_of_the_searcher(sweep):
 
 def test_add_waits_in_an_ended_sweep_and_is_taken_once(sweep):
     sweep.write(sweep={"trials": 2}, params={"loss": {"uniform": [0, 1]}}).run()
-    assert "next launch" in sweep.command("add", sweep.directory, "--trials", "2").out
+    assert "resume it" in sweep.command("add", sweep.directory, "--trials", "2").out
     assert "now 5 trials" in sweep.command("add", sweep.directory, "loss=0").out
-    assert "takes 2 requests" in sweep.command("status", sweep.directory).out
+    assert "resumed: 2 requests" in sweep.command("status", sweep.directory).out
     requests = sweep.directory / "additions"
     shutil.copytree(requests, sweep.folder / "copies")
     assert "idle-ranks" not in sweep.run(ranks=3).err
@@ -177,7 +177,7 @@ def test_add_refuses_what_could_not_run(sweep):
     }
     sweep.write(params=space).run()
     for words, expected in [
-        ([], "name a point"),
+        ([], "give the new trial's values"),
         (["los=1"], "did you mean loss"),
         (["loss=3"], "--accept-changes"),
         (["loss", "=", "1"], "NAME=VALUE"),

@@ -158,7 +158,7 @@ def test_a_command_that_the_jobs_end_takes_down_is_paused(sweep, on_sigterm):
 @pytest.mark.parametrize(
     ("trial", "words"),
     [
-        ({"command": "python train.py"}, "no shell splits them"),
+        ({"command": "python train.py"}, "as its own string"),
         ({"command": ["true", "{lrr}"]}, "did you mean lr?"),
         ({"command": ["true", "{lr?--fast}"]}, "not true or false"),
         ({"command": ["true", "{"]}, "write {{"),
@@ -167,7 +167,7 @@ def test_a_command_that_the_jobs_end_takes_down_is_paused(sweep, on_sigterm):
         ({"command": ["./sweep.toml"]}, "chmod +x"),
         ({"command": ["python3", "-u", "missing.py"]}, "script missing.py is not found"),
         ({"command": ["true"], "metrics": {"loss": "loss"}}, "has no group"),
-        ({"command": ["true"], "metrics": {"loss": "(a"}}, "is no pattern"),
+        ({"command": ["true"], "metrics": {"loss": "(a"}}, "is not a valid regular"),
         ({"command": ["true"], "wrapper": ["env", "-i"]}, "does not pass HPSWEEP_SEED on"),
         ({"command": ["true"], "reuse": False}, "is for a python trial"),
         ({"command": ["true"], "plugin": "mlp"}, "keep one"),

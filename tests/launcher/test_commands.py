@@ -19,7 +19,7 @@ LOSSES = {"loss": choice(1, 2)}
         ({"trial": {"plugin": "./missing.so"}}, 2, "missing.so"),
         ({"data": {"path": "nowhere"}}, 2, "nowhere"),
         ({"affinity": {"ignore": ["cpu-overlapp"]}}, 2, "did you mean cpu-overlap"),
-        ({"affinity": {"ignore": ["world-size"]}}, 2, "no trial can run"),
+        ({"affinity": {"ignore": ["world-size"]}}, 2, "cannot be ignored"),
         ({"slurm": {"wrap": "x"}}, 2, "wrap"),
     ],
 )

@@ -97,7 +97,7 @@ def test_a_bad_node_is_retired_and_its_trials_run_elsewhere(sweep):
     params = {"act": "fail_on_rank", "bad": "1", "seconds": 0.05, "loss": {"int": [1, 20]}}
     run = sweep.write(params=params).run(ranks=2)
     assert sweep.trials("state") == ["completed"] * 20
-    assert re.search(r"slot 1 \(rank 1 on \S+\) is retired", run.err)
+    assert re.search(r"slot 1 \(rank 1 on \S+\) gets no more trials", run.err)
 
 
 def test_stop_ends_one_trial_and_then_the_sweep(sweep):

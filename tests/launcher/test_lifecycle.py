@@ -102,7 +102,7 @@ def test_two_bad_ranks_do_not_end_a_sweep_whose_other_ranks_are_slow(sweep):
     rank = [HPSWEEP, sweep.config]
     run = sweep.spawn([*mpirun(1), *rank, ":", "-np", "2", "env", "BAD=1", *rank]).wait()
     assert sweep.trials("state") == ["completed"] * 9
-    assert run.err.count("is retired") == 2
+    assert run.err.count("gets no more trials") == 2
 
 
 @pytest.mark.parametrize("ranks", [0, 2])

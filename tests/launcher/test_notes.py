@@ -51,7 +51,7 @@ def test_a_skipped_trial_has_no_score_and_costs_none_of_the_budget(sweep, ranks,
 def test_a_grid_ends_when_its_points_do(sweep):
     run = sweep.python(SKIPS_LARGE, params={"x": choice(9, 1, 7)}).run()
     assert sweep.trials("state") == ["stopped", "completed", "stopped"]
-    assert "short of" not in run.out + run.err
+    assert "fewer trials than" not in run.out + run.err
     assert sweep.status()["trials"] == 3
 
 

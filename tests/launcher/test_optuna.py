@@ -53,7 +53,7 @@ def params_of(row):
 
 def test_the_space_grows_and_the_tables_have_what_each_trial_asked_for(sweep):
     write(sweep, MODELS, 20)
-    assert "as the trials ask" in sweep.command("check", sweep.config).out
+    assert "the objective asks for" in sweep.command("check", sweep.config).out
     sweep.run(ranks=3)
     assert "Best parameters" in sweep.run("--set", "sweep.trials=40").out
     for row in sweep.trials():
@@ -204,7 +204,7 @@ def test_what_is_asked_or_added_while_no_job_leads_reaches_the_next_leader(sweep
     adder = sweep.spawn([HPSWEEP, "add", sweep.directory, "x=0.125"])
     wait_until(lambda: "Added" in adder.out)
     leader.kill()
-    assert "next launch" not in adder.wait().out
+    assert "resume it" not in adder.wait().out
     follower.wait()
     assert sweep.trials("state") == ["completed"] * 7
     assert sweep.trials("params_x").count("0.125") == 1
@@ -232,7 +232,7 @@ def test_a_config_that_cannot_work_is_refused(sweep):
     for override, expected in [
         ("search.algorithm=grid", "in advance"),
         ("scheduler={algorithm='asha', promote=true}", "needs checkpoints"),
-        ("sweep.score=best", "returns its score"),
+        ("sweep.score=best", "return value is the score"),
         ("trial.python=tune.py:objective", "keep one"),
         ("trial.optuna=tuen.py:objective", "trial.optuna names"),
     ]:

@@ -26,7 +26,7 @@ def test_a_hung_plugin_costs_its_slot_only(sweep, rank):
 
 def test_with_no_slot_left_it_exits_75_and_resumes(sweep):
     sweep.write(trial={"stall_timeout": 1}, params={"fault": choice("hang", "none")})
-    assert "every slot is retired" in sweep.run(status=75).err
+    assert "every slot is stuck or broken" in sweep.run(status=75).err
     assert "was last in the trial's code in epoch 1" in sweep.trials("error")[0]
     assert sweep.status()["reason"] == "stalled"
     sweep.run()

@@ -1,4 +1,4 @@
-"""Descends a parabola. Any program will do in its place, in any language."""
+"""A toy trial that minimizes weight**2. Replace it with your own program, in any language."""
 
 import argparse
 
@@ -12,4 +12,4 @@ for _ in range(options.epochs):
     for _ in range(options.steps):
         velocity = options.momentum * velocity - options.lr * weight
         weight += velocity
-    print(f"hpsweep: val_loss={weight**2}")  # This line is the report.
+    print(f"hpsweep: val_loss={weight**2}")  # hpsweep reads the metric from this line.

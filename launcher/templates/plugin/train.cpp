@@ -1,10 +1,10 @@
-// Descends a parabola. Put your own model and optimizer in its place.
+// A toy trial that minimizes weight squared. Replace it with your own model and training loop.
 #include <hpsweep/trial.hpp>
 
 HPSWEEP_TRIAL(trial) {
   const auto lr = trial.param<double>("lr"), momentum = trial.param<double>("momentum");
   double weight = 3, velocity = 0;
-  // This restores and checkpoints what it is given, and ends when the trial is stopped.
+  // epochs() saves these values, restores them on a resume, and ends early if the trial is stopped.
   for ([[maybe_unused]] const int epoch :
        trial.epochs(hpsweep::named("model/weight", weight),
                     hpsweep::named("optimizer/velocity", velocity))) {

@@ -1,4 +1,4 @@
-"""Descends a parabola. Put your own model and optimizer in its place."""
+"""A toy trial that minimizes weight**2. Replace it with your own model and training loop."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import hpsweep
 
 
 class Model:
-    """PyTorch's models and optimizers have these two methods already."""
+    """Stands in for a PyTorch model, which has state_dict() and load_state_dict() already."""
 
     def __init__(self) -> None:
         self.weight, self.velocity = 3.0, 0.0
@@ -20,7 +20,8 @@ class Model:
 
 def train(trial: hpsweep.Trial) -> None:
     params, model = trial.params, Model()
-    # This restores and checkpoints what it is given, and ends when the trial is stopped.
+    # epochs() saves the model, restores it on a resume, and ends early if the trial is stopped.
+    # Pass it all that changes during training, as in epochs(model=model, optimizer=optimizer).
     for _ in trial.epochs(model=model):
         for _ in range(params["steps"]):
             model.velocity = params["momentum"] * model.velocity - params["lr"] * model.weight

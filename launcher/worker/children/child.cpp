@@ -56,7 +56,10 @@ Pipe Pipe::terminal() {
 }
 
 Child::Child(const Options& options, int out, int error) : directory_(options.directory) {
-  if (options.command.empty()) fail("its command names only inactive parameters");
+  if (options.command.empty())
+    fail(
+        "its command is empty, because every argument names a parameter that this trial lacks; "
+        "correct trial.command");
   program_ = options.command.front();
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)

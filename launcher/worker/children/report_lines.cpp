@@ -54,8 +54,10 @@ PrintedReport parse_report(const std::string& text, const std::string& metric, b
   const Entry::Pairs pairs = assignments(text);
   if (pairs.empty() && is_certain && !metric.empty() && text.find(metric) != text.npos) {
     report.warnings.emplace_back(
-        metric, fmt::format("printed 'hpsweep:{}', which is no report; print only name=value pairs",
-                            first_line(text, 100)));
+        metric,
+        fmt::format(
+            "printed 'hpsweep:{}', which is not a valid report; print only name=value pairs",
+            first_line(text, 100)));
   }
   for (const auto& [name, value] : pairs) {
     if (name == "checkpoint") {
@@ -103,13 +105,14 @@ ReportLines::ReportLines(const Entry::Pairs& patterns, std::string metric)
     auto pattern = std::make_shared<const RE2>(text, bytewise);
     if (!pattern->ok()) {
       fail(
-          "trial.metrics.{} is no pattern ({}); write it in single quotes, without look-arounds or "
-          "back-references",
+          "trial.metrics.{} is not a valid regular expression ({}); write it in single quotes, "
+          "without look-arounds or back-references",
           name, pattern->error());
     }
     if (pattern->NumberOfCapturingGroups() < 1) {
-      fail(R"(trial.metrics.{} has no group; put the number in brackets, as in 'loss: (\S+)')",
-           name);
+      fail(
+          R"(trial.metrics.{} has no group; put parentheses around the number, as in 'loss: (\S+)')",
+          name);
     }
     patterns_.emplace_back(name, std::move(pattern));
   }

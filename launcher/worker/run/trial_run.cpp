@@ -265,7 +265,7 @@ void TrialRun::fail_with_current_exception() {
   } catch (const OutOfSpace& error) {
     fail(Outcome::out_of_space, error.what());
   } catch (const std::bad_alloc&) {
-    fail(Outcome::failed, "out of memory; ask for more, or shrink the model or the batch");
+    fail(Outcome::failed, "out of memory; ask for more memory, or shrink the model or the batch");
   } catch (const std::exception& error) {
     fail(Outcome::failed, error.what());
   } catch (...) {

@@ -58,7 +58,8 @@ void leave_note(std::string_view cause) {
     [[maybe_unused]] const ssize_t size = ::write(file, note.text().data(), note.text().size());
     ::close(file);
     message << "hpsweep: trial " << trial << " took down " << prepared->rank << ": " << cause
-            << ". Run the same command again: it counts that trial as failed, and goes on.\n";
+            << ". Run the same command again: that trial will count as failed, and the others will "
+               "continue.\n";
     write_error(message.text());
     // The other threads still run, and get the trial's last words into its log.
     const timespec moment{.tv_nsec = 300'000'000};
@@ -103,10 +104,9 @@ void blame(TrialId trial, int run) {
   prepared->run = run;
   prepared->trial = trial;
   Line note;
-  note
-      << trial << "\t" << run << "\t" << prepared->rank
-      << " was killed with SIGKILL again and again at one point of the trial, most likely for want "
-         "of memory; ask for more, or shrink the model or the batch\tkilled";
+  note << trial << "\t" << run << "\t" << prepared->rank
+       << " was killed with SIGKILL again and again at one point of the trial, most likely because "
+          "memory ran out; ask for more memory, or shrink the model or the batch\tkilled";
   witness::set_note(note.text());
 }
 

@@ -212,7 +212,8 @@ Child::Options TrialEnvironment::options(const Settings& settings,
 std::string TrialEnvironment::working_directory(const Settings& settings) const {
   const std::string& text = config_.trial.entry.cwd;
   const auto directory = fill(text, settings.placeholders);
-  if (!directory) fail("trial.cwd names a parameter that this trial lacks");
+  if (!directory)
+    fail("trial.cwd names a parameter that this trial lacks; use one that has no `when`");
   if (depends_on_trial(text)) make_directories(*directory);
   return *directory;
 }

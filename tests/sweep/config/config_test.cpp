@@ -190,15 +190,16 @@ TEST(Config, NamesFileLineAndRemedyOfEachMistakeInAParameter) {
       {"x = { unifrom = [0, 1] }", line, "unknown range", "did you mean uniform?"},
       {"x = { randint = [0, 4] }", line, "unknown range", "did you mean int?"},
       {"x = {}", line, "no range", "loguniform"},
-      {"x = { int = [0, 1], when = 'y' }", line, "malformed when", "when = {"},
-      {"x = { int = [0, 1], when = { opt = 1 } }\nopts = 1", line, "no parameter", "mean opts?"},
+      {"x = { int = [0, 1], when = 'y' }", line, "malformed `when`", "when = {"},
+      {"x = { int = [0, 1], when = { opt = 1 } }\nopts = 1", line, "not a parameter", "mean opts?"},
       {"x = { int = [0, 1], when = { x = 1 } }", line, "cycle of when (x -> x)", "remove"},
       {"x = { int = [0, 1], when = { y = 1 } }\ny = { int = [0, 1], when = { x = 1 } }", line,
        "cycle of when (x -> y -> x)", "remove"},
-      {"x = { int = [0, 1], when = { y = 'c' } }\ny.choice = ['a']", line, "never is", "[\"a\"]"},
+      {"x = { int = [0, 1], when = { y = 'c' } }\ny.choice = ['a']", line, "never has that value",
+       "[\"a\"]"},
       {"x = { int = [0, 1], when = { y = 1 } }\ny.uniform = [0, 1]", line, "continuous", "a step"},
       {"x = { int = [0, 1], when = { y = 1 } }\ny = { uniform = [0, 1], step = 0.4 }", line,
-       "never is", "step = 0.4"},
+       "never has that value", "step = 0.4"},
       {"a.b = 1\n'a.b' = 2", "c.toml:7:", "given twice", "keep one"}};
   for (const Mistake& mistake : mistakes) {
     expect_refused(preamble + "[params]\n" + mistake.text, {}, mistake);

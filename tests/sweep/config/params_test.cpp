@@ -130,9 +130,9 @@ TEST(Expression, IsRefusedWithItsLineAndWhatToWrite) {
   const std::string rules =
       "[params]\no = { choice = ['sgd', 'adam'] }\n[search]\nrequire = [\n\"o != 'sgd'\",\n";
   EXPECT_THAT(refusal(rules + "\"o != 'sdg'\"]"),
-              AllOf(HasSubstr("c.toml:10: search.require"), HasSubstr("never is")));
-  EXPECT_THAT(refusal(rules + "'4 % 2']"), HasSubstr("is no condition"));
-  EXPECT_THAT(refusal(rules + "\"o != 'adam'\"]"), HasSubstr("holds at no point"));
+              AllOf(HasSubstr("c.toml:10: search.require"), HasSubstr("never has that value")));
+  EXPECT_THAT(refusal(rules + "'4 % 2']"), HasSubstr("is not a condition"));
+  EXPECT_THAT(refusal(rules + "\"o != 'adam'\"]"), HasSubstr("is not met by any"));
 }
 
 TEST(Expression, MayBeEvaluatedOnSeveralThreads) {
@@ -209,7 +209,7 @@ TEST(Require, ChecksGivenPointsAndCompletesThem) {
   EXPECT_THAT(refusal(heads + "points = [{ each = 1 }]"), HasSubstr("each is derived"));
   EXPECT_THAT(
       refusal("trials = 5\n[params]\na = { uniform = [0, 1] }\n[search]\nrequire = 'a == 0.5'"),
-      HasSubstr("none of 10,000"));
+      HasSubstr("any of 10,000"));
   EXPECT_THAT(refusal("[params]\na = { int = [0, 1000000] }\n[search]\nrequire = 'a < 5'"),
               HasSubstr("1 million"));
 }

@@ -136,7 +136,7 @@ TEST_F(Points, NameTheLineAndTheCauseOfAMistake) {
   EXPECT_THAT(refusal(listing("[]")), HasSubstr("needs points"));
   EXPECT_THAT(refusal(listing("[1]")), HasSubstr("or tables such as"));
   EXPECT_THAT(refusal(listing("[{ optimiser = 1 }]")),
-              HasSubstr("point 1: optimiser is no parameter"));
+              HasSubstr("point 1: optimiser is not a parameter"));
   EXPECT_THAT(refusal(config_text(space, "points = [{ momentum = 0.5 }]")),
               HasSubstr("depends on optimizer"));
 }
