@@ -151,7 +151,7 @@ def test_add_reaches_a_live_sweep_ahead_of_the_searcher(sweep):
 def test_add_waits_in_an_ended_sweep_and_is_taken_once(sweep):
     sweep.write(sweep={"trials": 2}, params={"loss": {"uniform": [0, 1]}}).run()
     assert "resume it" in sweep.command("add", sweep.directory, "--trials", "2").out
-    assert "now 5 trials" in sweep.command("add", sweep.directory, "loss=0").out
+    assert "makes 5 trials in all" in sweep.command("add", sweep.directory, "loss=0").out
     assert "resumed: 2 requests" in sweep.command("status", sweep.directory).out
     requests = sweep.directory / "additions"
     shutil.copytree(requests, sweep.folder / "copies")
