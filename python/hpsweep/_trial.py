@@ -87,7 +87,7 @@ class Trial:
         self._report(numbers_in({**(metrics or {}), **more}), checkpoint)
 
     def note(self, /, **values: Any) -> None:
-        """Text and other values that are not metrics. Each is a column note_<name> of trials.csv."""
+        """Records values that are not metrics. Each is a column note_<name> of trials.csv."""
         print("note:", *(f"{name}={value!r}" for name, value in values.items()))
 
     def skip(self, reason: str = "") -> NoReturn:
