@@ -11,9 +11,9 @@ namespace {
 
 constexpr double seconds_between_samples = 0.2, bytes_in_mb = 1 << 20;
 
-bool descends_from_this_process(pid_t pid) {
-  while (pid > 1 && pid != ::getpid()) pid = process_info(pid).value_or(ProcessInfo{}).parent;
-  return pid == ::getpid();
+bool descends_from(pid_t ancestor, pid_t pid) {
+  while (pid > 1 && pid != ancestor) pid = process_info(pid).value_or(ProcessInfo{}).parent;
+  return pid == ancestor;
 }
 
 }  // namespace
@@ -40,10 +40,14 @@ void GpuSampler::tick(double now) {
   if (run_id == 0 || now - sampled_at_ < seconds_between_samples) return;
   // The pace goes on from run to run, so that some are sampled even if all are short.
   sample_seconds_ = std::min(now - std::exchange(sampled_at_, now), 2 * seconds_between_samples);
-  queue_.post([shared = shared_, uuids = context_.placement.self.gpu_uuids,
+  // A fork server's trials all descend from the one rank that started it.
+  const bool is_plugin = context_.config.trial.entry.kind == Entry::Kind::plugin;
+  const pid_t ancestor = is_plugin ? ::getpid() : context_.activity.keeper.load();
+  queue_.post([shared = shared_, ancestor, uuids = context_.placement.self.gpu_uuids,
                alone = context_.config.trial.gpus_per_rank.value_or(1) >= 1] {
     if (!shared->nvml) shared->nvml.emplace(uuids);
-    shared->reading = shared->nvml->read(descends_from_this_process, alone);
+    shared->reading = shared->nvml->read(
+        [&](pid_t pid) { return ancestor != 0 && descends_from(ancestor, pid); }, alone);
   });
 }
 

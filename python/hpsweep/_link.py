@@ -32,6 +32,16 @@ def _unescape(field: str) -> str:
     return re.sub(r"\\(.)", lambda found: {"t": "\t", "n": "\n"}.get(found[1], found[1]), field)
 
 
+def encode_fields(*fields: object) -> bytes:
+    line = "\t".join([f.translate(_ESCAPES) if isinstance(f, str) else repr(f) for f in fields])
+    return line.encode(errors="surrogateescape")
+
+
+def decode_fields(line: bytes) -> list[str]:
+    fields = line.decode(errors="surrogateescape").split("\t")
+    return list(map(_unescape, fields)) if b"\\" in line else fields
+
+
 def value_fields(value: Any) -> list[object]:
     """As the launcher reads a parameter's value. One of any other type goes as its text."""
     value = value.tolist() if hasattr(value, "tolist") else value
@@ -57,6 +67,10 @@ class Link:
         self.lock = threading.RLock()
         self._on_loss = on_loss
 
+    def close(self) -> None:
+        self._reader.close()
+        self.socket.close()
+
     def _write(self, data: bytes | memoryview) -> None:
         try:
             self.socket.sendall(data, socket.MSG_NOSIGNAL)
@@ -64,9 +78,9 @@ class Link:
             self._on_loss()
 
     def send(self, *fields: object) -> None:
-        line = "\t".join([f.translate(_ESCAPES) if isinstance(f, str) else repr(f) for f in fields])
+        line = encode_fields(*fields) + b"\n"
         with self.lock:
-            self._write((line + "\n").encode(errors="surrogateescape"))
+            self._write(line)
 
     def receive(self) -> list[str]:
         try:
@@ -75,8 +89,7 @@ class Link:
             line = b""
         if not line.endswith(b"\n"):
             self._on_loss()
-        fields = line[:-1].decode(errors="surrogateescape").split("\t")
-        return list(map(_unescape, fields)) if b"\\" in line else fields
+        return decode_fields(line[:-1])
 
     def ask(self, *fields: object, serve: Callable[[str], str] | None = None) -> tuple[int, int]:
         """Before it answers, the rank may call on `serve` to save or to load."""

@@ -6,6 +6,7 @@
 #include "core/base/text.hpp"
 #include "sweep/config/config.hpp"
 #include "sweep/config/placeholders.hpp"
+#include "sweep/config/python_command.hpp"
 #include "sweep/config/section.hpp"
 
 namespace hpsweep {
@@ -35,6 +36,7 @@ class EntryReader {
     if (given[0] == "plugin") return read_plugin();
     read_surroundings();
     is_function ? read_python(given[0]) : read_command();
+    read_preload();
   }
 
  private:
@@ -53,7 +55,8 @@ class EntryReader {
   }
 
   void read_plugin() {
-    refuse({"wrapper", "env", "cwd", "stop_grace", "rank_variables"}, "python or command");
+    refuse({"wrapper", "env", "cwd", "stop_grace", "rank_variables", "preload"},
+           "python or command");
     const std::string plugin = *section_.text("plugin");
     const bool shipped = plugin.find_first_of("/.$~") == plugin.npos;
     entry_.plugin = shipped ? lower_case(trim(plugin)) : section_.path("plugin", base_)->string();
@@ -92,6 +95,21 @@ class EntryReader {
     config_.fixed.push_back({"trial.command", {fixed}});
     if (const Value* patterns = section_.find("metrics"))
       add_pairs("metrics", "", *patterns, entry_.patterns);
+  }
+
+  void read_preload() {
+    if (!section_.find("preload")) return;
+    entry_.preload = section_.texts("preload");
+    for (const std::string& name : *entry_.preload) {
+      if (!is_module_name(name))
+        section_.reject_value("preload", R"(a list of names to import, such as ["torch", "timm"])");
+    }
+    if (entry_.kind == Entry::Kind::python || entry_.preload->empty()) return;
+    if (!runs_python(entry_.command)) {
+      section_.reject("preload", R"(needs a command that starts like ["python", "train.py"] or )"
+                                 R"(["python", "-m", "train"]; move what comes before python into )"
+                                 "trial.wrapper, or remove trial.preload");
+    }
   }
 
   void read_surroundings() {

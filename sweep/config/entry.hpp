@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,8 @@ struct Entry {
   std::string module;  // The absolute path of a file, or a directory joined to a name to import.
   std::string function, interpreter;
   bool reuse = true;
+  // Without the key, hpsweep chooses for a function, and preloads nothing for a command.
+  std::optional<std::vector<std::string>> preload;
 
   // The texts below are templates: see placeholders.hpp.
   std::vector<std::string> command, wrapper;

@@ -11,7 +11,9 @@
 
 namespace {
 
-constexpr int success = 0, no_device = 100, invalid_value = 1, invalid_device = 101;
+constexpr int success = 0, no_device = 100, invalid_value = 1, invalid_device = 101,
+              not_initialized = 3;
+bool initialized = false;
 
 bool names(const std::string& entry, int gpu) {
   std::array<char, 48> uuid{};
@@ -40,7 +42,10 @@ std::vector<int> visible() {
 
 extern "C" {
 
-int cuInit(unsigned /*flags*/) { return visible().empty() ? no_device : success; }
+int cuInit(unsigned /*flags*/) {
+  initialized = !visible().empty();
+  return initialized ? success : no_device;
+}
 
 int cuGetErrorName(int code, const char** name) {
   *name = code == no_device ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_INVALID_DEVICE";
@@ -48,6 +53,7 @@ int cuGetErrorName(int code, const char** name) {
 }
 
 int cuDeviceGetCount(int* count) {
+  if (!initialized) return not_initialized;
   *count = static_cast<int>(visible().size());
   return success;
 }

@@ -2,6 +2,8 @@
 // its descendants outlives it or the rank, however either ends. Orphans come to this process, so
 // one that has left its process group is found too. It uses the C library alone, since it runs
 // with the trial's LD_LIBRARY_PATH.
+//
+// trial-keeper --adopt PID does the same for a child that it already has, in a fork server's child.
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -134,7 +136,9 @@ int main(int argc, char** argv) {
   for (const int signal : {SIGCHLD, SIGTERM, SIGINT}) ::sigaddset(&wanted, signal);
   const int signals = ::signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
 
-  const pid_t keeper = ::getpid(), head = ::fork();
+  const bool adopts = std::strcmp(argv[1], "--adopt") == 0;
+  const pid_t keeper = ::getpid(),
+              head = adopts ? static_cast<pid_t>(std::strtol(argv[2], nullptr, 10)) : ::fork();
   if (head == 0) become_program(keeper, argv[1], argv + 2);
   tell(rank_socket, head < 0 ? Kind::bad_program : Kind::started, head < 0 ? errno : head);
   if (head < 0) return 1;

@@ -17,6 +17,7 @@
 #include "launcher/system/procfs.hpp"
 #include "launcher/system/signals.hpp"
 #include "launcher/system/timeouts.hpp"
+#include "launcher/worker/children/fork_request.hpp"
 
 namespace hpsweep {
 
@@ -66,6 +67,11 @@ Child::Child(const Options& options, int out, int error) : directory_(options.di
     fail_on_file("make", "a socket", errno);
   keeper_socket_.emplace(ends[0], "a socket");
   const File far_end(ends[1], "a socket");
+  if (options.fork) {
+    is_forked_ = true;
+    request_fork(options, far_end.descriptor(), out, error);
+    return;
+  }
   const File input =
       options.reads_input
           ? File(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, program_input + 1), "the input")
@@ -79,7 +85,7 @@ Child::Child(const Options& options, int out, int error) : directory_(options.di
 
 Child::~Child() {
   end_within(0);
-  while (::waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) continue;
+  while (!is_forked_ && ::waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) continue;
 }
 
 bool Child::has_ended() {
@@ -96,6 +102,7 @@ bool Child::has_ended() {
     const auto reason = [&] { return std::generic_category().message(event.value); };
     switch (event.kind) {
       case KeeperEvent::Kind::started: pid_ = event.value; break;
+      case KeeperEvent::Kind::adopted: keeper_ = event.value; break;
       case KeeperEvent::Kind::job_signalled: job_signalled_ = true; break;
       case KeeperEvent::Kind::ended: status_ = event.value; break;
       case KeeperEvent::Kind::bad_directory:
@@ -126,7 +133,9 @@ bool Child::died_of(int signal) const {
          signal == (WIFSIGNALED(*status_) ? WTERMSIG(*status_) : WEXITSTATUS(*status_) - 128);
 }
 
-std::vector<pid_t> Child::processes() const { return descendants_of(keeper_); }
+std::vector<pid_t> Child::processes() {
+  return has_ended() || keeper_ == 0 ? std::vector<pid_t>{} : descendants_of(keeper_);
+}
 
 void Child::terminate() const { ::send(descriptor(), "t", 1, MSG_NOSIGNAL); }
 

@@ -28,11 +28,17 @@ struct Pipe {
 // A program and all its descendants, under a keeper.
 class Child {
  public:
+  struct Fork {
+    int server = -1;                 // The connection to it.
+    std::size_t first_argument = 0;  // The server was started with the command's words before it.
+  };
   struct Options {
     std::vector<std::string> command;
     Variables variables;
     std::string directory;
-    bool reads_input = false;  // This process's standard input, in place of /dev/null.
+    bool reads_input = false;       // This process's standard input, in place of /dev/null.
+    std::size_t wrapper_words = 0;  // How many of the command's words are trial.wrapper's.
+    std::optional<Fork> fork;       // Has a fork server start the program.
   };
 
   Child(const Options& options, int out, int error);
@@ -51,7 +57,9 @@ class Child {
   [[nodiscard]] bool job_signalled() const { return job_signalled_; }
   [[nodiscard]] bool died_of(int signal) const;
   [[nodiscard]] pid_t pid() const { return pid_; }
-  [[nodiscard]] std::vector<pid_t> processes() const;
+  // They all descend from it. 0 until a fork server has answered.
+  [[nodiscard]] pid_t keeper() const { return keeper_; }
+  std::vector<pid_t> processes();
 
   void terminate() const;
   // Kills them after that long. `wait` is to return within the seconds that it is given;
@@ -64,7 +72,7 @@ class Child {
   pid_t keeper_ = 0, pid_ = 0;
   std::optional<int> status_;
   std::optional<std::string> start_failure_;
-  bool job_signalled_ = false;
+  bool job_signalled_ = false, is_forked_ = false;
 };
 
 }  // namespace hpsweep

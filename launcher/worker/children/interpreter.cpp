@@ -56,12 +56,9 @@ Interpreter::Interpreter(Child::Options options, int output)
 void Interpreter::accept() {
   File socket(::accept4(listener_->descriptor(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK),
               "a socket");
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(socket.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
-      peer.uid != ::geteuid())
-    return;
-  pid_ = peer.pid;
+  const auto peer = own_peer(socket);
+  if (!peer) return;
+  pid_ = *peer;
   socket_ = std::move(socket);
   listener_.reset();
 }

@@ -28,6 +28,13 @@ std::optional<File> bind_abstract(const std::string& name) {
   return bound_socket(AF_UNIX, address, offsetof(sockaddr_un, sun_path) + 1 + size);
 }
 
+std::optional<pid_t> own_peer(const File& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool known = ::getsockopt(socket.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+  return known && peer.uid == ::geteuid() ? std::optional(peer.pid) : std::nullopt;
+}
+
 // The port itself cannot be held, as the trial must bind it. So it is below those that Linux gives
 // to outgoing connections, and above the well-known ones, torchrun's 29500 apart.
 Port::Port() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include "core/base/files.hpp"
 
 namespace hpsweep {
@@ -17,5 +19,8 @@ class Port {
 
 // A Unix socket with a name outside the file system. Nothing if the name is taken.
 std::optional<File> bind_abstract(const std::string& name);
+
+// The process at a Unix socket's other end, unless it is another user's.
+std::optional<pid_t> own_peer(const File& socket);
 
 }  // namespace hpsweep

@@ -32,6 +32,7 @@ struct Activity {
   std::atomic<const char*> doing = "";
   std::atomic<std::uint64_t> heartbeats = 0;
   std::atomic<int> busy_task = 0;     // The thread or process that computes.
+  std::atomic<int> keeper = 0;        // Of a Python or command trial's processes.
   std::atomic<bool> working = false;  // Whether there is a worker thread.
 
   // From the monitor.

@@ -10,6 +10,7 @@
 #include "launcher/worker/children/report_lines.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 #include "launcher/worker/runners/environment.hpp"
+#include "launcher/worker/runners/preload.hpp"
 
 namespace hpsweep {
 namespace {
@@ -41,6 +42,7 @@ class CommandRun {
   void follow() {
     while (!child_->has_ended()) {
       run_.context().activity.busy_task = child_->pid();
+      run_.context().activity.keeper = child_->keeper();
       listen(0.05);
       pass_reports_on();
       if (run_.cancelled() || run_.root_has_left()) throw TrialOver();
@@ -146,8 +148,10 @@ class CommandRunner final : public Runner {
       : entry_(config.trial.entry),
         environment_(config, placement),
         lines_(entry_.patterns, config.objective.metric),
-        code_(config) {
+        code_(config),
+        preload_(config, placement) {
     dry_run();
+    preload_.start(environment_);
   }
 
   void run(TrialRun& run) override {
@@ -167,6 +171,7 @@ class CommandRunner final : public Runner {
       run.capture().add(pasteable_command(entry_, options, code_.files()));
       run.capture().flush();
     }
+    if (preload_.apply(options, [&] { run.heartbeat(); })) run.restart_clock();
 
     CommandRun command(run, options, lines_, warned_of_);
     try {
@@ -177,6 +182,8 @@ class CommandRunner final : public Runner {
       throw;
     }
   }
+
+  void shut_down() override { preload_.disconnect(); }
 
  private:
   // Looks for the program and its script from where the trials will run, through the wrapper.
@@ -236,6 +243,7 @@ class CommandRunner final : public Runner {
   TrialEnvironment environment_;
   ReportLines lines_;
   CodeWatcher code_;
+  Preload preload_;
   std::set<std::string> warned_of_;
 };
 

@@ -6,6 +6,7 @@
 #include "core/base/text.hpp"
 #include "launcher/code/snapshot.hpp"
 #include "launcher/store/directory_probe.hpp"
+#include "launcher/worker/runners/compile_caches.hpp"
 #include "slurm/gpu_share.hpp"
 #include "slurm/gpus.hpp"
 
@@ -100,6 +101,7 @@ TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placem
   // A command's output may be a terminal, at which nobody sits.
   variables_["TERM"] = "dumb";
   variables_["PAGER"] = variables_["GIT_PAGER"] = "cat";
+  if (!on_login_node_) variables_.merge(compile_cache_variables(config.trial.entry));
 }
 
 // Scripts take LOCAL_RANK for their device's index, so each neighbour's first GPU comes first. A
@@ -190,6 +192,7 @@ Child::Options TrialEnvironment::options(const Settings& settings,
                                          const std::vector<std::string>& command) const {
   const Entry& entry = config_.trial.entry;
   Child::Options options{fill_all(entry.wrapper, settings.placeholders), settings.variables};
+  options.wrapper_words = options.command.size();
   options.command.insert(options.command.end(), command.begin(), command.end());
   options.variables.insert(variables_.begin(), variables_.end());
   if (!entry.rank_variables) {

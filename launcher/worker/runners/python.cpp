@@ -7,6 +7,7 @@
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 #include "launcher/worker/runners/environment.hpp"
+#include "launcher/worker/runners/preload.hpp"
 #include "launcher/worker/runners/python_trial.hpp"
 
 namespace hpsweep {
@@ -36,7 +37,10 @@ std::string optuna_settings(const Config& config, TrialId configuration) {
 class PythonRunner final : public Runner {
  public:
   PythonRunner(const Config& config, const Placement* placement)
-      : config_(config), entry_(config.trial.entry), environment_(config, placement) {
+      : config_(config),
+        entry_(config.trial.entry),
+        environment_(config, placement),
+        preload_(config, placement) {
     if (placement && placement->self.rank == placement->slot.front().rank) code_.emplace(config);
     // Nothing captures the output yet.
     const auto listen = [this] {
@@ -72,6 +76,7 @@ class PythonRunner final : public Runner {
       run.restart_clock();
     }
     run.context().activity.busy_task = interpreter_->pid();
+    run.context().activity.keeper = interpreter_->child().keeper();
     if (edited_code_) run.note_edited_code(*edited_code_);
 
     PythonTrial trial(run, *interpreter_, std::exchange(is_used_, true));
@@ -98,6 +103,7 @@ class PythonRunner final : public Runner {
 
   void shut_down() override {
     if (interpreter_) retire();
+    preload_.disconnect();
   }
 
  private:
@@ -136,6 +142,7 @@ class PythonRunner final : public Runner {
     options.directory = depends_on_trial(entry_.cwd)
                             ? fs::path(entry_.module).parent_path().string()
                             : environment_.working_directory(settings);
+    preload_.apply(options, idle);
     identity_ = identity(settings);
     is_used_ = false;
     interpreter_.emplace(std::move(options), Capture::pipe().writer.descriptor());
@@ -183,6 +190,7 @@ class PythonRunner final : public Runner {
   const Config& config_;
   const Entry& entry_;
   TrialEnvironment environment_;
+  Preload preload_;
   std::optional<Interpreter> interpreter_;
   std::optional<CodeWatcher> code_;         // On a trial's rank 0.
   std::optional<CodeVersion> edited_code_;  // What the interpreter has imported, if that is new.

@@ -1,0 +1,62 @@
+#include "launcher/worker/children/fork_request.hpp"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <cstring>
+
+#include "core/base/error.hpp"
+#include "core/base/fields.hpp"
+
+namespace hpsweep {
+namespace {
+
+// As python/hpsweep/_fork_server.py reads it.
+struct ForkRequest {
+  std::string directory;
+  std::vector<std::string> arguments;
+  Variables variables;
+  std::vector<int> cpus;
+
+  void fields(auto& visit) { visit(directory, arguments, variables, cpus); }
+};
+
+}  // namespace
+
+std::vector<int> inherited_cpus() {
+  std::array<cpu_set_t, 8> sets{};  // Linux has at most 8,192.
+  ::sched_getaffinity(0, sizeof sets, sets.data());
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE * std::ssize(sets); ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof sets, sets.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+void request_fork(const Child::Options& options, int keeper_socket, int out, int error) {
+  const auto first = options.command.begin() + static_cast<int>(options.fork->first_argument);
+  const std::string text = encode(ForkRequest{
+      options.directory, {first, options.command.end()}, options.variables, inherited_cpus()});
+  if (text.find('\0') != text.npos) fail("a program cannot be given a NUL; remove it");
+  const File details(::memfd_create("request", MFD_CLOEXEC), "a file in memory");
+  details.write(text);
+
+  const std::array descriptors{keeper_socket, out, error, details.descriptor()};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptors)> control{};
+  char byte = 'f';
+  iovec payload{&byte, 1};
+  const msghdr message{.msg_iov = &payload,
+                       .msg_iovlen = 1,
+                       .msg_control = control.data(),
+                       .msg_controllen = control.size()};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(sizeof descriptors);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), descriptors.data(), sizeof descriptors);
+  if (::sendmsg(options.fork->server, &message, MSG_NOSIGNAL) < 0)
+    fail_on_file("reach", "the process that holds the preloaded modules", errno);
+}
+
+}  // namespace hpsweep

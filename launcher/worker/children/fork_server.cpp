@@ -1,0 +1,101 @@
+#include "launcher/worker/children/fork_server.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <list>
+
+#include "core/base/backoff.hpp"
+#include "launcher/system/timeouts.hpp"
+#include "launcher/worker/children/port.hpp"
+
+namespace hpsweep {
+namespace {
+
+// Other ranks' trials may descend from a server, so it is killed only when this process ends.
+std::list<Interpreter>& started_servers() {
+  static auto& servers = *new std::list<Interpreter>;
+  return servers;
+}
+
+void start_server(const ForkServer::Settings& settings, const Child::Options& options,
+                  const Interpreter::Idle& idle) {
+  started_servers().remove_if([](Interpreter& server) { return server.child().has_ended(); });
+  const Pipe pipe = Pipe::plain();
+  Interpreter& server = started_servers().emplace_back(options, pipe.writer.descriptor());
+  std::string output;
+  const auto listen = [&] {
+    read_available(pipe.reader.descriptor(), output);
+    idle();
+  };
+  try {
+    server.receive_line(listen);
+    server.send_bytes(encode(settings) + '\n', listen);
+    server.receive_line(listen);
+  } catch (const Interpreter::Exited&) {
+    server.child().end_within(2);
+    read_available(pipe.reader.descriptor(), output);
+    fail("Python {}{}{}", server.child().failure().value_or("has exited"),
+         output.empty() ? "" : ": ", first_line(split(trim(output), '\n').back(), 300));
+  }
+}
+
+}  // namespace
+
+ForkServer::ForkServer(const Settings& settings, const Child::Options& start,
+                       const Interpreter::Idle& idle) {
+  const double timeout = startup_timeout_seconds();
+  AwakeClock clock;
+  const auto wait = [&] {
+    idle();
+    if (clock.now() < timeout) return;
+    fail("the imports have not ended after {}; raise HPSWEEP_STARTUP_TIMEOUT, or preload less",
+         duration_text(timeout));
+  };
+  while (!connect(settings.name) || !await_greeting(wait)) {
+    wait();
+    const std::optional<File> turn_to_start = bind_abstract(settings.name + "-start");
+    if (!turn_to_start) {
+      sleep_seconds(0.01);
+    } else if (!connect(settings.name)) {
+      start_server(settings, start, wait);
+    }
+  }
+  if (!greeting_.refusal.empty()) fail("{}", greeting_.refusal);
+  if (greeting_.pid != peer_)
+    fail(
+        "trial.wrapper hides the trial's process ids, as --pid does; remove that or trial.preload");
+}
+
+bool ForkServer::connect(const std::string& name) {
+  socket_.emplace(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "a socket");
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const std::size_t size = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  if (::connect(descriptor(), reinterpret_cast<const sockaddr*>(&address),
+                offsetof(sockaddr_un, sun_path) + 1 + size) != 0)
+    return false;
+  // Any user of the node can take such a name.
+  const auto peer = own_peer(*socket_);
+  if (!peer) fail("another user of {} has taken its socket's name; run it again", host_name());
+  peer_ = *peer;
+  return true;
+}
+
+// False if the server has ended.
+bool ForkServer::await_greeting(const Interpreter::Idle& idle) {
+  for (std::string packet(1 << 18, '\0');; idle()) {
+    await_input({descriptor()}, 0.05);
+    const ssize_t size = ::recv(descriptor(), packet.data(), packet.size(), 0);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) continue;
+    if (size > 0) greeting_ = decode<Greeting>(std::string_view(packet).substr(0, size));
+    return size > 0;
+  }
+}
+
+bool ForkServer::is_gone() const {
+  pollfd state{descriptor(), POLLIN};
+  return ::poll(&state, 1, 0) > 0;
+}
+
+}  // namespace hpsweep

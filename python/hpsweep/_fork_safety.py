@@ -1,0 +1,75 @@
+"""Finds what an import has started that a forked process could not use."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import stat
+import threading
+import warnings
+
+# It starts its thread again in a child.
+_HARMLESS_THREADS = ("jemalloc_bg_thd",)
+
+
+class Unforkable(Exception):
+    """The text gives the cause and the remedy."""
+
+
+def fork() -> int:
+    with warnings.catch_warnings():  # Python warns of any thread, also of the harmless ones.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
+
+
+def open_descriptors() -> dict[int, str]:
+    found = {}
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):  # The listing's own is closed by now.
+            found[int(name)] = os.readlink(f"/proc/self/fd/{name}")
+    return found
+
+
+def _has_started_cuda() -> bool:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)  # Fails before cuInit.
+
+
+def _other_threads() -> list[str]:
+    python_names = {thread.native_id: thread.name for thread in threading.enumerate()}
+    names = []
+    for task in set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}:
+        with contextlib.suppress(OSError), open(f"/proc/self/task/{task}/comm") as file:
+            names.append(python_names.get(task) or file.read().strip())
+    return sorted(name for name in names if name not in _HARMLESS_THREADS)
+
+
+def _threads_that_a_fork_would_lose() -> list[str]:
+    """A library that is ready for a fork, as OpenBLAS is, ends its threads before one."""
+    if not _other_threads():
+        return []
+    if (probe := fork()) == 0:
+        os._exit(0)
+    os.waitpid(probe, 0)
+    return _other_threads()
+
+
+def why_unforkable(earlier: dict[int, str]) -> str | None:
+    """`earlier` holds the descriptors that were open before the imports."""
+    opened = {number: name for number, name in open_descriptors().items() if number not in earlier}
+    if _has_started_cuda():
+        return "started CUDA, which a forked process cannot use"
+    if "/dev/kfd" in opened.values():
+        return "started ROCm, which a forked process cannot use"
+    if threads := _threads_that_a_fork_would_lose():
+        names = ", ".join(dict.fromkeys(threads))
+        return f"started threads ({names}), which a forked process would not have"
+    for number in opened:
+        mode = os.fstat(number).st_mode
+        if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
+            return "opened a socket or a pipe, which all trials would share"
+    return None

@@ -1,0 +1,219 @@
+"""The imports that a fork server makes, and what each trial's process changes after the fork."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import fcntl
+import gc
+import io
+import os
+import stat
+import subprocess
+import sys
+import time
+import traceback
+import weakref
+from typing import Any, NamedTuple
+
+from ._fork_safety import Unforkable, open_descriptors, why_unforkable
+from ._import_watch import ImportWatch
+from ._script_imports import Import, Script
+
+_PER_TRIAL = {
+    "HPSWEEP_CHECKPOINT_FLAG", "HPSWEEP_PARAMS", "HPSWEEP_RESUME_FROM", "HPSWEEP_SEED",
+    "HPSWEEP_TRIAL", "HPSWEEP_TRIAL_DIR", "MASTER_PORT",
+}  # fmt: skip
+# Compiled libraries read these as they are loaded, which Python cannot observe.
+_READ_AT_LOAD = ("GOMP_", "KMP_", "MKL_", "OMP_", "OPENBLAS_")
+# With it, torch.cuda.is_available() does not start CUDA.
+_NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
+_REMOVE_IT = "remove it from trial.preload"
+
+
+class Settings(NamedTuple):
+    keeper_program: str
+    script: str
+    choice: str  # "named" imports `modules`; "leading" and "used" those that the script imports.
+    python: list[str]  # The program and its options.
+    path: list[str]  # The script's folder, and for a function the client's.
+    modules: list[str]
+    variables: dict[str, str]  # As the rank gave them, before a wrapper's changes.
+
+
+class TryWithoutExtras(Exception):
+    """An import that nobody asked for has spoilt the process."""
+
+
+def _choose(settings: Settings, script: Script) -> tuple[list[Import], list[Import]]:
+    """The imports that must succeed, and those that would only save more time."""
+    if settings.choice == "named":
+        needed = [Import(name) for name in settings.modules]
+        extras = script.imports({it.package for it in needed})
+    else:
+        find = script.leading_imports if settings.choice == "leading" else script.imports
+        needed, extras = find(settings.modules), []
+    if any(it.package == "torch" for it in needed):
+        extras.append(Import("torch._dynamo"))  # The first optimizer imports it, which is as slow.
+    return needed, extras
+
+
+def _import(it: Import) -> None:
+    module = __import__(it.module, fromlist=it.names)
+    for name in it.names:  # A package such as transformers imports each name on demand.
+        getattr(module, name, None)
+
+
+def _failure_text(it: Import, error: BaseException) -> str:
+    text = f"importing {it.module} failed: {type(error).__name__}: {error}"[:2000]
+    if isinstance(error, ModuleNotFoundError):
+        return f"{text}; install it for {sys.executable}, or correct trial.preload"
+    return f"{text}; correct that, or {_REMOVE_IT}\n{traceback.format_exc(limit=-3)[-2000:]}"
+
+
+def _reopen(descriptor: int) -> None:
+    """Gives this process a position of its own in the file."""
+    flags, position = fcntl.fcntl(descriptor, fcntl.F_GETFL), os.lseek(descriptor, 0, os.SEEK_CUR)
+    own = os.open(f"/proc/self/fd/{descriptor}", flags & (os.O_ACCMODE | os.O_APPEND))
+    os.lseek(own, position, os.SEEK_SET)
+    os.dup2(own, descriptor, inheritable=os.get_inheritable(descriptor))
+    os.close(own)
+
+
+def _flush_files(objects: list[Any]) -> None:
+    for it in objects:
+        if issubclass(type(it), io.IOBase):
+            with contextlib.suppress(Exception):
+                it.flush()
+
+
+class Preloaded:
+    """Making one imports the modules into this process."""
+
+    def __init__(self, settings: Settings, with_extras: bool) -> None:
+        self._settings, self._script = settings, Script(settings.script)
+        self._check_keeper()
+        needed, extras = _choose(settings, self._script)
+        self.modules = list(dict.fromkeys(it.package for it in needed))
+        earlier_modules = set(sys.modules)
+        atexit.register(self._leave_modules_standing)  # The first to be registered runs last.
+
+        memfd_create = ctypes.CDLL(None).memfd_create  # Conda's Python has no os.memfd_create.
+        logs = [memfd_create(name, 0) for name in (b"stdout", b"stderr")]
+        os.dup2(logs[0], 1)
+        os.dup2(logs[1], 2)
+        self._descriptors, self._variables_before = open_descriptors(), dict(os.environ)
+        began = time.monotonic()
+        self._import_all(needed, extras if with_extras else [])
+        self.seconds = time.monotonic() - began
+
+        self._files = [it for it in gc.get_objects() if issubclass(type(it), io.IOBase)]
+        _flush_files(self._files)  # Or every trial would write the buffered text again.
+        self._printed = [os.pread(log, os.fstat(log).st_size, 0) for log in logs]
+        for log in logs:
+            os.close(log)
+        opened = set(open_descriptors()) - set(self._descriptors)
+        self._opened = [it for it in opened if stat.S_ISREG(os.fstat(it).st_mode)]
+        self.arguments = self._watch.arguments
+        self.variables_read = {
+            name: "=" + settings.variables[name] if name in settings.variables else ""
+            for name in self._watch.variables
+        }
+        self._kept = {k: it for k, it in sys.modules.items() if k not in earlier_modules}
+        gc.freeze()  # A trial's collections would otherwise copy every page of the modules.
+
+    def _check_keeper(self) -> None:
+        with contextlib.suppress(OSError):
+            if subprocess.run([self._settings.keeper_program], capture_output=True).returncode == 2:
+                return
+        raise Unforkable(
+            f"{self._settings.keeper_program} does not run where Python does, as in a container"
+            " that is older than the node's system; remove trial.preload"
+        )
+
+    def _import_all(self, needed: list[Import], extras: list[Import]) -> None:
+        sys.path[:1] = self._settings.path  # In place of the client's folder.
+        if len(self._settings.path) > 1:
+            __import__("hpsweep._worker")
+        else:  # A script imports the hpsweep that it would have found.
+            for name in [it for it in sys.modules if it.partition(".")[0] == "hpsweep"]:
+                del sys.modules[name]
+        os.environ.setdefault(_NVML_CHECK, "1")
+        with ImportWatch(self._settings.script) as self._watch:
+            for it in needed:
+                self._import_and_check(it)
+            read_by_needed = set(self._watch.variables)
+            try:
+                for it in extras:
+                    self._import_and_check(it)
+            except Unforkable:
+                raise TryWithoutExtras from None
+        # The script may set such a variable before the code that would have made the import.
+        quoted = (f"{q}{name}{q}" for name in self._watch.variables - read_by_needed for q in "'\"")
+        if "environ" in self._script.text and any(it in self._script.text for it in quoted):
+            raise TryWithoutExtras
+        self._watch.keep_seeded_state()
+        if _NVML_CHECK not in self._variables_before:
+            os.environ.pop(_NVML_CHECK, None)
+
+    def _import_and_check(self, it: Import) -> None:
+        try:
+            _import(it)
+        except BaseException as error:
+            raise Unforkable(_failure_text(it, error)) from None
+        why = why_unforkable(self._descriptors)
+        if read := sorted(self._watch.variables & _PER_TRIAL):
+            why = f"read {read[0]}, which differs from trial to trial"
+        if self._watch.arguments.was_parsed:
+            why = "read the command line, which differs from trial to trial"
+        if why:
+            raise Unforkable(f"importing {it.module} {why}; {_REMOVE_IT}")
+        for name in self._script.variables_set_before(it.package):
+            if name in self._watch.variables or name.startswith(_READ_AT_LOAD):
+                raise Unforkable(
+                    f"{os.path.basename(self._script.path)} sets {name} before it imports"
+                    f" {it.package}, which is too late for a preloaded module; set {name} in"
+                    f" trial.env instead, or remove {it.package} from trial.preload"
+                )
+
+    def adapt_to_trial(self, variables: dict[str, str]) -> None:
+        """Call it in the trial's process, when that has the trial's output."""
+        given = self._settings.variables
+        for name in {*given, *variables}:
+            was_set_by_import = os.environ.get(name) != self._variables_before.get(name)
+            if given.get(name) == variables.get(name) or was_set_by_import:
+                continue
+            if name in variables:
+                os.environ[name] = variables[name]
+            else:
+                os.environ.pop(name, None)
+        for entry in self._settings.path:
+            with contextlib.suppress(ValueError):
+                sys.path.remove(entry)
+        for descriptor in self._opened:
+            with contextlib.suppress(OSError):
+                _reopen(descriptor)
+        # The next trial needs the imports' temporary folders too.
+        for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+            finalizer.atexit = False
+        self._watch.reseed()
+        if isinstance(sys.stdout, io.TextIOWrapper) and os.isatty(1):
+            sys.stdout.reconfigure(line_buffering=True)
+        for descriptor, text in enumerate(self._printed, 1):
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(text)
+        # C's exit runs the latest handlers first. These two end it before those of the preloaded
+        # libraries, which only free memory.
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
+
+    def _leave_modules_standing(self) -> None:
+        """Python takes longer to take PyTorch's modules apart than a fork takes to start."""
+        gc.collect()
+        _flush_files([*self._files, *gc.get_objects()])  # A module that stays may hold one.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._kept))
+        for name, module in self._kept.items():
+            if sys.modules.get(name) is module:
+                del sys.modules[name]

@@ -1,0 +1,285 @@
+"""Trials that are forked from a process which has made their imports."""
+
+import json
+import os
+import signal
+import sys
+import textwrap
+
+import pytest
+from support import DOUBLES, choice, is_alive, wait_until
+
+# It notes each time that it is imported.
+LIBRARY = """
+    import os, pathlib
+    home = pathlib.Path(__file__).parent
+    with open(home / "imports", "a") as notes:
+        print(os.getpid(), file=notes)
+"""
+
+
+def write(sweep, script, library="", command=("train.py",), trials=2, **trial):
+    (sweep.folder / "library.py").write_text(textwrap.dedent(LIBRARY) + textwrap.dedent(library))
+    (sweep.folder / "train.py").write_text(textwrap.dedent(script))
+    entry = {"command": [sys.executable, *command], "preload": ["library"], **trial}
+    return sweep.write(trial=entry, params={"x": choice(*range(trials))})
+
+
+def importers(sweep):
+    return list(map(int, (sweep.folder / "imports").read_text().split()))
+
+
+def seen(sweep, trials):
+    return [json.loads((sweep.folder / f"seen-{trial}").read_text()) for trial in range(trials)]
+
+
+OBSERVER = """
+    import atexit, json, os, signal, sys, threading, time
+    import library
+
+    varying = ("MASTER_PORT", "TEST_RUN", "HPSWEEP_CHECKPOINT_FLAG")
+    seen = {
+        "main": {k: repr(v).split(" at 0x")[0] for k, v in globals().items() if k in (
+            "__name__", "__file__", "__package__", "__spec__", "__cached__", "__loader__")},
+        "is main": vars(sys.modules["__main__"]) is globals(),
+        "argv": [sys.argv, sys.orig_argv, library.argv],
+        "path": sys.path,
+        "flags": [sys.flags.optimize, sys.warnoptions],
+        "directory": os.getcwd(),
+        "variables": {k: v for k, v in os.environ.items() if not any(map(k.endswith, varying))},
+        "signals": [repr(signal.getsignal(it)) for it in range(1, 32)],
+        "blocked": sorted(signal.pthread_sigmask(signal.SIG_BLOCK, ())),
+        "leads": os.getsid(0) == os.getpid(),
+        "descriptors": len(os.listdir("/proc/self/fd")),
+        "streams": [sys.stdin.read(), sys.stdout.isatty(), sys.stderr.isatty()],
+        "hpsweep": "hpsweep" in sys.modules,
+        "list": library.shared,
+        "line": library.source.readline(),
+        "has folder": os.path.isdir(library.folder.name),
+    }
+    library.shared.append(1)
+    never_closed = open(library.home / f"seen-{os.environ['HPSWEEP_TRIAL']}", "w")
+    json.dump(seen, never_closed)
+    atexit.register(print, "hpsweep: loss=1")
+    threading.Thread(target=lambda: time.sleep(0.05) or print("late thread")).start()
+"""
+STATEFUL = """
+    import atexit, tempfile
+    from sys import argv
+    shared, folder, source = [], tempfile.TemporaryDirectory(), open(__file__)
+    os.environ["SET_BY_IMPORT"] = "yes"
+    atexit.register(print, "the library's exit handler")
+    print("the library's greeting")
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "trial"),
+    [
+        (["train.py", "--x={x}", "a b\tc"], {"env": {"NAME": "{x}"}, "cwd": "{trial.dir}"}),
+        (["-O", "-W", "ignore", "-m", "train", "{x}"], {"wrapper": ["env", "WRAPPED=1"]}),
+    ],
+)
+def test_a_script_sees_what_it_sees_in_a_new_process(sweep, command, trial):
+    write(sweep, OBSERVER, STATEFUL, command, trials=3, **trial)
+    sweep.run("--set", "trial.preload=[]")
+    expected, printed = seen(sweep, 3), sweep.log(2).splitlines()[-4:]
+    assert len(importers(sweep)) == 3
+
+    sweep.run("--fresh")
+    assert len(importers(sweep)) == 4
+    assert seen(sweep, 3) == expected
+    assert sweep.log(2).splitlines()[-4:] == printed
+    assert printed[0] == "the library's greeting"
+
+
+def test_a_script_ends_as_it_does_in_a_new_process(sweep):
+    script = """
+        import ctypes, os, signal, sys
+        x = int(sys.argv[1])
+        if x == 0: sys.exit(3)
+        if x == 1: sys.exit("in words")
+        if x == 2: 1 / 0
+        if x == 3: raise KeyboardInterrupt
+        if x == 4: os.kill(os.getpid(), signal.SIGSEGV)
+        if x == 5: ctypes.CDLL(None).exit(7)
+        ctypes.CDLL(None).printf(b"hpsweep: loss=2")
+    """
+    write(sweep, script, command=["train.py", "{x}"], trials=7)
+    arguments = ["--fresh", "--set", "sweep.give_up_after=100"]
+    sweep.run(*arguments, "--set", "trial.preload=[]")
+    expected = sweep.trials("error"), sweep.log(2).partition("Traceback")[2]
+    sweep.run(*arguments)
+    assert (sweep.trials("error"), sweep.log(2).partition("Traceback")[2]) == expected
+    assert "status 3" in expected[0][0] and "SIGINT" in expected[0][3]
+    assert sweep.trials("score")[6] == "2.0"
+
+
+def test_a_node_imports_once_and_each_trial_has_its_ranks_cpus_and_gpu(sweep):
+    script = """
+        import json, os, time, library
+        json.dump([os.environ["CUDA_VISIBLE_DEVICES"], sorted(os.sched_getaffinity(0))],
+                  open(f"seen-{os.environ['HPSWEEP_TRIAL']}", "w"))
+        (library.home / f"began-{os.getpid()}").touch()
+        while len(list(library.home.glob("began-*"))) < 2:
+            time.sleep(0.01)
+        print("hpsweep: loss=1")
+    """
+    gpus = {"LD_LIBRARY_PATH": str(DOUBLES), "CUDA_VISIBLE_DEVICES": "0,1", "FAKE_GPUS": "2"}
+    run = write(sweep, script, gpus_per_rank=1).run(ranks=2, env=gpus)
+    assert len(importers(sweep)) == 1
+    (gpu_0, cpus_0), (gpu_1, cpus_1) = seen(sweep, 2)
+    assert {gpu_0, gpu_1} == {"0", "1"}
+    assert len(os.sched_getaffinity(0)) == 1 or not set(cpus_0) & set(cpus_1)
+    wait_until(lambda: not run.processes())
+
+
+def test_an_import_is_repeated_for_each_value_of_a_variable_that_it_reads(sweep):
+    library = "copy, size = dict(os.environ), os.getenv('SIZE')"
+    script = "import library; print(f'hpsweep: loss={library.size}')"
+    write(sweep, script, library, trials=3, env={"SIZE": "{x}"}).run()
+    assert sweep.trials("score") == ["0.0", "1.0", "2.0"]
+
+
+def test_an_edit_of_a_preloaded_module_is_imported(sweep):
+    script = """
+        import library
+        print(f"hpsweep: loss={library.value}")
+        open("library.py", "a").write("value += 1\\n")
+    """
+    write(sweep, script, "value = 5\n").run()
+    assert sweep.trials("score") == ["5.0", "6.0"]
+
+
+DRAW = """
+    import json, os, random, sys, library, numpy, torch
+    draws = [random.random(), numpy.random.rand(), torch.rand(1).item()]
+    json.dump(draws, open(f"seen-{os.environ['HPSWEEP_TRIAL']}", "w"))
+    print(f"hpsweep: loss={int('torch._dynamo' in sys.modules)}")
+"""
+
+
+def test_generators_are_fresh_unless_an_import_has_seeded_them(sweep):
+    write(sweep, DRAW, "import numpy.random", preload=["torch", "library"]).run()
+    assert all(a != b for a, b in zip(*seen(sweep, 2)))
+    assert sweep.trials("score") == ["1.0", "1.0"]
+
+    seeder = (
+        "import random, numpy, torch; random.seed(1); numpy.random.seed(1); torch.manual_seed(1)"
+    )
+    write(sweep, DRAW, seeder).run("--fresh")
+    assert seen(sweep, 2) == [pytest.approx([0.134364, 0.417022, 0.757632], abs=1e-6)] * 2
+
+
+@pytest.mark.parametrize(
+    ("library", "cause"),
+    [
+        ("import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)", "library started CUDA"),
+        ("from threading import *; Thread(target=Event().wait, name='pump').start()", "(pump)"),
+        ("import socket; pair = socket.socketpair()", "opened a socket"),
+        ("seed = os.environ.get('HPSWEEP_SEED')", "read HPSWEEP_SEED"),
+        ("import argparse; argparse.ArgumentParser().parse_args()", "read the command line"),
+        ("os.getenv('MODE')", "train.py sets MODE before it imports library"),
+        ("import no_such_module", "No module named 'no_such_module'"),
+        ("os.abort()", "died of SIGABRT"),
+    ],
+)
+def test_an_import_that_a_fork_would_break_is_refused_at_once(sweep, library, cause):
+    write(sweep, "import os; os.environ['MODE'] = 'a'; import library", library)
+    gpus = {"LD_LIBRARY_PATH": str(DOUBLES), "CUDA_VISIBLE_DEVICES": "0", "FAKE_GPUS": "1"}
+    run = sweep.run(status=2, env=gpus)
+    assert run.err.count("cannot preload") == 1 and cause in run.err
+    assert not sweep.directory.joinpath("trials.csv").exists()
+    wait_until(lambda: not run.processes())
+
+
+def test_a_command_that_is_not_python_is_refused(sweep):
+    sweep.write(trial={"command": ["torchrun", "train.py"], "preload": ["torch"]})
+    assert "trial.wrapper, or remove trial.preload" in sweep.run(status=2).err
+
+
+WAITER = """
+    import os, subprocess, time, library
+    child = subprocess.Popen(["sleep", "1000"], start_new_session=True)
+    with open("children", "a") as notes:
+        print(child.pid, file=notes)
+    while (library.home / "hold").exists():
+        time.sleep(0.01)
+    print("hpsweep: loss=1")
+"""
+
+
+def start_waiters(sweep):
+    (sweep.folder / "hold").touch()
+    run = write(sweep, WAITER, trials=4).start(ranks=2)
+    children = sweep.folder / "children"
+    sweep.await_records("launched")
+    wait_until(lambda: children.exists() and len(children.read_text().split()) == 2)
+    return run, children
+
+
+def test_trials_outlive_a_killed_server_and_leave_no_process_behind(sweep):
+    run, children = start_waiters(sweep)
+    os.kill(importers(sweep)[0], signal.SIGKILL)
+    wait_until(lambda: not is_alive(importers(sweep)[0]))
+    (sweep.folder / "hold").unlink()
+    run.wait()
+    assert sweep.trials("state") == ["completed"] * 4
+    assert len(importers(sweep)) == 2
+    assert not any(map(is_alive, children.read_text().split()))
+
+
+def test_sigterm_to_the_whole_job_pauses_forked_trials(sweep):
+    run, _ = start_waiters(sweep)
+    run.signal_all(signal.SIGTERM)
+    run.wait(None)
+    wait_until(lambda: not run.processes())
+    (sweep.folder / "hold").unlink()
+    sweep.run(ranks=2)
+    assert sweep.trials("state") == ["completed"] * 4
+
+
+@pytest.mark.parametrize(
+    ("head", "imports"), [("import os", 1), ("import os; os.environ['A'] = '1'", 4)]
+)
+def test_a_functions_leading_imports_are_made_once_without_the_key(sweep, head, imports):
+    # A stand-in for a library that hpsweep knows.
+    (sweep.folder / "site").mkdir()
+    (sweep.folder / "site" / "xgboost.py").write_text(textwrap.dedent(LIBRARY))
+    source = (
+        f"{head}\nimport xgboost\ndef train(trial):\n    trial.report(loss=1 / trial.params['x'])\n"
+    )
+    sweep.python(source, trial={"reuse": False}, params={"x": choice(0, 1, 2, 4)})
+    sweep.run(ranks=2, status=None, env={"PYTHONPATH": str(sweep.folder / "site")})
+    assert sweep.trials("score") == ["", "1.0", "0.5", "0.25"]
+    assert len((sweep.folder / "site" / "imports").read_text().split()) == imports
+
+
+def test_check_suggests_the_key_for_slow_imports(sweep):
+    (sweep.folder / "site").mkdir()
+    (sweep.folder / "site" / "xgboost.py").write_text("import time; time.sleep(0.6)")
+    site = {"PYTHONPATH": str(sweep.folder / "site")}
+    write(sweep, "import library, xgboost", preload=None)
+    assert 'preload = ["xgboost"]' in sweep.command("check", sweep.config, env=site).err
+    write(sweep, "import library, xgboost", preload=["xgboost"])
+    assert sweep.command("check", sweep.config, env=site).err == ""
+
+
+def test_trials_share_compile_caches_unless_the_user_has_chosen_one(sweep, monkeypatch):
+    names = ["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR"]
+    for name in (*names, "TRITON_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    script = f"""
+        import json, os
+        json.dump([os.getenv(it) for it in {names}], open("seen-0", "w"))
+        print("hpsweep: loss=1")
+    """
+    temporary = {"TMPDIR": str(sweep.folder)}
+    root = sweep.folder / f"hpsweep-cache-{os.geteuid()}"
+    write(sweep, script, trials=1, preload=None).run(env=temporary)
+    assert seen(sweep, 1) == [[str(root / it) for it in ("inductor", "triton", "jax")]]
+    sweep.run("--fresh", env={**temporary, names[0]: "/mine", names[2]: "/also/mine"})
+    assert seen(sweep, 1) == [["/mine", None, "/also/mine"]]
+    root.chmod(0o777)
+    sweep.run("--fresh", env=temporary)
+    assert seen(sweep, 1) == [[None] * 3]
