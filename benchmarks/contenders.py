@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 SCRATCH = tempfile.TemporaryDirectory(prefix="hpsweep-bench-")
 DIRECTORY = Path(SCRATCH.name) / "sweep"
 CORES = len(os.sched_getaffinity(0))
+PEER_VARIABLES = {"PYTHONPATH": f"{HERE}:{HERE.parent / 'python'}", "OMP_NUM_THREADS": "1"}
 Tables = dict[str, dict[str, Any]]
 
 
@@ -24,7 +26,9 @@ def mpirun(ranks: int) -> list[str]:
     return ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(ranks)] if ranks else []
 
 
-def timed(*command: object, **variables: str) -> tuple[float, str]:
+def timed(
+    *command: object, statuses: Container[object] = (0,), **variables: str
+) -> tuple[float, str]:
     began = time.perf_counter()
     done = subprocess.run(
         list(map(str, command)),
@@ -33,7 +37,7 @@ def timed(*command: object, **variables: str) -> tuple[float, str]:
         env={**os.environ, **variables},
         timeout=900,
     )
-    if done.returncode != 0:
+    if done.returncode not in statuses:
         sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
     return time.perf_counter() - began, done.stdout
 
@@ -41,11 +45,18 @@ def timed(*command: object, **variables: str) -> tuple[float, str]:
 def peer(
     script: str, job: dict[str, Any], launcher: list[str] | None = None, **variables: str
 ) -> dict[str, float]:
-    path = f"{HERE}:{HERE.parent / 'python'}"
-    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
     command = [*(launcher or [sys.executable]), HERE / "peers" / script, json.dumps(job)]
-    seconds, out = timed(*command, **quiet, **variables)
+    seconds, out = timed(*command, **PEER_VARIABLES, **variables)
     return {"seconds": seconds, **json.loads(out.splitlines()[-1])}
+
+
+def hydra(grid: dict[str, list[Any]], slots: int) -> float:
+    """The seconds of a multirun. Hydra's default launcher is serial, so it gets joblib's."""
+    overrides = [f"+{name}={','.join(map(str, values))}" for name, values in grid.items()]
+    launcher = ["hydra/launcher=joblib", f"hydra.launcher.n_jobs={slots}"]
+    command = [sys.executable, HERE / "peers" / "hydra_multirun.py", "--multirun", *launcher]
+    with tempfile.TemporaryDirectory() as folder:
+        return timed(*command, f"hydra.sweep.dir={folder}", *overrides, **PEER_VARIABLES)[0]
 
 
 def _toml(value: Any) -> str:
@@ -54,7 +65,7 @@ def _toml(value: Any) -> str:
     return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
-def command_for(tables: Tables, ranks: int) -> list[str]:
+def command_for(tables: Tables, ranks: int, program: str = "hpsweep") -> list[str]:
     """That of a new sweep in DIRECTORY."""
     shutil.rmtree(DIRECTORY, ignore_errors=True)
     sweep = {
@@ -67,11 +78,11 @@ def command_for(tables: Tables, ranks: int) -> list[str]:
     config.write_text(
         "".join(f"{name} = {_toml(table)}\n" for name, table in {**tables, "sweep": sweep}.items())
     )
-    return [*mpirun(ranks), "hpsweep", str(config)]
+    return [*mpirun(ranks), program, str(config)]
 
 
-def hpsweep(tables: Tables, ranks: int, **variables: str) -> float:
-    return timed(*command_for(tables, ranks), **variables)[0]
+def hpsweep(tables: Tables, ranks: int, program: str = "hpsweep", **variables: str) -> float:
+    return timed(*command_for(tables, ranks, program), **variables)[0]
 
 
 def column(table: str, name: str) -> list[float]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gzip
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,32 +38,61 @@ def mlp(first: int, second: int) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-def losses(config: dict[str, Any], data: tuple[Any, Any], epochs: int) -> Iterator[float]:
-    """The validation loss after each epoch."""
-    torch.set_num_threads(1)
-    torch.set_flush_denormal("FLUSH_DENORMALS" in os.environ)
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    x, y = (torch.as_tensor(array, device=device) for array in data)
-    model = mlp(config["layer_1"], config["layer_2"]).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=config["lr"])
+class Training:
+    def __init__(self, config: dict[str, Any], data: tuple[Any, Any]) -> None:
+        torch.set_num_threads(1)
+        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.x, self.y = (torch.as_tensor(array, device=self.device) for array in data)
+        self.model = mlp(config["layer_1"], config["layer_2"]).to(self.device)
+        self.optimizer = torch.optim.Adam(self.model.parameters(), lr=config["lr"])
 
-    def step(batch: torch.Tensor) -> None:
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(model(x[batch].float().div_(255)), y[batch]).backward()
-        optimizer.step()
+    def loss(self, samples: Any) -> Any:
+        logits = self.model(self.x[samples].float().div_(255))
+        return nn.functional.cross_entropy(logits, self.y[samples])
 
+    def step(self, batch: torch.Tensor) -> None:
+        self.optimizer.zero_grad()
+        self.loss(batch).backward()
+        self.optimizer.step()
+
+
+def losses(
+    config: dict[str, Any], data: tuple[Any, Any], epochs: int, samples: int = TRAIN
+) -> Iterator[float]:
+    """The validation loss after each epoch over the first `samples` images."""
+    training = Training(config, data)
+    step = training.step
     if "GRAPHED" in os.environ:
         from hpsweep.torch import graphed
 
-        step = graphed(step, optimizer)
+        step = graphed(step, training.optimizer)
     for _ in range(epochs):
-        for batch in torch.randperm(TRAIN, device=device).split(config["batch_size"]):
+        for batch in torch.randperm(samples, device=training.device).split(config["batch_size"]):
             step(batch)
         with torch.no_grad():
-            loss = nn.functional.cross_entropy(model(x[TRAIN:].float().div_(255)), y[TRAIN:])
-        yield loss.item()
+            loss = training.loss(slice(TRAIN, None)).item()
+        # The training code notes the time, so that one clock serves every tool.
+        if path := os.environ.get("LOSS_LOG"):
+            with open(path, "a") as log:
+                log.write(f"{time.time()} {loss}\n")
+        yield loss
+
+
+def first_step(config: dict[str, Any]) -> None:
+    """Notes the time after one step. Then it waits for the other trials to note theirs, so that
+    each process gets exactly one trial."""
+    Training(config, load()).step(torch.arange(config["batch_size"]))
+    folder = Path(config["folder"])
+    (folder / str(os.getpid())).write_text(str(time.time()))
+    while len(os.listdir(folder)) < config["processes"]:
+        time.sleep(0.1)
 
 
 def train(trial: Any) -> None:
-    for loss in losses(trial.params, load(), trial.max_epochs):
+    for loss in losses(trial.params, load(), trial.max_epochs, trial.params.get("samples", TRAIN)):
         trial.report(val_loss=loss)
+
+
+def start(trial: Any) -> float:
+    first_step(trial.params)
+    return 0.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import multiprocessing
 import sys
@@ -20,32 +21,40 @@ def open_study(path: str) -> Any:
 
 
 def work(path: str, job: dict[str, Any]) -> None:
-    if "points" not in job:
-        open_study(path).optimize(
-            lambda trial: trial.suggest_float("x", 0, 1), job["trials"] // job["slots"]
-        )
+    study = open_study(path)
+    if "trials" in job:
+        study.optimize(lambda trial: trial.suggest_float("x", 0, 1), job["trials"] // job["slots"])
         return
     import workload
 
-    def objective(trial: Any) -> float:
-        point = job["points"][trial.suggest_int("point", 0, len(job["points"]) - 1)]
+    def first_step(_: Any) -> float:
+        workload.first_step(job["first_step"])
+        return 0.0
+
+    def next_point(trial: Any) -> float:
+        # GridSampler may give two processes the same point. The trial's number never does.
+        if trial.number >= len(job["points"]):
+            study.stop()
+            raise optuna.TrialPruned
+        point = job["points"][trial.number]
         for epoch, loss in enumerate(workload.losses(point, workload.load(), job["epochs"])):
             trial.report(loss, epoch)
         return loss
 
-    # Until the queue is empty, so that no process idles while another has trials left.
-    study = open_study(path)
-    while study.get_trials(states=[optuna.trial.TrialState.WAITING]):
-        study.optimize(objective, 1)
+    if "first_step" in job:
+        study.optimize(first_step, 1)
+    else:
+        study.optimize(next_point)
 
 
 def main(job: dict[str, Any]) -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    if "trials" not in job:
+        # Once for all processes, as in a script that has its imports at the top.
+        importlib.import_module("workload")
     with tempfile.TemporaryDirectory() as folder:
         study = open_study(f"{folder}/journal")
-        for index in range(len(job.get("points", ()))):
-            study.enqueue_trial({"point": index})
-        with multiprocessing.Pool(job["slots"]) as pool:
+        with multiprocessing.get_context("fork").Pool(job["slots"]) as pool:
             pool.starmap(work, [(f"{folder}/journal", job)] * job["slots"])
         print(json.dumps({"best": study.best_value}))
 

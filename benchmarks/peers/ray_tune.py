@@ -7,7 +7,7 @@ import sys
 import tempfile
 from typing import Any
 
-import ray
+import ray_local
 from ray import tune
 
 
@@ -17,9 +17,7 @@ def empty(config: dict[str, Any]) -> None:
 
 def main(job: dict[str, Any]) -> None:
     slots, gpus = job["slots"], job["gpus"]
-    ray.init(
-        num_cpus=slots, include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False
-    )
+    ray_local.start(slots, gpus)
     trial, space = empty, {"x": tune.uniform(0, 1)}
     if "points" in job:
         import workload
