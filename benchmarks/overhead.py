@@ -94,7 +94,7 @@ def startup() -> Figures:
         numbered = {"number": {"choice": list(range(slots))}}
         return until_last_step(lambda it: hpsweep({**tables, "params": {**it, **numbered}}, slots))
 
-    ours = {"with preload": in_hpsweep(PRELOAD), "without preload": in_hpsweep({})}
+    ours = {"hpsweep": in_hpsweep({}), "with preload = []": in_hpsweep({"preload": []})}
     optuna = until_last_step(
         lambda it: peer("optuna_journal.py", {**machine(slots), "first_step": it})
     )

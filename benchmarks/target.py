@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from contenders import CORES, Tables, command_for, peer, timed
-from sweeps import FUNCTION, PRELOAD, SLOTS, Figures, machine
+from sweeps import FUNCTION, SLOTS, Figures, machine
 
 # The task was fixed before any tool ran it. Changing it after a look at the results would make
 # the comparison worthless. The space and the epochs are those of examples/fashion.toml. A fifth of
@@ -23,7 +23,7 @@ CHOICES = {"layer_1": [32, 64, 128], "layer_2": [64, 128, 256], "batch_size": [3
 LEARNING_RATES = (1e-4, 1e-1)
 EPOCHS, SAMPLES = 10, 11_000
 # What calibrate() gave, rounded up to three decimals: 5 of 100 random configurations reach it.
-LOSS = math.nan
+LOSS = 0.396
 CAP_SECONDS = 45
 OUT_OF_TIME = 75  # hpsweep's exit status at its time limit.
 
@@ -53,7 +53,7 @@ def in_hpsweep(seed: int, **variables: str) -> None:
     budget = {"trials": 1000, "epochs": EPOCHS, "time_limit": CAP_SECONDS}
     tables: Tables = {
         "sweep": {"metric": "val_loss", "seed": seed, **budget},
-        "trial": {**FUNCTION, **PRELOAD, "gpus_per_rank": machine()["gpus"]},
+        "trial": {**FUNCTION, "gpus_per_rank": machine()["gpus"]},
         "params": {**params, "lr": {"loguniform": list(LEARNING_RATES)}, "samples": SAMPLES},
         "scheduler": {"algorithm": "asha"},
         "stop": {"sweep": {"val_loss": f"<= {LOSS}"}},

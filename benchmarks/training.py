@@ -30,7 +30,7 @@ def grid() -> Figures:
     metrics = {"val_loss": r"validation loss (\S+)"}
     trials: dict[str, dict[str, Any]] = {
         "plugin": PLUGIN,
-        "Python trial": {**FUNCTION, **PRELOAD},
+        "Python trial": FUNCTION,
         "script": {"command": script, "metrics": metrics, **PRELOAD},
     }
     ours, theirs = {}, {}
@@ -50,7 +50,7 @@ def grid() -> Figures:
 def grid16() -> Figures:
     """A process for each point of the grid, however many cores there are."""
     slots = len(POINTS)
-    ours = hpsweep({**grid_sweep({**FUNCTION, **PRELOAD}, slots), **OVERSUBSCRIBED}, slots)
+    ours = hpsweep({**grid_sweep(FUNCTION, slots), **OVERSUBSCRIBED}, slots)
     optuna = peer("optuna_journal.py", {**machine(slots), "points": POINTS, "epochs": GRID_EPOCHS})
     yield from against({"Python trial": ours}, {"Optuna": optuna["seconds"]}, "s")
 
