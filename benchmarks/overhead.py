@@ -45,13 +45,13 @@ def empty() -> Figures:
     def run_peer(script: str, launcher: list[str] | None = None) -> Callable[[int], float]:
         return lambda trials: peer(script, {**machine(), "trials": trials}, launcher)["seconds"]
 
-    # Ray Tune and Propulate get fewer trials: both slow down as trials pile up.
+    # The peers get fewer trials, which favours those that slow down as trials pile up.
     runs: Contenders = {
         "plugin": (lambda trials: hpsweep(empty_sweep(trials), SLOTS), 10_000),
         "Python trial": (lambda trials: hpsweep(empty_sweep(trials, python=True), SLOTS), 10_000),
         "Ray Tune": (run_peer("ray_tune.py"), 300),
-        "Optuna": (run_peer("optuna_journal.py"), 10_000),
-        "Propulate": (run_peer("propulate_empty.py", [*mpirun(SLOTS), PROPULATE_PYTHON]), 2000),
+        "Optuna": (run_peer("optuna_journal.py"), 2000),
+        "Propulate": (run_peer("propulate_empty.py", [*mpirun(SLOTS), PROPULATE_PYTHON]), 1000),
     }
     yield from first_and_further(runs, ("plugin", "Python trial"))
 

@@ -63,7 +63,7 @@ def in_hpsweep(seed: int, **variables: str) -> None:
 
 def in_peer(script: str, seed: int, **variables: str) -> None:
     task = {"choices": CHOICES, "lr": LEARNING_RATES, "epochs": EPOCHS, "samples": SAMPLES}
-    job = {**machine(), **task, "loss": LOSS, "cap": CAP_SECONDS, "seed": seed}
+    job = {**machine(), **task, "loss": LOSS, "deadline": time.time() + CAP_SECONDS, "seed": seed}
     peer(script, job, None, **variables)
 
 
@@ -84,7 +84,6 @@ def target(seeds: int) -> Figures:
     seconds: dict[str, list[float]] = {name: [] for name in tools}
     for seed, (name, tool) in itertools.product(range(seeds), tools.items()):
         epochs = epochs_of(tool, seed)
-        # The tools start their own clocks at different points, so the cap is applied here.
         spent = min([CAP_SECONDS, *(at for at, loss in epochs if loss <= LOSS)])
         seconds[name].append(spent)
         yield f"{name}, s", spent

@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import sys
 import tempfile
+import time
 from typing import Any
 
 import optuna
@@ -46,7 +47,7 @@ def work(path: str, job: dict[str, Any], slot: int) -> None:
                 raise optuna.TrialPruned
         return loss
 
-    open_study(path, job, slot).optimize(objective, timeout=job["cap"])
+    open_study(path, job, slot).optimize(objective, timeout=job["deadline"] - time.time())
 
 
 def main(job: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import sys
 import tempfile
+import time
 from typing import Any
 
 import ray_local
@@ -44,7 +45,7 @@ def main(job: dict[str, Any]) -> None:
         num_samples=-1,
         search_alg=tune.search.BasicVariantGenerator(random_state=job["seed"]),
         scheduler=tune.schedulers.ASHAScheduler(max_t=job["epochs"]),
-        time_budget_s=job["cap"],
+        time_budget_s=job["deadline"] - time.time(),
         reuse_actors=True,
     )
     with tempfile.TemporaryDirectory() as folder:
