@@ -57,9 +57,13 @@ class CommandLine {
     status->add_flag("--watch", arguments_.monitor,
                      "Keep refreshing until the sweep stops running");
 
-    add_with_directory("report", report_command,
-                       "Write DIR/report.html, a page that needs no network",
-                       "hpsweep report runs/fashion");
+    auto* report = add_with_directory(
+        "report", report_command, "Write DIR/report.html, a page that needs no network",
+        "hpsweep report runs/fashion\n  hpsweep report runs/adam runs/sgd");
+    report->add_option("MORE", arguments_.more_directories,
+                       "Other sweeps to compare it with, in DIR/comparison.html");
+    report->add_option("-o,--output", arguments_.output, "Write the page to this file instead")
+        ->type_name("FILE");
 
     add_with_directory("stop", stop_command,
                        "Save checkpoints and interrupt the sweep, or stop one trial",

@@ -18,6 +18,8 @@ struct Arguments {
   bool join = false;
   std::string job;
   std::string directory, get, which, kind = "python";
+  std::vector<std::string> more_directories;  // Of a report that compares sweeps.
+  std::string output;
   std::optional<int> trial;
   bool accept_changes = false;
   std::vector<std::string> point;  // NAME=VALUE.

@@ -154,7 +154,7 @@ std::string Console::usage_text(const Usage& usage) const {
       percent(usage.available - usage.busy), percent(usage.tail));
   return fmt::format(
       "Used {}{} core-hours; slots were busy {:.1f}% of the time, with {:.1f}% in checkpoints and "
-      "{:.1f}% waiting for verdicts\n{}",
+      "{:.1f}% waiting for the scheduler\n{}",
       allocation.gpus > 0 ? amount(allocation.gpus) + " GPU-hours and " : "",
       amount(allocation.cores), percent(usage.busy), percent(usage.checkpoints),
       percent(usage.verdicts), job_.slots > 1 ? idle : "");
@@ -180,7 +180,9 @@ void Console::summarize(std::string_view verdict, const Usage& usage) {
                     count_of(history_->epochs_done(), "epoch"),
                     usage_text(usage) + gpu_text(*history_),
                     repeated_epochs_text(*config_, *history_), failures_text(*history_),
-                    best_trials_text(shown, *history_), winner_text(shown, *history_),
+                    best_trials_text(shown, *history_),
+                    winner_text(shown, *history_) +
+                        (verdict == "Done" ? next_steps_text(shown, *history_) : ""),
                     config_->directory.string()),
         false);
 }

@@ -6,6 +6,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
+#include "sweep/analysis/next_steps.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/study/significance.hpp"
 
@@ -83,8 +84,8 @@ std::string lead_text(const Config& config, const std::vector<RepeatSummary>& ra
                        ranked[0].configuration, lead);
   }
   return fmt::format(
-      "Configuration {} is within the noise of configuration{} {}; more repeats may part "
-      "them.\n{}\n",
+      "Configuration {} is within the noise of configuration{} {}; more repeats may tell them "
+      "apart.\n{}\n",
       ranked[0].configuration, challengers.size() == 1 ? "" : "s",
       first_line(join(challengers), 200), lead);
 }
@@ -254,7 +255,8 @@ std::string winner_text(const Config& config, const History& history) {
     }
     if (!trial.copies.empty()) {
       text += fmt::format(
-          "They changed on the way. To train that schedule again: hpsweep replay {} best\n",
+          "These values changed during training. To train the same schedule again: hpsweep replay "
+          "{} best\n",
           shell_quote(config.directory.string()));
     }
   } else if (!trial.rows.empty()) {
@@ -270,6 +272,21 @@ std::string winner_text(const Config& config, const History& history) {
                         (config.directory / layout::checkpoint(checkpoint->file)).string());
   }
   return text;
+}
+
+bool has_top_replay(const fs::path& directory) {
+  std::error_code unknown;
+  return fs::exists(directory / "replay-top" / layout::journal, unknown);
+}
+
+std::string next_steps_text(const Config& config, const History& history) {
+  std::string text;
+  for (const auto& [advice, command] :
+       next_steps(config, history, parameter_importances(config, history),
+                  has_top_replay(config.directory))) {
+    text += fmt::format("  {}\n{}", advice, command.empty() ? "" : "    " + command + "\n");
+  }
+  return text.empty() ? "" : "What to do next:\n" + text;
 }
 
 std::vector<FailureGroup> group_failures(const History& history) {
@@ -316,9 +333,9 @@ std::string failures_text(const History& history) {
   std::string text = "Failures:\n";
   for (std::size_t i = 0; i < std::min(groups.size(), most_shown); ++i) {
     const auto& [cause, trials] = groups[i];
-    text += fmt::format("  {}{}: {}\n", layout::log(trials.front()).string(),
-                        trials.size() > 1 ? fmt::format(" and {} like it", trials.size() - 1) : "",
-                        cause);
+    text += fmt::format("  {}{}: {}\n",
+                        trials.size() > 1 ? count_of(std::ssize(trials), "trial") + ", as in " : "",
+                        layout::log(trials.front()).string(), cause);
   }
   if (groups.size() > most_shown)
     text += fmt::format("  and {} more causes, in trials.csv\n", groups.size() - most_shown);

@@ -32,6 +32,10 @@ std::string gpu_text(const History& history);
 std::string best_trials_text(const Config& config, const History& history);
 std::string winner_text(const Config& config, const History& history);
 std::string failures_text(const History& history);
+// The advice of next_steps(), with its commands.
+std::string next_steps_text(const Config& config, const History& history);
+// Whether `hpsweep replay --top` has been run on that sweep.
+bool has_top_replay(const std::filesystem::path& directory);
 // Says how many epochs of the paused trials a resume will train again, if any.
 std::string repeated_epochs_text(const Config& config, const History& history);
 

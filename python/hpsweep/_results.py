@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
 import json
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ._checkpoint import open_hdf5
 
+_T = TypeVar("_T")
 
-def _open(directory: str | os.PathLike[str]) -> Any:
+
+def _find(directory: str | os.PathLike[str]) -> Path:
     path = Path(directory).expanduser() / "results.h5"
+    # A sweep that has just begun holds its lock, and writes the file a moment later.
+    deadline = time.monotonic() + 10
+    while not path.exists() and path.with_name("lock").exists() and time.monotonic() < deadline:
+        time.sleep(0.1)
     if not path.exists():
         has_journal = path.with_name("journal").exists()
         raise FileNotFoundError(
@@ -20,7 +29,20 @@ def _open(directory: str | os.PathLike[str]) -> Any:
             if has_journal
             else f"{directory} holds no sweep; name the directory that has its journal"
         )
-    return open_hdf5(path)
+    return path
+
+
+def _read(directory: str | os.PathLike[str], take: Callable[[Any], _T]) -> _T:
+    def attempt() -> _T:
+        with open_hdf5(_find(directory)) as file:
+            return take(file)
+
+    try:
+        return attempt()
+    except OSError as error:
+        if error.errno != errno.ESTALE:
+            raise
+    return attempt()  # A running sweep has replaced the file, and NFS has dropped the old one.
 
 
 def _column(pandas: Any, file: Any, column: dict[str, str]) -> Any:
@@ -35,9 +57,12 @@ def _column(pandas: Any, file: Any, column: dict[str, str]) -> Any:
 
 def _table(directory: str | os.PathLike[str], name: str) -> Any:
     pandas = importlib.import_module("pandas")
-    with _open(directory) as file:
+
+    def take(file: Any) -> Any:
         columns = json.loads(file[name].attrs["columns"])
         return pandas.DataFrame({it["name"]: _column(pandas, file, it) for it in columns})
+
+    return _read(directory, take)
 
 
 def results(directory: str | os.PathLike[str]) -> Any:
@@ -52,8 +77,8 @@ def metrics(directory: str | os.PathLike[str]) -> Any:
 
 def best(directory: str | os.PathLike[str]) -> dict[str, Any] | None:
     """What best.toml holds, with `checkpoint` as a Path. None if no trial has a score yet."""
-    with _open(directory) as file:
-        found: dict[str, Any] | None = json.loads(file.attrs.get("best", "null"))
+    text = _read(directory, lambda file: file.attrs.get("best", "null"))
+    found: dict[str, Any] | None = json.loads(text)
     if found and "checkpoint" in found:
         found["checkpoint"] = Path(directory).expanduser() / found["checkpoint"]
     return found
@@ -64,8 +89,7 @@ def importance(directory: str | os.PathLike[str]) -> Any:
 
     It is empty under PBT, and while too few configurations have a score.
     """
-    with _open(directory) as file:
-        shares = file.attrs.get("importance")
+    shares = _read(directory, lambda file: file.attrs.get("importance"))
     if shares is None:
         raise ValueError(f"an earlier release wrote {directory}; run its config again to update it")
     series = importlib.import_module("pandas").Series

@@ -185,7 +185,7 @@ std::vector<ParameterImportance> parameter_importances(const Config& config,
                   (std::min(loss_at(rank), fence) - loss_at(0)) / scale};
   }
   fill_inactive(samples);
-  std::vector<const Params*> best(std::clamp<std::size_t>(ranked.size() / 10, 3, 10));
+  std::vector<const Params*> best(std::clamp<std::size_t>(ranked.size() / 20, 3, 10));
   for (std::size_t rank = 0; rank < best.size(); ++rank) best[rank] = &history[ranked[rank]].params;
 
   const std::vector<double> effects = total_effects(samples);

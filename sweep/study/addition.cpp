@@ -53,19 +53,6 @@ Params read_point(const Space& space, const std::vector<std::string>& assignment
   return point;
 }
 
-void refuse_if_goal_is_met(const Config& config, const History& history) {
-  for (TrialId id = 0; id < history.size() && !config.sweep_rules.empty(); ++id) {
-    for (const Row& row : history[id].rows) {
-      const Metrics metrics = history.metrics_of(row);
-      const auto is_met = [&](const Threshold& rule) { return rule.met_by(metrics); };
-      if (std::ranges::none_of(config.sweep_rules, is_met)) continue;
-      reject(
-          "trial {} has met stop.sweep, so no further trial runs; resume without that rule first",
-          id);
-    }
-  }
-}
-
 // How many of the wanted trials a grid or a list has points for.
 std::int64_t points_left(const Config& config, const History& history, std::int64_t wanted) {
   const auto searcher = config.make_searcher();
@@ -87,6 +74,17 @@ std::int64_t points_left(const Config& config, const History& history, std::int6
 
 }  // namespace
 
+std::optional<TrialId> trial_that_met_goal(const Config& config, const History& history) {
+  for (TrialId id = 0; id < history.size() && !config.sweep_rules.empty(); ++id) {
+    for (const Row& row : history[id].rows) {
+      const Metrics metrics = history.metrics_of(row);
+      const auto is_met = [&](const Threshold& rule) { return rule.met_by(metrics); };
+      if (std::ranges::any_of(config.sweep_rules, is_met)) return id;
+    }
+  }
+  return std::nullopt;
+}
+
 Added plan_addition(const Config& config, const History& history,
                     const std::vector<std::string>& assignments, std::int64_t trials) {
   if (config.scheduler == "replay") reject("this is a replay; add to the sweep that it came from");
@@ -95,7 +93,10 @@ Added plan_addition(const Config& config, const History& history,
         "the sweep searches no parameter, so it has no other point; give one a range under "
         "[params], and run it with --accept-changes");
   }
-  refuse_if_goal_is_met(config, history);
+  if (const auto trial = trial_that_met_goal(config, history)) {
+    reject("trial {} has met stop.sweep, so no further trial runs; resume without that rule first",
+           *trial);
+  }
   if ((configuration_budget(config, history) + trials) * config.repeats > most_trials)
     reject("that takes the sweep past the limit of 10 million trials; add fewer");
   if (!assignments.empty())

@@ -9,4 +9,7 @@ namespace hpsweep {
 Added plan_addition(const Config& config, const History& history,
                     const std::vector<std::string>& assignments, std::int64_t trials);
 
+// The first trial with a report that meets stop.sweep. Once there is one, no further trial runs.
+std::optional<TrialId> trial_that_met_goal(const Config& config, const History& history);
+
 }  // namespace hpsweep

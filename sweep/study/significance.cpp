@@ -18,4 +18,10 @@ double noise_margin(const RepeatSummary& a, const RepeatSummary& b) {
   return error * boost::math::quantile(boost::math::students_t(freedom), 0.975);
 }
 
+double paired_noise_margin(const std::vector<double>& differences) {
+  const auto count = static_cast<double>(differences.size());
+  return mean_and_deviation(differences).deviation / std::sqrt(count) *
+         boost::math::quantile(boost::math::students_t(count - 1), 0.975);
+}
+
 }  // namespace hpsweep

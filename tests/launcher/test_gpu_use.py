@@ -69,10 +69,12 @@ def test_a_limit_fails_only_the_trial_past_its_share_also_under_mps_and_mig(swee
 def test_an_idle_gpu_is_named_with_a_share_that_fits(sweep, gpu):
     (sweep.folder / "nvml" / "percent").write_text("5")
     sweep.write(params={"seconds": 3, "loss": choice(1, 2, 3, 4)})
-    err = sweep.run(env=gpu).err
+    run = sweep.run(env=gpu)
+    err = run.err
     # NVML lists none of its processes, as in a container, and it has the whole GPU.
     assert "busy for 5% of the time, and no trial held more than 700 of 16000 MiB" in err
     assert "gpus_per_rank = 0.25 and start 4 ranks" in err
+    assert "busy for only 5% of the trials' time. To fill them, set trial.gpus_per_rank" in run.out
     assert [it["code"] for it in sweep.status()["findings"]] == ["gpu-underused"]
 
 

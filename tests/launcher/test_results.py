@@ -161,6 +161,27 @@ def test_tensorboard_can_be_asked_for_afterwards(sweep):
     assert scalars(sweep, 0)[1]["loss"] == [(1, 3)]
 
 
+def test_a_notebook_follows_a_live_sweep_from_its_first_moment(sweep):
+    source = """
+        import pathlib, time
+        def train(trial):
+            while trial.id >= int(pathlib.Path("allowed").read_text() or 0):
+                time.sleep(0.02)
+            return trial.params["x"]
+    """
+    (sweep.folder / "allowed").write_text("0")
+    params = {"idle": {"uniform": [0, 1]}, "x": {"uniform": [0, 1]}}
+    sweep.python(source, sweep={"trials": 50}, params=params, search={"algorithm": "sobol"}).start()
+    sweep.await_records("launched")
+    assert "completed" not in list(hpsweep.results(sweep.directory).state)
+    assert hpsweep.importance(sweep.directory).empty and hpsweep.best(sweep.directory) is None
+    (sweep.folder / "allowed").write_text("40")
+    wait_until(lambda: len(hpsweep.results(sweep.directory)) == 41, pause=0.1)
+    assert list(hpsweep.results(sweep.directory).state) == ["completed"] * 40 + ["running"]
+    assert hpsweep.importance(sweep.directory)["x"] > 0.9
+    assert sweep.status()["state"] == "running"
+
+
 def test_pandas_gets_the_right_types(sweep):
     params = {
         "fault": choice("none", "nan", "throw"),

@@ -1,10 +1,15 @@
 #pragma once
 
-#include "launcher/store/status.hpp"
+#include <vector>
+
+#include "core/base/files.hpp"
 
 namespace hpsweep {
 
-// One HTML file: the files of page/, with the sweep's data as JSON.
-std::string report_page(const fs::path& directory);
+// They share the room that one sweep has on a page.
+constexpr std::size_t most_compared_sweeps = 20;
+
+// One HTML file: the files of page/, with the sweeps' data as JSON.
+std::string report_page(const std::vector<fs::path>& directories);
 
 }  // namespace hpsweep

@@ -5,12 +5,39 @@
 
 namespace hpsweep {
 
+void TimelineBuilder::open_span(TrialId trial, int slot) {
+  open_spans_[trial] = latest_spans_[trial] = timeline_.spans.size();
+  timeline_.spans.push_back({trial, slot, clock_, clock_});
+}
+
 void TimelineBuilder::close_spans(TrialState state) {
   for (const auto& [trial, index] : std::exchange(open_spans_, {})) {
     timeline_.spans[index].to = clock_;
     timeline_.spans[index].state = state;
   }
-  if (!timeline_.launches.empty()) timeline_.launches.back().to = clock_;
+}
+
+void TimelineBuilder::follow_jobs(const Jobs& jobs) {
+  while (timeline_.jobs.size() < jobs.all().size()) {
+    present_jobs_.push_back(timeline_.jobs.size());
+    timeline_.jobs.push_back({clock_});
+  }
+  for (const std::size_t job : present_jobs_) timeline_.jobs[job].to = clock_;
+  std::erase_if(present_jobs_, [&](std::size_t job) { return jobs.all()[job].left.has_value(); });
+}
+
+// The journal's GPU records have no times, so those of a run share out its span by their lengths.
+void TimelineBuilder::place_gpu_samples() {
+  for (const auto& [index, uses] : gpu_) {
+    const Timeline::Span& span = timeline_.spans[index];
+    const auto length = [](const GpuUse& use) { return std::max(use.seconds, 1e-3); };
+    double total = 0, from = span.from;
+    for (const GpuUse& use : uses) total += length(use);
+    for (const GpuUse& use : uses) {
+      const double to = from + (span.to - span.from) * length(use) / total;
+      timeline_.gpu.push_back({std::exchange(from, to), to, use});
+    }
+  }
 }
 
 void TimelineBuilder::take(const Record& record, const History& history) {
@@ -18,16 +45,19 @@ void TimelineBuilder::take(const Record& record, const History& history) {
   if (const auto* launched = std::get_if<Launched>(&record)) {
     close_spans(TrialState::paused);
     offset_ = clock_ - launched->time;
-    timeline_.launches.push_back({clock_, clock_, launched->slots});
   }
   if (const auto* led = std::get_if<Led>(&record)) offset_ = clock_ - led->time;
   const auto advance_clock = [&](const auto& held) {
     if constexpr (requires { held.time; }) clock_ = std::max(clock_, held.time + offset_);
   };
   std::visit(advance_clock, record);
-  if (const auto* joined = std::get_if<Joined>(&record)) {
-    int& slots = timeline_.launches.back().slots;
-    slots = std::max(slots, joined->first_slot + joined->slots);
+  latest_spans_.resize(history.size(), SIZE_MAX);
+  if (std::holds_alternative<Launched>(record) || std::holds_alternative<Joined>(record) ||
+      std::holds_alternative<Left>(record) || std::holds_alternative<Closed>(record))
+    follow_jobs(history.jobs());
+  if (const auto* used = std::get_if<GpuUsed>(&record)) {
+    if (latest_spans_[used->trial] != SIZE_MAX)
+      gpu_[latest_spans_[used->trial]].push_back(used->use);
   } else if (std::holds_alternative<Left>(record)) {
     std::erase_if(open_spans_, [&](const auto& entry) {
       if (history[entry.first].state == TrialState::running) return false;
@@ -36,17 +66,16 @@ void TimelineBuilder::take(const Record& record, const History& history) {
       return true;
     });
   } else if (const auto* adopted = std::get_if<Adopted>(&record)) {
-    if (open_spans_.try_emplace(adopted->trial, timeline_.spans.size()).second)
-      timeline_.spans.push_back({adopted->trial, adopted->slot, clock_});
+    if (!open_spans_.contains(adopted->trial)) open_span(adopted->trial, adopted->slot);
   } else if (const auto* started = std::get_if<Started>(&record)) {
-    open_spans_[started->trial] = timeline_.spans.size();
-    timeline_.spans.push_back({started->trial, started->slot, clock_});
+    open_span(started->trial, started->slot);
   } else if (const auto* report = std::get_if<Reported>(&record)) {
     const double* value = find_named(report->metrics, objective.metric);
-    const double best = timeline_.records.empty() ? NAN : timeline_.records.back().second;
+    const double best = timeline_.best_reports.empty() ? NAN : timeline_.best_reports.back().score;
+    epoch_seconds_ += report->seconds;
     if (value && objective.loss(*value) < objective.loss(best) &&
         history.ranking().losses_at_report(history[report->trial], report->metrics).violation == 0)
-      timeline_.records.emplace_back(clock_, *value);
+      timeline_.best_reports.push_back({clock_, history.size(), epoch_seconds_, *value});
   } else if (const auto* ended = std::get_if<Ended>(&record)) {
     if (const auto entry = open_spans_.extract(ended->trial)) {
       Timeline::Span& span = timeline_.spans[entry.mapped()];
@@ -59,6 +88,11 @@ void TimelineBuilder::take(const Record& record, const History& history) {
 Timeline TimelineBuilder::finish(std::optional<double> now) {
   if (now) clock_ = std::max(clock_, *now + offset_);
   close_spans(now ? TrialState::running : TrialState::paused);
+  for (const std::size_t job : present_jobs_) timeline_.jobs[job].to = clock_;
+  place_gpu_samples();
+  timeline_.end = clock_;
+  timeline_.ends.resize(latest_spans_.size(), clock_);
+  for (const Timeline::Span& span : timeline_.spans) timeline_.ends[span.trial] = span.to;
   return std::move(timeline_);
 }
 

@@ -1,116 +1,179 @@
-// Cards and plots. Marks go on a canvas, which stays quick with thousands, and axes on an SVG.
-function card(title, wide) {
-  const section = d3.select("main").append("section").classed("wide", wide);
-  section.append("h2").text(title);
-  return section;
-}
+// Plots. Marks go on a canvas, which stays quick with thousands, and axes on an SVG.
+import { drawAxis, spaced, ticksOf, writeTitle } from "./axes.js";
 
-const note = (parent, text) => parent.append("p").attr("class", "note").text(text);
-
-function legend(parent, entries) {
-  const keys = parent.append("p").selectAll("span").data(entries).join("span").attr("class", "key");
-  keys.append("i").style("color", entry => entry[1]).text(entry => entry[2] || "\u25CF");
-  keys.append("span").text(entry => entry[0]);
-}
-
-function stateKeys(states, mark) {
-  const present = new Set(states);
-  return Object.entries(stateColours).filter(([state]) => present.has(state)).map(entry => [...entry, mark]);
-}
-
-// Calls draw(context, svg, width) once the page is laid out, and whenever its width changes.
-// Returns a function that draws it again.
-function surface(parent, height, draw) {
-  const box = parent.append("div").attr("class", "plot").style("height", `${height}px`);
-  const canvas = box.append("canvas").node(), svg = box.append("svg");
+// Calls draw(context, svg, width) once the box is laid out, and whenever its width changes.
+// `draw` may return the extra height that its labels need. Returns a function that draws it again.
+export function surface(parent, height, draw) {
+  const box = parent.append("div").attr("class", "surface").style("height", `${height}px`);
+  const canvas = box.append("canvas").node();
+  const svg = box.append("svg");
   let width = 0;
   const redraw = () => {
     if (!width) return;
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    canvas.style.width = `${width}px`;
-    svg.attr("width", width).attr("height", height).selectAll("*").remove();
+    Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+    svg.selectAll("*").remove();
     const context = canvas.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
-    draw(context, svg, width);
+    const wholeHeight = height + (draw(context, svg, width) ?? 0);
+    svg.attr("width", width).attr("height", wholeHeight);
+    box.style("height", `${wholeHeight}px`);
   };
+  // Drawing may change the titles' heights, which must wait until the observers have all run.
   new ResizeObserver(() => {
     if (width === box.node().clientWidth) return;
     width = box.node().clientWidth;
-    redraw();
+    setTimeout(redraw);
   }).observe(box.node());
   return redraw;
 }
 
-function ticked(axis, dimension, count) {
-  const { options, log, integer, scale } = dimension;
-  if (options) {
-    const stride = Math.ceil(options.length / (2 * count));
-    return axis.tickValues(d3.range(0, options.length, stride)).tickFormat(i => shortened(options[i], 10));
-  }
-  let values = scale.ticks(count).filter(value => !integer || Number.isInteger(value));
-  if (log && values.length > count + 2) {
-    const leading = value => d3.format(".0e")(value)[0];
-    const powers = values.filter(value => leading(value) === "1");
-    values = powers.length > 2 ? powers : values.filter(value => "125".includes(leading(value)));
-  }
-  return axis.tickValues(values).tickFormat(numberText);
-}
-
 function showTip(text) {
-  const { clientX, clientY } = d3.event, leftwards = clientX > innerWidth / 2;
-  d3.select("#tip").property("hidden", !text).text(text || "")
-    .style("top", `${clientY + 12}px`).style("left", `${clientX + (leftwards ? -12 : 12)}px`)
-    .style("transform", leftwards ? "translateX(-100%)" : null);
+  const tip = document.getElementById("tip");
+  tip.hidden = !text;
+  if (!text) return;
+  tip.textContent = text;
+  const { clientX, clientY } = d3.event;
+  const left = clientX > innerWidth / 2 ? clientX - 12 - tip.offsetWidth : clientX + 12;
+  tip.style.left = `${Math.max(0, left)}px`;
+  tip.style.top = `${Math.max(0, Math.min(clientY + 12, innerHeight - tip.offsetHeight))}px`;
 }
 
-// `dimensions()` gives the two axes. `paint(context, x, y)` may return a function from a place on
-// the plot to the text for it.
-function plot(parent, height, dimensions, paint) {
-  return surface(parent, height, (context, svg, width) => {
-    const [across, up] = dimensions(), left = 62, bottom = height - 36;
-    const x = across.scale.range([left + 8, width - 16]), y = up.scale.range([bottom - 8, 10]);
-    svg.append("g").attr("transform", `translate(0,${bottom})`)
-      .call(ticked(d3.axisBottom(x).tickSizeOuter(0), across, width / 90));
-    svg.append("g").attr("transform", `translate(${left},0)`)
-      .call(ticked(d3.axisLeft(y).tickSizeOuter(0), up, height / 50));
-    const title = dimension => svg.append("text").attr("class", "title").attr("text-anchor", "middle")
-      .text(shortened(dimension.title, 36));
-    title(across).attr("x", (left + width) / 2).attr("y", height - 4);
-    title(up).attr("transform", `translate(11,${bottom / 2}) rotate(-90)`);
-    const textAt = paint(context, x, y);
-    svg.on("mousemove", () => showTip(textAt && textAt(...d3.mouse(svg.node())))).on("mouseleave", () => showTip());
+// `markAt(x, y)` gives the mark at a place, if there is one: its `text`, and perhaps `open()`.
+export function followPointer(svg, markAt) {
+  const mark = () => markAt?.(...d3.mouse(svg.node()));
+  svg.on("mousemove", () => {
+    const found = mark();
+    svg.style("cursor", found?.open ? "pointer" : null);
+    showTip(found?.text);
+  });
+  svg.on("mouseleave", () => showTip());
+  svg.on("click", () => {
+    showTip();
+    mark()?.open?.();
   });
 }
 
-// Fainter the more there are.
-const opacityFor = count => Math.max(0.1, Math.min(0.85, 6 / Math.sqrt(count)));
+// `dimensions()` gives the two axes, whose labels decide the margins. `paint(context, x, y)` may
+// return a function for followPointer(). Returns a function that draws the plot again.
+export function plot(parent, height, dimensions, paint, leastLeft = 0) {
+  const figure = parent.append("figure");
+  const upTitle = figure.append("div").attr("class", "title");
+  const redraw = surface(figure, height, (context, svg, width) => {
+    const [across, up] = dimensions();
+    writeTitle(upTitle, up);
+    writeTitle(acrossTitle, across);
+    const widest = (ticks) => d3.max(ticks, (tick) => tick.width) ?? 0;
+    const upTicks = ticksOf(up, height / 50);
+    const acrossTicks = ticksOf(across, width / 90);
+    let left = Math.max(leastLeft, widest(upTicks) + 12);
+    // Slanted labels reach down and to the left by 0.71 of their length.
+    const slanted =
+      across.options && (widest(acrossTicks) + 8) * acrossTicks.length > width - left - 18;
+    const reach = slanted ? 0.71 * widest(acrossTicks) : 0;
+    const overhang = across.options ? 0 : widest(acrossTicks) / 2;
+    const pitch = (width - left - reach - 18) / acrossTicks.length;
+    const leftReach = slanted
+      ? d3.max(acrossTicks, (tick, i) => 0.71 * tick.width + 6 - (i + 0.5) * pitch)
+      : 0;
+    left = Math.max(left, overhang, leftReach);
+    const bottom = height - 24;
+    const x = across.scale.range([left + 8, width - Math.max(10, overhang + 2)]);
+    const y = up.scale.range([bottom - 8, 9]);
+    const labels = drawAxis(
+      svg.append("g").attr("transform", `translate(0,${bottom})`),
+      d3.axisBottom(x),
+      spaced(acrossTicks, x, (tick) => (slanted ? 20 : tick.width + 8)),
+    );
+    if (slanted) labels.attr("class", "slanted").attr("transform", "translate(-7,3) rotate(-45)");
+    const shown = spaced(upTicks, y, () => 15);
+    drawAxis(svg.append("g").attr("transform", `translate(${left},0)`), d3.axisLeft(y), shown);
+    for (const { value } of shown)
+      stroke(
+        context,
+        [
+          [left, y(value)],
+          [x.range()[1], y(value)],
+        ],
+        "#eef1f4",
+        1,
+        1,
+      );
+    followPointer(svg, paint(context, x, y));
+    return Math.ceil(reach);
+  });
+  const acrossTitle = figure.append("div").attr("class", "title across");
+  return redraw;
+}
 
-function stroke(context, points, colour, opacity = 1, width = 1.2) {
-  Object.assign(context, { strokeStyle: colour, globalAlpha: opacity, lineWidth: width, lineJoin: "bevel" });
+export function stroke(context, points, colour, opacity = 1, width = 1.2) {
+  Object.assign(context, {
+    strokeStyle: colour,
+    globalAlpha: opacity,
+    lineWidth: width,
+    lineJoin: "bevel",
+  });
   context.beginPath();
   for (const [x, y] of points) context.lineTo(x, y);
   context.stroke();
 }
 
-function dot(context, [x, y], colour, opacity = 1, radius = 3) {
-  Object.assign(context, { fillStyle: colour, globalAlpha: opacity });
+function circle(context, [x, y], radius) {
   context.beginPath();
   context.arc(x, y, radius, 0, 2 * Math.PI);
+}
+
+export function dot(context, place, colour, opacity = 1, radius = 3) {
+  Object.assign(context, { fillStyle: colour, globalAlpha: opacity });
+  circle(context, place, radius);
   context.fill();
 }
 
-// Of marks [x, y, trial], the text for the one near a place.
-function nearestTrial(marks) {
+export function ring(context, place, colour, opacity = 1, radius = 3, width = 1.2) {
+  Object.assign(context, { strokeStyle: colour, globalAlpha: opacity, lineWidth: width });
+  circle(context, place, radius);
+  context.stroke();
+}
+
+export function cross(context, [x, y], colour, opacity = 1) {
+  for (const slant of [3, -3])
+    stroke(
+      context,
+      [
+        [x - 3, y - slant],
+        [x + 3, y + slant],
+      ],
+      colour,
+      opacity,
+    );
+}
+
+// A line that keeps each point's height until the next point, and the last one's until `endX`.
+export function stairs(context, points, endX, colour, opacity = 1, width = 2) {
+  const corners = points.flatMap(([x, y], i) => [
+    [x, y],
+    [points[i + 1]?.[0] ?? endX, y],
+  ]);
+  stroke(context, corners, colour, opacity, width);
+}
+
+// Of points [x, y, item], describes the item of the one near a place.
+export function nearest(points, describe) {
   let tree;
   return (x, y) => {
-    const found = (tree = tree || d3.quadtree(marks)).find(x, y, 14);
-    return found && trialText(found[2]);
+    tree ??= d3.quadtree(points);
+    const found = tree.find(x, y, 14);
+    return found && describe(found[2]);
   };
 }
 
-function scatter(context, shown, placeOf) {
-  const marks = shown.map(trial => [...placeOf(trial), trial]), opacity = Math.min(0.85, 2 * opacityFor(marks.length));
-  for (const mark of marks) dot(context, mark, stateColours[mark[2].state], mark[2].infeasible ? opacity / 4 : opacity, marks.length > 1000 ? 2 : 3.2);
-  for (const mark of marks) if (mark[2] === bestTrial) dot(context, mark, bestColour, 1, 5);
-  return nearestTrial(marks);
+// Fainter the more there are.
+export const opacityFor = (count) => Math.max(0.08, Math.min(0.85, 6 / Math.sqrt(count)));
+
+// The points [x, y] of one metric's learning curve.
+export function curveOf(trial, metric, x, y) {
+  return trial.at.flatMap((epoch, i) => {
+    const value = trial.curves[metric][i];
+    return typeof value === "number" ? [[x(epoch), y(value), trial]] : [];
+  });
 }

@@ -1,0 +1,82 @@
+#include "sweep/analysis/command_lines.hpp"
+
+#include <algorithm>
+
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "sweep/study/addition.hpp"
+#include "sweep/study/configure.hpp"
+
+namespace hpsweep {
+
+CommandLines::CommandLines(std::filesystem::path directory, const History& history)
+    : directory_(std::move(directory)),
+      history_(history),
+      job_(history.jobs().latest_leader().joined),
+      config_(read_stored_config(history.last_launch()->config)) {}
+
+std::string CommandLines::program(int ranks) const {
+  if (job_.job.empty()) return ranks > 1 ? fmt::format("mpirun -np {} hpsweep", ranks) : "hpsweep";
+  return ranks == job_.ranks ? "srun hpsweep" : fmt::format("srun --ntasks={} hpsweep", ranks);
+}
+
+std::string CommandLines::resume(const std::string& flags, int ranks) const {
+  const std::string file = shell_quote((directory_ / "config.toml").string());
+  if (!job_.job.empty() && !config_.slurm.empty())
+    return fmt::format("hpsweep sbatch {}{} | sbatch", file, flags);
+  return fmt::format("{} {}{}", program(ranks), file, flags);
+}
+
+std::string CommandLines::retry_failed() const { return resume(" --retry-failed", job_.ranks); }
+
+std::string CommandLines::replay() const {
+  return fmt::format("{} replay {}", program(config_.trial.ranks),
+                     shell_quote(directory_.string()));
+}
+
+std::string CommandLines::replay_top(int top, int repeats, bool fresh) const {
+  return fmt::format("{} replay {} --top {} --repeats {}{}", program(job_.ranks),
+                     shell_quote(directory_.string()), top, repeats, fresh ? " --fresh" : "");
+}
+
+bool CommandLines::budget_is_spent() const {
+  return history_.configurations() >= configuration_budget(config_, history_);
+}
+
+std::string CommandLines::search_on(std::vector<std::string> assignments, std::string flags,
+                                    int ranks) const {
+  if (trial_that_met_goal(config_, history_)) return "";
+  if (budget_is_spent() && config_.trials_asked) {
+    const std::int64_t spent = std::max<std::int64_t>(
+        *config_.trials_asked, history_.configurations() - history_.added_trials());
+    assignments.push_back(
+        fmt::format("sweep.trials={}", spent + std::max<std::int64_t>(10, spent / 2)));
+  }
+  try {
+    Document document(history_.last_launch()->config, "the config in the journal");
+    for (const std::string& assignment : assignments) document.override_with(assignment);
+    read_config(document, {});
+  } catch (const Error&) {
+    return "";  // As when search.points names a value that the change would rule out.
+  }
+  for (const std::string& assignment : assignments) flags += " --set " + shell_quote(assignment);
+  return resume(flags, ranks);
+}
+
+std::string CommandLines::change_space(const std::vector<std::string>& assignments) const {
+  return config_.search == "list" ? "" : search_on(assignments, " --accept-changes", job_.ranks);
+}
+
+std::string CommandLines::share_gpus(double share) const {
+  const bool has_no_more_points = config_.search == "grid" || config_.search == "list";
+  // A batch script asks for a task for each share, unless [slurm] gives the number of tasks.
+  const bool has_fixed_tasks = std::ranges::any_of(
+      config_.slurm, [](const Value::Entry& entry) { return entry.name.starts_with("ntasks"); });
+  if (has_fixed_tasks || (budget_is_spent() && (has_no_more_points || !config_.searches())))
+    return "";
+  const auto per_gpu = [](double part) { return std::max(1, static_cast<int>(1 / part + 1e-9)); };
+  return search_on({fmt::format("trial.gpus_per_rank={:g}", share)}, "",
+                   job_.ranks * per_gpu(share) / per_gpu(config_.trial.gpus_per_rank.value_or(1)));
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "sweep/history/history.hpp"
+
+namespace hpsweep {
+
+// Shell commands that carry a sweep on, with the launcher that its latest job had. They run the
+// config in the sweep's directory, which has all earlier --set options in it.
+class CommandLines {
+ public:
+  CommandLines(std::filesystem::path directory, const History& history);
+
+  [[nodiscard]] const Config& stored_config() const { return config_; }
+
+  [[nodiscard]] std::string retry_failed() const;
+  // Without the trial's number, which goes last.
+  [[nodiscard]] std::string replay() const;
+  [[nodiscard]] std::string replay_top(int top, int repeats, bool fresh) const;
+
+  // These two also raise the budget if it is spent. They are empty if the config would be refused
+  // with the change, or if no new trial could run.
+  [[nodiscard]] std::string change_space(const std::vector<std::string>& assignments) const;
+  [[nodiscard]] std::string share_gpus(double share) const;
+
+ private:
+  [[nodiscard]] std::string program(int ranks) const;
+  [[nodiscard]] std::string resume(const std::string& flags, int ranks) const;
+  [[nodiscard]] std::string search_on(std::vector<std::string> assignments, std::string flags,
+                                      int ranks) const;
+  [[nodiscard]] bool budget_is_spent() const;
+
+  std::filesystem::path directory_;
+  const History& history_;
+  const Joined& job_;
+  Config config_;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "sweep/history/history.hpp"
+#include "sweep/search/importance.hpp"
+
+namespace hpsweep {
+
+// Advice for the closing summary and the report.
+struct NextStep {
+  std::string text;     // Whole sentences: what was seen, and what to do about it.
+  std::string command;  // For a shell. Empty if the user has to edit the code or the config.
+};
+
+// `config` is as config_for_views() gives it, and the commands name its directory.
+// `has_top_replay` says that an earlier `hpsweep replay --top` has left its directory there.
+std::vector<NextStep> next_steps(const Config& config, const History& history,
+                                 const std::vector<ParameterImportance>& importances,
+                                 bool has_top_replay);
+
+}  // namespace hpsweep
