@@ -27,7 +27,11 @@ std::string CommandLines::resume(const std::string& flags, int ranks) const {
   return fmt::format("{} {}{}", program(ranks), file, flags);
 }
 
-std::string CommandLines::retry_failed() const { return resume(" --retry-failed", job_.ranks); }
+std::string CommandLines::retry_failed() const {
+  // The stored config names the old snapshot, which lacks the user's fix.
+  const char* new_snapshot = config_.trial.entry.snapshot ? " --set trial.snapshot=true" : "";
+  return resume(fmt::format(" --retry-failed{}", new_snapshot), job_.ranks);
+}
 
 std::string CommandLines::replay() const {
   return fmt::format("{} replay {}", program(config_.trial.ranks),

@@ -37,9 +37,11 @@ class Advisor {
   [[nodiscard]] std::optional<NextStep> retry_failures() const {
     const std::int64_t failed = history_.count(TrialState::failed);
     if (failed == 0) return std::nullopt;
-    return NextStep{fmt::format("{} failed. Once you have fixed the cause, run {} again.",
-                                count_of(failed, "trial"), failed == 1 ? "it" : "them"),
-                    commands_.retry_failed()};
+    return NextStep{
+        fmt::format("{} failed. Fix the cause, and then run {} again. If the fix is in your "
+                    "config file, name that file in this command.",
+                    count_of(failed, "trial"), failed == 1 ? "it" : "them"),
+        commands_.retry_failed()};
   }
 
   [[nodiscard]] std::optional<NextStep> widen_ranges() const {

@@ -40,15 +40,16 @@ def test_widening_a_range_and_fixing_an_idle_parameter(sweep):
 
 def test_retrying_failures_and_confirming_a_winner_twice(sweep):
     source = """
-        import os, random
+        import random
         def train(trial):
-            assert trial.id > 1 or os.path.exists("mended")
+            assert trial.id > 1
             return random.Random(trial.id).random()
     """
     params = {"x": {"int": [1, 4]}}
-    run = sweep.python(source, sweep={"repeats": 3}, params=params).run()
+    run = sweep.python(source, sweep={"repeats": 3}, params=params, trial={"snapshot": True}).run()
     assert "2 trials, as in logs/0.log: " in run.out
-    (sweep.folder / "mended").touch()
+    code = sweep.folder / "train.py"
+    code.write_text(code.read_text().replace("> 1", ">= 0"))
     run = follow(sweep, run, "2 trials failed")
     assert set(sweep.trials("state")) == {"completed"}
     assert "Best configurations" in follow(sweep, run, "within the noise").out

@@ -10,15 +10,15 @@ const idleColour = "#f6e7c1";
 // The plots share a margin, so that their times line up.
 const timeMargin = 110;
 
-function bar(context, x, y, { from, to, row, rows = 1, gap = 0 }, colour, leastWidth = 0) {
+function bar(context, x, y, { from, to, row, gap }, colour, leastWidth = 0) {
   const [width, pitch] = [x(to) - x(from), y(0) - y(1)];
   const inset = pitch > 4 ? (gap * pitch) / 2 : 0;
   Object.assign(context, { fillStyle: colour, globalAlpha: 1 });
   context.fillRect(
     x(from),
-    y(row + rows - 0.5) + inset,
+    y(row + 0.5) + inset,
     Math.max(leastWidth, width > 5 ? width - 0.7 : width),
-    rows * pitch - 2 * inset,
+    pitch - 2 * inset,
   );
 }
 
@@ -86,19 +86,10 @@ function drawSlots(section, sweep, time) {
     Math.min(400, 44 + 24 * rows),
     () => [time(), wholeDimension("slot", -0.5, rows - 0.5)],
     (context, x, y) => {
-      for (const job of jobs.filter((it) => it.first_slot < rows)) {
-        bar(
-          context,
-          x,
-          y,
-          {
-            ...job,
-            row: job.first_slot,
-            rows: Math.min(job.slots, rows - job.first_slot),
-            gap: 0.15,
-          },
-          idleColour,
-        );
+      for (const job of jobs) {
+        for (const row of d3.range(job.first_slot, Math.min(rows, job.first_slot + job.slots))) {
+          bar(context, x, y, { ...job, row, gap: 0.15 }, idleColour);
+        }
       }
       // A failure is drawn last, and however short it was.
       for (const failures of [false, true]) {

@@ -72,7 +72,7 @@ export function showTrial(trial) {
     .on("click", () => dialog.node().close());
   if (trial.error) body.append("p").attr("class", "alert failure").text(trial.error);
 
-  const columns = body.append("div").attr("class", "multiples");
+  const columns = body.append("div").attr("class", "multiples lists");
   const list = (title, entries) => {
     const known = entries.filter(([, value]) => value !== null && value !== undefined);
     if (!known.length) return;

@@ -118,10 +118,7 @@ export function drawImportance(sweep) {
     );
     return;
   }
-  note(
-    section,
-    `Each one's share of the variance in ${sweep.metric}, as a random forest estimates it.`,
-  );
+  note(section, `Each one's share of the variance in ${sweep.metric}, by a random forest.`);
   const bars = section.append("div").attr("class", "bars");
   for (const { name, importance } of ranked) {
     bars.append("span").text(name);

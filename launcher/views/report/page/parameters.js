@@ -156,7 +156,7 @@ export function drawContour(sweep) {
       const labels = key.append("div").attr("class", "ends");
       for (const [name, share] of [
         ["worst", 0],
-        ["median", 0.5],
+        [sweep.trials.length < sweep.begun ? "median on this page" : "median", 0.5],
         ["best", 1],
       ]) {
         labels.append("span").text(`${name} ${numberText(sign * d3.quantile(gains, share))}`);

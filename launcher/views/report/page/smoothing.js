@@ -14,7 +14,9 @@ function leaveOneOutError(samples, [across, up]) {
   return d3.sum(samples, (left) => {
     let [sum, weight] = [0, 0];
     for (const other of samples) {
-      const share = other === left ? 0 : across(left[0], other[0]) * up(left[1], other[1]);
+      // Repeats are left out together, or each would predict the next at the least bandwidth.
+      const isTwin = other[0] === left[0] && other[1] === left[1];
+      const share = isTwin ? 0 : across(left[0], other[0]) * up(left[1], other[1]);
       sum += share * other[2];
       weight += share;
     }
