@@ -93,6 +93,14 @@ bool ForkServer::await_greeting(const Interpreter::Idle& idle) {
   }
 }
 
+void ForkServer::await_own_servers() {
+  const double until = steady_seconds() + 1;
+  for (Interpreter& server : started_servers()) {
+    while (!server.child().has_ended() && steady_seconds() < until)
+      await_input({server.child().descriptor()}, 0.05);
+  }
+}
+
 bool ForkServer::is_gone() const {
   pollfd state{descriptor(), POLLIN};
   return ::poll(&state, 1, 0) > 0;

@@ -35,6 +35,10 @@ class ForkServer {
   [[nodiscard]] int descriptor() const { return socket_->descriptor(); }
   [[nodiscard]] bool is_gone() const;
 
+  // Gives the servers that this process has started a moment to end, as they do with their last
+  // connection. Otherwise they would be killed only after this process has gone.
+  static void await_own_servers();
+
  private:
   bool connect(const std::string& name);
   bool await_greeting(const Interpreter::Idle& idle);

@@ -123,6 +123,12 @@ bool Preload::apply(Child::Options& options, const Interpreter::Idle& idle) {
   }
 }
 
+void Preload::disconnect() {
+  if (!server_) return;
+  server_.reset();
+  ForkServer::await_own_servers();
+}
+
 ForkServer::Settings Preload::settings_for(const Child::Options& options,
                                            const std::vector<std::string>& words,
                                            std::size_t target) const {

@@ -25,8 +25,7 @@ class Preload {
   void start(const TrialEnvironment& environment);
   // Has the options fork their process. Returns whether that took a wait for imports.
   bool apply(Child::Options& options, const Interpreter::Idle& idle);
-  // The server leaves with its last rank.
-  void disconnect() { server_.reset(); }
+  void disconnect();
 
   [[nodiscard]] const std::optional<ForkServer>& server() const { return server_; }
 
