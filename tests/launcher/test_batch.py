@@ -95,3 +95,13 @@ def test_the_templates_are_what_hpsweep_writes(sweep, config):
     if os.environ.get("HPSWEEP_UPDATE"):
         config.with_suffix(".sbatch").write_text(script)
     assert config.with_suffix(".sbatch").read_text() == script
+
+
+def test_the_advised_command_submits_a_job_with_a_wider_range(sweep, cluster):
+    job = cluster.submit(sweep.write(params={"loss": {"int": [20, 39]}}, slurm=REQUEST))
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
+    command = next(line for line in job_log(sweep).splitlines() if line.endswith("| sbatch"))
+    path = {"PATH": f"{os.path.dirname(HPSWEEP)}:{os.environ['PATH']}"}
+    job = sweep.spawn(cluster.on_login("sh", "-c", command), path).wait().out.split()[-1]
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
+    assert sorted(map(int, sweep.trials("params_loss"))) == list(range(11, 40))
