@@ -162,10 +162,16 @@ export function drawActivity(sweep) {
   if (jobs.length > 1) drawJobs(section, sweep, time);
   drawSlots(section, sweep, time);
   if (jobs.length > 1 || slots > 8) {
-    drawUsage(section, sweep, time, wholeDimension("busy slots", 0, Math.ceil(peak(0) ?? 1)), [
-      [0, idleColour],
-      [1, stateColours.completed],
-    ]);
+    drawUsage(
+      section,
+      sweep,
+      time,
+      wholeDimension("busy slots", 0, Math.ceil((peak(0) ?? 1) - 0.05)),
+      [
+        [0, idleColour],
+        [1, stateColours.completed],
+      ],
+    );
   }
   if (!onGpus) return;
   const part = section.append("div").attr("id", "gpus");
