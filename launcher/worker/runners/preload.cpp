@@ -204,7 +204,7 @@ std::optional<SlowImports> time_imports(const Config& config) {
     return server ? SlowImports{server->greeting().modules, server->greeting().import_seconds}
                   : SlowImports{};
   };
-  const SlowImports used = imports(Preload::Choice::used);
+  SlowImports used = imports(Preload::Choice::used);
   if (used.modules.empty() || imports(choice_for(entry)).modules == used.modules)
     return std::nullopt;
   return used;
