@@ -11,6 +11,7 @@
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "core/base/text.hpp"
+#include "slurm/cgroups.hpp"
 #include "slurm/findings.hpp"
 #include "slurm/lists.hpp"
 #include "slurm/schedulers.hpp"

@@ -5,9 +5,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "core/base/files.hpp"
-#include "core/base/text.hpp"
-
 namespace hpsweep::slurm {
 namespace {
 
@@ -38,20 +35,6 @@ Cpu describe_cpu(hwloc_topology_t machine, hwloc_obj_t thread) {
           .id = static_cast<int>(thread->os_index)};
 }
 
-// Version 2 has "QUOTA PERIOD" in one file, version 1 a file for each. No limit is "max" or -1.
-std::optional<double> quota_of(const fs::path& group) {
-  const auto line = [&](const char* name) {
-    return std::string(trim(read_file(group / name).value_or("")));
-  };
-  std::string text = line("cpu.max");
-  if (text.empty()) text = line("cpu.cfs_quota_us") + " " + line("cpu.cfs_period_us");
-  const auto words = split(text, ' ');
-  const auto quota = parse_number<std::uint64_t>(words.front());
-  const auto period = parse_number<std::uint64_t>(words.back());
-  if (words.size() != 2 || quota.value_or(0) == 0 || period.value_or(0) == 0) return std::nullopt;
-  return static_cast<double>(*quota) / static_cast<double>(*period);
-}
-
 }  // namespace
 
 std::vector<Cpu> Topology::select(const std::vector<int>& ids) const {
@@ -77,26 +60,6 @@ Topology read_topology() {
     if (hwloc_bitmap_isset(allowed, cpu.id) != 0) topology.cpuset.push_back(cpu.id);
   }
   return topology;
-}
-
-std::optional<double> read_cpu_quota(const fs::path& root) {
-  const std::string groups = read_file(root / "proc/self/cgroup").value_or("");
-  std::optional<double> tightest;
-  for (const std::string_view line : split(groups, '\n')) {
-    const auto parts = split(line, ':');  // The hierarchy, its controllers and the group's path.
-    if (parts.size() < 3) continue;
-    const auto controllers = split(parts[1], ',');
-    if (!parts[1].empty() && std::ranges::count(controllers, "cpu") == 0) continue;
-    const fs::path mount = root / "sys/fs/cgroup" / parts[1];
-    const fs::path own = line.substr(parts[0].size() + parts[1].size() + 2);
-    // In a container only the top of this path may exist.
-    for (fs::path group = own.relative_path();; group = group.parent_path()) {
-      const auto quota = quota_of(mount / group);
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
-      if (group.empty()) break;
-    }
-  }
-  return tightest;
 }
 
 }  // namespace hpsweep::slurm

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
 #include <vector>
 
 #include "slurm/cpus.hpp"
@@ -18,8 +16,5 @@ struct Topology {
 
 // Empty if hwloc cannot read the machine. HWLOC_SYNTHETIC and HWLOC_XMLFILE describe another.
 Topology read_topology();
-
-// The tightest limit, in CPUs, on this process's cgroup (version 1 or 2) and those above it.
-std::optional<double> read_cpu_quota(const std::filesystem::path& root = "/");
 
 }  // namespace hpsweep::slurm

@@ -1,6 +1,17 @@
 #include "launcher/leader/transport.hpp"
 
 namespace hpsweep {
+namespace {
+
+// Polling takes CPU time from the trial on rank 0. It is not worth that after a message that comes
+// in a steady stream, and on which nothing follows.
+bool calls_for_fast_polling(const ToCoordinator& message) {
+  if (const auto* report = std::get_if<Report>(&message)) return report->awaits_reply;
+  return !std::holds_alternative<Heartbeat>(message) && !std::holds_alternative<Output>(message) &&
+         !std::holds_alternative<Amend>(message);
+}
+
+}  // namespace
 
 std::vector<int> coordinator_watchers(const slurm::Plan& plan) {
   std::vector<int> ranks;
@@ -44,11 +55,7 @@ std::optional<event::Message> Transport::receive(double longest_wait) {
   }
   event::Message event{received->source, decode<ToCoordinator>(received->bytes)};
   if (std::holds_alternative<ShutdownAck>(event.message)) unacknowledged_.erase(event.rank);
-  // Nothing follows on these two, so they are no reason to poll faster.
-  if (!std::holds_alternative<Heartbeat>(event.message) &&
-      !std::holds_alternative<Output>(event.message)) {
-    backoff_.reset();
-  }
+  if (calls_for_fast_polling(event.message)) backoff_.reset();
   return event;
 }
 

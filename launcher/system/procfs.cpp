@@ -1,8 +1,10 @@
 #include "launcher/system/procfs.hpp"
 
 #include <fmt/format.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <bit>
 #include <map>
 
 #include "core/base/files.hpp"
@@ -62,6 +64,18 @@ std::vector<pid_t> descendants_of(pid_t pid) {
   }
   found.erase(found.begin());
   return found;
+}
+
+bool read_memory_of(pid_t pid, std::uintptr_t address, std::span<char> bytes) {
+  while (!bytes.empty()) {  // One call copies less than 2 GiB.
+    const iovec here{bytes.data(), bytes.size()};
+    const iovec there{std::bit_cast<void*>(address), bytes.size()};
+    const ssize_t size = ::process_vm_readv(pid, &here, 1, &there, 1, 0);
+    if (size <= 0) return false;
+    address += size;
+    bytes = bytes.subspan(size);
+  }
+  return true;
 }
 
 std::string process_number_space() {

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct ProcessInfo {
 std::optional<ProcessInfo> process_info(pid_t pid);
 
 std::vector<pid_t> descendants_of(pid_t pid);
+
+// Copies from another process's memory. Returns false if the system does not allow that.
+bool read_memory_of(pid_t pid, std::uintptr_t address, std::span<char> bytes);
 
 // The same in two processes if they mean the same by a process number.
 std::string process_number_space();

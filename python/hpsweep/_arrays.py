@@ -7,7 +7,7 @@ import importlib
 import sys
 from typing import Any, Callable, NoReturn
 
-from ._link import DTYPES, Array
+from ._link import DTYPES, LARGE_ARRAY_BYTES, Array
 
 Writer = Callable[[str, Array], None]
 Reader = Callable[[str], Array]
@@ -49,6 +49,16 @@ def _dense(
         # HDF5 is given any other type as its bytes.
         write(path, Array(dtype, tuple(shape), raw) if dtype in DTYPES else array_of_bytes(raw))
     return {"path": path, "dtype": dtype, "shape": list(shape)}
+
+
+def size_in_bytes(value: Any) -> int:
+    """Of a dense array. Anything else counts as 0."""
+    if is_instance(value, "torch", "Tensor"):
+        torch = sys.modules["torch"]
+        is_dense = not torch.nn.parameter.is_lazy(value) and value.layout == torch.strided
+        return int(value.numel() * value.element_size()) if is_dense else 0
+    is_array = is_instance(value, "numpy", "ndarray") or is_instance(value, "jax", "Array")
+    return int(value.size * getattr(value.dtype, "itemsize", 0)) if is_array else 0
 
 
 def pack_tensor(tensor: Any, path: str, write: Writer | None) -> Node:
@@ -165,6 +175,13 @@ def unpack_tensor(node: Node, read: Reader, like: Any = None, on_device: bool = 
     return tensor.requires_grad_("requires_grad" in node)
 
 
+def _bytes_of(array: Any) -> Any:
+    """In C order. A large array that is in that order already is not copied."""
+    if array.nbytes < LARGE_ARRAY_BYTES:
+        return array.tobytes()
+    return array.ravel().view("uint8")
+
+
 def pack_ndarray(value: Any, path: str, write: Writer | None) -> Node:
     """Takes anything with __array__."""
     numpy = importlib.import_module("numpy")
@@ -179,7 +196,8 @@ def pack_ndarray(value: Any, path: str, write: Writer | None) -> Node:
     if array.dtype.hasobject:
         refuse(path, "an array of Python objects", "give it as a list")
     native = array.astype(array.dtype.newbyteorder("="), copy=False)
-    node = {"kind": "ndarray", **_dense(array.dtype.name, array.shape, native.tobytes, path, write)}
+    stored = _dense(array.dtype.name, array.shape, lambda: _bytes_of(native), path, write)
+    node = {"kind": "ndarray", **stored}
     is_extension = array.dtype.isbuiltin == 2  # As JAX's bfloat16 is.
     if (array.dtype.kind in "SUV" and not is_extension) or not array.dtype.isnative:
         node["descr"] = repr(numpy.lib.format.dtype_to_descr(array.dtype))  # As in a .npy file.
@@ -218,7 +236,7 @@ def pack_jax_array(array: Any, path: str, write: Writer | None) -> Node:
         array = jax.random.key_data(array)
 
     def data() -> Any:
-        return jax.device_get(array).tobytes()
+        return _bytes_of(jax.device_get(array))
 
     return {
         **node,

@@ -38,6 +38,24 @@ def _has_persistent_workers() -> bool:
     return any(type(it) is kind and it._persistent_workers for it in gc.get_objects())
 
 
+class _Pace:
+    """Tells when reports come so quickly that a wait for each answer would slow the code."""
+
+    def __init__(self) -> None:
+        self._reported_at = self._answered_at = 0.0
+        self._quick_in_a_row = 0
+
+    def is_rapid(self) -> bool:
+        """Call it at each report. Ten times a second it says no, so that a verdict gets through."""
+        now = time.monotonic()
+        self._quick_in_a_row = self._quick_in_a_row + 1 if now - self._reported_at < 0.02 else 0
+        self._reported_at = now
+        return self._quick_in_a_row >= 50 and now - self._answered_at < 0.1
+
+    def answered(self) -> None:
+        self._reported_at = self._answered_at = time.monotonic()
+
+
 class Interpreter(NamedTuple):
     """What the process has for all its trials."""
 
@@ -74,6 +92,7 @@ class LaunchedTrial(Trial):
         self._scored_epoch, self._score = -1, math.nan  # The first value for an epoch stands.
         self._save_own: Callable[[], str] | None = None
         self._beat_at = 0.0
+        self._pace = _Pace()
         self._at_end = contextlib.ExitStack()
 
     def _serve(self, request: str) -> str:
@@ -135,6 +154,8 @@ class LaunchedTrial(Trial):
         for count in itertools.count():
             if count == 1:
                 self._check_after_first_epoch(checksums)
+            if count <= 1 and self._objects:  # An optimizer makes its state in the first epoch.
+                self._send("state-size", self._objects.size_in_bytes)
             epoch, seed = self._ask("next")
             seed_all(seed)
             if epoch == 0:
@@ -167,6 +188,9 @@ class LaunchedTrial(Trial):
         last: bool = False,
     ) -> None:
         self._may_save = self._may_save or checkpoint is not None
+        is_plain = checkpoint is None and save is None and not last
+        if self._pace.is_rapid() and is_plain and self._report_without_waiting(numbers):
+            return
         self._epochs_done, stops = self._ask(
             "report",
             len(numbers),
@@ -175,7 +199,32 @@ class LaunchedTrial(Trial):
             *map(int, (last, self._may_save, save is not None)),
             save=save,
         )
+        self._pace.answered()
         self._told_to_stop = bool(stops)
+        self._note_score(numbers)
+
+    def _report_without_waiting(self, numbers: dict[str, float]) -> bool:
+        """Returns False if the code has to stand still until this report is answered.
+
+        The rank drops the reports that follow a verdict to stop, so the results are the same.
+        """
+        if self._broke_out or self._optuna or os.getpid() != self._process:
+            return False
+        is_epoch = self._metric in numbers if self._metric else bool(numbers) and not self._in_loop
+        if is_epoch:
+            # The verdict may call for these very weights, or for all ranks to leave together.
+            is_last = self._epochs_done + 1 >= (self.max_epochs or math.inf)
+            if is_last or self._in_loop or self._left_loop or self._may_save or self.world_size > 1:
+                return False
+        elif self.rank > 0 and not self._in_loop:
+            return False  # It learns here that rank 0 has paused.
+        pairs = itertools.chain.from_iterable(numbers.items())
+        self._send("quick-report", len(numbers), *pairs, int(self._may_save))
+        self._epochs_done += is_epoch
+        self._note_score(numbers)
+        return True
+
+    def _note_score(self, numbers: dict[str, float]) -> None:
         if self._metric in numbers and self._scored_epoch != self._epochs_done:
             self._scored_epoch, self._score = self._epochs_done, numbers[self._metric]
 

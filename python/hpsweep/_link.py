@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
+import os
 import re
 import socket
 import threading
@@ -14,6 +16,8 @@ DTYPES = {
     "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4,
     "int64": 8, "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8,
 }  # fmt: skip
+
+LARGE_ARRAY_BYTES = 1 << 18
 
 _ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\\": "\\\\"})
 
@@ -59,10 +63,18 @@ def value_fields(value: Any) -> list[object]:
     return ["f", float(value)] if isinstance(value, float) else ["s", str(value)]
 
 
+def _address_of(data: memoryview) -> int | None:
+    """Of an array that is large enough to be copied more quickly without the socket."""
+    if data.nbytes < LARGE_ARRAY_BYTES or data.readonly:  # ctypes takes no read-only buffer.
+        return None
+    return ctypes.addressof(ctypes.c_char.from_buffer(data))
+
+
 class Link:
     def __init__(self, name: str, on_loss: Callable[[], NoReturn]) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect("\0" + name)
+        self._connected_by = os.getpid()  # The process whose memory the rank would read.
         self._reader = self.socket.makefile("rb")
         self.lock = threading.RLock()
         self._on_loss = on_loss
@@ -105,7 +117,12 @@ class Link:
                 self.send("served", serve(tag))
 
     def write_array(self, key: str, array: Array) -> None:
-        self.send("array", key, list(DTYPES).index(array.dtype), len(array.shape), *array.shape)
+        fields = key, list(DTYPES).index(array.dtype), len(array.shape), *array.shape
+        address = _address_of(array.data) if os.getpid() == self._connected_by else None
+        if address is None:
+            self.send("array", *fields)
+        elif self.ask("array-at", address, *fields)[0]:
+            return
         self._write(array.data)
 
     def read_array(self, key: str) -> Array:

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from ._arrays import Reader, Writer, is_instance, refuse
+from ._arrays import Reader, Writer, is_instance, refuse, size_in_bytes
 from ._link import Array
 from ._retune import follow_cycles, options_of, retuned
 from ._state import STRUCTURE, Packer, Unpacker, read_structure, write_structure
@@ -86,6 +86,7 @@ class Objects:
         self._options = {path: options_of(things[path]) for path in self._stateful}
         packer = Packer(None)
         self._pack(packer)  # Refuses it now, not hours later.
+        self.size_in_bytes = sum(map(size_in_bytes, packer.values.values()))
         self._pytree_classes = packer.pytree_classes
         self._optax_options = {
             path: value.tolist()
@@ -113,7 +114,9 @@ class Objects:
 
     def check(self) -> None:
         """Refuses what training has since added, if that cannot be stored."""
-        self._pack(Packer(None, self._pytree_classes))
+        packer = Packer(None, self._pytree_classes)
+        self._pack(packer)
+        self.size_in_bytes = sum(map(size_in_bytes, packer.values.values()))
 
     def checksums(self) -> dict[str, int]:
         """Of each dict or list that holds arrays of its own."""

@@ -112,7 +112,8 @@ int Coordinator::suggestions_ahead() const {
   if (!config_.search_learns) {
     // In batches, so that the service's thread is seldom woken.
     constexpr int batch = 32;
-    return study_.suggestions_in_hand() < slots + batch ? slots + 2 * batch : 0;
+    const int least = std::max(slots + batch, study_.tail_length());
+    return study_.suggestions_in_hand() < least ? least + batch : 0;
   }
   if (slots == 1 || runs_ended_ == 0) return 0;
   const double longest_wait = slots * suggestion_seconds_, usual_run = run_seconds_ / runs_ended_;
@@ -190,14 +191,17 @@ void Coordinator::on(Slot& slot, const Report& message) {
 
   const TimeLeft left = time_left(slot.job, run.epoch_seconds);
   const Decision decision = study_.report(run.trial, report, left, now_.wall, message.checkpoint);
+  if (message.saves_on_request && decision.checkpoint.now) study_.saving(run.trial, now_.wall);
+  notify(Notice::Kind::epoch_ended, "", run.trial);
+  if (!message.awaits_reply) return;
   ReportReply reply{run.id, report.epoch, decision.verdict, decision.checkpoint};
+  if (left == TimeLeft::plenty) reply.next_judged_epoch = study_.next_judged_epoch(run.trial);
   run.yields = decision.verdict == Verdict::pause && left != TimeLeft::no_epoch;
   if (decision.verdict == Verdict::pause && delays_pause(slot, message, left)) {
     reply.verdict = Verdict::proceed;
     reply.pause_once_saved = true;
   }
   answer(slot, reply);
-  notify(Notice::Kind::epoch_ended, "", run.trial);
 }
 
 // A pause without a checkpoint throws away the trial's work, so it is put off where that can help.

@@ -52,7 +52,7 @@ void Relay::track(int rank, const ToCoordinator& message, Time now) {
     SlotRun* run = report->checkpoint ? run_of(rank, report->run_id) : nullptr;
     if (run) run->saved_at = now.awake;
   } else if (const auto* saved = std::get_if<CheckpointSaved>(&message)) {
-    usage_.checkpoints += saved->seconds;
+    usage_.checkpoints += saved->blocking_seconds;
     if (SlotRun* run = run_of(rank, saved->run_id)) run->saved_at = now.awake;
   } else if (const auto* ended = std::get_if<RunEnded>(&message)) {
     end(run_of(rank, ended->run_id), now);

@@ -98,12 +98,17 @@ bool RunMachine::perform(Task task, double now) {
           is_root() ? static_cast<std::uint64_t>(epoch_) << 8 | static_cast<unsigned>(verdict_)
                     : 0});
       break;
+    case Task::await_write:
+      // So there is one copy of the state at most, and checkpoints are journalled in order.
+      if (checkpoint_is_due()) await_write();
+      break;
     case Task::write_checkpoint:
       if (!std::exchange(plan_.now, false) || saved_epoch_ == epoch_) break;
       invariant(has_state_, "only a trial with state is told to save it");
       // A name is never used twice, so no file is replaced while the journal still points at it.
       actions_.emplace_back(action::WriteCheckpoint{
-          epoch_, checkpoint_name(assignment().trial, epoch_, assignment().run)});
+          epoch_, checkpoint_name(assignment().trial, epoch_, assignment().run),
+          may_write_in_background()});
       break;
     case Task::begin_epoch: begin_epoch(now); break;
     case Task::leave_loop: phase_ = Phase::after_loop; break;
@@ -142,6 +147,7 @@ void RunMachine::ask(ToCoordinator question, double now) {
 bool RunMachine::take_reply(double now) {
   if (!reply_) return false;
   waited_seconds_ += now - asked_at_;
+  answered_at_ = now;
   verdict_ = reply_->verdict;
   // A body that reports twice saves once, at its end, if either reply asks for that.
   const bool still_due = phase_ == Phase::in_loop && plan_.now;
@@ -181,7 +187,24 @@ void RunMachine::close_iteration(Step::Kind kind, Break how) {
   if (is_root()) tasks_.push_back(Task::report_missing_epoch);
   if (is_root() && kind == Step::Kind::loop_break) tasks_.push_back(Task::conclude);
   if (how == Break::together) tasks_.push_back(Task::synchronize);
-  if (is_root()) tasks_.push_back(Task::write_checkpoint);
+  if (is_root()) tasks_.insert(tasks_.end(), {Task::await_write, Task::write_checkpoint});
+}
+
+// A copy gains nothing if no training follows. And a trial that takes over another's weights under
+// PBT cannot go back to train its best epoch again, so that epoch must be on the disk by then.
+bool RunMachine::may_write_in_background() const {
+  return verdict_ == Verdict::proceed && !(config_.changes_params && config_.objective.best_epoch);
+}
+
+bool RunMachine::expects_copy(double now) const {
+  const bool interval_passes =
+      now - saved_at_ + 1.5 * latest_epoch_seconds_ >= config_.checkpoint_interval;
+  return is_root() && iteration_ > 0 && iteration_ < max_epochs() && may_write_in_background() &&
+         (interval_passes || config_.objective.best_epoch);
+}
+
+void RunMachine::await_write() {
+  if (std::exchange(is_writing_, false)) actions_.emplace_back(action::AwaitWrite{});
 }
 
 void RunMachine::synchronized(std::uint64_t word) {
@@ -203,7 +226,13 @@ void RunMachine::checkpoint_saved(Checkpoint checkpoint, double seconds, double 
   checkpoint.epoch = saved_epoch_ = epoch_;
   saved_at_ = now;
   saved_in_call_ = true;
-  actions_.emplace_back(action::Send{CheckpointSaved{id(), std::move(checkpoint), seconds}});
+  actions_.emplace_back(
+      action::Send{CheckpointSaved{id(), std::move(checkpoint), seconds, seconds}});
+}
+
+void RunMachine::checkpoint_copied() {
+  saved_epoch_ = epoch_;
+  is_writing_ = true;
 }
 
 void RunMachine::note(Params notes) {
@@ -240,6 +269,7 @@ void RunMachine::fail(Outcome outcome, std::string cause) {
   if (over() || root_has_left()) return;
   outcome_ = outcome == Outcome::failed && awaits_restore_ ? Outcome::failed_to_resume : outcome;
   announced_ = true;
+  await_write();  // The trial's next run goes on from that checkpoint.
   actions_.emplace_back(action::Send{RunEnded{id(), *outcome_, std::move(cause)}});
 }
 
@@ -247,6 +277,7 @@ void RunMachine::finish(bool explained, std::string mismatch,
                         std::optional<std::vector<std::string>> unread) {
   tasks_.clear();
   actions_.clear();
+  await_write();
   if (!is_root() || failed() || (explained && !outcome_)) return;
   if (!outcome_) outcome_ = mismatch.empty() ? Outcome::returned : Outcome::failed;
   if (outcome_ != Outcome::returned) unread.reset();

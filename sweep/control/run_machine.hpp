@@ -22,10 +22,14 @@ struct SendToPeers {  // The trial's other ranks.
 struct LoadCheckpoint {  // Then call checkpoint_loaded().
   Checkpoint checkpoint;
 };
-struct WriteCheckpoint {  // Then call checkpoint_saved().
+// Then call checkpoint_saved(). Or, `in_background`, copy the state and call checkpoint_copied():
+// the write then sends its own CheckpointSaved, or a RunEnded if it fails.
+struct WriteCheckpoint {
   int epoch = 0;
   std::string file;
+  bool in_background = false;
 };
+struct AwaitWrite {};  // Until the write in the background has sent its message, or a cancellation.
 struct SaveUserCheckpoint {};  // Have the trial's code save one, and call checkpoint_saved().
 struct Synchronize {  // Collective. Then call synchronized() with the OR of the ranks' words.
   Step step;
@@ -36,7 +40,7 @@ struct Synchronize {  // Collective. Then call synchronized() with the OR of the
 
 using Action = std::variant<action::Return, action::Unwind, action::Wait, action::Send,
                             action::SendToPeers, action::LoadCheckpoint, action::WriteCheckpoint,
-                            action::SaveUserCheckpoint, action::Synchronize>;
+                            action::AwaitWrite, action::SaveUserCheckpoint, action::Synchronize>;
 
 // One rank's side of one run of a trial, with no MPI, clock, file or thread. It turns reports into
 // epochs, follows the coordinator's replies, and keeps the trial's ranks together.
@@ -80,6 +84,7 @@ class RunMachine {
   void wind_down() { winding_down_ = true; }
   void checkpoint_loaded() { awaits_restore_ = false; }
   void checkpoint_saved(Checkpoint checkpoint, double seconds, double now);
+  void checkpoint_copied();
   void synchronized(std::uint64_t word);
   // What has happened so far was no part of an epoch.
   void restart_clock(double now) { epoch_began_ = saved_at_ = now; }
@@ -98,6 +103,8 @@ class RunMachine {
   [[nodiscard]] bool should_checkpoint() const { return should_checkpoint_; }
   // Whether that cannot wait for the end of the epoch.
   [[nodiscard]] bool must_checkpoint(double now) const;
+  // Whether the epoch that has just begun is likely to be written in the background.
+  [[nodiscard]] bool expects_copy(double now) const;
   // Whether a verdict has ended the run, though this rank's code may not have got that far.
   [[nodiscard]] bool root_has_left() const;
   [[nodiscard]] bool told_to_stop() const { return verdict_ == Verdict::stop; }
@@ -119,6 +126,7 @@ class RunMachine {
     report_missing_epoch,
     conclude,
     synchronize,
+    await_write,
     write_checkpoint,
     begin_epoch,
     leave_loop,
@@ -136,9 +144,13 @@ class RunMachine {
 
   void close_iteration(Step::Kind kind, Break how);
   void begin_epoch(double now);
+  [[nodiscard]] bool checkpoint_is_due() const { return plan_.now && saved_epoch_ != epoch_; }
+  [[nodiscard]] bool may_write_in_background() const;
+  void await_write();
 
   void add_to_nearest_epoch(const Metrics& metrics);
   void report_epoch(const Metrics& metrics, const ReportOptions& options, double now);
+  [[nodiscard]] bool can_skip_reply(const EpochReport& report, double now) const;
   bool follow_root();
   void obey_verdict(double now);
   void update_checkpoint_request(double now);
@@ -164,7 +176,9 @@ class RunMachine {
   CheckpointPlan plan_;
   bool should_checkpoint_ = false, saved_in_call_ = false;
   int saved_epoch_ = -1;
-  double epoch_began_, saved_at_, asked_at_ = 0, waited_seconds_ = 0;
+  double latest_epoch_seconds_ = 0;
+  bool is_writing_ = false;  // A write in the background has begun, and has not been waited for.
+  double epoch_began_, saved_at_, asked_at_ = 0, answered_at_ = 0, waited_seconds_ = 0;
 
   std::optional<Outcome> outcome_;
   std::string skip_reason_;

@@ -119,7 +119,21 @@ void RunMachine::report_epoch(const Metrics& metrics, const ReportOptions& optio
     saved_at_ = now;
     saved_in_call_ = true;
   }
-  ask(std::move(message), now);
+  latest_epoch_seconds_ = message.report.seconds;
+  message.awaits_reply = !can_skip_reply(message.report, now);
+  if (message.awaits_reply) return ask(std::move(message), now);
+  actions_.emplace_back(action::Send{std::move(message)});
+}
+
+// Very short epochs go on without a reply that is known in advance. They still wait for one now and
+// then, to hear of the time limit or of a stop by the user, and to keep the coordinator in reach.
+bool RunMachine::can_skip_reply(const EpochReport& report, double now) const {
+  constexpr double short_epoch_seconds = 0.02, seconds_between_replies = 0.5;
+  const double since_reply = now - answered_at_;
+  return reply_ && report.epoch < reply_->next_judged_epoch && verdict_ == Verdict::proceed &&
+         !report.last && !report.can_checkpoint && !winding_down_ &&
+         std::min(report.seconds, since_reply) < short_epoch_seconds &&
+         since_reply < seconds_between_replies;
 }
 
 void RunMachine::obey_verdict(double now) {

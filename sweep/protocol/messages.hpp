@@ -67,7 +67,10 @@ struct ReportReply {
   Verdict verdict = Verdict::proceed;
   CheckpointPlan checkpoint;
   bool pause_once_saved = false;  // A pause is due, and waits for the code's next checkpoint.
-  void fields(auto& visit) { visit(run_id, epoch, verdict, checkpoint, pause_once_saved); }
+  int next_judged_epoch = 0;      // No earlier report can end the trial by its metrics.
+  void fields(auto& visit) {
+    visit(run_id, epoch, verdict, checkpoint, pause_once_saved, next_judged_epoch);
+  }
 };
 
 // From a trial's rank 0 to the others: whether code that saves by itself should save.
@@ -115,7 +118,8 @@ struct Report {
   EpochReport report;
   std::optional<Checkpoint> checkpoint;  // One that the trial's own code saved at this epoch.
   bool saves_on_request = false;         // It can still save this epoch after the reply.
-  void fields(auto& visit) { visit(run_id, report, checkpoint, saves_on_request); }
+  bool awaits_reply = true;
+  void fields(auto& visit) { visit(run_id, report, checkpoint, saves_on_request, awaits_reply); }
 };
 
 // More metrics for an epoch that has been reported.
@@ -171,7 +175,8 @@ struct CheckpointSaved {
   RunId run_id = 0;
   Checkpoint checkpoint;
   double seconds = 0;
-  void fields(auto& visit) { visit(run_id, checkpoint, seconds); }
+  double blocking_seconds = 0;  // Those of them for which training stood still.
+  void fields(auto& visit) { visit(run_id, checkpoint, seconds, blocking_seconds); }
 };
 
 enum class Outcome {

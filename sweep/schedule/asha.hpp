@@ -15,6 +15,9 @@ class Asha final : public Scheduler {
   Asha(int grace, double reduction, int max_epochs) : rungs_(grace, reduction, max_epochs) {}
 
   [[nodiscard]] Verdict judge(TrialId trial, int epoch, const Losses& losses) const override;
+  [[nodiscard]] int next_judged_epoch(TrialId trial) const override {
+    return rungs_.next_epoch(trial);
+  }
   void observe(TrialId trial, int epoch, const Losses& losses) override;
 
  private:

@@ -25,6 +25,12 @@ class Rungs {
     return last(trial) >= rung ? std::nullopt : std::optional(rung);
   }
 
+  // No rung is due for the trial before this epoch.
+  [[nodiscard]] int next_epoch(TrialId trial) const {
+    return static_cast<int>(
+        std::min<double>(std::max<double>(grace_, last(trial) * reduction_), max_epochs_));
+  }
+
   void pass(TrialId trial, double rung) {
     if (trial >= std::ssize(last_)) last_.resize(trial + 1);
     last_[trial] = rung;

@@ -17,6 +17,8 @@ class Scheduler {
                                       const Losses& /*losses*/) const {
     return Verdict::proceed;
   }
+  // judge() lets the trial go on at every epoch before this one. 0 makes no such promise.
+  [[nodiscard]] virtual int next_judged_epoch(TrialId /*trial*/) const { return 0; }
   // Once for each of a trial's epochs that has the metric, in order, after its judge().
   virtual void observe(TrialId /*trial*/, int /*epoch*/, const Losses& /*losses*/) {}
 

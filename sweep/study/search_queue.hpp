@@ -36,6 +36,7 @@ class SearchQueue {
   bool add(Suggested answer);
 
   [[nodiscard]] bool has_ready() const { return !ready_.empty(); }
+  [[nodiscard]] const std::deque<Params>& ready() const { return ready_; }
   [[nodiscard]] int ready_or_pending() const { return static_cast<int>(ready_.size()) + pending_; }
   [[nodiscard]] bool used_up() const { return exhausted_ && ready_.empty(); }
   Params take(TrialId configuration);

@@ -8,7 +8,7 @@
 #include "sweep/history/repeats.hpp"
 
 // How trials begin and end. Their reports are in study_reports.cpp, and the coming and going of
-// jobs is in study_jobs.cpp.
+// jobs is in study_jobs.cpp. The order of the last trials is in study_tail.cpp.
 namespace hpsweep {
 namespace {
 
@@ -270,8 +270,11 @@ std::optional<TrialId> Study::choose_trial(int slot, double now) {
     reopen(*test);
     if (waiting_.contains(*test)) return test;
   }
+  if (const auto trial = choose_long_trial()) return trial;
   while (!waiting_.empty()) {
     const TrialId trial = *waiting_.begin();
+    // A point of `hpsweep add` goes ahead of a trial that a longer one has overtaken.
+    if (history_[trial].runs == 0 && !history_.queued_points().empty() && !goal_met_by_) break;
     // One that was cut off on its way out runs again even so: it may be the winner, unsaved.
     if (!goal_met_by_ || history_[trial].told_to_end()) return trial;
     stopped(trial, now);

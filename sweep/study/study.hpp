@@ -66,6 +66,8 @@ class Study {
   std::optional<SearchRequest> take_search_request();
   bool suggested(Suggested answer) { return search_.add(std::move(answer)); }
   [[nodiscard]] int suggestions_in_hand() const { return search_.ready_or_pending(); }
+  // How many of the sweep's last trials may start in the order of their expected durations.
+  [[nodiscard]] int tail_length() const;
   [[nodiscard]] bool awaits_suggestion() const {
     return new_trials_remain() && !can_create_trial();
   }
@@ -73,10 +75,14 @@ class Study {
   // Events of a running trial. `own` is a checkpoint that its code has saved with the report.
   Decision report(TrialId trial, const EpochReport& report, TimeLeft left, double now,
                   const std::optional<Checkpoint>& own = {});
+  // No report of an earlier epoch can end the trial by its metrics.
+  [[nodiscard]] int next_judged_epoch(TrialId trial) const;
   void asked(Asked record);
   void amend(TrialId trial, int epoch, Metrics metrics);
   // The trial left its loop of its own accord, after its latest report.
   Decision conclude(TrialId trial, bool can_checkpoint);
+  // It has been told to save. Its next reports may come before the checkpoint is whole.
+  void saving(TrialId trial, double now) { runs_.at(trial).saved_at = now; }
   void saved(TrialId trial, const Checkpoint& checkpoint, double now);
   void returned(TrialId trial, double now);
   void skipped(TrialId trial, std::string reason, double now);
@@ -147,6 +153,8 @@ class Study {
   [[nodiscard]] Verdict judge(const TrialRecord& trial, const EpochReport& report) const;
   [[nodiscard]] bool earns_checkpoint(const TrialRecord& trial) const;
   std::optional<TrialId> choose_trial(int slot, double now);
+  std::optional<TrialId> choose_long_trial();
+  [[nodiscard]] std::deque<TrialId> plan_tail(std::int64_t uncreated) const;
   void note_working_slot(int slot, TrialId trial);
   void end(TrialId trial, TrialState state, const std::string& error, double now);
   void reopen(TrialId trial);
@@ -173,6 +181,7 @@ class Study {
 
   // Of this launch only.
   std::unordered_map<TrialId, Run> runs_;
+  std::deque<TrialId> tail_order_;  // The trials to start next. Some may be yet to be created.
   std::vector<SlotWarning> slot_warnings_;
   std::vector<std::string> news_;
   int sent_space_ = 0;  // The version that the search service has.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "sweep/study/study.hpp"
 
@@ -32,6 +33,13 @@ Verdict Study::judge(const TrialRecord& trial, const EpochReport& report) const 
   if (!find_named(report.metrics, config_.objective.metric)) return Verdict::proceed;
   return scheduler_->judge(trial.id, report.epoch,
                            history_.ranking().losses_at_report(trial, report.metrics));
+}
+
+int Study::next_judged_epoch(TrialId trial) const {
+  const bool has_rules = !config_.trial_rules.empty() || !config_.sweep_rules.empty();
+  if (has_rules || history_[trial].verdict != Verdict::proceed) return 0;
+  return config_.scheduler == "fifo" ? std::numeric_limits<int>::max()
+                                     : scheduler_->next_judged_epoch(trial);
 }
 
 bool Study::earns_checkpoint(const TrialRecord& trial) const {

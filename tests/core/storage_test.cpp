@@ -261,8 +261,9 @@ class Checkpoints : public Folder {
   [[nodiscard]] fs::path path() const { return root / "3.h5"; }
 
   Fingerprint save(const std::vector<float>& weights) {
-    const auto write_all = [&](StateWriter& writer) { save_state(writer, "model/w", weights); };
-    return write_checkpoint(path(), {3, 7, {{"lr", {0.5}}}}, write_all, {});
+    CheckpointWriter writer(path(), {3, 7, {{"lr", {0.5}}}}, nullptr, {});
+    save_state(writer, "model/w", weights);
+    return writer.finish();
   }
 
   std::vector<float> load(const Fingerprint& print) {
@@ -283,6 +284,23 @@ TEST_F(Checkpoints, ReadBackWithTheirLabelAndTheSameBytesEachTime) {
   EXPECT_EQ(file.integer_attribute("trial"), 3);
   EXPECT_EQ(file.integer_attribute("epoch"), 7);
   EXPECT_NE(read_file(path())->find(R"({"lr": 0.5})"), std::string::npos);
+}
+
+TEST_F(Checkpoints, HoldTheArraysAsTheyWereGivenWhateverRoomThereIsForCopies) {
+  CopyBuffer buffer;
+  for (const std::uint64_t room : {10'000, 5000, 0, 10'000}) {
+    buffer.begin(room);
+    fs::remove(path());
+    const std::vector<float> given(1000, static_cast<float>(room + 1));
+    std::vector<float> weights = given;
+    CheckpointWriter writer(path(), {}, &buffer, {});
+    save_state(writer, "model/v", weights);
+    save_state(writer, "model/w", weights);
+    EXPECT_EQ(listing().empty(), room == 10'000);  // Otherwise it has begun to write.
+    std::ranges::fill(weights, 0);
+    EXPECT_EQ(load(writer.finish()), given);
+    buffer.release();
+  }
 }
 
 TEST_F(Checkpoints, AreCalledDamagedIfFlippedCutOrGone) {
@@ -310,11 +328,12 @@ TEST_F(Checkpoints, OfALaterFormatAreRefused) {
 
 TEST_F(Checkpoints, ThatFailLeaveTheOldFileAndNoOther) {
   const Fingerprint print = save({1});
-  const auto give_up = [](StateWriter& writer) {
+  const auto give_up = [&] {
+    CheckpointWriter writer(path(), {}, nullptr, {});
     save_state(writer, "step", 1);
     fail("no luck");
   };
-  EXPECT_TRUE(throws([&] { write_checkpoint(path(), {}, give_up, {}); }, "no luck"));
+  EXPECT_TRUE(throws(give_up, "no luck"));
   EXPECT_EQ(listing(), "3.h5");
   EXPECT_EQ(load(print), std::vector<float>{1});
 }

@@ -2,12 +2,17 @@
 // named by BROKEN_CALL never returns. With BROKEN_LOCKS, file locks fail as on some Lustre mounts.
 // As Cray's MPI does without its GPU library, it aborts if MPICH_GPU_SUPPORT_ENABLED is 1.
 // The file TRACE_MPI gets the thread level asked for, and each attribute that a library makes.
+// With BROKEN_SYNC=hold, the sync of a checkpoint waits while the file `hold` exists, and with
+// BROKEN_SYNC=full it finds the disk full. BROKEN_PTRACE forbids reading another process's memory.
 #include <mpi.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <string>
 #include <string_view>
@@ -67,6 +72,24 @@ int MPI_Iallreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_
 int MPI_Finalize() {
   enter("MPI_Finalize");
   return PMPI_Finalize();
+}
+
+int fsync(int descriptor) {
+  std::error_code unknown;
+  const auto path =
+      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor), unknown);
+  const std::string_view fault =
+      path.parent_path().filename() == "checkpoints" ? variable("BROKEN_SYNC") : "";
+  while (fault == "hold" && ::access("hold", F_OK) == 0) ::usleep(10'000);
+  errno = ENOSPC;
+  return fault == "full" ? -1 : static_cast<int>(::syscall(SYS_fsync, descriptor));
+}
+
+ssize_t process_vm_readv(pid_t pid, const iovec* here, unsigned long here_count, const iovec* there,
+                         unsigned long there_count, unsigned long flags) noexcept {
+  errno = EPERM;
+  if (!variable("BROKEN_PTRACE").empty()) return -1;
+  return ::syscall(SYS_process_vm_readv, pid, here, here_count, there, there_count, flags);
 }
 
 int flock(int /*descriptor*/, int /*operation*/) {

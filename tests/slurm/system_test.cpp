@@ -13,6 +13,7 @@
 #include "core/base/random.hpp"
 #include "core/base/text.hpp"
 #include "slurm/batch.hpp"
+#include "slurm/cgroups.hpp"
 #include "slurm/lists.hpp"
 
 namespace hpsweep::slurm {
@@ -334,6 +335,25 @@ TEST_F(System, QuotaIsReadFromCgroupVersionOneAlsoInAContainer) {
   EXPECT_EQ(read_cpu_quota(root), 4);
   limit("cpu,cpuacct/a:b", "150000\n");
   EXPECT_EQ(read_cpu_quota(root), 1.5);
+}
+
+TEST_F(System, AvailableMemoryIsTheLeastOfTheNodesAndTheCgroupsWithoutTheirCaches) {
+  write("proc/meminfo", "MemFree:  1 kB\nMemAvailable:      8 kB\n");
+  write("proc/self/cgroup", "0::/job/step\n");
+  write("sys/fs/cgroup/job/step/memory.max", "max\n");
+  EXPECT_EQ(read_available_memory(root), 8192U);
+  write("sys/fs/cgroup/job/memory.max", "5000\n");
+  write("sys/fs/cgroup/job/memory.current", "4000\n");
+  write("sys/fs/cgroup/job/memory.stat", "anon 3000\ninactive_file 200\nactive_file 30\n");
+  EXPECT_EQ(read_available_memory(root), 1230U);
+  write("sys/fs/cgroup/job/memory.high", "3000\n");
+  EXPECT_EQ(read_available_memory(root), 0U);
+
+  write("proc/self/cgroup", "4:memory:/job\n");
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "5000\n");
+  write("sys/fs/cgroup/memory/job/memory.usage_in_bytes", "4000\n");
+  write("sys/fs/cgroup/memory/job/memory.stat", "active_file 1\ntotal_active_file 50\n");
+  EXPECT_EQ(read_available_memory(root), 1050U);
 }
 
 TEST_F(System, BelievesOnlyWhatASqueueDoubleProves) {

@@ -30,6 +30,16 @@ struct Array {
   void fields(auto& visit) { visit(key, type.dtype, type.shape); }
 };
 
+// An array that the rank may copy from the client's memory. The Answer says whether it has. If it
+// has not, the bytes follow the Answer.
+struct ArrayAt {
+  static constexpr std::string_view tag = "array-at";
+  std::uint64_t address = 0;
+  std::string key;
+  ArrayType type;
+  void fields(auto& visit) { visit(address, key, type.dtype, type.shape); }
+};
+
 // The function has been imported.
 struct Ready {
   static constexpr std::string_view tag = "ready";
@@ -48,10 +58,23 @@ struct Report {
   bool last = false, may_save = false, saves_on_request = false;
   void fields(auto& visit) { visit(metrics, checkpoint, last, may_save, saves_on_request); }
 };
+// A report that has no answer, from code that reports too often to wait for each.
+struct QuickReport {
+  static constexpr std::string_view tag = "quick-report";
+  Metrics metrics;
+  bool may_save = false;
+  void fields(auto& visit) { visit(metrics, may_save); }
+};
 struct Enter {
   static constexpr std::string_view tag = "enter";
   bool has_state = false;
   void fields(auto& visit) { visit(has_state); }
+};
+// Of the arrays that were given to epochs(). It has no answer.
+struct StateSize {
+  static constexpr std::string_view tag = "state-size";
+  std::uint64_t bytes = 0;
+  void fields(auto& visit) { visit(bytes); }
 };
 // Asks for an Array.
 struct Read {
@@ -100,9 +123,9 @@ using Leave = Word<tags::leave>;
 using ShouldCheckpoint = Word<tags::wish>;
 using Prune = Word<tags::prune>;
 using Terminated = Word<tags::terminated>;  // SIGTERM has made the function end early.
-using FromClient =
-    std::variant<Report, Done, Heartbeat, Next, ShouldCheckpoint, Array, Read, Served, Enter, Leave,
-                 Warn, Note, Skip, Ask, Prune, Terminated, Failed, Ready>;
+using FromClient = std::variant<Report, QuickReport, Done, Heartbeat, Next, ShouldCheckpoint, Array,
+                                ArrayAt, Read, Served, Enter, StateSize, Leave, Warn, Note, Skip,
+                                Ask, Prune, Terminated, Failed, Ready>;
 
 struct Begin {
   static constexpr std::string_view tag = "begin";

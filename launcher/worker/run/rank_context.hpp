@@ -18,9 +18,12 @@ struct Placement {
   std::vector<slurm::RankPlan> slot;  // The trial's rank 0 first. Empty for an idle rank.
   std::string coordinator_node;
   bool watches_coordinator = false;
-  std::string job;  // Keeps its files apart from those of the sweep's other jobs.
+  std::string job;        // Keeps its files apart from those of the sweep's other jobs.
+  int slots_on_node = 1;  // Those whose rank 0 is on this rank's node, or 1 if there are none.
 
-  void fields(auto& visit) { visit(self, slot, coordinator_node, watches_coordinator, job); }
+  void fields(auto& visit) {
+    visit(self, slot, coordinator_node, watches_coordinator, job, slots_on_node);
+  }
 };
 
 // What the worker thread and the monitor of one rank tell each other.

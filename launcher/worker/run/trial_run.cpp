@@ -26,12 +26,36 @@ std::string out_of_step_cause(const Placement& placement, const std::vector<std:
                      join(parts, ", but "));
 }
 
+std::pair<Outcome, std::string> failure_of_current_exception() {
+  try {
+    throw;
+  } catch (const TrialOver&) {
+    // Only if a runner threw it with no reason known is there anything left to say.
+    return {Outcome::failed, "it was cut off"};
+  } catch (const DamagedCheckpoint& error) {
+    return {Outcome::lost_checkpoint, error.what()};
+  } catch (const OutOfSpace& error) {
+    return {Outcome::out_of_space, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {Outcome::failed,
+            "out of memory; ask for more memory, or shrink the model or the batch"};
+  } catch (const std::exception& error) {
+    return {Outcome::failed, error.what()};
+  } catch (...) {
+    return {Outcome::failed, "it threw something that is not a std::exception"};
+  }
+}
+
 }  // namespace
 
 TrialRun::TrialRun(RankContext& context, Capture& capture, StartRun start)
     : context_(context),
       capture_(capture),
-      machine_(context.config, std::move(start), context.comm.rank(), steady_seconds()) {
+      machine_(context.config, std::move(start), context.comm.rank(), steady_seconds()),
+      background_(context, [this] {
+        const auto [outcome, cause] = failure_of_current_exception();
+        return explained(outcome, cause);
+      }) {
   context_.activity.epoch = machine_.epochs_done() + 1;
   set_doing(in_trial_code);
   context_.comm.begin_trial([this] { heartbeat(); });
@@ -121,16 +145,32 @@ void TrialRun::perform(const action::WriteCheckpoint& write) {
   set_doing("writing a checkpoint");
   const double began = steady_seconds();
   const Assignment& run = assignment();
-  const Fingerprint print = write_checkpoint(
+  // Unlike heartbeat(), this lets the write go on after the trial's code has failed.
+  const auto on_progress = [this] {
+    if (cancelled()) throw TrialOver();
+    ++context_.activity.heartbeats;
+  };
+  auto writer = std::make_unique<CheckpointWriter>(
       context_.config.directory / layout::checkpoint(write.file),
-      {run.trial, write.epoch, run.params},
-      [&](StateWriter& writer) {
-        save_state(writer, "random/seed", static_cast<std::int64_t>(run.seed));
-        save_(writer);
-      },
-      [this] { heartbeat(); });
+      CheckpointLabel{run.trial, write.epoch, run.params},
+      write.in_background ? &background_.begin_copy() : nullptr, on_progress);
+  save_state(*writer, "random/seed", static_cast<std::int64_t>(run.seed));
+  save_(*writer);
+  if (write.in_background) {
+    const double seconds = steady_seconds() - began;
+    background_.start(std::move(writer),
+                      {machine_.id(), {write.epoch, write.file}, seconds, seconds});
+    return machine_.checkpoint_copied();
+  }
+  const Fingerprint print = writer->finish();
   const double now = steady_seconds();
   machine_.checkpoint_saved({write.epoch, write.file, print.bytes, print.crc}, now - began, now);
+}
+
+// A plugin may be holding HDF5's lock, which the write needs, so a cancellation ends the wait.
+void TrialRun::perform(const action::AwaitWrite& /*wait*/) {
+  set_doing("writing a checkpoint");
+  background_.wait([this] { return cancelled(); });
 }
 
 void TrialRun::perform(const action::SaveUserCheckpoint& /*save*/) {
@@ -158,6 +198,9 @@ int TrialRun::next_epoch() {
   machine().next_epoch();
   drive();
   set_doing(in_trial_code);
+  constexpr std::size_t large_state_bytes = 64 << 20;
+  if (state_bytes_ >= large_state_bytes && machine_.expects_copy(steady_seconds()))
+    background_.reserve(state_bytes_);
   if (machine_.iteration() > 0) context_.activity.epoch = machine_.iteration();
   return machine_.iteration();
 }
@@ -238,39 +281,29 @@ void TrialRun::returned() {
   drive();
 }
 
+// Any thread may call it.
+RunEnded TrialRun::explained(Outcome outcome, const std::string& cause) const {
+  if (outcome != Outcome::failed) return {machine_.id(), outcome, cause};
+  if (const auto full = why_disk_is_full(context_.config.directory, cause)) {
+    return {machine_.id(), Outcome::out_of_space,
+            fmt::format("trial {} could not go on ({}), and is paused: {}", assignment().trial,
+                        first_line(cause, 300), *full)};
+  }
+  return {machine_.id(), outcome, context_.name() + ": " + cause};
+}
+
 void TrialRun::fail(Outcome outcome, const std::string& cause) {
   // Ranks that are out of step learn the cause together, in finish().
   if (machine().over() || context_.comm.out_of_step() || root_has_left()) return;
   capture_.flush();  // Its last words go into the log before the cause.
-  if (outcome != Outcome::failed) {
-    machine_.fail(outcome, cause);
-  } else if (const auto full = why_disk_is_full(context_.config.directory, cause)) {
-    machine_.fail(Outcome::out_of_space,
-                  fmt::format("trial {} could not go on ({}), and is paused: {}",
-                              assignment().trial, first_line(cause, 300), *full));
-  } else {
-    machine_.fail(outcome, context_.name() + ": " + cause);
-  }
+  const RunEnded end = explained(outcome, cause);
+  machine_.fail(end.outcome, end.cause);
   drive();
 }
 
 void TrialRun::fail_with_current_exception() {
-  try {
-    throw;
-  } catch (const TrialOver&) {
-    // Only if a runner threw it with no reason known is there anything left to say.
-    fail(Outcome::failed, "it was cut off");
-  } catch (const DamagedCheckpoint& error) {
-    fail(Outcome::lost_checkpoint, error.what());
-  } catch (const OutOfSpace& error) {
-    fail(Outcome::out_of_space, error.what());
-  } catch (const std::bad_alloc&) {
-    fail(Outcome::failed, "out of memory; ask for more memory, or shrink the model or the batch");
-  } catch (const std::exception& error) {
-    fail(Outcome::failed, error.what());
-  } catch (...) {
-    fail(Outcome::failed, "it threw something that is not a std::exception");
-  }
+  const auto [outcome, cause] = failure_of_current_exception();
+  fail(outcome, cause);
 }
 
 void TrialRun::finish() {
@@ -281,6 +314,7 @@ void TrialRun::finish() {
                   end.steps.empty() ? "" : out_of_step_cause(context_.placement, end.steps),
                   std::move(unread_));
   drive();
+  background_.wait([] { return false; });  // For a write that has been cancelled.
   set_doing("cleaning up");
 }
 

@@ -5,6 +5,7 @@
 #include "core/base/duration.hpp"
 #include "core/base/files.hpp"
 #include "hpsweep/state.hpp"
+#include "launcher/worker/run/background_checkpoint.hpp"
 #include "launcher/worker/run/capture.hpp"
 #include "sweep/control/run_machine.hpp"
 
@@ -15,7 +16,7 @@ namespace hpsweep {
 // Any call throws TrialOver once the run is over, for whatever reason.
 class TrialRun {
  public:
-  using Save = std::function<void(StateWriter&)>;
+  using Save = std::function<void(CheckpointWriter&)>;
   using Load = std::function<void(StateReader&)>;
   using Break = RunMachine::Break;
 
@@ -42,6 +43,8 @@ class TrialRun {
 
   // The loop that hpsweep drives. With no `save`, there are no checkpoints.
   void enter_loop(Save save, Load load);
+  // About how large the state is, if the runner can tell before it is saved.
+  void note_state_size(std::size_t bytes) { state_bytes_ = bytes; }
   int next_epoch();  // 0 after the last.
   void break_loop(Break how = Break::together);
   void abandon_loop() { machine_.abandon_loop(); }
@@ -86,10 +89,12 @@ class TrialRun {
   void poll_messages();
   void drive();
   void set_doing(const char* doing) const;
+  [[nodiscard]] RunEnded explained(Outcome outcome, const std::string& cause) const;
   void perform(const action::Send& send) const;
   void perform(const action::SendToPeers& send) const;
   void perform(const action::LoadCheckpoint& load);
   void perform(const action::WriteCheckpoint& write);
+  void perform(const action::AwaitWrite& wait);
   void perform(const action::SaveUserCheckpoint& save);
   void perform(const action::Synchronize& step);
 
@@ -99,8 +104,10 @@ class TrialRun {
   std::atomic<bool> over_ = false;  // The machine's, for heartbeat().
   Save save_;
   Load load_;
+  std::size_t state_bytes_ = 0;
   std::function<fs::path()> save_user_checkpoint_;
   std::optional<std::vector<std::string>> unread_;
+  BackgroundCheckpoint background_;
 };
 
 }  // namespace hpsweep

@@ -47,6 +47,7 @@ class CommandRun {
       pass_reports_on();
       if (run_.cancelled() || run_.root_has_left()) throw TrialOver();
       update_flag();
+      let_lines_gather();
     }
     drain();
     pass_reports_on();
@@ -83,6 +84,7 @@ class CommandRun {
     constexpr std::size_t tail_bytes = 16 << 10;
     std::string text;
     if (!read_available(stream.pipe.reader.descriptor(), text)) return false;
+    bytes_read_ += text.size();
     run_.capture().add(text);
     if (run_.is_root()) stream.lines.feed(text, reports_);
     stream.tail += text;
@@ -95,6 +97,19 @@ class CommandRun {
                  streams_[1].pipe.reader.descriptor()},
                 seconds);
     for (Stream& stream : streams_) read(stream);
+  }
+
+  // Waking for each line of a command that prints a thousand a second would slow it on a core that
+  // the two share. A flood is read at once, or the command would wait for room in the terminal.
+  void let_lines_gather() {
+    constexpr double seconds = 0.005;
+    constexpr std::size_t flood_bytes = 2048;
+    const std::size_t bytes = std::exchange(bytes_read_, 0);
+    const double now = steady_seconds();
+    if (bytes >= flood_bytes) flooded_at_ = now;
+    const bool is_rapid = bytes > 0 && now - listened_at_ < seconds;
+    if (is_rapid && now - flooded_at_ > 0.1) await_input({child_->descriptor()}, seconds);
+    listened_at_ = steady_seconds();
   }
 
   // Bounded, since a process that a wrapper has started elsewhere may still be writing.
@@ -139,6 +154,8 @@ class CommandRun {
   std::array<Stream, 2> streams_;
   std::optional<Child> child_;
   std::deque<PrintedReport> reports_;
+  std::size_t bytes_read_ = 0;
+  double listened_at_ = 0, flooded_at_ = 0;
   bool flag_shown_ = false, resumes_itself_ = false;
 };
 

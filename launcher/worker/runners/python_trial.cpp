@@ -3,6 +3,7 @@
 #include "core/base/shape.hpp"
 #include "core/base/text.hpp"
 #include "core/checkpoint/checkpoint.hpp"
+#include "launcher/system/procfs.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 
 namespace hpsweep {
@@ -41,16 +42,22 @@ client::FromClient PythonTrial::receive() {
   return message;
 }
 
-// The function is unwound by an exception, so that the interpreter can serve the next trial.
-void PythonTrial::answer(const std::function<client::Answer()>& request) {
+// Returns false if the run is over, and the function has to be unwound.
+bool PythonTrial::attempt(const std::function<void()>& call) {
   try {
-    if (!over_) return interpreter_.send(request(), idle_);
+    if (!over_) call();
   } catch (const TrialOver&) {
     if (run_.failed() || run_.context().comm.out_of_step()) throw;
     over_ = true;
     due_by_ = steady_seconds() + run_.context().config.trial.entry.stop_grace;
   }
-  interpreter_.send(client::Over{}, idle_);
+  return !over_;
+}
+
+// The function is unwound by an exception, so that the interpreter can serve the next trial.
+void PythonTrial::answer(const std::function<client::Answer()>& request) {
+  if (!attempt([&] { interpreter_.send(request(), idle_); }))
+    interpreter_.send(client::Over{}, idle_);
 }
 
 void PythonTrial::report(const client::Report& message) {
@@ -69,15 +76,32 @@ void PythonTrial::report(const client::Report& message) {
   run_.report(message.metrics, options);
 }
 
-void PythonTrial::save(StateWriter& writer) {
+void PythonTrial::receive_array(std::span<char> bytes) {
+  constexpr std::size_t piece_bytes = 256 << 10;
+  for (std::string piece; !bytes.empty(); bytes = bytes.subspan(piece.size())) {
+    interpreter_.receive_bytes(piece, std::min(piece_bytes, bytes.size()), idle_);
+    std::ranges::copy(piece, bytes.begin());
+  }
+}
+
+void PythonTrial::save(CheckpointWriter& writer) {
   interpreter_.send(client::Save{}, idle_);
-  std::string bytes;
   for (client::FromClient received;
        !std::holds_alternative<client::Served>(received = receive());) {
-    const auto* array = std::get_if<client::Array>(&received);
-    if (array == nullptr) continue;
-    interpreter_.receive_bytes(bytes, byte_count(array->type), idle_);
-    writer.write(array->key, array->type, bytes.data());
+    if (const auto* array = std::get_if<client::Array>(&received)) {
+      writer.write_fetched(array->key, array->type,
+                           [&](std::span<char> bytes) { receive_array(bytes); });
+    } else if (const auto* large = std::get_if<client::ArrayAt>(&received)) {
+      writer.write_fetched(large->key, large->type, [&](std::span<char> bytes) {
+        // A site may forbid this, as with Yama's ptrace_scope of 2.
+        const bool copied = copy_in_parts(bytes.size(), [&](std::size_t offset, std::size_t count) {
+          return read_memory_of(interpreter_.pid(), large->address + offset,
+                                bytes.subspan(offset, count));
+        });
+        interpreter_.send(client::Answer{copied}, idle_);
+        if (!copied) receive_array(bytes);
+      });
+    }
   }
 }
 
@@ -104,18 +128,22 @@ void PythonTrial::serve(const client::Begin& begin) {
   while (!std::holds_alternative<client::Done>(received = receive())) {
     if (const auto* message = std::get_if<client::Report>(&received)) {
       answer([&] { return report(*message), Answer{run_.epochs_done(), run_.told_to_stop()}; });
+    } else if (const auto* quick = std::get_if<client::QuickReport>(&received)) {
+      attempt([&] { run_.report(quick->metrics, {.may_save = quick->may_save}); });
     } else if (std::holds_alternative<client::Next>(received)) {
       answer(
           [&] { return Answer{run_.next_epoch(), static_cast<std::int64_t>(run_.epoch_seed())}; });
     } else if (std::holds_alternative<client::ShouldCheckpoint>(received)) {
       answer([&] { return Answer{run_.should_checkpoint(), run_.must_checkpoint()}; });
     } else if (const auto* enter = std::get_if<client::Enter>(&received)) {
-      const TrialRun::Save save_state = [this](StateWriter& writer) { save(writer); };
+      const TrialRun::Save save_state = [this](CheckpointWriter& writer) { save(writer); };
       answer([&] {
         run_.enter_loop(enter->has_state ? save_state : nullptr,
                         [this](StateReader& reader) { load(reader); });
         return Answer{};
       });
+    } else if (const auto* size = std::get_if<client::StateSize>(&received)) {
+      run_.note_state_size(size->bytes);
     } else if (std::holds_alternative<client::Leave>(received)) {
       answer([&] { return run_.break_loop(TrialRun::Break::alone), Answer{}; });
     } else if (const auto* note = std::get_if<client::Note>(&received)) {

@@ -22,9 +22,11 @@ class PythonTrial {
  private:
   void check_cancelled();
   client::FromClient receive();
+  bool attempt(const std::function<void()>& call);
   void answer(const std::function<client::Answer()>& request);
   void report(const client::Report& message);
-  void save(StateWriter& writer);
+  void receive_array(std::span<char> bytes);
+  void save(CheckpointWriter& writer);
   void load(StateReader& reader);
 
   TrialRun& run_;

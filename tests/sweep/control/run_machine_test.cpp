@@ -27,7 +27,10 @@ class Driven {
         names.emplace_back(std::visit([](const auto& held) { return held.tag; }, send->message));
       } else if (const auto* write = std::get_if<action::WriteCheckpoint>(&next)) {
         names.push_back(write->file);
-        machine_.checkpoint_saved({.file = write->file}, 0, 0);
+        write->in_background ? machine_.checkpoint_copied()
+                             : machine_.checkpoint_saved({.file = write->file}, 0, 0);
+      } else if (std::holds_alternative<action::AwaitWrite>(next)) {
+        names.emplace_back("await-write");
       } else if (std::holds_alternative<action::LoadCheckpoint>(next)) {
         names.emplace_back("load");
         machine_.checkpoint_loaded();
@@ -76,11 +79,49 @@ TEST(RunMachine, SavesAtTheEndOfTheLoopsBodyAndThenPauses) {
   EXPECT_EQ(std::get<RunEnded>(run.sent.back()).outcome, Outcome::paused);
 }
 
+TEST(RunMachine, WaitsForAWriteInTheBackgroundOnlyBeforeTheNextAndBeforeTheRunsEnd) {
+  const auto begin_write = [](Driven& run) {
+    run.begin_first_epoch(true);
+    run.report({.checkpoint = {.now = true}});
+    run->next_epoch();
+    EXPECT_EQ(run.actions(), "sync trial4-epoch1-run2.h5 return");
+  };
+  Driven goes_on, pauses, fails;
+  begin_write(goes_on);
+  EXPECT_EQ(goes_on.report({}), "return");
+  goes_on->next_epoch();
+  EXPECT_EQ(goes_on.actions(), "sync return");
+  goes_on->finish(false, "", {});
+  EXPECT_EQ(goes_on.actions(), "await-write ended return");
+
+  begin_write(pauses);
+  pauses.report({.verdict = Verdict::pause, .checkpoint = {.now = true}});
+  pauses->next_epoch();
+  EXPECT_EQ(pauses.actions(), "sync await-write trial4-epoch2-run2.h5 saved unwind");
+
+  begin_write(fails);
+  fails->fail(Outcome::failed, "no luck");
+  EXPECT_EQ(fails.actions(), "await-write ended return");
+}
+
 TEST(RunMachine, ALoopWithoutStateCannotCheckpointWhateverTheCodeHasLookedAt) {
   Driven run;
   run.begin_first_epoch(false);
   run.report({}, {.may_save = true});
   EXPECT_FALSE(std::get<Report>(run.sent.back()).report.can_checkpoint);
+}
+
+TEST(RunMachine, AQuickEpochSkipsAReplyThatIsKnownUnlessItCouldSave) {
+  const auto second_report = [](int next_judged_epoch, bool may_save, double now) {
+    Driven run;
+    run.report({.next_judged_epoch = next_judged_epoch});
+    run->report({{"loss", 1}}, {.may_save = may_save}, now);
+    return run.actions();
+  };
+  EXPECT_EQ(second_report(3, false, 0.001), "report return");
+  EXPECT_EQ(second_report(2, false, 0.001), "report wait");
+  EXPECT_EQ(second_report(3, true, 0.001), "report wait");
+  EXPECT_EQ(second_report(3, false, 0.1), "report wait");
 }
 
 TEST(RunMachine, WaitsForItsOwnReplyOrACancellation) {

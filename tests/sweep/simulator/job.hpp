@@ -65,6 +65,7 @@ class Rank {
   void work(double seconds, Then then);
   void take_start();
   void drive(Then then);
+  void write_in_background(const action::WriteCheckpoint& write);
   void join(Collective collective);
   void fail(Outcome outcome, const std::string& cause);
   void leave();
@@ -85,6 +86,8 @@ class Rank {
   std::deque<ToWorker> inbox_;
   std::optional<RunMachine> machine_;
   std::optional<Then> waiting_;  // For a message.
+  bool is_writing_ = false;
+  std::optional<Then> awaiting_write_;
   std::optional<Collective> collective_;
   RunId cancelled_ = 0;
   bool winding_down_ = false, frozen_ = false, out_of_step_ = false, busy_ = false;

@@ -78,8 +78,15 @@ void Rank::drive(Then then) {
                      machine_->synchronized(*word);
                      drive(then);
                    }});
+    } else if (std::holds_alternative<action::AwaitWrite>(next)) {
+      if (is_writing_) return void(awaiting_write_ = std::move(then));
     } else {
       const auto* write = std::get_if<action::WriteCheckpoint>(&next);
+      require(!is_writing_, "two checkpoints are written at once");
+      if (write && write->in_background) {
+        write_in_background(*write);
+        continue;
+      }
       return work(0.1, [this, then, file = write ? write->file : user_checkpoint_name()] {
         if (machine().over()) return leave();
         if (!save(file)) return;
@@ -88,6 +95,27 @@ void Rank::drive(Then then) {
       });
     }
   }
+}
+
+// As BackgroundCheckpoint. One write in three outlasts an epoch or two.
+void Rank::write_in_background(const action::WriteCheckpoint& write) {
+  World& world = job_.world;
+  const Weights copy{*find_named(machine_->assignment().params, "shape"), age_};
+  const double seconds = world.random.below(3) == 0 ? 2.5 * world.random.uniform() : 0.1;
+  is_writing_ = true;
+  machine_->checkpoint_copied();
+  job_.after(seconds, [=, this, &world, run = machine_->id()] {
+    if (frozen_) return;
+    require(machine_ && machine_->id() == run, "a write has outlived its run");
+    is_writing_ = false;
+    if (cancelled_ != run && job_.disk_is_full()) {
+      job_.send(world_rank(), RunEnded{run, Outcome::out_of_space, "the disk is full"});
+    } else if (cancelled_ != run) {
+      world.files[write.file] = copy;
+      job_.send(world_rank(), CheckpointSaved{run, {write.epoch, write.file}, 0.1});
+    }
+    if (awaiting_write_) drive(*std::exchange(awaiting_write_, std::nullopt));
+  });
 }
 
 // As TrialCommunicator: the last rank to come shows whether all are at the same step.

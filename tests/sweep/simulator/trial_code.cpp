@@ -92,8 +92,11 @@ void Rank::train_epoch(Then then) {
     note_fault();
     return job_.after(20 + 40 * world.random.uniform(), [this, then] { work(0, then); });
   }
+  // So quick that it does not wait for every reply.
+  const bool is_quick = scenario.code >= Code::epochs_without_state && run.seed % 2 == 0;
   const double seconds = job_.hazard(scenario.straggling)      ? 25
                          : scenario.code == Code::reports_once ? 8
+                         : is_quick                            ? 0.005
                                                                : 1;
   work(seconds * (0.8 + 0.2 * world.random.uniform()), std::move(then));
 }
