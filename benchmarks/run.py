@@ -12,6 +12,7 @@ from alone import scale, teardown, waiting
 from contenders import CORES
 from jobs import jobs
 from overhead import baseline, empty, script, startup
+from stalls import stalls
 from sweeps import HAS_GPU, Figures
 from target import calibrate, target
 from training import asha, gpu, grid, grid16, step
@@ -25,7 +26,7 @@ def repeated(once: Callable[[], Figures]) -> Part:
 
 PARTS: dict[str, Part] = {
     "target": lambda options: target(options.seeds),
-    **{part.__name__: repeated(part) for part in (grid, grid16, startup, script)},
+    **{part.__name__: repeated(part) for part in (grid, grid16, startup, script, stalls)},
     **{it.__name__: repeated(it) for it in (empty, asha, step, waiting, teardown, scale, jobs)},
     **({"gpu": repeated(gpu)} if HAS_GPU else {}),
 }

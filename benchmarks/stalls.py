@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import statistics
 import sys
 from collections.abc import Iterator
 
@@ -53,12 +52,3 @@ def reports() -> Iterator[tuple[str, float]]:
 def stalls() -> Iterator[tuple[str, float]]:
     yield from checkpoints()
     yield from reports()
-
-
-if __name__ == "__main__":
-    figures: dict[str, list[float]] = {}
-    for _ in range(3):
-        for label, value in stalls():
-            figures.setdefault(label, []).append(value)
-    for label, values in figures.items():
-        print(f"{label}: {statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})")
