@@ -24,14 +24,14 @@ def large_state(trial: Any) -> dict[str, float]:
     epochs = trial.epochs(model=model)
     ended = time.perf_counter()
     for epoch in epochs:
-        began = time.thread_time()
+        paused, began = time.perf_counter() - ended, time.thread_time()
         written = folder / f"trial0-epoch{epoch - 1}.h5"
         while time.thread_time() - began < 4 if epoch == 1 else not written.exists():
             for _ in range(20):
                 batch @ batch
         lost = time.perf_counter() - ended - (time.thread_time() - began)
         ended = time.perf_counter()
-        trial.report(loss=0, lost=lost)
+        trial.report(loss=0, lost=lost, paused=paused)
 
     def torch_save() -> float:
         path = trial.dir / "model.pt"

@@ -28,7 +28,9 @@ def checkpoints() -> Iterator[tuple[str, float]]:
             yield "2 GB: torch.save with an fsync, s", peer
         # The memory for the first copy is mapped during the first epoch.
         mapping, first, further = column("metrics.csv", "lost")
-        for which, seconds in (("first", mapping + first), ("further", further)):
+        pauses = column("metrics.csv", "paused")[1:]
+        for which, seconds, pause in zip(("first", "further"), (mapping + first, further), pauses):
+            yield f"2 GB, {name}: a trial's {which} checkpoint, s paused for the copy", pause
             yield f"2 GB, {name}: a trial's {which} checkpoint, s lost", seconds
             yield f"2 GB, {name}: a trial's {which} checkpoint / torch.save", seconds / peer
 
