@@ -37,10 +37,11 @@ def checkpoints() -> Iterator[tuple[str, float]]:
 
 def reports() -> Iterator[tuple[str, float]]:
     """A step takes a millisecond. Each of two slots has a core, and the worse of them counts."""
-    for kind, trial in {
+    entries: Tables = {
         "function": {"python": f"{TRIALS}:many_reports"},
         "command": {"command": [sys.executable, str(TRIALS), "{metric}"]},
-    }.items():
+    }
+    for kind, trial in entries.items():
         for what, metric in (("logs", "train_loss"), ("epochs", "loss")):
             tables: Tables = {
                 "trial": {**trial, "gpus_per_rank": 0},
