@@ -1,16 +1,18 @@
-"""Finds what an import has started that a forked process could not use."""
+"""Finds what an import has started that a forked process could not use, and mends what it can."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
 import os
+import re
 import stat
 import threading
 import warnings
 
 # It starts its thread again in a child.
 _HARMLESS_THREADS = ("jemalloc_bg_thd",)
+_OMP_PAUSE_HARD = 2
 
 
 class Unforkable(Exception):
@@ -73,3 +75,20 @@ def why_unforkable(earlier: dict[int, str]) -> str | None:
         if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
             return "opened a socket or a pipe, which all trials would share"
     return None
+
+
+def move_to_cpus(cpus: list[int]) -> None:
+    """Call it in a trial's process, after its last fork.
+
+    LLVM's and Intel's OpenMP remember the CPUs on which they started, and put their threads and
+    every forked child back on those. A hard pause makes them start again.
+    """
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        paths = set(re.findall(r" (/.*/libi?omp5?(?:-\w+)?\.so[.\d]*)$", maps.read(), re.M))
+    runtimes = [it for it in map(ctypes.CDLL, paths) if hasattr(it, "omp_pause_resource_all")]
+    threads = [runtime.omp_get_max_threads() for runtime in runtimes]
+    for runtime in runtimes:
+        runtime.omp_pause_resource_all(_OMP_PAUSE_HARD)
+    os.sched_setaffinity(0, cpus)
+    for runtime, count in zip(runtimes, threads):
+        runtime.omp_set_num_threads(count)

@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
 from ._as_main import run_as_main
-from ._fork_safety import Unforkable, fork
+from ._fork_safety import Unforkable, fork, move_to_cpus
 from ._link import Link, decode_fields, encode_fields
 from ._preload import Preloaded, Settings, TryWithoutExtras
 
@@ -139,8 +139,10 @@ def _fork_under_keeper(request: _Request, keeper_program: str) -> None:
 def _run_trial(request: _Request, settings: Settings, preloaded: Preloaded) -> None:
     fields = iter(decode_fields(os.pread(request.details, os.fstat(request.details).st_size, 0)))
     directory, arguments, variables = next(fields), _list(fields), _table(fields)
-    os.sched_setaffinity(0, map(int, _list(fields)))
+    cpus = [int(cpu) for cpu in _list(fields)]
+    os.sched_setaffinity(0, cpus)  # For the keeper.
     _fork_under_keeper(request, settings.keeper_program)
+    move_to_cpus(cpus)
     try:
         os.chdir(directory)
     except OSError as error:

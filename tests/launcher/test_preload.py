@@ -118,6 +118,8 @@ def test_a_script_ends_as_it_does_in_a_new_process(sweep):
 def test_a_node_imports_once_and_each_trial_has_its_ranks_cpus_and_gpu(sweep):
     script = """
         import json, os, time, library
+        if child := os.fork():  # As a data loader does.
+            os._exit(os.waitpid(child, 0)[1])
         json.dump([os.environ["CUDA_VISIBLE_DEVICES"], sorted(os.sched_getaffinity(0))],
                   open(f"seen-{os.environ['HPSWEEP_TRIAL']}", "w"))
         (library.home / f"began-{os.getpid()}").touch()
@@ -126,7 +128,15 @@ def test_a_node_imports_once_and_each_trial_has_its_ranks_cpus_and_gpu(sweep):
         print("hpsweep: loss=1")
     """
     gpus = {"LD_LIBRARY_PATH": str(DOUBLES), "CUDA_VISIBLE_DEVICES": "0,1", "FAKE_GPUS": "2"}
-    run = write(sweep, script, gpus_per_rank=1).run(ranks=2, env=gpus)
+    # Once started, LLVM's OpenMP puts each forked child on the CPUs that it started on.
+    library = """
+        import ctypes, ctypes.util
+        if openmp := ctypes.util.find_library("omp"):
+            start = ctypes.CDLL(openmp).omp_get_num_procs
+            start()
+            os.register_at_fork(after_in_child=start)  # With PyTorch it restarts in a child too.
+    """
+    run = write(sweep, script, library, gpus_per_rank=1).run(ranks=2, env=gpus)
     assert len(importers(sweep)) == 1
     (gpu_0, cpus_0), (gpu_1, cpus_1) = seen(sweep, 2)
     assert {gpu_0, gpu_1} == {"0", "1"}
