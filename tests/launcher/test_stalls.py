@@ -106,8 +106,8 @@ def test_quick_reports_all_count_and_none_after_a_stop(sweep):
 
 
 def test_a_grids_long_trials_start_first_and_the_idle_share_is_told(sweep):
-    params = {"seconds": choice(0.2, 0.3, 0.4, 0.41, 0.42, 0.43, 0.44, 0.9)}
-    out = sweep.write(params=params).run(ranks=2).out
+    params = {"seconds": choice(0.05, 0.1, 0.2, 0.21, 0.22, 0.23, 0.24, 0.7)}
+    out = sweep.write(sweep={"epochs": 2}, params=params).run(ranks=2).out
     started = [int(fields[0]) for fields in sweep.records("started")]
     assert started.index(7) < started.index(6)
     assert sweep.trials("params_seconds") == list(map(str, params["seconds"]["choice"]))
