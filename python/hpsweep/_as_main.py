@@ -28,15 +28,18 @@ def _read_script(path: str) -> bytes:
         sys.exit(2)
 
 
-def _run(arguments: list[str], argv: list[str]) -> None:
+def _run(arguments: list[str], held_argv: list[str]) -> None:
+    """`held_argv` is what a preloaded module has got by `from sys import argv`."""
     main: Any = types.ModuleType("__main__")
     main.__builtins__, main.__loader__ = builtins, BuiltinImporter
     sys.modules["__main__"] = main
+    if "__mp_main__" in sys.modules:  # By that name, multiprocessing finds the script's classes.
+        sys.modules["__mp_main__"] = main
     # It is what Python itself calls for -m.
     run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
     first, path = arguments[0], os.path.join(os.getcwd(), arguments[0])
-    argv[:] = [first, *arguments[2:]] if first in ("-m", "-c") else arguments
-    sys.argv = argv
+    sys.argv = [first, *arguments[2:]] if first in ("-m", "-c") else [*arguments]
+    held_argv[:] = [held_argv[0] if first == "-m" else first, *sys.argv[1:]]
     if first == "-m":
         _put_first_on_path(os.getcwd())
         run_module(arguments[1])

@@ -60,6 +60,13 @@ def _threads_that_a_fork_would_lose() -> list[str]:
     return _other_threads()
 
 
+def _has_shared_memory() -> bool:
+    """That of multiprocessing, of PyTorch's share_memory_(), or of an anonymous mmap."""
+    names = (b"/pym-", b"/dev/shm/psm_", b"/dev/shm/torch_", b"/dev/zero")
+    with open("/proc/self/maps", "rb") as maps:
+        return any(b" rw-s " in line and any(it in line for it in names) for line in maps)
+
+
 def why_unforkable(earlier: dict[int, str]) -> str | None:
     """`earlier` holds the descriptors that were open before the imports."""
     opened = {number: name for number, name in open_descriptors().items() if number not in earlier}
@@ -70,6 +77,8 @@ def why_unforkable(earlier: dict[int, str]) -> str | None:
     if threads := _threads_that_a_fork_would_lose():
         names = ", ".join(dict.fromkeys(threads))
         return f"started threads ({names}), which a forked process would not have"
+    if _has_shared_memory():
+        return "made shared memory, through which one trial would reach the next"
     for number in opened:
         mode = os.fstat(number).st_mode
         if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):

@@ -191,8 +191,8 @@ def _listen(address: str) -> tuple[socket.socket, Settings]:
     link.send("ready", 1)
     fields = iter(link.receive())
     name, keeper, script, choice = (next(fields) for _ in range(4))
-    python, path, modules = (_list(fields) for _ in range(3))
-    settings = Settings(keeper, script, choice, python, path, modules, _table(fields))
+    python, path, modules, sources = (_list(fields) for _ in range(4))
+    settings = Settings(keeper, script, choice, python, path, modules, sources, _table(fields))
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     try:
         listener.bind("\0" + name)

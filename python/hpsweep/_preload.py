@@ -19,12 +19,13 @@ from typing import Any, NamedTuple
 
 from ._fork_safety import Unforkable, open_descriptors, why_unforkable
 from ._import_watch import ImportWatch
-from ._script_imports import Import, Script
+from ._script_imports import Import, Script, is_any_named
 
 _PER_TRIAL = {
     "HPSWEEP_CHECKPOINT_FLAG", "HPSWEEP_PARAMS", "HPSWEEP_RESUME_FROM", "HPSWEEP_SEED",
     "HPSWEEP_TRIAL", "HPSWEEP_TRIAL_DIR", "MASTER_PORT",
 }  # fmt: skip
+_OF_THE_RANK = {"LOCAL_RANK", "RANK", "WORLD_SIZE"}  # Scripts name these in order to read them.
 # Compiled libraries read these as they are loaded, which Python cannot observe.
 _READ_AT_LOAD = ("GOMP_", "KMP_", "MKL_", "OMP_", "OPENBLAS_")
 # With it, torch.cuda.is_available() does not start CUDA.
@@ -39,6 +40,7 @@ class Settings(NamedTuple):
     python: list[str]  # The program and its options.
     path: list[str]  # The script's folder, and for a function the client's.
     modules: list[str]
+    sources: list[str]  # The project's files that the trial runs.
     variables: dict[str, str]  # As the rank gave them, before a wrapper's changes.
 
 
@@ -86,6 +88,16 @@ def _flush_files(objects: list[Any]) -> None:
         if issubclass(type(it), io.IOBase):
             with contextlib.suppress(Exception):
                 it.flush()
+
+
+def _close_archives(objects: list[Any]) -> None:
+    """A flush does not complete these. Python would not close those among the script's globals if a
+    preloaded module held one of the script's functions."""
+    for it in objects:
+        inner = it.buffer if type(it) is io.TextIOWrapper else it
+        if type(inner).__module__ in ("bz2", "gzip", "lzma", "tarfile", "zipfile"):
+            with contextlib.suppress(Exception):
+                it.close()
 
 
 class Preloaded:
@@ -140,7 +152,7 @@ class Preloaded:
             for name in [it for it in sys.modules if it.partition(".")[0] == "hpsweep"]:
                 del sys.modules[name]
         os.environ.setdefault(_NVML_CHECK, "1")
-        with ImportWatch(self._settings.script) as self._watch:
+        with ImportWatch(self._settings.script, self._settings.path[0]) as self._watch:
             for it in needed:
                 self._import_and_check(it)
             read_by_needed = set(self._watch.variables)
@@ -149,9 +161,10 @@ class Preloaded:
                     self._import_and_check(it)
             except Unforkable:
                 raise TryWithoutExtras from None
-        # The script may set such a variable before the code that would have made the import.
-        quoted = (f"{q}{name}{q}" for name in self._watch.variables - read_by_needed for q in "'\"")
-        if "environ" in self._script.text and any(it in self._script.text for it in quoted):
+        # The project may set such a variable before the code that would have made the import.
+        if is_any_named(
+            self._watch.variables - read_by_needed - _OF_THE_RANK, self._settings.sources
+        ):
             raise TryWithoutExtras
         self._watch.keep_seeded_state()
         if _NVML_CHECK not in self._variables_before:
@@ -165,16 +178,20 @@ class Preloaded:
         why = why_unforkable(self._descriptors)
         if read := sorted(self._watch.variables & _PER_TRIAL):
             why = f"read {read[0]}, which differs from trial to trial"
-        if self._watch.arguments.was_parsed:
+        if self._watch.listed_variables:
+            why = "read the whole environment, which differs from trial to trial"
+        if self._watch.read_directory and os.getcwd() == "/":  # The rank's choice for that case.
+            why = "used the working directory, which differs from trial to trial"
+        if self._watch.read_arguments:
             why = "read the command line, which differs from trial to trial"
         if why:
             raise Unforkable(f"importing {it.module} {why}; {_REMOVE_IT}")
-        for name in self._script.variables_set_before(it.package):
+        for name in self._script.variables_changed_before(it.package):
             if name in self._watch.variables or name.startswith(_READ_AT_LOAD):
                 raise Unforkable(
                     f"{os.path.basename(self._script.path)} sets {name} before it imports"
-                    f" {it.package}, which is too late for a preloaded module; set {name} in"
-                    f" trial.env instead, or remove {it.package} from trial.preload"
+                    f" {it.package}, which is too late for a preloaded module; move {name} to"
+                    f" trial.env, or remove {it.package} from trial.preload"
                 )
 
     def adapt_to_trial(self, variables: dict[str, str]) -> None:
@@ -213,6 +230,7 @@ class Preloaded:
         """Python takes longer to take PyTorch's modules apart than a fork takes to start."""
         gc.collect()
         _flush_files([*self._files, *gc.get_objects()])  # A module that stays may hold one.
+        _close_archives(list(getattr(sys.modules.get("__main__"), "__dict__", {}).values()))
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._kept))
         for name, module in self._kept.items():
             if sys.modules.get(name) is module:

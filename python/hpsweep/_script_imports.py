@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -38,29 +39,44 @@ def _run_at_import(node: ast.AST) -> Iterator[ast.AST]:
             yield from _run_at_import(child)
 
 
-def _variables_set_by(node: ast.AST) -> list[ast.AST | None]:
-    """The expressions for their names."""
-    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-        return [node.slice] if ast.unparse(node.value).endswith("environ") else []
+def _assignments(node: ast.AST) -> list[tuple[ast.AST | None, ast.AST]]:
+    """The expressions for the name and the value of each variable that the node sets."""
+    if isinstance(node, ast.Assign):
+        items = [it for it in node.targets if isinstance(it, ast.Subscript)]
+        return [(it.slice, node.value) for it in items if ast.unparse(it.value).endswith("environ")]
     if not isinstance(node, ast.Call):
         return []
     function = ast.unparse(node.func)
-    if function.endswith(("environ.setdefault", "putenv")):
-        return [*node.args[:1]]
-    if not function.endswith("environ.update"):
+    if function.endswith("environ.update"):
+        tables = [it for it in node.args if isinstance(it, ast.Dict)]
+        pairs = [pair for table in tables for pair in zip(table.keys, table.values)]
+        return [*pairs, *((ast.Constant(it.arg), it.value) for it in node.keywords)]
+    if not function.endswith(("environ.setdefault", "putenv")) or len(node.args) != 2:
         return []
-    keys = [key for it in node.args if isinstance(it, ast.Dict) for key in it.keys]
-    return [*keys, *(ast.Constant(keyword.arg) for keyword in node.keywords)]
+    is_kept = function.endswith("setdefault") and _text_of(node.args[0]) in os.environ
+    return [] if is_kept else [(node.args[0], node.args[1])]
+
+
+def is_any_named(variables: Collection[str], sources: list[str]) -> bool:
+    """Whether one of those files has one of the variables' names as a word."""
+    for path in sources:
+        with contextlib.suppress(OSError), open(path, errors="replace") as file:
+            if not set(variables).isdisjoint(re.findall(r"\w+", file.read())):
+                return True
+    return False
+
+
+def _text_of(node: ast.AST | None) -> str:
+    return str(node.value) if isinstance(node, ast.Constant) else ""
 
 
 class Script:
     def __init__(self, path: str) -> None:
-        self.path, self.text = path, ""
+        self.path = path
         self._statements: list[ast.stmt] = []
         # The trial itself reports a file that cannot be read.
         with contextlib.suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
-            source = file.read()
-            self.text, self._statements = source.decode(errors="replace"), ast.parse(source).body
+            self._statements = ast.parse(file.read()).body
 
     def _is_beside_it(self, package: str) -> bool:
         stem = os.path.join(os.path.dirname(self.path), package)
@@ -86,12 +102,18 @@ class Script:
                 found += [it] if it.package in packages else []
         return found
 
-    def variables_set_before(self, package: str) -> list[str]:
-        """Those that the top level sets before it imports the package, if it ever does."""
+    def _brings(self, it: Import, package: str) -> bool:
+        own = os.path.join(os.path.dirname(self.path), *it.module.split(".")) + ".py"
+        inner = (found for node in Script(own)._statements for found in _imports_of(node))
+        return any(found.package == package for found in (it, *inner))
+
+    def variables_changed_before(self, package: str) -> list[str]:
+        """Those that the top level changes before it imports the package, if it ever does."""
         names = []
         for node in (it for statement in self._statements for it in _run_at_import(statement)):
-            if any(it.package == package for it in _imports_of(node)):
+            if any(self._brings(it, package) for it in _imports_of(node)):
                 break
-            keys = _variables_set_by(node)
-            names += [str(key.value) for key in keys if isinstance(key, ast.Constant)]
+            for key, value in _assignments(node):
+                if (name := _text_of(key)) and os.environ.get(name) != _text_of(value):
+                    names.append(name)
         return names

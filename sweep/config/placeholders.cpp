@@ -151,11 +151,6 @@ std::optional<std::string> template_problem(std::string_view text, const Space& 
   }
 }
 
-bool has_placeholder(std::string_view text) {
-  return std::ranges::any_of(pieces_of(text),
-                             [](const Piece& piece) { return piece.kind != Piece::Kind::text; });
-}
-
 bool depends_on_trial(std::string_view text) {
   return std::ranges::any_of(pieces_of(text), [](const Piece& piece) {
     return piece.kind == Piece::Kind::value || piece.kind == Piece::Kind::flag;

@@ -13,7 +13,6 @@ namespace hpsweep {
 
 // Completes a sentence that begins with the template.
 std::optional<std::string> template_problem(std::string_view text, const Space& space);
-bool has_placeholder(std::string_view text);
 // Whether it names a parameter or an attribute.
 bool depends_on_trial(std::string_view text);
 // The template that gives just this text.

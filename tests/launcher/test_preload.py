@@ -1,5 +1,6 @@
 """Trials that are forked from a process which has made their imports."""
 
+import gzip
 import json
 import os
 import signal
@@ -145,7 +146,7 @@ def test_a_node_imports_once_and_each_trial_has_its_ranks_cpus_and_gpu(sweep):
 
 
 def test_an_import_is_repeated_for_each_value_of_a_variable_that_it_reads(sweep):
-    library = "copy, size = dict(os.environ), os.getenv('SIZE')"
+    library = "size = os.getenv('SIZE')"
     script = "import library; print(f'hpsweep: loss={library.size}')"
     write(sweep, script, library, trials=3, env={"SIZE": "{x}"}).run()
     assert sweep.trials("score") == ["0.0", "1.0", "2.0"]
@@ -189,18 +190,66 @@ def test_generators_are_fresh_unless_an_import_has_seeded_them(sweep):
         ("import socket; pair = socket.socketpair()", "opened a socket"),
         ("seed = os.environ.get('HPSWEEP_SEED')", "read HPSWEEP_SEED"),
         ("import argparse; argparse.ArgumentParser().parse_args()", "read the command line"),
+        ("import sys; debug = '--debug' in sys.argv", "read the command line"),
+        ("copy = dict(os.environ)", "read the whole environment"),
+        ("out = pathlib.Path('out').resolve()", "used the working directory"),
+        ("import multiprocessing; count = multiprocessing.Value('i')", "made shared memory"),
         ("os.getenv('MODE')", "train.py sets MODE before it imports library"),
         ("import no_such_module", "No module named 'no_such_module'"),
         ("os.abort()", "died of SIGABRT"),
     ],
 )
 def test_an_import_that_a_fork_would_break_is_refused_at_once(sweep, library, cause):
-    write(sweep, "import os; os.environ['MODE'] = 'a'; import library", library)
+    write(sweep, "import os; os.environ['MODE'] = 'a'; import library", library, cwd="{trial.dir}")
     gpus = {"LD_LIBRARY_PATH": str(DOUBLES), "CUDA_VISIBLE_DEVICES": "0", "FAKE_GPUS": "1"}
     run = sweep.run(status=2, env=gpus)
     assert run.err.count("cannot preload") == 1 and cause in run.err
     assert not sweep.directory.joinpath("trials.csv").exists()
     wait_until(lambda: not run.processes())
+
+
+def test_a_variable_that_the_script_leaves_as_it_is_is_no_reason_to_refuse(sweep):
+    script = """
+        import os
+        os.environ["MODE"] = "a"
+        os.environ.setdefault("OMP_NUM_THREADS", "99")
+        import model
+        os.environ["MKL_NUM_THREADS"] = "99"
+        print("hpsweep: loss=1")
+    """
+    (sweep.folder / "model.py").write_text("import library")
+    write(sweep, script, "os.getenv('MODE')", env={"MODE": "a"}).run()
+    assert len(importers(sweep)) == 1
+
+
+def test_a_spawned_process_returns_the_scripts_class_and_its_archive_is_closed(sweep):
+    script = """
+        import gzip, multiprocessing, library
+        class Batch:
+            size = 3
+        def load():
+            return Batch()
+        if __name__ == "__main__":
+            library.callback, archive = load, gzip.open("archive.gz", "wt")
+            archive.write("whole")
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(f"hpsweep: loss={pool.apply_async(load).get(60).size}")
+    """
+    write(sweep, script, "import multiprocessing", trials=1).run()
+    assert sweep.trials("score") == ["3.0"]
+    assert gzip.decompress((sweep.folder / "archive.gz").read_bytes()) == b"whole"
+
+
+def test_a_module_of_the_project_can_still_configure_the_compiler(sweep):
+    (sweep.folder / "setup.py").write_text("import os; os.environ['TORCH_COMPILE_DISABLE'] = '1'")
+    source = """
+        import torch, setup
+        def train(trial):
+            import torch._dynamo
+            return float(torch._dynamo.config.disable)
+    """
+    sweep.python(source).run()
+    assert sweep.trials("score") == ["1.0"]
 
 
 def test_a_command_that_is_not_python_is_refused(sweep):

@@ -11,11 +11,11 @@ class ForkServer {
  public:
   struct Settings {
     std::string name, keeper_program, script, choice;
-    std::vector<std::string> python, path, modules;
+    std::vector<std::string> python, path, modules, sources;
     Variables variables;
 
     void fields(auto& visit) {
-      visit(name, keeper_program, script, choice, python, path, modules, variables);
+      visit(name, keeper_program, script, choice, python, path, modules, sources, variables);
     }
   };
   struct Greeting {

@@ -178,6 +178,10 @@ bool Preload::connect(const Child::Options& start, ForkServer::Settings settings
   for (bool has_waited = false;;) {
     settings.name = name_for(start, settings);
     if (!server_ || settings.name != name_ || server_->is_gone()) {
+      code_.changed_version();
+      settings.sources.clear();
+      for (const EntryFiles::Item& file : code_.files().items)
+        settings.sources.push_back(file.path);
       // The earlier connection lasts until then, since other ranks may be about to use its server.
       server_ = ForkServer(settings, start, idle);
       name_ = settings.name;
