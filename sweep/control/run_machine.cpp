@@ -190,10 +190,10 @@ void RunMachine::close_iteration(Step::Kind kind, Break how) {
   if (is_root()) tasks_.insert(tasks_.end(), {Task::await_write, Task::write_checkpoint});
 }
 
-// A copy gains nothing if no training follows. And a trial that takes over another's weights under
-// PBT cannot go back to train its best epoch again, so that epoch must be on the disk by then.
+// A copy gains nothing if no training follows. Under PBT, the other trials are about to take over
+// these weights. A trial that trained on during the write would leave them only stale ones.
 bool RunMachine::may_write_in_background() const {
-  return verdict_ == Verdict::proceed && !(config_.changes_params && config_.objective.best_epoch);
+  return verdict_ == Verdict::proceed && !config_.changes_params;
 }
 
 bool RunMachine::expects_copy(double now) const {
