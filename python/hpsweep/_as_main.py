@@ -32,9 +32,11 @@ def _run(arguments: list[str], held_argv: list[str]) -> None:
     """`held_argv` is what a preloaded module has got by `from sys import argv`."""
     main: Any = types.ModuleType("__main__")
     main.__builtins__, main.__loader__ = builtins, BuiltinImporter
-    sys.modules["__main__"] = main
-    if "__mp_main__" in sys.modules:  # By that name, multiprocessing finds the script's classes.
-        sys.modules["__mp_main__"] = main
+    # By the second name, multiprocessing finds the script's classes. Both move to the end of
+    # sys.modules, where QuickExit looks for the script's modules.
+    for name in ("__main__", "__mp_main__"):
+        if sys.modules.pop(name, None):
+            sys.modules[name] = main
     # It is what Python itself calls for -m.
     run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
     first, path = arguments[0], os.path.join(os.getcwd(), arguments[0])
@@ -61,7 +63,10 @@ def run_as_main(python: list[str], arguments: list[str], preloaded: Preloaded) -
     sys.orig_argv = [*python, *arguments]
     try:
         _run(arguments, preloaded.arguments)
-    except SystemExit:
+        preloaded.exit.status = 0
+    except SystemExit as exiting:
+        code = 0 if exiting.code is None else exiting.code
+        preloaded.exit.status = code & 0xFF if isinstance(code, int) else 1
         raise
     except BaseException as error:
         trace = error.__traceback__
@@ -69,4 +74,6 @@ def run_as_main(python: list[str], arguments: list[str], preloaded: Preloaded) -
             trace = trace.tb_next
         sys.excepthook(type(error), error.with_traceback(trace), trace)
         sys.excepthook = lambda *_: None
+        if not isinstance(error, KeyboardInterrupt):  # For that, Python kills itself with SIGINT.
+            preloaded.exit.status = 1
         raise

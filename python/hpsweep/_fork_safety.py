@@ -86,15 +86,19 @@ def why_unforkable(earlier: dict[int, str]) -> str | None:
     return None
 
 
-def move_to_cpus(cpus: list[int]) -> None:
+def openmp_runtimes() -> list[ctypes.CDLL]:
+    """Those of LLVM and Intel that are loaded."""
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        paths = set(re.findall(r" (/.*/libi?omp5?(?:-\w+)?\.so[.\d]*)$", maps.read(), re.M))
+    return [it for it in map(ctypes.CDLL, paths) if hasattr(it, "omp_pause_resource_all")]
+
+
+def move_to_cpus(cpus: list[int], runtimes: list[ctypes.CDLL]) -> None:
     """Call it in a trial's process, after its last fork.
 
     LLVM's and Intel's OpenMP remember the CPUs on which they started, and put their threads and
     every forked child back on those. A hard pause makes them start again.
     """
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        paths = set(re.findall(r" (/.*/libi?omp5?(?:-\w+)?\.so[.\d]*)$", maps.read(), re.M))
-    runtimes = [it for it in map(ctypes.CDLL, paths) if hasattr(it, "omp_pause_resource_all")]
     threads = [runtime.omp_get_max_threads() for runtime in runtimes]
     for runtime in runtimes:
         runtime.omp_pause_resource_all(_OMP_PAUSE_HARD)

@@ -142,7 +142,7 @@ def _run_trial(request: _Request, settings: Settings, preloaded: Preloaded) -> N
     cpus = [int(cpu) for cpu in _list(fields)]
     os.sched_setaffinity(0, cpus)  # For the keeper.
     _fork_under_keeper(request, settings.keeper_program)
-    move_to_cpus(cpus)
+    move_to_cpus(cpus, preloaded.openmp_runtimes)
     try:
         os.chdir(directory)
     except OSError as error:
@@ -190,9 +190,9 @@ def _listen(address: str) -> tuple[socket.socket, Settings]:
     link = Link(address, lambda: os._exit(1))
     link.send("ready", 1)
     fields = iter(link.receive())
-    name, keeper, script, choice = (next(fields) for _ in range(4))
+    name, keeper, script, choice, varies = (next(fields) for _ in range(5))
     python, path, modules, sources = (_list(fields) for _ in range(4))
-    settings = Settings(keeper, script, choice, python, path, modules, sources, _table(fields))
+    settings = Settings(keeper, script, choice, varies == "1", python, path, modules, sources, _table(fields))
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     try:
         listener.bind("\0" + name)

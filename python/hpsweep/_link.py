@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import socket
+import struct
 import threading
 from collections.abc import Mapping
 from typing import Any, Callable, NamedTuple, NoReturn
@@ -19,6 +20,7 @@ DTYPES = {
 
 LARGE_ARRAY_BYTES = 1 << 18
 
+_PR_SET_PTRACER = 0x59616D61
 _ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\\": "\\\\"})
 
 
@@ -78,6 +80,13 @@ class Link:
         self._reader = self.socket.makefile("rb")
         self.lock = threading.RLock()
         self._on_loss = on_loss
+
+    def let_rank_read_memory(self) -> None:
+        """With Yama's ptrace_scope of 1, only an ancestor may, and a forked trial may descend from
+        another rank. Without Yama the call fails, and is not needed."""
+        peer = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+        rank = ctypes.c_ulong(struct.unpack("iII", peer)[0])
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, rank, 0, 0, 0)
 
     def close(self) -> None:
         self._reader.close()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import ctypes
 import fcntl
@@ -15,10 +14,11 @@ import sys
 import time
 import traceback
 import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ._fork_safety import Unforkable, open_descriptors, why_unforkable
+from ._fork_safety import Unforkable, open_descriptors, openmp_runtimes, why_unforkable
 from ._import_watch import ImportWatch
+from ._quick_exit import QuickExit
 from ._script_imports import Import, Script, is_any_named
 
 _PER_TRIAL = {
@@ -37,6 +37,7 @@ class Settings(NamedTuple):
     keeper_program: str
     script: str
     choice: str  # "named" imports `modules`; "leading" and "used" those that the script imports.
+    directory_varies: bool  # From trial to trial.
     python: list[str]  # The program and its options.
     path: list[str]  # The script's folder, and for a function the client's.
     modules: list[str]
@@ -83,23 +84,6 @@ def _reopen(descriptor: int) -> None:
     os.close(own)
 
 
-def _flush_files(objects: list[Any]) -> None:
-    for it in objects:
-        if issubclass(type(it), io.IOBase):
-            with contextlib.suppress(Exception):
-                it.flush()
-
-
-def _close_archives(objects: list[Any]) -> None:
-    """A flush does not complete these. Python would not close those among the script's globals if a
-    preloaded module held one of the script's functions."""
-    for it in objects:
-        inner = it.buffer if type(it) is io.TextIOWrapper else it
-        if type(inner).__module__ in ("bz2", "gzip", "lzma", "tarfile", "zipfile"):
-            with contextlib.suppress(Exception):
-                it.close()
-
-
 class Preloaded:
     """Making one imports the modules into this process."""
 
@@ -108,8 +92,7 @@ class Preloaded:
         self._check_keeper()
         needed, extras = _choose(settings, self._script)
         self.modules = list(dict.fromkeys(it.package for it in needed))
-        earlier_modules = set(sys.modules)
-        atexit.register(self._leave_modules_standing)  # The first to be registered runs last.
+        self.exit = QuickExit()
 
         memfd_create = ctypes.CDLL(None).memfd_create  # Conda's Python has no os.memfd_create.
         logs = [memfd_create(name, 0) for name in (b"stdout", b"stderr")]
@@ -120,8 +103,8 @@ class Preloaded:
         self._import_all(needed, extras if with_extras else [])
         self.seconds = time.monotonic() - began
 
-        self._files = [it for it in gc.get_objects() if issubclass(type(it), io.IOBase)]
-        _flush_files(self._files)  # Or every trial would write the buffered text again.
+        self.exit.note_imports()
+        self.openmp_runtimes = openmp_runtimes()
         self._printed = [os.pread(log, os.fstat(log).st_size, 0) for log in logs]
         for log in logs:
             os.close(log)
@@ -132,7 +115,6 @@ class Preloaded:
             name: "=" + settings.variables[name] if name in settings.variables else ""
             for name in self._watch.variables
         }
-        self._kept = {k: it for k, it in sys.modules.items() if k not in earlier_modules}
         gc.freeze()  # A trial's collections would otherwise copy every page of the modules.
 
     def _check_keeper(self) -> None:
@@ -180,7 +162,7 @@ class Preloaded:
             why = f"read {read[0]}, which differs from trial to trial"
         if self._watch.listed_variables:
             why = "read the whole environment, which differs from trial to trial"
-        if self._watch.read_directory and os.getcwd() == "/":  # The rank's choice for that case.
+        if self._watch.read_directory and self._settings.directory_varies:
             why = "used the working directory, which differs from trial to trial"
         if self._watch.read_arguments:
             why = "read the command line, which differs from trial to trial"
@@ -220,18 +202,4 @@ class Preloaded:
         for descriptor, text in enumerate(self._printed, 1):
             with open(descriptor, "wb", closefd=False) as stream:
                 stream.write(text)
-        # C's exit runs the latest handlers first. These two end it before those of the preloaded
-        # libraries, which only free memory.
-        libc = ctypes.CDLL(None)
-        libc.on_exit(libc._exit, None)
-        libc["__cxa_atexit"](libc.fflush, None, None)
-
-    def _leave_modules_standing(self) -> None:
-        """Python takes longer to take PyTorch's modules apart than a fork takes to start."""
-        gc.collect()
-        _flush_files([*self._files, *gc.get_objects()])  # A module that stays may hold one.
-        _close_archives(list(getattr(sys.modules.get("__main__"), "__dict__", {}).values()))
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._kept))
-        for name, module in self._kept.items():
-            if sys.modules.get(name) is module:
-                del sys.modules[name]
+        self.exit.skip_handlers_of_libraries()

@@ -164,6 +164,7 @@ def main(
     module: str, function_name: str, address: str, load: Callable[[Path, str], Any] = _load
 ) -> None:
     link, sigterm, process = Link(address, _leave), Sigterm(), os.getpid()
+    link.let_rank_read_memory()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR2)
     # The warning of the time limit is for the rank, and a wrapper may have undone its ignoring.

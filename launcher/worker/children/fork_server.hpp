@@ -11,11 +11,12 @@ class ForkServer {
  public:
   struct Settings {
     std::string name, keeper_program, script, choice;
+    bool directory_varies = false;  // From trial to trial.
     std::vector<std::string> python, path, modules, sources;
     Variables variables;
 
     void fields(auto& visit) {
-      visit(name, keeper_program, script, choice, python, path, modules, sources, variables);
+      visit(name, keeper_program, script, choice, directory_varies, python, path, modules, sources, variables);
     }
   };
   struct Greeting {

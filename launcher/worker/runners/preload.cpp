@@ -137,6 +137,7 @@ ForkServer::Settings Preload::settings_for(const Child::Options& options,
       .choice = choice_ == Choice::named     ? "named"
                 : choice_ == Choice::leading ? "leading"
                                              : "used",
+      .directory_varies = depends_on_trial(entry_.cwd),
       .python = {words.begin(), words.begin() + static_cast<int>(target)},
       .path = {options.directory},
       .modules = choice_ == Choice::named ? *entry_.preload : known_libraries,
