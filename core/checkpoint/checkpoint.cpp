@@ -12,17 +12,6 @@ namespace {
 
 constexpr std::int64_t format_version = 1;
 
-Fingerprint fingerprint(const File& file, const std::function<void()>& on_progress) {
-  constexpr std::uint64_t block_bytes = 1 << 20;
-  const std::uint64_t size = file.size();
-  Fingerprint print{size};
-  for (std::uint64_t at = 0; at < size; at += block_bytes) {
-    print.crc = crc32_of(file.read(at, std::min(block_bytes, size - at)), print.crc);
-    if (on_progress) on_progress();
-  }
-  return print;
-}
-
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(fs::path path, CheckpointLabel label, CopyBuffer* buffer,

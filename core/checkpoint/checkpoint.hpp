@@ -6,19 +6,12 @@
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "core/checkpoint/copy_buffer.hpp"
+#include "core/checkpoint/fingerprint.hpp"
 #include "core/hdf5/file.hpp"
 #include "hpsweep/state.hpp"
 #include "hpsweep/value.hpp"
 
 namespace hpsweep {
-
-// Of a whole file. It is checked before HDF5 parses a byte, since HDF5 can crash on damage.
-struct Fingerprint {
-  std::uint64_t bytes = 0;
-  std::uint32_t crc = 0;
-
-  bool operator==(const Fingerprint&) const = default;
-};
 
 class DamagedCheckpoint : public Error {
  public:

@@ -1,4 +1,5 @@
 // What core/ reads from and writes to the disk: data sets, HDF5 files and checkpoints.
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 #include <zlib.h>
@@ -284,6 +285,14 @@ TEST_F(Checkpoints, ReadBackWithTheirLabelAndTheSameBytesEachTime) {
   EXPECT_EQ(file.integer_attribute("trial"), 3);
   EXPECT_EQ(file.integer_attribute("epoch"), 7);
   EXPECT_NE(read_file(path())->find(R"({"lr": 0.5})"), std::string::npos);
+}
+
+TEST_F(Checkpoints, HaveTheCrcOfZlibAtAnySize) {
+  for (const std::size_t size : {0, 63, 64, 65, 127, 128, 1000, 262'144 + 70, 600'001}) {
+    const std::string bytes = random_bytes(size);
+    replace_file(path(), bytes);
+    EXPECT_EQ(fingerprint(File(path(), O_RDONLY), {}).crc, crc32_of(bytes)) << size;
+  }
 }
 
 TEST_F(Checkpoints, HoldTheArraysAsTheyWereGivenWhateverRoomThereIsForCopies) {

@@ -1,0 +1,63 @@
+#include "core/checkpoint/fingerprint.hpp"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include <array>
+#include <cstring>
+
+namespace hpsweep {
+namespace {
+
+#ifdef __x86_64__
+// Folds the bytes into 64 that have the same CRC, as in Intel's "Fast CRC Computation for Generic
+// Polynomials Using PCLMULQDQ". zlib does not use that instruction, and takes several times as
+// long.
+[[gnu::target("pclmul")]] std::uint32_t folded_crc32(std::string_view bytes, std::uint32_t so_far) {
+  constexpr std::size_t step = 64;
+  if (bytes.size() < step) return crc32_of(bytes, so_far);
+  struct Lane {
+    __m128i bits;
+  };
+  const auto load = [&](std::size_t lane) {
+    return _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes.data()) + lane);
+  };
+  // x^(512 - 32) and x^(512 + 32) modulo the polynomial, with their bits in the CRC's order.
+  const __m128i powers = _mm_set_epi64x(0x1c6e41596, 0x154442bd4);
+  std::array<Lane, 4> lanes{{{load(0)}, {load(1)}, {load(2)}, {load(3)}}};
+  lanes[0].bits ^= _mm_cvtsi32_si128(static_cast<int>(~so_far));
+  for (bytes.remove_prefix(step); bytes.size() >= step; bytes.remove_prefix(step)) {
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < lanes.size(); ++i) {
+      lanes[i].bits = _mm_clmulepi64_si128(lanes[i].bits, powers, 0x00) ^
+                      _mm_clmulepi64_si128(lanes[i].bits, powers, 0x11) ^ load(i);
+    }
+  }
+  std::array<char, step> folded{};
+  std::memcpy(folded.data(), lanes.data(), step);
+  return crc32_of(bytes, crc32_of({folded.data(), step}, ~0U));
+}
+#endif
+
+std::uint32_t block_crc32(std::string_view bytes, std::uint32_t so_far) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("pclmul")) return folded_crc32(bytes, so_far);
+#endif
+  return crc32_of(bytes, so_far);
+}
+
+}  // namespace
+
+Fingerprint fingerprint(const File& file, const std::function<void()>& on_progress) {
+  constexpr std::uint64_t block_bytes = 256 << 10;  // It stays in the core's cache.
+  const std::uint64_t size = file.size();
+  Fingerprint print{size};
+  for (std::uint64_t at = 0; at < size; at += block_bytes) {
+    print.crc = block_crc32(file.read(at, std::min(block_bytes, size - at)), print.crc);
+    if (on_progress) on_progress();
+  }
+  return print;
+}
+
+}  // namespace hpsweep
