@@ -1,14 +1,15 @@
 #include "launcher/commands/commands.hpp"
-#include "launcher/startup/code.hpp"
 #include "launcher/startup/job.hpp"
-#include "launcher/store/directory.hpp"
+#include "launcher/store/additions.hpp"
 #include "launcher/store/directory_probe.hpp"
-#include "launcher/store/layout.hpp"
+#include "launcher/store/resume.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/views/json.hpp"
 #include "launcher/views/summary.hpp"
 #include "launcher/worker/runners/preload.hpp"
 #include "sweep/config/params.hpp"
+#include "sweep/control/config_changes.hpp"
+#include "sweep/history/code_changes.hpp"
 
 namespace hpsweep {
 namespace {
@@ -44,10 +45,10 @@ std::string code_text(const LoadedConfig& loaded) {
                                        first_line(join(names), 300)));
 }
 
-std::string sweep_text(const LoadedConfig& loaded, std::optional<int> ranks) {
+std::string sweep_text(const LoadedConfig& loaded, const History& earlier,
+                       std::optional<int> ranks) {
   const Config& config = loaded.config;
-  std::string text =
-      fmt::format("{}: {}\n", config.name, plan_text(config, History(config.objective)));
+  std::string text = fmt::format("{}: {}\n", config.name, plan_text(config, earlier));
   if (!config.objective.metric.empty())
     text += fmt::format("Goal: {}\n", goal_text(config.objective));
   text += space_text(config.space);
@@ -57,9 +58,10 @@ std::string sweep_text(const LoadedConfig& loaded, std::optional<int> ranks) {
                       ranks ? fmt::format("; {} make {}", count_of(*ranks, "rank"),
                                           count_of(*ranks / config.trial.ranks, "slot"))
                             : "");
-  if (config.epochs)
-    text +=
-        fmt::format("At most {} in all\n", count_of(config.all_trials() * *config.epochs, "epoch"));
+  if (config.epochs) {
+    const std::int64_t trials = planned_configurations(config, earlier) * config.repeats;
+    text += fmt::format("At most {} in all\n", count_of(trials * *config.epochs, "epoch"));
+  }
   return text + code_text(loaded) + fmt::format("Directory: {}\n", config.directory.string());
 }
 
@@ -74,27 +76,29 @@ ExitStatus print_verdict(const slurm::Plan& plan, const std::string& preamble, b
   return refused ? ExitStatus::refused : ExitStatus::done;
 }
 
-// Exits 2 if the sweep in the directory cannot be resumed.
-std::vector<slurm::Finding> check_earlier_sweep(const Config& config, const ConfigSource& source) {
-  if (source.fresh) return {};
-  if (const auto changes = check_resumable(config); !changes.empty())
+// What the directory holds, with what `hpsweep add` has left there. Exits 2 if that sweep cannot be
+// resumed.
+History check_earlier_sweep(const Config& config, const ConfigSource& source, slurm::Plan& plan) {
+  History history(config.objective);
+  if (source.fresh) return history;
+  read_for_resume(config, history, [&](const Record& record) { history.apply(record); });
+  if (const auto changes = check_config_changes(config, history); !changes.empty())
     write_error(fmt::format("hpsweep: the sweep would accept a change of {}\n", join(changes)));
-  return check_earlier_code(config);
+  if (const auto found = find_code_change(config, history))
+    plan.findings.push_back({slurm::Severity::warning, found->code, found->message, found->remedy});
+  for (const Added& waiting : read_additions(config.directory, history)) history.apply(waiting);
+  return history;
 }
 
 // Short imports, or long trials, leave nothing to gain.
-void suggest_preload(const Config& config, const ConfigSource& source) {
+void suggest_preload(const Config& config, const History& earlier) {
   constexpr double least_seconds = 0.5, least_share = 0.05;
   const auto imports = time_imports(config);
   if (!imports || imports->seconds < least_seconds) return;
   double seconds = 0, runs = 0;
-  if (std::error_code unknown;
-      !source.fresh && fs::exists(config.directory / layout::journal, unknown)) {
-    const StoredSweep stored = read_sweep(config.directory);
-    for (TrialId trial = 0; trial < stored.history.size(); ++trial) {
-      seconds += stored.history[trial].seconds;
-      runs += stored.history[trial].runs;
-    }
+  for (TrialId trial = 0; trial < earlier.size(); ++trial) {
+    seconds += earlier[trial].seconds;
+    runs += earlier[trial].runs;
   }
   if (imports->seconds * runs < least_share * seconds) return;
   Value::List modules;
@@ -112,21 +116,20 @@ void suggest_preload(const Config& config, const ConfigSource& source) {
 ExitStatus check_in_job(Job& job, const ConfigSource& source, bool json) {
   const bool ready = job.prepare(source);
   slurm::Plan plan = job.plan();
+  History earlier(job.loaded().config.objective);
   if (ready) {
     job.rendezvous().together("reading the journal", [&] {
       if (job.runner() != nullptr) job.runner()->shut_down();
-      if (!job.prints()) return;
-      std::ranges::copy(check_earlier_sweep(job.loaded().config, source),
-                        std::back_inserter(plan.findings));
+      if (job.prints()) earlier = check_earlier_sweep(job.loaded().config, source, plan);
     });
   }
   if (!job.prints()) return ExitStatus::done;
   print_notes(job.loaded());
   warn_if_it_cannot_join(job.loaded(), source);
-  if (ready) suggest_preload(job.loaded().config, source);
+  if (ready) suggest_preload(job.loaded().config, earlier);
   return print_verdict(plan,
                        plan.ranks.empty() ? ""
-                                          : sweep_text(job.loaded(), job.world().size()) +
+                                          : sweep_text(job.loaded(), earlier, job.world().size()) +
                                                 slurm::placement_table(plan),
                        json);
 }
@@ -147,7 +150,7 @@ ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
   const slurm::BatchJob job = batch_job(loaded, source);
   const bool has_request = !config.slurm.empty();
   slurm::Plan plan;
-  plan.findings = check_earlier_sweep(config, source);
+  const History earlier = check_earlier_sweep(config, source, plan);
   std::ranges::copy(loaded.findings, std::back_inserter(plan.findings));
   if (const auto why = why_unwritable(config.directory)) {
     plan.findings.push_back(directory_finding(config.directory, host_name(),
@@ -158,9 +161,10 @@ ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
        has_request ? slurm::check_request(job) : std::vector<slurm::Finding>{}) {
     plan.findings.push_back(finding);
   }
-  suggest_preload(config, source);
+  suggest_preload(config, earlier);
   return print_verdict(
-      plan, sweep_text(loaded, has_request ? slurm::requested_ranks(job) : std::nullopt), json);
+      plan, sweep_text(loaded, earlier, has_request ? slurm::requested_ranks(job) : std::nullopt),
+      json);
 }
 
 }  // namespace

@@ -153,6 +153,7 @@ def test_add_waits_in_an_ended_sweep_and_is_taken_once(sweep):
     assert "resume it" in sweep.command("add", sweep.directory, "--trials", "2").out
     assert "makes 5 trials in all" in sweep.command("add", sweep.directory, "loss=0").out
     assert "resumed: 2 requests" in sweep.command("status", sweep.directory).out
+    assert ": 5 trials by" in sweep.command("check", sweep.config).out
     requests = sweep.directory / "additions"
     shutil.copytree(requests, sweep.folder / "copies")
     assert "idle-ranks" not in sweep.run(ranks=3).err
@@ -162,6 +163,7 @@ def test_add_waits_in_an_ended_sweep_and_is_taken_once(sweep):
     (requests / "notes.txt").write_text("mine")
     sweep.run()
     assert len(sweep.trials()) == sweep.status()["trials"] == 5
+    assert ": 5 trials by" in sweep.command("check", sweep.config).out
     assert [path.name for path in requests.iterdir()] == ["notes.txt"]
 
     sweep.command("add", sweep.directory, "--trials", "9")
