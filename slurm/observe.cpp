@@ -1,13 +1,11 @@
 #include "slurm/observe.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <set>
 #include <system_error>
 
+#include "core/base/affinity.hpp"
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "core/base/text.hpp"
@@ -18,22 +16,6 @@
 
 namespace hpsweep::slurm {
 namespace {
-
-// One cpu_set_t holds 1,024 CPUs, and the kernel refuses a mask narrower than its own.
-using WideMask = std::array<cpu_set_t, 16>;
-constexpr int mask_bits = 8 * sizeof(WideMask);
-
-std::vector<int> current_mask() {
-  WideMask mask{};
-  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) {
-    fail("cannot read this process's CPU mask: {}", std::generic_category().message(errno));
-  }
-  std::vector<int> cpus;
-  for (int cpu = 0; cpu < mask_bits; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
-  }
-  return cpus;
-}
 
 std::vector<int> granted_by_srun(const Environment& environment, const Topology& topology) {
   if (read_allocation(environment).launch != Launch::srun) return {};
@@ -98,12 +80,10 @@ RankFacts observe(bool with_gpus) {
 }
 
 void bind_process(const std::vector<int>& cpus) {
-  WideMask mask{};
-  for (const int cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
   // The second pass catches a thread that a still unbound one started during the first.
   for (int pass = 0; pass < 2; ++pass) {
     for (const pid_t thread : thread_ids()) {
-      if (sched_setaffinity(thread, sizeof mask, mask.data()) == 0 || errno == ESRCH) continue;
+      if (set_mask(thread, cpus) || errno == ESRCH) continue;
       const std::string cause = std::generic_category().message(errno);
       fail("cannot bind to CPUs {} on {}: {}; set affinity.bind = false", ranges_text(cpus),
            host_name(), cause);

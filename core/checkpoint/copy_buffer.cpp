@@ -1,10 +1,11 @@
 #include "core/checkpoint/copy_buffer.hpp"
 
-#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <future>
+
+#include "core/base/affinity.hpp"
 
 namespace hpsweep {
 
@@ -51,9 +52,7 @@ void CopyBuffer::release() const {
 
 bool copy_in_parts(std::size_t bytes, const std::function<bool(std::size_t, std::size_t)>& copy) {
   constexpr std::size_t least_part_bytes = 2 << 20, most_parts = 8;
-  cpu_set_t cpus{};
-  ::sched_getaffinity(0, sizeof cpus, &cpus);
-  const auto threads = static_cast<std::size_t>(CPU_COUNT(&cpus));
+  const std::size_t threads = current_mask().size();
   const auto parts =
       std::clamp<std::size_t>(std::min(threads, bytes / least_part_bytes), 1, most_parts);
   const std::size_t part_bytes = bytes / parts, rest = (parts - 1) * part_bytes;

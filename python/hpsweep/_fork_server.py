@@ -192,7 +192,9 @@ def _listen(address: str) -> tuple[socket.socket, Settings]:
     fields = iter(link.receive())
     name, keeper, script, choice, varies = (next(fields) for _ in range(5))
     python, path, modules, sources = (_list(fields) for _ in range(4))
-    settings = Settings(keeper, script, choice, varies == "1", python, path, modules, sources, _table(fields))
+    settings = Settings(
+        keeper, script, choice, varies == "1", python, path, modules, sources, _table(fields)
+    )
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     try:
         listener.bind("\0" + name)

@@ -36,7 +36,7 @@ _REMOVE_IT = "remove it from trial.preload"
 class Settings(NamedTuple):
     keeper_program: str
     script: str
-    choice: str  # "named" imports `modules`; "leading" and "used" those that the script imports.
+    choice: str  # A name of Preload::Choice, in launcher/worker/runners/preload.hpp.
     directory_varies: bool  # From trial to trial.
     python: list[str]  # The program and its options.
     path: list[str]  # The script's folder, and for a function the client's.
@@ -55,8 +55,11 @@ def _choose(settings: Settings, script: Script) -> tuple[list[Import], list[Impo
         needed = [Import(name) for name in settings.modules]
         extras = script.imports({it.package for it in needed})
     else:
-        find = script.leading_imports if settings.choice == "leading" else script.imports
-        needed, extras = find(settings.modules), []
+        used, leading = script.imports(settings.modules), script.leading_imports(settings.modules)
+        needed, extras = leading if settings.choice == "leading" else used, []
+        all_lead = {it.package for it in used} == {it.package for it in leading}
+        if settings.choice == "used_unless_leading" and all_lead:
+            needed = []
     if any(it.package == "torch" for it in needed):
         extras.append(Import("torch._dynamo"))  # The first optimizer imports it, which is as slow.
     return needed, extras

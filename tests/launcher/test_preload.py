@@ -116,6 +116,40 @@ def test_a_script_ends_as_it_does_in_a_new_process(sweep):
     assert sweep.trials("score")[6] == "2.0"
 
 
+def test_a_scripts_objects_are_finalized_as_they_are_in_a_new_process(sweep):
+    helper = """
+        import sys
+        class Noisy:
+            def __init__(self, name):
+                self.name, self.cycle = name, self
+            def __del__(self, print=print, log=sys.stderr):
+                print("finalized", self.name, file=log)
+        own = Noisy("a module's")
+    """
+    script = """
+        import atexit, sys, helper, library
+        library.module, own = helper, helper.Noisy("the script's")
+        atexit.register(print, "exit handler", file=sys.stderr)
+        def train(x):
+            local = helper.Noisy("a local")
+            print("hpsweep: loss=1", file=sys.stderr)
+            return sys.exit(256) if x == 1 else 1 / (2 - x)
+        train(int(sys.argv[1]))
+    """
+    (sweep.folder / "helper.py").write_text(textwrap.dedent(helper))
+    write(sweep, script, command=["train.py", "{x}"], trials=3)
+
+    def ends(*arguments):
+        sweep.run("--fresh", *arguments)
+        lines = [sweep.log(trial).splitlines() for trial in range(3)]
+        last = [sorted(it for it in log if it.startswith(("finalized", "exit"))) for log in lines]
+        return sweep.trials("state"), last
+
+    states, last = ends()
+    assert states == ["completed", "completed", "failed"] and list(map(len, last)) == [4] * 3
+    assert (states, last) == ends("--set", "trial.preload=[]")
+
+
 def test_a_node_imports_once_and_each_trial_has_its_ranks_cpus_and_gpu(sweep):
     script = """
         import json, os, time, library
@@ -322,6 +356,12 @@ def test_check_suggests_the_key_for_slow_imports(sweep):
     assert 'preload = ["xgboost"]' in sweep.command("check", sweep.config, env=site).err
     write(sweep, "import library, xgboost", preload=["xgboost"])
     assert sweep.command("check", sweep.config, env=site).err == ""
+
+    (sweep.folder / "site" / "xgboost.py").write_text(textwrap.dedent(LIBRARY))
+    source = "import xgboost\ndef train(trial): pass"
+    sweep.python(source, trial={"reuse": False}, params={"x": choice(0, 1)})
+    assert sweep.command("check", sweep.config, env=site).err == ""
+    assert len((sweep.folder / "site" / "imports").read_text().split()) == 1
 
 
 def test_trials_share_compile_caches_unless_the_user_has_chosen_one(sweep, monkeypatch):

@@ -1,11 +1,11 @@
 #include "launcher/worker/children/fork_request.hpp"
 
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <cstring>
 
+#include "core/base/affinity.hpp"
 #include "core/base/error.hpp"
 #include "core/base/fields.hpp"
 
@@ -24,20 +24,10 @@ struct ForkRequest {
 
 }  // namespace
 
-std::vector<int> inherited_cpus() {
-  std::array<cpu_set_t, 8> sets{};  // Linux has at most 8,192.
-  ::sched_getaffinity(0, sizeof sets, sets.data());
-  std::vector<int> cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE * std::ssize(sets); ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof sets, sets.data())) cpus.push_back(cpu);
-  }
-  return cpus;
-}
-
 void request_fork(const Child::Options& options, int keeper_socket, int out, int error) {
   const auto first = options.command.begin() + static_cast<int>(options.fork->first_argument);
   const std::string text = encode(ForkRequest{
-      options.directory, {first, options.command.end()}, options.variables, inherited_cpus()});
+      options.directory, {first, options.command.end()}, options.variables, current_mask()});
   if (text.find('\0') != text.npos) fail("a program cannot be given a NUL; remove it");
   const File details(::memfd_create("request", MFD_CLOEXEC), "a file in memory");
   details.write(text);

@@ -4,9 +4,6 @@
 
 namespace hpsweep {
 
-// The CPUs on which the calling thread may run, and which a process that it starts would inherit.
-std::vector<int> inherited_cpus();
-
 // Asks options.fork's server for a process, under a keeper that has that socket.
 void request_fork(const Child::Options& options, int keeper_socket, int out, int error);
 

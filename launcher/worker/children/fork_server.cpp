@@ -2,13 +2,12 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <list>
 
 #include "core/base/backoff.hpp"
 #include "launcher/system/timeouts.hpp"
-#include "launcher/worker/children/port.hpp"
+#include "launcher/worker/children/unix_socket.hpp"
 
 namespace hpsweep {
 namespace {
@@ -69,12 +68,8 @@ ForkServer::ForkServer(const Settings& settings, const Child::Options& start,
 }
 
 bool ForkServer::connect(const std::string& name) {
-  socket_.emplace(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "a socket");
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const std::size_t size = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  if (::connect(descriptor(), reinterpret_cast<const sockaddr*>(&address),
-                offsetof(sockaddr_un, sun_path) + 1 + size) != 0)
-    return false;
+  socket_ = connect_abstract(name);
+  if (!socket_) return false;
   // Any user of the node can take such a name.
   const auto peer = own_peer(*socket_);
   if (!peer) fail("another user of {} has taken its socket's name; run it again", host_name());

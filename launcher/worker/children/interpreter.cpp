@@ -10,7 +10,7 @@
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 #include "launcher/system/installation.hpp"
-#include "launcher/worker/children/port.hpp"
+#include "launcher/worker/children/unix_socket.hpp"
 
 namespace hpsweep {
 namespace {

@@ -2,38 +2,24 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "core/base/error.hpp"
 #include "core/base/random.hpp"
+#include "launcher/worker/children/unix_socket.hpp"
 
 namespace hpsweep {
 namespace {
 
-template <class Address>
-std::optional<File> bound_socket(int family, const Address& address, socklen_t size) {
-  File socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "a socket");
+bool is_free_port(int port) {
+  const File socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
   if (socket.descriptor() < 0) fail_on_file("make", "a socket", errno);
-  if (::bind(socket.descriptor(), reinterpret_cast<const sockaddr*>(&address), size) != 0)
-    return std::nullopt;
-  return socket;
+  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+  return ::bind(socket.descriptor(), reinterpret_cast<const sockaddr*>(&address), sizeof address) ==
+         0;
 }
 
 }  // namespace
-
-std::optional<File> bind_abstract(const std::string& name) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const std::size_t size = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  return bound_socket(AF_UNIX, address, offsetof(sockaddr_un, sun_path) + 1 + size);
-}
-
-std::optional<pid_t> own_peer(const File& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known = ::getsockopt(socket.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
-  return known && peer.uid == ::geteuid() ? std::optional(peer.pid) : std::nullopt;
-}
 
 // The port itself cannot be held, as the trial must bind it. So it is below those that Linux gives
 // to outgoing connections, and above the well-known ones, torchrun's 29500 apart.
@@ -43,8 +29,7 @@ Port::Port() {
   for (int attempt = 0; attempt < count; ++attempt) {
     number_ = first + (turn = (turn + 1) % count);
     claim_ = bind_abstract(fmt::format("hpsweep-port-{}", number_));
-    const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(number_)};
-    if (claim_ && bound_socket(AF_INET, address, sizeof address)) return;
+    if (claim_ && is_free_port(number_)) return;
   }
   fail("no port from {} to {} is free for MASTER_PORT", first, first + count - 1);
 }

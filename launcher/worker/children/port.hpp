@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include "core/base/files.hpp"
 
 namespace hpsweep {
@@ -16,11 +14,5 @@ class Port {
   int number_ = 0;
   std::optional<File> claim_;
 };
-
-// A Unix socket with a name outside the file system. Nothing if the name is taken.
-std::optional<File> bind_abstract(const std::string& name);
-
-// The process at a Unix socket's other end, unless it is another user's.
-std::optional<pid_t> own_peer(const File& socket);
 
 }  // namespace hpsweep

@@ -166,7 +166,7 @@ class CommandRunner final : public Runner {
         environment_(config, placement),
         lines_(entry_.patterns, config.objective.metric),
         code_(config),
-        preload_(config, placement) {
+        preload_(config, placement, code_) {
     dry_run();
     preload_.start(environment_);
   }

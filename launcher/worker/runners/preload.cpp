@@ -3,10 +3,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <random>
-
+#include "core/base/affinity.hpp"
+#include "launcher/store/lock.hpp"
 #include "launcher/system/installation.hpp"
-#include "launcher/worker/children/fork_request.hpp"
 #include "sweep/config/python_command.hpp"
 
 namespace hpsweep {
@@ -18,6 +17,9 @@ const std::vector<std::string> known_libraries{
     "optax",        "pandas", "pytorch_lightning", "scipy",
     "sklearn",      "torch",  "torchaudio",        "torchvision",
     "transformers", "xgboost"};
+
+// As python/hpsweep/_preload.py reads them, in the order of Preload::Choice.
+constexpr std::array choice_names{"none", "named", "leading", "used", "used_unless_leading"};
 
 // Python or a compiled library reads these as it is loaded, where the server cannot observe it.
 bool is_read_at_load(std::string_view name) {
@@ -71,16 +73,15 @@ Preload::Choice choice_for(const Entry& entry) {
 
 }  // namespace
 
-Preload::Preload(const Config& config, const Placement* placement)
-    : Preload(config, placement, choice_for(config.trial.entry)) {}
+Preload::Preload(const Config& config, const Placement* placement, CodeWatcher& code)
+    : Preload(config, placement, code, choice_for(config.trial.entry)) {}
 
-Preload::Preload(const Config& config, const Placement* placement, Choice choice)
-    : entry_(config.trial.entry), choice_(choice), code_(config) {
+Preload::Preload(const Config& config, const Placement* placement, CodeWatcher& code, Choice choice)
+    : entry_(config.trial.entry), choice_(choice), code_(code) {
   if (choice == Choice::none) return;
   // A wrapper may do anything with its rank's variables.
   const bool is_shared = placement != nullptr && entry_.wrapper.empty();
-  owner_ = is_shared ? placement->job + confinement()
-                     : fmt::format("{} {}", ::getpid(), std::random_device()());
+  owner_ = is_shared ? placement->job + confinement() : random_name();
 }
 
 void Preload::start(const TrialEnvironment& environment) {
@@ -134,9 +135,7 @@ ForkServer::Settings Preload::settings_for(const Child::Options& options,
                                            std::size_t target) const {
   ForkServer::Settings settings{
       .keeper_program = module_directory() / "trial-keeper",
-      .choice = choice_ == Choice::named     ? "named"
-                : choice_ == Choice::leading ? "leading"
-                                             : "used",
+      .choice = choice_names.at(static_cast<std::size_t>(choice_)),
       .directory_varies = depends_on_trial(entry_.cwd),
       .python = {words.begin(), words.begin() + static_cast<int>(target)},
       .path = {options.directory},
@@ -169,7 +168,7 @@ std::string Preload::name_for(const Child::Options& start, const ForkServer::Set
       parts.insert(parts.end(), {name, value});
   }
   parts.push_back(encode(differing_));
-  const std::vector<int> cpus = inherited_cpus();
+  const std::vector<int> cpus = current_mask();
   parts.push_back(binds_threads(start.variables) ? encode(cpus) : encode(cpus.size()));
   return fmt::format("hpsweep-preload-{:x}", std::hash<std::string>()(encode(parts)));
 }
@@ -202,17 +201,13 @@ std::optional<SlowImports> time_imports(const Config& config) {
                                           ? runs_python(entry.command)
                                           : entry.kind == Entry::Kind::python && !entry.reuse;
   if (entry.preload || !imports_for_each_trial || config.all_trials() < 2) return std::nullopt;
-  const auto imports = [&](Preload::Choice choice) {
-    Preload preload(config, nullptr, choice);
-    preload.start(TrialEnvironment(config, nullptr));
-    const auto& server = preload.server();
-    return server ? SlowImports{server->greeting().modules, server->greeting().import_seconds}
-                  : SlowImports{};
-  };
-  SlowImports used = imports(Preload::Choice::used);
-  if (used.modules.empty() || imports(choice_for(entry)).modules == used.modules)
-    return std::nullopt;
-  return used;
+  using enum Preload::Choice;
+  CodeWatcher code(config);
+  Preload preload(config, nullptr, code, choice_for(entry) == leading ? used_unless_leading : used);
+  preload.start(TrialEnvironment(config, nullptr));
+  const auto& server = preload.server();
+  if (!server || server->greeting().modules.empty()) return std::nullopt;
+  return SlowImports{server->greeting().modules, server->greeting().import_seconds};
 }
 
 }  // namespace hpsweep

@@ -12,14 +12,15 @@ class Preload {
  public:
   enum class Choice {
     none,
-    named,    // The modules of trial.preload. A refusal is an error.
-    leading,  // The well-known libraries that a function's file imports before all else.
-    used      // Those that the script imports anywhere at its top level.
+    named,               // The modules of trial.preload. A refusal is an error.
+    leading,             // The well-known libraries that a function's file imports before all else.
+    used,                // Those that the script imports anywhere at its top level.
+    used_unless_leading  // The same, but nothing if `leading` has them all.
   };
 
   // `placement` is null on a login node.
-  Preload(const Config& config, const Placement* placement);
-  Preload(const Config& config, const Placement* placement, Choice choice);
+  Preload(const Config& config, const Placement* placement, CodeWatcher& code);
+  Preload(const Config& config, const Placement* placement, CodeWatcher& code, Choice choice);
 
   // Makes the imports for a command now, and exits 2 if they are refused.
   void start(const TrialEnvironment& environment);
@@ -40,7 +41,7 @@ class Preload {
   const Entry& entry_;
   Choice choice_;
   std::string owner_;  // Only ranks that agree in it may share a server.
-  CodeWatcher code_;
+  CodeWatcher& code_;
   std::set<std::string> differing_;  // Variables that imports read, and in which trials differ.
   std::string name_;
   std::optional<ForkServer> server_;

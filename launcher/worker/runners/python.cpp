@@ -40,8 +40,9 @@ class PythonRunner final : public Runner {
       : config_(config),
         entry_(config.trial.entry),
         environment_(config, placement),
-        preload_(config, placement) {
-    if (placement && placement->self.rank == placement->slot.front().rank) code_.emplace(config);
+        code_(config),
+        preload_(config, placement, code_),
+        is_root_(placement && placement->self.rank == placement->slot.front().rank) {
     // Nothing captures the output yet.
     const auto listen = [this] {
       while (read_available(Capture::pipe().reader.descriptor(), early_output_)) {
@@ -167,7 +168,7 @@ class PythonRunner final : public Runner {
       fail("cannot load {}: {}", entry, death());
     }
     known_processes_ = interpreter_->child().processes();
-    if (code_) edited_code_ = code_->changed_version();
+    if (is_root_) edited_code_ = code_.changed_version();
   }
 
   // The interpreter goes with them, since it may still count on them.
@@ -190,9 +191,10 @@ class PythonRunner final : public Runner {
   const Config& config_;
   const Entry& entry_;
   TrialEnvironment environment_;
+  CodeWatcher code_;
   Preload preload_;
+  bool is_root_;  // Of its slot.
   std::optional<Interpreter> interpreter_;
-  std::optional<CodeWatcher> code_;         // On a trial's rank 0.
   std::optional<CodeVersion> edited_code_;  // What the interpreter has imported, if that is new.
   std::vector<std::string> identity_;
   std::vector<pid_t>
