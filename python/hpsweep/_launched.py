@@ -118,11 +118,11 @@ class LaunchedTrial(Trial):
                 f"trial {self.id} has ended; wait for its threads before the function returns"
             )
 
-    def _send(self, *fields: object) -> None:
+    def _send(self, *fields: object, can_wait: bool = False) -> None:
         if os.getpid() == self._process:
             with self._link.lock:
                 self._refuse_if_ended()
-                self._link.send(*fields)
+                self._link.send(*fields, can_wait=can_wait)
 
     def _ask(self, *fields: object, save: Callable[[], str] | None = None) -> tuple[int, int]:
         if os.getpid() != self._process:
@@ -219,7 +219,7 @@ class LaunchedTrial(Trial):
         elif self.rank > 0 and not self._in_loop:
             return False  # It learns here that rank 0 has paused.
         pairs = itertools.chain.from_iterable(numbers.items())
-        self._send("quick-report", len(numbers), *pairs, int(self._may_save))
+        self._send("quick-report", len(numbers), *pairs, int(self._may_save), can_wait=not is_epoch)
         self._epochs_done += is_epoch
         self._note_score(numbers)
         return True

@@ -9,6 +9,7 @@ import re
 import socket
 import struct
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any, Callable, NamedTuple, NoReturn
 
@@ -20,6 +21,7 @@ DTYPES = {
 
 LARGE_ARRAY_BYTES = 1 << 18
 
+_SECONDS_TO_HOLD = 0.02
 _PR_SET_PTRACER = 0x59616D61
 _ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\\": "\\\\"})
 
@@ -80,6 +82,7 @@ class Link:
         self._reader = self.socket.makefile("rb")
         self.lock = threading.RLock()
         self._on_loss = on_loss
+        self._held, self._sent_at = bytearray(), 0.0
 
     def let_rank_read_memory(self) -> None:
         """With Yama's ptrace_scope of 1, only an ancestor may, and a forked trial may descend from
@@ -92,16 +95,21 @@ class Link:
         self._reader.close()
         self.socket.close()
 
-    def _write(self, data: bytes | memoryview) -> None:
+    def _write(self, data: bytearray | memoryview) -> None:
         try:
             self.socket.sendall(data, socket.MSG_NOSIGNAL)
         except OSError:
             self._on_loss()
 
-    def send(self, *fields: object) -> None:
+    def send(self, *fields: object, can_wait: bool = False) -> None:
+        """A message that can wait may be held until the next one, so that the rank wakes less."""
         line = encode_fields(*fields) + b"\n"
         with self.lock:
-            self._write(line)
+            self._held += line
+            now = time.monotonic()
+            if not can_wait or now - self._sent_at > _SECONDS_TO_HOLD:
+                lines, self._held, self._sent_at = self._held, bytearray(), now
+                self._write(lines)
 
     def receive(self) -> list[str]:
         try:

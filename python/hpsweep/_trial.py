@@ -12,7 +12,9 @@ def numbers_in(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, float]
     """A nested dict's names are joined by /, and None is left out."""
     numbers: dict[str, float] = {}
     for name, value in metrics.items():
-        if isinstance(value, Mapping):
+        if type(value) in (float, int):  # The usual case, which is quick to tell.
+            numbers[f"{prefix}{name}"] = float(value)
+        elif isinstance(value, Mapping):
             numbers.update(numbers_in(value, f"{prefix}{name}/"))
         elif value is not None:
             try:

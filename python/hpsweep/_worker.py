@@ -190,7 +190,7 @@ class _NoLink(Link):
     def __init__(self) -> None:
         self.lock = threading.RLock()
 
-    def send(self, *fields: object) -> None:
+    def send(self, *fields: object, can_wait: bool = False) -> None:
         pass
 
     def ask(self, *fields: object, serve: object = None) -> tuple[int, int]:

@@ -105,6 +105,19 @@ def test_quick_reports_all_count_and_none_after_a_stop(sweep):
     assert sweep.metrics("loss") == ["-" + step for step in steps]
 
 
+def test_the_last_of_many_quick_logs_counts_however_the_function_ends(sweep):
+    source = """
+        def train(trial):
+            trial.report(loss=1)
+            for step in range(300):
+                trial.report({f"log{step}": step})
+            assert trial.params["x"] == 1
+    """
+    sweep.python(source, params={"x": choice(1, 2)}, sweep={"give_up_after": 5}).run(status=None)
+    assert sweep.trials("state") == ["completed", "failed"]
+    assert sweep.metrics("log299")[:2] == ["299.0"] * 2
+
+
 def test_a_grids_long_trials_start_first_and_the_idle_share_is_told(sweep):
     params = {"seconds": choice(0.05, 0.1, 0.2, 0.21, 0.22, 0.23, 0.24, 0.7)}
     out = sweep.write(sweep={"epochs": 2}, params=params).run(ranks=2).out
