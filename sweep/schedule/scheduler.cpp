@@ -21,11 +21,17 @@ struct ScheduleAlgorithm {
   void (*configure)(Section&, Config&);
 };
 
-void configure_fifo(Section& /*section*/, Config& config) {
-  config.make_scheduler = [] { return std::make_unique<Scheduler>(); };
-}
-
 constexpr int unlimited = std::numeric_limits<int>::max();
+
+// Lets every trial run to its end.
+class Fifo final : public Scheduler {
+ public:
+  [[nodiscard]] int next_judged_epoch(TrialId /*trial*/) const override { return unlimited; }
+};
+
+void configure_fifo(Section& /*section*/, Config& config) {
+  config.make_scheduler = [] { return std::make_unique<Fifo>(); };
+}
 
 void configure_asha(Section& section, Config& config) {
   const int grace = section.integer("grace", 1, unlimited, 1).value();

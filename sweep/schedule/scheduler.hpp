@@ -8,7 +8,7 @@ namespace hpsweep {
 
 // Decides which trials train on. Judging is apart from learning, so that a resume rebuilds a
 // scheduler by observe() alone and keeps the verdicts that the journal holds. Losses come from
-// Ranking::losses_at_report. This base class is fifo: it lets every trial run to its end.
+// Ranking::losses_at_report.
 class Scheduler {
  public:
   virtual ~Scheduler() = default;

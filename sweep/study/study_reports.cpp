@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 
 #include "sweep/study/study.hpp"
 
@@ -38,8 +37,7 @@ Verdict Study::judge(const TrialRecord& trial, const EpochReport& report) const 
 int Study::next_judged_epoch(TrialId trial) const {
   const bool has_rules = !config_.trial_rules.empty() || !config_.sweep_rules.empty();
   if (has_rules || history_[trial].verdict != Verdict::proceed) return 0;
-  return config_.scheduler == "fifo" ? std::numeric_limits<int>::max()
-                                     : scheduler_->next_judged_epoch(trial);
+  return scheduler_->next_judged_epoch(trial);
 }
 
 bool Study::earns_checkpoint(const TrialRecord& trial) const {
