@@ -52,12 +52,13 @@ void Follower::pass_on(event::Message event) {
   if (std::holds_alternative<Suggested>(event.message) ||
       std::holds_alternative<SearchFailed>(event.message))
     return;
-  if (const auto* ended = std::get_if<RunEnded>(&event.message)) tell_of(event.rank, *ended);
+  if (const auto* ended = std::get_if<RunEnded>(&event.message))
+    note_end_of_run(event.rank, *ended);
   job_.relay.send(event.rank, std::move(event.message), job_.now());
 }
 
-// The leader sends the word on failures, and the tables have the scores.
-void Follower::tell_of(int rank, const RunEnded& ended) {
+// The leader sends a notice for a trial that has failed, so those are left out here.
+void Follower::note_end_of_run(int rank, const RunEnded& ended) {
   const auto trial = job_.relay.trial_of(rank, ended.run_id);
   if (!trial || (ended.outcome != Outcome::returned && ended.outcome != Outcome::paused)) return;
   job_.views.console().note_of_trial(fmt::format(

@@ -27,7 +27,7 @@ class Follower {
   };
 
   void pass_on(event::Message event);
-  void tell_of(int rank, const RunEnded& ended);
+  void note_end_of_run(int rank, const RunEnded& ended);
   void connect(const std::string& term);
   void send_batch();
   void read_orders();

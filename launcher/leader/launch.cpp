@@ -2,6 +2,7 @@
 
 #include "launcher/leader/follower.hpp"
 #include "launcher/store/arrays.hpp"
+#include "launcher/store/layout.hpp"
 #include "launcher/system/streams.hpp"
 
 namespace hpsweep {
@@ -93,6 +94,9 @@ Launch::End Launch::run(Monitor& monitor) {
   // The other jobs wait for a leader.
   if (leader_ && !leader_->study().history().closed()) leader_->release_lock();
   if (!closing_.ranks_lost) attempt([&] { dismiss_ranks(); });
+  std::error_code gone;
+  for (const std::string& file : job_.relay.stray_checkpoints())
+    fs::remove(job_.config.directory / layout::checkpoint(file), gone);
   attempt([&] { job_.await(job_.views.logs().writer(), "the logs", meanwhile); });
   if (leader_) leader_->release_lock();
 
@@ -124,8 +128,10 @@ Closing Launch::take_part() {
 void Launch::wait_a_moment() {
   if (leader_) return leader_->wait_a_moment();
   auto event = job_.transport.receive();
-  if (auto* output = event ? std::get_if<Output>(&event->message) : nullptr)
-    job_.views.show(event->rank, std::move(*output));
+  if (!event) return;
+  if (auto* output = std::get_if<Output>(&event->message))
+    return job_.views.show(event->rank, std::move(*output));
+  job_.relay.send(event->rank, std::move(event->message), job_.now());
 }
 
 void Launch::attempt(const std::function<void()>& step) {

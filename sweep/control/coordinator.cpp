@@ -135,6 +135,7 @@ void Coordinator::begin_run(Slot& slot, Run run) {
   ++training_;
   ++slot.job.training;
   slot.job.idle_since.reset();
+  slot.job.run_began_at = now_.awake;
   run.answered_at = now_.awake;
   if (config_.trial.timeout && run.trial < history_.size())
     run.times_out_at = now_.awake + *config_.trial.timeout - study_.attempt_seconds(run.trial);

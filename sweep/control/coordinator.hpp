@@ -92,6 +92,7 @@ class Coordinator {
   [[nodiscard]] bool gives_up() const;
   std::optional<Closing> reason_to_leave(JobState& job);
   std::optional<Closing> reason_to_leave_others(JobState& job);
+  [[nodiscard]] bool trials_may_be_orphaned() const;
   [[nodiscard]] bool others_may_leave_work(const JobState& job) const;
   void leave(JobState& job, Closing closing);
 

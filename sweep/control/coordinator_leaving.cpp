@@ -98,7 +98,8 @@ std::optional<Closing> Coordinator::reason_to_leave_others(JobState& job) {
     if (lingers) return std::nullopt;
     const bool was_told =
         job.winding_down->reason == "stop" || job.winding_down->kind == Closing::Kind::failed;
-    return has_work || (others_train && was_told) ? *job.winding_down : Closing{};
+    const bool is_needed = has_work || trials_may_be_orphaned();
+    return is_needed || (others_train && was_told) ? *job.winding_down : Closing{};
   }
   if (has_work) {
     if (job.out_of_time) return no_epoch_fits();
@@ -118,19 +119,33 @@ std::optional<Closing> Coordinator::reason_to_leave_others(JobState& job) {
   return others_may_leave_work(job) ? std::nullopt : std::optional(Closing{});
 }
 
+// The job that has them may have died, and then a job that is requeued has to take them over.
+bool Coordinator::trials_may_be_orphaned() const {
+  constexpr double missed_batches_seconds = 3;
+  return !unannounced_.empty() || std::ranges::any_of(jobs_, [&](const JobState& job) {
+    return &job != own_job_ && job.training > 0 &&
+           now_.awake - job.heard_at > missed_batches_seconds;
+  });
+}
+
 // A job that is on its way out, or may have died, leaves its trials to those that are still there.
 bool Coordinator::others_may_leave_work(const JobState& job) const {
   // The leader also waits for the idle ones, each of which would otherwise have to lead in turn.
   if (!unannounced_.empty() || (&job == own_job_ && !awaited_.empty())) return true;
   return std::ranges::any_of(jobs_, [&](const JobState& other) {
-    return !other.has_left && other.training > 0 &&
-           (other.winding_down || (&other != own_job_ && other.heard_at <= *job.idle_since));
+    const bool is_alive =
+        &other == own_job_ || other.heard_at > std::max(*job.idle_since, other.run_began_at);
+    return !other.has_left && other.training > 0 && (other.winding_down || !is_alive);
   });
 }
 
 void Coordinator::leave(JobState& job, Closing closing) {
   using enum Closing::Kind;
-  const bool is_own = &job == own_job_, is_last = history_.jobs().present().size() == 1;
+  const bool is_own = &job == own_job_;
+  // A job that has not found this leader yet may be dead, and would then never close the sweep.
+  const bool all_is_done =
+      closing.kind == done && !study_.has_work() && history_.count(TrialState::running) == 0;
+  const bool is_last = history_.jobs().present().size() == 1 || (is_own && all_is_done);
   job.has_left = true;
   closed_ = is_own;
   closing.ranks_lost = closing.ranks_lost || (job.winding_down && job.winding_down->ranks_lost);

@@ -57,6 +57,7 @@ struct JobState {
   // system does not make them look frozen.
   double clock;
   double heard_at;
+  double run_began_at = 0;           // The latest.
   std::optional<double> idle_since;  // With nothing left to do.
 
   bool out_of_time = false, has_left = false;

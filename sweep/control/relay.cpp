@@ -106,6 +106,8 @@ void Relay::receive(const Orders& orders, Time now) {
     job_.returns = true;
     job_.fresh = job_.retry_failed = false;
   }
+  // A leader that refuses the offer does not say what earlier leaders have journalled.
+  was_sent_away_ = orders.exit && acknowledged_ >= offered_batch_;
   for (; !unacknowledged_.empty() && unacknowledged_.front().batch <= acknowledged_;
        unacknowledged_.pop_front())
     count_as_journalled(unacknowledged_.front().rank, unacknowledged_.front().message);
@@ -144,7 +146,7 @@ Offer Relay::offer(Time now) {
     held.unsaved_seconds = now.awake - runs_[slot]->saved_at;
   }
   offer.batch = begin_batch(now);
-  offer.batch.number = ++last_batch_;
+  offer.batch.number = offered_batch_ = ++last_batch_;
   for (const Kept& kept : unacknowledged_) {
     // The offer has these in other ways.
     if (!std::holds_alternative<SlotReleased>(kept.message) &&
@@ -210,6 +212,16 @@ std::optional<Closing> Relay::reason_to_leave(Time now, double answer_timeout) c
       "does not see this job's files",
       duration_text(answer_timeout));
   return interruption("stalled", message, message);
+}
+
+std::vector<std::string> Relay::stray_checkpoints() const {
+  std::vector<std::string> files;
+  for (const Kept& kept : unacknowledged_) {
+    const auto* saved = std::get_if<CheckpointSaved>(&kept.message);
+    if (was_sent_away_ && saved && !saved->checkpoint.is_users())
+      files.push_back(saved->checkpoint.file);
+  }
+  return files;
 }
 
 Usage Relay::usage(Time now) const {

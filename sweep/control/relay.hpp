@@ -47,6 +47,9 @@ class Relay {
   // The job must be gone, whether or not a leader has said so.
   [[nodiscard]] std::optional<Closing> reason_to_leave(Time now, double answer_timeout) const;
 
+  // Once a leader has sent the job away: the checkpoints that no journal will ever name.
+  [[nodiscard]] std::vector<std::string> stray_checkpoints() const;
+
   [[nodiscard]] const Joined& job() const { return job_.job; }
   [[nodiscard]] bool has_joined() const { return job_.returns; }
   [[nodiscard]] bool asks_for_fresh_start() const { return job_.fresh; }
@@ -87,7 +90,8 @@ class Relay {
   std::size_t unsent_ = 0;  // The last of those.
   std::vector<std::pair<int, ToCoordinator>> for_every_leader_, samples_;
   std::map<int, Heartbeat> heartbeats_;
-  std::int64_t last_batch_ = 0, acknowledged_ = 0;
+  std::int64_t last_batch_ = 0, offered_batch_ = 0, acknowledged_ = 0;
+  bool was_sent_away_ = false;
   double sent_at_ = 0, exchanged_at_ = 0, waiting_since_ = 0;
 };
 

@@ -158,7 +158,7 @@ void Study::resume(double now) {
     if (history_[trial].ended()) compete_for_keeping(trial);
   }
   for (TrialId trial = 0; trial < history_.size(); ++trial) {
-    if (history_[trial].state == TrialState::paused) await_slot_after_cut(trial);
+    if (history_[trial].state == TrialState::paused) await_slot(trial);
   }
   for (TrialId configuration = 0; config_.repeats > 1 && configuration < history_.configurations();
        ++configuration) {
@@ -167,21 +167,17 @@ void Study::resume(double now) {
   }
 }
 
+// If the trial was cut off between a PBT copy and the checkpoint of its best epoch, it gives up the
+// copy and trains that epoch again.
 void Study::await_slot(TrialId trial) {
+  const TrialRecord& record = history_[trial];
+  if (copy_would_lose_score(history_, record) && retention_.would_keep(record))
+    release(trial, record.checkpoints.back().file);
   if (!history_[trial].parked()) {
     waiting_.insert(trial);
   } else if (parked_.insert(trial).second) {
     scheduler_->park(history_[trial]);
   }
-}
-
-// If the trial was cut off between a PBT copy and the checkpoint of its best epoch, it gives up the
-// copy and trains that epoch again.
-void Study::await_slot_after_cut(TrialId trial) {
-  const TrialRecord& record = history_[trial];
-  if (copy_would_lose_score(history_, record) && retention_.would_keep(record))
-    release(trial, record.checkpoints.back().file);
-  await_slot(trial);
 }
 
 void Study::unpark(TrialId trial) {
@@ -409,8 +405,7 @@ void Study::end(TrialId trial, TrialState state, const std::string& error, doubl
   runs_.erase(trial);
   unpark(trial);
   emit(Ended{trial, now, state, error});
-  if (state == TrialState::paused)
-    return error.empty() ? await_slot(trial) : await_slot_after_cut(trial);
+  if (state == TrialState::paused) return await_slot(trial);
   waiting_.erase(trial);
   release_unneeded(trial);
   compete_for_keeping(trial);
@@ -423,7 +418,7 @@ void Study::reopen(TrialId trial) {
   // From its final checkpoint it would train no epoch, and so miss the metric once more.
   if (history_[trial].error.starts_with(missing_metric)) release_all(trial);
   emit(Reopened{trial});
-  await_slot_after_cut(trial);
+  await_slot(trial);
 }
 
 void Study::release(TrialId trial, std::string file) {

@@ -144,7 +144,6 @@ class Study {
   [[nodiscard]] bool too_many_failed() const;
   TrialId create_trial();
   void await_slot(TrialId trial);
-  void await_slot_after_cut(TrialId trial);
   void unpark(TrialId trial);
   [[nodiscard]] bool others_have_trained_less(const TrialRecord& trial) const;
   Scheduler::Advice follow_advice(TrialId trial);

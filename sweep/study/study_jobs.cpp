@@ -24,7 +24,7 @@ void Study::leave(const Left& left) {
   if (fell_silent) emit(left);
   for (const TrialId trial : trials) {
     runs_.erase(trial);
-    fell_silent ? await_slot_after_cut(trial) : paused(trial, left.time);
+    fell_silent ? await_slot(trial) : paused(trial, left.time);
   }
   if (!fell_silent) emit(left);
 

@@ -99,6 +99,8 @@ void Task::at(double time, Then then) {
     try {
       then();
     } catch (const JobKilled&) {
+      // At this job's time limit a leader pauses its trials, even before it has noticed the death.
+      world.auditor.excuse_lost_epochs(relay_.job().name);
       go(true);
     }
   });
@@ -124,6 +126,8 @@ void Task::strike() {
       frozen_until_ = world.now + frozen_seconds_;
       break;
     case Fate::rank_frozen:
+      if (ranks_.size() == 1)
+        break;  // That rank is the relay too, so it would be Fate::job_frozen.
       ranks_[any_rank].freeze();
       excuse();
       break;
@@ -308,6 +312,9 @@ void Task::sync() {
 void Task::leave(const Closing& closing) {
   const bool may_fail = closing.message.starts_with("trials fail in this job");
   if (closing.kind == Closing::Kind::failed && !may_fail) throw std::logic_error(closing.message);
+  // Rank 0 reads its ranks' last messages before it exits.
+  for (const auto& [rank, message] : in_flight_) relay_.send(rank, message, now());
+  for (const std::string& file : relay_.stray_checkpoints()) world.files.erase(file);
   go(closing.kind != Closing::Kind::done);
 }
 

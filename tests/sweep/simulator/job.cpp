@@ -48,9 +48,12 @@ void JobRanks::deliver(int from, int to, int channel, Then then) {
 }
 
 void JobRanks::send(int from, ToCoordinator message) {
-  deliver(from, 0, 0, [this, from, message = std::move(message)]() mutable {
-    to_coordinator({from, std::move(message)});
-  });
+  deliver(from, 0, 0,
+          [this, sent = in_flight_.insert(in_flight_.end(), {from, std::move(message)})] {
+            event::Message arrived = std::move(*sent);
+            in_flight_.erase(sent);
+            to_coordinator(std::move(arrived));
+          });
 }
 
 void JobRanks::send(int from, int to, ToWorker message) {

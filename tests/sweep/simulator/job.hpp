@@ -124,6 +124,7 @@ class JobRanks {
 
   bool has_hazards_;
   std::deque<Rank> ranks_;
+  std::list<event::Message> in_flight_;  // To rank 0.
 
  private:
   std::map<std::array<int, 3>, double> delivered_until_;  // Messages do not overtake each other.

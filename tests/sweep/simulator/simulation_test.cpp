@@ -30,12 +30,24 @@ void simulate_all(int usual, const std::function<int(int seed)>& jobs) {
   }
 }
 
+int jobs_of(int seed) { return seed % 200 == 199 ? 100 : 2 + seed % 4; }
+
 TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
   simulate_all(3000, [](int /*seed*/) { return 0; });
 }
 
-TEST(Simulation, JobsComeAndGoAndLoseNothing) {
-  simulate_all(400, [](int seed) { return seed % 200 == 199 ? 100 : 2 + seed % 4; });
+TEST(Simulation, JobsComeAndGoAndLoseNothing) { simulate_all(400, jobs_of); }
+
+TEST(Simulation, RareSchedulesOfSeveralJobs) {
+  const std::map<std::string, std::vector<int>> schedules{
+      {"the last leader runs out of time beside a dead job", {100716, 100926, 101453, 105723}},
+      {"a job leaves a trial to one that has died", {107621, 110882, 111904}},
+      {"a rank freezes between a PBT copy and its checkpoint", {100998}},
+      {"a frozen job ends a checkpoint after the sweep's end", {102223, 103038}}};
+  for (const auto& [what, rare] : schedules) {
+    for (const int seed : rare)
+      EXPECT_NO_THROW(simulate(draw_scenario(seed, jobs_of(seed)))) << what;
+  }
 }
 
 TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
