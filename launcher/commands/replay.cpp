@@ -4,6 +4,7 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/startup/loading.hpp"
 #include "launcher/store/journal_file.hpp"
+#include "launcher/store/layout.hpp"
 #include "sweep/history/repeats.hpp"
 
 namespace hpsweep {
@@ -44,7 +45,7 @@ ExitStatus replay_command(const Arguments& arguments) {
     if (const CodeVersion* ran = sweep.history.code_of(sweep.history[trial])) code = *ran;
     if (of_top) {
       return top_replay_config(sweep.history, trials, arguments.repeats.value_or(5),
-                               fs::canonical(arguments.directory) / "replay-top",
+                               fs::canonical(arguments.directory) / layout::top_replay,
                                arguments.overrides);
     }
     return replay_config(sweep.history, trial,

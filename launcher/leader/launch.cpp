@@ -165,19 +165,19 @@ void Launch::dismiss_ranks() {
 ExitStatus Launch::announce(const Usage& usage) {
   Console& console = job_.views.console();
   if (closing_.kind == Closing::Kind::interrupted) {
-    console.summarize("Interrupted", usage);
+    job_.views.summarize("Interrupted", usage);
     console.error(fmt::format("interrupted: {}; run the same command to resume", closing_.message));
     return ExitStatus::interrupted;
   }
   if (closing_.kind == Closing::Kind::failed) {
-    if (job_.relay.has_joined()) console.summarize("Failed", usage);
+    if (job_.relay.has_joined()) job_.views.summarize("Failed", usage);
     console.error(closing_.message);
     return closing_.status;
   }
   if (leader_ && leader_->study().history().closed()) {
     const History& history = leader_->study().history();
     if (history.size() > 0 && history.count(TrialState::failed) == history.size()) {
-      console.summarize("Failed", usage);
+      job_.views.summarize("Failed", usage);
       console.error(fmt::format("{} failed; fix the cause, and run again with --retry-failed",
                                 history.size() == 1 ? "the trial" : "every trial"));
       return ExitStatus::failed;
@@ -186,7 +186,7 @@ ExitStatus Launch::announce(const Usage& usage) {
       console.note(
           fmt::format("the sweep ended early, because trial {} met a rule in stop.sweep", *trial));
   }
-  console.summarize("Done", usage);
+  job_.views.summarize("Done", usage);
   return ExitStatus::done;
 }
 

@@ -18,7 +18,7 @@ constexpr const char *journal = "journal", *lock = "lock", *config = "config.tom
                      *report = "report.html", *tensorboard = "tensorboard",
                      *snapshots = "snapshots", *damaged_journal = "journal.damaged",
                      *rare_metrics_csv = "rare_metrics.csv", *pareto_csv = "pareto.csv",
-                     *additions = "additions", *jobs = "jobs";
+                     *additions = "additions", *jobs = "jobs", *top_replay = "replay-top";
 
 // What a sweep replaces or deletes whole, and the folders that it only adds to.
 inline constexpr std::array replaced{config, trials_csv, metrics_csv, summary_csv,      results,

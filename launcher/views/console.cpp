@@ -160,7 +160,8 @@ std::string Console::usage_text(const Usage& usage) const {
       percent(usage.verdicts), job_.slots > 1 ? idle : "");
 }
 
-void Console::summarize(std::string_view verdict, const Usage& usage) {
+void Console::summarize(std::string_view verdict, const Usage& usage,
+                        const std::vector<ParameterImportance>& importances) {
   if (!history_ || !history_->closed()) {
     return print(fmt::format("\n{} after {}{}\n{}The whole sweep: hpsweep status {}\n", verdict,
                              duration_text(steady_seconds() - began_),
@@ -182,7 +183,7 @@ void Console::summarize(std::string_view verdict, const Usage& usage) {
                     repeated_epochs_text(*config_, *history_), failures_text(*history_),
                     best_trials_text(shown, *history_),
                     winner_text(shown, *history_) +
-                        (verdict == "Done" ? next_steps_text(shown, *history_) : ""),
+                        (verdict == "Done" ? next_steps_text(shown, *history_, importances) : ""),
                     config_->directory.string()),
         false);
 }

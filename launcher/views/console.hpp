@@ -4,6 +4,7 @@
 
 #include "launcher/system/background.hpp"
 #include "sweep/control/relay.hpp"
+#include "sweep/search/importance.hpp"
 
 namespace hpsweep {
 
@@ -31,7 +32,8 @@ class Console {
   // Call it often.
   void poll();
   // `verdict` is how the launch ended: "Done", say.
-  void summarize(std::string_view verdict, const Usage& usage);
+  void summarize(std::string_view verdict, const Usage& usage,
+                 const std::vector<ParameterImportance>& importances);
 
   BackgroundQueue& writer() { return writer_; }
 

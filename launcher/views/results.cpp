@@ -8,7 +8,6 @@
 #include "launcher/views/table_files.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/history/spaces.hpp"
-#include "sweep/search/importance.hpp"
 
 namespace hpsweep {
 namespace {
@@ -49,6 +48,7 @@ std::string toml_lines(const Value::Table& table, bool with_sections) {
 
 // None of these is synced: all are made again from the journal.
 void write_all(const Config& config, const History& history,
+               const std::vector<ParameterImportance>& importances,
                const DirectoryLock::Check& check_lock) {
   const fs::path& directory = config.directory;
   // A new leader deletes the temporary files that it finds. So if the lock is checked once the
@@ -89,7 +89,7 @@ void write_all(const Config& config, const History& history,
   file.set_attribute("/", "format_version", format_version);
   if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
   Value::Table importance;
-  for (const ParameterImportance& measured : parameter_importances(config, history))
+  for (const ParameterImportance& measured : importances)
     importance.push_back({measured.parameter, {measured.importance}});
   file.set_attribute("/", "importance", to_json({importance}));
   write_hdf5(file, "trials", trials);
@@ -123,12 +123,19 @@ void Results::poll(bool news) {
 
 void Results::finish() { start_writing(); }
 
+std::vector<ParameterImportance> Results::importances() const {
+  return writer_.idle() ? *importances_ : std::vector<ParameterImportance>{};
+}
+
 void Results::start_writing() {
   stale_ = false;
   started_at_ = steady_seconds();
   snapshots_.push_back(std::make_shared<History>(history_));
-  writer_.post([config = config_, snapshot = snapshots_.back(), check = check_lock_] {
-    write_all(config_for_views(*config, *snapshot), *snapshot, check);
+  writer_.post([config = config_, snapshot = snapshots_.back(), importances = importances_,
+                check = check_lock_] {
+    const Config shown = config_for_views(*config, *snapshot);
+    *importances = parameter_importances(shown, *snapshot);
+    write_all(shown, *snapshot, *importances, check);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include "launcher/store/lock.hpp"
 #include "launcher/system/background.hpp"
-#include "sweep/history/history.hpp"
+#include "sweep/search/importance.hpp"
 
 namespace hpsweep {
 
@@ -15,6 +15,8 @@ class Results {
   void poll(bool news);
   // Writes them once more.
   void finish();
+  // As they are in results.h5. Empty while a write is under way.
+  [[nodiscard]] std::vector<ParameterImportance> importances() const;
 
   BackgroundQueue& writer() { return writer_; }
 
@@ -24,7 +26,10 @@ class Results {
   std::shared_ptr<const Config> config_;
   const History& history_;
   DirectoryLock::Check check_lock_;
-  std::vector<std::shared_ptr<const History>> snapshots_;  // Must be let go of on this thread.
+  std::vector<std::shared_ptr<const History>> snapshots_;  // Must be released on this thread.
+  // The writer's thread sets it, so read it only while the writer is idle.
+  std::shared_ptr<std::vector<ParameterImportance>> importances_ =
+      std::make_shared<std::vector<ParameterImportance>>();
   double began_, started_at_, due_at_;
   bool stale_ = true;
   BackgroundQueue writer_;

@@ -276,14 +276,15 @@ std::string winner_text(const Config& config, const History& history) {
 
 bool has_top_replay(const fs::path& directory) {
   std::error_code unknown;
-  return fs::exists(directory / "replay-top" / layout::journal, unknown);
+  return fs::exists(directory / layout::top_replay / layout::journal, unknown);
 }
 
-std::string next_steps_text(const Config& config, const History& history) {
+std::string next_steps_text(const Config& config, const History& history,
+                            const std::vector<ParameterImportance>& importances) {
+  const CommandLines commands(config.directory, history);
   std::string text;
   for (const auto& [advice, command] :
-       next_steps(config, history, parameter_importances(config, history),
-                  has_top_replay(config.directory))) {
+       next_steps(config, history, commands, importances, has_top_replay(config.directory))) {
     text += fmt::format("  {}\n{}", advice, command.empty() ? "" : "    " + command + "\n");
   }
   return text.empty() ? "" : "What to do next:\n" + text;

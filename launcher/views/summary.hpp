@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sweep/history/history.hpp"
+#include "sweep/search/importance.hpp"
 
 // Texts for people about a sweep, shared by the console, `check` and `status`.
 namespace hpsweep {
@@ -33,7 +34,8 @@ std::string best_trials_text(const Config& config, const History& history);
 std::string winner_text(const Config& config, const History& history);
 std::string failures_text(const History& history);
 // The advice of next_steps(), with its commands.
-std::string next_steps_text(const Config& config, const History& history);
+std::string next_steps_text(const Config& config, const History& history,
+                            const std::vector<ParameterImportance>& importances);
 // Whether `hpsweep replay --top` has been run on that sweep.
 bool has_top_replay(const std::filesystem::path& directory);
 // Says how many epochs of the paused trials a resume will train again, if any.

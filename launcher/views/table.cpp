@@ -14,11 +14,15 @@ double to_milliseconds(double seconds) { return std::round(seconds * 1e3) / 1e3;
 // The metrics that have a column in a table, by index into History::metric_names().
 using MetricColumns = std::map<int, Column::Numbers>;
 
-// `filled` counts, for each metric, the rows in which it has a value. A rare one gets no column in
-// a large table, or names that differ from trial to trial would make it grow with their square.
+// This many metrics always get a column, however rare they are.
+constexpr std::size_t always_kept = 100;
+
+// `filled` counts, for each metric, the rows in which it has a value. A rare metric gets no column
+// in a large table. Otherwise, if each trial had metric names of its own, the table would grow with
+// the square of the number of trials.
 std::vector<int> dense_metrics(const History& history, const std::vector<std::size_t>& filled,
                                std::size_t rows) {
-  constexpr std::size_t small_table_cells = 10'000'000, always_kept = 100, rare_one_in = 100;
+  constexpr std::size_t small_table_cells = 10'000'000, rare_one_in = 100;
   std::vector<std::string> ranked = history.objective().other_metrics();
   ranked.push_back(history.objective().metric);
   std::vector<int> dense;
@@ -40,6 +44,7 @@ std::size_t count_reports(const History& history) {
 
 std::vector<int> dense_in_reports(const History& history) {
   std::vector<std::size_t> filled(history.metric_names().size());
+  if (filled.size() <= always_kept) return dense_metrics(history, filled, 0);
   for (TrialId id = 0; id < history.size(); ++id) {
     for (const Row& row : history[id].rows) {
       for (const auto& [metric, value] : row.values) ++filled[metric];
@@ -50,6 +55,7 @@ std::vector<int> dense_in_reports(const History& history) {
 
 std::vector<int> dense_in_trials(const History& history) {
   std::vector<std::size_t> filled(history.metric_names().size());
+  if (filled.size() <= always_kept) return dense_metrics(history, filled, 0);
   std::vector<TrialId> counted(filled.size(), -1);
   for (TrialId id = 0; id < history.size(); ++id) {
     for (const Row& row : history[id].rows) {

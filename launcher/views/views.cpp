@@ -61,6 +61,11 @@ void Views::show(int rank, Output output) {
   logs_.add_output(output.trial, std::move(output.text));
 }
 
+void Views::summarize(std::string_view verdict, const Usage& usage) {
+  console_.summarize(verdict, usage,
+                     results_ ? results_->importances() : std::vector<ParameterImportance>{});
+}
+
 std::vector<BackgroundQueue*> Views::table_writers() {
   std::vector<BackgroundQueue*> writers;
   if (results_) writers.push_back(&results_->writer());

@@ -29,6 +29,8 @@ class Views {
   void refresh();
   // Writes the tables once more.
   void finish() { results_->finish(); }
+  // Prints the closing summary. Call it once the tables are written.
+  void summarize(std::string_view verdict, const Usage& usage);
 
   Console& console() { return console_; }
   Logs& logs() { return logs_; }

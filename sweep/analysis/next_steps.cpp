@@ -4,7 +4,6 @@
 #include <span>
 
 #include "core/base/text.hpp"
-#include "sweep/analysis/command_lines.hpp"
 #include "sweep/analysis/lead.hpp"
 #include "sweep/analysis/widening.hpp"
 #include "sweep/config/params.hpp"
@@ -26,12 +25,12 @@ std::string assignment_of(const Parameter& parameter) {
 
 class Advisor {
  public:
-  Advisor(const Config& config, const History& history,
+  Advisor(const Config& config, const History& history, const CommandLines& commands,
           const std::vector<ParameterImportance>& importances)
       : config_(config),
         history_(history),
         importances_(importances),
-        commands_(config.directory, history),
+        commands_(commands),
         space_(space_in_force(commands_.stored_config(), history)) {}
 
   [[nodiscard]] std::optional<NextStep> retry_failures() const {
@@ -173,16 +172,17 @@ class Advisor {
   const Config& config_;
   const History& history_;
   const std::vector<ParameterImportance>& importances_;
-  CommandLines commands_;
+  const CommandLines& commands_;
   Space space_;
 };
 
 }  // namespace
 
 std::vector<NextStep> next_steps(const Config& config, const History& history,
+                                 const CommandLines& commands,
                                  const std::vector<ParameterImportance>& importances,
                                  bool has_top_replay) {
-  const Advisor advisor(config, history, importances);
+  const Advisor advisor(config, history, commands, importances);
   std::vector<NextStep> steps;
   for (const auto& step :
        {advisor.retry_failures(), advisor.widen_ranges(), advisor.confirm_winner(has_top_replay),

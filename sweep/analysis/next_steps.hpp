@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/history/history.hpp"
+#include "sweep/analysis/command_lines.hpp"
 #include "sweep/search/importance.hpp"
 
 namespace hpsweep {
@@ -11,9 +11,10 @@ struct NextStep {
   std::string command;  // For a shell. Empty if the user has to edit the code or the config.
 };
 
-// `config` is as config_for_views() gives it, and the commands name its directory.
+// `config` is as config_for_views() gives it.
 // `has_top_replay` says that an earlier `hpsweep replay --top` has left its directory there.
 std::vector<NextStep> next_steps(const Config& config, const History& history,
+                                 const CommandLines& commands,
                                  const std::vector<ParameterImportance>& importances,
                                  bool has_top_replay);
 

@@ -125,7 +125,7 @@ Json sweep_data(const fs::path& directory, std::size_t sweeps) {
   for (const Goal& goal : objective.goals())
     data["goals"].push_back({{"metric", goal.metric}, {"maximize", goal.maximize}});
   for (const auto& [text, command] :
-       next_steps(config, history, importances, has_top_replay(config.directory)))
+       next_steps(config, history, commands, importances, has_top_replay(config.directory)))
     data["next_steps"].push_back({{"text", text}, {"command", command}});
   add_troubles(data, history, failures);
   add_trial_data(data, {config, history, timeline, importances, failures}, sweeps);

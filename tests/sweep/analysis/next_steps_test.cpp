@@ -49,8 +49,8 @@ struct Recorded {
 
   [[nodiscard]] std::vector<std::string> commands() const {
     std::vector<std::string> found;
-    for (const NextStep& step :
-         next_steps(config, history, parameter_importances(config, history), false))
+    for (const NextStep& step : next_steps(config, history, CommandLines(config.directory, history),
+                                           parameter_importances(config, history), false))
       found.push_back(step.command);
     return found;
   }
