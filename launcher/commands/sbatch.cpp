@@ -12,12 +12,13 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   job.commented = arguments.commented;
   std::vector<slurm::Finding> findings = slurm::check_request(job);
   findings.insert(findings.end(), loaded.findings.begin(), loaded.findings.end());
-  if (!source.fresh)
-    std::ranges::copy(check_earlier_code(loaded.config), std::back_inserter(findings));
   print_notes(loaded);
   warn_if_it_cannot_join(loaded, source);
   try {
-    if (!source.fresh) check_resumable(loaded.config);
+    if (!source.fresh) {
+      std::ranges::copy(check_earlier_code(loaded.config), std::back_inserter(findings));
+      check_resumable(loaded.config);
+    }
   } catch (const Error& error) {
     // The directory may yet be moved or mended before the job starts.
     write_error(fmt::format("hpsweep: warning: the job would be refused: {}\n", error.what()));

@@ -4,6 +4,7 @@
 #include "launcher/code/launchers.hpp"
 #include "launcher/code/snapshot.hpp"
 #include "launcher/store/journal_file.hpp"
+#include "launcher/store/journal_outline.hpp"
 #include "launcher/store/layout.hpp"
 #include "sweep/history/code_changes.hpp"
 #include "sweep/study/changes.hpp"
@@ -19,6 +20,11 @@ fs::path find_snapshot(const Config& config, const fs::path& stored) {
     if (std::error_code unknown; fs::exists(near, unknown)) return near;
   }
   return stored;
+}
+
+// A job that is killed as it starts can leave a journal with no launch in it.
+bool has_launched(const Config& config) {
+  return outline_journal(config.directory).config.has_value();
 }
 
 // The snapshot that the sweep in the config's directory last ran.
@@ -43,6 +49,7 @@ std::optional<fs::path> snapshot_to_keep(const ConfigSource& source, const Entry
   if (!last) return std::nullopt;
   if (snapshot_hash(*last) == files.hash)
     return is_snapshot(*last) ? last : std::nullopt;  // The same code can be copied again.
+  if (!has_launched(config)) return std::nullopt;
   const History history = read_sweep(config.directory).history;
   if (history.epochs_done() == 0) return std::nullopt;
   // The old code does not read a new parameter, and may need a removed one.
@@ -104,8 +111,7 @@ void choose_code(const ConfigSource& source, Document& document, LoadedConfig& l
 }
 
 std::vector<slurm::Finding> check_earlier_code(const Config& config) {
-  std::error_code unknown;
-  if (!fs::exists(config.directory / layout::journal, unknown)) return {};
+  if (!has_launched(config)) return {};
   const auto found = find_code_change(config, read_sweep(config.directory).history);
   if (!found) return {};
   return {{slurm::Severity::warning, found->code, found->message, found->remedy}};

@@ -37,6 +37,18 @@ def test_a_torn_tail_is_dropped(sweep):
     assert len(sweep.checkpoints()) == 3
 
 
+def test_a_journal_that_ends_before_its_first_launch_is_no_obstacle(sweep):
+    sweep.write(**THREE).run()
+    header = (sweep.directory / "journal").read_text().partition("\n")[0]
+    shutil.rmtree(sweep.directory)
+    sweep.directory.mkdir()
+    (sweep.directory / "journal").write_text(header + "\n")
+    assert "No findings" in sweep.command("check", sweep.config).out
+    assert "would be refused" not in sweep.command("sbatch", sweep.config).err
+    sweep.run()
+    assert sweep.trials("state") == ["completed"] * 3
+
+
 def test_damage_in_the_journal_is_named_and_its_remedy_works(sweep):
     sweep.write(**THREE).run()
     journal = sweep.directory / "journal"
@@ -45,6 +57,7 @@ def test_damage_in_the_journal_is_named_and_its_remedy_works(sweep):
     err = sweep.run(ranks=2, status=1).err
     assert err.count("journal is damaged at line") == 1
     assert "damaged at line" in sweep.command("status", sweep.directory, status=1).err
+    assert "would be refused" in sweep.command("sbatch", sweep.config).err
     assert journal.read_bytes() == damaged
     subprocess.run(err.split("`")[1], shell=True, check=True, timeout=10)
     sweep.run()
