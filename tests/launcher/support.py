@@ -11,6 +11,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import pytest
 import tomllib
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +23,8 @@ FULL = bool(os.environ.get("HPSWEEP_TEST_FULL"))
 FRAMEWORKS = os.environ.get("HPSWEEP_TEST_FRAMEWORKS")  # A Python that has the heavy ones.
 SANITIZED = bool(os.environ.get("HPSWEEP_SANITIZE"))
 TIMEOUT = 120
+
+full_only = pytest.mark.skipif(not FULL, reason="it is slow; run ./dev test --full")
 
 
 def toml(value):
@@ -196,6 +199,10 @@ class Sweep:
 
     def log(self, trial):
         return (self.directory / "logs" / f"{trial}.log").read_text(errors="replace")
+
+    def job_log(self):
+        """All that the sweep's batch jobs have printed."""
+        return "".join(path.read_text() for path in self.folder.glob("*.out"))
 
     def checkpoints(self):
         return sorted(path.name for path in (self.directory / "checkpoints").glob("*"))

@@ -1,7 +1,6 @@
 """A SLURM array on one sweep, whose tasks are killed, preempted and requeued."""
 
-import pytest
-from support import FULL, wait_until
+from support import full_only, wait_until
 from test_jobs import assert_whole
 
 SLURM_CONF = """PreemptType=preempt/partition_prio
@@ -51,7 +50,7 @@ def test_an_array_shares_a_sweep_and_its_late_tasks_exit_at_once(sweep, cluster)
     assert len(sweep.records("reported")) == 80
 
 
-@pytest.mark.skipif(not FULL, reason="slow")
+@full_only
 def test_tasks_that_are_killed_preempted_and_requeued_lose_nothing(sweep, cluster):
     array = cluster.submit(write(sweep, "0-3", trials=16, epochs=150))
     wait_until(lambda: len(sweep.records("started")) >= 4)

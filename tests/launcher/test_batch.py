@@ -4,14 +4,10 @@ import os
 import shutil
 
 import pytest
-from support import FULL, HPSWEEP, ROOT, choice, wait_until
+from support import HPSWEEP, ROOT, choice, full_only, wait_until
 
 REQUEST = {"nodes": 2, "ntasks_per_node": 2, "cpus_per_task": 1, "time": "0:10:00"}
 LONG = {"sweep": {"epochs": 60}, "trial": {"ranks": 4}, "params": {"seconds": 0.05}}
-
-
-def job_log(sweep):
-    return "".join(path.read_text() for path in sweep.folder.glob("*.out"))
 
 
 def assert_no_epoch_was_done_twice(sweep):
@@ -35,7 +31,7 @@ def test_the_warning_signal_checkpoints_requeues_and_finishes(sweep, cluster, la
     assert cluster.await_job(job, "PENDING", "FAILED", "COMPLETED")["Restarts"] == "1"
     assert sweep.trials("state") == ["paused"]
     cluster.hurry(job)
-    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", sweep.job_log()
     assert_no_epoch_was_done_twice(sweep)
     assert cluster.output("squeue", "-h", "-t", "all", "-j", job, "-o", "%j") == name
 
@@ -53,7 +49,7 @@ def test_a_crash_starts_the_step_again(sweep, cluster):
     params = {"loss": 1, "fault": choice("none", "crash"), "seconds": choice(0, 0.01)}
     sweep.write(trial={"ranks": 4}, params=params, slurm=REQUEST)
     job = cluster.await_job(cluster.submit(sweep), "FAILED", "COMPLETED")
-    assert (job["ExitCode"], job["Restarts"]) == ("0:0", "0"), job_log(sweep)
+    assert (job["ExitCode"], job["Restarts"]) == ("0:0", "0"), sweep.job_log()
     assert sweep.trials("state") == ["completed"] * 2 + ["failed"] * 2
 
 
@@ -61,7 +57,7 @@ def test_a_job_that_makes_no_progress_is_not_requeued(sweep, cluster):
     sweep.write(sweep={"time_limit": 6}, params={"fault": "hang"}, slurm={"ntasks": 1})
     job = cluster.await_job(cluster.submit(sweep), "FAILED", "COMPLETED", "REQUEUED")
     assert (job["ExitCode"], job["Restarts"]) == ("75:0", "0")
-    assert "made no progress" in job_log(sweep)
+    assert "made no progress" in sweep.job_log()
 
 
 @pytest.mark.parametrize("how", ["stop", "scancel"])
@@ -74,7 +70,7 @@ def test_a_job_that_the_user_ends_stays_ended(sweep, cluster, how):
     assert len(sweep.records("launched")) == 1
 
 
-@pytest.mark.skipif(not FULL, reason="slow")
+@full_only
 def test_the_real_time_limit_is_outlived(sweep, cluster):
     tables = {**LONG, "params": {"seconds": 1.2}}
     job = cluster.submit(sweep.write(**tables, slurm={**REQUEST, "time": "0:01:00"}))
@@ -99,9 +95,9 @@ def test_the_templates_are_what_hpsweep_writes(sweep, config):
 
 def test_the_advised_command_submits_a_job_with_a_wider_range(sweep, cluster):
     job = cluster.submit(sweep.write(params={"loss": {"int": [20, 39]}}, slurm=REQUEST))
-    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
-    command = next(line for line in job_log(sweep).splitlines() if line.endswith("| sbatch"))
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", sweep.job_log()
+    command = next(line for line in sweep.job_log().splitlines() if line.endswith("| sbatch"))
     path = {"PATH": f"{os.path.dirname(HPSWEEP)}:{os.environ['PATH']}"}
     job = sweep.spawn(cluster.on_login("sh", "-c", command), path).wait().out.split()[-1]
-    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", sweep.job_log()
     assert sorted(map(int, sweep.trials("params_loss"))) == list(range(11, 40))

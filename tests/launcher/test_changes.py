@@ -6,9 +6,7 @@ import statistics
 
 import h5py
 import pytest
-from support import FULL, HPSWEEP, choice, wait_until
-
-long = pytest.mark.skipif(not FULL, reason="left to the full tests")
+from support import HPSWEEP, choice, full_only, wait_until
 
 TRAIN = """
 def train(trial):
@@ -85,7 +83,7 @@ def test_an_earlier_trial_gets_a_new_parameter_only_if_its_code_needs_it(sweep, 
     assert sweep.trials("params_decay")[1:] == ["0", "1"]
 
 
-@long
+@full_only
 def test_a_replay_of_the_best_gives_an_earlier_trial_what_the_code_now_needs(sweep):
     sweep.python("def train(trial): return trial.params['x']", params={"x": choice(1)}).run()
     params = {"x": choice(5), "decay": {"uniform": [0, 1], "guess": 0.25}}
@@ -97,7 +95,7 @@ def test_a_replay_of_the_best_gives_an_earlier_trial_what_the_code_now_needs(swe
     assert "other trials" in sweep.command("replay", sweep.directory, "--top", "1", status=2).err
 
 
-@long
+@full_only
 def test_only_a_new_parameter_takes_a_new_snapshot(sweep):
     def run(result, **params):
         source = f"def train(trial): return {result}"
@@ -109,7 +107,7 @@ def test_only_a_new_parameter_takes_a_new_snapshot(sweep):
     assert sweep.trials("score") == ["1.0", "1.0", "3.0"]
 
 
-@long
+@full_only
 def test_a_command_may_follow_its_parameters(sweep):
     source = "import sys; print('hpsweep: loss=%s' % sum(map(float, sys.argv[1:])))"
     sweep.script(source, "{x}", params={"x": choice(1, 2)}).run()
@@ -195,7 +193,7 @@ def test_add_refuses_what_could_not_run(sweep):
     assert not (sweep.directory / "additions").exists()
 
 
-@long
+@full_only
 def test_add_loses_no_request_among_many_and_a_kill(sweep):
     params = {"loss": {"uniform": [0, 9]}, "seconds": 0.3}
     sweep.write(sweep={"trials": 8}, params=params, search={"algorithm": "sobol"})
@@ -249,7 +247,7 @@ def test_the_best_are_trained_again_with_new_seeds(sweep):
     assert "is within the noise of configuration" in out
 
 
-@long
+@full_only
 def test_a_replay_of_the_best_keeps_conditions_and_takes_what_there_is(sweep):
     space = {
         "loss": choice(1, 2),

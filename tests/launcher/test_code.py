@@ -6,13 +6,12 @@ import subprocess
 import sys
 
 import pytest
-from support import ACTOR, FULL, HPSWEEP, choice
+from support import ACTOR, HPSWEEP, choice, full_only
 
 XS = {"x": choice(1, 2, 3)}
 TRAIN = "import model\ndef train(trial): return model.LOSS\n"
 SCRIPT = "import model\nprint('hpsweep: loss=' + str(model.LOSS))\n"
 PYTHON = [sys.executable, "-S", "-B"]
-SLOW = pytest.mark.skipif(not FULL, reason="slow")
 
 
 def write(sweep, **files):
@@ -121,8 +120,10 @@ def test_a_finished_sweep_warns_after_an_edit_and_knows_its_commit(sweep):
         ({"python": "train.py:train"}, True),
         ({"command": [*PYTHON, "script.py"]}, True),
         ({"command": [*PYTHON, "-m", "script"]}, False),
-        pytest.param({"command": ["sh", "-c", f"{' '.join(PYTHON)} script.py"]}, False, marks=SLOW),
-        pytest.param({"command": ["./start.sh"]}, False, marks=SLOW),
+        pytest.param(
+            {"command": ["sh", "-c", f"{' '.join(PYTHON)} script.py"]}, False, marks=full_only
+        ),
+        pytest.param({"command": ["./start.sh"]}, False, marks=full_only),
     ],
 )
 def test_a_queued_job_runs_the_config_and_the_code_as_submitted(sweep, trial, stays):
@@ -185,7 +186,7 @@ def test_a_snapshot_lasts_until_the_user_asks_for_the_new_code(sweep):
     assert "is gone" in run_with(5, status=2)
 
 
-@SLOW
+@full_only
 def test_a_snapshot_has_the_tracked_files_and_serves_the_projects_packages(sweep):
     source = "import os, mine\ndef train(trial): return mine.LOSS + int(open(os.path.dirname(__file__) + '/../prompts/p.txt').read())"
     write(sweep, pyproject_toml="", src__mine_py="LOSS = 1", prompts__p_txt="2", exp__t_py=source)

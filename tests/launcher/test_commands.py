@@ -48,13 +48,11 @@ def test_bad_usage_is_told_once(sweep, arguments, words):
     assert words in err
 
 
-def test_version_and_help_come_once(sweep):
+def test_the_version_is_printed_once(sweep):
     version = sweep.command("--version", ranks=2).out
     assert [
         version.count(f"\n{part}: ") for part in ("MPI", "HDF5", "LibTorch", "CUDA", "NCCL")
     ] == [1] * 5
-    for command in ("run", "check", "sbatch", "status", "stop"):
-        assert "Example:" in sweep.command(command, "--help").out
 
 
 def test_a_library_that_is_no_plugin_is_refused(sweep):

@@ -6,11 +6,10 @@ import textwrap
 
 import pytest
 import tomllib
-from support import FULL, HPSWEEP, ROOT, SANITIZED, choice, wait_until
+from support import HPSWEEP, ROOT, SANITIZED, choice, full_only, wait_until
 
 EXAMPLES = ROOT / "examples" / "python"
 pytestmark = pytest.mark.skipif(SANITIZED, reason="slow, and the other files cover the launcher")
-only_full = pytest.mark.skipif(not FULL, reason="long")
 
 # Calling interrupt() stops the sweep once for each name, and returns when the trial has heard.
 INTERRUPT = f"""
@@ -212,10 +211,10 @@ def lightning(sweep, stops, trainer=None, loader=None, ranks=1):
     ("stops", "trainer", "loader", "ranks"),
     [
         ([8], {"val_check_interval": 3}, {}, 1),
-        pytest.param([1, 5, 7, 11], {}, {}, 1, marks=only_full),
-        pytest.param([2, 5, 8], {"val_check_interval": 3}, {"num_workers": 1}, 2, marks=only_full),
-        pytest.param([5, 8], {"max_epochs": -1, "max_steps": 9, "accumulate_grad_batches": 2}, {"own": True}, 1, marks=only_full),
-        pytest.param([5, 11], {"reload_dataloaders_every_n_epochs": 2}, {}, 1, marks=only_full),
+        pytest.param([1, 5, 7, 11], {}, {}, 1, marks=full_only),
+        pytest.param([2, 5, 8], {"val_check_interval": 3}, {"num_workers": 1}, 2, marks=full_only),
+        pytest.param([5, 8], {"max_epochs": -1, "max_steps": 9, "accumulate_grad_batches": 2}, {"own": True}, 1, marks=full_only),
+        pytest.param([5, 11], {"reload_dataloaders_every_n_epochs": 2}, {}, 1, marks=full_only),
     ],
 )  # fmt: skip
 def test_lightning_resumes_to_the_same_bits(sweep, stops, trainer, loader, ranks):
@@ -227,15 +226,15 @@ def test_lightning_resumes_to_the_same_bits(sweep, stops, trainer, loader, ranks
     assert (sweep.directory / sweep.best()["checkpoint"]).exists()
 
 
-@only_full
+@full_only
 def test_lightning_says_that_persistent_workers_do_not_resume_exactly(sweep):
     lightning(sweep, [5], loader={"num_workers": 1, "persistent_workers": True})
     assert "persistent_workers=True" not in sweep.run(status=75).err
     assert sweep.run().err.count("persistent_workers=True") == 1
 
 
-@only_full
-def test_so_does_a_plain_loop(sweep):
+@full_only
+def test_a_plain_loop_says_that_persistent_workers_do_not_resume_exactly(sweep):
     source = """
         import torch
         def train(trial):
@@ -261,7 +260,7 @@ def test_a_dict_that_the_code_has_replaced_is_warned_of(sweep):
     assert "assign to stale[key]" in said and "fresh[key]" not in said
 
 
-@only_full
+@full_only
 def test_lightning_trains_on_several_devices_of_one_rank(sweep):
     lightning(sweep, [2, 5], {"devices": 2})
     assert_resumes_exactly(sweep, "loss", "rate", stops=2)
@@ -270,8 +269,8 @@ def test_lightning_trains_on_several_devices_of_one_rank(sweep):
     assert sweep.metrics("loss") == on_one_rank
 
 
-@only_full
-def test_such_trials_run_side_by_side_and_fail_with_any_of_their_processes(sweep):
+@full_only
+def test_trials_of_several_devices_run_side_by_side_and_fail_with_any_process(sweep):
     source = LIGHTNING.replace(
         "        options =", "        assert trial.id + trial.rank < 3\n        options ="
     )
@@ -288,7 +287,7 @@ def test_such_trials_run_side_by_side_and_fail_with_any_of_their_processes(sweep
     assert run.processes() == {}
 
 
-@only_full
+@full_only
 def test_lightning_saves_and_pauses_on_sigterm(sweep):
     source = (
         LIGHTNING

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from support import FULL, SANITIZED, choice, send, wait_until
+from support import SANITIZED, choice, full_only, send, wait_until
 
 THREE = {"params": {"x": choice(1, 2, 3)}}
 
@@ -111,7 +111,7 @@ def test_pythons_global_settings_are_put_back(sweep):
         "torch.set_float32_matmul_precision('high'); torch.backends.cudnn.allow_tf32 = False",
         pytest.param(
             "torch.backends.fp32_precision = 'tf32'",
-            marks=pytest.mark.skipif(not FULL, reason="long"),
+            marks=full_only,
         ),
     ],
 )
@@ -126,7 +126,7 @@ def test_pytorchs_global_settings_are_put_back(sweep, tf32):
     )
 
 
-def test_so_are_those_of_other_frameworks(sweep, frameworks, monkeypatch):
+def test_other_frameworks_global_settings_are_put_back(sweep, frameworks, monkeypatch):
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", str(sweep.folder / "mlruns"))
     assert_settings_are_put_back(
@@ -137,7 +137,7 @@ def test_so_are_those_of_other_frameworks(sweep, frameworks, monkeypatch):
     )
 
 
-@pytest.mark.skipif(not FULL, reason="long")
+@full_only
 def test_torch_compile_does_not_give_up_in_later_trials(sweep):
     source = """
         import os, torch
@@ -226,7 +226,7 @@ def test_a_function_that_ends_because_of_sigterm_is_paused(sweep, how):
     assert (sweep.trials("state"), sweep.trials("score")) == (["completed"], ["3.0"])
 
 
-def test_it_fails_if_only_python_had_the_signal(sweep):
+def test_a_function_fails_if_only_its_interpreter_got_sigterm(sweep):
     run = sweep.python(ON_SIGTERM, sweep={"epochs": 3}, params={"how": "exit"}).start()
     path = sweep.folder / "waiting"
     send(int(wait_until(lambda: path.exists() and path.read_text())), signal.SIGTERM)

@@ -8,9 +8,8 @@ import sys
 import time
 
 import pytest
-from support import FULL, HPSWEEP, choice, wait_until
+from support import FULL, HPSWEEP, choice, full_only, wait_until
 
-slow = pytest.mark.skipif(not FULL, reason="waits for a time-out")
 ENDLESS = {"sweep": {"epochs": 100_000}, "params": {"seconds": 0.05, "loss": choice(1, 2, 3)}}
 
 # It cannot checkpoint, and trains until its file is there.
@@ -92,7 +91,7 @@ def test_jobs_that_start_together_share_one_sweep(sweep):
 
 
 @pytest.mark.parametrize(
-    "number", [signal.SIGKILL, signal.SIGTERM, pytest.param(signal.SIGSTOP, marks=slow)]
+    "number", [signal.SIGKILL, signal.SIGTERM, pytest.param(signal.SIGSTOP, marks=full_only)]
 )
 def test_the_others_trials_go_on_when_the_leader_goes(sweep, number):
     gated(sweep, 3)
@@ -223,7 +222,7 @@ def test_a_job_fails_if_the_sweep_is_deleted_under_it(sweep):
     assert not (sweep.directory / "journal").exists()
 
 
-@slow
+@full_only
 def test_a_frozen_job_loses_its_trial_and_comes_back(sweep):
     sweep.write(
         sweep={"epochs": 200},
@@ -242,7 +241,7 @@ def test_a_frozen_job_loses_its_trial_and_comes_back(sweep):
     assert len(sweep.checkpoints()) == 2
 
 
-@slow
+@full_only
 def test_a_frozen_job_keeps_a_trial_that_no_other_has_taken(sweep):
     gated(sweep, 2)
     leader, second = join(sweep), join(sweep)

@@ -6,9 +6,7 @@ import statistics
 import textwrap
 
 import pytest
-from support import FULL, HPSWEEP, choice, wait_until
-
-long = pytest.mark.skipif(not FULL, reason="left to the full tests")
+from support import FULL, HPSWEEP, choice, full_only, wait_until
 
 # A test double of optuna.TrialPruned, which the client knows by its name.
 PRUNED = "class TrialPruned(Exception): pass\n"
@@ -147,7 +145,7 @@ def test_ranges_that_depend_on_values_and_choices_of_any_kind(sweep, algorithm):
     assert len(set(sweep.trials("note_type"))) >= 5
 
 
-@long
+@full_only
 def test_declared_parameters_win_and_repeats_draw_the_same_values(sweep):
     source = """
     def objective(trial):
@@ -161,7 +159,7 @@ def test_declared_parameters_win_and_repeats_draw_the_same_values(sweep):
     assert len(set(sweep.trials("params_x"))) == 3
 
 
-@long
+@full_only
 def test_a_killed_trial_asks_again_and_an_edited_range_is_followed(sweep):
     source = """
     import os, time
@@ -184,7 +182,7 @@ def test_a_killed_trial_asks_again_and_an_edited_range_is_followed(sweep):
     assert min(later) >= 5 and len(set(later)) > 4
 
 
-@long
+@full_only
 def test_what_is_asked_or_added_while_no_job_leads_reaches_the_next_leader(sweep):
     source = """
     import os, time

@@ -12,7 +12,7 @@ import subprocess
 import time
 
 import pytest
-from support import DOUBLES, FULL, HPSWEEP, SANITIZED, choice, mpirun, send, wait_until
+from support import DOUBLES, HPSWEEP, SANITIZED, choice, full_only, mpirun, send, wait_until
 
 SLURM_CONF = """
 PreemptType=preempt/partition_prio
@@ -21,10 +21,6 @@ PartitionName=low Nodes=n1 PriorityTier=0 GraceTime=60
 """
 ENDLESS = {"sweep": {"epochs": 9999}, "params": {"seconds": 0.05}}
 AMD = {"ROCM_PATH": str(DOUBLES / "rocm"), "FAKE_AMD_GPUS": "8"}
-
-
-def job_log(sweep):
-    return "".join(path.read_text() for path in sweep.folder.glob("*.out"))
 
 
 def double(sweep, name, script):
@@ -48,7 +44,7 @@ def seen(sweep, trial=0):
 
 def await_requeue(sweep, cluster, job):
     ended = cluster.await_job(job, "PENDING", "FAILED", "COMPLETED", "PREEMPTED")
-    assert (ended["Restarts"], sweep.trials("state")) == ("1", ["paused"]), job_log(sweep)
+    assert (ended["Restarts"], sweep.trials("state")) == ("1", ["paused"]), sweep.job_log()
     assert sweep.checkpoints()
     cluster.output("scancel", job)
 
@@ -75,7 +71,7 @@ def test_preemption_with_a_grace_time_checkpoints_and_requeues(sweep, cluster):
     wait_until(lambda: sweep.records("reported"))
     cluster.output("sbatch", "--nodelist=n1", "-c2", "-o", "/dev/null", "--wrap=true")
     ended = cluster.await_job(job, "PENDING", "FAILED", "COMPLETED", "PREEMPTED")
-    assert (ended["Restarts"], sweep.status()["signal"]) == ("1", "SIGTERM"), job_log(sweep)
+    assert (ended["Restarts"], sweep.status()["signal"]) == ("1", "SIGTERM"), sweep.job_log()
     before = len(sweep.records("reported"))
     cluster.hurry(job)
     wait_until(lambda: len(sweep.records("reported")) > before)
@@ -99,7 +95,7 @@ def test_options_on_sbatchs_command_line_reach_the_ranks_and_keep_the_setup(swee
     trial = {"command": reporting("LOADED", "OMP_NUM_THREADS")}
     sweep.write(trial=trial, slurm={"cpus_per_task": 1, "setup": setup})
     job = cluster.submit(sweep, flags="--export=NONE -c2")
-    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", sweep.job_log()
     assert seen(sweep) == ["yes 2"]
 
 
@@ -198,7 +194,7 @@ def test_data_loader_workers_outlast_a_sigterm_to_the_whole_job(sweep):
     assert (sweep.trials("state"), len(sweep.checkpoints())) == (["paused"], 1)
 
 
-@pytest.mark.skipif(not FULL, reason="Lightning is slow to import")
+@full_only
 def test_lightning_with_more_devices_than_ranks_and_no_callback_gets_the_remedy(sweep):
     source = """
         import lightning

@@ -66,10 +66,6 @@ def request(launcher):
     return {**slurm, "launcher": launcher}
 
 
-def job_log(sweep):
-    return "".join(path.read_text() for path in sweep.folder.glob("*.out"))
-
-
 def assert_resumed_without_loss(sweep, trials):
     assert sweep.trials("state") == ["completed"] * trials
     assert sweep.trials("loss") == [f"{EPOCHS}.0"] * trials
@@ -80,13 +76,13 @@ def assert_resumed_without_loss(sweep, trials):
 def interrupt_and_resume(sweep, cluster, *whom):
     job = cluster.submit(sweep)
     wait_until(lambda: sweep.records("reported") or cluster.job(job)["JobState"] == "FAILED")
-    assert sweep.records("reported"), job_log(sweep)
+    assert sweep.records("reported"), sweep.job_log()
     cluster.output("scancel", "--signal=USR1", *whom, job)
     ended = cluster.await_job(job, "PENDING", "FAILED", "COMPLETED")
-    assert (ended["Restarts"], set(sweep.trials("state"))) == ("1", {"paused"}), job_log(sweep)
+    assert (ended["Restarts"], set(sweep.trials("state"))) == ("1", {"paused"}), sweep.job_log()
     cluster.hurry(job)
-    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", job_log(sweep)
-    assert "warning [" not in job_log(sweep)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", sweep.job_log()
+    assert "warning [" not in sweep.job_log()
 
 
 def own_mpirun(sweep, *arguments, env=None):
@@ -110,7 +106,7 @@ def test_a_job_of_two_nodes_is_interrupted_and_resumes(sweep, cluster, launcher,
     sweep.python(TRIAL, trial={"ranks": 2}, slurm=request(launcher), **tables)
     interrupt_and_resume(sweep, cluster, *whom)
     assert_resumed_without_loss(sweep, 2)
-    assert "n2" in job_log(sweep)
+    assert "n2" in sweep.job_log()
 
 
 @only("openmpi5")
@@ -142,9 +138,9 @@ def test_the_tasks_of_an_array_share_a_fresh_sweep_and_each_requeues_itself(swee
     array = sweep.spawn(submit).wait().out.strip()
     wait_until(lambda: len({row[0] for row in sweep.records("reported")} & {"0", "1"}) == 2)
     cluster.output("scancel", "--signal=USR1", f"{array}_1")  # Its id is the array's too.
-    assert cluster.await_job(f"{array}_1", "PENDING", "FAILED")["Restarts"] == "1", job_log(sweep)
+    assert cluster.await_job(f"{array}_1", "PENDING", "FAILED")["Restarts"] == "1", sweep.job_log()
     first = cluster.await_job(f"{array}_0", "PENDING", "FAILED", "COMPLETED")
-    assert (first["Restarts"], first["ExitCode"]) == ("0", "0:0"), job_log(sweep)
+    assert (first["Restarts"], first["ExitCode"]) == ("0", "0:0"), sweep.job_log()
     cluster.hurry(f"{array}_1")
     assert cluster.await_job(f"{array}_1", "FAILED", "COMPLETED")["ExitCode"] == "0:0"
     assert sweep.trials("loss") == [f"{4 * EPOCHS}.0"] * 2

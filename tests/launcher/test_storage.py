@@ -8,7 +8,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from support import DOUBLES, FULL, HPSWEEP, choice, send, wait_until
+from support import DOUBLES, HPSWEEP, choice, full_only, send, wait_until
 
 THREE = {"sweep": {"epochs": 3}, "params": {"loss": choice(3, 1, 2)}}
 ENDLESS = {"sweep": {"epochs": 10_000}, "params": {"seconds": 0.05}, "checkpoint": {"interval": 0}}
@@ -134,7 +134,7 @@ def test_a_second_run_is_refused_naming_the_first(sweep, arguments):
     assert len(sweep.records("launched")) == 1
 
 
-@pytest.mark.skipif(not FULL, reason="slow")
+@full_only
 def test_a_silent_owner_is_replaced_and_writes_no_more(sweep):
     first = sweep.write(**ENDLESS).start()
     sweep.await_records("reported")

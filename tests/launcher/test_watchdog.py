@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from support import DOUBLES, FULL, HPSWEEP, choice, is_alive, send, wait_until
+from support import DOUBLES, HPSWEEP, choice, full_only, is_alive, send, wait_until
 
 
 @pytest.mark.parametrize("rank", [0, 1])
@@ -89,7 +89,7 @@ def test_a_suspended_job_is_not_taken_for_a_stalled_one(sweep):
         pytest.param(
             "MPI_Finalize",
             "MPI does not shut down",
-            marks=pytest.mark.skipif(not FULL, reason="slow"),
+            marks=full_only,
         ),
     ],
 )
