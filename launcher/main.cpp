@@ -54,8 +54,7 @@ class CommandLine {
     status->add_option("--job", arguments_.job, "With --get: answer for this one SLURM job")
         ->type_name("ID")
         ->needs(get);
-    status->add_flag("--watch", arguments_.monitor,
-                     "Keep refreshing until the sweep stops running");
+    status->add_flag("--watch", arguments_.watch, "Keep refreshing until the sweep stops running");
 
     auto* report = add_with_directory(
         "report", report_command, "Write DIR/report.html, a page that needs no network",
@@ -86,20 +85,20 @@ class CommandLine {
         "replay", replay_command, "Train a trial again, or the best few with new seeds",
         "srun hpsweep replay runs/fashion best --set sweep.epochs=50\n"
         "  srun hpsweep replay runs/fashion --top 3 --repeats 5");
-    auto* which =
-        replay->add_option("TRIAL", arguments_.which, "The trial's number, or the word best");
+    auto* replayed =
+        replay->add_option("TRIAL", arguments_.replayed, "The trial's number, or the word best");
     replay
         ->add_option("--top", arguments_.top,
                      "Instead of one TRIAL, train the best K again; 3 by default")
         ->type_name("K")
         ->check(CLI::Range(1, 1000))
-        ->excludes(which);
+        ->excludes(replayed);
     replay
         ->add_option("--repeats", arguments_.repeats,
                      "How many new seeds each of the best K gets; 5 by default")
         ->type_name("R")
         ->check(CLI::Range(1, 10'000))
-        ->excludes(which);
+        ->excludes(replayed);
     replay->add_flag("--fresh", arguments_.fresh,
                      "Start over, and keep the earlier replay under a dated name");
     replay->add_flag("--retry-failed", arguments_.retry_failed,
@@ -195,8 +194,8 @@ int run_program(std::vector<std::string> words) {
   } catch (const std::exception& thrown) {
     const auto* error = dynamic_cast<const Error*>(&thrown);
     const ExitStatus status = error != nullptr ? error->status() : ExitStatus::failed;
-    // Every rank makes the same mistake in usage. The first to exit gets the others killed, so that
-    // must be the one that says it.
+    // Every rank finds the same mistake in usage. The first to exit with a failure gets the others
+    // killed, so only the rank that prints the message may fail.
     if (!prints && status == ExitStatus::bad_input) return 0;
     write_error(fmt::format("hpsweep: {}\n", thrown.what()));
     return static_cast<int>(status);

@@ -10,9 +10,10 @@ class CodeWatcher {
   explicit CodeWatcher(const Config& config)
       : config_(config), version_(config.trial.entry.code.version) {}
 
-  // Call it when a process is about to read the code. Nothing if that is as it was at the launch.
+  // Call it when a process is about to read the code. Returns nothing if the code is as it was at
+  // the launch.
   std::optional<CodeVersion> changed_version();
-  // As they were at that call.
+  // As of the latest changed_version().
   [[nodiscard]] const EntryFiles& files() const { return files_; }
 
  private:

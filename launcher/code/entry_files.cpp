@@ -87,7 +87,7 @@ class EntrySearch {
   }
 
  private:
-  // A folder that is searched is one from which Python imports. All of a package counts once its
+  // Python imports from a `searched` folder. Every file of a `package` counts once the package's
   // name appears, since a model is often picked by a name that is only put together at run time.
   enum class Folder { searched, package, settings, other };
   struct Candidate {
@@ -140,7 +140,8 @@ class EntrySearch {
         .value_or("");
   }
 
-  // Without the files that it names outright, whose folders' names say nothing about the code.
+  // The wrapper and the command, without the files that the command names by path. The folder names
+  // in such a path would count as mentions.
   [[nodiscard]] std::vector<std::string> wrapped_command() const {
     std::vector<std::string> texts = entry_.wrapper;
     for (std::size_t position = 0; position < entry_.command.size(); ++position) {
@@ -149,7 +150,7 @@ class EntrySearch {
     return texts;
   }
 
-  // It may be a line for a shell, or an option with its value.
+  // The argument may be a whole line for a shell, or an option with its value.
   void add_argument(const std::string& text) {
     static const RE2 path(R"(([^\s="';]+))", RE2::Latin1);
     for (const std::string& part : matches_in(text, path)) {
@@ -184,7 +185,7 @@ class EntrySearch {
     if (found_.items.size() == most_entry_files || !added_.insert(path).second) return;
     std::error_code unknown;
     if (!fs::is_regular_file(path, unknown)) return;
-    // The time first, so that an edit during the reading is seen at the next look.
+    // Take the time before the contents, so that the next check sees an edit made in between.
     EntryFiles::Item item{.path = path, .modified = fs::last_write_time(path, unknown)};
     const auto file = File::try_open(path, O_RDONLY);
     if (!file) return;

@@ -19,7 +19,8 @@ struct EntryFiles {
 
   std::vector<Item> items;
   std::string hash;  // Of their names and contents, wherever the project lies.
-  std::set<std::string, std::less<>> words;  // By which they and the command name things.
+  std::set<std::string, std::less<>>
+      words;  // In the command, and in the files' imports and strings.
   // Whether some are found through the working directory, and not by Python's imports.
   bool needs_working_directory = false;
 

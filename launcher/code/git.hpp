@@ -2,8 +2,8 @@
 
 #include "launcher/code/entry_files.hpp"
 
-// What git knows of a project. Each function gives nothing if it is no work tree, or git is
-// missing.
+// What git knows of a project. If `root` is not a work tree, or git is missing, there is no commit
+// and no tracked file.
 namespace hpsweep {
 
 // The files' hash, with the commit.

@@ -8,7 +8,7 @@
 #include "core/base/fields.hpp"
 #include "launcher/code/git.hpp"
 #include "launcher/store/layout.hpp"
-#include "launcher/store/notes.hpp"
+#include "launcher/store/paths.hpp"
 #include "sweep/config/placeholders.hpp"
 
 namespace hpsweep {
@@ -75,7 +75,7 @@ std::uint32_t copy_one(const fs::path& from, const fs::path& to, std::uint32_t c
   return crc;
 }
 
-// Data is so found beside the copied code, as it is beside the original.
+// Links all that was not copied, so that the copied code finds its data where the original does.
 void link_the_rest(const fs::path& original, const fs::path& copy, const fs::path& snapshot) {
   const std::vector<fs::path> paths = list_directory(original);
   if (paths.size() > most_links_in_folder) {
@@ -86,7 +86,7 @@ void link_the_rest(const fs::path& original, const fs::path& copy, const fs::pat
   }
   for (const fs::path& path : paths) {
     const fs::path name = path.filename(), twin = copy / name;
-    // Through these two links, Python and git would write into the project for the copy's sake.
+    // With links to __pycache__ and .git, Python and git in the copy would write into the project.
     if (name == "__pycache__" || name == ".git" || path == snapshot.parent_path()) continue;
     std::error_code error;
     // A link to a folder above the snapshot would send scp -r round in circles.
@@ -103,7 +103,7 @@ void link_the_rest(const fs::path& original, const fs::path& copy, const fs::pat
   }
 }
 
-// For a path such as ../data.
+// Links the project's neighbours that the code mentions, so that a path such as ../data works.
 void link_neighbours(const fs::path& root, const fs::path& snapshot, const EntryFiles& files) {
   for (const fs::path& path : list_directory(root.parent_path())) {
     std::error_code there_already;

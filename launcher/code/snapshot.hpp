@@ -5,12 +5,12 @@
 // A copy of a project's code in the sweep's directory, with links to all else that the project has.
 namespace hpsweep {
 
-// Returns its folder, which is the same for the same code. Exits 2 past the size limit.
+// Returns the snapshot's folder, which is the same for the same code. Exits 2 past the size limit.
 fs::path take_snapshot(const Config& config, const EntryFiles& files);
 void check_snapshot_size(const Config& config, const EntryFiles& files);
 
 bool is_snapshot(const fs::path& folder);
-// The hash of the entry's files when it was taken.
+// The hash that the entry's files had when the snapshot was taken.
 std::string snapshot_hash(const fs::path& snapshot);
 
 // Describes that snapshot. With `link`, it also gets links to what the project has gained since.

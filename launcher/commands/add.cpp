@@ -13,7 +13,7 @@ namespace {
 
 // Whether the running launch has taken the request.
 bool await_taking(const fs::path& directory, const fs::path& request) {
-  // The request waits for as long as it must, so there is no need to wait for a slow file system.
+  // The request stays on disk until a leader takes it, so it does no harm to stop waiting.
   constexpr double timeout_seconds = 15;
   std::error_code unknown;
   for (const Backoff backoff; fs::exists(request, unknown); sleep_seconds(0.1)) {

@@ -11,23 +11,32 @@ namespace hpsweep {
 
 // The command line. Each command reads its own part.
 struct Arguments {
-  std::string config;
+  // Of several commands.
+  std::string config, directory;
   std::vector<std::string> overrides;
-  bool fresh = false, retry_failed = false, config_from_stdin = false;
-  bool json = false, commented = false, monitor = false;
-  bool join = false;
-  std::string job;
-  std::string directory, get, which, kind = "python";
-  std::vector<std::string> more_directories;  // Of a report that compares sweeps.
+  bool fresh = false, retry_failed = false, accept_changes = false, join = false;
+  bool config_from_stdin = false, json = false;
+  // init
+  std::string kind = "python";
+  // sbatch
+  bool commented = false;
+  // status
+  std::string get, job;
+  bool watch = false;
+  // report
+  std::vector<std::string> more_directories;
   std::string output;
+  // stop
   std::optional<int> trial;
-  bool accept_changes = false;
+  // add
   std::vector<std::string> point;  // NAME=VALUE.
   std::optional<std::int64_t> trials;
+  // replay
+  std::string replayed;  // A trial's number, or "best".
   std::optional<int> top, repeats;
 };
 
-// Those that start MPI end the process themselves.
+// A command that starts MPI does not return: it ends the process itself.
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus replay_command(const Arguments& arguments);
 ExitStatus check_command(const Arguments& arguments);

@@ -5,7 +5,7 @@
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
-#include "launcher/store/notes.hpp"
+#include "launcher/store/paths.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/system/streams.hpp"
 

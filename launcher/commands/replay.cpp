@@ -11,15 +11,15 @@ namespace hpsweep {
 namespace {
 
 TrialId chosen_trial(const StoredSweep& sweep, const Arguments& arguments) {
-  if (lower_case(arguments.which) == "best") {
+  if (lower_case(arguments.replayed) == "best") {
     const auto won = winner(sweep.history, sweep.config.repeats);
     if (!won) reject("no trial in {} has a score yet; name one by its number", arguments.directory);
     return won->trial;
   }
-  const TrialId trial = parse_number<TrialId>(arguments.which).value_or(-1);
+  const TrialId trial = parse_number<TrialId>(arguments.replayed).value_or(-1);
   if (trial < 0 || trial >= sweep.history.size()) {
     reject("{} has no trial {}; give a number from trials.csv, or best", arguments.directory,
-           first_line(arguments.which, 60));
+           first_line(arguments.replayed, 60));
   }
   return trial;
 }
@@ -28,12 +28,12 @@ TrialId chosen_trial(const StoredSweep& sweep, const Arguments& arguments) {
 
 ExitStatus replay_command(const Arguments& arguments) {
   const bool of_top = arguments.top || arguments.repeats;
-  if (!of_top && arguments.which.empty())
+  if (!of_top && arguments.replayed.empty())
     reject("name a trial by its number or as best, or pass --top K; see hpsweep replay --help");
   std::optional<CodeVersion> code;
   ConfigSource source = config_source(arguments);
-  source.file =
-      "the replay's config";  // So a relative path in --set starts from the caller's directory.
+  // This name has no folder, so a relative path in --set starts from the caller's directory.
+  source.file = "the replay's config";
   source.is_replay = true;
   source.replayed_code = [&] { return code; };
   source.text = [&] {

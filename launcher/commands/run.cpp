@@ -10,7 +10,7 @@
 namespace hpsweep {
 namespace {
 
-// The monitor's own bound: it winds this alarm up at every tick.
+// Ends the process if the monitor hangs. The monitor restarts this alarm at every tick.
 void set_monitor_alarm(const RankContext& context) {
   const double seconds = std::max(frozen_seconds(context.config.trial), 30.0) + 10;
   alarm::set(
@@ -29,7 +29,7 @@ ExitStatus run(Job& job, const ConfigSource& source) {
   }
   if (!ready) return ExitStatus::refused;
 
-  // These outlive this function, as a plugin that hangs does.
+  // The launch and the capture are never deleted, since a hung plugin outlives this function.
   Launch* launch = nullptr;
   const Config& config = job.loaded().config;
   job.rendezvous().begin("opening the sweep's directory");

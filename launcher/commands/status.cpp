@@ -20,7 +20,8 @@ std::string status_field(const SweepStatus& status, const std::string& name) {
                             : std::to_string(history.progress());
 }
 
-// A job that is requeued or starts again keeps its number, and its latest stay counts.
+// A job that is requeued or starts again keeps its number. Its progress adds up over all its
+// starts, and the other fields are those of its latest start.
 std::string job_field(const SweepStatus& status, const std::string& name, const std::string& id) {
   const JobRecord* latest = nullptr;
   std::int64_t progress = 0;
@@ -44,7 +45,7 @@ ExitStatus status_command(const Arguments& arguments) {
   while (true) {
     const double began = steady_seconds();
     const SweepStatus status = read_status(arguments.directory);
-    const bool redraws = arguments.monitor && !arguments.json && ::isatty(STDOUT_FILENO) != 0;
+    const bool redraws = arguments.watch && !arguments.json && ::isatty(STDOUT_FILENO) != 0;
     write_out(arguments.json ? status_json(status)
               : arguments.get.empty()
                   ? (redraws ? "\033[H\033[2J" : "") + status_text(status, Terminal::current())
@@ -54,7 +55,7 @@ ExitStatus status_command(const Arguments& arguments) {
     if (waiting > 0 && !status.owner && !arguments.json && arguments.get.empty())
       write_out(fmt::format("Waiting until the sweep is resumed: {} from hpsweep add.\n",
                             count_of(waiting, "request")));
-    if (!arguments.monitor || !status.owner) return ExitStatus::done;
+    if (!arguments.watch || !status.owner) return ExitStatus::done;
     // A login node is shared, so this takes a tenth of a core at most.
     sleep_seconds(std::max(2.0, 10 * (steady_seconds() - began)));
     if (!redraws && !arguments.json) write_out("\n");

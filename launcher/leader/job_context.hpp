@@ -34,7 +34,7 @@ struct JobContext {
 
   [[nodiscard]] Time now() const { return {transport.now(), unix_seconds()}; }
 
-  // From either kind of leader.
+  // The orders come from this job's own coordinator, or from another job's.
   void carry_out(const Orders& orders) {
     relay.receive(orders, now());
     transport.send(orders);

@@ -18,16 +18,16 @@ class JobMailboxes {
   // then asks how long that job's file may go unread.
   void poll(double now, const std::function<void(const Event&)>& handle,
             const std::function<double(const std::string&)>& read_interval);
-  // By the awake clock.
+  // When poll() next has work, on the clock of Transport::now().
   [[nodiscard]] double due_at() const { return due_at_; }
 
   // Keeps the orders until the journal has been synced.
   void queue(const Effects& effects, double now);
   [[nodiscard]] bool has_orders() const { return !orders_.empty(); }
-  // Writes them when it is called, which is on another thread.
+  // Returns a function that writes the queued orders. The journal's sync thread calls it.
   std::function<void()> take_delivery();
 
-  // The files of jobs that never came back after a change of leader.
+  // Deletes the files of jobs that never came back after a change of leader.
   void remove_earlier_terms() const;
   [[nodiscard]] bool has_had_jobs() const { return has_had_jobs_; }
 

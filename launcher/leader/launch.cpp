@@ -91,7 +91,7 @@ Launch::End Launch::run(Monitor& monitor) {
   const auto meanwhile = [this] { wait_a_moment(); };
   job_.transport.shut_down(false);
   if (leader_) attempt([&] { leader_->write_results(); });
-  // The other jobs wait for a leader.
+  // If the sweep goes on, release the lock early, since the other jobs are waiting for a leader.
   if (leader_ && !leader_->study().history().closed()) leader_->release_lock();
   if (!closing_.ranks_lost) attempt([&] { dismiss_ranks(); });
   std::error_code gone;

@@ -8,7 +8,7 @@ namespace hpsweep {
 // job follows while another leads.
 class Launch {
  public:
-  // Takes the lead if it can. `started` is the program's, in steady seconds.
+  // Takes the lead if it can. `started` is when the program began, in steady seconds.
   Launch(World& world, const Config& config, const std::string& config_text,
          const slurm::Plan& plan, const LaunchOptions& options, double started);
 

@@ -3,8 +3,8 @@
 namespace hpsweep {
 namespace {
 
-// Polling takes CPU time from the trial on rank 0. It is not worth that after a message that comes
-// in a steady stream, and on which nothing follows.
+// Fast polling takes CPU time from the trial on rank 0. It pays only after a message whose sender
+// waits for an answer, or will soon send another.
 bool calls_for_fast_polling(const ToCoordinator& message) {
   if (const auto* report = std::get_if<Report>(&message)) return report->awaits_reply;
   return !std::holds_alternative<Heartbeat>(message) && !std::holds_alternative<Output>(message) &&
@@ -46,7 +46,7 @@ std::optional<event::Message> Transport::receive(double longest_wait) {
   keep_alive();
   const auto received = world_.receive(to_coordinator);
   if (!received) {
-    // After a long quiet, a longer sleep is still a small part of the epochs.
+    // A long silence means long epochs, which a longer sleep hardly delays.
     const double in_a_quiet =
         backoff_.waited() > 1 ? std::min(backoff_.waited() / 250, Monitor::tick_seconds) : 0;
     world_.wait_for_message(to_coordinator, std::min(std::max(backoff_.next_sleep(), in_a_quiet),

@@ -19,17 +19,17 @@ class Transport {
   // Once the job has started.
   void attach(Monitor& monitor) { monitor_ = &monitor; }
 
-  // By the awake clock, as of the last receive().
+  // Seconds on an AwakeClock, as of the last receive() or keep_alive().
   [[nodiscard]] double now() const { return now_; }
 
   // Waits for a few milliseconds at most, and no longer than it is told.
   std::optional<event::Message> receive(double longest_wait = INFINITY);
-  // For a time in which no message can be taken.
+  // Call it often during work in which receive() cannot be called.
   void keep_alive();
   void send(const Orders& orders);
   void shut_down(bool now);
 
-  // Those that have not answered a Shutdown.
+  // The ranks that have not answered a Shutdown.
   [[nodiscard]] const std::set<int>& unacknowledged() const { return unacknowledged_; }
 
  private:

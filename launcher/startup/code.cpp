@@ -39,7 +39,8 @@ std::optional<fs::path> last_snapshot(const Config& config) {
   return find_snapshot(config, *as<std::string>(*path));
 }
 
-// A snapshot is kept so that trials stay comparable. Until one has a result, there is no need to.
+// A snapshot is kept so that trials stay comparable. Until a trial has reported, a new
+// snapshot may replace it.
 std::optional<fs::path> snapshot_to_keep(const ConfigSource& source, const EntryFiles& files,
                                          LoadedConfig& loaded) {
   const Config& config = loaded.config;

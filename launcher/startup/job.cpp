@@ -38,7 +38,7 @@ void explain_failed_start() {
       World::library_version(), World::is_open_mpi() ? "pmix" : "pmi2"));
 }
 
-// A plugin may still be running, so no destructor or exit handler is.
+// Runs no destructor or exit handler, since a plugin may still be running.
 [[noreturn]] void exit_now(ExitStatus status) {
   std::fflush(stdout);
   ::_exit(static_cast<int>(status));
@@ -105,14 +105,15 @@ void Job::leave(ExitStatus status) {
   restore_streams();
   if (prints_) leave_status_for_batch_script(status);
   for (const Backoff backoff; world_->sending() && backoff.waited() < 1;) backoff.pause();
-  // MPICH's mpirun loses the status of a rank that exits after the others, so there all have it.
+  // MPICH's mpirun loses the status of a rank that exits after the others, so under it every
+  // rank exits with rank 0's status.
   const bool all_have_status = slurm::read_allocation(environment_).hydra;
   if (all_have_status)
     status = static_cast<ExitStatus>(World::value_of_rank_0(static_cast<int>(status)));
   world_->finalize();
   if (all_have_status) exit_now(status);
   // The first rank to exit with a failure gets the others killed, and a launcher then reports that
-  // in place of the status. So only one has it, and goes last.
+  // in place of the status. So only the rank that prints exits with the status, and it exits last.
   if (!prints_) exit_now(ExitStatus::done);
   if (status != ExitStatus::done &&
       slurm::read_allocation(environment_).launch != slurm::Launch::none) {

@@ -78,14 +78,15 @@ std::optional<DataLayout> check_data(const Document& document, const Config& con
   }
 }
 
-// Nothing if the config names its searcher, or the sweep's own is the default.
+// Reads the config with the searcher that the sweep has used so far. Returns nothing if the config
+// names a searcher, or if the default is that same one.
 std::optional<Config> read_with_stored_search(Document& document, const Document& stored,
                                               const fs::path& file, bool accept_changes) {
   if (!keep_stored_search(document, stored)) return std::nullopt;
   try {
     return read_config(document, file);
   } catch (const Error&) {
-    // As when a grid gets a continuous range: the change then takes in the searcher.
+    // The old searcher does not fit, as when a grid gets a continuous range, so it changes too.
     if (accept_changes) return std::nullopt;
     throw;
   }

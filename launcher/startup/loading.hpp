@@ -10,12 +10,12 @@ namespace hpsweep {
 struct ConfigSource {
   std::string file;
   std::vector<std::string> overrides;  // KEY=VALUE.
-  std::function<std::string()> text;   // In place of the file's.
-  bool from_stdin = false;             // Or the text comes from there.
+  std::function<std::string()> text;   // If set, it gives the text in place of the file.
+  bool from_stdin = false;             // The text comes from standard input.
   bool join = false;
   bool fresh = false, retry_failed = false;
   bool accept_changes = false;
-  bool only_checks = false;  // So nothing may be written.
+  bool only_checks = false;  // Nothing may be written.
   bool is_replay = false;
   // What the replayed trial ran. It is known once `text` has been called.
   std::function<std::optional<CodeVersion>()> replayed_code;

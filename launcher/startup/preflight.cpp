@@ -143,7 +143,7 @@ bool Job::check_directory() {
   const fs::path& directory = loaded_.config.directory;
   rendezvous_->begin("looking at the sweep's directory");
   std::optional<PendingFile> probe;
-  const fs::path sign = rendezvous_->scatter([&] {
+  const fs::path probe_file = rendezvous_->scatter([&] {
     const bool one_node = std::ranges::count(plan_.ranks, plan_.ranks[0].node,
                                              &slurm::RankPlan::node) == world_->size();
     if (one_node) return std::vector<std::string>(1);
@@ -158,7 +158,8 @@ bool Job::check_directory() {
           return fmt::format("it cannot be written ({})", *why);
         constexpr double cache_seconds = 3;  // A network file system may take a moment to show it.
         std::error_code unknown;
-        for (const Backoff backoff; !sign.empty() && !fs::exists(sign, unknown); backoff.pause()) {
+        for (const Backoff backoff; !probe_file.empty() && !fs::exists(probe_file, unknown);
+             backoff.pause()) {
           if (backoff.waited() > cache_seconds)
             return "it is not the same directory as on " + placement_.coordinator_node;
         }

@@ -30,7 +30,8 @@ void Rendezvous::begin(std::string_view doing, std::optional<double> seconds) {
   doing_ = doing;
   step_seconds_ = seconds.value_or(timeout_seconds_);
   step_began_ = steady_seconds();
-  // Rank 0 can name who is missing, so it goes first; then one other, in case rank 0 is.
+  // Rank 0's alarm rings first, since it can name the missing ranks. Rank 1's rings next, in case
+  // rank 0 is the one that hangs.
   const double stagger = 2.0 + 3 * std::min(world_.rank(), 2);
   alarm::set(step_seconds_ + stagger,
              fmt::format("rank {} on {} has been stuck for {} while {}{}; {}", world_.rank(),

@@ -34,7 +34,7 @@ class Rendezvous {
     void fields(auto& visit) { visit(status, text); }
   };
 
-  // Sets the alarm for a step that only this rank can tell has hung. `doing` completes "while".
+  // Begins a step, and sets an alarm in case this rank hangs in it. Messages say "while {doing}".
   void begin(std::string_view doing, std::optional<double> seconds = {});
 
   // Runs `step` on every rank. Rank 0 gets all answers, by rank; the others go straight on.
@@ -45,7 +45,7 @@ class Rendezvous {
   // Throws Refusal on every rank if `step` throws on any.
   void together(std::string_view doing, const std::function<void()>& step);
 
-  // Throws the first failure among the answers, naming its ranks unless all have it.
+  // Throws the first failure among the answers, naming its ranks unless rank 0 is one of them.
   void throw_first_failure(const std::vector<Answer>& answers) const;
   // For messages, once the nodes are known.
   void set_namer(std::function<std::string(const std::vector<int>&)> namer) {

@@ -6,7 +6,7 @@
 #include "core/base/error.hpp"
 #include "core/base/fields.hpp"
 #include "launcher/store/layout.hpp"
-#include "launcher/store/notes.hpp"
+#include "launcher/store/paths.hpp"
 
 namespace hpsweep {
 

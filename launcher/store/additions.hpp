@@ -9,10 +9,10 @@ namespace hpsweep {
 // Gives the request its name, and returns its file.
 fs::path request_addition(const fs::path& directory, Added added);
 
-// Those that the history has not taken, oldest first.
+// The requests that are not in the history yet, oldest first.
 std::vector<Added> read_additions(const fs::path& directory, const History& history);
 
-// Deletes those that it has taken. Call it only when their records are on the disk.
+// Deletes the requests that are in the history. Call it only when their records are on the disk.
 void remove_taken_additions(const fs::path& directory, const History& history);
 
 }  // namespace hpsweep

@@ -5,8 +5,9 @@
 #include <set>
 
 #include "core/base/text.hpp"
+#include "launcher/store/journal_file.hpp"
 #include "launcher/store/layout.hpp"
-#include "launcher/store/resume.hpp"
+#include "launcher/store/paths.hpp"
 
 namespace hpsweep {
 namespace {

@@ -6,8 +6,8 @@
 // --fresh must know which arrays the directory has seen.
 namespace hpsweep {
 
-// Whether a job of this array, or of none, is to start afresh when it has --fresh. If so, the
-// arrays of the sweep that is about to be moved aside are marked.
+// For a job that has --fresh; `array` is empty outside an array. Returns false if that array has
+// already worked on this sweep. Otherwise it marks the sweep's arrays as superseded.
 bool prepare_fresh_start(const fs::path& directory, const std::string& array);
 
 // Throws if the sweep that this array worked on has been moved aside.

@@ -8,7 +8,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
-#include "launcher/store/notes.hpp"
+#include "launcher/store/paths.hpp"
 
 namespace hpsweep {
 namespace {
@@ -30,7 +30,7 @@ void move_entry(const fs::path& name, const fs::path& from, const fs::path& to) 
   if (error) fail_on_file("move", from / name, error.value());
 }
 
-// As with sweep.directory = ".", where the code and the config must stay.
+// Whether the user's own files are in it too, as with sweep.directory = ".". Those must not move.
 bool holds_project(const fs::path& directory) {
   std::error_code unknown;
   if (fs::equivalent(directory, ".", unknown)) return true;
@@ -50,8 +50,8 @@ fs::path move_sweep_aside(const fs::path& directory) {
   move(layout::journal);
   for (const char* name : layout::filled) move(name);
   for (const fs::path& path : everything ? list_directory(directory) : std::vector<fs::path>{}) {
-    // A queued job may name a snapshot, and this launch has loaded its code from one already. The
-    // other tasks of its array may have begun to connect.
+    // snapshots/ stays, since this job and queued ones may run code from it. jobs/ stays, since the
+    // other tasks of this array may have begun to connect.
     if (path.filename() != layout::lock && path.filename() != layout::snapshots &&
         path.filename() != layout::jobs && !PendingFile::is_temporary(path))
       move(path.filename());
@@ -60,10 +60,11 @@ fs::path move_sweep_aside(const fs::path& directory) {
   return aside;
 }
 
-// Of a job that is starting, and checks that its nodes see the same directory.
+// The file by which a starting job checks that its nodes see the same directory.
 bool is_probe(const fs::path& path) { return path.filename().string().starts_with(".probe-"); }
 
-// The tables would be written over, and the checkpoints deleted.
+// Saves the results that the journal lacks. A resume would otherwise write over their tables and
+// delete their checkpoints.
 fs::path set_aside_unknown_work(const fs::path& directory, const Recovery::Plan& plan) {
   fs::path aside = unused_name_beside(directory / "unjournalled");
   make_directories(aside / layout::checkpoints);
@@ -83,7 +84,7 @@ SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock
       lock_(std::move(lock)),
       keep_alive_(std::move(opening.keep_alive)) {
   const auto& note = opening.note;
-  // A frozen leader may be about to put one of these in the place of the journal or a table.
+  // A frozen leader could wake and rename one of its temporary files over the journal or a table.
   for (const fs::path& path : list_directory(path_)) {
     std::error_code gone;
     if (PendingFile::is_temporary(path) && !is_probe(path)) fs::remove(path, gone);
@@ -126,7 +127,8 @@ SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock
   remove_when_synced(leftovers);
 }
 
-// The last leader still has the journal open. If it wakes, it then appends to a file with no name.
+// Replaces the journal with a copy. The last leader may be frozen with the journal open, and if it
+// wakes it then appends to a file that has no name.
 void SweepDirectory::replace_journal() {
   constexpr std::uint64_t block_bytes = 1 << 20;
   const File journal(path_ / layout::journal, O_RDONLY);
@@ -136,7 +138,7 @@ void SweepDirectory::replace_journal() {
     copy.write(journal.read(at, std::min(block_bytes, size - at)));
     keep_alive_();
   }
-  // The next to take the lock deletes the copy, so no freeze after this check does harm.
+  // If this job freezes after this check, the next leader deletes the copy, and the commit fails.
   lock_->renew_now();
   pending.commit_durably();
 }

@@ -16,7 +16,7 @@ class SweepDirectory {
     std::function<void(const std::string&)> note;
     std::function<void()> keep_alive;  // Called often, and it renews the lock.
   };
-  // Replays what it holds into the study, and removes what a killed job left behind.
+  // Replays the journal into the study, and removes what a killed job left behind.
   SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock, Opening opening);
 
   [[nodiscard]] const fs::path& path() const { return path_; }
@@ -26,11 +26,12 @@ class SweepDirectory {
   void append(const std::vector<Record>& records);
   // Call it once the launch is journalled, and before any trial starts.
   void begin_launch(const std::string& config_text);
-  // Call one of these often. Only the first syncs the journal.
+  // Call one of these two often. Both renew the lock, and poll() also syncs the journal.
   void poll();
   void renew_lock() { lock_->renew(); }
   void delete_checkpoint(const std::string& file) const;
-  // For the last job, once the journal is synced: the checkpoints that killed jobs have left.
+  // Deletes the checkpoints that killed jobs have left. The last job calls it once the journal is
+  // synced.
   void remove_strays(const History& history) const;
   // All that was appended is durable once syncer() is idle. `then` runs on its thread.
   void start_sync(std::function<void()> then = nullptr) { journal_->start_sync(std::move(then)); }

@@ -24,7 +24,8 @@ fs::file_time_type modification_time(const fs::path& directory, const std::strin
 
 JournalEnd read_journal(const fs::path& directory, std::function<void(const Record&)> consume) {
   const File file(directory / layout::journal, O_RDONLY);
-  // A refusal by the caller must not pass for damage.
+  // The parser reports any error as damage, so keep the errors by which `consume` rejects the
+  // input.
   std::exception_ptr refusal;
   JournalParser parser([&](const Record& record) {
     try {

@@ -23,7 +23,7 @@ struct StoredSweep {
   Config config;  // Of the latest launch.
   History history;
 };
-// Is shown each record, and the history that has just taken it.
+// Called with each record, just after it has been applied to the history.
 using RecordObserver = std::function<void(const Record&, const History&)>;
 StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe = {});
 
@@ -37,8 +37,8 @@ class JournalWriter {
   void append(const std::vector<Record>& records);
   // Call it often. It syncs, and then deletes the checkpoints that were released.
   void poll();
-  // Starts that now. It is done when syncer() is idle. Nothing is deleted and `then` is not called
-  // if the lock has been lost, since the next leader may then lack the records.
+  // Starts a sync now. It is done when syncer() is idle. Nothing is deleted and `then` is not
+  // called if the lock has been lost, since the next leader may then lack the records.
   void start_sync(std::function<void()> then = nullptr);
   BackgroundQueue& syncer() { return syncer_; }
 

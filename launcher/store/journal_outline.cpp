@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "launcher/store/layout.hpp"
-#include "launcher/store/notes.hpp"
+#include "launcher/store/paths.hpp"
 #include "sweep/history/journal.hpp"
 
 namespace hpsweep {

@@ -7,7 +7,7 @@
 
 namespace hpsweep {
 
-// What reading a config has to know of the sweep in its directory.
+// The few facts about an earlier sweep that are needed to read the config that resumes it.
 struct JournalOutline {
   std::optional<Document> config;  // Of the last launch.
   bool budget_changed = false;

@@ -14,15 +14,16 @@ constexpr const char *journal = "journal", *lock = "lock", *config = "config.tom
                      *trials_csv = "trials.csv", *metrics_csv = "metrics.csv",
                      *summary_csv = "summary.csv", *results = "results.h5", *best = "best.toml",
                      *checkpoints = "checkpoints", *logs = "logs", *trials = "trials",
-                     *requests = "requests", *crashes = "crashes", *pulses = "pulses",
+                     *requests = "requests", *crashes = "crashes", *heartbeats = "pulses",
                      *report = "report.html", *tensorboard = "tensorboard",
                      *snapshots = "snapshots", *damaged_journal = "journal.damaged",
                      *rare_metrics_csv = "rare_metrics.csv", *pareto_csv = "pareto.csv",
                      *additions = "additions", *jobs = "jobs", *top_replay = "replay-top";
 
-// What a sweep replaces or deletes whole, and the folders that it only adds to.
+// The entries that a sweep writes over or deletes.
 inline constexpr std::array replaced{config, trials_csv, metrics_csv, summary_csv,      results,
                                      best,   requests,   crashes,     rare_metrics_csv, pareto_csv};
+// The folders that a sweep adds files to.
 inline constexpr std::array filled{checkpoints, logs, trials, tensorboard, additions};
 
 inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }

@@ -62,7 +62,8 @@ bool process_is_gone(const LockOwner& owner, const LockOwner& me) {
   if (owner.number_space != me.number_space || owner.pid <= 0) return false;
   const auto info = process_info(owner.pid);
   if (info) return info->start_ticks != owner.start_ticks;
-  return ::kill(owner.pid, 0) == 0 || errno == ESRCH;  // /proc may hide another user's process.
+  // /proc may hide another user's live process, for which kill() fails with EPERM.
+  return ::kill(owner.pid, 0) == 0 || errno == ESRCH;
 }
 
 bool is_gone(const LockOwner& owner, const LockOwner& me) {
@@ -72,8 +73,8 @@ bool is_gone(const LockOwner& owner, const LockOwner& me) {
   return copied || requeued || process_is_gone(owner, me);
 }
 
-// Another cluster on the same file system knows no such job either. Outside a job, as on a login
-// node, the cluster has no name, and then the heartbeat alone decides.
+// SLURM is asked only on the owner's cluster, since any other cluster would call the job unknown.
+// Outside a job, as on a login node, the cluster has no name, so the heartbeat alone decides.
 bool job_has_ended(const LockOwner& owner, const LockOwner& me) {
   return !owner.job.empty() && owner.job != me.job && owner.cluster == me.cluster &&
          slurm::job_is_gone(owner.job);
@@ -97,7 +98,7 @@ std::optional<LockOwner> running_owner(const fs::path& directory) {
   if (!owner || is_gone(*owner, me)) return std::nullopt;
   const double silence = unix_seconds() - owner->heartbeat;
   if (std::abs(silence) <= 4 * heartbeat_seconds) return owner;
-  // The owner is silent, or its clock is not this one.
+  // The owner is silent, or its clock differs from this node's. Watch for a new heartbeat.
   for (const Backoff backoff; backoff.waited() < 3 * heartbeat_seconds; sleep_seconds(0.05)) {
     auto again = look();
     if (!again || again->heartbeat == owner->heartbeat) continue;
@@ -220,7 +221,7 @@ std::unique_ptr<DirectoryLock> LockWatch::take() {
   }
 }
 
-// A rank whose launcher was just killed may beat once more.
+// It takes two heartbeats, since a rank whose launcher was just killed may write one more.
 void LockWatch::refuse_if_in_use() const {
   if (!owner_ || gone_since_ || beats_ < 2) return;
   fail(

@@ -36,7 +36,8 @@ struct LockOwner {
 // Sixteen hex digits that no other job will draw.
 std::string random_name();
 
-// The job that leads in the directory, if one seems to. It only reads, and waits only in doubt.
+// The job that leads the sweep, if any. It writes nothing. If the heartbeat is not recent, it waits
+// a moment for the next one.
 std::optional<LockOwner> running_owner(const fs::path& directory);
 
 class DirectoryLock {
@@ -49,7 +50,7 @@ class DirectoryLock {
 
   // Call it often, and before writing to the directory. Throws if the lock was lost.
   void renew();
-  // The same, but it looks at the file however recently it has.
+  // renew() reads the file only twice a second. This reads it now.
   void renew_now();
   [[nodiscard]] bool lost() const { return lost_; }
   [[nodiscard]] const std::string& term() const { return me_.term; }
@@ -81,7 +82,7 @@ class LockWatch {
 
   // One look. Takes the lock if it has no owner, or if the owner is gone or has long been silent.
   std::unique_ptr<DirectoryLock> try_take();
-  // Waits for that, and throws if the owner turns out to be alive.
+  // Waits until it has the lock, and throws if the owner turns out to be alive.
   std::unique_ptr<DirectoryLock> take();
 
   // As of the latest look.

@@ -6,7 +6,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
-#include "launcher/store/notes.hpp"
+#include "launcher/store/paths.hpp"
 #include "sweep/history/journal.hpp"
 
 namespace hpsweep {

@@ -8,8 +8,9 @@
 // and is opened anew for each use: that is all that NFS promises to keep coherent.
 namespace hpsweep {
 
-// One direction: checksummed lines, in a row of files of which the reader deletes each that it has
-// read. A file is created before anyone is told of it, so no node caches that it is missing.
+// A mailbox carries checksummed lines in one direction, through a series of numbered files. The
+// reader deletes each file that it has finished. The writer creates the next file before it tells
+// the reader to go there, so no node caches that the file is missing.
 class MailboxWriter {
  public:
   explicit MailboxWriter(fs::path stem) : stem_(std::move(stem)) {}
@@ -38,7 +39,7 @@ class MailboxReader {
 // The two mailboxes between one job and one leader.
 struct Connection {
   std::string term, job;
-  int number = 0;        // A job that the leader has given up connects again.
+  int number = 0;        // It rises each time the job connects again.
   bool returns = false;  // The job has been part of the sweep before.
 
   [[nodiscard]] std::string name() const;

@@ -17,16 +17,6 @@ constexpr const char* whole_sweep = "sweep";
 
 }  // namespace
 
-std::vector<fs::path> list_directory(const fs::path& directory) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(directory, error), end; entry != end; entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  std::ranges::sort(paths);
-  return paths;
-}
-
 fs::path request_stop(const fs::path& directory, std::optional<TrialId> trial) {
   make_directories(directory / layout::requests);
   const File request(directory / layout::requests / (trial ? std::to_string(*trial) : whole_sweep),
@@ -50,17 +40,17 @@ std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory
   return requests;
 }
 
-void write_heartbeats(const fs::path& directory, const Heartbeats& signs) {
+void write_heartbeats(const fs::path& directory, const Heartbeats& heartbeats) {
   std::error_code missing;
-  if (signs.empty()) return void(fs::remove(directory / layout::pulses, missing));
-  PendingFile pending(directory / layout::pulses);
-  File(pending.temporary(), O_WRONLY | O_CREAT | O_TRUNC).write(encode(signs));
+  if (heartbeats.empty()) return void(fs::remove(directory / layout::heartbeats, missing));
+  PendingFile pending(directory / layout::heartbeats);
+  File(pending.temporary(), O_WRONLY | O_CREAT | O_TRUNC).write(encode(heartbeats));
   pending.commit();
 }
 
 Heartbeats read_heartbeats(const fs::path& directory) {
   try {
-    return decode<Heartbeats>(read_file(directory / layout::pulses).value_or("0"));
+    return decode<Heartbeats>(read_file(directory / layout::heartbeats).value_or("0"));
   } catch (const Error&) {
     return {};  // The journal has the latest report, at least.
   }
@@ -80,7 +70,7 @@ std::vector<CrashNote> read_crash_notes(const fs::path& directory) {
   for (const fs::path& path : paths) {
     const std::string text = read_file(path).value_or("");
     const auto words = split(text, '\t');
-    // Once one rank is down, MPI kills the others.
+    // Once one rank is down, MPI kills the others. So a kill counts only as its job's first note.
     const bool killed = words.size() == 4;
     const std::string name = path.filename();
     if (words.size() < 3 || (!jobs.insert(name.substr(0, name.find("rank-"))).second && killed))

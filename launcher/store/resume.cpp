@@ -4,7 +4,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
-#include "launcher/store/notes.hpp"
+#include "launcher/store/paths.hpp"
 #include "sweep/control/config_changes.hpp"
 
 namespace hpsweep {
@@ -38,7 +38,7 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
     const Config& config, const History& history, const std::function<void(const Record&)>& replay,
     bool others_run) {
   const fs::path& directory = config.directory;
-  // The files first: if a launch is still running, its journal then has all that they tell of.
+  // Read these files before the journal. If the sweep is running, the journal is then the newer.
   std::vector<std::string> checkpoints;
   for (const fs::path& path : list_directory(directory / layout::checkpoints))
     checkpoints.push_back(path.filename());
@@ -57,7 +57,8 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
   }
 
   Recovery::Plan plan = recovery.plan(checkpoints, table, others_run);
-  // The remedy for a damaged journal leaves that file, and so is consent to go on from less.
+  // The remedy for a damaged journal creates journal.damaged, which shows that the user has agreed
+  // to resume from a shorter journal.
   if (plan.far_behind && !is_there(directory / layout::damaged_journal)) {
     fail(
         "{} lacks {} that the tables or the checkpoints have, so it was cut short or replaced; "

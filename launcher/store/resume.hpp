@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/store/journal_file.hpp"
+#include "launcher/store/paths.hpp"
 #include "sweep/control/recovery.hpp"
 
 // Whether a config can go on with what its directory holds. Both functions only read.
@@ -14,11 +15,5 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
 
 // Returns the changes that --accept-changes would take.
 std::vector<std::string> check_resumable(const Config& config);
-
-// Also if it is a link to nothing.
-inline bool is_there(const fs::path& path) {
-  std::error_code unknown;
-  return fs::exists(fs::symlink_status(path, unknown));
-}
 
 }  // namespace hpsweep

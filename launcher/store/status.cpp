@@ -12,7 +12,7 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
   const double now = status.now =
       status.owner ? std::max(unix_seconds() + status.owner->clock_lead, history.latest_time())
                    : history.latest_time();
-  const Heartbeats signs = status.owner ? read_heartbeats(directory) : Heartbeats{};
+  const Heartbeats heartbeats = status.owner ? read_heartbeats(directory) : Heartbeats{};
   double busy = 0;
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
@@ -20,8 +20,8 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
     if (trial.state != TrialState::running) continue;
     busy += now - trial.last_seen;
     status.running.push_back(
-        {id,
-         std::max(0.0, now - std::max(trial.last_seen, signs.contains(id) ? signs.at(id) : 0))});
+        {id, std::max(0.0, now - std::max(trial.last_seen,
+                                          heartbeats.contains(id) ? heartbeats.at(id) : 0))});
   }
   std::ranges::stable_sort(status.running, std::greater{}, &SweepStatus::Running::silent_seconds);
 
@@ -57,7 +57,7 @@ std::string job_state(const SweepStatus& status, const JobRecord& job) {
 }
 
 SweepStatus read_status(const fs::path& directory, const RecordObserver& observe) {
-  // The lock first: a launch that ends in between has closed its journal by then.
+  // Read the lock before the journal, or a sweep that ends in between would look dead.
   auto owner = running_owner(directory);
   SweepStatus status{read_sweep(directory, observe)};
   status.sweep.config.directory = directory;  // It may have been moved.

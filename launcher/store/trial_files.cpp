@@ -25,7 +25,7 @@ std::string adopt_checkpoint(const fs::path& directory, TrialId trial, const fs:
   std::error_code unknown;
   const fs::path real = fs::weakly_canonical(path, unknown);
   const fs::path inside = real.lexically_relative(fs::weakly_canonical(own, unknown));
-  // hpsweep deletes a checkpoint once nothing needs it, which it must do to no other file.
+  // hpsweep deletes a checkpoint once nothing needs it, so it accepts none outside that directory.
   if (inside.empty() || inside == "." || *inside.begin() == "..") {
     fail("the checkpoint {} is not under the trial's directory; save it in {}", path.string(),
          own.string());
@@ -40,7 +40,7 @@ std::optional<std::string> why_disk_is_full(const fs::path& directory, std::stri
   // The trial may have removed the file that did not fit, so there can be some room again.
   const auto mentions = [&](std::string_view words) { return cause.find(words) != cause.npos; };
   const bool says_so = mentions("No space left on device") || mentions("Disk quota exceeded");
-  // Data loaders run out of shared memory with the same words, and that is the trial's own affair.
+  // A data loader that runs out of shared memory says the same, but that is no full disk.
   if (says_so && !mentions("shm") && !mentions("shared memory") && !mentions("</torch_"))
     return "a disk or a quota is full; free some space, and run the same command again";
   // Many libraries do not say why a write failed, as with PyTorch's "unexpected pos".

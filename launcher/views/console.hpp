@@ -19,13 +19,14 @@ class Console {
   void begin();
   void note(const std::string& text);
   void warn(const std::string& text);
-  // The launch's last word.
+  // The message with which a launch ends badly.
   void error(const std::string& text);
-  // These two are for what can happen to trial after trial.
+  // These two are rate-limited, for what may happen to thousands of trials.
   void note_of_trial(const std::string& text);
   void warn_of_trial(const std::string& text);
 
-  // What the only trial prints. It is dropped if nobody reads it, since the log has it too.
+  // Passes on the output of a sweep's only trial. Output is dropped while the console is far
+  // behind, since the log has it too.
   void echo(std::string text);
   void epoch_ended(const TrialRecord& trial);
   void trial_ended(const TrialRecord& trial);

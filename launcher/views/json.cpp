@@ -1,8 +1,7 @@
 #include "launcher/views/json.hpp"
 
-#include "launcher/views/json_values.hpp"
-
 #include "launcher/store/layout.hpp"
+#include "launcher/views/json_values.hpp"
 #include "launcher/views/summary.hpp"
 #include "sweep/history/repeats.hpp"
 
@@ -14,23 +13,6 @@ std::string text_of(const Json& json) {
 }
 
 Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json best_json(const Config& config, const History& history) {
-  const auto won = winner(history, config.repeats);
-  if (!won) return {};
-  const TrialRecord& trial = history[won->trial];
-  const Checkpoint* checkpoint = trial.scored_checkpoint();
-  Json metrics = Json::object();
-  for (const auto& [name, value] : scored_metrics(history, trial)) metrics[name] = value;
-  return {{"trial", trial.id},
-          {"score", or_null(won->score)},
-          {"epochs", trial.epochs()},
-          {"checkpoint", checkpoint ? Json(layout::checkpoint(checkpoint->file).string()) : Json()},
-          {"params", json_of(Value{won->params})},
-          {"metrics", metrics}};
-}
-
-}  // namespace
 
 Json json_of(const Value& value) {
   if (is_none(value)) return {};
@@ -50,6 +32,23 @@ Json json_of(const Value& value) {
       },
       value.data);
 }
+
+Json best_json(const Config& config, const History& history) {
+  const auto won = winner(history, config.repeats);
+  if (!won) return {};
+  const TrialRecord& trial = history[won->trial];
+  const Checkpoint* checkpoint = trial.scored_checkpoint();
+  Json metrics = Json::object();
+  for (const auto& [name, value] : scored_metrics(history, trial)) metrics[name] = value;
+  return {{"trial", trial.id},
+          {"score", or_null(won->score)},
+          {"epochs", trial.epochs()},
+          {"checkpoint", checkpoint ? Json(layout::checkpoint(checkpoint->file).string()) : Json()},
+          {"params", json_of(Value{won->params})},
+          {"metrics", metrics}};
+}
+
+}  // namespace
 
 std::string check_json(const slurm::Plan& plan) {
   Json findings = Json::array(), ranks = Json::array();
@@ -71,9 +70,7 @@ std::string check_json(const slurm::Plan& plan) {
   return text_of({{"findings", findings}, {"ranks", ranks}});
 }
 
-std::string status_json(const SweepStatus& status) { return text_of(json_of(status)); }
-
-Json json_of(const SweepStatus& status) {
+std::string status_json(const SweepStatus& status) {
   using enum TrialState;
   const auto& [config, history] = status.sweep;
   Json counts = Json::object(), failures = Json::array();
@@ -116,7 +113,7 @@ Json json_of(const SweepStatus& status) {
                     {"slots", joined.slots},
                     {"gpus", joined.allocation.gpus}});
   }
-  return Json(
+  return text_of(
       {{"name", config.name},
        {"state", status.state},
        {"reason", unless_empty(status.reason)},

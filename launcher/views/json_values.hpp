@@ -14,7 +14,4 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json json_of(const Value& value);
-Json json_of(const SweepStatus& status);
-
 }  // namespace hpsweep

@@ -14,7 +14,7 @@
 namespace hpsweep {
 namespace {
 
-// The bytes that fit. A character past the alphabets is taken for two columns.
+// How many bytes of the line fit in `width` columns. A character from U+3000 on counts as two.
 std::size_t bytes_within(std::string_view line, std::size_t width) {
   std::size_t columns = 0;
   for (std::size_t at = 0; at < line.size(); ++at) {
@@ -55,7 +55,7 @@ std::string job_text(const Joined& job) {
   return text;
 }
 
-// Those that are there come first, and then those that left last.
+// The running jobs come first, and then the ended ones, the newest first.
 std::string jobs_text(const SweepStatus& status) {
   constexpr std::size_t most = 20;
   const History& history = status.sweep.history;

@@ -59,7 +59,7 @@ std::string infeasible_text(const Config& config, const History& history) {
                      scores_text(history, history[closest->second]));
 }
 
-// Of a replay of the best configurations: the trial that one is from.
+// In a replay of the best configurations, the number of the trial that this one repeats.
 std::string original_of(const Config& config, TrialId configuration) {
   return configuration < std::ssize(config.original_trials)
              ? std::to_string(config.original_trials[configuration])

@@ -26,7 +26,7 @@ std::string searched_params_text(const Space& space, const Params& params);
 // "5 completed, 19 stopped".
 std::string counts_text(const History& history);
 
-// "GPUs were busy for 12% of the time; ...", as a whole line. Empty if none was sampled.
+// "GPUs: busy for 12% of the trials' time, ...", as a whole line. Empty if none was sampled.
 std::string gpu_text(const History& history);
 
 // These three are whole lines, or empty. With several metrics the best trials are the Pareto front.

@@ -1,10 +1,12 @@
 #include "launcher/views/table.hpp"
-#include "sweep/history/repeats.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <utility>
+
+#include "sweep/history/repeats.hpp"
 
 namespace hpsweep {
 namespace {
@@ -36,6 +38,12 @@ std::vector<int> dense_metrics(const History& history, const std::vector<std::si
   return dense;
 }
 
+std::vector<int> all_metrics(const History& history) {
+  std::vector<int> all(history.metric_names().size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
 std::size_t count_reports(const History& history) {
   std::size_t count = 0;
   for (TrialId id = 0; id < history.size(); ++id) count += history[id].rows.size();
@@ -44,7 +52,7 @@ std::size_t count_reports(const History& history) {
 
 std::vector<int> dense_in_reports(const History& history) {
   std::vector<std::size_t> filled(history.metric_names().size());
-  if (filled.size() <= always_kept) return dense_metrics(history, filled, 0);
+  if (filled.size() <= always_kept) return all_metrics(history);
   for (TrialId id = 0; id < history.size(); ++id) {
     for (const Row& row : history[id].rows) {
       for (const auto& [metric, value] : row.values) ++filled[metric];
@@ -55,7 +63,7 @@ std::vector<int> dense_in_reports(const History& history) {
 
 std::vector<int> dense_in_trials(const History& history) {
   std::vector<std::size_t> filled(history.metric_names().size());
-  if (filled.size() <= always_kept) return dense_metrics(history, filled, 0);
+  if (filled.size() <= always_kept) return all_metrics(history);
   std::vector<TrialId> counted(filled.size(), -1);
   for (TrialId id = 0; id < history.size(); ++id) {
     for (const Row& row : history[id].rows) {
@@ -111,6 +119,13 @@ void add_params(Table& table, const Space& space, const std::vector<const Params
     table.push_back({"params_" + parameter.name, std::move(columns[parameter.name])});
 }
 
+// Adds a column of hpsweep's own. If a user's metric has that name, this column gets a prefix.
+void add_own_column(Table& table, Column column) {
+  while (std::ranges::count(table, column.name, &Column::name) > 0)
+    column.name.insert(0, "hpsweep_");
+  table.push_back(std::move(column));
+}
+
 const Value* flag_cell(bool flag) {
   static const Value yes{true}, no{false};
   return flag ? &yes : &no;
@@ -126,7 +141,7 @@ void add_ranking(Table& table, const History& history) {
       feasible.push_back(flag_cell(history[id].state != TrialState::failed &&
                                    history.ranking().feasible(history[id])));
     }
-    add_later_column(table, {"feasible", std::move(feasible)});
+    add_own_column(table, {"feasible", std::move(feasible)});
   }
   if (!objective.best_epoch && !objective.mean) return;
   for (const std::string& metric : objective.other_metrics()) {
@@ -135,7 +150,7 @@ void add_ranking(Table& table, const History& history) {
       const double* score = find_named(history[id].other_scores, metric);
       if (score && history[id].state != TrialState::failed) scores[id] = *score;
     }
-    add_later_column(table, {"score_" + metric, std::move(scores)});
+    add_own_column(table, {"score_" + metric, std::move(scores)});
   }
 }
 
@@ -145,7 +160,16 @@ void add_code_versions(Table& table, const History& history) {
     const CodeVersion* code = history.code_of(history[id]);
     hashes.push_back(code ? code->hash : "");
   }
-  add_later_column(table, {"code_version", std::move(hashes)});
+  add_own_column(table, {"code_version", std::move(hashes)});
+}
+
+void add_notes(Table& table, const History& history) {
+  for (const std::string& name : history.note_names()) {
+    Column::Values cells;
+    for (TrialId id = 0; id < history.size(); ++id)
+      cells.push_back(find_named(history[id].notes, name));
+    add_own_column(table, {"note_" + name, std::move(cells)});
+  }
 }
 
 void add_gpu_columns(Table& table, const History& history) {
@@ -156,17 +180,11 @@ void add_gpu_columns(Table& table, const History& history) {
     percent[id] = history[id].gpu.percent();
     memory[id] = history[id].gpu.memory_mb;
   }
-  add_later_column(table, {"gpu_percent", std::move(percent)});
-  add_later_column(table, {"gpu_memory_mb", std::move(memory)});
+  add_own_column(table, {"gpu_percent", std::move(percent)});
+  add_own_column(table, {"gpu_memory_mb", std::move(memory)});
 }
 
 }  // namespace
-
-void add_later_column(Table& table, Column column) {
-  while (std::ranges::count(table, column.name, &Column::name) > 0)
-    column.name.insert(0, "hpsweep_");
-  table.push_back(std::move(column));
-}
 
 Table rows_of(const Table& table, const std::vector<TrialId>& rows) {
   Table part;
@@ -181,19 +199,6 @@ Table rows_of(const Table& table, const std::vector<TrialId>& rows) {
   }
   return part;
 }
-
-namespace {
-
-void add_notes(Table& table, const History& history) {
-  for (const std::string& name : history.note_names()) {
-    Column::Values cells;
-    for (TrialId id = 0; id < history.size(); ++id)
-      cells.push_back(find_named(history[id].notes, name));
-    add_later_column(table, {"note_" + name, std::move(cells)});
-  }
-}
-
-}  // namespace
 
 Table trials_table(const Config& config, const History& history) {
   const std::size_t count = history.size();

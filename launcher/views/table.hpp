@@ -34,10 +34,6 @@ struct Column {
 };
 using Table = std::vector<Column>;
 
-// For a column that a user's metric may share its name with. The metric keeps the name, and this
-// column gets a prefix.
-void add_later_column(Table& table, Column column);
-
 // Those rows of the table, in that order.
 Table rows_of(const Table& table, const std::vector<TrialId>& rows);
 

@@ -6,7 +6,6 @@
 
 namespace hpsweep {
 
-// Replaces the file in one step.
 void write_csv(const File& file, const Table& table);
 
 // A data set for each column, under `group`.

@@ -4,8 +4,8 @@
 
 #include "core/base/duration.hpp"
 #include "launcher/store/layout.hpp"
-#include "launcher/store/notes.hpp"
-#include "launcher/views/events.hpp"
+#include "launcher/store/paths.hpp"
+#include "launcher/views/tfevents.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
@@ -33,19 +33,20 @@ Metrics TensorBoard::scalars_of(const TrialRecord& trial, const Row& row) const 
   return metrics;
 }
 
-// Under a new name, since a TensorBoard that is watching would not read the old file again. The old
-// file is emptied and not deleted, since TensorBoard never gets past a file that has gone.
+// Writes the trial's events to a new file, since a TensorBoard that is watching would not read the
+// old one again. The old file is emptied and not deleted, since TensorBoard never gets past a file
+// that has gone.
 void TensorBoard::write_whole(const TrialRecord& trial) {
   double time = trial.last_seen;
   for (const Row& row : trial.rows) time -= row.seconds;
-  std::string bytes = events::file_start(time) + events::restart(time, 0) +
-                      events::session_start(time, trial.params);
+  std::string bytes = tfevents::file_start(time) + tfevents::restart(time, 0) +
+                      tfevents::session_start(time, trial.params);
   for (const Row& row : trial.rows)
-    bytes += events::scalars(time += row.seconds, row.epoch, scalars_of(trial, row));
+    bytes += tfevents::scalars(time += row.seconds, row.epoch, scalars_of(trial, row));
   const fs::path path = config_.directory / layout::tensorboard / std::to_string(trial.id) /
                         fmt::format("events.out.tfevents.{:.6f}", unix_seconds());
   if (trial.ended()) {
-    bytes += events::session_end(time, trial.state == TrialState::failed);
+    bytes += tfevents::session_end(time, trial.state == TrialState::failed);
   } else {
     open_[trial.id] = {path, trial.epochs()};
   }
@@ -71,18 +72,18 @@ void TensorBoard::take(const Record& record) {
     const TrialRecord& trial = history_[report->trial];
     if (!open_.contains(trial.id)) return write_whole(trial);
     if (report->epoch <= open_[trial.id].epoch)
-      append(trial.id, events::restart(report->time, report->epoch));
+      append(trial.id, tfevents::restart(report->time, report->epoch));
     open_[trial.id].epoch = report->epoch;
     append(trial.id,
-           events::scalars(report->time, report->epoch, scalars_of(trial, trial.rows.back())));
+           tfevents::scalars(report->time, report->epoch, scalars_of(trial, trial.rows.back())));
   } else if (const auto* amended = std::get_if<Amended>(&record)) {
     if (!open_.contains(amended->trial)) return write_whole(history_[amended->trial]);
-    append(amended->trial, events::scalars(unix_seconds(), amended->epoch, amended->metrics));
+    append(amended->trial, tfevents::scalars(unix_seconds(), amended->epoch, amended->metrics));
   } else if (const auto* ended = std::get_if<Ended>(&record);
              ended && ended->state != TrialState::paused) {
     const TrialRecord& trial = history_[ended->trial];
     if (open_.contains(trial.id) && trial.copies.empty()) {
-      append(trial.id, events::session_end(ended->time, ended->state == TrialState::failed));
+      append(trial.id, tfevents::session_end(ended->time, ended->state == TrialState::failed));
     } else {
       write_whole(trial);
     }

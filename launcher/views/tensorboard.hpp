@@ -6,7 +6,7 @@
 
 namespace hpsweep {
 
-// Whether the last leader left in good order and wrote them. Ask before this job is journalled.
+// Whether the last leader wrote event files and ended cleanly. Ask before this job is journalled.
 bool event_files_are_whole(const Config& config, const History& history);
 
 // Keeps an event file for each trial up to date, in the background. Like the tables, they are

@@ -6,7 +6,7 @@
 
 namespace hpsweep {
 
-// They share the room that one sweep has on a page.
+// A page has a fixed size for its data, which the compared sweeps divide.
 constexpr std::size_t most_compared_sweeps = 20;
 
 // One HTML file: the files of page/, with the sweeps' data as JSON.

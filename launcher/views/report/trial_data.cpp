@@ -123,8 +123,8 @@ class TrialData : TrialSources {
     return values;
   }
 
-  // In order of their claim to a place. After the first few, the best alternate with a random
-  // sample of all.
+  // The trials for the page, the most wanted first. After the first few, the best trials alternate
+  // with a random sample of all.
   [[nodiscard]] std::vector<TrialId> candidates() const {
     std::vector<TrialId> order, sample(history.size());
     std::vector<bool> taken(history.size());
@@ -235,7 +235,7 @@ class TrialData : TrialSources {
     return list;
   }
 
-  // Of the trials shown, over all their repeats.
+  // The configurations of the trials shown. Their means also cover the repeats that are not shown.
   [[nodiscard]] Json configurations(const Json& rows) const {
     Json list = Json::array();
     if (config.repeats == 1) return list;

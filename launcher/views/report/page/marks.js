@@ -59,5 +59,5 @@ export function errorBar(context, left, y, { mean, deviation }, colour) {
   );
 }
 
-// Spreads out trials that would otherwise hide each other, by up to half of 1 to each side.
+// Spreads out trials that would otherwise hide each other, by an offset from -0.5 to 0.5.
 export const jitter = (number) => ((number * 0.618034) % 1) - 0.5;

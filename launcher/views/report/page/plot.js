@@ -157,7 +157,7 @@ export function stairs(context, points, endX, colour, opacity = 1, width = 2) {
   stroke(context, corners, colour, opacity, width);
 }
 
-// Of points [x, y, item], describes the item of the one near a place.
+// Takes points [x, y, item]. Returns a function that describes the item nearest to a place.
 export function nearest(points, describe) {
   let tree;
   return (x, y) => {
@@ -170,7 +170,7 @@ export function nearest(points, describe) {
 // Fainter the more there are.
 export const opacityFor = (count) => Math.max(0.08, Math.min(0.85, 6 / Math.sqrt(count)));
 
-// The points [x, y] of one metric's learning curve.
+// The points [x, y, trial] of one metric's learning curve.
 export function curveOf(trial, metric, x, y) {
   return trial.at.flatMap((epoch, i) => {
     const value = trial.curves[metric][i];

@@ -11,16 +11,16 @@ function kernel(bandwidth, options) {
 const estimate = (sum, weight) => (sum + 0.5e-12) / (weight + 1e-12);
 
 function leaveOneOutError(samples, [across, up]) {
-  return d3.sum(samples, (left) => {
+  return d3.sum(samples, (heldOut) => {
     let [sum, weight] = [0, 0];
     for (const other of samples) {
       // Repeats are left out together, or each would predict the next at the least bandwidth.
-      const isTwin = other[0] === left[0] && other[1] === left[1];
-      const share = isTwin ? 0 : across(left[0], other[0]) * up(left[1], other[1]);
+      const isTwin = other[0] === heldOut[0] && other[1] === heldOut[1];
+      const share = isTwin ? 0 : across(heldOut[0], other[0]) * up(heldOut[1], other[1]);
       sum += share * other[2];
       weight += share;
     }
-    return (estimate(sum, weight) - left[2]) ** 2;
+    return (estimate(sum, weight) - heldOut[2]) ** 2;
   });
 }
 

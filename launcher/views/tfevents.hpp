@@ -5,7 +5,7 @@
 #include "hpsweep/value.hpp"
 
 // The records of a TensorBoard event file, each framed and checksummed. Times are Unix seconds.
-namespace hpsweep::events {
+namespace hpsweep::tfevents {
 
 std::string file_start(double time);
 // Tells a reader to forget what it has read for that step and later ones.
@@ -14,4 +14,4 @@ std::string scalars(double time, int step, const Metrics& metrics);
 std::string session_start(double time, const Params& params);
 std::string session_end(double time, bool failed);
 
-}  // namespace hpsweep::events
+}  // namespace hpsweep::tfevents

@@ -1,6 +1,6 @@
 // The few protocol buffers that are needed are spelt out by their field numbers, which are those of
 // TensorBoard's event.proto, summary.proto and plugin_data.proto.
-#include "launcher/views/events.hpp"
+#include "launcher/views/tfevents.hpp"
 
 #include <array>
 #include <bit>
@@ -8,7 +8,7 @@
 #include "core/base/text.hpp"
 #include "core/base/value.hpp"
 
-namespace hpsweep::events {
+namespace hpsweep::tfevents {
 namespace {
 
 std::string varint(std::uint64_t number) {
@@ -86,4 +86,4 @@ std::string session_end(double time, bool failed) {
                        nested(4, whole(1, failed ? 2 : 1) + real(2, time)));
 }
 
-}  // namespace hpsweep::events
+}  // namespace hpsweep::tfevents

@@ -1,0 +1,22 @@
+#include "launcher/store/paths.hpp"
+
+#include <algorithm>
+
+namespace hpsweep {
+
+bool is_there(const fs::path& path) {
+  std::error_code unknown;
+  return fs::exists(fs::symlink_status(path, unknown));
+}
+
+std::vector<fs::path> list_directory(const fs::path& directory) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error), end; entry != end; entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "core/base/files.hpp"
+
+namespace hpsweep {
+
+// Unlike fs::exists, it never throws, and is true of a broken symbolic link.
+bool is_there(const fs::path& path);
+
+// The directory's entries, sorted. Empty if it cannot be read.
+std::vector<fs::path> list_directory(const fs::path& directory);
+
+}  // namespace hpsweep
