@@ -36,11 +36,6 @@ std::string ranks_on(const Node& node, const std::vector<Rank*>& ranks) {
   return ranks_text(numbers) + " on " + node.name;
 }
 
-int ranks_per_gpu(double gpus_per_rank) {
-  constexpr double rounding = 1.005;  // 0.167 means a sixth.
-  return static_cast<int>(std::clamp(rounding / gpus_per_rank, 1.0, 1e6));
-}
-
 int gpus_each_rank_sees(double gpus_per_rank) {
   return static_cast<int>(std::min(std::ceil(gpus_per_rank), 1e6));
 }

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/gpus_per_rank.hpp"
 #include "slurm/plan.hpp"
 
 // The working state of make_plan, and its steps. Each but the forming of slots sees one node alone.
@@ -46,8 +47,7 @@ struct Node {
 // "ranks 0-3 on n1"
 std::string ranks_on(const Node& node, const std::vector<Rank*>& ranks);
 
-// How many ranks may use one GPU: 4 at a share of 0.25, 3 at 0.3, 1 from 0.51 up.
-int ranks_per_gpu(double gpus_per_rank);
+// 1 for a share of a GPU.
 int gpus_each_rank_sees(double gpus_per_rank);
 
 // cpu_placement.cpp

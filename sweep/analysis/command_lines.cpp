@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/error.hpp"
+#include "core/base/gpus_per_rank.hpp"
 #include "core/base/text.hpp"
 #include "sweep/study/addition.hpp"
 #include "sweep/study/configure.hpp"
@@ -78,9 +79,9 @@ std::string CommandLines::share_gpus(double share) const {
       config_.slurm, [](const Value::Entry& entry) { return entry.name.starts_with("ntasks"); });
   if (has_fixed_tasks || (budget_is_spent() && (has_no_more_points || !config_.searches())))
     return "";
-  const auto per_gpu = [](double part) { return std::max(1, static_cast<int>(1 / part + 1e-9)); };
-  return search_on({fmt::format("trial.gpus_per_rank={:g}", share)}, "",
-                   job_.ranks * per_gpu(share) / per_gpu(config_.trial.gpus_per_rank.value_or(1)));
+  const int ranks =
+      job_.ranks * ranks_per_gpu(share) / ranks_per_gpu(config_.trial.gpus_per_rank.value_or(1));
+  return search_on({fmt::format("trial.gpus_per_rank={:g}", share)}, "", ranks);
 }
 
 }  // namespace hpsweep

@@ -155,6 +155,16 @@ TEST(NextSteps, ShareAnIdleGpuAsItsFindingSays) {
   }
 }
 
+TEST(NextSteps, CountTheRanksOnAGpuAsPlacementDoes) {
+  Recorded sweep(one_range, "", 6);
+  const std::string sixths = "trial.gpus_per_rank = 0.167\n" + sweep.history.last_launch()->config;
+  sweep.history.apply(Launched{.ranks = 6, .slots = 6, .config = sixths});
+  sweep.add(Curve{1});
+  sweep.history.apply(GpuUsed{0, {100, 5, 700}});
+  sweep.history.apply(Found{"gpu-underused", "", "set trial.gpus_per_rank = 0.1 and start 10"});
+  EXPECT_THAT(sweep.commands(), ElementsAre(HasSubstr("mpirun -np 10 ")));
+}
+
 TEST(Progress, FindsTheRungsAndTheImprovements) {
   Recorded sweep(one_range);
   sweep.add({5, 4, 3, 3});
