@@ -39,6 +39,7 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
     sum.complete = sum.complete && trial.ended();
     if (!trial.ended() || trial.state == TrialState::failed || !trial.score) continue;
     sum.scored.push_back(id);
+    sum.lacks_folds = sum.lacks_folds || history.ranking().lacks_folds(trial);
     scores.push_back(*trial.score);
   }
   sum.score = mean_and_deviation(scores);
@@ -56,16 +57,17 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
 
 std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
                                                std::size_t most) {
-  std::vector<std::tuple<bool, Losses, TrialId>> ranked;
+  std::vector<std::tuple<bool, bool, Losses, TrialId>> ranked;
   for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
     const RepeatSummary sum = summarize_repeats(history, configuration, repeats);
     Losses losses = history.ranking().losses(sum.score.mean, sum.other_scores);
-    if (losses.eligible()) ranked.emplace_back(!sum.complete, std::move(losses), configuration);
+    if (losses.eligible())
+      ranked.emplace_back(sum.lacks_folds, !sum.complete, std::move(losses), configuration);
   }
   std::vector<RepeatSummary> best(std::min(most, ranked.size()));
   std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(best));
   for (std::size_t i = 0; i < best.size(); ++i)
-    best[i] = summarize_repeats(history, std::get<2>(ranked[i]), repeats);
+    best[i] = summarize_repeats(history, std::get<TrialId>(ranked[i]), repeats);
   return best;
 }
 

@@ -11,7 +11,7 @@ namespace hpsweep {
 Metrics scored_metrics(const History& history, const TrialRecord& trial);
 
 struct MeanAndDeviation {
-  double mean = NAN, deviation = NAN;  // A sample's, so one value has none.
+  double mean = NAN, deviation = NAN;  // The sample deviation, which is NaN for one value.
 };
 MeanAndDeviation mean_and_deviation(const std::vector<double>& values);
 
@@ -20,12 +20,14 @@ struct RepeatSummary {
   std::vector<TrialId> trials;
   std::vector<TrialId> scored;  // Those that have ended with a score.
   MeanAndDeviation score;
-  Metrics other_scores;   // Their means. None that a scored trial lacks.
-  bool complete = false;  // All its repeats have ended.
+  Metrics other_scores;      // The means of those that every scored trial has.
+  bool complete = false;     // All its repeats have ended.
+  bool lacks_folds = false;  // Ranking::lacks_folds() holds for one of the scored trials.
 };
 RepeatSummary summarize_repeats(const History& history, TrialId configuration, int repeats);
 
-// By their means, the complete ones first. None whose mean is not finite, or whose means break a
+// Ordered by their means, except that incomplete ones come after the complete ones, and those that
+// lack folds come last. It leaves out those whose mean is not finite, or whose means break a
 // constraint. Costs O(trials).
 std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
                                                std::size_t most);

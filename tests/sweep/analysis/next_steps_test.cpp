@@ -7,6 +7,7 @@
 #include "sweep/analysis/progress.hpp"
 #include "sweep/analysis/widening.hpp"
 #include "sweep/config/params.hpp"
+#include "sweep/history/repeats.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {
@@ -138,6 +139,17 @@ TEST(Lead, IsJudgedByRepeatsFoldsOrJitter) {
   EXPECT_EQ(rivals("", {{9, 5, 2, 3, 2, 1}, {9, 5, 3, 1, 3, 2}, {99, 99, 99, 99, 99, 99}}), 1);
   EXPECT_EQ(rivals("", {{32, 16, 8, 4, 2, 1}, {32, 16, 8, 4, 2, 1.01}}), 0);
   EXPECT_EQ(rivals("", {{1}, {1.01}}), -1);
+}
+
+TEST(Repeats, ThatWereStoppedAfterAnEasyFoldDoNotWin) {
+  Recorded sweep("repeats = 2\nscore = 'mean'\n" + one_range);
+  sweep.add({1, 5});
+  sweep.add({1, 7});
+  sweep.add(Curve{2}, TrialState::stopped);
+  sweep.add(Curve{3}, TrialState::stopped);
+  EXPECT_EQ(winner(sweep.history, 2).value().score, 3.5);
+  EXPECT_EQ(improvements(sweep.history, 2, {1, 2, 3, 4}).back().score, 3.5);
+  EXPECT_FALSE(lead_of_winner(sweep.history, 2));
 }
 
 TEST(NextSteps, ShareAnIdleGpuAsItsFindingSays) {
