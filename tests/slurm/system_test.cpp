@@ -1,14 +1,11 @@
-// SLURM's formats, the running process, and batch scripts: what is checked against real programs.
+// The parts of slurm/ that read the system or run programs, and batch scripts as bash runs them.
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 
-#include <set>
-
 #include "core/base/duration.hpp"
-#include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "core/base/random.hpp"
 #include "core/base/text.hpp"
@@ -20,93 +17,6 @@ namespace hpsweep::slurm {
 namespace {
 
 using testing::HasSubstr;
-using testing::Not;
-
-Value text(const char* words) { return {std::string(words)}; }
-Value number(std::int64_t value) { return {value}; }
-
-TEST(Lists, ReadBackRandomMasksAndCounts) {
-  for (int seed = 0; seed < 200; ++seed) {
-    Random random(seed);
-    std::string mask;
-    std::vector<std::string> groups;
-    std::vector<int> cpus, counts;
-    for (int place = 0; place <= seed; ++place) {
-      const auto digit = random.below(16), times = 1 + random.below(3);
-      mask.insert(0, fmt::format("{:X}", digit));
-      for (int bit = 0; bit < 4; ++bit) {
-        if ((digit >> bit & 1) != 0) cpus.push_back(4 * place + bit);
-      }
-      groups.push_back(times == 1 ? std::to_string(digit) : fmt::format("{}(x{})", digit, times));
-      counts.insert(counts.end(), times, static_cast<int>(digit));
-    }
-    ASSERT_EQ(parse_cpu_mask("0x" + mask), cpus) << "seed " << seed;
-    ASSERT_EQ(parse_counts(join(groups, ",")), counts) << "seed " << seed;
-  }
-}
-
-TEST(Lists, ExpandRandomHostListsInOrder) {
-  for (int seed = 0; seed < 200; ++seed) {
-    Random random(seed);
-    std::vector<std::string> patterns, hosts;
-    for (auto left = 1 + random.below(3); left > 0; --left) {
-      std::string pattern = fmt::format("n-{}", left);
-      std::vector<std::string> names{pattern};
-      for (auto brackets = random.below(3); brackets > 0; --brackets) {
-        std::vector<std::string> ranges, numbers, longer;
-        for (auto more = 1 + random.below(3); more > 0; --more) {
-          const auto first = random.below(105), last = first + random.below(4);
-          const auto width = 1 + random.below(4);
-          const auto padded = [&](auto n) { return fmt::format("{:0{}}", n, width); };
-          ranges.push_back(first == last ? padded(first) : padded(first) + "-" + padded(last));
-          for (auto n = first; n <= last; ++n) numbers.push_back(padded(n));
-        }
-        pattern += "r[" + join(ranges, ",") + "]";
-        for (const std::string& name : names) {
-          for (const std::string& n : numbers) longer.push_back(name + "r" + n);
-        }
-        names = longer;
-      }
-      patterns.push_back(pattern + ".ib");
-      for (const std::string& name : names) hosts.push_back(name + ".ib");
-    }
-    ASSERT_EQ(parse_host_list(join(patterns, ",")), hosts) << "seed " << seed;
-  }
-}
-
-TEST(Lists, UniteRandomBindListsAndCutGpuListsAtTheFirstBadEntry) {
-  const std::vector<std::string> good{"0", "12", "GPU-8932f937-d72c", "MIG-GPU-8932f937/1/0"};
-  const std::vector<std::string> bad{"-1", "", "NoDevFiles", "1.5"};
-  for (int seed = 0; seed < 200; ++seed) {
-    Random random(seed);
-    std::set<int> cpus;
-    std::vector<std::string> masks, ids, gpus;
-    for (auto left = 1 + random.below(6); left > 0; --left) {
-      const int cpu = static_cast<int>(random.below(600));
-      const char* repeat = random.below(3) == 0 ? "*4" : "";
-      cpus.insert(cpu);
-      masks.push_back(fmt::format("0x0{}{}{}", 1 << cpu % 4, std::string(cpu / 4, '0'), repeat));
-      ids.push_back(fmt::format("{}{}", cpu, repeat));
-      gpus.push_back(good[random.below(good.size())]);
-    }
-    const std::vector expected(cpus.begin(), cpus.end());
-    ASSERT_EQ(parse_bind_list("mask_cpu:", join(masks, ",")), expected) << "seed " << seed;
-    ASSERT_EQ(parse_bind_list("map_cpu:", join(ids, ",")), expected) << "seed " << seed;
-    ASSERT_FALSE(parse_bind_list("mask_ldom:", join(masks, ","))) << "seed " << seed;
-    ASSERT_EQ(parse_gpu_list(join(gpus, ", ") + "," + bad[seed % bad.size()] + ",3"), gpus);
-  }
-}
-
-TEST(Lists, RefuseMalformedAndHugeText) {
-  for (const char* hosts : {"n[3-1]", "n[1", "n]", "n[0-99999999999]", "a[1-9999]b[1-9999]"}) {
-    EXPECT_FALSE(parse_host_list(hosts)) << hosts;
-  }
-  for (const char* counts : {"2(x", "2(x0)", "-1", "1(x99999999999)"}) {
-    EXPECT_FALSE(parse_counts(counts)) << counts;
-  }
-  EXPECT_FALSE(parse_cpu_mask(std::string(100'000, 'f')));
-  EXPECT_EQ(join(parse_gpu_list("1,GPU-ab,MIG-cd,-1,2")), "1, GPU-ab, MIG-cd");
-}
 
 TEST(Observe, ListsTheGpusOfADriverDouble) {
   ASSERT_NE(dlopen(DRIVER_DOUBLE, RTLD_NOW), nullptr);  // It now answers to libcuda.so.1.
@@ -125,103 +35,6 @@ TEST(Observe, SeesTheMaskThatWasBound) {
   bind_process({before.back()});
   EXPECT_EQ(ids_of(observe(false).mask.unpack()), std::vector{before.back()});
   bind_process(before);
-}
-
-TEST(Batch, AsksForATaskForEachShareAndFindsWhatDoesNotFit) {
-  BatchJob job{.options = {{"nodes", number(2)}, {"gres", text("gpu:a100:2")}},
-               .request = {1, 0.25}};
-  EXPECT_EQ(requested_ranks(job), 16);
-  EXPECT_TRUE(check_request(job).empty());
-  job.request = {8, 0.25};
-  EXPECT_EQ(check_request(job).at(0).code, "gpu-shared");
-  job.request = {8};
-  EXPECT_EQ(check_request(job).at(0).code, "too-few-ranks");
-  job.request = {1, 4};
-  EXPECT_EQ(check_request(job).at(0).code, "gpu-missing");
-  EXPECT_TRUE(option_problem("comment", text("a\nb")));
-  EXPECT_TRUE(option_problem("time", text("soon")));
-  EXPECT_TRUE(option_problem("nodes", number(0)));
-}
-
-// A [slurm] table from "nodes=2 overcommit".
-Value::Table options_in(std::string_view words) {
-  Value::Table options;
-  for (const std::string_view word : split(words, ' ')) {
-    const auto parts = split(word, '=');
-    options.push_back(
-        {std::string(parts[0]), parts.size() == 1 ? Value{true} : Value{std::string(parts[1])}});
-  }
-  return options;
-}
-
-TEST(Batch, WarnsOfWhatWouldIdleAndOfNothingElse) {
-  struct Case {
-    const char* options;
-    Request request;
-    std::string_view findings;
-  };
-  const std::vector<Case> cases{{"nodes=4 gpus_per_node=2 cpus_per_task=8", {8}, ""},
-                                {"gpus_per_node=a100:4", {1, 0.25}, ""},
-                                {"gpus=8", {2, 2}, ""},
-                                {"nodes=2-4 gres=gpu:4", {4}, ""},
-                                {"nodes=2 gpus_per_task=1", {2}, ""},
-                                {"ntasks=4 gpus_per_task=1", {1}, ""},
-                                {"ntasks=4 gpus_per_task=1 gpu_bind=none", {2}, ""},
-                                {"ntasks=4 gpus_per_task=1", {2}, "warning gpu-isolated"},
-                                {"nodes=4 ntasks=2", {}, "warning idle-nodes"},
-                                {"nodes=4 ntasks=2", {.ignore = {"idle-nodes"}}, ""},
-                                {"ntasks=5", {2}, "warning idle-ranks"},
-                                {"ntasks=8", {.most_trials = 3}, "warning idle-ranks"},
-                                {"gpus_per_node=4", {1, 0}, "warning idle-gpus"},
-                                {"gpus_per_node=4 ntasks_per_node=2", {}, "warning idle-gpus"},
-                                {"gpus_per_node=4", {3}, "warning idle-ranks, warning idle-gpus"},
-                                {"gpus_per_node=2 ntasks_per_node=4", {}, "error gpu-shared"},
-                                {"ntasks=2", {1, 1}, "error gpu-missing"},
-                                {"ntasks=1 gres=shard:1", {1, 1}, ""},
-                                {"ntasks=1 gres=mps:50", {1, 1}, ""},
-                                {"ntasks=2 tres_per_task=gres/gpu:1", {1, 1}, ""},
-                                {"ntasks=2 partition=gpu", {1, 1}, "warning gpu-missing"},
-                                {"ntasks=4 overcommit", {}, "error cpu-overlap"},
-                                {"gpus_per_node=1 cpus_per_gpu=2", {1, 0.25}, "error cpu-overlap"}};
-  for (const auto& [options, request, expected] : cases) {
-    std::vector<std::string> found;
-    for (const Finding& finding :
-         check_request({.options = options_in(options), .request = request})) {
-      found.push_back(fmt::format("{} {}", severity_name(finding.severity), finding.code));
-      EXPECT_NE(finding.message.find_first_of("0123456789"), std::string::npos) << finding.message;
-      EXPECT_NE(finding.remedy.find("slurm"), std::string::npos) << finding.remedy;
-    }
-    EXPECT_EQ(join(found), expected) << options;
-  }
-}
-
-std::string script_for(std::string_view options, const char* default_mpi = "pmix") {
-  return batch_script({.options = options_in(options), .default_mpi = default_mpi});
-}
-
-TEST(Batch, NamesAnMpiOnlyIfTheBuildOrTheConfigDoes) {
-  EXPECT_THAT(script_for("nodes=1"), HasSubstr("srun --mpi=pmix "));
-  EXPECT_THAT(script_for("nodes=1", ""), Not(HasSubstr("--mpi")));
-  EXPECT_THAT(script_for("mpi=pmix", ""), HasSubstr("srun --mpi=pmix "));
-  EXPECT_THAT(batch_script({.options = {{"mpi", {false}}}, .default_mpi = "pmix"}),
-              Not(HasSubstr("--mpi")));
-  EXPECT_TRUE(option_problem("mpi", {true}));
-}
-
-TEST(Batch, ObeysAWarningSignalOrRefusesIt) {
-  EXPECT_THAT(script_for("signal=USR2@60"), HasSubstr("#SBATCH --signal=USR2@60\n"));
-  EXPECT_THAT(script_for("signal=USR1@9 launcher=mpirun"), HasSubstr("--signal=B:USR1@9\n"));
-  EXPECT_THAT(script_for("signal=R:10 launcher=mpirun"), HasSubstr("--signal=BR:10\n"));
-  for (const char* option : {"signal=TERM@60", "signal=USR1@99999", "signal=X:USR1", "signal"})
-    EXPECT_THROW(script_for(option), Error) << option;
-}
-
-TEST(Batch, TakesAnArrayAsSbatchWritesOne) {
-  EXPECT_THAT(script_for("array=0-19%5"), HasSubstr("#SBATCH --array=0-19%5\n"));
-  EXPECT_THAT(script_for("array=0-19%5"), HasSubstr("-%A_%a.out\n"));
-  EXPECT_FALSE(option_problem("array", text("1,3,10-20:2")));
-  for (const char* range : {"20", "5-1", "0-3%0", "0-3%", "a", ""})
-    EXPECT_TRUE(option_problem("array", text(range))) << range;
 }
 
 TEST(Gpus, AreListedForAChildThroughTheListsOfItsParent) {
@@ -276,9 +89,11 @@ IFS=, read -r _ state reason signal progress _ <last || exit 2; field=${!#}; ech
 printf "$1 " >>calls; exit {})sh",
                                   scontrol_status));
     write("sbatch", "#!/bin/sh\nprintf 'sbatch ' >>calls");
-    write("job",
-          batch_script(
-              {"a", root + "/hpsweep", "it's $HOME", {"c.toml"}, {{"launcher", text(launcher)}}}));
+    write("job", batch_script({"a",
+                               root + "/hpsweep",
+                               "it's $HOME",
+                               {"c.toml"},
+                               {{"launcher", {std::string(launcher)}}}}));
     const int status = run("PATH=$PWD:$PATH SLURM_JOB_ID=7 bash job 2>errors");
     return read("calls") + std::to_string(status);
   }
@@ -307,9 +122,13 @@ TEST_F(System, ScriptGoesOnOnlyWhenItShould) {
 TEST_F(System, ScriptPassesShellcheck) {
   if (run("command -v shellcheck >found") != 0) GTEST_SKIP() << "shellcheck is missing";
   for (const char* with : {"srun", "mpirun"}) {
-    write("job",
-          batch_script(
-              {"a", "/my bin/hpsweep", "it's", {"c.toml"}, {{"launcher", text(with)}}, {}, true}));
+    write("job", batch_script({"a",
+                               "/my bin/hpsweep",
+                               "it's",
+                               {"c.toml"},
+                               {{"launcher", {std::string(with)}}},
+                               {},
+                               true}));
     EXPECT_EQ(run("shellcheck job"), 0);
   }
 }
@@ -417,7 +236,7 @@ TEST_F(System, RealSlurmReadsHostListsAndAwkwardNamesAsWeDo) {
         fmt::format(",r{}n[{:0{}}-{:0{}},900]", i, first, width, first + random.below(15), width);
   }
   const std::string name = R"(a 'b' "c" #d \e $f %j)";
-  write("job", batch_script({name, "/bin/true", "runs", {}, {{"time", text("3m")}}}));
+  write("job", batch_script({name, "/bin/true", "runs", {}, {{"time", {std::string("3m")}}}}));
   write("ask", fmt::format("scontrol show hostnames '{}' >hosts && sbatch --test-only job && "
                            "sbatch --hold job && squeue -h -o '%j|%l' >queue",
                            hosts));
