@@ -36,7 +36,7 @@ function(hpsweep_fetch name archive url sha256 debian conda)
     endif()
     if(NOT code EQUAL 0 OR NOT found STREQUAL sha256)
       hpsweep_remedy(${name} ${debian} ${conda})
-      message(FATAL_ERROR " hpsweep needs ${name}. It is not installed, and ${url} is of no use: ${problem}\n"
+      message(FATAL_ERROR " hpsweep needs ${name}. It is not installed, and fetching ${url} failed: ${problem}\n"
                           "${remedy}\n Or download it elsewhere, save it as DIR/${archive}, and pass "
                           "-DHPSWEEP_MIRROR=DIR (under pip, in CMAKE_ARGS).")
     endif()

@@ -16,7 +16,8 @@ set(HPSWEEP_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hpsweep)
 
 set(CMAKE_INSTALL_RPATH $ORIGIN/../lib $ORIGIN/..)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
-# The build tree has the same layout. Room left for a longer path would read as the current directory.
+# The build tree has the same layout. Without this, CMake pads the RPATH with empty entries, which the
+# loader takes for the current directory.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 # Designated initialisers leave fields at their defaults on purpose.

@@ -21,7 +21,7 @@ FOLDERS = ("core", "sweep", "slurm", "launcher")
 
 
 def flags_by_file(build: Path) -> dict[Path, list[str]]:
-    """A header that no source file of its name includes first takes the flags of its folder."""
+    """The compiler flags of each source file, and of each header that has no source file."""
     found: dict[Path, list[str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source, words = Path(entry["file"]), shlex.split(entry["command"])

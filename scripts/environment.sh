@@ -82,7 +82,7 @@ create_site_environment() {
   hold_lock "$state/.lock"
   wanted="$prefix $(cat "$root/scripts/site-requirements.txt")"
   [[ $(cat "$prefix/.ready" 2>/dev/null) == "$wanted" ]] && return
-  # A site's own MPI, from a module, is left to serve.
+  # Debian's MPI is installed only if the site has none of its own, such as from a module.
   local mpi=(libopenmpi-dev openmpi-bin)
   command -v mpicxx >/dev/null && mpi=()
   install_debian_packages "${mpi[@]}" g++ ccache pkg-config python3-venv libhdf5-dev zlib1g-dev \

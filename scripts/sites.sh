@@ -64,7 +64,7 @@ prepare_stack() {
         -DCMAKE_BUILD_TYPE=Release -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
       build_stack torch hpsweep_torch
       ;;
-    *) die "$1 is no stack; choose from ${all_stacks[*]}" ;;
+    *) die "there is no stack named $1; choose from ${all_stacks[*]}" ;;
   esac
 }
 

@@ -11,7 +11,7 @@ using Environment = std::map<std::string, std::string>;
 // The variables that this library reads, where they are set and not empty.
 Environment current_environment();
 
-// The variable's value, or nothing as an empty string.
+// The variable's value, or an empty string if it is not set.
 std::string text_of(const Environment& environment, const std::string& name);
 
 enum class Launch {
@@ -49,16 +49,18 @@ Allocation read_allocation(const Environment& environment);
 // The job's nodes, each with the CPUs granted there (0 if unknown). Empty if SLURM names none.
 std::map<std::string, int> job_nodes(const Environment& environment);
 
-// When the job's time limit ends it, in Unix seconds. Except from SLURM 23.02 on, this asks the
-// scheduler and waits up to 3 seconds, so call it on one rank.
+// The functions below are in squeue.cpp, and may wait up to 3 seconds for the scheduler.
+
+// When the job's time limit ends it, in Unix seconds. SLURM 23.02 and later put that in the
+// environment. Otherwise the scheduler has to be asked, so call it on one rank.
 std::optional<double> job_end_time(const Environment& environment);
 
 // The job's own --cpus-per-task, which srun overwrites in the environment. It asks squeue, and is 0
 // without an answer.
 int cpus_per_task_of_job(const Environment& environment);
 
-// True only if squeue proves, within 3 seconds, that no process of the job runs: the job has
-// ended, is forgotten, or waits in the queue again.
+// True only if squeue proves that no process of the job runs: the job has ended, is forgotten, or
+// waits in the queue again.
 bool job_is_gone(const std::string& job_id);
 
 }  // namespace hpsweep::slurm

@@ -68,7 +68,7 @@ std::string ask(std::vector<std::string> command) {
   close(ends[1]);
   if (!child) return "";
   const auto answer = read_in_time(input.descriptor());
-  kill(*child, SIGKILL);  // It has said all, or had its time.
+  kill(*child, SIGKILL);  // It has closed its output, or has timed out.
   while (waitpid(*child, nullptr, 0) < 0 && errno == EINTR) continue;
   return std::string(trim(answer.value_or("")));
 }

@@ -19,7 +19,7 @@ struct BatchJob {
   Value::Table options;                // The [slurm] table as written.
   Request request;
   bool commented = false;                // Explains each part, for the templates.
-  std::string config_text;               // Goes into the script, so that later edits miss the job.
+  std::string config_text;               // Copied into the script, so later edits do not count.
   std::vector<std::string> first_flags;  // For the job's first start alone, such as --fresh.
   bool join = false;                     // Other jobs may work on the sweep too.
   std::string default_mpi;               // For srun's --mpi. Empty leaves it to the site.
@@ -34,7 +34,7 @@ std::optional<std::string> option_warning(std::string_view key, const Value& val
 // Where the resources asked for do not fit the trials, with `ignore` applied.
 std::vector<Finding> check_request(const BatchJob& job);
 
-// The ranks that the script starts, unless SLURM has a say in their number.
+// The ranks that the script starts, or nothing if SLURM chooses their number.
 std::optional<int> requested_ranks(const BatchJob& job);
 
 std::string batch_script(const BatchJob& job);

@@ -71,8 +71,8 @@ train() {{
 }}
 )sh";
 
-// Until the job has opened the sweep, the directory holds an earlier one, whose progress is not
-// its.
+// Until the job has opened the sweep, the directory may hold an earlier sweep, whose progress must
+// not count for this job.
 constexpr std::string_view first_start = R"sh(
 ## These flags hold until this job has opened the sweep, and not after it has submitted itself again.
 resubmitted=${{1:-}}
@@ -149,8 +149,8 @@ std::string log_name(std::string name) {
   return name;
 }
 
-// SLURM may send the warning 60 s early, and half the job should come before it even then.
-// A job under 3 minutes gets none, and goes by the deadline that hpsweep keeps itself.
+// SLURM may send the warning 60 s early, and even then half the job's time should have passed.
+// A job under 3 minutes gets no warning, and goes by the deadline that hpsweep keeps itself.
 std::optional<int> warning_lead_seconds(const BatchOptions& options) {
   const auto limit =
       parse_slurm_time(options.text("time-min").value_or(options.text("time").value_or("")));

@@ -120,7 +120,7 @@ std::optional<Finding> check_exclusive(const Node& node, const Users& users) {
   return std::nullopt;
 }
 
-// A workstation's spare GPUs were not granted to anyone.
+// Only GPUs that SLURM has granted count as idle, so a workstation's spare GPUs raise no warning.
 std::optional<Finding> check_idle(const Node& node, const Users& users, double gpus_per_rank) {
   const int granted = node.allocation().gpus_on_node;
   const int usable = gpus_per_rank > 0 ? std::min(granted, node.count_visible_gpus()) : granted;

@@ -73,12 +73,13 @@ void assign_gpus(Node& node, double gpus_per_rank) {
   }
 }
 
-std::vector<Rank*> deal_across_gpus(const Node& node) {
-  std::map<std::string_view, std::size_t> pile_of;
+std::vector<Rank*> interleave_by_gpu(const Node& node) {
+  std::map<std::string_view, std::size_t> group_of_gpu;
   std::vector<std::vector<Rank*>> groups;
   for (Rank* rank : node.workers()) {
     std::size_t group = groups.size();
-    if (rank->gpu() != nullptr) group = pile_of.try_emplace(rank->gpu()->uuid, group).first->second;
+    if (rank->gpu() != nullptr)
+      group = group_of_gpu.try_emplace(rank->gpu()->uuid, group).first->second;
     if (group == groups.size()) groups.emplace_back();
     groups[group].push_back(rank);
   }

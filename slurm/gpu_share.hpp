@@ -19,7 +19,8 @@ struct GpuShare {
   // The variables to set for a trial, given those that the user has set. With `limit`, they make
   // allocations past the share fail.
   using Lookup = std::function<std::optional<std::string>(const std::string& name)>;
-  [[nodiscard]] std::map<std::string, std::string> variables(bool limit, const Lookup& users) const;
+  [[nodiscard]] std::map<std::string, std::string> variables(bool limit,
+                                                             const Lookup& set_by_user) const;
 };
 
 }  // namespace hpsweep::slurm

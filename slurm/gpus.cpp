@@ -122,7 +122,7 @@ VisibleGpus ask_cuda(const GpuLibrary& driver, const std::vector<Cpu>& machine) 
   }
 }
 
-// What a list of visible GPUs has at that place. Without a list all are visible.
+// The entry at that position in a list of visible GPUs. Without a list, it is the position itself.
 std::string entry_in(const std::string& list, int position) {
   const auto entries = parse_gpu_list(list);
   return position < std::ssize(entries) ? entries[position] : std::to_string(position);

@@ -23,7 +23,7 @@ struct Gpu {
 struct VisibleGpus {
   std::vector<Gpu> devices;  // By CUDA's or HIP's ordinal.
   std::string problem;       // Why there are none, if the driver is missing or fails.
-  bool amd = false;          // They are AMD's, or with no driver at all, they seem to be.
+  bool amd = false;          // The GPUs are AMD's. Without a driver, this is a guess.
 
   void fields(auto& visit) { visit(devices, problem, amd); }
 };

@@ -6,7 +6,7 @@
 #include "core/base/gpus_per_rank.hpp"
 #include "slurm/plan.hpp"
 
-// The working state of make_plan, and its steps. Each but the forming of slots sees one node alone.
+// The working state of make_plan, and its steps. All steps but form_slots look at a single node.
 namespace hpsweep::slurm {
 
 struct Rank {
@@ -57,7 +57,7 @@ void assign_cpus(Node& node, bool bind);
 // gpu_placement.cpp
 void assign_gpus(Node& node, double gpus_per_rank);
 // The node's workers in an order in which neighbours are on different GPUs.
-std::vector<Rank*> deal_across_gpus(const Node& node);
+std::vector<Rank*> interleave_by_gpu(const Node& node);
 
 // slots.cpp. Decides which ranks work, gives them their GPUs, and returns the slots.
 std::vector<std::vector<int>> form_slots(std::vector<Node>& nodes, int ranks_per_trial,

@@ -13,7 +13,7 @@
 namespace hpsweep::slurm {
 
 struct GpuReading {
-  // The share of the last moment in which a kernel ran, of any process. A MIG instance has none.
+  // How much of NVML's last sampling period any process had a kernel running. Unknown under MIG.
   std::optional<double> percent;
   std::optional<std::uint64_t> memory_bytes;  // That our processes hold.
   std::uint64_t total_bytes = 0;

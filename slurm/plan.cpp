@@ -47,7 +47,7 @@ bool has_gpus(const Rank& rank, const Request& request) {
          (!rank.allocation.in_job() || std::ranges::any_of(gpu_list_variables, is_set));
 }
 
-// A site that does not count its GPUs hands them out with whole nodes.
+// Where SLURM does not manage the GPUs, a job that has a whole node has its GPUs too.
 std::optional<Finding> check_ungranted_gpus(const std::vector<Node>& nodes, const Plan& plan,
                                             const Request& request) {
   if (request.gpus_per_rank || plan.gpus_per_rank > 0) return std::nullopt;

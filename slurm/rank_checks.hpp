@@ -7,8 +7,8 @@
 
 namespace hpsweep::slurm {
 
-// too-few-ranks or idle-ranks, for a job of `ranks` that makes `slots`, running or only asked for.
-// `flag` is what sets the number of ranks.
+// Finds too-few-ranks or idle-ranks, in a running job or in one that [slurm] asks for. The remedy
+// names `flag` as the way to set the number of ranks, as in "mpirun -np ".
 std::optional<Finding> check_rank_count(std::int64_t ranks, std::int64_t slots,
                                         const Request& request, std::string_view flag);
 

@@ -7,7 +7,8 @@
 namespace hpsweep::slurm {
 namespace {
 
-// A slot is first laid out as numbers of ranks on nodes; which ranks comes after the GPUs.
+// A slot is first laid out as a number of ranks on each of its nodes. The ranks themselves are
+// chosen later, once they have their GPUs.
 struct Piece {
   int node, ranks;
 };
@@ -80,7 +81,7 @@ std::vector<Shape> lay_out(std::vector<Capacity> capacities, int size) {
     }
     more = best_spanning_shapes(capacities, size);
   } while (!more.empty());
-  // Some frameworks assume as many ranks on each node, but a lopsided slot beats none.
+  // Some frameworks assume equal ranks on each node, but an uneven slot beats none.
   return shapes.empty() ? uneven_shapes(capacities, size) : shapes;
 }
 
@@ -107,11 +108,11 @@ std::vector<std::vector<int>> form_slots(std::vector<Node>& nodes, int ranks_per
   for (const Shape& shape : shapes) {
     for (const Piece& piece : shape) workers[piece.node] += piece.ranks;
   }
-  std::vector<std::vector<Rank*>> dealt;
+  std::vector<std::vector<Rank*>> interleaved;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     choose_workers(nodes[i], workers[i]);
     assign_gpus(nodes[i], gpus_per_rank);
-    dealt.push_back(deal_across_gpus(nodes[i]));
+    interleaved.push_back(interleave_by_gpu(nodes[i]));
   }
 
   std::vector<std::vector<int>> slots;
@@ -119,7 +120,7 @@ std::vector<std::vector<int>> form_slots(std::vector<Node>& nodes, int ranks_per
   for (const Shape& shape : shapes) {
     std::vector<int>& slot = slots.emplace_back();
     for (const auto& [node, ranks] : shape) {
-      for (int i = 0; i < ranks; ++i) slot.push_back(dealt[node][taken[node]++]->plan->rank);
+      for (int i = 0; i < ranks; ++i) slot.push_back(interleaved[node][taken[node]++]->plan->rank);
       std::sort(slot.end() - ranks, slot.end());
     }
   }

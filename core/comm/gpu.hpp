@@ -19,13 +19,13 @@ class Gpu : public Communicator {
     double timeout_seconds = 0;              // For connecting, and for work to drain.
   };
 
-  // Collective. Selects the GPU for this thread, and connects the ranks unless they all still are.
+  // Collective. Selects the GPU for this thread, and connects the ranks if any is unconnected.
   virtual void connect() = 0;
 
   // Waits for the work that was queued. If `failed`, aborts it instead.
   virtual void end_trial(bool failed) = 0;
 
-  // These two are for the watching thread: the training one may be stuck behind a collective.
+  // The monitor thread calls these two, since the training thread may be stuck in a collective.
   virtual void abort() = 0;
   virtual std::optional<std::string> network_error() = 0;
 

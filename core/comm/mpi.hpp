@@ -9,8 +9,8 @@
 namespace hpsweep {
 
 // Held around every MPI call. None of them blocks once trials run, so the threads take turns, and
-// MPI_THREAD_SERIALIZED is enough. World::finalize never gives it back, which parks a plugin that
-// wakes up too late.
+// MPI_THREAD_SERIALIZED is enough. World::finalize never unlocks it, so a plugin's thread that
+// calls MPI afterwards blocks here.
 std::unique_lock<std::recursive_mutex> lock_mpi();
 
 void check_mpi(int code, std::string_view doing);
@@ -26,7 +26,7 @@ class MpiComm {
   ~MpiComm();
 
   [[nodiscard]] MPI_Comm native() const { return comm_; }
-  // Freeing a communicator with a collective still pending crashes Open MPI.
+  // Leaks the communicator, since freeing one with a collective still pending crashes Open MPI.
   void abandon() { comm_ = MPI_COMM_NULL; }
 
  private:

@@ -15,7 +15,7 @@ class NodeMemory {
   // True on one rank of each node.
   [[nodiscard]] bool is_leader() const;
 
-  // Collective over the node, once. The leader's size counts.
+  // Collective over the node. Call it once. Only the leader's `bytes` is used.
   std::span<std::byte> allocate(std::size_t bytes);
 
  private:

@@ -25,7 +25,7 @@ class TrialCommunicator final : public Communicator {
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
 
-  // `on_step` is called before each step, and may throw to keep this rank out of it.
+  // `on_step` is called before each step. If it throws, this rank does not take the step.
   void begin_trial(std::function<void()> on_step);
 
   // Collective. Returns the bitwise OR of the ranks' `flags`. Throws TrialOver if they are out of
@@ -41,7 +41,8 @@ class TrialCommunicator final : public Communicator {
   TrialEnd end_trial(bool knows_why);
   [[nodiscard]] bool out_of_step() const;
 
-  // Makes waits throw Error after this steady_seconds(). The link is useless after such a throw.
+  // Makes waits throw Error after this steady_seconds(). After such a throw, the communicator
+  // cannot be used again.
   void set_deadline(std::optional<double> deadline);
 
   // Any thread may ask.

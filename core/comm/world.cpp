@@ -84,7 +84,7 @@ struct World::State {
           MPI_Imrecv(transfer.message.bytes.data(), bytes, MPI_BYTE, &handle, &transfer.request),
           "receiving a message");
     }
-    // A sender that froze halfway through a message holds up only its own.
+    // A sender that froze halfway through a message holds up only its own later messages.
     std::set<int> held_up;
     for (auto transfer = arriving.begin(); transfer != arriving.end(); ++transfer) {
       if (!held_up.contains(transfer->message.source) && test(transfer->request)) {
@@ -105,7 +105,8 @@ struct World::State {
 
 World::World(bool one_node) {
   if (one_node) prefer_shared_memory();
-  // The only window is the node's data, which the component that a site chooses may not provide.
+  // The only MPI window is the node's shared data, and the one-sided component that a site has
+  // chosen may not support shared windows.
   ::setenv("OMPI_MCA_osc", "sm", 1);
   // With this on, Cray's MPI aborts a program that is not linked to its GPU library. MPI gets only
   // host memory here. The trials get the site's value.

@@ -14,7 +14,7 @@
 namespace hpsweep {
 namespace {
 
-// A type that holds its values, or for floats is all that training needs.
+// The type to read the inputs as: an integer type wide enough for them, or float32 for any float.
 std::optional<DType> input_type(hid_t type) {
   const std::size_t size = H5Tget_size(type);
   switch (H5Tget_class(type)) {

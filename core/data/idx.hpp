@@ -11,7 +11,7 @@ struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
 namespace hpsweep {
 
-// One file in MNIST's format, gzipped or not. Whatever is wrong with it exits 2, by name.
+// One file in MNIST's format, gzipped or not. A faulty file is rejected with its name.
 class IdxFile {
  public:
   explicit IdxFile(std::filesystem::path path);  // Reads the header.

@@ -8,7 +8,7 @@
 
 #include "hpsweep/dtype.hpp"
 
-// For the sources of this folder only. The caller holds the lock.
+// For code that calls HDF5 itself. The caller holds hdf5_mutex().
 namespace hpsweep {
 
 // Owns an identifier of any kind.

@@ -5,6 +5,7 @@
 #include "core/base/error.hpp"
 #include "core/base/gpus_per_rank.hpp"
 #include "core/base/text.hpp"
+#include "sweep/config/stored.hpp"
 #include "sweep/study/addition.hpp"
 #include "sweep/study/configure.hpp"
 
@@ -22,7 +23,7 @@ std::string CommandLines::program(int ranks) const {
 }
 
 std::string CommandLines::resume(const std::string& flags, int ranks) const {
-  const std::string file = shell_quote((directory_ / "config.toml").string());
+  const std::string file = shell_quote((directory_ / stored_config_name).string());
   if (!job_.job.empty() && !config_.slurm.empty())
     return fmt::format("hpsweep sbatch {}{} | sbatch", file, flags);
   return fmt::format("{} {}{}", program(ranks), file, flags);
@@ -48,8 +49,8 @@ bool CommandLines::budget_is_spent() const {
   return history_.configurations() >= configuration_budget(config_, history_);
 }
 
-std::string CommandLines::search_on(std::vector<std::string> assignments, std::string flags,
-                                    int ranks) const {
+std::string CommandLines::resume_with_changes(std::vector<std::string> assignments,
+                                              std::string flags, int ranks) const {
   if (trial_that_met_goal(config_, history_)) return "";
   if (budget_is_spent() && config_.trials_asked) {
     const std::int64_t spent = std::max<std::int64_t>(
@@ -69,7 +70,9 @@ std::string CommandLines::search_on(std::vector<std::string> assignments, std::s
 }
 
 std::string CommandLines::change_space(const std::vector<std::string>& assignments) const {
-  return config_.search == "list" ? "" : search_on(assignments, " --accept-changes", job_.ranks);
+  return config_.search == "list"
+             ? ""
+             : resume_with_changes(assignments, " --accept-changes", job_.ranks);
 }
 
 std::string CommandLines::share_gpus(double share) const {
@@ -81,7 +84,7 @@ std::string CommandLines::share_gpus(double share) const {
     return "";
   const int ranks =
       job_.ranks * ranks_per_gpu(share) / ranks_per_gpu(config_.trial.gpus_per_rank.value_or(1));
-  return search_on({fmt::format("trial.gpus_per_rank={:g}", share)}, "", ranks);
+  return resume_with_changes({fmt::format("trial.gpus_per_rank={:g}", share)}, "", ranks);
 }
 
 }  // namespace hpsweep

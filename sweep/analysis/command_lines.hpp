@@ -25,8 +25,8 @@ class CommandLines {
  private:
   [[nodiscard]] std::string program(int ranks) const;
   [[nodiscard]] std::string resume(const std::string& flags, int ranks) const;
-  [[nodiscard]] std::string search_on(std::vector<std::string> assignments, std::string flags,
-                                      int ranks) const;
+  [[nodiscard]] std::string resume_with_changes(std::vector<std::string> assignments,
+                                                std::string flags, int ranks) const;
   [[nodiscard]] bool budget_is_spent() const;
 
   std::filesystem::path directory_;

@@ -33,7 +33,7 @@ std::optional<double> jitter_variance(std::vector<double> curve) {
 }
 
 std::optional<double> noise_between(const History& history, TrialId a, TrialId b) {
-  if (history.objective().returned) return std::nullopt;  // Its reports may be of something else.
+  if (history.objective().returned) return std::nullopt;  // It may report another quantity.
   std::vector<double> first = losses_by_epoch(history, a), second = losses_by_epoch(history, b);
   if (history.objective().mean) {
     if (first.size() != second.size() || first.size() < 2) return std::nullopt;

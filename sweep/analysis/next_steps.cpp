@@ -128,7 +128,8 @@ class Advisor {
                       " Let trials share a GPU by lowering trial.gpus_per_rank, or raise "
                       "--cpus-per-task if they wait for data."};
     }
-    // Only the finding's share allows for the size of the GPU's memory, which is not stored.
+    // The right share depends on the size of the GPU's memory, which the journal does not store. So
+    // it is read from the remedy, as GpuWatch::smaller_share wrote it.
     constexpr std::string_view key = "trial.gpus_per_rank = ";
     const std::size_t at = found->remedy.find(key);
     const auto share =

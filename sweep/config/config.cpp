@@ -83,8 +83,9 @@ void check_keys(Document& document) {
   }
 }
 
-void fix(Config& config, const Section& section,
-         const std::function<bool(const std::string&)>& wanted) {
+// Adds the section's wanted keys to the settings that a resume must not change.
+void mark_fixed(Config& config, const Section& section,
+                const std::function<bool(const std::string&)>& wanted) {
   for (const Value::Entry& entry : section.noted()) {
     if (wanted(entry.name.substr(entry.name.find('.') + 1))) config.fixed.push_back(entry);
   }
@@ -125,7 +126,7 @@ void read_sweep(Document& document, const fs::path& file, Config& config) {
   config.seed = sweep.integer("seed", 0, std::numeric_limits<std::int64_t>::max(), 0).value();
   config.time_limit = unless_zero(sweep.duration("time_limit"));
   config.give_up_after = sweep.integer("give_up_after", 0, largest_count, 5).value();
-  fix(config, sweep, [](const std::string& key) {
+  mark_fixed(config, sweep, [](const std::string& key) {
     return key == "metric" || key == "mode" || key == "score" || key == "seed" || key == "epochs" ||
            key == "constraints";
   });
@@ -166,7 +167,7 @@ void read_data(Section section, const fs::path& base, Config& config) {
     data.validation = section.number("validation", amount);
   }
   data.limit_batches = section.integer("limit_batches", 1, largest_count);
-  fix(config, section, [](const std::string& key) { return key != "path"; });
+  mark_fixed(config, section, [](const std::string& key) { return key != "path"; });
 }
 
 void read_checkpoint(Section section, Config& config) {
@@ -202,7 +203,7 @@ Config read_config(Document& document, const fs::path& file, const AlgorithmRead
   }
   algorithms.scheduler(scheduler, config);
   for (const Section* section : {&search, &scheduler}) {
-    fix(config, *section, [](const std::string&) { return true; });
+    mark_fixed(config, *section, [](const std::string&) { return true; });
   }
 
   config.trial_rules = read_thresholds(document, {"stop", "trial"});

@@ -46,8 +46,8 @@ struct Config {
   int repeats = 1;
   bool seeds_by_repeat = false;             // Whether sweep.repeats is written, even as 1.
   std::optional<std::uint64_t> trial_seed;  // In a replay.
-  std::vector<std::int64_t>
-      original_trials;  // In a replay of the best: one for each configuration.
+  // In a replay of the best trials: the number that each had in the original sweep.
+  std::vector<std::int64_t> original_trials;
   std::optional<int> epochs;
   std::uint64_t seed = 0;
   std::optional<double> time_limit;
@@ -74,13 +74,13 @@ struct Config {
   Value::Table slurm;
   bool tensorboard = false;
 
-  // Of what was read but may not mean what its writer thinks. Each has its file and line.
+  // About settings that are valid, but may not mean what the user thinks. Each names its line.
   std::vector<std::string> warnings;
 
   // The settings that a resume must not change, beside the space.
   Value::Table fixed;
 
-  // These two are no part of the config, and are known on the rank that read it.
+  // These two are not in the file, and are set only on the rank that has read it.
   bool accepts_changes = false;  // --accept-changes.
   bool budget_changed = false;   // The sweep in the directory may have more trials than `trials`.
 

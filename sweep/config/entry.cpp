@@ -12,7 +12,8 @@
 namespace hpsweep {
 namespace {
 
-// Of the files in an entry, a resume compares the names alone, so that a project can move.
+// A resume compares only the names of an entry's files, and not their folders, so that a project
+// can move.
 class EntryReader {
  public:
   EntryReader(Section& section, const fs::path& base, Config& config)
@@ -34,7 +35,7 @@ class EntryReader {
     if (given[0] != "command") refuse({"metrics"}, "command");
     read_snapshot();
     if (given[0] == "plugin") return read_plugin();
-    read_surroundings();
+    read_process_options();
     is_function ? read_python(given[0]) : read_command();
     read_preload();
   }
@@ -112,7 +113,7 @@ class EntryReader {
     }
   }
 
-  void read_surroundings() {
+  void read_process_options() {
     entry_.wrapper = words("wrapper");
     if (const Value* env = section_.find("env")) add_pairs("env", "", *env, entry_.env);
     for (auto& [name, value] : entry_.env) {

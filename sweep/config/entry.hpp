@@ -46,14 +46,15 @@ struct Entry {
 
   bool snapshot = false;
   std::string snapshot_path;  // Once it has been taken.
-  LaunchCode code;            // No part of the config.
+  LaunchCode code;            // Found at launch, and not read from the config.
 };
 
 // Where "train.py" is in `python -u train.py` or `torchrun --standalone train.py`. It may be past
 // the end.
 std::size_t script_position(const std::vector<std::string>& command);
 
-// Reads that part of [trial] into config.trial.entry. `base` is empty for a stored config.
+// Reads the keys of [trial] that describe the code into config.trial.entry. `base` is empty for a
+// stored config.
 void read_entry(Section& section, const std::filesystem::path& base, Config& config);
 
 }  // namespace hpsweep

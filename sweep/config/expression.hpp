@@ -23,7 +23,7 @@ class Expression {
   };
   using Describe = std::function<Operand(const std::string& name)>;
 
-  // Its text can follow "which": "names lr2, which is no parameter; did you mean lr?".
+  // Its text can follow "which": "names lr2, which is not a parameter; did you mean lr?".
   struct Mistake : std::runtime_error {
     using std::runtime_error::runtime_error;
   };
@@ -47,7 +47,7 @@ class Expression {
   std::shared_ptr<Compiled> compiled_;
 };
 
-// Whatever is no number and no flag counts as text.
+// Any value other than a number, true or false counts as text.
 Expression::Kind kind_of_value(const Value& value);
 // A number, or 1 and 0 for true and false.
 std::optional<double> as_operand(const Value& value);

@@ -27,7 +27,8 @@ bool is_modifier(const Value::Entry& entry) {
   return entry.name == "step" || entry.name == "when" || entry.name == "guess";
 }
 
-// Otherwise the table is a namespace, in which `normal` and `expr` may be names of constants.
+// Whether the table declares one parameter. If not, it is a namespace, in which `normal` and `expr`
+// may be names of constants.
 bool declares_parameter(const Value::Table& table) {
   const bool only_keywords = std::ranges::all_of(table, [](const Value::Entry& entry) {
     return is_range_keyword(entry) || is_modifier(entry);
@@ -334,7 +335,7 @@ class SpaceReader {
     return text ? as<std::string>(*text) : nullptr;
   }
 
-  // Places the derived parameters that it names.
+  // Also places the derived parameters that the formula names, since their kinds decide its own.
   Expression read_formula(const std::string& text, const KeyPath& path,
                           const std::vector<std::string>& chain) {
     const auto describe = [&](const std::string& name) {

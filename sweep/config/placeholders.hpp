@@ -11,7 +11,7 @@
 // expanded.
 namespace hpsweep {
 
-// Completes a sentence that begins with the template.
+// What is wrong with the template, if anything, worded to follow "which".
 std::optional<std::string> template_problem(std::string_view text, const Space& space);
 // Whether it names a parameter or an attribute.
 bool depends_on_trial(std::string_view text);
@@ -22,7 +22,7 @@ struct PlaceholderValues {
   Params params;
   std::map<std::string, std::string> attributes;  // Without those that the trial lacks.
   std::function<std::string(const std::string&)> variable;
-  bool has_args_parameter = false;  // Then {args} is that one, even in a trial that lacks it.
+  bool has_args_parameter = false;  // Then {args} means that parameter, even if it is inactive.
 };
 
 // Nothing if it names an inactive parameter, or a flag that is off.

@@ -58,10 +58,10 @@ struct Parameter {
   // Maps [0, 1) onto the values, so that a uniform input gives the declared distribution.
   [[nodiscard]] Value from_unit(double unit) const;
   // The inverse, for a searched parameter. A discrete value is the middle of its cell, a number
-  // beyond its range lands on the nearer end, and any other stranger is NaN.
+  // beyond its range lands on the nearer end, and any other foreign value gives NaN.
   [[nodiscard]] double to_unit(const Value& value) const;
   [[nodiscard]] bool can_take(const Value& value) const;
-  // The value as the parameter has it, if it does: 64 for 64.0, and 0.3 on a step of 0.1.
+  // The parameter's own value that equals `value` but for type or rounding, such as 64 for 64.0.
   [[nodiscard]] std::optional<Value> own_form(const Value& value) const;
   // `earlier` has the values of the parameters before this one in the space.
   [[nodiscard]] bool active(const Params& earlier) const;

@@ -5,6 +5,8 @@
 // The config as a sweep's directory keeps it, and what a resume may change in it.
 namespace hpsweep {
 
+constexpr const char* stored_config_name = "config.toml";
+
 // Each entry of `tables` as a [table] of TOML.
 std::string toml_text(const Value::Table& tables);
 

@@ -123,12 +123,12 @@ void AskedSpace::ask(const std::string& name, const Distribution& distribution, 
     if (parameters_.size() == most_parameters) return;
     index_.emplace(name, parameters_.size());
     parameters_.push_back({name, asked});
-    standings_.push_back({code});
+    states_.push_back({code});
     ++version_;
     return;
   }
   Domain& domain = parameters_[known->second].domain;
-  int& known_code = standings_[known->second].code;
+  int& known_code = states_[known->second].code;
   const bool is_edited = code > known_code;
   if (code < std::exchange(known_code, std::max(known_code, code)) || domain == asked) return;
   Domain now = is_edited ? asked : spanning(domain, asked);
@@ -140,7 +140,7 @@ void AskedSpace::ask(const std::string& name, const Distribution& distribution, 
 bool AskedSpace::predicts(const Params& asked) const {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const bool was_asked = find_named(asked, parameters_[i].name) != nullptr;
-    if (!standings_[i].unexplained && was_asked != parameters_[i].active(asked)) return false;
+    if (!states_[i].unexplained && was_asked != parameters_[i].active(asked)) return false;
   }
   return true;
 }
@@ -166,7 +166,7 @@ void AskedSpace::infer_conditions() {
     // The trial that asked for it is still running, or ran code that has since been edited.
     if (askers.empty()) continue;
     const auto conditions = separate(parameters_, child, askers, std::move(others));
-    standings_[child].unexplained = !conditions;
+    states_[child].unexplained = !conditions;
     std::vector<Condition> when = conditions.value_or(std::vector<Condition>{});
     if (when == parameters_[child].when) continue;
     parameters_[child].when = std::move(when);

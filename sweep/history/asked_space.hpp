@@ -30,7 +30,7 @@ class AskedSpace {
   [[nodiscard]] int version() const { return version_; }
 
  private:
-  struct Standing {
+  struct ParameterState {
     int code = 0;
     bool unexplained = false;  // Some trials do not ask for it, and no `when` says which.
   };
@@ -39,7 +39,7 @@ class AskedSpace {
   void infer_conditions();
 
   std::vector<Parameter> parameters_;
-  std::vector<Standing> standings_;
+  std::vector<ParameterState> states_;
   std::unordered_map<std::string, std::size_t> index_;
   std::vector<std::shared_ptr<const Params>> examples_;
   int code_ = -1, version_ = 0;

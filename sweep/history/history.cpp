@@ -163,7 +163,7 @@ void History::add_values(Row& row, const Metrics& metrics) {
 TrialRecord& History::create(TrialId trial, TrialId configuration, const Params& params) {
   if (trial != size()) fail("it creates trial {} where {} is due", trial, size());
   if (configuration < 0 || configuration > configurations())
-    fail("it repeats what was never tried");
+    fail("it repeats a configuration that was never created");
   if (configuration == configurations()) latest_repeats_.push_back(-1);
   ++counts_[static_cast<int>(TrialState::paused)];
   TrialRecord& created = *trials_.emplace_back(std::make_shared<TrialRecord>(
@@ -199,7 +199,7 @@ void History::on(const Started& record) {
   trial.saves = 0;
   trial.seconds_before_run = trial.seconds;
   trial.has_reported = trial.asked_to_stop = false;
-  // One that has lost its checkpoint goes back to the parameters that fit what it has left.
+  // A trial that has lost a checkpoint goes back to the parameters of the latest one that is left.
   const Checkpoint* from = trial.checkpoints.empty() ? nullptr : &trial.checkpoints.back();
   undo_copies_from(trial, from ? from->epoch + (from->follows_copy ? 1 : 0) : 0);
 }
@@ -248,8 +248,8 @@ void History::on(const Amended& record) {
       (!only_adds && std::ranges::any_of(other_metrics_, is_amended))) {
     score_again(trial);
   } else if (only_adds) {
-    add_to_sums(trial,
-                added);  // A trial may do this in every epoch, so it must not cost all its rows.
+    // A trial may amend every epoch, so this case must not walk all its rows.
+    add_to_sums(trial, added);
   }
 }
 
@@ -265,7 +265,7 @@ void History::on(const Saved& record) {
   TrialRecord& trial = edit(record.trial);
   // Listed twice, a file that was written again would be released with its older self.
   forget_checkpoint(trial, record.checkpoint.file);
-  // One that it wrote on its way out comes before the copy that it is to go on from.
+  // A checkpoint that the trial wrote while pausing goes before the donor's, from which it resumes.
   const bool copy_awaits = trial.copy_awaits();
   trial.checkpoints.insert(trial.checkpoints.end() - (copy_awaits ? 1 : 0), record.checkpoint)
       ->follows_copy = !copy_awaits;
@@ -275,7 +275,7 @@ void History::on(const Saved& record) {
 
 void History::on(const Released& record) {
   TrialRecord& trial = edit(record.trial);
-  // One that it holds was checked when it or a donor saved it.
+  // The name of a file that the trial holds was checked when the trial or its donor saved it.
   if (std::ranges::count(trial.checkpoints, record.file, &Checkpoint::file) == 0)
     check_file_name(record.trial, record.file);
   forget_checkpoint(trial, record.file);
@@ -299,7 +299,7 @@ void History::on(const Copied& record) {
   trial.copies.push_back(static_cast<int>(copies_.size()) - 1);
   trial.params = record.params;
   if (trial.id == donor.id) return;
-  // It may take the same file twice running.
+  // A trial may borrow the same file twice in a row, and then counts as one borrower.
   if (std::ranges::count(trial.checkpoints, checkpoint.file, &Checkpoint::file) == 0)
     ++borrowers_[checkpoint.file];
   forget_checkpoint(trial, checkpoint.file);
@@ -314,8 +314,8 @@ void History::on(const Promoted& record) { edit(record.trial).verdict = Verdict:
 void History::on(const Ended& record) {
   TrialRecord& trial = edit(record.trial);
   advance_clock(trial, record.time);
-  // A trial that has crashed its job fails only after that job has gone, and is no sign of its
-  // node.
+  // Early failures point to a bad node. A trial that crashed its job does not count: it is no
+  // longer running when it fails.
   if (JobRecord* job = jobs_.edit(trial.job); job && record.state == TrialState::failed &&
                                               trial.state == TrialState::running &&
                                               !trial.has_reported)
@@ -327,7 +327,7 @@ void History::on(const Ended& record) {
   }
   trial.error = record.state == TrialState::failed ? record.error : "";
   if (trial.ended()) trial.rows.shrink_to_fit();
-  // One that failed, or was pruned before any report, may not have got to all its parameters.
+  // A trial that failed, or was pruned before any report, may not have asked for all parameters.
   if (trial.proposed && trial.ended() && record.error.empty() && !trial.rows.empty())
     asked_.learn(trial.params);
   if (trial.ended() || !record.error.empty()) count_progress(trial);

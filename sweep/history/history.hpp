@@ -26,7 +26,7 @@ struct Row {
   [[nodiscard]] std::optional<double> value(int metric) const;
 };
 
-// A step in the descent of a trial's weights.
+// Under PBT, a trial's change to a donor's weights and to new parameters.
 struct Copy {
   TrialId trial = 0, donor = 0;
   int epoch = 0, donor_epoch = 0;
@@ -62,7 +62,7 @@ struct TrialRecord {
   int score_epoch = 0;
   int score_metric = -1;        // The index by which its rows have the first metric.
   Metrics other_scores;         // Those of Objective::other_metrics() that it has reported.
-  std::vector<MetricSum> sums;  // Of the objective's metrics, unless one value is all that counts.
+  std::vector<MetricSum> sums;  // Of the objective's metrics. Empty if one value is the score.
 
   int runs = 0;      // How often it was started.
   int failures = 0;  // Since it was created or reopened.
@@ -114,6 +114,7 @@ struct TrialRecord {
     return state == TrialState::paused && verdict == Verdict::pause && !checkpoints.empty() &&
            checkpoints.back().epoch >= judged_epoch;
   }
+  // PBT has paused it and given it a donor's checkpoint, from which it has yet to resume.
   [[nodiscard]] bool copy_awaits() const {
     return verdict == Verdict::pause && !checkpoints.empty() && checkpoints.back().borrowed &&
            checkpoints.back().epoch == judged_epoch;
@@ -163,7 +164,7 @@ class History {
   [[nodiscard]] std::vector<TrialId> trials_of(TrialId configuration) const;
 
   [[nodiscard]] const std::vector<std::shared_ptr<const Copy>>& copies() const { return copies_; }
-  // Those with which it trained that epoch.
+  // The parameters with which the trial trained that epoch.
   [[nodiscard]] const Params& params_at(const TrialRecord& trial, int epoch) const;
   [[nodiscard]] bool is_shared(const std::string& file) const { return borrowers_.contains(file); }
 
@@ -176,9 +177,9 @@ class History {
   [[nodiscard]] bool has_changed() const { return has_changed_; }
   // The text of the first launch, or of the latest one that changed the sweep.
   [[nodiscard]] const std::string& accepted_config() const { return accepted_config_; }
-  // As the latest Changed record has it.
+  // Changed::unlisted, of the latest change.
   [[nodiscard]] std::int64_t unlisted() const { return unlisted_; }
-  // These three are of `hpsweep add`.
+  // These three tell what `hpsweep add` has asked for.
   [[nodiscard]] std::int64_t added_trials() const { return added_trials_; }
   [[nodiscard]] const std::deque<Params>& queued_points() const { return queued_points_; }
   [[nodiscard]] bool has_taken(const std::string& request) const {
@@ -189,7 +190,7 @@ class History {
   [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
   [[nodiscard]] const Jobs& jobs() const { return jobs_; }
   [[nodiscard]] const std::set<TrialId>& running() const { return running_; }
-  // The latest word to all jobs, since the launch.
+  // The latest request since the launch for all jobs to stop.
   [[nodiscard]] const std::optional<Stopping>& stopping() const { return stopping_; }
   [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
   // Of all trials.
@@ -202,7 +203,7 @@ class History {
   }
   // The time of the latest record that has one.
   [[nodiscard]] double latest_time() const { return latest_time_; }
-  // That the slots of all jobs were there for, up to then.
+  // How long each slot of each job was there for up to latest_time(), summed.
   [[nodiscard]] double slot_seconds() const { return slot_seconds_; }
   // Pauses the trials of a launch that was killed.
   void pause_running();
@@ -232,7 +233,7 @@ class History {
   void on(const Added& record);
   void on(const Asked& record);
   void on(const Supplied& record);
-  void on(const Pinned& record) { edit(record.trial); }
+  void on(const Pinned& record) { edit(record.trial); }  // Only checks that the trial exists.
   void on(const Allocated& record) { jobs_.on(record); }
   void on(const Joined& record) { jobs_.on(record); }
   void on(const Led& record);
@@ -301,7 +302,8 @@ std::int64_t configuration_budget(const Config& config, const History& history);
 // How many trials the sweep is expected to have.
 std::int64_t trial_budget(const Config& config, const History& history);
 
-// By epochs where every trial trains them all, and else by trials.
+// The share of the sweep that is done: of its epochs if every trial trains them all, and otherwise
+// of its trials.
 double share_done(const Config& config, const History& history);
 
 }  // namespace hpsweep

@@ -16,7 +16,7 @@ void Jobs::add(const Joined& job) {
   constexpr int most_slots = 1 << 24;
   if (job.first_slot < 0 || job.slots < 0 || job.first_slot > most_slots ||
       job.slots > most_slots || present_.contains(job.first_slot))
-    fail("it gives a job slots that cannot be");
+    fail("it gives a job invalid slot numbers");
   present_[job.first_slot] = static_cast<int>(jobs_.size());
   jobs_.push_back({job});
   slots_ += job.slots;

@@ -15,7 +15,7 @@ struct JobRecord {
   std::optional<Left> left;
   int code = -1;                     // As an index into History::code_versions().
   std::int64_t progress = 0;         // Its share of History::progress().
-  std::optional<Stopping> stopping;  // It has been told to leave.
+  std::optional<Stopping> stopping;  // Set once it has been told to leave.
   std::int64_t reporting_runs = 0;
   std::vector<TrialId> early_failures;  // Of runs that failed before their first report.
 
@@ -41,7 +41,7 @@ class Jobs {
   // In the order in which they joined.
   [[nodiscard]] const std::vector<JobRecord>& all() const { return jobs_; }
   JobRecord* edit(int index) { return index < 0 ? nullptr : &jobs_[index]; }
-  // Those since the sweep last had none.
+  // The jobs since the latest launch, which is when the sweep last started with no job present.
   [[nodiscard]] std::span<const JobRecord> of_launch() const {
     return std::span(jobs_).subspan(first_of_launch_);
   }

@@ -73,8 +73,7 @@ void JournalParser::take_line(std::string_view line) {
     if (format_ < 1 || format_ > journal_format) {
       fail(
           "the journal has format {}, from a later release, and this one reads up to format {}; "
-          "use a "
-          "newer hpsweep",
+          "use a newer hpsweep",
           first_line(version, 20), journal_format);
     }
   } else {

@@ -50,8 +50,9 @@ class Ranking {
   // constraint holds, and NaN if the value is missing or NaN.
   [[nodiscard]] std::vector<double> excess(const TrialRecord& trial) const;
   [[nodiscard]] bool feasible(const TrialRecord& trial) const;
-  // Under score = "mean". Such a trial ranks behind the complete ones: its folds may be easy ones.
-  // So does an Optuna objective that has not returned, since its reports may be of something else.
+  // Whether the trial's score is provisional, so that it ranks behind the complete trials. Under
+  // score = "mean", the folds so far may be easy ones. And until an Optuna objective returns, its
+  // reports may be of another quantity.
   [[nodiscard]] bool lacks_folds(const TrialRecord& trial) const;
 
  private:

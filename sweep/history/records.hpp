@@ -25,9 +25,9 @@ struct Checkpoint {
   std::string file;  // Its name inside checkpoints/, or a path under trials/.
   std::uint64_t bytes = 0;
   std::uint32_t crc = 0;
-  // The order of the records tells these two, so they are not stored.
+  // These two follow from the order of the records, so they are not stored.
   bool borrowed = false;      // From a PBT donor.
-  bool follows_copy = false;  // Of a copy at its own epoch, if there is one.
+  bool follows_copy = false;  // It is newer than any PBT copy at the same epoch.
 
   // Whether the trial's own code saved it, under its directory, and not hpsweep.
   [[nodiscard]] bool is_users() const { return file.find('/') != file.npos; }
@@ -56,7 +56,7 @@ struct Launched {
   void fields(auto& visit) { visit(time, version, host, job, ranks, slots, config); }
 };
 
-// What a job has to train with. As a record it is of the latest launch, in format 1.
+// A job's resources. Format 1 wrote it as a record of its own, which describes the latest launch.
 struct Allocated {
   static constexpr std::string_view tag = "allocated";
   std::vector<std::string> nodes;
@@ -239,7 +239,8 @@ struct Killed {
   void fields(auto& visit) { visit(trial); }
 };
 
-// The trial is about to fail for not taking up its checkpoint, which stays until it runs again.
+// The trial is about to fail because it did not load its checkpoint. That checkpoint is kept until
+// the trial runs again.
 struct Pinned {
   static constexpr std::string_view tag = "pinned";
   TrialId trial = 0;
@@ -254,7 +255,7 @@ struct Versioned {
   void fields(auto& visit) { visit(trial, code); }
 };
 
-// Values that are no metrics. Each replaces the trial's earlier one of that name.
+// Values that are not metrics. Each replaces the trial's earlier one of that name.
 struct Noted {
   static constexpr std::string_view tag = "noted";
   TrialId trial = 0;
@@ -288,8 +289,8 @@ struct GpuUsed {
   void fields(auto& visit) { visit(trial, use); }
 };
 
-// The latest launch has a config that --accept-changes let through. All trials so far are earlier
-// ones from here on.
+// The latest launch has a config that --accept-changes let through. From here on, all trials so
+// far count as inherited.
 struct Changed {
   static constexpr std::string_view tag = "changed";
   std::vector<std::string> changes;  // For people: "sweep.epochs (was 4, now 8)".

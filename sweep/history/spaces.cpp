@@ -14,7 +14,7 @@ bool covers(const Parameter& parameter, const Value& value) {
   return as_number(value) >= range->low && as_number(value) <= range->high;
 }
 
-void cover(Parameter& parameter, const std::vector<const Value*>& strangers) {
+void cover(Parameter& parameter, const std::vector<const Value*>& uncovered) {
   constexpr std::size_t most_listed_numbers = 12;
   const auto* range = std::get_if<Range>(&parameter.domain);
   std::vector<Value> values;
@@ -23,7 +23,7 @@ void cover(Parameter& parameter, const std::vector<const Value*>& strangers) {
     if (seen.insert(to_toml(value)).second) values.push_back(value);
   };
   for (std::uint64_t i = 0; !range && i < *parameter.size(); ++i) add(parameter.at(i));
-  for (const Value* value : strangers) add(*value);
+  for (const Value* value : uncovered) add(*value);
 
   const auto is_finite = [](const Value& it) { return std::isfinite(as_number(it).value_or(NAN)); };
   if (!range && (values.size() <= most_listed_numbers || !std::ranges::all_of(values, is_finite))) {
@@ -63,7 +63,7 @@ Config config_for_views(Config config, const History& history) {
   Space& space = config.space = space_in_force(config, history);
   std::map<std::string, std::size_t> index;
   for (const Parameter& parameter : space) index.emplace(parameter.name, index.size());
-  std::map<std::size_t, std::vector<const Value*>> strangers;
+  std::map<std::size_t, std::vector<const Value*>> uncovered;
   for (TrialId id = 0; id < history.size(); ++id) {
     for (const auto& [name, value] : history[id].params) {
       if (std::ranges::count(space.derived, name, &Parameter::name) > 0) continue;
@@ -73,10 +73,10 @@ Config config_for_views(Config config, const History& history) {
         index.emplace(name, index.size());
         space.parameters.push_back({name, value});
       }
-      if (!covers(space[index[name]], value)) strangers[index[name]].push_back(&value);
+      if (!covers(space[index[name]], value)) uncovered[index[name]].push_back(&value);
     }
   }
-  for (const auto& [place, values] : strangers) cover(space.parameters[place], values);
+  for (const auto& [place, values] : uncovered) cover(space.parameters[place], values);
   return config;
 }
 

@@ -73,9 +73,9 @@ class NcclGpu final : public Gpu {
       comm_.reset(comm);
       check(code, "connecting");
     }
-    settle("connecting");
-    // Peers connect at first use, so only a collective proves the link.
-    prove_link();
+    wait_for_last_call("connecting");
+    // Peers connect at first use, so only a collective shows that the connection works.
+    test_connection();
   }
 
   void broadcast(const Buffer& buffer, int root) override {
@@ -165,7 +165,7 @@ class NcclGpu final : public Gpu {
       if (!comm_) throw TrialOver();
       check(call(), "starting a collective");
     }
-    settle("starting a collective");
+    wait_for_last_call("starting a collective");
   }
 
   template <class Done>
@@ -182,8 +182,8 @@ class NcclGpu final : public Gpu {
     }
   }
 
-  // Until the last call is on the stream.
-  void settle(std::string_view doing) {
+  // Waits until the last NCCL call has queued its work on the stream.
+  void wait_for_last_call(std::string_view doing) {
     poll(doing, [] { return true; });
   }
 
@@ -196,7 +196,7 @@ class NcclGpu final : public Gpu {
     });
   }
 
-  void prove_link() {
+  void test_connection() {
     if (!scratch_) {
       void* memory = nullptr;
       check(cudaMalloc(&memory, sizeof(int)), "allocating");
