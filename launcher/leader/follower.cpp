@@ -1,6 +1,6 @@
 #include "launcher/leader/follower.hpp"
 
-#include "launcher/store/resume.hpp"
+#include "launcher/store/paths.hpp"
 
 namespace hpsweep {
 

@@ -5,12 +5,13 @@
 #include <array>
 
 #include "core/base/files.hpp"
+#include "sweep/config/stored.hpp"
 #include "sweep/history/records.hpp"
 
 // The names inside a sweep's directory.
 namespace hpsweep::layout {
 
-constexpr const char *journal = "journal", *lock = "lock", *config = "config.toml",
+constexpr const char *journal = "journal", *lock = "lock", *config = stored_config_name,
                      *trials_csv = "trials.csv", *metrics_csv = "metrics.csv",
                      *summary_csv = "summary.csv", *results = "results.h5", *best = "best.toml",
                      *checkpoints = "checkpoints", *logs = "logs", *trials = "trials",

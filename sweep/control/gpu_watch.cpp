@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "core/base/gpus_per_rank.hpp"
+
 namespace hpsweep {
 namespace {
 
@@ -74,7 +76,7 @@ void GpuWatch::judge(const Window& window) {
 std::string GpuWatch::smaller_share(double percent, double total_mb) const {
   constexpr double most_on_a_gpu = 16;
   if (!all_.memory_mb || share_ > 1) return "";
-  const double today = std::floor(1 / share_ + 1e-9);
+  const double today = ranks_per_gpu(share_);
   const double fitting = std::floor(
       std::min({total_mb / (1.25 * std::max(*all_.memory_mb, 1.0)), most_on_a_gpu,
                 today * 100 / std::max(percent, 1.0), static_cast<double>(config_.all_trials())}));
