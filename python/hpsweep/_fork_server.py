@@ -24,7 +24,7 @@ from typing import NamedTuple, NoReturn
 
 from ._as_main import run_as_main
 from ._fork_safety import Unforkable, fork, move_to_cpus
-from ._link import Link, decode_fields, encode_fields
+from ._link import Link, decode_fields, encode_fields, peer_of
 from ._preload import Preloaded, Settings, TryWithoutExtras
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -62,12 +62,6 @@ def _tell(request: _Request, event: int, value: int | None) -> None:
         os.write(request.keeper_socket, struct.pack("ii", event, value or 0))
 
 
-def _is_own_user(client: socket.socket) -> bool:
-    """Any user of the node can connect to an abstract socket."""
-    peer = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
-    return bool(struct.unpack("iII", peer)[1] == os.geteuid())
-
-
 def _serve(listener: socket.socket, greeting: bytes, linger: float) -> _Request | None:
     """Returns a request in the process that is forked for it, and None once no client is left."""
     sockets = selectors.PollSelector()
@@ -79,7 +73,7 @@ def _serve(listener: socket.socket, greeting: bytes, linger: float) -> _Request 
             if key.fileobj is listener:
                 client = listener.accept()[0]
                 with contextlib.suppress(OSError):
-                    if _is_own_user(client):
+                    if peer_of(client).uid == os.geteuid():  # Any user of the node can connect.
                         client.send(greeting, socket.MSG_NOSIGNAL)
                         sockets.register(client, selectors.EVENT_READ)
                         clients[client] = client

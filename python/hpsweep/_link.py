@@ -74,6 +74,17 @@ def _address_of(data: memoryview) -> int | None:
     return ctypes.addressof(ctypes.c_char.from_buffer(data))
 
 
+class Peer(NamedTuple):
+    pid: int
+    uid: int
+    gid: int
+
+
+def peer_of(unix_socket: socket.socket) -> Peer:
+    found = unix_socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    return Peer(*struct.unpack("iII", found))
+
+
 class Link:
     def __init__(self, name: str, on_loss: Callable[[], NoReturn]) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
@@ -87,8 +98,7 @@ class Link:
     def let_rank_read_memory(self) -> None:
         """With Yama's ptrace_scope of 1, only an ancestor may, and a forked trial may descend from
         another rank. Without Yama the call fails, and is not needed."""
-        peer = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
-        rank = ctypes.c_ulong(struct.unpack("iII", peer)[0])
+        rank = ctypes.c_ulong(peer_of(self.socket).pid)
         ctypes.CDLL(None).prctl(_PR_SET_PTRACER, rank, 0, 0, 0)
 
     def close(self) -> None:

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 
 from . import _worker
 from ._distributions import Choices, Range, is_number
+from ._entry import find_function, import_file, module_name_for
 from ._launched import LaunchedTrial
 from ._link import value_fields
 
@@ -265,13 +266,13 @@ def _load(module: Path, name: str) -> Any:
         with contextlib.suppress(ImportError):  # The script may import it only when it is run.
             optuna = importlib.import_module("optuna")
     if hasattr(optuna, "Study"):
-        module_name = _worker._name_for(module)
+        module_name = module_name_for(module)
         with _without_own_study(optuna):
-            _worker._import(module)
+            import_file(module)
         loaded = sys.modules[module_name]
     else:
-        loaded = _worker._import(module)
-    return functools.partial(_call, _worker._find_function(loaded, name))
+        loaded = import_file(module)
+    return functools.partial(_call, find_function(loaded, name))
 
 
 def main(module: str, function_name: str, address: str) -> None:

@@ -19,7 +19,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Protocol
 
-from ._worker import _import
+from ._entry import import_file
 
 Params = dict[str, Any]
 Space = dict[str, dict[str, Any]]
@@ -85,7 +85,7 @@ class Server:
 
     def begin(self, space: Space, maximize: list[bool], seed: int) -> None:
         self.space, self.metrics = space, len(maximize)
-        make = getattr(_import(Path(self.module)), self.function, None)
+        make = getattr(import_file(Path(self.module)), self.function, None)
         if not callable(make):
             raise Misuse(f"its file has no function {self.function}")
         searched = {name: spec for name, spec in space.items() if "constant" not in spec}

@@ -8,7 +8,6 @@ import faulthandler
 import functools
 import gc
 import importlib
-import importlib.util
 import json
 import os
 import select
@@ -21,15 +20,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ._entry import WrongEntry, find_function, import_file
 from ._isolation import Isolation
 from ._launched import Interpreter, LaunchedTrial
 from ._link import Link
 from ._seeding import seed_all
 from ._sigterm import Sigterm
-
-
-class _WrongEntry(Exception):
-    pass
 
 
 def _flush() -> None:
@@ -66,57 +62,18 @@ def _fail(link: Link, error: BaseException) -> NoReturn:
     while trace and trace.tb_frame.f_code.co_filename.startswith(ours):
         trace = trace.tb_next
     lines = traceback.format_exception(type(error), error, trace)
-    _say("" if isinstance(error, _WrongEntry) else "".join(lines))
+    _say("" if isinstance(error, WrongEntry) else "".join(lines))
     message = " ".join(str(error).split())
     if "in Lightning" in message and "does not match the world size" in message:
         message += (
             " Make trial.ranks that product, or with one rank,"
             " pass hpsweep.lightning.Callback(trial) to the Trainer."
         )
-    name = "" if isinstance(error, _WrongEntry) else type(error).__name__
+    name = "" if isinstance(error, WrongEntry) else type(error).__name__
     cause = ": ".join(filter(None, (name, message)))
     link.send("failed", cause.encode(errors="replace").decode()[:2000])
     while True:
         link.receive()
-
-
-def _name_for(module: Path) -> str:
-    """Its own name where that is free, so that a spawned process can import it again."""
-    return module.stem if module.stem not in sys.modules else f"_trial_{module.stem}"
-
-
-def _import(module: Path) -> Any:
-    sys.path.insert(0, str(module.parent))
-    sys.argv = [str(module)]
-    if module.suffix != ".py":
-        return importlib.import_module(module.name)
-    name = _name_for(module)
-    spec = importlib.util.spec_from_file_location(name, module)
-    assert spec and spec.loader
-    loaded = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(loaded)
-    return loaded
-
-
-def _find_function(module: Any, name: str) -> Any:
-    try:
-        function = functools.reduce(getattr, name.split("."), module)
-    except AttributeError:
-        function = None
-    if not callable(function):
-        import difflib
-
-        own = [k for k, v in vars(module).items() if getattr(v, "__module__", 0) == module.__name__]
-        near = difflib.get_close_matches(name, own, 1)
-        hint = f"did you mean {near[0]}?" if near else f"it defines {', '.join(own) or 'none'}"
-        raise _WrongEntry(f"it has no function {name}; {hint}")
-    if code := getattr(function, "__code__", None):
-        bound = hasattr(function, "__self__")
-        needed = code.co_argcount - bound - len(function.__defaults__ or ())
-        takes_any, is_deferred = code.co_flags & 0x04, code.co_flags & 0x2A0
-        if needed > 1 or (code.co_argcount - bound < 1 and not takes_any) or is_deferred:
-            raise _WrongEntry(f"write it as def {name}(trial), without yield or async")
-    return function
 
 
 def _call(function: Any, trial: LaunchedTrial) -> None:
@@ -157,7 +114,7 @@ def _kill_children() -> None:
 
 
 def _load(module: Path, function_name: str) -> Any:
-    return _find_function(_import(module), function_name)
+    return find_function(import_file(module), function_name)
 
 
 def main(
