@@ -1,8 +1,8 @@
 #include "launcher/worker/worker.hpp"
 
-#include "core/base/backoff.hpp"
-
 #include <unistd.h>
+
+#include "core/base/backoff.hpp"
 
 namespace hpsweep {
 namespace {

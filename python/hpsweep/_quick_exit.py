@@ -94,6 +94,7 @@ class QuickExit:
         """These are the steps of CPython's finalize_modules, for the script's modules alone."""
         for name in ("last_exc", "last_type", "last_value", "last_traceback", "meta_path"):
             setattr(sys, name, None)
+        gc.callbacks.clear()  # Python's last collections call none, as their globals are going.
         is_flushed = _flush_streams()
         sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
         modules = [self._drop_module(name) for name in self._scripts_modules()]

@@ -150,6 +150,18 @@ def test_a_scripts_objects_are_finalized_as_they_are_in_a_new_process(sweep):
     assert (states, last) == ends("--set", "trial.preload=[]")
 
 
+def test_a_callback_of_the_collector_is_not_called_once_its_globals_are_gone(sweep):
+    """JAX registers one."""
+    script = """
+        import gc, sys, library
+        library.module = sys.modules[__name__]
+        gc.callbacks.append(lambda *_: gc.isenabled())
+        print("hpsweep: loss=1")
+    """
+    write(sweep, script).run()
+    assert sweep.log(0).rstrip().endswith("loss=1")
+
+
 def test_a_node_imports_once_and_each_trial_has_its_ranks_cpus_and_gpu(sweep):
     script = """
         import json, os, time, library

@@ -221,8 +221,8 @@ def test_no_process_outlives_a_killed_hpsweep(sweep, victim):
     """
     run = sweep.python(source).start(ranks=int(victim == "mpirun"))
     sweep.await_records("reported")
-    processes = run.processes()
-    assert len(processes) >= 4
+    # A process shows no environment while it is in exec.
+    processes = wait_until(lambda: len(found := run.processes()) >= 4 and found)
     run.process.kill()
     wait_until(lambda: not any(map(is_alive, processes)), 20)
 
