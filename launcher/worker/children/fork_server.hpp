@@ -16,7 +16,8 @@ class ForkServer {
     Variables variables;
 
     void fields(auto& visit) {
-      visit(name, keeper_program, script, choice, directory_varies, python, path, modules, sources, variables);
+      visit(name, keeper_program, script, choice, directory_varies, python, path, modules, sources,
+            variables);
     }
   };
   struct Greeting {
