@@ -1,9 +1,6 @@
 """Checks that each C++ file compiles by itself, which a build by folders cannot show.
 
-compile_alone.py BUILD [--all]
-
-BUILD is configured with HPSWEEP_UNITY=OFF. Without --all, the standard library is parsed once for
-all files, and the files that need LibTorch or CUDA are left out. That takes a fifth of the time.
+Its argument is a build directory that was configured with HPSWEEP_UNITY=OFF.
 """
 
 from __future__ import annotations
@@ -37,20 +34,12 @@ def flags_by_file(build: Path) -> dict[Path, list[str]]:
     return found
 
 
-def main(build: Path, everything: bool) -> int:
+def main(build: Path) -> int:
     prefix, triplet = os.environ["CONDA_PREFIX"], os.environ["CXX"].removesuffix("-g++")
     clang = ["clang-22", "--driver-mode=g++", "-std=c++20", "-w", f"--target={triplet}"]
     clang += [f"--gcc-toolchain={prefix}", f"--sysroot={prefix}/{triplet}/sysroot"]
     clang += ["-isystem", f"{prefix}/include"]
     files = flags_by_file(build)
-    if not everything:
-        header = build / "standard.hpp"
-        header.write_text("#include <bits/stdc++.h>\n#include <fmt/format.h>\n")
-        precompiled = f"{header}.pch"
-        options = ["-DFMT_SHARED", "-fpch-instantiate-templates", "-xc++-header"]
-        subprocess.run([*clang, *options, str(header), "-o", precompiled], check=True)
-        clang += ["-include-pch", precompiled]
-        files = {f: flags for f, flags in files.items() if f.parent.name not in ("torch", "nccl")}
 
     def compiles(file: Path) -> bool:
         return subprocess.call([*clang, *files[file], "-fsyntax-only", "-xc++", str(file)]) == 0
@@ -63,4 +52,4 @@ def main(build: Path, everything: bool) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve(), "--all" in sys.argv[2:]))
+    sys.exit(main(Path(sys.argv[1]).resolve()))

@@ -6,7 +6,7 @@ import sys
 import h5py
 import pytest
 import torch
-from support import ROOT, SANITIZED, choice
+from support import ROOT, SANITIZED, choice, full_only
 
 sys.path.insert(0, str(ROOT / "python"))
 import hpsweep
@@ -35,7 +35,11 @@ def test_the_examples_of_one_rank(sweep, fashion, name):
 
 @pytest.mark.parametrize(
     ("name", "flags", "ranks"),
-    [("ddp", "-N2 -n2", 2), ("with_lightning", "-N2 -n2", 2), ("with_lightning", "-n1", 1)],
+    [
+        ("ddp", "-N2 -n2", 2),
+        ("with_lightning", "-N2 -n2", 2),
+        pytest.param("with_lightning", "-n1", 1, marks=full_only),
+    ],
 )
 def test_the_examples_under_slurm(sweep, fashion, cluster, name, flags, ranks):
     sweep.config = EXAMPLES / f"{name}.toml"

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import HPSWEEP, ROOT, send, wait_until
+from support import HPSWEEP, ROOT, full_only, send, wait_until
 
 NODES = 4
 WORKLOADS = ROOT / "examples" / "workloads"
@@ -32,7 +32,10 @@ def test_the_request_fits_the_trials(sweep, config):
     assert "No findings" in run.out
 
 
-@pytest.mark.parametrize("plugin", ["resnet18", "lstm", "transformer"])
+@pytest.mark.parametrize(
+    "plugin",
+    ["resnet18", *(pytest.param(name, marks=full_only) for name in ("lstm", "transformer"))],
+)
 def test_memory_is_flat_from_trial_to_trial(sweep, cut, plugin):
     small = ["params.batch_size=8", "data.limit_batches=2", "data.validation=8", "sweep.epochs=1"]
     more = ["params.width=32", "params.hidden=256", "sweep.trials=14", "checkpoint.keep=1"]
