@@ -25,6 +25,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(HPSWEEP_SANITIZE)
   add_compile_options(-fsanitize=${HPSWEEP_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # GCC's manual warns that sanitizers make this warning report correct code.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${HPSWEEP_SANITIZE})
 endif()
 
