@@ -46,6 +46,9 @@ def sweep(tmp_path, monkeypatch, request):
     monkeypatch.setenv("UBSAN_OPTIONS", f"{log}:print_stacktrace=1")
     suppressions = Path(__file__).with_name("tsan.supp")
     monkeypatch.setenv("TSAN_OPTIONS", f"{log}:handle_segv=0:suppressions={suppressions}")
+    if os.environ.get("HPSWEEP_SANITIZE") == "thread":
+        # By default PMIx maps its shared memory at an address that TSan has reserved.
+        monkeypatch.setenv("PMIX_MCA_gds", "hash")
     made = Sweep(tmp_path)
     yield made
     for run in made.runs:
