@@ -59,7 +59,7 @@ def write(sweep, scheduler, kind, dice):
         "sweep": {"trials": 16, "epochs": EPOCHS, "seed": dice.randrange(1000), "give_up_after": 0},
         "params": {
             "loss": {"uniform": [0, 1]},
-            "seconds": 0.02,
+            "seconds": 0.06,  # Or a busy machine sends its signals after the sweep has ended.
             "state_mb": 0.1,
             "fault_epoch": 3,
             "fault": "none" if scheduler == "pbt" else choice("none", "none", "none", "throw"),

@@ -253,7 +253,8 @@ def test_a_node_of_another_schedulers_job_without_a_rank_is_noticed(sweep, name)
 
 
 def test_tasks_of_flux_that_mpi_did_not_join_are_refused(sweep):
-    task = {"FLUX_JOB_SIZE": "4", "FLUX_TASK_RANK": "0"}
+    # For several nodes Open MPI would load UCX and patch mmap, which crashes under a sanitizer.
+    task = {"FLUX_JOB_NNODES": "1", "FLUX_JOB_SIZE": "4", "FLUX_TASK_RANK": "0"}
     assert "world-size" in sweep.write().run(status=3, env=task).err
 
 

@@ -2,6 +2,9 @@ add_library(cuda_driver_double SHARED ../doubles/cuda_driver.cpp)
 set_target_properties(
   cuda_driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/doubles)
+# Python loads it too, and cannot load a sanitizer's library once it has started.
+target_compile_options(cuda_driver_double PRIVATE -fno-sanitize=all)
+target_link_options(cuda_driver_double PRIVATE -fno-sanitize=all)
 add_library(nvml_double SHARED ../doubles/nvml.cpp)
 set_target_properties(
   nvml_double PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
