@@ -9,12 +9,13 @@ add_compile_options(-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-san
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
-find_package(fmt REQUIRED)
-find_package(tomlplusplus REQUIRED)
-find_package(ZLIB REQUIRED)
-
 get_filename_component(root ../.. ABSOLUTE)
-include(${root}/cmake/Folders.cmake)
+list(APPEND CMAKE_MODULE_PATH ${root}/cmake)
+find_package(ZLIB REQUIRED)
+find_package(Threads REQUIRED)
+include(Fetch)
+include(SmallLibraries)
+include(Folders)
 add_subdirectory(${root}/core/base base)
 add_subdirectory(${root}/sweep sweep)
 
