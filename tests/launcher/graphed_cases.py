@@ -148,7 +148,9 @@ def main():
             sys.modules[kind.__module__]._get_capturable_supported_devices = lambda **_: ["cpu"]
     for kind in _capturable.KNOWN:
         check(kind.__name__, lambda weights, kind=kind: kind(weights, 0.01), calls=6)
-    check("momentum", lambda weights: optim.SGD(weights, 0.1, 0.9, nesterov=True), calls=6)
+    # On a GPU, the default eager kernels add Nesterov's term to the gradients that are compared.
+    nesterov = {"nesterov": True, "foreach": False}
+    check("momentum", lambda weights: optim.SGD(weights, 0.1, 0.9, **nesterov), calls=6)
     check("amsgrad", lambda weights: optim.Adam(weights, 0.01, amsgrad=True), calls=6)
     rate = {"lr": torch.tensor(0.01, device=DEVICE), "fused": True}
     check(

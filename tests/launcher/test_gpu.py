@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -177,14 +178,31 @@ def test_ddp_over_nccl_in_python(sweep):
         import torch
         def train(trial):
             torch.distributed.init_process_group("nccl")
-            model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1).to("cuda:0"))
-            model(torch.full((1, 1), 1.0 + trial.rank, device="cuda:0")).sum().backward()
+            model = torch.nn.Linear(1, 1).to(trial.device)
+            model = torch.nn.parallel.DistributedDataParallel(model)
+            model(torch.full((1, 1), 1.0 + trial.rank, device=trial.device)).sum().backward()
             trial.report(loss=model.module.weight.grad.item())
         """,
-        trial={"ranks": 2, "env": {"CUDA_VISIBLE_DEVICES": os.environ["CUDA_VISIBLE_DEVICES"]}},
+        trial={"ranks": 2},
     )
     start_with_nccl(sweep, 2).wait()
     assert sweep.trials("loss") == ["1.5"]
+
+
+def test_preloaded_scripts_start_cuda_anew_after_a_device_assert(sweep):
+    script = sweep.folder / "train.py"
+    script.write_text(
+        "import sys\n"
+        "assert 'torch' in sys.modules\n"
+        "import torch\n"
+        "index = torch.tensor(int(sys.argv[1]), device='cuda')\n"
+        "print(f'hpsweep: loss={torch.arange(4.0).cuda().take(index).item()}')\n"
+    )
+    command = [sys.executable, str(script), "{index}"]
+    trial = {"command": command, "preload": ["torch"], "gpus_per_rank": 0.5}
+    sweep.write(trial=trial, params={"index": choice(1, 99, 2, 3)}).run(ranks=2)
+    assert sweep.trials("state") == ["completed", "failed", "completed", "completed"]
+    assert sweep.trials("score") == ["1.0", "", "2.0", "3.0"]
 
 
 def test_a_lack_of_memory_and_a_device_assert_each_cost_one_trial(sweep):

@@ -301,6 +301,15 @@ def test_the_ranks_of_a_command_see_each_others_amd_gpus_or_none(sweep, amd):
     assert seen(sweep) == ["0 ", "1 "]
 
 
+def test_ranks_that_may_share_a_gpu_each_see_it_once(sweep, amd):
+    command = reporting("LOCAL_RANK", "ROCR_VISIBLE_DEVICES")
+    command[-1] = command[-1].replace("; ", "; sleep 0.3; ")
+    trial = {"command": command, "ranks": 2, "gpus_per_rank": 1}
+    sweep.write(trial=trial, affinity={"ignore": ["gpu-shared"]})
+    sweep.run(ranks=2, env={"ROCR_VISIBLE_DEVICES": "4"})
+    assert seen(sweep) == ["0 4", "0 4"]
+
+
 def test_a_plugin_stays_on_the_cpu_beside_amd_gpus(sweep, amd):
     report = sweep.write().command("check", sweep.config, "--json", ranks=1).out
     assert json.loads(report)["ranks"][0]["gpus"] == []

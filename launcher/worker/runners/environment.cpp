@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <set>
+
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "launcher/code/snapshot.hpp"
@@ -105,7 +107,8 @@ TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placem
 }
 
 // Scripts take LOCAL_RANK for their device's index, so each neighbour's first GPU comes first. A
-// rank that cannot see its neighbours' is made a node of its own.
+// rank that cannot see its neighbours' is made a node of its own. So are ranks that share a GPU,
+// because CUDA accepts no list that names one twice.
 void TrialEnvironment::share_gpus(const Placement& placement,
                                   std::vector<const slurm::RankPlan*>& neighbours) {
   std::vector<int> ordinals;
@@ -122,7 +125,11 @@ void TrialEnvironment::share_gpus(const Placement& placement,
         return ordinal(uuid) < std::ssize(visible);
       });
     });
-    if (!sees_all) neighbours = {&placement.self};
+    std::set<std::string> distinct;
+    for (const slurm::RankPlan* neighbour : neighbours)
+      distinct.insert(neighbour->gpu_uuids.begin(), neighbour->gpu_uuids.end());
+    const bool shared = distinct.size() < neighbours.size() * placement.self.gpus.size();
+    if (!sees_all || shared) neighbours = {&placement.self};
     const slurm::GpuShare share{config_.trial.gpus_per_rank.value_or(1),
                                 visible.at(placement.self.gpus.front()).memory_bytes};
     const auto users_value = [&](const std::string& name) -> std::optional<std::string> {
