@@ -1,5 +1,6 @@
 #include "launcher/code/hints.hpp"
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include <algorithm>

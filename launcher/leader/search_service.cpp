@@ -1,5 +1,7 @@
 #include "launcher/leader/search_service.hpp"
 
+#include <atomic>
+
 #include "core/base/duration.hpp"
 #include "launcher/leader/search_program.hpp"
 #include "launcher/system/channels.hpp"

@@ -1,5 +1,7 @@
 #include "launcher/startup/rendezvous.hpp"
 
+#include <set>
+
 #include "core/base/backoff.hpp"
 #include "core/base/files.hpp"
 #include "launcher/system/alarm.hpp"

@@ -1,5 +1,7 @@
 #include "sweep/analysis/next_steps.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <span>
 

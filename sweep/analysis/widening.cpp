@@ -1,5 +1,7 @@
 #include "sweep/analysis/widening.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/base/text.hpp"

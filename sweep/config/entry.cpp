@@ -1,5 +1,7 @@
 #include "sweep/config/entry.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/base/files.hpp"

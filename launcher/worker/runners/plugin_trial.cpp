@@ -1,5 +1,7 @@
 #include "launcher/worker/runners/plugin_trial.hpp"
 
+#include <set>
+
 #include "core/base/error.hpp"
 #include "core/hdf5/file.hpp"
 #include "sweep/config/section.hpp"
