@@ -62,6 +62,7 @@ std::optional<Choice> wider_choice(Choice choice, bool at_low) {
                 : 2 * end - inner;
   const auto moved = moved_end(end, wanted, integer, may_be_probability);
   if (!moved || (*moved < end) != at_low || std::abs(*moved) > 0x1p52) return std::nullopt;
+  // Copied, because GCC 13 wrongly warns that a moved Value may be uninitialized.
   const Value added = integer ? Value{static_cast<std::int64_t>(*moved)} : Value{*moved};
   choice.options.insert(at_low ? choice.options.begin() : choice.options.end(), added);
   return choice;

@@ -190,17 +190,18 @@ def test_ddp_over_nccl_in_python(sweep):
 
 
 def test_preloaded_scripts_start_cuda_anew_after_a_device_assert(sweep):
-    script = sweep.folder / "train.py"
-    script.write_text(
-        "import sys\n"
-        "assert 'torch' in sys.modules\n"
-        "import torch\n"
-        "index = torch.tensor(int(sys.argv[1]), device='cuda')\n"
-        "print(f'hpsweep: loss={torch.arange(4.0).cuda().take(index).item()}')\n"
-    )
-    command = [sys.executable, str(script), "{index}"]
-    trial = {"command": command, "preload": ["torch"], "gpus_per_rank": 0.5}
-    sweep.write(trial=trial, params={"index": choice(1, 99, 2, 3)}).run(ranks=2)
+    command = [sys.executable, "train.py", "{index}"]  # The default, with -S, finds no PyTorch.
+    sweep.script(
+        """
+        import sys
+        assert "torch" in sys.modules
+        import torch
+        index = torch.tensor(int(sys.argv[1]), device="cuda")
+        print(f"hpsweep: loss={torch.arange(4.0).cuda().take(index).item()}")
+        """,
+        trial={"command": command, "preload": ["torch"], "gpus_per_rank": 0.5},
+        params={"index": choice(1, 99, 2, 3)},
+    ).run(ranks=2)
     assert sweep.trials("state") == ["completed", "failed", "completed", "completed"]
     assert sweep.trials("score") == ["1.0", "", "2.0", "3.0"]
 

@@ -32,10 +32,10 @@ def double(sweep, name, script):
     return f"{path.parent}:{os.environ['PATH']}"
 
 
-def reporting(*names):
+def reporting(*names, then=""):
     """A command whose log is the values of these variables."""
     values = " ".join(f"${name}" for name in names)
-    return ["sh", "-c", f'echo "seen {values}"; echo hpsweep: loss=1']
+    return ["sh", "-c", f'echo "seen {values}"; {then}echo hpsweep: loss=1']
 
 
 def seen(sweep, trial=0):
@@ -293,8 +293,7 @@ def test_each_trial_gets_its_own_amd_gpu(sweep, amd, cards):
 
 
 def test_the_ranks_of_a_command_see_each_others_amd_gpus_or_none(sweep, amd):
-    command = reporting("LOCAL_RANK", "ROCR_VISIBLE_DEVICES")
-    command[-1] = command[-1].replace("; ", "; sleep 0.3; ")
+    command = reporting("LOCAL_RANK", "ROCR_VISIBLE_DEVICES", then="sleep 0.3; ")
     sweep.write(trial={"command": command, "ranks": 2}).run(ranks=2)
     assert seen(sweep) == ["0 4,6", "1 4,6"]
     sweep.run("--fresh", "--set", "trial.gpus_per_rank=0", ranks=2)
@@ -302,8 +301,7 @@ def test_the_ranks_of_a_command_see_each_others_amd_gpus_or_none(sweep, amd):
 
 
 def test_ranks_that_may_share_a_gpu_each_see_it_once(sweep, amd):
-    command = reporting("LOCAL_RANK", "ROCR_VISIBLE_DEVICES")
-    command[-1] = command[-1].replace("; ", "; sleep 0.3; ")
+    command = reporting("LOCAL_RANK", "ROCR_VISIBLE_DEVICES", then="sleep 0.3; ")
     trial = {"command": command, "ranks": 2, "gpus_per_rank": 1}
     sweep.write(trial=trial, affinity={"ignore": ["gpu-shared"]})
     sweep.run(ranks=2, env={"ROCR_VISIBLE_DEVICES": "4"})
