@@ -27,8 +27,10 @@ std::optional<StartRun> await_start(RankContext& context) {
 
 void clean_up(TrialRun& run, Runner& runner) {
   RankContext& context = run.context();
-  if (const auto damage = runner.clean_up(run.failed() || context.comm.out_of_step()))
-    send_to_coordinator(context.world, RankBroken{context.name() + ": " + *damage});
+  if (const auto damage = runner.clean_up(run.failed() || context.comm.out_of_step())) {
+    send_to_coordinator(context.world,
+                        RankBroken{context.activity.run_id, context.name() + ": " + *damage});
+  }
   run.capture().flush();
 }
 
@@ -66,7 +68,7 @@ void work(RankContext& context, Runner& runner, Capture& capture) {
     runner.prepare_thread(context);
     while (auto start = await_start(context)) train(context, runner, capture, std::move(*start));
   } catch (const std::exception& error) {
-    send_to_coordinator(context.world, RankBroken{context.name() + ": " + error.what()});
+    send_to_coordinator(context.world, RankBroken{0, context.name() + ": " + error.what()});
   }
   runner.shut_down();
   context.activity.working = false;

@@ -350,19 +350,31 @@ void Coordinator::on(JobState& job, int rank, const SlotReleased& message) {
 void Coordinator::on(JobState& job, int rank, const RankBroken& message) {
   Slot& slot = *job.slot_of_rank[rank];
   if (slot.state() == SlotState::closed) return;
-  notify(Notice::Kind::warning,
-         fmt::format("warning: {} gets no more trials: {}", name_of(slot), message.cause));
-  // The failure that broke the rank was told first, so a trial that runs there now is blameless.
-  close_slot(slot);
+  if (!slot.run.broke_slot) {
+    notify(Notice::Kind::warning,
+           fmt::format("warning: {} gets no more trials: {}", name_of(slot), message.cause));
+  }
+  // Wait for the failure of the trial that broke the rank. If that trial were paused instead, it
+  // would go on to break the next slot. A later trial is blameless, and is paused.
+  slot.run.broke_slot = slot.trains() && slot.run.id == message.run_id;
+  if (!slot.run.broke_slot) close_slot(slot);
 }
 
 void Coordinator::end_run(Slot& slot, bool cancel, std::optional<double> seconds) {
-  JobState& job = slot.job;
   --training_;
-  --job.training;
+  --slot.job.training;
   ++runs_ended_;
   run_seconds_ += now_.awake - slot.run.began;
-  if (slot.state() == SlotState::awaiting_cause) return make_idle(slot);
+  if (slot.state() == SlotState::awaiting_cause) {
+    make_idle(slot);
+  } else {
+    await_release(slot, cancel, seconds);
+  }
+  if (slot.run.broke_slot) close_slot(slot);
+}
+
+void Coordinator::await_release(Slot& slot, bool cancel, std::optional<double> seconds) {
+  JobState& job = slot.job;
   slot.enter(SlotState::awaiting_release);
   // Code that calls no heartbeat() notices a cancellation only at the end of its epoch.
   const double usual =

@@ -71,6 +71,7 @@ class Coordinator {
   void tell_of_failure(TrialId trial, const std::string& cause);
   // The study has been told. A slot that is not released after `seconds` is stuck.
   void end_run(Slot& slot, bool cancel, std::optional<double> seconds = {});
+  void await_release(Slot& slot, bool cancel, std::optional<double> seconds);
   void close_slot(Slot& slot);
 
   void check_job(JobState& job);

@@ -154,8 +154,8 @@ Offer Relay::offer(Time now) {
         !std::holds_alternative<RankBroken>(kept.message))
       offer.batch.messages.emplace_back(kept.rank, kept.message);
   }
-  // Signals first, so that the reports are answered in their light. A broken rank's trial has
-  // failed by its own message, so that must come before the slot is closed.
+  // Signals first, so that the reports are answered in their light. A broken rank comes last,
+  // because it closes a slot whose reports must still be journalled.
   for (const auto& entry : for_every_leader_) {
     auto& messages = offer.batch.messages;
     messages.insert(

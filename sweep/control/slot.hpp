@@ -47,6 +47,7 @@ struct Run {
   bool at_baseline = false;  // Its one report so far may be of the model before its loop.
   bool yields = false;       // The scheduler has paused its trial, and there is time for another.
   bool adopted = false;      // And has not reported since, so `yields` is not known.
+  bool broke_slot = false;   // So the slot closes when the run ends.
   int saves_to_skip = 0;     // That the last leader journalled, and the job will send again.
 };
 

@@ -210,11 +210,13 @@ struct SlotReleased {
   void fields(auto& visit) { visit(run_id, waited_seconds); }
 };
 
-// This rank can train no more.
+// This rank can train no more. It may come before the RunEnded of the run that broke it, which any
+// of the slot's ranks may send.
 struct RankBroken {
   static constexpr std::string_view tag = "broken";
+  RunId run_id = 0;  // The run that broke it, or 0 if no RunEnded can be expected.
   std::string cause;
-  void fields(auto& visit) { visit(cause); }
+  void fields(auto& visit) { visit(run_id, cause); }
 };
 
 struct Heartbeat {

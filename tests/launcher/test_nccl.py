@@ -55,12 +55,13 @@ def test_a_failure_aborts_on_every_rank_and_the_next_trial_connects_anew(sweep):
 
 
 @needs_nccl
-def test_a_dead_context_retires_the_slot_and_fails_no_other_trial(sweep):
-    run = write(sweep, fault_rank=choice(1, 8, 9)).run(
+@pytest.mark.parametrize("fault", ["fault_rank", "returning_rank"])
+def test_a_dead_context_retires_the_slot_and_fails_no_other_trial(sweep, fault):
+    run = write(sweep, **{fault: choice(1, 8, 9)}).run(
         ranks=2, status=75, env=fake_gpus(sweep, 2, FAKE_CUDA_DEAD="1")
     )
     assert "CUDA context is dead" in run.err
-    assert sweep.trials("state").count("failed") == 1
+    assert sweep.trials("state") in (["failed"], ["failed", "paused"])
 
 
 @needs_nccl

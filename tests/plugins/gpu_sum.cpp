@@ -18,6 +18,7 @@ HPSWEEP_TRIAL(trial) {
   for (const int epoch : trial.epochs()) {
     if (trial.param("fault_rank", -1) == trial.rank() && epoch == 2)
       throw std::runtime_error("fault");
+    if (trial.param("returning_rank", -1) == trial.rank() && epoch == 2) return;
     const auto mine = static_cast<float>(trial.rank() + 1);
     int device = -1;
     cudaGetDevice(&device);

@@ -9,7 +9,7 @@ namespace {
 
 using testing::HasSubstr;
 
-// A coordinator with slots of one rank, on a grid of 10 trials.
+// A coordinator on a grid of 10 trials.
 class Launch {
  public:
   struct Options {
@@ -29,9 +29,11 @@ class Launch {
     Offer offer{.job = {.name = "only", .slots = options.slots},
                 .seconds_given = options.deadline.value_or(0),
                 .batch = {.seconds_left = options.deadline}};
-    for (int rank = 0; rank < options.slots; ++rank) {
+    const int width = study.config().trial.ranks;
+    offer.slots.resize(options.slots);
+    for (int rank = 0; rank < options.slots * width; ++rank) {
       offer.ranks.push_back({rank, "n1"});
-      offer.slots.push_back({rank});
+      offer.slots[rank / width].push_back(rank);
     }
     handle(event::Launch{.offer = offer, .crashes = options.crashes});
     handle(event::Tick{});
@@ -180,6 +182,39 @@ TEST(Coordinator, FreesASlotOnlyAfterBothTheCauseAndTheRelease) {
   EXPECT_EQ(launch.states(), "r");
   launch.send(0, RunEnded{first, Outcome::failed, "late news"});
   EXPECT_EQ(launch.states(), "fr");
+}
+
+TEST(Coordinator, FailsTheTrialThatBrokeASlotInAnyOrderOfItsRanksMessages) {
+  using Messages = std::vector<ToCoordinator>;
+  const RunEnded failed{1, Outcome::failed, "illegal address"};
+  const RankBroken broken{1, "its context is dead"};
+  const SlotReleased released{1};
+  const std::vector<std::array<Messages, 2>> cases{
+      {Messages{broken, released}, Messages{failed, broken}},
+      {Messages{broken, released}, Messages{failed}},
+      {Messages{released}, Messages{failed, broken}},
+      {Messages{failed, released}, Messages{broken}},
+      {Messages{broken, failed, released}, Messages{broken}}};  // The ranks fell out of step.
+  for (const auto& by_rank : cases) {
+    std::vector<int> senders(by_rank[0].size(), 0);
+    senders.insert(senders.end(), by_rank[1].size(), 1);
+    do {
+      SCOPED_TRACE(testing::PrintToString(senders));
+      Launch launch({.overrides = {"trial.ranks=2"}});
+      std::array<std::size_t, 2> sent{};
+      for (const int rank : senders) launch.send(rank, by_rank[rank][sent[rank]++]);
+      EXPECT_THAT(launch.states(), testing::AnyOf("f", "fp"));
+      EXPECT_EQ(launch.study.history()[0].error, "illegal address");
+      EXPECT_EQ(launch.closing.value_or(Closing{}).detail, "no slot is left");
+      EXPECT_EQ(launch.notices.find("no more trials"), launch.notices.rfind("no more trials"));
+    } while (std::ranges::next_permutation(senders).found);
+  }
+}
+
+TEST(Coordinator, PausesTheTrialOfARankWhoseWorkerHasQuit) {
+  Launch launch({});
+  launch.send(0, RankBroken{0, "it has quit"});
+  EXPECT_EQ(launch.states() + " " + launch.closing->detail, "p no slot is left");
 }
 
 TEST(Coordinator, RetiresBadSlotsBeforeItGivesUp) {

@@ -93,6 +93,20 @@ TEST(Relay, ACheckpointThatWasDeletedIsNotJournalledAgain) {
   EXPECT_THAT(jobs.trial().checkpoints, testing::ElementsAre(Checkpoint{0, "trials/1/b"}));
 }
 
+TEST(Relay, ANewLeaderFailsTheTrialThatBrokeASlot) {
+  TwoJobs jobs;
+  const RunId run_id = jobs.run.run_id;
+  jobs.report(1);  // A trial that fails before its first report is tried again in another job.
+  jobs.relay.send(0, RankBroken{run_id, "its context is dead"}, jobs.now);
+  jobs.pass_on();
+  jobs.change_leader();
+  jobs.relay.send(0, RunEnded{run_id, Outcome::failed, "illegal address"}, jobs.now);
+  jobs.relay.send(0, SlotReleased{run_id}, jobs.now);
+  jobs.pass_on();
+  EXPECT_EQ(jobs.trial().error, "illegal address");
+  EXPECT_EQ(jobs.closing.value_or(Closing{}).detail, "no slot is left");
+}
+
 TEST(Relay, ANewLeadersClockChangesNoTrialsSeconds) {
   TwoJobs jobs;
   jobs.now = {5, 3600};
