@@ -14,6 +14,7 @@ import sys
 import time
 import traceback
 import weakref
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ._fork_safety import Unforkable, open_descriptors, openmp_runtimes, why_unforkable
@@ -71,6 +72,16 @@ def _import(it: Import) -> None:
         getattr(module, name, None)
 
 
+@contextlib.contextmanager
+def _no_full_collections() -> Iterator[None]:
+    """During imports they find almost no garbage, and take a seventh of PyTorch's import time."""
+    never, usual = 2**31 - 1, gc.get_threshold()[2]
+    gc.set_threshold(*gc.get_threshold()[:2], never)
+    yield
+    if gc.get_threshold()[2] == never:  # An import may have chosen its own.
+        gc.set_threshold(*gc.get_threshold()[:2], usual)
+
+
 def _failure_text(it: Import, error: BaseException) -> str:
     text = f"importing {it.module} failed: {type(error).__name__}: {error}"[:2000]
     if isinstance(error, ModuleNotFoundError):
@@ -103,7 +114,8 @@ class Preloaded:
         os.dup2(logs[1], 2)
         self._descriptors, self._variables_before = open_descriptors(), dict(os.environ)
         began = time.monotonic()
-        self._import_all(needed, extras if with_extras else [])
+        with _no_full_collections():
+            self._import_all(needed, extras if with_extras else [])
         self.seconds = time.monotonic() - began
 
         self.exit.note_imports()

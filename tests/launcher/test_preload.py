@@ -35,7 +35,7 @@ def seen(sweep, trials):
 
 
 OBSERVER = """
-    import atexit, json, os, signal, sys, threading, time
+    import atexit, gc, json, os, signal, sys, threading, time
     import library
 
     varying = ("MASTER_PORT", "TEST_RUN", "HPSWEEP_CHECKPOINT_FLAG")
@@ -46,6 +46,7 @@ OBSERVER = """
         "argv": [sys.argv, sys.orig_argv, library.argv],
         "path": sys.path,
         "flags": [sys.flags.optimize, sys.warnoptions],
+        "collector": [gc.isenabled(), gc.get_threshold()],
         "directory": os.getcwd(),
         "variables": {k: v for k, v in os.environ.items() if not any(map(k.endswith, varying))},
         "signals": [repr(signal.getsignal(it)) for it in range(1, 32)],
@@ -65,8 +66,10 @@ OBSERVER = """
     threading.Thread(target=lambda: time.sleep(0.05) or print("late thread")).start()
 """
 STATEFUL = """
-    import atexit, tempfile
+    import atexit, gc, tempfile
     from sys import argv
+    if "WRAPPED" in os.environ:
+        gc.set_threshold(900, 9, 8)
     shared, folder, source = [], tempfile.TemporaryDirectory(), open(__file__)
     os.environ["SET_BY_IMPORT"] = "yes"
     atexit.register(print, "the library's exit handler")
