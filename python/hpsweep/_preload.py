@@ -20,13 +20,15 @@ from typing import NamedTuple
 from ._fork_safety import Unforkable, open_descriptors, openmp_runtimes, why_unforkable
 from ._import_watch import ImportWatch
 from ._quick_exit import QuickExit
-from ._script_imports import Import, Script, is_any_named
+from ._script_imports import Import, Script, may_set_any
 
 _PER_TRIAL = {
     "HPSWEEP_CHECKPOINT_FLAG", "HPSWEEP_PARAMS", "HPSWEEP_RESUME_FROM", "HPSWEEP_SEED",
     "HPSWEEP_TRIAL", "HPSWEEP_TRIAL_DIR", "MASTER_PORT",
 }  # fmt: skip
-_OF_THE_RANK = {"LOCAL_RANK", "RANK", "WORLD_SIZE"}  # Scripts name these in order to read them.
+# A trial's code that sets one of these does not mean to configure a library. hpsweep has set the
+# rank's variables already, and sysconfig reads HOME for a folder that Python fixed at its start.
+_NOT_SETTINGS = {"HOME", "LOCAL_RANK", "RANK", "WORLD_SIZE"}
 # Compiled libraries read these as they are loaded, which Python cannot observe.
 _READ_AT_LOAD = ("GOMP_", "KMP_", "MKL_", "OMP_", "OPENBLAS_")
 # With it, torch.cuda.is_available() does not start CUDA.
@@ -159,9 +161,8 @@ class Preloaded:
             except Unforkable:
                 raise TryWithoutExtras from None
         # The project may set such a variable before the code that would have made the import.
-        if is_any_named(
-            self._watch.variables - read_by_needed - _OF_THE_RANK, self._settings.sources
-        ):
+        read_by_extras = self._watch.variables - read_by_needed - _NOT_SETTINGS
+        if may_set_any(read_by_extras, self._settings.sources):
             raise TryWithoutExtras
         self._watch.keep_seeded_state()
         if _NVML_CHECK not in self._variables_before:

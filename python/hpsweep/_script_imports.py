@@ -7,6 +7,7 @@ import contextlib
 import os
 import re
 import sys
+import warnings
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -57,11 +58,45 @@ def _assignments(node: ast.AST) -> list[tuple[ast.AST | None, ast.AST]]:
     return [] if is_kept else [(node.args[0], node.args[1])]
 
 
-def is_any_named(variables: Collection[str], sources: list[str]) -> bool:
-    """Whether one of those files has one of the variables' names as a word."""
+def _parse(path: str) -> ast.Module:
+    """Empty if the file cannot be read. The trial reports that, and any warning, by itself."""
+    try:
+        with open(path, "rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(file.read())
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
+
+
+def _key_read_by(node: ast.AST) -> ast.AST | None:
+    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
+        return node.slice
+    if isinstance(node, ast.Compare):
+        return node.left
+    if isinstance(node, ast.Call) and node.args:
+        function = getattr(node.func, "attr", getattr(node.func, "id", ""))
+        return node.args[0] if function in ("get", "getenv") else None
+    return None
+
+
+def _variables_it_may_set(module: ast.Module) -> Iterator[str]:
+    """Its keyword arguments, and its strings NAME and NAME=value that do more than look one up."""
+    read = set(map(_key_read_by, ast.walk(module)))
+    for node in ast.walk(module):
+        if isinstance(node, ast.keyword) and node.arg:
+            yield node.arg
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in read:
+            yield from re.findall(r"^\w+$|\b\w+(?==)", node.value)
+
+
+def may_set_any(variables: set[str], sources: list[str]) -> bool:
+    """In a file that is not Python, such as Hydra's config, any mention of a variable counts."""
     for path in sources:
         with contextlib.suppress(OSError), open(path, errors="replace") as file:
-            if not set(variables).isdisjoint(re.findall(r"\w+", file.read())):
+            named = variables.intersection(re.findall(r"\w+", file.read()))
+            if named and path.endswith(".py"):
+                named.intersection_update(_variables_it_may_set(_parse(path)))
+            if named:
                 return True
     return False
 
@@ -73,10 +108,7 @@ def _text_of(node: ast.AST | None) -> str:
 class Script:
     def __init__(self, path: str) -> None:
         self.path = path
-        self._statements: list[ast.stmt] = []
-        # The trial itself reports a file that cannot be read.
-        with contextlib.suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
-            self._statements = ast.parse(file.read()).body
+        self._statements = _parse(path).body
 
     def _is_beside_it(self, package: str) -> bool:
         stem = os.path.join(os.path.dirname(self.path), package)

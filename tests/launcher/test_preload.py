@@ -301,6 +301,18 @@ def test_a_module_of_the_project_can_still_configure_the_compiler(sweep):
     assert sweep.trials("score") == ["1.0"]
 
 
+def test_the_compiler_is_preloaded_for_code_that_only_mentions_its_variables(sweep):
+    source = """
+        import os, sys, torch
+        TEMP = 0.07  # With a 95% CI.
+        os.environ["HOME"] = os.environ.get("TMPDIR", ".")
+        def train(trial):
+            return float("torch._dynamo" in sys.modules)
+    """
+    sweep.python(source).run()
+    assert sweep.trials("score") == ["1.0"]
+
+
 def test_a_command_that_is_not_python_is_refused(sweep):
     sweep.write(trial={"command": ["torchrun", "train.py"], "preload": ["torch"]})
     assert "trial.wrapper, or remove trial.preload" in sweep.run(status=2).err
