@@ -6,7 +6,12 @@ from pathlib import Path
 
 import pytest
 from cluster import start_cluster
-from support import BUILD, FRAMEWORKS, Sweep
+from support import BUILD, FRAMEWORKS, FULL, Sweep
+
+# UCX, which Open MPI links, can take 0.4 s to install its memory hooks as a process loads. The
+# tests start many processes, so only the full run keeps the hooks.
+if not FULL:
+    os.environ.setdefault("UCX_MEM_EVENTS", "no")
 
 
 @functools.cache
