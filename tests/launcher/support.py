@@ -52,8 +52,10 @@ def wait_until(condition, seconds=TIMEOUT, pause=0.02):
 
 
 def is_alive(pid):
+    """A process keeps its files and locks until its last thread has ended."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+        return state not in "ZX" or len(os.listdir(f"/proc/{pid}/task")) > 1
     except OSError:
         return False
 
@@ -110,8 +112,10 @@ class Run:
             send(pid, number)
 
     def kill(self):
-        for pid in self.processes():
-            send(pid, signal.SIGKILL)
+        while pids := self.processes():
+            for pid in pids:
+                send(pid, signal.SIGKILL)
+            wait_until(lambda: not any(map(is_alive, pids)), pause=0.002)
         self.process.wait(TIMEOUT)
 
     def wait(self, status=0, seconds=TIMEOUT):
