@@ -118,6 +118,10 @@ class Run:
             wait_until(lambda: not any(map(is_alive, pids)), pause=0.002)
         self.process.wait(TIMEOUT)
 
+    def await_processes(self):
+        """Ranks outlive a launcher that was killed, for a moment."""
+        wait_until(lambda: not self.processes())
+
     def wait(self, status=0, seconds=TIMEOUT):
         """With `status=None` any will do."""
         try:

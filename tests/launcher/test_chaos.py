@@ -94,7 +94,7 @@ def hit(sweep, dice):
             send(pid, signal.SIGSTOP)
     delivered = [send(pid, number) for pid in victims]
     run.wait(None)
-    wait_until(lambda: not run.processes())
+    run.await_processes()
     assert len(sweep.records("launched")) == launches + 1, run.err
     assert "a bug in hpsweep" not in run.err
     return any(delivered) and not any(fields[1] == "done" for fields in sweep.records("closed"))

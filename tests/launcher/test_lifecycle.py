@@ -129,7 +129,7 @@ def test_a_plugin_that_is_killed_from_outside_is_not_blamed(sweep, victim):
     else:
         run.process.kill()
     run.wait(None)
-    wait_until(lambda: not run.processes())
+    run.await_processes()
     assert not list(sweep.directory.glob("crashes/*"))
 
 

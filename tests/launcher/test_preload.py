@@ -191,7 +191,7 @@ def test_a_node_imports_once_and_each_trial_has_its_ranks_cpus_and_gpu(sweep):
     (gpu_0, cpus_0), (gpu_1, cpus_1) = seen(sweep, 2)
     assert {gpu_0, gpu_1} == {"0", "1"}
     assert len(os.sched_getaffinity(0)) == 1 or not set(cpus_0) & set(cpus_1)
-    wait_until(lambda: not run.processes())
+    run.await_processes()
 
 
 def test_an_import_is_repeated_for_each_value_of_a_variable_that_it_reads(sweep):
@@ -254,7 +254,7 @@ def test_an_import_that_a_fork_would_break_is_refused_at_once(sweep, library, ca
     run = sweep.run(status=2, env=gpus)
     assert run.err.count("cannot preload") == 1 and cause in run.err
     assert not sweep.directory.joinpath("trials.csv").exists()
-    wait_until(lambda: not run.processes())
+    run.await_processes()
 
 
 def test_a_variable_that_the_script_leaves_as_it_is_is_no_reason_to_refuse(sweep):
@@ -353,7 +353,7 @@ def test_sigterm_to_the_whole_job_pauses_forked_trials(sweep):
     run, _ = start_waiters(sweep)
     run.signal_all(signal.SIGTERM)
     run.wait(None)
-    wait_until(lambda: not run.processes())
+    run.await_processes()
     (sweep.folder / "hold").unlink()
     sweep.run(ranks=2)
     assert sweep.trials("state") == ["completed"] * 4

@@ -152,6 +152,7 @@ def test_chaos_ends_as_a_quiet_run_does(sweep, seed):
         for pid in victims:
             send(pid, number)
         run.wait(None)
+        run.await_processes()
     sweep.run(ranks=4)
     assert outcome() == quiet
     endings = [fields[0] for fields in sweep.records("ended") if fields[2] != "1"]

@@ -164,7 +164,7 @@ def test_a_crash_ends_the_ranks_and_the_next_run_goes_on(sweep):
     sweep.write(trial={"ranks": 2}, params=params)
     run = own_mpirun(sweep, sweep.config).wait(None)
     assert run.status != 0
-    wait_until(lambda: not run.processes())
+    run.await_processes()
     own_mpirun(sweep, sweep.config).wait()
     assert sweep.trials("state") == ["failed", "completed"]
 

@@ -63,7 +63,7 @@ def test_a_frozen_rank_is_named_and_the_job_ends(sweep, rank):
     send(run.ranks()[rank], signal.SIGSTOP)
     run.wait(75)
     assert len(re.findall(rf"hpsweep: .*rank {rank} on .* not answered", run.err)) == 1
-    wait_until(lambda: not run.processes())
+    run.await_processes()
     sweep.run(ranks=4)
     assert sweep.trials("state") == ["completed"] * 2
 
