@@ -68,7 +68,7 @@ train() {
     wait "$step"
     status=$?
   done
-  [[ -s $HPSWEEP_JOB_FILES.status ]] && status=$(<"$HPSWEEP_JOB_FILES.status")
+  [[ -s $HPSWEEP_JOB_FILES.status ]] && status=$(<"$HPSWEEP_JOB_FILES.status") may_retry=0
   rm -f "$HPSWEEP_JOB_FILES".{warning,status}
 }
 
@@ -86,6 +86,9 @@ need_progress() {
 }
 preempted() { SLURM_TIME_FORMAT=standard scontrol show job "$job" 2>&1 | grep 'PreemptTime=[0-9]' >&2; }
 
+# A requeued job reuses its step numbers, and SLURM cannot launch a step whose files are still on a
+# node. So its first step gets a second try, unless hpsweep has ended that step by itself.
+may_retry=${SLURM_RESTART_COUNT:-0}
 job_began=$(progress)
 while true; do
   step_began=$(progress)
@@ -93,6 +96,7 @@ while true; do
   outcome=$status:$(sweep state):$(sweep reason):$(sweep signal)
   [[ $outcome = [023]:* || $outcome = *:stop: ]] && exit "$status" # done, refused or stopped
   preempted && break
+  ((may_retry)) && may_retry=0 && continue
   case $outcome in
     *:deadline:* | *:signal:SIGUSR[12]) need_progress "$job_began" && break ;; # out of time
     *:stalled:* | *:dead::* | *:running::*) need_progress "$step_began" ;; # hung or crashed

@@ -39,10 +39,15 @@ class Cluster:
         fields = self.output("scontrol", "--oneliner", "show", "job", number).split()
         return dict(field.partition("=")[::2] for field in fields)
 
-    def hurry(self, number):
+    def hurry(self, number, leave_stale_step=False):
         """Spares a requeued job its wait of two minutes."""
-        self.await_job(number, "PENDING")
+        job = self.await_job(number, "PENDING")["JobId"]
         time.sleep(2)  # A node refuses a job that it ended within the same second.
+        # A node cannot launch a step again until it has removed the step's PMIx directory.
+        spool = Path(self.slurm_conf).parent
+        wait_until(lambda: not list(spool.glob(f"n*/pmix.{job}.*")))
+        if leave_stale_step:
+            (spool / "n1" / f"pmix.{job}.0").mkdir()
         self.output("scontrol", "update", f"JobId={number}", "StartTime=now")
 
     def await_job(self, number, *states):

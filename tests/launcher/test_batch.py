@@ -36,6 +36,15 @@ def test_the_warning_signal_checkpoints_requeues_and_finishes(sweep, cluster, la
     assert cluster.output("squeue", "-h", "-t", "all", "-j", job, "-o", "%j") == name
 
 
+def test_a_requeued_job_gets_past_what_its_last_step_left_on_a_node(sweep, cluster):
+    job = cluster.submit(sweep.write(**LONG, slurm=REQUEST))
+    await_first_epoch(sweep)
+    cluster.output("scancel", "--signal=USR1", job)
+    cluster.hurry(job, leave_stale_step=True)
+    assert cluster.await_job(job, "FAILED", "COMPLETED")["ExitCode"] == "0:0", sweep.job_log()
+    assert_no_epoch_was_done_twice(sweep)
+
+
 def test_where_requeueing_is_refused_it_submits_itself_again(sweep, cluster):
     job = cluster.submit(sweep.write(**LONG, slurm={**REQUEST, "no_requeue": True}))
     await_first_epoch(sweep)
