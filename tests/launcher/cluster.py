@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import HPSWEEP, ROOT, SANITIZED, TIMEOUT, send, wait_until
+from support import HPSWEEP, ROOT, SANITIZED, TIMEOUT, parent_of, send, wait_until
 
 
 class Cluster:
@@ -85,8 +85,7 @@ def start_cluster(nodes=2, more_conf=""):
 
 
 def child_of(parent):
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if path.read_text().rpartition(") ")[2].split()[1] == str(parent):
-                return int(path.parent.name)
+    for path in Path("/proc").glob("[0-9]*"):
+        if parent_of(path.name) == parent:
+            return int(path.name)
     raise AssertionError(f"process {parent} has no child")

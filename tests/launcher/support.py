@@ -60,6 +60,13 @@ def is_alive(pid):
         return False
 
 
+def parent_of(pid):
+    try:
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+    except OSError:
+        return None
+
+
 class Run:
     """A started command. Its two streams go to files, so that it never blocks on them."""
 
@@ -98,9 +105,10 @@ class Run:
         return found
 
     def ranks(self):
-        """Process ids by rank."""
+        """Process ids by rank. A rank's child has the same variables until its exec."""
         name = "OMPI_COMM_WORLD_RANK"
-        return {int(env[name]): pid for pid, env in self.processes().items() if name in env}
+        found = {pid: int(env[name]) for pid, env in self.processes().items() if name in env}
+        return {rank: pid for pid, rank in found.items() if parent_of(pid) not in (None, *found)}
 
     def signal_ranks(self, number):
         for pid in self.ranks().values():
