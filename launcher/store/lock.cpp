@@ -191,9 +191,8 @@ bool LockWatch::owner_is_gone() {
   if (silence < doubt_seconds || asked_at_ > seen_at_) return false;
   asked_at_ = steady_seconds();
   if (job_has_ended(*owner_, me_)) return true;
-  note_(fmt::format(
-      "{} has locked the sweep's directory but is silent; taking over if it stays silent for {}",
-      owner_->description(), duration_text(silence_seconds)));
+  note_(fmt::format("{} holds the directory but is silent; taking over if it stays silent for {}",
+                    owner_->description(), duration_text(silence_seconds)));
   return false;
 }
 
