@@ -51,18 +51,22 @@ def wait_until(condition, seconds=TIMEOUT, pause=0.02):
     return result
 
 
+def stat_fields(pid):
+    """Those after the name, which may hold spaces: the state, the parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+
 def is_alive(pid):
     """A process keeps its files and locks until its last thread has ended."""
     try:
-        state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
-        return state not in "ZX" or len(os.listdir(f"/proc/{pid}/task")) > 1
+        return stat_fields(pid)[0] not in "ZX" or len(os.listdir(f"/proc/{pid}/task")) > 1
     except OSError:
         return False
 
 
 def parent_of(pid):
     try:
-        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+        return int(stat_fields(pid)[1])
     except OSError:
         return None
 
