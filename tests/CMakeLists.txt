@@ -23,6 +23,6 @@ add_subdirectory(slurm)
 # The code under sweep/ starts no thread.
 if(NOT HPSWEEP_SANITIZE STREQUAL "thread")
   add_subdirectory(sweep)
-  add_subdirectory(sweep/search)
+  add_subdirectory(sweep/policy/search)
 endif()
 add_subdirectory(launcher)

@@ -10,8 +10,8 @@
 #include <sstream>
 
 #include "core/base/text.hpp"
-#include "sweep/schedule/scheduler.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/schedule/scheduler.hpp"
+#include "sweep/policy/search/searcher.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {

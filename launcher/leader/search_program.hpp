@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/search/searcher.hpp"
 
 namespace hpsweep {
 

@@ -13,7 +13,7 @@
 #include "sweep/config/encoding.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/config/stored.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/search/searcher.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {

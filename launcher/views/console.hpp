@@ -4,7 +4,7 @@
 
 #include "launcher/system/background.hpp"
 #include "sweep/control/relay.hpp"
-#include "sweep/search/importance.hpp"
+#include "sweep/policy/search/importance.hpp"
 
 namespace hpsweep {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sweep/history/history.hpp"
-#include "sweep/search/importance.hpp"
+#include "sweep/policy/search/importance.hpp"
 
 // Texts for people about a sweep, shared by the console, `check` and `status`.
 namespace hpsweep {

@@ -1,7 +1,7 @@
 """Serves the user's own searcher to the sweep's leader, in a process of its own.
 
 A request is a line of JSON, [verb, fields], and calls the method of Server that has that name.
-The answer is a line that starts with "ok " or "failed ". sweep/search/python.cpp is the other end.
+The answer is a line that starts with "ok " or "failed ". sweep/policy/search/python.cpp is the other end.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sweep/analysis/command_lines.hpp"
-#include "sweep/search/importance.hpp"
+#include "sweep/policy/search/importance.hpp"
 
 namespace hpsweep {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/search/importance.hpp"
+#include "sweep/policy/search/importance.hpp"
 
 namespace hpsweep {
 

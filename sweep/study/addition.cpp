@@ -5,8 +5,8 @@
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "sweep/history/spaces.hpp"
-#include "sweep/search/points.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/search/points.hpp"
+#include "sweep/policy/search/searcher.hpp"
 
 namespace hpsweep {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "core/base/text.hpp"
 #include "sweep/config/stored.hpp"
-#include "sweep/search/earlier.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/search/earlier.hpp"
+#include "sweep/policy/search/searcher.hpp"
 
 namespace hpsweep {
 namespace {

@@ -1,7 +1,7 @@
 #include "sweep/study/configure.hpp"
 
-#include "sweep/schedule/scheduler.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/schedule/scheduler.hpp"
+#include "sweep/policy/search/searcher.hpp"
 
 namespace hpsweep {
 

@@ -9,7 +9,7 @@
 #include "sweep/config/stored.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/history/spaces.hpp"
-#include "sweep/search/points.hpp"
+#include "sweep/policy/search/points.hpp"
 #include "sweep/study/configure.hpp"
 #include "sweep/study/study.hpp"
 

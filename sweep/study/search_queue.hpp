@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "sweep/history/history.hpp"
+#include "sweep/policy/search/searcher.hpp"
 #include "sweep/protocol/messages.hpp"
-#include "sweep/search/searcher.hpp"
 
 // The study never calls its searcher. It leaves requests for the search service, and is handed the
 // answers later.

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "sweep/history/history.hpp"
-#include "sweep/schedule/scheduler.hpp"
+#include "sweep/policy/schedule/scheduler.hpp"
 #include "sweep/study/checkpoint_plan.hpp"
 #include "sweep/study/retention.hpp"
 #include "sweep/study/search_queue.hpp"

@@ -4,7 +4,7 @@
 
 #include "core/base/text.hpp"
 #include "sweep/history/spaces.hpp"
-#include "sweep/search/points.hpp"
+#include "sweep/policy/search/points.hpp"
 #include "sweep/study/changes.hpp"
 #include "sweep/study/configure.hpp"
 #include "sweep/study/study.hpp"

@@ -1,5 +1,5 @@
 #include "sweep/config/stored.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/search/searcher.hpp"
 #include "sweep/study/configure.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/sweep/configs.hpp"

@@ -7,7 +7,7 @@ hpsweep_unit_test(control_test simulator control/coordinator_test.cpp control/gp
                   control/run_machine_test.cpp simulator/simulation_test.cpp)
 
 hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp history/journal_test.cpp
-                  schedule/asha_test.cpp schedule/schedulers_test.cpp
+                  policy/schedule/asha_test.cpp policy/schedule/schedulers_test.cpp
                   config/space_test.cpp study/changes_test.cpp study/study_test.cpp study/tail_test.cpp)
 hpsweep_unit_test(ranking_test hpsweep_analysis analysis/next_steps_test.cpp config/params_test.cpp
                   history/ranking_test.cpp study/retention_test.cpp)

@@ -5,7 +5,7 @@
 
 #include "core/base/text.hpp"
 #include "sweep/config/stored.hpp"
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/search/searcher.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {

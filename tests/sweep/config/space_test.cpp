@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "sweep/search/searcher.hpp"
+#include "sweep/policy/search/searcher.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {

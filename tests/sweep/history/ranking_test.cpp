@@ -1,9 +1,9 @@
 // Pareto fronts, constraints, and the schedulers' use of them.
 #include <gtest/gtest.h>
 
-#include "sweep/schedule/pareto_asha.hpp"
-#include "sweep/schedule/pbt.hpp"
-#include "sweep/schedule/promoting_asha.hpp"
+#include "sweep/policy/schedule/pareto_asha.hpp"
+#include "sweep/policy/schedule/pbt.hpp"
+#include "sweep/policy/schedule/promoting_asha.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "sweep/schedule/scheduler.hpp"
+#include "sweep/policy/schedule/scheduler.hpp"
 #include "tests/sweep/simulator/simulator.hpp"
 
 namespace hpsweep::simulator {

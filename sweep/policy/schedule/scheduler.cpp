@@ -1,0 +1,181 @@
+#include "sweep/policy/schedule/scheduler.hpp"
+
+#include <limits>
+
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "sweep/config/algorithm.hpp"
+#include "sweep/policy/schedule/asha.hpp"
+#include "sweep/policy/schedule/median.hpp"
+#include "sweep/policy/schedule/pareto_asha.hpp"
+#include "sweep/policy/schedule/pbt.hpp"
+#include "sweep/policy/schedule/promoting_asha.hpp"
+#include "sweep/policy/schedule/replay.hpp"
+
+namespace hpsweep {
+namespace {
+
+struct ScheduleAlgorithm {
+  std::string name;
+  std::vector<std::string> options;
+  void (*configure)(Section&, Config&);
+};
+
+constexpr int unlimited = std::numeric_limits<int>::max();
+
+// Lets every trial run to its end.
+class Fifo final : public Scheduler {
+ public:
+  [[nodiscard]] int next_judged_epoch(TrialId /*trial*/) const override { return unlimited; }
+};
+
+void configure_fifo(Section& /*section*/, Config& config) {
+  config.make_scheduler = [] { return std::make_unique<Fifo>(); };
+}
+
+void configure_asha(Section& section, Config& config) {
+  const int grace = section.integer("grace", 1, unlimited, 1).value();
+  const double reduction = section.number("reduction", 4).value();
+  if (reduction <= 1) section.reject_value("reduction", "a number above 1, such as 2 or 4");
+  const int epochs = config.epochs.value_or(unlimited);
+  const bool scalar = config.objective.scalar();
+  config.make_scheduler = [=]() -> std::unique_ptr<Scheduler> {
+    if (scalar) return std::make_unique<Asha>(grace, reduction, epochs);
+    return std::make_unique<ParetoAsha>(grace, reduction, epochs);
+  };
+  config.pauses_trials = section.flag("promote", false);
+  if (!config.pauses_trials) return;
+  if (!config.trial.entry.patterns.empty()) {
+    section.reject("promote",
+                   "needs checkpoints, which a script that is read by trial.metrics does not "
+                   "report; remove it, or print hpsweep: lines with checkpoint=PATH");
+  }
+  config.make_scheduler = [=] {
+    return std::make_unique<PromotingAsha>(grace, reduction, epochs, scalar);
+  };
+}
+
+void configure_median(Section& section, Config& config) {
+  if (!config.objective.others.empty()) {
+    section.reject("algorithm",
+                   "is median, which compares one metric, but sweep.metric has several; use asha");
+  }
+  const int grace = section.integer("grace", 1, unlimited, 1).value();
+  config.make_scheduler = [=] { return std::make_unique<MedianStopping>(grace); };
+}
+
+std::vector<std::string> read_mutable(Section& section, const Space& space) {
+  std::vector<std::string> names = section.texts("mutate"), searched;
+  const bool by_default = !section.find("mutate");
+  for (const Parameter& parameter : space) {
+    if (parameter.searched()) searched.push_back(parameter.name);
+    if (by_default && !parameter.size()) names.push_back(parameter.name);
+  }
+  if (names.empty()) {
+    section.reject("mutate",
+                   "is needed, because no parameter is continuous; list the searched parameters "
+                   "that may change, but none that sets the shapes of the model's weights");
+  }
+  for (const std::string& name : names) {
+    if (std::ranges::count(searched, name) > 0) continue;
+    if (std::ranges::count(space.derived, name, &Parameter::name) > 0) {
+      section.reject("mutate", fmt::format("names {}, which is derived; name the parameters that "
+                                           "it is derived from, and it will follow them",
+                                           name));
+    }
+    section.reject(
+        "mutate",
+        fmt::format("names {}, which is not searched; give it a range{}", first_line(name, 60),
+                    searched.empty() ? "" : ", or " + suggestion(name, searched)));
+  }
+  std::ranges::sort(names);
+  section.note("mutate", {join(names)});
+  return names;
+}
+
+void configure_pbt(Section& section, Config& config) {
+  if (config.trial.entry.kind == Entry::Kind::command) {
+    section.reject("algorithm",
+                   "is pbt, which copies checkpoints between trials, and so does not work with a "
+                   "command; make the trial a Python function or a plugin, or use asha");
+  }
+  if (config.objective.mean) {
+    section.reject(
+        "algorithm",
+        R"(is pbt, whose trials change from epoch to epoch, so their mean says nothing; use asha, or remove score = "mean")");
+  }
+  const Pbt::Options options{static_cast<int>(section.integer("interval", 1, unlimited, 1).value()),
+                             section.number("quantile", 0.25).value(),
+                             section.number("resample", 0.25).value(),
+                             read_mutable(section, config.space)};
+  if (!(options.quantile > 0 && options.quantile <= 0.5))
+    section.reject_value("quantile", "above 0, and 0.5 at most");
+  if (options.resample < 0 || options.resample > 1)
+    section.reject_value("resample", "a probability from 0 to 1");
+  config.pauses_trials = config.changes_params = true;
+  config.make_scheduler = [space = config.space, seed = config.seed, options] {
+    return std::make_unique<Pbt>(space, seed, options);
+  };
+}
+
+bool replays_a_list(const Section& section, const Config& config) {
+  return config.scheduler == "replay" && config.search == "list" && !section.find("changes");
+}
+
+void configure_replay(Section& section, Config& config) {
+  config.trial_seed = section.integer("trial_seed", 0, unlimited);
+  std::map<int, Params> changes;
+  if (const Value* given = section.find("changes")) {
+    const char* wanted = R"(a table of parameters by epoch, such as { 5 = { lr = 0.01 } })";
+    if (!as<Value::Table>(*given)) section.reject_value("changes", wanted);
+    for (const auto& [epoch, params] : *as<Value::Table>(*given)) {
+      if (!(parse_number<int>(epoch) > 0) || !as<Params>(params))
+        section.reject_value("changes", wanted);
+      changes[*parse_number<int>(epoch)] = *as<Params>(params);
+    }
+    section.note("changes", *given);
+  }
+  if (const Value* given = section.find("original_trials")) {
+    const auto* list = as<Value::List>(*given);
+    if (!list || !std::ranges::all_of(*list, as<std::int64_t>))
+      section.reject_value("original_trials", "a list of trials' numbers");
+    for (const Value& trial : *list) config.original_trials.push_back(*as<std::int64_t>(trial));
+    section.note("original_trials", *given);
+  }
+  if (config.trials > 1 && !replays_a_list(section, config))
+    section.reject("algorithm",
+                   "is replay, which trains one model; make every parameter a constant");
+  config.pauses_trials = config.changes_params = !changes.empty();
+  config.make_scheduler = [space = config.space, changes] {
+    return std::make_unique<Replay>(space, changes);
+  };
+}
+
+const std::vector<ScheduleAlgorithm> algorithms{
+    {"fifo", {}, configure_fifo},
+    {"asha", {"grace", "reduction", "promote"}, configure_asha},
+    {"median", {"grace"}, configure_median},
+    {"pbt", {"interval", "quantile", "resample", "mutate"}, configure_pbt},
+    {"replay", {"trial_seed", "changes", "original_trials"}, configure_replay},
+};
+
+}  // namespace
+
+void configure_scheduler(Section& section, Config& config) {
+  const ScheduleAlgorithm algorithm = choose_algorithm(section, algorithms, "fifo");
+  config.scheduler = algorithm.name;
+  if (config.repeats > 1 && algorithm.name != "fifo" && !replays_a_list(section, config)) {
+    section.reject("algorithm",
+                   fmt::format("is {}, which would treat a configuration's repeats differently and "
+                               "spoil their mean; use fifo, or remove sweep.repeats",
+                               algorithm.name));
+  }
+  algorithm.configure(section, config);
+  if (config.objective.returned && config.pauses_trials) {
+    section.reject(algorithm.name == "asha" ? "promote" : "algorithm",
+                   "needs checkpoints, which an Optuna objective does not make; use asha without "
+                   "promote, or median");
+  }
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,166 @@
+#include "sweep/policy/search/gp.hpp"
+
+#include <numeric>
+
+#include "sweep/policy/search/challenger.hpp"
+#include "sweep/policy/search/maximize.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::size_t fewest_scores = 3, most_fitted = 100, most_modelled = 256,
+                      most_believed = 128;
+constexpr std::int64_t results_with_own_fit = 50;
+constexpr std::size_t leader_count = 4;
+
+}  // namespace
+
+GpSearch::GpSearch(Learning learning, int startup, std::int64_t budget)
+    : learning_(std::move(learning)),
+      startup_(startup),
+      prior_strength_(static_cast<double>(std::min<std::int64_t>(budget, 100)) / 10),
+      cube_(learning_.space),
+      sobol_(learning_.space, learning_.seed, SobolSequence::Numbers::joe_kuo),
+      prior_(cube_, learning_.warm_start),
+      tried_(cube_, learning_.may_repeat) {}
+
+void GpSearch::observe(const TrialRecord& trial) {
+  std::erase_if(ended_, [&](const auto& earlier) { return earlier->standing.trial == trial.id; });
+  if (!trial.ended()) {
+    tried_.add(running_[trial.id] = cube_.encode(trial.params));
+    return;
+  }
+  running_.erase(trial.id);
+  ended_.push_back(std::make_shared<Observation>(trial, cube_, learning_));
+  tried_.add(ended_.back()->point);
+  const Random random = Random(learning_.seed).fork("gp sample").fork(++results_);
+  if (ended_.size() > most_modelled) thin_out(ended_, most_modelled * 7 / 8, random);
+  if (results_ < next_fit_) return;
+  next_fit_ = results_ < results_with_own_fit ? 0 : results_ + results_ / 10;
+  to_fit_ = ended_;
+  thin_out(to_fit_, most_fitted, random);
+  fitted_.clear();
+}
+
+std::optional<Params> GpSearch::suggest(TrialId trial) {
+  Random random = Random(learning_.seed).fork("gp").fork(trial);
+  std::vector<Point> points;
+  if (results_ >= startup_ && !cube_.axes().empty()) points = candidates(random);
+  if (points.empty()) points = first_points(trial, random);
+  return tried_.first_open(points, random);
+}
+
+std::vector<Point> GpSearch::first_points(TrialId trial, Random& random) const {
+  if (prior_.density()) return {prior_.density()->draw(random), sobol_.point(trial)};
+  Point point = sobol_.point(trial);
+  // Users tend to centre a range on a value that they trust.
+  for (std::size_t axis = 0; trial == 0 && axis < point.size(); ++axis) {
+    if (cube_.axes()[axis].ordered) point[axis] = 0.5;
+  }
+  return {point};
+}
+
+GaussianProcess::Data GpSearch::data_of(const Observations& observations,
+                                        std::size_t output) const {
+  GaussianProcess::Data data;
+  for (const Axis& axis : cube_.axes()) data.ordered.push_back(axis.ordered);
+  const std::vector<double> finals =
+      output == 0 ? final_losses(observations) : std::vector<double>();
+  for (std::size_t i = 0; i < observations.size(); ++i) {
+    const Observation& observation = *observations[i];
+    const double value = output == 0                          ? finals[i]
+                         : output < observation.values.size() ? observation.values[output]
+                         : observation.standing.failed        ? 1
+                                                              : -1;
+    if (!std::isfinite(value)) continue;
+    data.inputs.push_back(observation.point);
+    data.values.push_back(value);
+  }
+  return data;
+}
+
+// Whether a trial fails is modelled as a constraint. Taking a failure for a very high loss would
+// distort the model beside a cliff, and wherever a trial failed by chance.
+std::optional<Models> GpSearch::make_models(const std::vector<Point>& running) {
+  std::vector<Point> unmeasured = running;
+  for (const auto& observation : ended_) {
+    if (observation->standing.failed) unmeasured.push_back(observation->point);
+  }
+  const std::size_t metrics = learning_.ranking.metrics();
+  const std::size_t measured = metrics + learning_.ranking.objective().constraints.size();
+  const std::size_t outputs = measured + (unmeasured.size() > running.size() ? 1 : 0);
+  Models models;
+  for (std::size_t output = 0; output < outputs; ++output) {
+    const GaussianProcess::Data data = data_of(ended_, output);
+    if (data.values.size() >= fewest_scores && !fitted_.contains(output)) {
+      const GaussianProcess::Data sample = data_of(to_fit_, output);
+      if (sample.values.size() >= fewest_scores) fitted_[output] = GaussianProcess::fit(sample);
+    }
+    if (data.values.size() < fewest_scores || !fitted_.contains(output)) {
+      if (output < metrics) return std::nullopt;
+      continue;
+    }
+    using enum GaussianProcess::FarAway;
+    GaussianProcess model(data, fitted_[output], output < measured ? unmeasured : running,
+                          output < metrics ? worst : average);
+    const Warp& warp = model.warp();
+    const double bound =
+        output < measured ? warp.apply(0) : std::midpoint(warp.apply(-1), warp.apply(1));
+    if (output < metrics) {
+      models.metrics.push_back(std::move(model));
+    } else {
+      models.constraints.push_back({std::move(model), bound});
+    }
+  }
+  return models;
+}
+
+std::vector<Point> GpSearch::candidates(Random& random) {
+  std::vector<Point> running;
+  for (auto trial = running_.rbegin(); trial != running_.rend() && running.size() < most_believed;
+       ++trial) {
+    running.push_back(trial->second);
+  }
+  const std::optional<Models> models = make_models(running);
+  if (!models) return {};
+
+  Observations ranked = ended_;
+  std::erase_if(ranked, [](const auto& observation) { return observation->standing.failed; });
+  sort_best_first(ranked);
+  Landscape landscape{cube_, tried_};
+  if (const auto axis = draw_challenger_axis(cube_, models->metrics.size(), random)) {
+    std::vector<double> options;
+    for (const auto& observation : ranked) options.push_back(observation->point[*axis]);
+    Observations challenger;
+    for (const std::size_t rank : draw_challenger(options, random))
+      challenger.push_back(ranked[rank]);
+    if (!challenger.empty()) {
+      landscape.pinned = axis;
+      ranked = std::move(challenger);
+      std::erase_if(running,
+                    [&](const Point& point) { return point[*axis] != ranked[0]->point[*axis]; });
+    }
+  }
+
+  std::vector<Point> incumbents = running;
+  const std::size_t leaders =
+      models->metrics.size() == 1 ? leader_count : std::max(leader_count, ranked.size() / 3);
+  for (const auto& observation : ranked) {
+    if (landscape.leaders.size() < leaders) landscape.leaders.push_back(observation->point);
+    // An infinite violation is that of a trial which stopped before it reported the metric.
+    const double violation = observation->standing.violation;
+    if (violation == 0 || std::isinf(violation)) incumbents.push_back(observation->point);
+  }
+  const Acquisition acquisition(*models, incumbents, random);
+  landscape.worth = [&](const std::vector<Point>& points) {
+    std::vector<double> worth = acquisition(points);
+    // The prior fades as results come in (Hvarfner, arXiv:2204.11051).
+    for (std::size_t i = 0; prior_.density() && i < worth.size(); ++i) {
+      worth[i] += prior_strength_ / results_ * prior_.density()->log_density(points[i]);
+    }
+    return worth;
+  };
+  return maximize(landscape, random);
+}
+
+}  // namespace hpsweep

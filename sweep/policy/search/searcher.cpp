@@ -1,0 +1,269 @@
+#include "sweep/policy/search/searcher.hpp"
+
+#include <fmt/format.h>
+
+#include "core/base/text.hpp"
+#include "sweep/config/algorithm.hpp"
+#include "sweep/config/params.hpp"
+#include "sweep/policy/search/adapting.hpp"
+#include "sweep/policy/search/allowed.hpp"
+#include "sweep/policy/search/cmaes.hpp"
+#include "sweep/policy/search/gp.hpp"
+#include "sweep/policy/search/grid.hpp"
+#include "sweep/policy/search/handover.hpp"
+#include "sweep/policy/search/points.hpp"
+#include "sweep/policy/search/python.hpp"
+#include "sweep/policy/search/random.hpp"
+#include "sweep/policy/search/sobol.hpp"
+#include "sweep/policy/search/tpe.hpp"
+#include "sweep/policy/search/warm_start.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr std::int64_t most_checked_points = 1'000'000;
+
+constexpr int gp_startup = 5, tpe_startup = 10;
+// Past these, `auto` takes TPE: a Gaussian process costs more there, and gains less.
+constexpr TrialId most_gp_trials = 250;
+constexpr std::size_t most_gp_parameters = 30;
+
+const KeyPath algorithm_key{"search", "algorithm"}, sobol_key{"search", "sobol_numbers"};
+const std::string joe_kuo = "joe-kuo", legacy_numbers = "legacy";
+
+struct Reading {
+  Section& section;
+  Document& document;
+  const std::filesystem::path& base;
+  TrialId points;  // How many trials come before the algorithm's own, beside the guess.
+  std::optional<Params> guess;
+};
+
+struct SearchAlgorithm {
+  std::string name;
+  std::vector<std::string> options;
+  // config.trials is 0 on entry if the user gave none.
+  SearcherMaker (*configure)(const Reading&, Config&);
+  bool learns = false;  // From the results, so it is best asked late.
+};
+
+SearcherMaker configure_grid(const Reading& reading, Config& config) {
+  for (const Parameter& parameter : config.space) {
+    if (parameter.size()) continue;
+    reading.document.reject_at(
+        path_of_parameter(parameter.name),
+        fmt::format("params.{} is continuous, so a grid cannot list it; give it a step or a "
+                    "choice, or set sweep.trials and search.algorithm = \"random\"{}",
+                    parameter.name,
+                    reading.points > 0 ? ", or \"list\" to try only the points" : ""));
+  }
+  if (!config.space.requirements.empty() &&
+      GridSearch::count({config.space.parameters}, most_checked_points + 1) > most_checked_points) {
+    reading.section.reject("require",
+                           "is past its limit of a grid of 1 million points; make the grid "
+                           "coarser, or set sweep.trials and search.algorithm = \"sobol\"");
+  }
+  const std::int64_t limit = config.trials > 0 ? config.trials : most_trials + 1;
+  config.trials = std::min(limit, reading.points + GridSearch::count(config.space, limit));
+  if (config.trials == 0)
+    reading.section.reject("require",
+                           "is not met by any configuration; loosen it, or change [params]");
+  if (config.trials > most_trials) {
+    reading.document.reject_at({"params"},
+                               "the grid is past the limit of 10 million trials; make it "
+                               "coarser, or set sweep.trials");
+  }
+  return [points = reading.points, guess = reading.guess](const Space& space) {
+    return std::make_unique<GridSearch>(space, points + (guess ? 1 : 0), guess);
+  };
+}
+
+bool has_scheduler(const Document& document, std::string_view name) {
+  const Value* scheduler = document.find({"scheduler", "algorithm"});
+  return scheduler && lower_case(trim(to_plain_text(*scheduler))) == name;
+}
+
+bool trains_a_population(const Reading& reading) { return has_scheduler(reading.document, "pbt"); }
+
+// For the searchers that do not look at what has been tried.
+void warn_of_repeats(const Reading& reading, Config& config) {
+  const bool finite =
+      std::ranges::all_of(config.space, [](const Parameter& it) { return it.size().has_value(); });
+  if (!finite || config.search == "list" || config.space_grows || trains_a_population(reading))
+    return;
+  const std::int64_t points = GridSearch::count({config.space.parameters}, config.trials);
+  if (points >= config.trials) return;
+  config.warnings.push_back(
+      fmt::format("sweep.trials is {}, but the space has at most {} points, so {} will repeat "
+                  "them; to try each once, "
+                  "set search.algorithm = \"grid\"",
+                  config.trials, points, config.search));
+}
+
+SearcherMaker configure_random(const Reading& reading, Config& config) {
+  warn_of_repeats(reading, config);
+  return [seed = config.seed](const Space& space) {
+    return std::make_unique<RandomSearch>(space, seed);
+  };
+}
+
+// A config that version 0.1 stored does not name them.
+SobolSequence::Numbers read_sobol_numbers(const Reading& reading) {
+  const std::string name = *Section(reading.document, "search")
+                                .keyword(sobol_key[1], {joe_kuo, legacy_numbers},
+                                         reading.base.empty() ? legacy_numbers : joe_kuo);
+  reading.document.put(sobol_key, {name});
+  return name == joe_kuo ? SobolSequence::Numbers::joe_kuo : SobolSequence::Numbers::legacy;
+}
+
+SearcherMaker configure_sobol(const Reading& reading, Config& config) {
+  warn_of_repeats(reading, config);
+  return [seed = config.seed, numbers = read_sobol_numbers(reading)](const Space& space) {
+    return std::make_unique<SobolSearch>(space, seed, numbers);
+  };
+}
+
+SearcherMaker configure_list(const Reading& reading, Config& config) {
+  if (reading.points == 0) {
+    reading.section.reject("algorithm",
+                           R"(is list, which needs points; add points = "points.csv")");
+  }
+  if (config.trials == 0 || config.trials > reading.points) config.trials = reading.points;
+  return configure_random(reading, config);  // It is never asked: the points come first.
+}
+
+Learning read_learning(const Reading& reading, const Config& config) {
+  return {.space = config.space,
+          .ranking = Ranking(config.objective),
+          .seed = config.seed,
+          .stops_are_setbacks = !reading.document.find({"stop", "trial"}),
+          .may_repeat = trains_a_population(reading) || config.space_grows,
+          .warm_start = read_warm_start(reading.section, reading.document, reading.base, config)};
+}
+
+SearcherMaker configure_tpe(const Reading& reading, Config& config) {
+  const int startup = reading.section.integer("startup", 1, most_trials, tpe_startup).value();
+  return [learning = read_learning(reading, config), startup,
+          numbers = read_sobol_numbers(reading)](const Space& space) {
+    return std::make_unique<TpeSearch>(learning.in(space), startup, numbers);
+  };
+}
+
+SearcherMaker configure_gp(const Reading& reading, Config& config) {
+  const int startup = reading.section.integer("startup", 1, most_trials, gp_startup).value();
+  return [learning = read_learning(reading, config), startup,
+          budget = config.trials](const Space& space) {
+    return std::make_unique<GpSearch>(learning.in(space), startup, budget);
+  };
+}
+
+// It goes by counts that a resume cannot change, so every launch makes the same choice.
+SearcherMaker configure_auto(const Reading& reading, Config& config) {
+  const std::optional<int> startup = reading.section.integer("startup", 1, most_trials);
+  return [learning = read_learning(reading, config), startup,
+          budget = config.trials](const Space& space) -> std::unique_ptr<Searcher> {
+    auto tpe = std::make_unique<TpeSearch>(learning.in(space), startup.value_or(tpe_startup),
+                                           SobolSequence::Numbers::joe_kuo);
+    if (searched_names(space).size() > most_gp_parameters) return tpe;
+    auto gp = std::make_unique<GpSearch>(learning.in(space), startup.value_or(gp_startup), budget);
+    return std::make_unique<Handover>(std::move(gp), most_gp_trials, std::move(tpe));
+  };
+}
+
+SearcherMaker configure_python(const Reading& reading, Config& config) {
+  const SearchProgram program =
+      read_search_program(reading.section, reading.document, reading.base, config);
+  return [learning = read_learning(reading, config), program](const Space& space) {
+    return std::make_unique<PythonSearch>(learning.in(space), program);
+  };
+}
+
+SearcherMaker configure_cmaes(const Reading& reading, Config& config) {
+  const std::optional<int> population = reading.section.integer("population", 2, 100'000);
+  return [learning = read_learning(reading, config), population](const Space& space) {
+    return std::make_unique<CmaesSearch>(learning.in(space), population);
+  };
+}
+
+const std::vector<SearchAlgorithm> algorithms{
+    {"grid", {"points"}, configure_grid},
+    {"random", {"points"}, configure_random},
+    {"sobol", {"points", "sobol_numbers"}, configure_sobol},
+    {"auto", {"points", "warm_start", "warm_trials", "startup"}, configure_auto, true},
+    {"gp", {"points", "warm_start", "warm_trials", "startup"}, configure_gp, true},
+    {"tpe",
+     {"points", "warm_start", "warm_trials", "startup", "sobol_numbers"},
+     configure_tpe,
+     true},
+    {"cmaes", {"points", "warm_start", "warm_trials", "population"}, configure_cmaes, true},
+    {"list", {"points"}, configure_list},
+    {"python", {"points", "python", "interpreter", "timeout"}, configure_python, true},
+};
+
+}  // namespace
+
+bool keep_stored_search(Document& document, const Document& stored) {
+  const Value *began_with = stored.find(algorithm_key), *named = document.find(algorithm_key);
+  // Without sweep.trials the default is a grid, as it always was.
+  if (!began_with || (!named && !document.find({"sweep", "trials"}))) return false;
+  const std::string name = to_plain_text(*began_with);
+  const bool draws_sobol = name == "sobol" || name == "tpe";
+  if (named ? !draws_sobol || lower_case(trim(to_plain_text(*named))) != name : name == "auto")
+    return false;
+  document.put(algorithm_key, *began_with);
+  const Value* numbers = stored.find(sobol_key);
+  if (draws_sobol) document.put(sobol_key, numbers ? *numbers : Value{legacy_numbers});
+  return true;
+}
+
+void configure_search(Section& section, Document& document, const std::filesystem::path& base,
+                      Config& config) {
+  if (!config.searches()) config.trials = 1;
+  const bool open_ended = config.searches() && config.trials > 0;
+  const SearchAlgorithm algorithm =
+      choose_algorithm(section, algorithms, open_ended ? "auto" : "grid", {"require"});
+  config.search = algorithm.name;
+  const bool draws = algorithm.name != "grid" && algorithm.name != "list";
+  config.space_grows = config.space_grows && draws;
+  if (open_ended && !config.searches()) {
+    section.reject("algorithm",
+                   fmt::format("is {}, which needs the parameters in advance; declare them under "
+                               "[params], or remove it",
+                               algorithm.name));
+  }
+  // A suggestion that is made early would lack what the trials ask for meanwhile.
+  config.search_learns = algorithm.learns || config.space_grows;
+  using Rest = PointsFirst::Rest;
+  const Rest rest = draws                               ? Rest::draws
+                    : algorithm.name == "grid"          ? Rest::lists
+                    : has_scheduler(document, "replay") ? Rest::replay
+                                                        : Rest::none;
+  std::vector<Params> points = read_points(section, base, config.space, rest == Rest::none);
+  const auto guess =
+      algorithm.name == "list" ? std::nullopt : guessed_point(document, config.space);
+  const SearcherMaker make_algorithm = algorithm.configure(
+      {section, document, base, static_cast<TrialId>(points.size()), guess}, config);
+  if (config.trials == 0) {
+    section.reject("algorithm",
+                   fmt::format("is {}, which never runs out of points; say how many to try, "
+                               "as in trials = 64 under [sweep]",
+                               algorithm.name));
+  }
+  if (draws && !config.space.allows(sample(config.space, Random(0)))) {
+    section.reject("require",
+                   "is not met by any of 10,000 random configurations; loosen it, or derive a "
+                   "parameter from the others with expr");
+  }
+  if (guess) points.insert(points.begin(), *guess);
+  config.make_searcher = [points = std::move(points), space = config.space, seed = config.seed,
+                          grows = config.space_grows, make_algorithm, rest] {
+    std::unique_ptr<Searcher> searcher = std::make_unique<Adapting>(space, make_algorithm, grows);
+    if (!points.empty() || rest != Rest::draws)
+      searcher = std::make_unique<PointsFirst>(points, space, seed, std::move(searcher), rest);
+    if (!space.requirements.empty() || !space.derived.empty())
+      searcher = std::make_unique<AllowedOnly>(space, seed, std::move(searcher));
+    return searcher;
+  };
+}
+
+}  // namespace hpsweep
