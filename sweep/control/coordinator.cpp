@@ -125,9 +125,8 @@ void Coordinator::start_run(Slot& slot, Assignment assignment) {
                    .trial = assignment.trial,
                    .resumed_from = assignment.resume_from,
                    .began = now_.awake});
-  orders(slot.job).to_workers.emplace_back(
-      slot.ranks.front(),
-      StartRun{slot.run.id, std::move(assignment), reruns_.erase(slot.run.trial) > 0});
+  orders(slot.job).to_workers.emplace_back(slot.ranks.front(),
+                                           StartRun{slot.run.id, std::move(assignment)});
 }
 
 void Coordinator::begin_run(Slot& slot, Run run) {
@@ -302,11 +301,6 @@ void Coordinator::on(Slot& slot, const RunEnded& message) {
     case Outcome::pruned:
       study_.stopped(trial, now_.wall);
       notify(Notice::Kind::trial_ended, "", trial);
-      break;
-    case Outcome::rerun:
-      reruns_.insert(trial);
-      study_.paused(trial, now_.wall);
-      notify(Notice::Kind::log, message.cause, trial);
       break;
     case Outcome::lost_checkpoint: {
       const auto& left = history_[trial].checkpoints;

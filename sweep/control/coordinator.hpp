@@ -124,7 +124,6 @@ class Coordinator {
 
   int training_ = 0;
   RunId last_run_id_ = 0;
-  std::set<TrialId> reruns_;  // That have yet to start.
 
   // Summed since this job took the lead.
   double epoch_seconds_ = 0, epochs_ = 0, run_seconds_ = 0, runs_ended_ = 0;

@@ -93,7 +93,6 @@ class RunMachine {
 
   [[nodiscard]] RunId id() const { return start_.run_id; }
   [[nodiscard]] const Assignment& assignment() const { return start_.assignment; }
-  [[nodiscard]] bool needs_new_process() const { return start_.needs_new_process; }
   [[nodiscard]] bool is_root() const { return rank_ == 0; }
   [[nodiscard]] int epochs_done() const { return epoch_; }
   [[nodiscard]] int iteration() const { return iteration_; }

@@ -55,8 +55,7 @@ struct StartRun {
   static constexpr std::string_view tag = "start";
   RunId run_id = 0;
   Assignment assignment;
-  bool needs_new_process = false;  // Its last run ended with Outcome::rerun.
-  void fields(auto& visit) { visit(run_id, assignment, needs_new_process); }
+  void fields(auto& visit) { visit(run_id, assignment); }
 };
 
 // The answer to a Report or a Conclude. Rank 0 passes the verdict on in the same form.
@@ -185,7 +184,6 @@ enum class Outcome {
   skipped,  // The cause is the reason that the code gave.
   failed,
   failed_to_resume,  // It failed before it had taken up its checkpoint, which may well be sound.
-  rerun,             // The fault may lie with an earlier trial of the same process.
   lost_checkpoint,
   out_of_space,
   pruned  // An Optuna objective has raised TrialPruned.

@@ -170,29 +170,6 @@ def test_what_a_module_sets_when_a_trial_imports_it_stays(sweep):
     assert (sweep.trials("loss"), interpreters(sweep)) == (["1.0"] * 3, [0, 0, 0])
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_an_early_failure_in_a_used_interpreter_is_tried_once_in_a_new_one(sweep, ranks):
-    source = """
-        import os, sys
-        used = []
-        def train(trial):
-            act, was_used = trial.params["act"], bool(used)
-            used.append(1)
-            if trial.rank == trial.world_size - 1:
-                if act == "raise" and was_used: raise RuntimeError("a run is already active")
-                if act == "crash" and was_used: os.abort()
-                if act == "broken": sys.stderr.close(), 1 / 0
-            trial.report(loss=1)
-            assert act != "late"
-    """
-    acts = choice("first", "raise", "crash", "late", "new", "broken")
-    sweep.python(source, trial={"ranks": ranks}, params={"act": acts}).run(ranks=ranks)
-    assert "".join(state[0] for state in sweep.trials("state")) == "cccfcf"
-    assert [int(record[0]) for record in sweep.records("started")] == [0, 1, 1, 2, 2, 3, 4, 5, 5]
-    assert "started again in a new one: RuntimeError: a run is already active" in sweep.log(1)
-    assert sweep.log(5).count("Traceback") == 2
-
-
 ON_SIGTERM = """
     import os, pathlib, signal, subprocess, sys, time
     def wait_for_sigterm(how):

@@ -25,7 +25,6 @@ class TrialRun {
   [[nodiscard]] RankContext& context() const { return context_; }
   [[nodiscard]] Capture& capture() const { return capture_; }
   [[nodiscard]] const Assignment& assignment() const { return machine_.assignment(); }
-  [[nodiscard]] bool needs_new_process() const { return machine_.needs_new_process(); }
   [[nodiscard]] bool is_root() const { return machine_.is_root(); }
   [[nodiscard]] std::uint64_t epoch_seed() const { return machine_.epoch_seed(); }
   [[nodiscard]] std::optional<int> max_epochs() const { return machine_.max_epochs(); }

@@ -69,8 +69,7 @@ class PythonRunner final : public Runner {
   void run(TrialRun& run) override {
     const TrialEnvironment::Settings settings = environment_.settings_for(run);
     if (!early_output_.empty()) run.capture().add(std::exchange(early_output_, {}));
-    if (interpreter_ && (interpreter_->child().has_ended() || identity(settings) != identity_ ||
-                         (is_used_ && run.needs_new_process())))
+    if (interpreter_ && (interpreter_->child().has_ended() || identity(settings) != identity_))
       retire();
     if (!interpreter_) {
       start(settings, [&] { run.heartbeat(); });
@@ -80,7 +79,7 @@ class PythonRunner final : public Runner {
     run.context().activity.keeper = interpreter_->child().keeper();
     if (edited_code_) run.note_edited_code(*edited_code_);
 
-    PythonTrial trial(run, *interpreter_, std::exchange(is_used_, true));
+    PythonTrial trial(run, *interpreter_);
     try {
       serve(run, trial, settings);
       reusable_ = entry_.reuse && trial.left_it_reusable();
@@ -117,7 +116,7 @@ class PythonRunner final : public Runner {
                    environment_.working_directory(settings), run.epochs_done(),
                    std::move(attributes), settings.variables});
     } catch (const Interpreter::Exited&) {
-      trial.blame_python(death());
+      blame_child(run, interpreter_->child(), death());
     }
   }
 
@@ -145,7 +144,6 @@ class PythonRunner final : public Runner {
                             : environment_.working_directory(settings);
     preload_.apply(options, idle);
     identity_ = identity(settings);
-    is_used_ = false;
     interpreter_.emplace(std::move(options), Capture::pipe().writer.descriptor());
     const std::string entry =
         fmt::format("{}:{}", fs::path(entry_.module).filename().string(), entry_.function);
@@ -200,7 +198,7 @@ class PythonRunner final : public Runner {
   std::vector<pid_t>
       known_processes_;  // The wrapper, the interpreter, and what its imports started.
   std::string early_output_;
-  bool in_trial_ = false, is_used_ = false, reusable_ = false;
+  bool in_trial_ = false, reusable_ = false;
 };
 
 }  // namespace

@@ -16,28 +16,11 @@ void PythonTrial::check_cancelled() {
   if (run_.cancelled() || (due_by_ && now > *due_by_)) throw TrialOver();
 }
 
-// An earlier trial may have left a library in a state that this one cannot start from. That shows
-// early, and a later failure would cost too much to repeat.
-void PythonTrial::blame_python(const std::string& cause) {
-  constexpr double early_seconds = 60;
-  const bool is_early =
-      run_.epochs_done() == epochs_at_start_ && steady_seconds() - began_ < early_seconds;
-  try {
-    blame_child(run_, interpreter_.child(), cause);
-  } catch (const Error&) {
-    if (!is_used_ || !is_early) throw;
-  }
-  run_.fail(Outcome::rerun,
-            fmt::format("it failed in an interpreter that had run other trials, and is started "
-                        "again in a new one: {}",
-                        cause));
-  throw TrialOver();
-}
-
 client::FromClient PythonTrial::receive() {
   client::FromClient message = interpreter_.receive(idle_);
   ++run_.context().activity.heartbeats;
-  if (const auto* failed = std::get_if<client::Failed>(&message)) blame_python(failed->cause);
+  if (const auto* failed = std::get_if<client::Failed>(&message))
+    blame_child(run_, interpreter_.child(), failed->cause);
   check_cancelled();
   return message;
 }

@@ -8,16 +8,12 @@ namespace hpsweep {
 // One call of the trial's function: it answers the client's requests from a TrialRun.
 class PythonTrial {
  public:
-  // `is_used` says that the interpreter has run another trial.
-  PythonTrial(TrialRun& run, Interpreter& interpreter, bool is_used)
-      : run_(run), interpreter_(interpreter), is_used_(is_used) {}
+  PythonTrial(TrialRun& run, Interpreter& interpreter) : run_(run), interpreter_(interpreter) {}
 
   // Until the function has returned. Throws if the trial failed or was cut off.
   void serve(const client::Begin& begin);
   // Whether the interpreter may then have another trial.
   [[nodiscard]] bool left_it_reusable() const { return reusable_; }
-  // Fails the run for what Python has done, or has it run again in a new interpreter.
-  [[noreturn]] void blame_python(const std::string& cause);
 
  private:
   void check_cancelled();
@@ -32,9 +28,7 @@ class PythonTrial {
   TrialRun& run_;
   Interpreter& interpreter_;
   Interpreter::Idle idle_ = [this] { check_cancelled(); };
-  bool is_used_, reusable_ = false, over_ = false;
-  double began_ = steady_seconds();
-  int epochs_at_start_ = run_.epochs_done();
+  bool reusable_ = false, over_ = false;
   std::optional<double> due_by_;  // When a function that is unwinding must have returned.
 };
 

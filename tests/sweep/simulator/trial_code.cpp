@@ -83,10 +83,7 @@ void Rank::train_epoch(Then then) {
   }
   if (is_current && job_.hazard(scenario.failing)) {
     note_fault();
-    return work(0.3,
-                [this, outcome = world.random.below(4) == 0 ? Outcome::rerun : Outcome::failed] {
-                  fail(outcome, "bad luck");
-                });
+    return work(0.3, [this] { fail(Outcome::failed, "bad luck"); });
   }
   if (is_current && job_.hazard(scenario.hanging)) {
     note_fault();
