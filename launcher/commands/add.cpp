@@ -37,12 +37,13 @@ ExitStatus add_command(const Arguments& arguments) {
   const Added added = plan_addition(config, history, arguments.point, arguments.trials.value_or(1));
   const fs::path request = request_addition(directory, added);
   const char* noun = config.repeats > 1 ? "configuration" : "trial";
-  write_out(fmt::format(
-      "Added {}{}. That makes {} in all.\n",
-      added.point ? "the point " + first_line(to_toml({*added.point}), 300)
-                  : count_of(added.trials, noun),
-      added.trials < arguments.trials ? ", as the " + config.search + " has no more points" : "",
-      count_of(configuration_budget(config, history) + added.trials, noun)));
+  write_out(fmt::format("Added {}{}. That makes {} in all.\n",
+                        added.point ? "the point " + first_line(to_toml({*added.point}), 300)
+                                    : count_of(added.trials, noun),
+                        added.trials < arguments.trials
+                            ? ", as the " + config.search.name + " has no more points"
+                            : "",
+                        count_of(configuration_budget(config, history) + added.trials, noun)));
 
   const bool taken = find_leader(directory) && await_taking(directory, request);
   if (find_leader(directory)) {

@@ -120,8 +120,8 @@ std::string plan_text(const Config& config, const History& history) {
   return fmt::format("{} by {} search{}{}{}{}",
                      count_of(planned_configurations(config, history),
                               config.repeats > 1 ? "configuration" : "trial"),
-                     config.search, repeats,
-                     config.scheduler == "fifo" ? "" : " with " + config.scheduler, epochs,
+                     config.search.name, repeats,
+                     config.scheduler.intervenes ? " with " + config.scheduler.name : "", epochs,
                      config.epochs ? " each" : "");
 }
 

@@ -256,7 +256,8 @@ Table metrics_table(const Config& config, const History& history) {
       epochs[at] = row.epoch;
       seconds[at] = to_milliseconds(row.seconds);
       fill_cells(metrics, at, row);
-      if (config.changes_params) params.push_back(&history.params_at(history[id], row.epoch));
+      if (config.scheduler.changes_params)
+        params.push_back(&history.params_at(history[id], row.epoch));
       ++at;
     }
   }
@@ -265,7 +266,7 @@ Table metrics_table(const Config& config, const History& history) {
   table.push_back({"epoch", std::move(epochs)});
   table.push_back({"seconds", std::move(seconds)});
   add_metrics(table, config, history, std::move(metrics));
-  if (config.changes_params) add_params(table, config.space, params);
+  if (config.scheduler.changes_params) add_params(table, config.space, params);
   return table;
 }
 

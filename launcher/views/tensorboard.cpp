@@ -26,7 +26,7 @@ TensorBoard::TensorBoard(const Config& config, const History& history, bool is_w
 
 Metrics TensorBoard::scalars_of(const TrialRecord& trial, const Row& row) const {
   Metrics metrics = history_.metrics_of(row);
-  if (!config_.changes_params) return metrics;
+  if (!config_.scheduler.changes_params) return metrics;
   for (const auto& [name, value] : history_.params_at(trial, row.epoch)) {
     if (const auto number = as_number(value)) metrics.emplace_back("params/" + name, *number);
   }

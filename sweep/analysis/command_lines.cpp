@@ -70,17 +70,16 @@ std::string CommandLines::resume_with_changes(std::vector<std::string> assignmen
 }
 
 std::string CommandLines::change_space(const std::vector<std::string>& assignments) const {
-  return config_.search == "list"
+  return config_.search.source == PointSource::list
              ? ""
              : resume_with_changes(assignments, " --accept-changes", job_.ranks);
 }
 
 std::string CommandLines::share_gpus(double share) const {
-  const bool has_no_more_points = config_.search == "grid" || config_.search == "list";
   // A batch script asks for a task for each share, unless [slurm] gives the number of tasks.
   const bool has_fixed_tasks = std::ranges::any_of(
       config_.slurm, [](const Value::Entry& entry) { return entry.name.starts_with("ntasks"); });
-  if (has_fixed_tasks || (budget_is_spent() && (has_no_more_points || !config_.searches())))
+  if (has_fixed_tasks || (budget_is_spent() && (config_.search.is_finite() || !config_.searches())))
     return "";
   const int ranks =
       job_.ranks * ranks_per_gpu(share) / ranks_per_gpu(config_.trial.gpus_per_rank.value_or(1));

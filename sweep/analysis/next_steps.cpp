@@ -83,14 +83,15 @@ class Advisor {
     }
     if (names.empty()) return std::nullopt;
     // A grid with one dimension fewer has no new point.
-    const std::string command = config_.search == "grid" ? "" : commands_.change_space(assignments);
+    const std::string command =
+        config_.search.source == PointSource::grid ? "" : commands_.change_space(assignments);
     const bool one = names.size() == 1;
     return NextStep{
         fmt::format(
             "{} made almost no difference to {}, so you can set {} to the best trial's {}.{}",
             first_line(listed(names), 300), config_.objective.metric, one ? "it" : "them",
             one ? "value" : "values",
-            config_.search_learns && !command.empty()
+            config_.search.learns && !command.empty()
                 ? " In this sweep, the searcher would then ignore the earlier trials that "
                   "had other values."
                 : ""),
@@ -98,8 +99,8 @@ class Advisor {
   }
 
   [[nodiscard]] std::optional<NextStep> confirm_winner(bool has_top_replay) const {
-    if (!config_.searches() || config_.changes_params || !history_.copies().empty() ||
-        config_.scheduler == "replay" || !config_.objective.others.empty())
+    if (!config_.searches() || config_.scheduler.changes_params || !history_.copies().empty() ||
+        config_.scheduler.replays || !config_.objective.others.empty())
       return std::nullopt;
     const auto lead = lead_of_winner(history_, config_.repeats);
     if (!lead || lead->rivals == 0) return std::nullopt;

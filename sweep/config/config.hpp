@@ -11,6 +11,7 @@
 #include "sweep/config/entry.hpp"
 #include "sweep/config/objective.hpp"
 #include "sweep/config/space.hpp"
+#include "sweep/config/traits.hpp"
 
 namespace hpsweep {
 
@@ -58,11 +59,10 @@ struct Config {
   Space space;
   bool space_grows = false;  // The searcher also takes what an Optuna objective asks for.
 
-  std::string search, scheduler;
+  SearchTraits search;
+  SchedulerTraits scheduler;
   std::function<std::unique_ptr<Searcher>()> make_searcher;
   std::function<std::unique_ptr<Scheduler>()> make_scheduler;
-  bool search_learns = true;  // Whether its suggestions depend on the results so far.
-  bool pauses_trials = false, changes_params = false;  // What the scheduler does.
   std::vector<Threshold> trial_rules, sweep_rules;
 
   double checkpoint_interval = 0;

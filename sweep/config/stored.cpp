@@ -60,7 +60,7 @@ std::vector<std::string> refused_changes(const Config& before, const Config& now
     if (find_named(old_settings, key)) continue;
     changes.push_back(fmt::format("{} (was not set, now {})", key, shown(&value)));
   }
-  if (changes.empty() && now.search == "grid" &&
+  if (changes.empty() && now.search.source == PointSource::grid &&
       searched_names(before.space) != searched_names(now.space)) {
     changes.emplace_back("params (their order, which numbers the grid)");
   }

@@ -42,7 +42,7 @@ std::vector<std::string> check_config_changes(const Config& config, const Histor
   }
   const std::string refusal = fmt::format("the sweep in {} cannot resume with a change of {}",
                                           config.directory.string(), join(changes));
-  if (before.scheduler == "replay")
+  if (before.scheduler.replays)
     reject("{}; undo that, or pass --fresh to move the earlier replay aside", refusal);
   constexpr const char* other_remedies =
       "undo that, pass --fresh to start again, or set another sweep.directory, with "

@@ -109,7 +109,7 @@ void Coordinator::dispatch(bool to_every_slot) {
 // learns is asked early only if the slots would otherwise spend a noticeable time waiting for it.
 int Coordinator::suggestions_ahead() const {
   const int slots = history_.jobs().slots();
-  if (!config_.search_learns) {
+  if (!config_.search.learns) {
     // In batches, so that the service's thread is seldom woken.
     constexpr int batch = 32;
     const int least = std::max(slots + batch, study_.tail_length());
@@ -159,10 +159,12 @@ void Coordinator::on(JobState& /*job*/, int /*rank*/, const Suggested& message) 
 }
 
 void Coordinator::refuse_scheduler(TrialId trial) const {
+  const SchedulerTraits& scheduler = config_.scheduler;
   reject(
       "{} needs checkpoints, and trial {} makes none; {}, or choose a scheduler that pauses no "
       "trial, with --fresh",
-      config_.scheduler == "asha" ? "scheduler.promote" : "the scheduler " + config_.scheduler,
+      scheduler.pausing_option.empty() ? "the scheduler " + scheduler.name
+                                       : "scheduler." + scheduler.pausing_option,
       trial,
       config_.trial.entry.kind == Entry::Kind::command
           ? "have it print epoch=N and checkpoint=PATH, and start from HPSWEEP_RESUME_FROM"
@@ -172,7 +174,8 @@ void Coordinator::refuse_scheduler(TrialId trial) const {
 void Coordinator::on(Slot& slot, const Report& message) {
   Run& run = slot.run;
   const EpochReport& report = message.report;
-  const bool cannot_pause = config_.pauses_trials && !report.can_checkpoint && !report.last;
+  const bool cannot_pause =
+      config_.scheduler.pauses_trials && !report.can_checkpoint && !report.last;
   run.at_baseline =
       cannot_pause && report.epoch == 1 && config_.trial.entry.kind != Entry::Kind::command;
   if (cannot_pause && !run.at_baseline) refuse_scheduler(run.trial);

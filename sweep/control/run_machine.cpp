@@ -193,7 +193,7 @@ void RunMachine::close_iteration(Step::Kind kind, Break how) {
 // A copy gains nothing if no training follows. Under PBT, the other trials are about to take over
 // these weights. A trial that trained on during the write would leave them only stale ones.
 bool RunMachine::may_write_in_background() const {
-  return verdict_ == Verdict::proceed && !config_.changes_params;
+  return verdict_ == Verdict::proceed && !config_.scheduler.changes_params;
 }
 
 bool RunMachine::expects_copy(double now) const {

@@ -388,12 +388,14 @@ std::int64_t trial_budget(const Config& config, const History& history) {
 }
 
 double share_done(const Config& config, const History& history) {
-  const bool by_epochs = config.epochs && (config.scheduler == "fifo" || config.changes_params) &&
+  const bool by_epochs = config.epochs &&
+                         (!config.scheduler.intervenes || config.scheduler.changes_params) &&
                          config.trial_rules.empty() && history.count(TrialState::failed) == 0 &&
                          history.skipped_configurations() == 0;
   // Under promotion a trial does not end before the sweep does.
-  const double trials = config.pauses_trials ? history.size() - history.count(TrialState::running)
-                                             : history.count_ended();
+  const double trials = config.scheduler.pauses_trials
+                            ? history.size() - history.count(TrialState::running)
+                            : history.count_ended();
   return (by_epochs ? 1.0 * history.epochs_done() / *config.epochs : trials) /
          trial_budget(config, history);
 }

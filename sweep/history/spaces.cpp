@@ -59,7 +59,7 @@ Space space_in_force(const Config& config, const History& history) {
 
 Config config_for_views(Config config, const History& history) {
   if (!history.has_changed() && history.asked().parameters().empty()) return config;
-  config.changes_params = config.changes_params || !history.copies().empty();
+  config.scheduler.changes_params = config.scheduler.changes_params || !history.copies().empty();
   Space& space = config.space = space_in_force(config, history);
   std::map<std::string, std::size_t> index;
   for (const Parameter& parameter : space) index.emplace(parameter.name, index.size());

@@ -87,7 +87,7 @@ std::optional<TrialId> trial_that_met_goal(const Config& config, const History& 
 
 Added plan_addition(const Config& config, const History& history,
                     const std::vector<std::string>& assignments, std::int64_t trials) {
-  if (config.scheduler == "replay") reject("this is a replay; add to the sweep that it came from");
+  if (config.scheduler.replays) reject("this is a replay; add to the sweep that it came from");
   if (!config.searches()) {
     reject(
         "the sweep searches no parameter, so it has no other point; give one a range under "
@@ -101,13 +101,13 @@ Added plan_addition(const Config& config, const History& history,
     reject("that takes the sweep past the limit of 10 million trials; add fewer");
   if (!assignments.empty())
     return {.trials = 1, .point = read_point(space_in_force(config, history), assignments)};
-  if (config.search != "grid" && config.search != "list") return {.trials = trials};
+  if (!config.search.is_finite()) return {.trials = trials};
   const std::int64_t left = points_left(config, history, trials);
   if (left > 0) return {.trials = left};
   reject(
       "the sweep covers every point of the {} already; add a point as NAME=VALUE, or change the "
       "config and run it with --accept-changes",
-      config.search);
+      config.search.name);
 }
 
 }  // namespace hpsweep

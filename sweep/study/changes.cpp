@@ -86,7 +86,7 @@ void add_trials_at_limit(const History& history, int epochs, std::vector<TrialId
 // It may come out too high, which only overstates the number of trials to come.
 std::int64_t count_unlisted(const Config& config, const History& history) {
   constexpr TrialId most_walked = 1'000'000;
-  if (config.search != "grid" && config.search != "list") return 0;
+  if (!config.search.is_finite()) return 0;
   EarlierPoints earlier(config.space);
   std::int64_t unlisted = 0;
   for (TrialId id = 0; id < history.size(); ++id) {
@@ -112,7 +112,7 @@ bool have_same_names(const Space& a, const Space& b) { return sorted_names(a) ==
 
 std::string why_not_acceptable(const std::string& change, const Config& before, const Config& now,
                                const History& history) {
-  if (now.scheduler == "replay") return "a replay needs a directory of its own";
+  if (now.scheduler.replays) return "a replay needs a directory of its own";
   if (is_of_the_search(change)) return "";
   if (change.starts_with("sweep.epochs ")) return why_not_these_epochs(before, now, history);
   if (change.starts_with("sweep.seed "))
@@ -139,8 +139,10 @@ std::optional<Changed> plan_change(const Config& before, const Config& now, cons
     if (may_train_on) add_trials_at_limit(history, *before.epochs, change.going_on);
   }
   // The scheduler that paused these trials is no longer there to resume them.
-  const bool lifts_pauses = before.scheduler != now.scheduler || !now.pauses_trials;
-  for (TrialId id = 0; before.pauses_trials && lifts_pauses && id < history.size(); ++id) {
+  const bool lifts_pauses =
+      before.scheduler.name != now.scheduler.name || !now.scheduler.pauses_trials;
+  for (TrialId id = 0; before.scheduler.pauses_trials && lifts_pauses && id < history.size();
+       ++id) {
     if (!history[id].ended() && history[id].verdict == Verdict::pause)
       change.going_on.push_back(id);
   }
@@ -155,7 +157,7 @@ std::vector<std::string> change_notes(const Changed& change, const Config& confi
     if (history[id].copies.empty() && as_point_of(config.space, history[id].params)) ++fitting;
     if (history[id].short_of_epochs) ++staying;
   }
-  if (config.search_learns && history.size() > 0) {
+  if (config.search.learns && history.size() > 0) {
     notes.push_back(fmt::format("the searcher learns from {} of {} so far", fitting,
                                 count_of(history.size(), "trial")));
   }

@@ -39,7 +39,7 @@ std::string missing_metric_error(const History& history, const TrialRecord& tria
 
 std::uint64_t seed_of(const Config& config, const TrialRecord& trial) {
   // A replay of the best configurations needs seeds that their sweep has not had.
-  if (config.trial_seed && trial.repeat && config.search == "list")
+  if (config.trial_seed && trial.repeat && config.search.source == PointSource::list)
     return Random(*config.trial_seed).fork("replay").fork(*trial.repeat).next() >> 33;
   const Random random(config.seed);
   const Random stream = trial.repeat ? random.fork("repeat").fork(*trial.repeat)
@@ -99,7 +99,7 @@ void Study::apply(const Record& record) {
     if (history_[ended->trial].ended()) {
       scheduler_->forget(ended->trial);
       tell_searcher(ended->trial);
-    } else if (history_[ended->trial].parked() && !config_.changes_params) {
+    } else if (history_[ended->trial].parked() && !config_.scheduler.changes_params) {
       tell_searcher_as_if_stopped(ended->trial);
     }
   }

@@ -28,7 +28,7 @@ void Study::tell_searcher_again() {
   search_ = {};
   for (TrialId trial = 0; trial < history_.size(); ++trial) {
     if (history_[trial].earlier_repeat >= 0) continue;
-    const bool awaits_promotion = history_[trial].parked() && !config_.changes_params;
+    const bool awaits_promotion = history_[trial].parked() && !config_.scheduler.changes_params;
     awaits_promotion ? tell_searcher_as_if_stopped(trial) : tell_searcher(trial);
   }
 }

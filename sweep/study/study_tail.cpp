@@ -12,7 +12,7 @@ int Study::tail_length() const {
   const int slots = history_.jobs().slots();
   // In any other sweep, the order of the trials bears on their results.
   const bool order_is_free =
-      !config_.search_learns && config_.scheduler == "fifo" && config_.sweep_rules.empty();
+      !config_.search.learns && !config_.scheduler.intervenes && config_.sweep_rules.empty();
   return order_is_free && slots > 1 && !config_.seeds_by_repeat ? least + trials_a_slot * slots : 0;
 }
 

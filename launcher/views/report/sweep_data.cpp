@@ -65,7 +65,7 @@ void add_troubles(Json& data, const History& history, const std::vector<FailureG
 // Each is [time, trials, trial seconds, score].
 Json progress_data(const Config& config, const History& history, const Timeline& timeline) {
   std::vector<Improvement> steps;
-  if (config.changes_params) {
+  if (config.scheduler.changes_params) {
     steps = timeline.best_reports;  // Under PBT all trials end together.
   } else {
     steps = improvements(history, config.repeats, timeline.ends);
@@ -106,7 +106,7 @@ Json sweep_data(const fs::path& directory, std::size_t sweeps) {
             {"mean", objective.mean},
             {"goal_text", objective.scalar() ? "" : goal_text(objective)},
             {"constrained", !objective.constraints.empty()},
-            {"changes_params", config.changes_params},
+            {"changes_params", config.scheduler.changes_params},
             {"repeats", config.repeats},
             {"begun", history.size()},
             {"epochs_done", history.epochs_done()},

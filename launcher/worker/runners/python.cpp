@@ -22,15 +22,14 @@ std::string optuna_settings(const Config& config, TrialId configuration) {
   for (const Parameter& parameter : config.space.all()) declared.push_back({parameter.name});
   // A configuration's repeats have different seeds, and must draw the same values.
   const auto seed = Random(config.seed).fork("ask").fork(configuration).next() >> 1;
-  // As the Gaussian process begins in a declared space.
-  const bool centred = configuration == 0 && (config.search == "auto" || config.search == "gp");
+  const bool centred = configuration == 0 && config.search.centred;
   return to_json({Value::Table{{"centred", {centred}},
                                {"name", {config.name}},
                                {"goals", {goals}},
                                {"constrained", {constrained}},
                                {"declared", {declared}},
-                               {"search", {config.search}},
-                               {"scheduler", {config.scheduler}},
+                               {"search", {config.search.name}},
+                               {"scheduler", {config.scheduler.name}},
                                {"seed", {static_cast<std::int64_t>(seed)}}}});
 }
 

@@ -16,7 +16,7 @@ namespace hpsweep {
 namespace {
 
 struct ScheduleAlgorithm {
-  std::string name;
+  SchedulerTraits traits;  // Its options may change them.
   std::vector<std::string> options;
   void (*configure)(Section&, Config&);
 };
@@ -43,8 +43,8 @@ void configure_asha(Section& section, Config& config) {
     if (scalar) return std::make_unique<Asha>(grace, reduction, epochs);
     return std::make_unique<ParetoAsha>(grace, reduction, epochs);
   };
-  config.pauses_trials = section.flag("promote", false);
-  if (!config.pauses_trials) return;
+  config.scheduler.pauses_trials = section.flag("promote", false);
+  if (!config.scheduler.pauses_trials) return;
   if (!config.trial.entry.patterns.empty()) {
     section.reject("promote",
                    "needs checkpoints, which a script that is read by trial.metrics does not "
@@ -112,14 +112,14 @@ void configure_pbt(Section& section, Config& config) {
     section.reject_value("quantile", "above 0, and 0.5 at most");
   if (options.resample < 0 || options.resample > 1)
     section.reject_value("resample", "a probability from 0 to 1");
-  config.pauses_trials = config.changes_params = true;
   config.make_scheduler = [space = config.space, seed = config.seed, options] {
     return std::make_unique<Pbt>(space, seed, options);
   };
 }
 
 bool replays_a_list(const Section& section, const Config& config) {
-  return config.scheduler == "replay" && config.search == "list" && !section.find("changes");
+  return config.scheduler.replays && config.search.source == PointSource::list &&
+         !section.find("changes");
 }
 
 void configure_replay(Section& section, Config& config) {
@@ -145,34 +145,51 @@ void configure_replay(Section& section, Config& config) {
   if (config.trials > 1 && !replays_a_list(section, config))
     section.reject("algorithm",
                    "is replay, which trains one model; make every parameter a constant");
-  config.pauses_trials = config.changes_params = !changes.empty();
+  config.scheduler.pauses_trials = config.scheduler.changes_params = !changes.empty();
   config.make_scheduler = [space = config.space, changes] {
     return std::make_unique<Replay>(space, changes);
   };
 }
 
+// The first is the default.
 const std::vector<ScheduleAlgorithm> algorithms{
-    {"fifo", {}, configure_fifo},
-    {"asha", {"grace", "reduction", "promote"}, configure_asha},
-    {"median", {"grace"}, configure_median},
-    {"pbt", {"interval", "quantile", "resample", "mutate"}, configure_pbt},
-    {"replay", {"trial_seed", "changes", "original_trials"}, configure_replay},
+    {{.name = "fifo", .intervenes = false}, {}, configure_fifo},
+    {{.name = "asha", .pausing_option = "promote"},
+     {"grace", "reduction", "promote"},
+     configure_asha},
+    {{.name = "median"}, {"grace"}, configure_median},
+    {{.name = "pbt", .pauses_trials = true, .changes_params = true},
+     {"interval", "quantile", "resample", "mutate"},
+     configure_pbt},
+    {{.name = "replay", .replays = true},
+     {"trial_seed", "changes", "original_trials"},
+     configure_replay},
 };
 
 }  // namespace
 
+SchedulerTraits scheduler_traits(const Document& document) {
+  const Value* named = document.find({"scheduler", "algorithm"});
+  const std::string name = named ? lower_case(trim(to_plain_text(*named))) : "";
+  const auto row =
+      std::ranges::find(algorithms, name, [](const auto& it) { return it.traits.name; });
+  return (row == algorithms.end() ? algorithms.front() : *row).traits;
+}
+
 void configure_scheduler(Section& section, Config& config) {
-  const ScheduleAlgorithm algorithm = choose_algorithm(section, algorithms, "fifo");
-  config.scheduler = algorithm.name;
-  if (config.repeats > 1 && algorithm.name != "fifo" && !replays_a_list(section, config)) {
+  const ScheduleAlgorithm algorithm =
+      choose_algorithm(section, algorithms, algorithms.front().traits.name);
+  config.scheduler = algorithm.traits;
+  if (config.repeats > 1 && config.scheduler.intervenes && !replays_a_list(section, config)) {
     section.reject("algorithm",
                    fmt::format("is {}, which would treat a configuration's repeats differently and "
                                "spoil their mean; use fifo, or remove sweep.repeats",
-                               algorithm.name));
+                               config.scheduler.name));
   }
   algorithm.configure(section, config);
-  if (config.objective.returned && config.pauses_trials) {
-    section.reject(algorithm.name == "asha" ? "promote" : "algorithm",
+  if (config.objective.returned && config.scheduler.pauses_trials) {
+    const std::string& option = config.scheduler.pausing_option;
+    section.reject(option.empty() ? "algorithm" : option,
                    "needs checkpoints, which an Optuna objective does not make; use asha without "
                    "promote, or median");
   }

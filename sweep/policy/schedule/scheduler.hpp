@@ -51,6 +51,9 @@ class Scheduler {
   }
 };
 
+// Those of the row that [scheduler] names, before its options are read. It refuses nothing.
+SchedulerTraits scheduler_traits(const Document& document);
+
 // Reads [scheduler], and sets config.scheduler and config.make_scheduler.
 void configure_scheduler(Section& section, Config& config);
 

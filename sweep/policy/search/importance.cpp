@@ -160,7 +160,7 @@ ParameterImportance::Edge edge_of(const Cube& cube, std::size_t axis,
 
 std::vector<ParameterImportance> parameter_importances(const Config& config,
                                                        const History& history) {
-  if (config.changes_params) return {};
+  if (config.scheduler.changes_params) return {};
   const Space& space = config.space;
   std::vector<TrialId> ranked = history.best(history.size());
   std::erase_if(ranked, [&](TrialId trial) { return !history[trial].ended(); });

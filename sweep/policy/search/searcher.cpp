@@ -40,11 +40,10 @@ struct Reading {
 };
 
 struct SearchAlgorithm {
-  std::string name;
+  SearchTraits traits;
   std::vector<std::string> options;
   // config.trials is 0 on entry if the user gave none.
   SearcherMaker (*configure)(const Reading&, Config&);
-  bool learns = false;  // From the results, so it is best asked late.
 };
 
 SearcherMaker configure_grid(const Reading& reading, Config& config) {
@@ -78,18 +77,12 @@ SearcherMaker configure_grid(const Reading& reading, Config& config) {
   };
 }
 
-bool has_scheduler(const Document& document, std::string_view name) {
-  const Value* scheduler = document.find({"scheduler", "algorithm"});
-  return scheduler && lower_case(trim(to_plain_text(*scheduler))) == name;
-}
-
-bool trains_a_population(const Reading& reading) { return has_scheduler(reading.document, "pbt"); }
-
 // For the searchers that do not look at what has been tried.
-void warn_of_repeats(const Reading& reading, Config& config) {
+void warn_of_repeats(Config& config) {
   const bool finite =
       std::ranges::all_of(config.space, [](const Parameter& it) { return it.size().has_value(); });
-  if (!finite || config.search == "list" || config.space_grows || trains_a_population(reading))
+  if (!finite || config.search.source == PointSource::list || config.space_grows ||
+      config.scheduler.changes_params)
     return;
   const std::int64_t points = GridSearch::count({config.space.parameters}, config.trials);
   if (points >= config.trials) return;
@@ -97,11 +90,11 @@ void warn_of_repeats(const Reading& reading, Config& config) {
       fmt::format("sweep.trials is {}, but the space has at most {} points, so {} will repeat "
                   "them; to try each once, "
                   "set search.algorithm = \"grid\"",
-                  config.trials, points, config.search));
+                  config.trials, points, config.search.name));
 }
 
-SearcherMaker configure_random(const Reading& reading, Config& config) {
-  warn_of_repeats(reading, config);
+SearcherMaker configure_random(const Reading& /*reading*/, Config& config) {
+  warn_of_repeats(config);
   return [seed = config.seed](const Space& space) {
     return std::make_unique<RandomSearch>(space, seed);
   };
@@ -117,7 +110,7 @@ SobolSequence::Numbers read_sobol_numbers(const Reading& reading) {
 }
 
 SearcherMaker configure_sobol(const Reading& reading, Config& config) {
-  warn_of_repeats(reading, config);
+  warn_of_repeats(config);
   return [seed = config.seed, numbers = read_sobol_numbers(reading)](const Space& space) {
     return std::make_unique<SobolSearch>(space, seed, numbers);
   };
@@ -137,7 +130,7 @@ Learning read_learning(const Reading& reading, const Config& config) {
           .ranking = Ranking(config.objective),
           .seed = config.seed,
           .stops_are_setbacks = !reading.document.find({"stop", "trial"}),
-          .may_repeat = trains_a_population(reading) || config.space_grows,
+          .may_repeat = config.scheduler.changes_params || config.space_grows,
           .warm_start = read_warm_start(reading.section, reading.document, reading.base, config)};
 }
 
@@ -186,18 +179,25 @@ SearcherMaker configure_cmaes(const Reading& reading, Config& config) {
 }
 
 const std::vector<SearchAlgorithm> algorithms{
-    {"grid", {"points"}, configure_grid},
-    {"random", {"points"}, configure_random},
-    {"sobol", {"points", "sobol_numbers"}, configure_sobol},
-    {"auto", {"points", "warm_start", "warm_trials", "startup"}, configure_auto, true},
-    {"gp", {"points", "warm_start", "warm_trials", "startup"}, configure_gp, true},
-    {"tpe",
+    {{.name = "grid", .source = PointSource::grid}, {"points"}, configure_grid},
+    {{.name = "random"}, {"points"}, configure_random},
+    {{.name = "sobol"}, {"points", "sobol_numbers"}, configure_sobol},
+    {{.name = "auto", .learns = true, .centred = true},
+     {"points", "warm_start", "warm_trials", "startup"},
+     configure_auto},
+    {{.name = "gp", .learns = true, .centred = true},
+     {"points", "warm_start", "warm_trials", "startup"},
+     configure_gp},
+    {{.name = "tpe", .learns = true},
      {"points", "warm_start", "warm_trials", "startup", "sobol_numbers"},
-     configure_tpe,
-     true},
-    {"cmaes", {"points", "warm_start", "warm_trials", "population"}, configure_cmaes, true},
-    {"list", {"points"}, configure_list},
-    {"python", {"points", "python", "interpreter", "timeout"}, configure_python, true},
+     configure_tpe},
+    {{.name = "cmaes", .learns = true},
+     {"points", "warm_start", "warm_trials", "population"},
+     configure_cmaes},
+    {{.name = "list", .source = PointSource::list}, {"points"}, configure_list},
+    {{.name = "python", .learns = true},
+     {"points", "python", "interpreter", "timeout"},
+     configure_python},
 };
 
 }  // namespace
@@ -222,32 +222,33 @@ void configure_search(Section& section, Document& document, const std::filesyste
   const bool open_ended = config.searches() && config.trials > 0;
   const SearchAlgorithm algorithm =
       choose_algorithm(section, algorithms, open_ended ? "auto" : "grid", {"require"});
-  config.search = algorithm.name;
-  const bool draws = algorithm.name != "grid" && algorithm.name != "list";
+  config.search = algorithm.traits;
+  const PointSource source = config.search.source;
+  const bool draws = source == PointSource::draws;
   config.space_grows = config.space_grows && draws;
   if (open_ended && !config.searches()) {
     section.reject("algorithm",
                    fmt::format("is {}, which needs the parameters in advance; declare them under "
                                "[params], or remove it",
-                               algorithm.name));
+                               config.search.name));
   }
   // A suggestion that is made early would lack what the trials ask for meanwhile.
-  config.search_learns = algorithm.learns || config.space_grows;
+  config.search.learns = config.search.learns || config.space_grows;
   using Rest = PointsFirst::Rest;
-  const Rest rest = draws                               ? Rest::draws
-                    : algorithm.name == "grid"          ? Rest::lists
-                    : has_scheduler(document, "replay") ? Rest::replay
-                                                        : Rest::none;
+  const Rest rest = draws                         ? Rest::draws
+                    : source == PointSource::grid ? Rest::lists
+                    : config.scheduler.replays    ? Rest::replay
+                                                  : Rest::none;
   std::vector<Params> points = read_points(section, base, config.space, rest == Rest::none);
   const auto guess =
-      algorithm.name == "list" ? std::nullopt : guessed_point(document, config.space);
+      source == PointSource::list ? std::nullopt : guessed_point(document, config.space);
   const SearcherMaker make_algorithm = algorithm.configure(
       {section, document, base, static_cast<TrialId>(points.size()), guess}, config);
   if (config.trials == 0) {
     section.reject("algorithm",
                    fmt::format("is {}, which never runs out of points; say how many to try, "
                                "as in trials = 64 under [sweep]",
-                               algorithm.name));
+                               config.search.name));
   }
   if (draws && !config.space.allows(sample(config.space, Random(0)))) {
     section.reject("require",

@@ -35,8 +35,9 @@ class Searcher {
   virtual void observe(const TrialRecord& /*trial*/) {}
 };
 
-// Reads [search], and sets config.search, config.make_searcher and config.trials. `base` is the
-// config's directory; it is empty for a stored config, and then no file is read.
+// Reads [search], and sets config.search, config.make_searcher and config.trials. It goes by
+// config.scheduler, which must be set. `base` is the config's directory; it is empty for a stored
+// config, and then no file is read.
 void configure_search(Section& section, Document& document, const std::filesystem::path& base,
                       Config& config);
 

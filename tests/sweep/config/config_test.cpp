@@ -105,7 +105,7 @@ TEST(Config, ReadsEveryKeyAndReadsItBackOnceStored) {
     EXPECT_EQ(fmt::format("{} {} {} {}", config.data->format, config.data->path.string(),
                           config.data->validation.has_value(), *config.data->limit_batches),
               "idx /data false 10");
-    EXPECT_EQ(fmt::format("{} {} {} {} {} {} {}", config.search, config.scheduler,
+    EXPECT_EQ(fmt::format("{} {} {} {} {} {} {}", config.search.name, config.scheduler.name,
                           config.trial_rules.at(0).metric, config.sweep_rules.at(0).threshold,
                           config.checkpoint_interval, join(config.ignored_findings), config.bind),
               "random asha val.accuracy 0.001 0 numa false");
@@ -120,7 +120,7 @@ TEST(Config, ReadsEveryKeyAndReadsItBackOnceStored) {
 TEST(Config, WithNothingToSearchTrainsOneModel) {
   const Config config = whole_config("[trial]\nplugin = 'MLP'\n[params]\nlr = 0.1");
   EXPECT_EQ(fmt::format("{} {} {} {} {} {} {} {} {}", config.name, config.directory.string(),
-                        config.trial.entry.plugin, config.trials, config.scheduler,
+                        config.trial.entry.plugin, config.trials, config.scheduler.name,
                         config.give_up_after, config.checkpoint_interval, config.keep, config.bind),
             "c /project/runs/c mlp 1 fifo 5 600 3 true");
   EXPECT_FALSE(config.searches() || config.epochs || config.data || config.trial.gpus_per_rank);

@@ -19,7 +19,7 @@ void Auditor::see(const Record& record) {
 bool Auditor::work_waits() const {
   // Under PBT a parked trial waits only for a slot.
   const bool any_waits = std::ranges::any_of(waiting_, [&](TrialId id) {
-    return !trials_[id].parked() || (config_.changes_params && !goal_met_);
+    return !trials_[id].parked() || (config_.scheduler.changes_params && !goal_met_);
   });
   return any_waits || (!goal_met_ && std::ssize(trials_) < config_.all_trials());
 }
@@ -38,7 +38,7 @@ void Auditor::check_the_end(const History& history, const std::set<std::string>&
     require(trial.ended(), "a trial never ended", id);
     // For a retry, a failed trial keeps its latest checkpoint beside its best. Under PBT it may
     // also keep the one before a copy, since the retry may give that copy up.
-    const std::size_t most_if_failed = config_.changes_params ? 3 : 2;
+    const std::size_t most_if_failed = config_.scheduler.changes_params ? 3 : 2;
     require(trial.checkpoints.size() <= (trial.state == TrialState::failed ? most_if_failed : 1),
             "a trial kept too many checkpoints", id);
     for (const Checkpoint& checkpoint : trial.checkpoints) held.insert(checkpoint.file);
@@ -145,7 +145,7 @@ void Auditor::on(const Reported& record) {
   check_credit(record.trial, record.metrics);
   Trial& trial = trials_[record.trial];
   trial.reported = record.epoch;
-  require(config_.changes_params || *find_named(record.metrics, "age") == record.epoch,
+  require(config_.scheduler.changes_params || *find_named(record.metrics, "age") == record.epoch,
           "an epoch was trained from the weights of another", record.trial);
   const bool any_verdict = goal_met_ || trial.asked_to_stop;
   for (const Threshold& rule : config_.sweep_rules) goal_met_ |= rule.met_by(record.metrics);
@@ -185,7 +185,7 @@ void Auditor::on(const Saved& record) {
 
 void Auditor::on(const Released& record) {
   on(Dropped{record.trial, record.file});
-  for (std::size_t other = 0; config_.changes_params && other < trials_.size(); ++other) {
+  for (std::size_t other = 0; config_.scheduler.changes_params && other < trials_.size(); ++other) {
     require(std::ranges::count(trials_[other].checkpoints, record.file, &Checkpoint::file) == 0,
             "removed a checkpoint that another trial needs", record.trial);
   }

@@ -61,7 +61,7 @@ TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
   for (int seed = 0; seed < 900; ++seed) {
     const Scenario drawn = draw_scenario(seed);
     const Config config = whole_config(drawn.config);
-    if (config.scheduler != "fifo" || config.search_learns || !config.sweep_rules.empty() ||
+    if (config.scheduler.intervenes || config.search.learns || !config.sweep_rules.empty() ||
         config.trial.timeout) {
       continue;
     }

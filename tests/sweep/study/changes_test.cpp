@@ -47,7 +47,7 @@ class ChangingSweep {
   // Trains that many runs, or all. The loss is (x - 3)^2, and falls with the epochs.
   void run(int runs = 1000) {
     for (; runs > 0; --runs) {
-      study_->request_suggestions(study_->config().search_learns ? 1 : 3);
+      study_->request_suggestions(study_->config().search.learns ? 1 : 3);
       if (const auto request = study_->take_search_request())
         study_->suggested(serve(*searcher_, *request));
       const auto work = study_->next(0, 0);

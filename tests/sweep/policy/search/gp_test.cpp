@@ -179,7 +179,7 @@ TEST(Gp, ResumesAsIfItHadNeverStopped) {
 }
 
 TEST(Auto, IsTheDefaultAndHandsOverFromGpToTpe) {
-  EXPECT_EQ(read_stored_config(config_text(plane)).search, "auto");
+  EXPECT_EQ(read_stored_config(config_text(plane)).search.name, "auto");
   const auto suggestion = [](const std::string& params, const std::string& search, TrialId next) {
     const Config config = read_stored_config(config_text(params, search));
     const auto searcher = config.make_searcher();

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+// What the rest of hpsweep may know of an algorithm. Each comes from the algorithm's row in its
+// table. The name is for people and for the stored config, and nothing is decided by it.
+namespace hpsweep {
+
+// Where a searcher's configurations come from, after the user's own points.
+enum class PointSource {
+  draws,  // It never runs out.
+  grid,   // Every combination, numbered by the order of the parameters.
+  list,   // It has none of its own.
+};
+
+struct SearchTraits {
+  std::string name;
+  PointSource source = PointSource::draws;
+  bool learns = false;   // Its suggestions depend on the results so far, so it is best asked late.
+  bool centred = false;  // Its first suggestion is the centre of the space.
+
+  // Whether its configurations are known in advance.
+  [[nodiscard]] bool is_finite() const { return source != PointSource::draws; }
+};
+
+struct SchedulerTraits {
+  std::string name;
+  bool intervenes = true;       // False if it lets every trial run to its end.
+  bool pauses_trials = false;   // So the trials need checkpoints.
+  bool changes_params = false;  // Of a trial that has begun.
+  bool replays = false;         // It trains again what another sweep has trained.
+  std::string pausing_option;   // The option that makes it pause trials, if it does not always.
+};
+
+}  // namespace hpsweep
