@@ -1,5 +1,6 @@
-add_library(simulator STATIC simulator/array.cpp simulator/auditor.cpp simulator/job.cpp simulator/rank.cpp
-                             simulator/simulator.cpp simulator/trial_code.cpp)
+add_library(simulator STATIC simulator/array.cpp simulator/auditor.cpp simulator/final_audit.cpp
+            simulator/job.cpp simulator/job_ranks.cpp simulator/rank.cpp simulator/scenario.cpp
+            simulator/simulator.cpp simulator/trial_code.cpp simulator/world.cpp)
 target_link_libraries(simulator PUBLIC hpsweep_control)
 target_compile_options(simulator PRIVATE -O1)
 hpsweep_unit_test(control_test simulator control/coordinator_test.cpp control/gpu_watch_test.cpp

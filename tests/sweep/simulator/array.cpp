@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "tests/sweep/simulator/require.hpp"
+
 namespace hpsweep::simulator {
 namespace {
 
@@ -32,17 +36,27 @@ const History& Array::run() {
   return history;
 }
 
+Fate Array::draw_fate() {
+  if (world.random.below(3) > 0)
+    return static_cast<Fate>(world.random.below(static_cast<int>(Fate::disk_full)));
+  return world.random.below(2) == 0 ? Fate::killed : Fate::job_frozen;
+}
+
 void Array::submit(double delay) {
-  const bool has_hazards = ++submitted_ <= 2 * world.scenario.jobs;
+  const std::vector<Fate>& fates = world.scenario.fates;
+  const bool has_hazards = submitted_ < 2 * world.scenario.jobs;
+  const Fate fate = submitted_ < std::ssize(fates) ? fates[submitted_]
+                    : has_hazards                  ? draw_fate()
+                                                   : Fate::none;
+  ++submitted_;
   at(world.now + delay,
-     [this, has_hazards] { tasks_.push_back(std::make_unique<Task>(*this, has_hazards)); });
+     [=, this] { tasks_.push_back(std::make_unique<Task>(*this, has_hazards, fate)); });
 }
 
 void Array::append(const Record& record) {
   if (const auto* left = std::get_if<Left>(&record); left && left->state == "dead")
     require(has_been_silent(left->name), "a job was given up that had not fallen silent");
-  world.auditor.see(record);
-  world.journal.push_back(record);
+  world.append(record);
   history.apply(record);
 }
 
@@ -56,13 +70,17 @@ bool Array::has_been_silent(const std::string& name) const {
   return name.empty() || names.at(name)->has_been_silent();
 }
 
-Task::Task(Array& array, bool has_hazards)
+bool Array::only_the_dead_remain() const {
+  const std::set<std::string> jobs = world.auditor.jobs();
+  return !jobs.empty() && std::ranges::all_of(jobs, [&](const std::string& name) {
+    return names.at(name)->has_gone();
+  });
+}
+
+Task::Task(Array& array, bool has_hazards, Fate fate)
     : JobRanks(array.world, has_hazards),
       array_(array),
-      fate_(!has_hazards ? Fate::none
-            : world.random.below(3) == 0
-                ? (world.random.below(2) == 0 ? Fate::killed : Fate::job_frozen)
-                : static_cast<Fate>(world.random.below(8))),
+      fate_(fate),
       slots_(1 + static_cast<int>(world.random.below(world.scenario.most_slots))),
       began_(world.now),
       clock_lead_(world.random.below(2) == 0 ? 0 : 7200 * (world.random.uniform() - 0.5)),
@@ -79,7 +97,7 @@ Task::Task(Array& array, bool has_hazards)
 std::string Task::new_name() {
   std::string name = fmt::format("job{}", array_.names.size());
   array_.names[name] = this;
-  if (is_excused_) world.auditor.excuse_lost_epochs(name);
+  if (is_excused_) world.mischief.jobs_that_may_lose_epochs.insert(name);
   return name;
 }
 
@@ -99,11 +117,19 @@ void Task::at(double time, Then then) {
     try {
       then();
     } catch (const JobKilled&) {
-      // At this job's time limit a leader pauses its trials, even before it has noticed the death.
-      world.auditor.excuse_lost_epochs(relay_.job().name);
-      go(true);
+      die();
     }
   });
+}
+
+void Task::die() {
+  if (loses_power_) {
+    world.lose_power();
+    array_.history = world.replayed();
+  }
+  // At this job's time limit a leader pauses its trials, even before it has noticed the death.
+  world.mischief.jobs_that_may_lose_epochs.insert(relay_.job().name);
+  go(true);
 }
 
 template <class Line>
@@ -116,11 +142,22 @@ void Task::strike() {
   const auto any_rank = static_cast<int>(world.random.below(ranks_.size()));
   const auto excuse = [this] {
     is_excused_ = true;
-    world.auditor.excuse_lost_epochs(relay_.job().name);
+    world.mischief.jobs_that_may_lose_epochs.insert(relay_.job().name);
   };
-  const bool can_save = world.scenario.code < Code::epochs_without_state;
+  const bool saves = can_save(world.scenario.code);
   switch (fate_) {
     case Fate::killed: throw JobKilled();
+    case Fate::power_lost:
+      if (!still_leads()) throw JobKilled();
+      sync();
+      world.stop_syncing();
+      loses_power_ = true;
+      after(2 * world.random.uniform(), [] { throw JobKilled(); });
+      break;
+    case Fate::rank_broken:
+      ranks_[any_rank].break_down();
+      excuse();
+      break;
     case Fate::job_frozen:
       frozen_seconds_ = 2 + 40 * world.random.uniform();
       frozen_until_ = world.now + frozen_seconds_;
@@ -137,11 +174,11 @@ void Task::strike() {
       [[fallthrough]];
     case Fate::sigusr1:
       send(any_rank, Signalled{fate_ == Fate::sigterm ? "SIGTERM" : "SIGUSR1"});
-      if (!can_save) excuse();
+      if (!saves) excuse();
       break;
     case Fate::stopped:
       if (!lead_) break;
-      if (!can_save) world.auditor.excuse_lost_epochs();
+      if (!saves) world.mischief.may_lose_epochs = true;
       handle(event::StopRequested{});
       break;
     default: break;
@@ -156,7 +193,7 @@ void Task::step() {
   }
   // Trials that still run are given up just before the deadline, which a leader may hear of late.
   if (deadline_ && now().wall >= *deadline_ - 1 && !std::exchange(is_excused_, true))
-    world.auditor.excuse_lost_epochs(relay_.job().name);
+    world.mischief.jobs_that_may_lose_epochs.insert(relay_.job().name);
   lead_ ? lead() : follow();
 }
 
@@ -217,7 +254,7 @@ void Task::take_lead() {
   lead_ = std::make_shared<Lead>(world.config);
   array_.lock = {this, lead_->term = array_.lock.term + 1, world.now};
   const bool takes_over = relay_.has_joined() || array_.others_are_at_work(*this);
-  lead_->spared = recover(world, lead_->study, takes_over).spared;
+  lead_->spared = world.recover(lead_->study, takes_over).spared;
   handle(event::Launch{relay_.offer(now()), "", takes_over, world.crash_notes});
   if (!takes_over) world.crash_notes.clear();
 }
@@ -253,10 +290,8 @@ void Task::lead() {
       lead->followers[name].due_at = awake() + lead->coordinator.read_interval(name);
   }
   if (steps_ % 8 == 0 && !world.crash_notes.empty()) handle(event::Crashed{world.crash_notes});
-  if (steps_ % 4 == 0 && history().size() > 0 && hazard(world.scenario.stopping)) {
-    const auto trial = static_cast<TrialId>(world.random.below(history().size()));
-    world.auditor.note_stop_request(trial);
-    handle(event::StopRequested{trial});
+  if (steps_ % 4 == 0) {
+    for (const Event& request : user_requests()) handle(request);
   }
   handle(event::Tick{});
   if (!has_gone_ && !hazard(world.scenario.delayed)) sync();
@@ -273,7 +308,7 @@ void Task::handle(const Event& event) {
   }
   relay_.receive(effects, now());
   carry_out(effects);
-  for (const std::string& file : effects.files_to_delete) world.files.erase(file);
+  for (const std::string& file : effects.files_to_delete) world.disk.erase(file);
   for (const auto& [name, orders] : effects.to_jobs) {
     const auto follower = lead_->followers.find(name);
     if (follower == lead_->followers.end()) continue;
@@ -285,7 +320,7 @@ void Task::handle(const Event& event) {
     if (const auto lost = lead_->followers.extract(name)) lost.mapped().connection->deleted = true;
   }
   if (effects.search) {
-    const Suggested answer = serve(*lead_->searcher, *effects.search);
+    const Suggested answer = world.search(*lead_->searcher, *effects.search);
     if (effects.search->count > 0) {
       deliver(-1, 0, 0, [this, answer, term = lead_->term] {
         if (lead_ && lead_->term == term) handle(event::Message{0, answer});
@@ -293,20 +328,21 @@ void Task::handle(const Event& event) {
     }
   }
   if (!effects.exit) return;
+  if (loses_power_) throw JobKilled();
   sync();
   if (history().closed()) {
-    for (const std::string& file :
-         stray_checkpoints(history(), checkpoint_names(world), lead_->spared))
-      world.files.erase(file);
+    for (const std::string& file : stray_checkpoints(history(), world.disk.names(), lead_->spared))
+      world.disk.erase(file);
   }
   array_.lock.owner = nullptr;
   leave(*effects.exit);
 }
 
 void Task::sync() {
+  if (loses_power_) return;
   for (auto& [connection, orders] : std::exchange(lead_->orders, {}))
     write(connection->to_job, std::move(orders));
-  for (const std::string& file : std::exchange(lead_->to_delete, {})) world.files.erase(file);
+  for (const std::string& file : std::exchange(lead_->to_delete, {})) world.disk.erase(file);
 }
 
 void Task::leave(const Closing& closing) {
@@ -314,8 +350,14 @@ void Task::leave(const Closing& closing) {
   if (closing.kind == Closing::Kind::failed && !may_fail) throw std::logic_error(closing.message);
   // Rank 0 reads its ranks' last messages before it exits.
   for (const auto& [rank, message] : in_flight_) relay_.send(rank, message, now());
-  for (const std::string& file : relay_.stray_checkpoints()) world.files.erase(file);
+  for (const std::string& file : relay_.stray_checkpoints()) world.disk.erase(file);
   go(closing.kind != Closing::Kind::done);
+  if (!array_.only_the_dead_remain()) return;
+  if (world.auditor.work_waits()) {
+    world.tally.count(Incident::trial_left_to_dead_job);
+  } else if (deadline_ && history().count(TrialState::running) > 0) {
+    world.tally.count(Incident::out_of_time_beside_dead_job);
+  }
 }
 
 void Task::go(bool requeues) {

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "sweep/control/coordinator.hpp"
 #include "sweep/control/relay.hpp"
-#include "tests/sweep/simulator/job.hpp"
+#include "tests/sweep/simulator/job_ranks.hpp"
 
 namespace hpsweep::simulator {
 
@@ -35,6 +36,8 @@ class Array {
   [[nodiscard]] bool others_are_at_work(const Task& asking) const;
   // Whether the job of that name has given a leader cause to take it for dead.
   [[nodiscard]] bool has_been_silent(const std::string& name) const;
+  // Whether the journal has jobs at work, and they have all been killed.
+  [[nodiscard]] bool only_the_dead_remain() const;
 
   World& world;
   History history{world.config.objective};
@@ -47,6 +50,8 @@ class Array {
   std::map<std::string, const Task*> names;
 
  private:
+  Fate draw_fate();
+
   std::multimap<double, Then> events_;
   std::vector<std::unique_ptr<Task>> tasks_;
   int submitted_ = 0;
@@ -56,7 +61,7 @@ class Array {
 // real Coordinator.
 class Task final : public JobRanks {
  public:
-  Task(Array& array, bool has_hazards);
+  Task(Array& array, bool has_hazards, Fate fate);
 
   void at(double time, Then then) override;
   [[nodiscard]] const History& history() const override { return array_.history; }
@@ -66,6 +71,7 @@ class Task final : public JobRanks {
   [[nodiscard]] bool is_at_work() const {
     return !has_gone_ && relay_.has_joined() && world.now >= frozen_until_;
   }
+  [[nodiscard]] bool has_gone() const { return has_gone_; }
   [[nodiscard]] bool has_been_silent() const { return has_gone_ || frozen_seconds_ > 10; }
 
  private:
@@ -96,6 +102,7 @@ class Task final : public JobRanks {
 
   void step();
   void strike();
+  void die();
   void check_slots();
   void follow();
   void read_orders();
@@ -112,7 +119,7 @@ class Task final : public JobRanks {
   int slots_;
   double began_, clock_lead_;
   double frozen_until_ = 0, frozen_seconds_ = 0, read_at_ = 0, trained_at_ = 0;
-  bool has_gone_ = false, is_excused_ = false;
+  bool has_gone_ = false, is_excused_ = false, loses_power_ = false;
   std::optional<double> deadline_;
   Relay relay_;
   bool has_bad_slot_;

@@ -1,91 +1,141 @@
 #pragma once
 
+#include <deque>
 #include <map>
+#include <memory>
+#include <set>
 
 #include "sweep/policy/schedule/scheduler.hpp"
-#include "tests/sweep/simulator/simulator.hpp"
+#include "tests/sweep/simulator/disk.hpp"
+#include "tests/sweep/simulator/scenario.hpp"
+#include "tests/sweep/simulator/tally.hpp"
 
 namespace hpsweep::simulator {
 
-void require(bool holds, const char* claim, std::int64_t number = -1);
+// What the simulation has done to the sweep, and so may show in the journal.
+struct Mischief {
+  using Run = std::pair<TrialId, int>;
 
-// Follows the journal's records with books of its own, so that it does not share the mistakes of
-// the code that it checks.
-class Auditor {
- public:
-  Auditor(const Config& config, Code code)
-      : config_(config), code_(code), scheduler_(config.make_scheduler()) {}
+  std::set<Run> faults;   // The run has earned a failure.
+  std::set<Run> misfits;  // Its code does not fit its checkpoint, which therefore has to stay.
+  std::set<TrialId> stop_requests;
+  std::set<TrialId> abandoned_loops;  // By an exception, after which nothing may be saved.
+  std::set<std::string> damaged_files;
+  // A trial may be paused with epochs that it has not saved: anywhere until the next launch, or in
+  // one of these jobs.
+  bool may_lose_epochs = false;
+  std::set<std::string> jobs_that_may_lose_epochs;
+};
 
-  void see(const Record& record);
-
-  // What the simulation has done, and so may show in the journal.
-  void note_damage(const std::string& file) { damaged_.insert(file); }
-  void note_fault(TrialId trial, int run) {
-    int& latest = trials_.at(trial).faulty_run;
-    latest = std::max(latest, run);
-  }
-  void note_stop_request(TrialId trial) { trials_.at(trial).asked_to_stop = true; }
-  void note_misfit(TrialId trial) { trials_.at(trial).misfit = true; }
-  // From now until the next launch, a trial may be paused with epochs that it has not saved.
-  void excuse_lost_epochs() { lost_epochs_excused_ = true; }
-
-  // The same for the trials of one job, for good.
-  void excuse_lost_epochs(const std::string& job) { excused_jobs_.insert(job); }
-
-  [[nodiscard]] bool work_waits() const;
-  [[nodiscard]] std::optional<Checkpoint> latest_checkpoint(TrialId id) const;
-  [[nodiscard]] bool was_journalled(const std::string& file) const { return saved_.contains(file); }
-  void check_the_end(const History& history, const std::set<std::string>& files) const;
-
- private:
-  struct Trial {
-    TrialState state = TrialState::paused;
-    std::vector<Checkpoint> checkpoints;
-    std::vector<Verdict> verdicts;  // The first that each epoch got.
-    int runs = 0, faulty_run = 0;
-    int reported = 0;  // The latest epoch of its latest run.
-    bool asked_to_stop = false, misfit = false, pinned = false;
-    bool may_lack_weights = false;
-    std::string job;  // Of its latest run.
-
-    [[nodiscard]] bool ended() const { return state > TrialState::paused; }
-    [[nodiscard]] bool parked() const {
-      return !verdicts.empty() && verdicts.back() == Verdict::pause && !checkpoints.empty() &&
-             checkpoints.back().epoch == std::ssize(verdicts);
-    }
+// What the auditor knows of a trial.
+struct Account {
+  struct Epoch {
+    Verdict verdict = Verdict::proceed;  // The first that it got.
+    int run = 0;                         // That reported it last.
+    Metrics metrics;
   };
 
-  void set_state(TrialId id, TrialState state);
+  TrialState state = TrialState::paused;
+  std::vector<Checkpoint> checkpoints;
+  std::vector<Epoch> epochs;   // All that it has ever reached.
+  std::vector<Origin> starts;  // By run: the state that it is to begin with.
+  int rows = 0;                // The epoch of its latest report.
+  int reported = 0;            // The same, but 0 until its latest run reports.
+  bool is_repeat = false, skipped = false, pinned = false;
+  bool ended_unsaved = false;  // It had a reason to end without saving its weights.
+  bool predates_edit = false;  // Of a setting that decides which weights are kept.
+  std::string job;             // Of its latest run.
+
+  [[nodiscard]] int runs() const { return static_cast<int>(starts.size()); }
+  [[nodiscard]] bool ended() const { return state > TrialState::paused; }
+  [[nodiscard]] Verdict verdict() const {
+    return epochs.empty() ? Verdict::proceed : epochs.back().verdict;
+  }
+  [[nodiscard]] bool parked() const {
+    return verdict() == Verdict::pause && !checkpoints.empty() &&
+           checkpoints.back().epoch == std::ssize(epochs);
+  }
+};
+
+// Follows the journal's records with books of its own, so that it does not share the mistakes of
+// the code that it checks. A copy holds the books as they are at that record.
+class Auditor {
+ public:
+  Auditor(const Config& config, const Disk& disk, Mischief& mischief, Tally& tally);
+
+  void see(const Record& record);
+  // The user has edited the config, which was `before`.
+  void note_edit(const Config& before);
+  // For a copy that takes the auditor's place, after the journal has lost its end.
+  void make_scheduler();
+  // With the state that a rank has when it begins to train.
+  void check_start(TrialId trial, int run, int position, const State& state) const;
+
+  [[nodiscard]] const std::vector<Account>& accounts() const { return trials_; }
+  [[nodiscard]] std::set<std::string> jobs() const;
+  [[nodiscard]] bool work_waits() const;
+  [[nodiscard]] bool goal_met() const { return goal_met_; }
+  [[nodiscard]] bool any_reopened() const { return any_reopened_; }
+  [[nodiscard]] bool has_taken(const std::string& request) const {
+    return requests_.contains(request);
+  }
+  [[nodiscard]] bool was_journalled(const std::string& file) const {
+    return origins_.contains(file);
+  }
+
+ private:
+  struct Observation {
+    TrialId trial = 0;
+    int epoch = 0;
+    Losses losses;
+  };
+
   void on(const auto& /*record*/) {}
   void on(const Launched& record);
   void on(const Closed& /*record*/) { jobs_.clear(); }
   void on(const Joined& record);
+  void on(const Led& /*record*/) { tally_->count(Incident::lead_taken_over); }
   void on(const Left& record);
   void on(const Adopted& record);
-  void on(const Created& record);
-  void on(const Repeated& record) { on(Created{record.trial}); }
+  void on(const Changed& record);
+  void on(const Added& record);
+  void on(const Created& record) { create(record.trial, record.params, false); }
+  void on(const Repeated& record) { create(record.trial, record.params, record.repeat > 0); }
   void on(const Promoted& record);
   void on(const Copied& record);
   void on(const Started& record);
   void on(const Reported& record);
-  void on(const Amended& record);
+  void on(const Amended& record) { check_credit(record.trial, record.metrics); }
   void on(const Concluded& record);
   void on(const Saved& record);
   void on(const Released& record);
   void on(const Dropped& record);
   void on(const Pinned& record) { trials_.at(record.trial).pinned = true; }
+  void on(const Skipped& record);
   void on(const Ended& record);
   void on(const Reopened& record);
-  void check_credit(TrialId trial, const Metrics& metrics) const;
 
-  const Config& config_;
-  Code code_;
-  std::unique_ptr<Scheduler> scheduler_;
-  std::vector<Trial> trials_;
+  void create(TrialId trial, const Params& params, bool is_repeat);
+  void set_state(TrialId id, TrialState state);
+  void check_credit(TrialId trial, const Metrics& metrics) const;
+  [[nodiscard]] std::int64_t trial_budget() const;
+
+  const Config* config_;
+  const Disk* disk_;
+  Mischief* mischief_;
+  Tally* tally_;
+
+  std::shared_ptr<Scheduler> scheduler_;
+  std::vector<Observation> observations_;
+  std::vector<Account> trials_;
   std::set<TrialId> waiting_;
-  std::set<std::string> damaged_, saved_, excused_jobs_;
-  std::map<int, std::string> jobs_;  // By slot.
-  bool goal_met_ = false, any_reopened_ = false, lost_epochs_excused_ = false;
+  std::map<std::string, Origin> origins_;  // Of each checkpoint that was ever journalled.
+  std::map<int, std::string> jobs_;        // By slot.
+  std::set<std::string> requests_;
+  std::deque<Params> added_points_;        // That no trial has yet.
+  std::int64_t extra_configurations_ = 0;  // Added, or in the place of skipped ones.
+  bool goal_met_ = false, any_reopened_ = false;
+  bool any_copy_ = false;  // By PBT, which a later config may no longer have.
 };
 
 }  // namespace hpsweep::simulator

@@ -1,70 +1,15 @@
 #include "tests/sweep/simulator/job.hpp"
 
+#include <algorithm>
+
+#include "tests/sweep/simulator/require.hpp"
+
 namespace hpsweep::simulator {
 namespace {
 
 constexpr double tick_seconds = 0.5;
 
 }  // namespace
-
-std::vector<std::string> checkpoint_names(const World& world) {
-  std::vector<std::string> names;
-  for (const auto& file : world.files) {
-    if (!Checkpoint{.file = file.first}.is_users()) names.push_back(file.first);
-  }
-  return names;
-}
-
-Recovery::Plan recover(World& world, Study& study, bool others_run) {
-  Recovery recovery(study.history());
-  for (const Record& record : world.journal) {
-    study.replay(record);
-    recovery.replay(record);
-  }
-  Recovery::Plan plan = recovery.plan(checkpoint_names(world), world.table, others_run);
-  require(plan.missing_epochs == 0, "the journal was taken to be behind");
-  for (const std::string& file : plan.unneeded) world.files.erase(file);
-  return plan;
-}
-
-Offer JobRanks::make_ranks(int slots) {
-  Offer offer{.job = {.slots = slots}};
-  for (int slot = 0; slot < slots; ++slot) {
-    offer.slots.emplace_back();
-    for (int position = 0; position < world.config.trial.ranks; ++position) {
-      offer.slots.back().push_back(static_cast<int>(ranks_.size()));
-      offer.ranks.push_back({static_cast<int>(ranks_.size()), "n1"});
-      ranks_.emplace_back(*this, slot, position);
-    }
-  }
-  return offer;
-}
-
-void JobRanks::deliver(int from, int to, int channel, Then then) {
-  const double delay = (hazard(world.scenario.delayed) ? 3 : 0.002) * world.random.uniform();
-  double& until = delivered_until_[{from, to, channel}];
-  until = std::max(until, world.now + delay);
-  at(until, std::move(then));
-}
-
-void JobRanks::send(int from, ToCoordinator message) {
-  deliver(from, 0, 0,
-          [this, sent = in_flight_.insert(in_flight_.end(), {from, std::move(message)})] {
-            event::Message arrived = std::move(*sent);
-            in_flight_.erase(sent);
-            to_coordinator(std::move(arrived));
-          });
-}
-
-void JobRanks::send(int from, int to, ToWorker message) {
-  deliver(from, to, 1, [this, to, message = std::move(message)] { ranks_[to].receive(message); });
-}
-
-void JobRanks::carry_out(const Orders& orders) {
-  for (const auto& [to, message] : orders.to_workers) send(0, to, message);
-  for (const auto& [to, message] : orders.to_monitors)
-    deliver(0, to, 2, [this, rank = to, sent = message] { ranks_[rank].receive(sent); });
-}
 
 Job::Job(World& whole, Fate fate, bool has_hazards, int slots)
     : JobRanks(whole, has_hazards),
@@ -80,7 +25,7 @@ Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit
   if (time_limit) deadline_ = world.now + *time_limit;
   const std::int64_t epochs = world.config.all_trials() * world.config.epochs.value_or(1);
   records_left_ = static_cast<std::int64_t>(world.random.below(2 * epochs + 10));
-  recover(world, study_, false);
+  world.recover(study_, false);
   Offer offer = make_ranks(slots_);
   offer.job.name = "only";
   offer.retry_failed = retry_failed;
@@ -88,6 +33,7 @@ Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit
   offer.batch.seconds_left = time_limit;
   handle(event::Launch{.offer = offer, .crashes = world.crash_notes});
   if (journal_is_whole_) world.crash_notes.clear();
+  for (const Added& added : world.untaken_requests()) handle(event::AddRequested{added});
   handle(event::Tick{});
   after(tick_seconds, [this] { tick(); });
   // After the end, the ranks get a few seconds to leave.
@@ -98,7 +44,8 @@ Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit
     if (closing_) until = std::min(until, world.now + 10);
     require(world.now - began_ < 20'000, "a launch never ends");
   }
-  for (const std::string& file : to_delete_) world.files.erase(file);
+  if (!world.syncs()) throw JobKilled();
+  for (const std::string& file : to_delete_) world.disk.erase(file);
   return closing_.value();
 }
 
@@ -106,9 +53,11 @@ Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit
 bool Job::append(const std::vector<Record>& records) {
   for (const Record& record : records) {
     if (records_left_-- == 0) strike();
-    if (disk_is_full() && world.random.below(4) == 0) return false;
-    world.auditor.see(record);
-    world.journal.push_back(record);
+    if (disk_is_full() && world.random.below(4) == 0)
+      return world.tally.count(Incident::disk_filled), false;
+    world.append(record);
+    if (const auto* started = std::get_if<Started>(&record))
+      require(!broken_slots_.contains(started->slot), "a broken slot got a trial", started->slot);
     if (const auto* released = std::get_if<Released>(&record)) to_delete_.push_back(released->file);
   }
   return true;
@@ -117,35 +66,46 @@ bool Job::append(const std::vector<Record>& records) {
 void Job::strike() {
   struck_ = true;
   const auto any_rank = static_cast<int>(world.random.below(ranks_.size()));
-  const bool can_save = world.scenario.code < Code::epochs_without_state;
+  const bool saves = can_save(world.scenario.code);
   // Only a trial that cannot save may lose epochs to a pause that the user asked for, and even that
   // one not if there is a deadline to run on to.
-  bool may_lose_epochs = !can_save;
+  bool may_lose_epochs = !saves;
   switch (fate_) {
     case Fate::killed: throw JobKilled();
+    case Fate::power_lost:
+      world.stop_syncing();
+      return after(3 * world.random.uniform(), [] { throw JobKilled(); });
+    case Fate::rank_broken:
+      ranks_[any_rank].break_down();
+      may_lose_epochs = true;
+      break;
     case Fate::rank_frozen: ranks_[any_rank].freeze(); [[fallthrough]];
     case Fate::disk_full: may_lose_epochs = true; break;
     case Fate::sigusr1:
       send(any_rank, Signalled{"SIGUSR1"});
-      may_lose_epochs = !can_save && !deadline_;
+      may_lose_epochs = !saves && !deadline_;
       break;
     case Fate::sigterm:
       send(any_rank, Signalled{"SIGTERM"});
-      after(19, [this] { world.auditor.excuse_lost_epochs(); });
+      after(19, [this] { world.mischief.may_lose_epochs = true; });
       break;
     case Fate::stopped: after(0.1, [this] { handle(event::StopRequested{}); }); break;
     case Fate::search_fails: send(0, SearchFailed{"no luck"}); break;
     default: may_lose_epochs = false;
   }
   // The launch's own record, which resets the auditor, may be the very next.
-  if (may_lose_epochs) after(0, [this] { world.auditor.excuse_lost_epochs(); });
-  if (may_lose_epochs) world.auditor.excuse_lost_epochs();
+  if (may_lose_epochs) after(0, [this] { world.mischief.may_lose_epochs = true; });
+  if (may_lose_epochs) world.mischief.may_lose_epochs = true;
 }
 
 void Job::handle(const Event& event) {
+  if (backlog_) return backlog_->push_back(event);
+  const auto* message = std::get_if<event::Message>(&event);
+  if (message && std::holds_alternative<RankBroken>(message->message))
+    broken_slots_.insert(ranks_[message->rank].slot());
   // Trials that still run are given up just before the deadline.
   if (deadline_ && world.now >= *deadline_ - std::max(0.25, (*deadline_ - began_) / 25))
-    world.auditor.excuse_lost_epochs();
+    world.mischief.may_lose_epochs = true;
   Effects effects = coordinator_.handle(event, {world.now - began_, world.now});
   if (effects.exit) closing_ = effects.exit;
   if (closing_ && closing_->kind == Closing::Kind::failed &&
@@ -158,36 +118,64 @@ void Job::handle(const Event& event) {
     if (closing_) closing_->kind = Closing::Kind::failed;
     handle(event::Fatal{"the disk is full"});
   }
-  for (const std::string& file : effects.files_to_delete) world.files.erase(file);
+  const bool disk_stalls = !effects.records.empty() && hazard(world.scenario.slow_disk / 5);
+  disk_stalls ? wait_for_disk(effects) : act_on(effects);
+}
+
+// No order goes out before its records are written, and no other event is handled.
+void Job::wait_for_disk(const Effects& effects) {
+  world.tally.count(Incident::leader_waited_for_disk);
+  backlog_.emplace();
+  after(4 * world.random.uniform(), [this, effects] {
+    act_on(effects);
+    const std::deque<Event> backlog = *std::exchange(backlog_, std::nullopt);
+    for (const Event& event : backlog) handle(event);
+  });
+}
+
+void Job::act_on(const Effects& effects) {
+  for (const std::string& file : effects.files_to_delete) world.disk.erase(file);
   carry_out(effects);
   if (effects.search) {
     const double seconds = hazard(world.scenario.delayed) ? 2 : 0.001;
     searcher_free_at_ = std::max(searcher_free_at_, world.now) + seconds;
-    Suggested answer = serve(*searcher_, *effects.search);
+    Suggested answer = world.search(*searcher_, *effects.search);
     answer.seconds = seconds;
     if (effects.search->count > 0)
       after(searcher_free_at_ - world.now, [this, answer] { send(0, answer); });
   }
 }
 
+// A released checkpoint is deleted once its record is on the disk.
+void Job::sync() {
+  if (to_delete_.empty() || !world.syncs() || std::exchange(is_syncing_, true)) return;
+  const double seconds = hazard(world.scenario.slow_disk) ? 8 * world.random.uniform() : 0.01;
+  after(seconds, [this, count = std::ssize(to_delete_)] {
+    is_syncing_ = false;
+    for (int i = 0; i < count; ++i) world.disk.erase(to_delete_[i]);
+    to_delete_.erase(to_delete_.begin(), to_delete_.begin() + count);
+  });
+}
+
 void Job::tick() {
   if (closing_) return;
-  const History& history = study_.history();
-  // As the journal is synced, the tables are written and the heartbeats come.
-  for (const std::string& file : std::exchange(to_delete_, {})) world.files.erase(file);
+  after(tick_seconds, [this] { tick(); });
   if (++ticks_ % 4 == 0) {
-    world.table.clear();
-    for (TrialId id = 0; id < history.size(); ++id)
-      world.table.push_back({id, history[id].epochs()});
     for (Rank& rank : ranks_) rank.send_heartbeat();
   }
-  if (history.size() > 0 && hazard(world.scenario.stopping)) {
-    const auto trial = static_cast<TrialId>(world.random.below(history.size()));
-    world.auditor.note_stop_request(trial);
-    handle(event::StopRequested{trial});
+  if (backlog_) return;
+  sync();
+  if (ticks_ % 4 == 0) {
+    world.table.clear();
+    for (TrialId id = 0; id < history().size(); ++id)
+      world.table.push_back({id, history()[id].epochs()});
   }
+  for (const Event& request : user_requests()) handle(request);
   handle(event::Tick{});
+  check_slots();
+}
 
+void Job::check_slots() {
   const bool is_calm = !struck_ && !deadline_ && !has_bad_slot_ && fate_ != Fate::code_edited &&
                        !(has_hazards_ && world.scenario.failing + world.scenario.hanging > 0) &&
                        !world.config.trial.timeout;
@@ -197,7 +185,6 @@ void Job::tick() {
       idle_since_[slot] = world.now;
     require(world.now - idle_since_[slot] < 30, "a slot idles while there is work", slot);
   }
-  after(tick_seconds, [this] { tick(); });
 }
 
 }  // namespace hpsweep::simulator

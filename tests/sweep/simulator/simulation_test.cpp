@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "core/base/fields.hpp"
@@ -18,40 +19,98 @@ std::pair<int, int> seeds(int usual) {
                           : std::pair(parse_number<int>(ends[0]).value(), last + 1);
 }
 
-void simulate_all(int usual, const std::function<int(int seed)>& jobs) {
+std::string_view name_of(Incident incident) {
+  return incident_names[static_cast<std::size_t>(incident)];
+}
+
+// The usual number of seeds has to draw every incident of any sweep, and those from `first` to
+// `last`.
+void simulate_all(int usual, const std::function<int(int seed)>& jobs, Incident first,
+                  Incident last) {
+  Tally tally;
   int failures = 0;
-  for (auto [seed, end] = seeds(usual); seed < end && failures < 10; ++seed) {
+  const auto [begin, end] = seeds(usual);
+  for (int seed = begin; seed < end && failures < 10; ++seed) {
     try {
-      simulate(draw_scenario(seed, jobs(seed)));
+      tally.add(simulate(draw_scenario(seed, jobs(seed))).tally);
     } catch (const std::logic_error& error) {
       ADD_FAILURE() << error.what();
       ++failures;
     }
   }
-}
-
-int jobs_of(int seed) { return seed % 200 == 199 ? 100 : 2 + seed % 4; }
-
-TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
-  simulate_all(3000, [](int /*seed*/) { return 0; });
-}
-
-TEST(Simulation, JobsComeAndGoAndLoseNothing) { simulate_all(400, jobs_of); }
-
-TEST(Simulation, RareSchedulesOfSeveralJobs) {
-  const std::map<std::string, std::vector<int>> schedules{
-      {"the last leader runs out of time beside a dead job", {100716, 100926, 101453, 105723}},
-      {"a job leaves a trial to one that has died", {107621, 110882, 111904}},
-      {"a rank freezes between a PBT copy and its checkpoint", {100998}},
-      {"a frozen job ends a checkpoint after the sweep's end", {102223, 103038}}};
-  for (const auto& [what, rare] : schedules) {
-    for (const int seed : rare)
-      EXPECT_NO_THROW(simulate(draw_scenario(seed, jobs_of(seed)))) << what;
+  if (end - begin < usual || failures > 0) return;
+  for (std::size_t index = 0; index < incident_names.size(); ++index) {
+    const auto incident = static_cast<Incident>(index);
+    testing::Test::RecordProperty(fmt::format("incident{}", index),
+                                  fmt::format("{}: {}", name_of(incident), tally[incident]));
+    if (incident <= Incident::work_set_aside || (incident >= first && incident <= last)) {
+      EXPECT_GT(tally[incident], 0) << "no seed has drawn this: " << name_of(incident);
+    }
   }
 }
 
+TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
+  simulate_all(
+      3000, [](int /*seed*/) { return 0; }, Incident::config_changed, Incident::disk_filled);
+}
+
+TEST(Simulation, JobsComeAndGoAndLoseNothing) {
+  simulate_all(
+      400, [](int seed) { return seed % 200 == 199 ? 100 : 2 + seed % 4; },
+      Incident::lead_taken_over, Incident::job_given_up);
+}
+
+// A seed stops drawing its rare incident as soon as the product or the simulator changes. So a test
+// of one pins a scenario that makes it likely, and goes through seeds until it has really happened.
+void simulate_until(Incident incident, Scenario scenario, Settings settings) {
+  constexpr int times = 5, most_seeds = 2000;
+  settings.insert({{"trial.plugin", "'synthetic'"},
+                   {"trial.stall_timeout", "30"},
+                   {"params.x.uniform", "[0, 1]"},
+                   {"params.shape.int", "[1, 100]"},
+                   {"search.algorithm", "'random'"},
+                   {"sweep.metric", "'loss'"},
+                   {"sweep.mode", "'min'"}});
+  scenario.settings = std::move(settings);
+  for (int seen = 0; seen < times; ++scenario.seed) {
+    ASSERT_LT(scenario.seed, most_seeds) << "too few seeds have drawn this: " << name_of(incident);
+    scenario.settings["sweep.seed"] = std::to_string(scenario.seed);
+    if (simulate(scenario).tally[incident] > 0) ++seen;
+  }
+}
+
+TEST(Simulation, TheLastLeaderRunsOutOfTimeBesideADeadJob) {
+  simulate_until(Incident::out_of_time_beside_dead_job,
+                 {.fates = {Fate::time_limit, Fate::killed}, .jobs = 2},
+                 {{"sweep.trials", "2"}, {"sweep.epochs", "6"}});
+}
+
+TEST(Simulation, AJobLeavesATrialToOneThatHasDied) {
+  simulate_until(Incident::trial_left_to_dead_job,
+                 {.fates = {Fate::sigusr1, Fate::killed}, .jobs = 2},
+                 {{"sweep.trials", "2"}, {"sweep.epochs", "8"}});
+}
+
+TEST(Simulation, ARankFreezesBetweenAPbtCopyAndItsCheckpoint) {
+  simulate_until(Incident::copy_given_up, {.most_slots = 4, .fates = {Fate::rank_frozen}},
+                 {{"sweep.trials", "4"},
+                  {"sweep.epochs", "6"},
+                  {"sweep.score", "'best'"},
+                  {"checkpoint.keep", "'all'"},
+                  {"scheduler.algorithm", "'pbt'"},
+                  {"scheduler.quantile", "0.5"}});
+}
+
+TEST(Simulation, AFrozenJobEndsACheckpointAfterTheSweepsEnd) {
+  simulate_until(
+      Incident::saved_after_the_end,
+      {.fates = {Fate::job_frozen, Fate::none, Fate::none}, .jobs = 3, .straggling = 0.1},
+      {{"sweep.trials", "3"}, {"sweep.epochs", "5"}, {"checkpoint.interval", "0"}});
+}
+
 TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
-  const auto results = [](const History& history) {
+  const auto results = [](const Scenario& scenario) {
+    const History history = simulate(scenario).history;
     FieldWriter text;
     for (TrialId id = 0; id < history.size(); ++id)
       text(history[id].params, history[id].state, history[id].epochs(), history[id].score);
@@ -60,21 +119,26 @@ TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
   int compared = 0;
   for (int seed = 0; seed < 900; ++seed) {
     const Scenario drawn = draw_scenario(seed);
-    const Config config = whole_config(drawn.config);
+    const Config config = whole_config(text_of(drawn.settings));
     if (config.scheduler.intervenes || config.search.learns || !config.sweep_rules.empty() ||
         config.trial.timeout) {
       continue;
     }
-    const Scenario quiet{
-        .seed = drawn.seed, .config = drawn.config, .code = drawn.code, .breaking = drawn.breaking};
+    const Scenario quiet{.seed = drawn.seed,
+                         .settings = drawn.settings,
+                         .code = drawn.code,
+                         .breaking = drawn.breaking,
+                         .throwing = drawn.throwing,
+                         .breaks_late = drawn.breaks_late};
     Scenario rough = quiet;
     rough.most_slots = drawn.most_slots;
     rough.fates = drawn.fates;
     rough.time_limits = drawn.time_limits;
     rough.delayed = drawn.delayed;
+    rough.slow_disk = drawn.slow_disk;
     rough.damaged = drawn.damaged;
     rough.retrying = true;  // After the edit of the code is undone.
-    ASSERT_EQ(results(simulate(rough)), results(simulate(quiet))) << "seed " << seed;
+    ASSERT_EQ(results(rough), results(quiet)) << "seed " << seed;
     ++compared;
   }
   EXPECT_GT(compared, 50);

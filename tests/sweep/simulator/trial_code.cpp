@@ -1,154 +1,207 @@
+#include "tests/sweep/simulator/trial_code.hpp"
+
 #include <fmt/format.h>
 
-#include "tests/sweep/simulator/job.hpp"
+#include <cmath>
 
-// The simulated trial, in each of the ways that one can be written.
+#include "core/base/error.hpp"
+#include "tests/sweep/simulator/job_ranks.hpp"
+#include "tests/sweep/simulator/require.hpp"
+
 namespace hpsweep::simulator {
 
+TrialCode::TrialCode(JobRanks& job, Rank& rank) : job_(job), world_(job.world), rank_(rank) {}
+
+const Assignment& TrialCode::run() const { return rank_.machine().assignment(); }
+
+// A job that was frozen may still be at a run that the sweep has given up.
+bool TrialCode::is_latest_run() const {
+  return world_.auditor.accounts().at(run().trial).runs() == run().run;
+}
+
 // A trial's losses, and where it leaves its loop or runs out of memory, are the same in each run.
-Random Rank::nature() const { return Random(machine_->assignment().seed).fork(epoch_); }
+Random TrialCode::nature() const { return Random(run().seed).fork(epoch_); }
 
-std::string Rank::user_checkpoint_name() const {
-  const Assignment& run = machine_->assignment();
-  return fmt::format("trials/{}/{}-{}", run.trial, run.run, epoch_);
+bool TrialCode::by_nature(std::string_view what, double chance) const {
+  return chance > 0 && nature().fork(what).uniform() < chance;
 }
 
-bool Rank::load(const Checkpoint& checkpoint) {
-  World& world = job_.world;
-  const Assignment& run = machine_->assignment();
-  if (machine().over()) return leave(), false;
-  const auto file = world.files.find(checkpoint.file);
+std::string TrialCode::user_checkpoint_name() const {
+  return fmt::format("trials/{}/{}-{}", run().trial, run().run, epoch_);
+}
+
+void TrialCode::note_fault() { world_.mischief.faults.emplace(run().trial, run().run); }
+
+void TrialCode::fail(const std::string& cause) {
+  note_fault();
+  rank_.fail(Outcome::failed, cause);
+}
+
+bool TrialCode::load(const Checkpoint& checkpoint) {
+  if (rank_.machine().over()) return rank_.leave(), false;
+  const State* saved = world_.disk.find(checkpoint.file, part_for(rank_.position()));
   // The run may have ended by now, or rank 0 may be so far ahead that it has saved again.
-  const TrialRecord& trial = job_.history()[run.trial];
-  const bool is_current = trial.state == TrialState::running && trial.runs == run.run &&
+  const Account& trial = world_.auditor.accounts().at(run().trial);
+  const bool is_current = is_latest_run() && trial.state == TrialState::running &&
+                          !trial.checkpoints.empty() &&
                           trial.checkpoints.back().file == checkpoint.file;
-  if (!is_current && file == world.files.end()) {
-    world.auditor.note_fault(run.trial, run.run);
-    return fail(Outcome::lost_checkpoint, ""), false;
+  if (!is_current && !saved) {
+    note_fault();
+    return rank_.fail(Outcome::lost_checkpoint, ""), false;
   }
-  require(file != world.files.end(), "a trial's checkpoint was deleted under it", run.trial);
-  require(file->second.shape == *find_named(run.params, "shape"),
-          "a trial's parameters do not fit its checkpoint", run.trial);
-  age_ = file->second.age;
-  if (position_ > 0 || !job_.hazard(world.scenario.damaged)) return true;
-  world.auditor.note_damage(checkpoint.file);
-  fail(Outcome::lost_checkpoint, "damaged");
-  return false;
+  require(saved != nullptr, "a trial's checkpoint was deleted under it", run().trial);
+  require(saved->shape == state_.shape, "a trial's parameters do not fit its checkpoint",
+          run().trial);
+  state_ = *saved;
+  if (rank_.position() > 0 || !job_.hazard(world_.scenario.damaged)) return true;
+  world_.mischief.damaged_files.insert(checkpoint.file);
+  return rank_.fail(Outcome::lost_checkpoint, "damaged"), false;
 }
 
-bool Rank::save(const std::string& file) {
-  if (job_.disk_is_full()) return fail(Outcome::out_of_space, "the disk is full"), false;
-  job_.world.files[file] = {*find_named(machine_->assignment().params, "shape"), age_};
+bool TrialCode::save(const std::string& file) {
+  if (job_.disk_is_full()) return rank_.fail(Outcome::out_of_space, "the disk is full"), false;
+  job_.write(file, rank_.position(), state_);
   return true;
 }
 
-void Rank::begin_trial() {
-  World& world = job_.world;
-  const Assignment& run = machine_->assignment();
-  const Code code = world.scenario.code;
-  epoch_ = run.resume_from ? run.resume_from->epoch : 0;
-  age_ = 0;
-  const bool misfit = job_.code_was_edited() && run.resume_from;
-  if (job_.is_bad(slot_) || misfit) world.auditor.note_fault(run.trial, run.run);
-  if (job_.is_bad(slot_)) return fail(Outcome::failed, "a bad node");
-  if (misfit && job_.history()[run.trial].runs == run.run &&
-      job_.history()[run.trial].state == TrialState::running && !world.config.trial.timeout &&
-      world.scenario.hanging + world.scenario.crashing == 0) {
-    world.auditor.note_misfit(run.trial);
-  }
-  if (!misfit && code != Code::epochs && code != Code::epochs_without_state) {
-    if (!run.resume_from || load(*run.resume_from)) own_loop();
+void TrialCode::begin() {
+  const Scenario& scenario = world_.scenario;
+  const std::optional<Checkpoint>& from = run().resume_from;
+  state_ = {.shape = *find_named(run().params, "shape")};
+  epoch_ = from ? from->epoch : 0;
+  has_trained_ = false;
+  if (job_.is_bad(rank_.slot())) return fail("a bad node");
+  const bool misfit = job_.code_was_edited() && from;
+  if (misfit) note_fault();
+  if (misfit && !world_.config.trial.timeout && scenario.hanging + scenario.crashing == 0)
+    world_.mischief.misfits.emplace(run().trial, run().run);
+  if (!from && skips()) return;
+  if (!misfit && scenario.code != Code::epochs && scenario.code != Code::epochs_without_state) {
+    if (!from || load(*from)) own_loop();
     return;
   }
   try {
-    machine().enter_loop(code == Code::epochs && !misfit);
+    rank_.machine().enter_loop(scenario.code == Code::epochs && !misfit);
   } catch (const Error& error) {
-    return fail(Outcome::failed, error.what());
+    return rank_.fail(Outcome::failed, error.what());
   }
-  drive([this] { loop_over_epochs(); });
+  rank_.drive([this] { loop_over_epochs(); });
 }
 
-void Rank::train_epoch(Then then) {
-  World& world = job_.world;
-  const Scenario& scenario = world.scenario;
-  const Assignment& run = machine_->assignment();
-  const auto note_fault = [&] { world.auditor.note_fault(run.trial, run.run); };
-  const auto is_current = job_.history()[run.trial].runs == run.run;
-  ++age_;
-  const bool too_large = nature().fork("memory").uniform() < scenario.too_large;
-  if (is_current && (too_large || job_.hazard(scenario.crashing))) {
+// Repeats share their seeds with other configurations, so the trial's number decides too. Either
+// every rank skips, or only the last.
+bool TrialCode::skips() {
+  if (world_.scenario.skipping == 0) return false;
+  Random random = nature().fork("skip").fork(run().trial);
+  if (random.uniform() >= world_.scenario.skipping) return false;
+  if (random.below(2) == 0 && rank_.position() + 1 < world_.config.trial.ranks) return false;
+  rank_.machine().skip("it does not fit");
+  rank_.drive([] { require(false, "a trial went on after it had skipped itself"); });
+  return true;
+}
+
+void TrialCode::train_epoch(Then then) {
+  const Scenario& scenario = world_.scenario;
+  if (!std::exchange(has_trained_, true))
+    world_.auditor.check_start(run().trial, run().run, rank_.position(), state_);
+  if (skips()) return;
+  state_ = {state_.shape, {run().trial, run().run, epoch_}, state_.age + 1, rank_.position()};
+  const bool too_large = by_nature("memory", scenario.too_large);
+  if (is_latest_run() && (too_large || job_.hazard(scenario.crashing))) {
     note_fault();
-    world.crash_notes.push_back({run.trial, run.run, "it crashed", too_large});
+    world_.crash_notes.push_back({run().trial, run().run, "it crashed", too_large});
     throw JobKilled();
   }
-  if (is_current && job_.hazard(scenario.failing)) {
+  if (rank_.is_damaged() || (is_latest_run() && job_.hazard(scenario.failing))) {
     note_fault();
-    return work(0.3, [this] { fail(Outcome::failed, "bad luck"); });
+    return rank_.work(0.3, [this] { fail("bad luck"); });
   }
-  if (is_current && job_.hazard(scenario.hanging)) {
+  if (is_latest_run() && job_.hazard(scenario.hanging)) {
     note_fault();
-    return job_.after(20 + 40 * world.random.uniform(), [this, then] { work(0, then); });
+    return job_.after(20 + 40 * world_.random.uniform(), [this, then] { rank_.work(0, then); });
   }
   // So quick that it does not wait for every reply.
-  const bool is_quick = scenario.code >= Code::epochs_without_state && run.seed % 2 == 0;
+  const bool is_quick = !can_save(scenario.code) && run().seed % 2 == 0;
   const double seconds = job_.hazard(scenario.straggling)      ? 25
                          : scenario.code == Code::reports_once ? 8
                          : is_quick                            ? 0.005
                                                                : 1;
-  work(seconds * (0.8 + 0.2 * world.random.uniform()), std::move(then));
+  rank_.work(seconds * (0.8 + 0.2 * world_.random.uniform()), std::move(then));
 }
 
-void Rank::report(RunMachine::ReportOptions options, Then then) {
-  const Assignment& run = machine_->assignment();
-  Random noise = nature().fork("loss");
-  const double loss = noise.below(50) == 0
-                          ? NAN
-                          : std::round(20 * Random(run.seed).uniform() + 10 * noise.uniform());
-  const Metrics::value_type by{"by", 1000.0 * run.trial + run.run};
-  machine().report({{"loss", loss}, {"age", age_}, by}, std::move(options), job_.world.now);
-  drive(std::move(then));
+void TrialCode::report(RunMachine::ReportOptions options, Then then) {
+  Random noise = nature().fork("loss"), talent(run().seed);
+  const double level = 20 * talent.uniform();
+  const double loss = noise.below(50) == 0 ? NAN : std::round(level + 10 * noise.uniform());
+  const auto size = static_cast<double>(talent.below(9) + noise.below(2));
+  rank_.machine().report({{"loss", loss},
+                          {"size", size},
+                          {"age", state_.age},
+                          {"by", 1000.0 * run().trial + run().run}},
+                         std::move(options), world_.now);
+  rank_.drive(std::move(then));
 }
 
-void Rank::loop_over_epochs() {
-  machine().next_epoch();
-  drive([this] {
-    epoch_ = machine_->iteration();
+void TrialCode::loop_over_epochs() {
+  rank_.machine().next_epoch();
+  rank_.drive([this] {
+    epoch_ = rank_.machine().iteration();
     if (epoch_ == 0) return return_from_trial();
-    train_epoch([this] {
-      report({}, [this] {
-        if (nature().fork("break").uniform() >= job_.world.scenario.breaking)
-          return loop_over_epochs();
-        machine().break_loop(RunMachine::Break::together);
-        drive([this] { return_from_trial(); });
-      });
-    });
+    // A donor's weights have earned no score of this trial's, so it first trains them.
+    const bool may_end = epoch_ > 1 && (state_.origin.trial == run().trial || !run().resume_from);
+    if (may_end && by_nature("early break", world_.scenario.breaking / 2)) {
+      world_.tally.count(Incident::break_before_report);
+      return break_loop();
+    }
+    train_epoch([this] { report({}, [this] { end_iteration(); }); });
   });
 }
 
-void Rank::own_loop() {
-  const Code code = job_.world.scenario.code;
-  if (epoch_ >= job_.world.config.epochs.value_or(1)) return return_from_trial();
-  ++epoch_;
-  // Passes a checkpoint's name if hpsweep asks for one.
-  const auto maybe_save = [this](std::function<void(std::optional<std::string>)> then) {
-    machine().poll_checkpoint(job_.world.now);
-    drive([this, then = std::move(then)] {
-      if (position_ > 0 || !machine_->should_checkpoint()) return then(std::nullopt);
-      if (save(user_checkpoint_name())) then(user_checkpoint_name());
-    });
+void TrialCode::end_iteration() {
+  if (by_nature("break", world_.scenario.breaking)) return break_loop();
+  if (by_nature("throw", world_.scenario.throwing)) return throw_from_loop();
+  loop_over_epochs();
+}
+
+void TrialCode::break_loop() {
+  const auto tell = [this](RunMachine::Break how) {
+    rank_.machine().break_loop(how);
+    rank_.drive([this] { return_from_trial(); });
   };
-  const Then go_on = [this] { own_loop(); };
-  train_epoch([=, this] {
+  if (!world_.scenario.breaks_late) return tell(RunMachine::Break::together);
+  // Each rank goes on into the code after the loop, for a time of its own.
+  world_.tally.count(Incident::late_break);
+  rank_.work(0.5 * world_.random.uniform(), [tell] { tell(RunMachine::Break::alone); });
+}
+
+// The exception leaves the state half updated. The trial catches it, or only reports on its way
+// out.
+void TrialCode::throw_from_loop() {
+  state_.origin.epoch = -1;
+  world_.mischief.abandoned_loops.insert(run().trial);
+  world_.tally.count(Incident::exception_caught);
+  rank_.machine().abandon_loop();
+  if (!job_.hazard(5 * world_.scenario.failing)) return return_from_trial();
+  note_fault();
+  report_test_score([this] { fail("it threw"); });
+}
+
+void TrialCode::own_loop() {
+  if (epoch_ >= world_.config.epochs.value_or(1)) return return_from_trial();
+  ++epoch_;
+  train_epoch([this] {
+    const Code code = world_.scenario.code;
+    const Then go_on = [this] { own_loop(); };
     if (code == Code::saves_then_reports) {
-      maybe_save([=, this](std::optional<std::string> file) {
+      save_if_asked([=, this](std::optional<std::string> file) {
         report({.checkpoint = std::move(file), .may_save = true}, go_on);
       });
     } else if (code == Code::reports_then_saves) {
       report({.may_save = true}, [=, this] {
-        maybe_save([=, this](std::optional<std::string> file) {
+        save_if_asked([=, this](std::optional<std::string> file) {
           if (!file) return go_on();
-          machine().report({}, {.checkpoint = std::move(file), .may_save = true}, job_.world.now);
-          drive(go_on);
+          rank_.machine().report({}, {.checkpoint = std::move(file), .may_save = true}, world_.now);
+          rank_.drive(go_on);
         });
       });
     } else {
@@ -157,13 +210,48 @@ void Rank::own_loop() {
   });
 }
 
-void Rank::return_from_trial() {
-  const Assignment& run = machine_->assignment();
-  machine().report({{"test", 1}, {"by", 1000.0 * run.trial + run.run}}, {}, job_.world.now);
-  drive([this] {
-    machine().returned(job_.world.now);
-    drive([this] { leave(); });
+// Passes on the checkpoint's name, if there is one. Each rank that is asked saves its own state.
+void TrialCode::save_if_asked(const std::function<void(std::optional<std::string>)>& then) {
+  rank_.machine().poll_checkpoint(world_.now);
+  rank_.drive([this, then] {
+    if (!rank_.machine().should_checkpoint()) return then(std::nullopt);
+    rank_.work(job_.write_seconds(0), [this, then] {
+      if (save(user_checkpoint_name())) then(user_checkpoint_name());
+    });
   });
+}
+
+void TrialCode::report_test_score(Then then) {
+  rank_.machine().report({{"test", 1}, {"by", 1000.0 * run().trial + run().run}}, {}, world_.now);
+  rank_.drive(std::move(then));
+}
+
+void TrialCode::return_from_trial() {
+  report_test_score([this] {
+    rank_.machine().returned(world_.now);
+    rank_.drive([this] { rank_.leave(); });
+  });
+}
+
+void TrialCode::unwind() {
+  RunMachine& machine = rank_.machine();
+  if (!world_.scenario.catches_the_end || !machine.over()) return rank_.leave();
+  world_.tally.count(Incident::call_after_the_end);
+  const auto is_refused = [&] {
+    require(std::holds_alternative<action::Unwind>(machine.next(world_.now)),
+            "a call was served after the end of its run", run().trial);
+  };
+  machine.report({{"loss", -1}}, {}, world_.now);
+  is_refused();
+  machine.note({{"late", {true}}});
+  is_refused();
+  machine.next_epoch();
+  is_refused();
+  machine.skip("too late");
+  is_refused();
+  machine.returned(world_.now);
+  is_refused();
+  rank_.fail(Outcome::failed, "it raised another error in its handler");
 }
 
 }  // namespace hpsweep::simulator

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sweep/history/records.hpp"
+
+namespace hpsweep::simulator {
+
+// The epoch that trained some state last. The default is that of a model before any training.
+struct Origin {
+  TrialId trial = -1;
+  int run = 0, epoch = 0;
+
+  bool operator==(const Origin&) const = default;
+};
+
+// What one rank of a trial holds in memory.
+struct State {
+  Value shape;
+  Origin origin;
+  int age = 0;       // The epochs that went into it.
+  int position = 0;  // Of the rank that trained it. It stands for what differs between the ranks.
+};
+
+// Whose saved state the trial's rank of that position resumes from. hpsweep promises no more than
+// rank 0's, to every rank. The ranks load by this rule, and the auditor checks by it.
+constexpr int part_for(int /*position*/) { return 0; }
+
+// The checkpoints. Each has a part from every rank that has written one.
+class Disk {
+ public:
+  void write(const std::string& file, int position, const State& state) {
+    files_[file].insert_or_assign(position, state);
+  }
+  void erase(const std::string& file) { files_.erase(file); }
+
+  [[nodiscard]] const State* find(const std::string& file, int position) const {
+    const auto parts = files_.find(file);
+    if (parts == files_.end()) return nullptr;
+    const auto part = parts->second.find(position);
+    return part == parts->second.end() ? nullptr : &part->second;
+  }
+  // Those in checkpoints/, or else those that the trials have saved in their own directories.
+  [[nodiscard]] std::vector<std::string> names(bool users = false) const {
+    std::vector<std::string> names;
+    for (const auto& [name, parts] : files_) {
+      if (Checkpoint{.file = name}.is_users() == users) names.push_back(name);
+    }
+    return names;
+  }
+
+ private:
+  std::map<std::string, std::map<int, State>> files_;
+};
+
+}  // namespace hpsweep::simulator

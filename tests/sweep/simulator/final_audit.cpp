@@ -1,0 +1,153 @@
+#include "tests/sweep/simulator/final_audit.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "sweep/history/repeats.hpp"
+#include "tests/sweep/simulator/require.hpp"
+
+namespace hpsweep::simulator {
+namespace {
+
+// A trial that could be the best. Less is better.
+struct Candidate {
+  double loss = 0, size = 0;  // The size is 0 unless it is a second metric.
+  TrialId trial = 0;
+
+  auto operator<=>(const Candidate&) const = default;
+  [[nodiscard]] bool dominates(const Candidate& other) const {
+    return loss <= other.loss && size <= other.size && (loss < other.loss || size < other.size);
+  }
+};
+
+double loss_at(const Objective& objective, const Account& trial, int epoch) {
+  return objective.loss(*find_named(trial.epochs[epoch - 1].metrics, "loss"));
+}
+
+int scored_epoch(const Objective& objective, const Account& trial) {
+  int scored = trial.rows;
+  for (int epoch = trial.rows - 1; objective.best_epoch && epoch > 0; --epoch) {
+    if (loss_at(objective, trial, epoch) <= loss_at(objective, trial, scored)) scored = epoch;
+  }
+  return scored;
+}
+
+// Checks every score on the way. The best comes first.
+std::vector<Candidate> rank_trials(World& world, const History& history) {
+  const Objective& objective = world.config.objective;
+  std::vector<Candidate> candidates;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    const Account& trial = world.auditor.accounts().at(id);
+    require(history[id].state == trial.state, "the history has another state", id);
+    if (trial.state == TrialState::failed) continue;
+    require(history[id].score.has_value() == (trial.rows > 0 && !trial.skipped),
+            "a score was lost or made up", id);
+    if (!history[id].score) continue;
+    const int epoch = scored_epoch(objective, trial);
+    const double loss = loss_at(objective, trial, epoch);
+    require(history[id].score_epoch == epoch && objective.loss(*history[id].score) == loss,
+            "a score does not follow from the reports", id);
+    const Metrics& metrics = trial.epochs[epoch - 1].metrics;
+    const bool is_feasible = std::ranges::all_of(
+        objective.constraints, [&](const Threshold& bound) { return bound.met_by(metrics); });
+    if (!is_feasible) world.tally.count(Incident::constraint_broken);
+    if (is_feasible && std::isfinite(loss))
+      candidates.push_back({loss, objective.others.empty() ? 0 : *find_named(metrics, "size"), id});
+  }
+  std::ranges::sort(candidates);
+  return candidates;
+}
+
+std::vector<TrialId> front_of(const std::vector<Candidate>& ranked) {
+  std::vector<TrialId> front;
+  for (const Candidate& candidate : ranked) {
+    const auto dominates = [&](const Candidate& other) { return other.dominates(candidate); };
+    if (std::ranges::none_of(ranked, dominates)) front.push_back(candidate.trial);
+  }
+  return front;
+}
+
+void audit_files(const World& world) {
+  const Config& config = world.config;
+  std::set<std::string> held;
+  std::int64_t holders = 0;
+  for (TrialId id = 0; const Account& trial : world.auditor.accounts()) {
+    // For a retry, a failed trial keeps its latest checkpoint beside its best. Under PBT it may
+    // also keep the one before a copy, since the retry may give that copy up.
+    const bool has_failed = trial.state == TrialState::failed;
+    const std::size_t most = trial.skipped ? 0
+                             : has_failed
+                                 ? 2 + std::ranges::any_of(trial.checkpoints, &Checkpoint::borrowed)
+                                 : 1;
+    require(trial.checkpoints.size() <= most, "a trial kept too many checkpoints", id);
+    for (const Checkpoint& checkpoint : trial.checkpoints) {
+      const State* state = world.disk.find(checkpoint.file, 0);
+      require(state != nullptr, "a checkpoint that is needed is gone", id);
+      require(checkpoint.borrowed ||
+                  state->origin ==
+                      Origin{id, trial.epochs.at(checkpoint.epoch - 1).run, checkpoint.epoch},
+              "a checkpoint has other weights than those that its epoch reported on", id);
+      held.insert(checkpoint.file);
+    }
+    if (!trial.checkpoints.empty() && !(trial.pinned && has_failed)) ++holders;
+    ++id;
+  }
+  for (const std::string& file : world.disk.names())
+    require(held.contains(file), "a checkpoint has leaked");
+  // hpsweep cannot know of a file that the trial saved and never got to report. And another rank
+  // than 0 may write its part at any time.
+  for (const std::string& file : world.disk.names(true)) {
+    require(held.contains(file) || !world.auditor.was_journalled(file) || !world.disk.find(file, 0),
+            "a checkpoint of the trial's own has leaked");
+  }
+  // A goal leaves configurations without all their repeats.
+  require(holders <= config.keep || config.keep_front ||
+              (config.repeats > 1 && world.auditor.goal_met()),
+          "more trials kept their checkpoints than checkpoint.keep");
+}
+
+std::vector<TrialId> owed_weights(const World& world, const History& history,
+                                  std::vector<TrialId> best, const std::vector<TrialId>& front) {
+  const Config& config = world.config;
+  // Other code saves before the verdict or not at all, so it cannot always keep its last weights.
+  const Code code = world.scenario.code;
+  if (config.keep == 0 || (code != Code::epochs && code != Code::saves_on_request)) return {};
+  if (config.repeats > 1) {
+    // A repeat that is retried can spoil the best mean after the runner-up has lost its weights.
+    if (world.auditor.goal_met() || world.auditor.any_reopened()) return {};
+    const auto won = winner(history, config.repeats);
+    return won ? std::vector{won->trial} : std::vector<TrialId>{};
+  }
+  if (config.keep_front) return front;
+  best.resize(
+      std::min<std::size_t>(best.size(), config.objective.others.empty() ? config.keep : 1));
+  return best;
+}
+
+}  // namespace
+
+void audit_the_end(World& world, const History& history) {
+  const std::vector<Account>& accounts = world.auditor.accounts();
+  require(!world.auditor.work_waits(), "work was left");
+  require(std::ranges::all_of(accounts, &Account::ended), "a trial never ended");
+  require(world.auditor.goal_met() || world.untaken_requests().empty(), "a request was lost");
+  audit_files(world);
+
+  const std::vector<Candidate> ranked = rank_trials(world, history);
+  std::vector<TrialId> best;
+  for (const Candidate& candidate : ranked) best.push_back(candidate.trial);
+  require(history.best(accounts.size()) == best, "the trials are ranked in another order");
+  std::vector<TrialId> front;
+  if (!world.config.objective.others.empty()) {
+    front = front_of(ranked);
+    require(history.pareto_front() == front, "the Pareto front has other trials");
+    if (front.size() > 1) world.tally.count(Incident::wide_front);
+  }
+  for (const TrialId id : owed_weights(world, history, best, front)) {
+    require(
+        accounts[id].ended_unsaved || accounts[id].predates_edit || history[id].scored_checkpoint(),
+        "one of the best trials has no weights", id);
+  }
+}
+
+}  // namespace hpsweep::simulator

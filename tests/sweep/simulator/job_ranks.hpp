@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <list>
+#include <map>
+
+#include "tests/sweep/simulator/rank.hpp"
+
+namespace hpsweep::simulator {
+
+// A job's ranks, and the network between them.
+class JobRanks {
+ public:
+  JobRanks(World& whole, bool has_hazards) : world(whole), has_hazards_(has_hazards) {}
+  JobRanks(const JobRanks&) = delete;
+  JobRanks& operator=(const JobRanks&) = delete;
+  virtual ~JobRanks() = default;
+
+  World& world;
+  bool hazard(double chance) {
+    return has_hazards_ && chance > 0 && world.random.uniform() < chance;
+  }
+  virtual void at(double time, Then then) = 0;
+  void after(double seconds, Then then) { at(world.now + seconds, std::move(then)); }
+  void send(int from, ToCoordinator message);
+  void send(int from, int to, ToWorker message);
+  [[nodiscard]] Rank& rank(int index) { return ranks_[index]; }
+  // How long a checkpoint takes that usually takes so long.
+  double write_seconds(double usual);
+  void write(const std::string& file, int position, const State& state);
+
+  [[nodiscard]] virtual const History& history() const = 0;
+  [[nodiscard]] virtual double awake() const { return world.now; }
+  [[nodiscard]] virtual bool disk_is_full() const { return false; }
+  [[nodiscard]] virtual bool code_was_edited() const { return false; }
+  [[nodiscard]] virtual bool is_bad(int slot) const = 0;
+
+ protected:
+  virtual void to_coordinator(event::Message message) = 0;
+  Offer make_ranks(int slots);
+  void carry_out(const Orders& orders);
+  void deliver(int from, int to, int channel, Then then);
+  // What `hpsweep stop` and `hpsweep add` have left for the leader since its last look.
+  std::vector<Event> user_requests();
+
+  bool has_hazards_;
+  std::deque<Rank> ranks_;
+  std::list<event::Message> in_flight_;  // To rank 0.
+
+ private:
+  std::map<std::array<int, 3>, double> delivered_until_;  // Messages do not overtake each other.
+};
+
+}  // namespace hpsweep::simulator
