@@ -194,6 +194,18 @@ class EntryReader {
 
 }  // namespace
 
+std::set<std::string> Entry::variable_names() const {
+  std::set<std::string> names;
+  const auto add = [&](const std::string& text) {
+    for (std::string& name : variables_in(text)) names.insert(std::move(name));
+  };
+  std::ranges::for_each(command, add);
+  std::ranges::for_each(wrapper, add);
+  std::ranges::for_each(env, add, &Pairs::value_type::second);
+  add(cwd);
+  return names;
+}
+
 std::size_t script_position(const std::vector<std::string>& command) {
   const std::string program = command.empty() ? "" : fs::path(command[0]).filename().string();
   if (program == "torchrun" || program == "accelerate") {

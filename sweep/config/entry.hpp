@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,9 @@ struct Entry {
   bool snapshot = false;
   std::string snapshot_path;  // Once it has been taken.
   LaunchCode code;            // Found at launch, and not read from the config.
+
+  // Those that its templates use as ${NAME}.
+  [[nodiscard]] std::set<std::string> variable_names() const;
 };
 
 // Where "train.py" is in `python -u train.py` or `torchrun --standalone train.py`. It may be past

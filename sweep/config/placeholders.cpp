@@ -157,6 +157,14 @@ bool depends_on_trial(std::string_view text) {
   });
 }
 
+std::vector<std::string> variables_in(std::string_view text) {
+  std::vector<std::string> names;
+  for (const Piece& piece : pieces_of(text)) {
+    if (piece.kind == Piece::Kind::variable) names.push_back(piece.name);
+  }
+  return names;
+}
+
 std::string literal_template(std::string_view text) {
   std::string escaped;
   for (const char c : text) escaped.append(c == '{' || c == '}' ? 2 : 1, c);

@@ -15,6 +15,8 @@ namespace hpsweep {
 std::optional<std::string> template_problem(std::string_view text, const Space& space);
 // Whether it names a parameter or an attribute.
 bool depends_on_trial(std::string_view text);
+// The names in its ${VARIABLE}s.
+std::vector<std::string> variables_in(std::string_view text);
 // The template that gives just this text.
 std::string literal_template(std::string_view text);
 

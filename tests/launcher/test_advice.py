@@ -145,18 +145,14 @@ def test_a_parameter_named_args_keeps_its_meaning(sweep):
     assert sweep.trials("score") == ["1.0", "0.0"]
 
 
-def test_the_hints_for_a_script_like_nanogpt_work(sweep):
+def test_a_script_like_nanogpt_runs_without_the_rank_variables(sweep):
     source = """
         import ast, os, sys
         ast.literal_eval(sys.argv[1].partition("=")[2])
-        if {"RANK", "LOCAL_RANK", "WORLD_SIZE"} & set(os.environ):
-            init_process_group()
+        assert not {"RANK", "LOCAL_RANK", "WORLD_SIZE"} & set(os.environ)
         print("hpsweep: loss=1")
     """
-    sweep.script(source, "--bias={bias}", params={"bias": True})
-    assert "write {bias!s} or {args}" in sweep.run(status=1).err
-    sweep.script(source, "--bias={bias!s}", params={"bias": True})
-    assert "set trial.rank_variables = false" in sweep.run("--fresh", status=1).err
+    sweep.script(source, "--bias={bias!s}", params={"bias": True}).run(status=1)
     sweep.run("--retry-failed", "--set=trial.rank_variables=false")
 
 

@@ -100,6 +100,5 @@ def test_a_lightning_script_starts_its_own_processes(sweep):
         "trainer.validate(Module(), torch.utils.data.DataLoader(range(2)), verbose=False)\n"
     )
     sweep.write(trial={"command": ["python3", "fit.py"]})
-    assert "set trial.rank_variables = false" in sweep.run(status=1).err
-    sweep.run("--retry-failed", "--set=trial.rank_variables=false")
+    sweep.run("--set=trial.rank_variables=false")
     assert sweep.metrics("loss") == ["2.0"]

@@ -48,8 +48,15 @@ void Capture::flush() {
   read_pipe();
   if (text_.empty()) return;
   if (std::exchange(dropped_, 0) > 0) text_.insert(layout::log_end_bytes, layout::log_gap);
+  // A secret may arrive in two writes, so what may be its first part waits for one more flush.
+  const bool has_grown = text_.size() != held_back_;
+  text_ = context_.secrets.hidden_in(text_);
+  held_back_ = has_grown ? context_.secrets.unfinished_bytes(text_) : 0;
+  std::string ready = std::exchange(text_, text_.substr(text_.size() - held_back_));
+  ready.resize(ready.size() - held_back_);
+  if (ready.empty()) return;
   // Sent under the lock, since two threads flush and the text must stay in order.
-  send_to_coordinator(context_.world, Output{context_.activity.trial, std::exchange(text_, {})});
+  send_to_coordinator(context_.world, Output{context_.activity.trial, std::move(ready)});
 }
 
 }  // namespace hpsweep

@@ -30,6 +30,7 @@ class Capture {
   std::mutex mutex_;
   std::string text_;
   std::uint64_t dropped_ = 0;
+  std::size_t held_back_ = 0;  // The bytes that the last flush left in text_.
 };
 
 }  // namespace hpsweep

@@ -4,10 +4,12 @@
 
 #include <atomic>
 
+#include "core/base/text.hpp"
 #include "core/comm/trial_communicator.hpp"
 #include "launcher/system/channels.hpp"
 #include "slurm/plan.hpp"
 #include "sweep/config/config.hpp"
+#include "sweep/config/secrets.hpp"
 #include "sweep/protocol/ranks.hpp"
 
 namespace hpsweep {
@@ -50,6 +52,7 @@ struct RankContext {
   const Placement& placement;
   TrialCommunicator& comm;
   Activity activity;
+  Secrets secrets{config.trial.entry, environment_variable};
 
   // "rank 3 on n2", and its rank in the trial where that differs.
   [[nodiscard]] std::string name() const {

@@ -80,6 +80,7 @@ void TrialRun::note_edited_code(const CodeVersion& code) const {
 }
 
 void TrialRun::warn(std::string text) const {
+  text = context_.secrets.hidden_in(text);
   send_to_coordinator(context_.world, Warning{std::move(text)});
 }
 
@@ -296,7 +297,7 @@ void TrialRun::fail(Outcome outcome, const std::string& cause) {
   // Ranks that are out of step learn the cause together, in finish().
   if (machine().over() || context_.comm.out_of_step() || root_has_left()) return;
   capture_.flush();  // Its last words go into the log before the cause.
-  const RunEnded end = explained(outcome, cause);
+  const RunEnded end = explained(outcome, context_.secrets.hidden_in(cause));
   machine_.fail(end.outcome, end.cause);
   drive();
 }

@@ -9,7 +9,6 @@
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
-#include "launcher/code/hints.hpp"
 #include "launcher/system/signals.hpp"
 
 namespace hpsweep {
@@ -33,6 +32,14 @@ void pause_if_warning_killed(TrialRun& run, const Child& child) {
   if (std::ranges::any_of(limit_signals, [&](int signal) { return child.died_of(signal); }))
     wait_for(0.5, was_warned);
   if (was_warned()) pause_with_the_job(run);
+}
+
+// Python's debugger raises BdbQuit when it has no input.
+std::string debugger_hint(const Config& config, TrialId trial, std::string_view cause) {
+  if (cause.find("BdbQuit") == cause.npos || config.trial.entry.code.reads_input) return "";
+  return fmt::format("; for breakpoint() to work, run the trial alone: hpsweep replay {} {}{}",
+                     shell_quote(config.directory.string()), trial,
+                     config.trial.ranks > 1 ? " --set trial.ranks=1" : "");
 }
 
 }  // namespace

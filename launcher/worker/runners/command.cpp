@@ -4,12 +4,12 @@
 
 #include "core/base/text.hpp"
 #include "launcher/code/code_watcher.hpp"
-#include "launcher/code/hints.hpp"
 #include "launcher/code/launchers.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/children/report_lines.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 #include "launcher/worker/runners/environment.hpp"
+#include "launcher/worker/runners/pasteable.hpp"
 #include "launcher/worker/runners/preload.hpp"
 
 namespace hpsweep {
@@ -21,7 +21,6 @@ class CommandRun {
   CommandRun(TrialRun& run, const Child::Options& options, const ReportLines& lines,
              std::set<std::string>& warned_of)
       : run_(run),
-        arguments_(options.command),
         warned_of_(warned_of),
         directory_(options.directory),
         flag_(options.variables.at("HPSWEEP_CHECKPOINT_FLAG")),
@@ -73,11 +72,10 @@ class CommandRun {
   };
 
   [[nodiscard]] std::string last_words() const {
-    const std::string &out = streams_[0].tail, &error = streams_[1].tail;
-    const std::string words = last_error_line(without_launcher_report(error));
-    return (words.empty() ? last_error_line(out) : words) +
-           failure_hint(run_.context().config, run_.assignment().params, arguments_,
-                        error.empty() ? out : error);
+    const Secrets& secrets = run_.context().secrets;
+    const std::string words =
+        last_error_line(without_launcher_report(secrets.hidden_in(streams_[1].tail)));
+    return words.empty() ? last_error_line(secrets.hidden_in(streams_[0].tail)) : words;
   }
 
   bool read(Stream& stream) {
@@ -148,7 +146,6 @@ class CommandRun {
   }
 
   TrialRun& run_;
-  const std::vector<std::string>& arguments_;
   std::set<std::string>& warned_of_;  // The metrics with numbers that could not be read.
   fs::path directory_, flag_;
   std::array<Stream, 2> streams_;
@@ -172,12 +169,12 @@ class CommandRunner final : public Runner {
   }
 
   void run(TrialRun& run) override {
-    const TrialEnvironment::Settings settings = environment_.settings_for(run);
+    TrialEnvironment::Settings settings = environment_.settings_for(run);
+    settings.variables["HPSWEEP_PARAMS"] = to_json({run.assignment().params});
     make_directories(run.directory());
     Child::Options options =
         environment_.options(settings, fill_all(entry_.command, settings.placeholders));
     options.directory = environment_.working_directory(settings);
-    options.variables["HPSWEEP_PARAMS"] = to_json({run.assignment().params});
     // One for each rank: a network file system is slow to show a file made on another node.
     options.variables["HPSWEEP_CHECKPOINT_FLAG"] =
         run.directory() /
@@ -185,7 +182,9 @@ class CommandRunner final : public Runner {
     adapt_to_launcher(run.context().config.trial, options);
     if (run.is_root()) {
       if (const auto code = code_.changed_version()) run.note_edited_code(*code);
-      run.capture().add(pasteable_command(entry_, options, code_.files()));
+      // hpsweep removes a trial's directory if that stays empty.
+      run.capture().add(pasteable_command(environment_.shown_options(settings),
+                                          depends_on_trial(entry_.cwd), run.context().secrets));
       run.capture().flush();
     }
     if (preload_.apply(options, [&] { run.heartbeat(); })) run.restart_clock();
@@ -236,22 +235,24 @@ class CommandRunner final : public Runner {
     read_available(pipe.reader.descriptor(), output);
     const auto failure = child.failure();
     if (!failure) return;
+    const std::string& written = entry_.command.front();
     const char* where = entry_.wrapper.empty() ? "" : " through trial.wrapper";
     if (steady_seconds() - began >= timeout)
       reject("trial.wrapper has not started a shell after {}; try it by hand",
              duration_text(timeout));
     if (failure->ends_with(" 71")) reject("{}", dropped_variable_text("HPSWEEP_SEED"));
     if (failure->ends_with(" 72")) {
-      reject("trial.command's program {} is not found{}; {}", program, where,
+      reject("trial.command's program {} is not found{}; {}", written, where,
              program.find('/') != program.npos
                  ? "correct the path"
-                 : fmt::format("put it on PATH, or write ./{} for one beside the config", program));
+                 : fmt::format("put it on PATH, or write ./{} for one beside the config", written));
     }
     if (failure->ends_with(" 73"))
       reject("trial.command's program {0} is not executable; run chmod +x {0}",
-             shell_quote(program));
+             variables_in(written).empty() ? shell_quote(program) : written);
     if (failure->ends_with(" 74"))
-      reject("trial.command's script {} is not found{}; correct the path", script, where);
+      reject("trial.command's script {} is not found{}; correct the path",
+             entry_.command[script_position(entry_.command)], where);
     reject("{} {}{}", entry_.wrapper.empty() ? "the command" : "trial.wrapper", *failure,
            last_error_line(output));
   }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <set>
 
 #include "core/base/error.hpp"
@@ -9,11 +10,15 @@
 #include "launcher/code/snapshot.hpp"
 #include "launcher/store/directory_probe.hpp"
 #include "launcher/worker/runners/compile_caches.hpp"
+#include "launcher/worker/runners/pasteable.hpp"
 #include "slurm/gpu_share.hpp"
 #include "slurm/gpus.hpp"
 
 namespace hpsweep {
 namespace {
+
+constexpr std::array rank_variable_names{
+    "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "TORCHELASTIC_RUN_ID"};
 
 // By these, MPI, Lightning, JAX and others would take the job's step for the trial's.
 bool names_the_step(std::string_view name) {
@@ -203,10 +208,7 @@ Child::Options TrialEnvironment::options(const Settings& settings,
   options.command.insert(options.command.end(), command.begin(), command.end());
   options.variables.insert(variables_.begin(), variables_.end());
   if (!entry.rank_variables) {
-    for (const char* name : {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK",
-                             "TORCHELASTIC_RUN_ID"}) {
-      options.variables.erase(name);
-    }
+    for (const char* name : rank_variable_names) options.variables.erase(name);
   }
   for (const auto& [name, text] : entry.env) {
     if (const auto value = fill(text, settings.placeholders)) options.variables[name] = *value;
@@ -217,6 +219,27 @@ Child::Options TrialEnvironment::options(const Settings& settings,
   }
   options.reads_input = entry.code.reads_input;
   return options;
+}
+
+Child::Options TrialEnvironment::shown_options(const Settings& settings) const {
+  const Entry& entry = config_.trial.entry;
+  Settings shown{settings.placeholders, settings.variables};
+  shown.placeholders.variable = [&](const std::string& name) {
+    const std::string value = settings.placeholders.variable(name);
+    const char* users = std::getenv(name.c_str());
+    return users != nullptr && value == users ? left_to_shell(name) : value;
+  };
+  Child::Options result = options(shown, fill_all(entry.command, shown.placeholders));
+  result.directory = fill(entry.cwd, shown.placeholders).value_or(".");
+  std::erase_if(result.variables, [&](const Variables::value_type& variable) {
+    const std::string& name = variable.first;
+    const bool is_listed =
+        std::ranges::count(entry.env, name, &Entry::Pairs::value_type::first) > 0;
+    return !is_listed && !settings.variables.contains(name) &&
+           std::ranges::count(rank_variable_names, name) == 0 && name != "MASTER_ADDR" &&
+           !(name == "PYTHONPATH" && !entry.code.copy.empty());
+  });
+  return result;
 }
 
 std::string TrialEnvironment::working_directory(const Settings& settings) const {

@@ -27,6 +27,9 @@ class TrialEnvironment {
   // Runs `command` through the wrapper.
   [[nodiscard]] Child::Options options(const Settings& settings,
                                        const std::vector<std::string>& command) const;
+  // The same for people to read: it has only the variables that describe the trial, and leaves each
+  // ${VARIABLE} of the user's to the shell.
+  [[nodiscard]] Child::Options shown_options(const Settings& settings) const;
   // Makes it, if it is the trial's own.
   [[nodiscard]] std::string working_directory(const Settings& settings) const;
 

@@ -1,10 +1,12 @@
 #include "launcher/worker/runners/runner.hpp"
 
 #include "core/base/error.hpp"
+#include "core/base/text.hpp"
 #include "launcher/worker/children/report_lines.hpp"
 #include "launcher/worker/runners/command.hpp"
 #include "launcher/worker/runners/plugin.hpp"
 #include "launcher/worker/runners/python.hpp"
+#include "sweep/config/secrets.hpp"
 
 namespace hpsweep {
 
@@ -26,13 +28,16 @@ std::optional<EntryProblem> entry_problem(const Config& config) {
   }
 }
 
-std::unique_ptr<Runner> make_runner(const Config& config, const Placement* placement) {
+std::unique_ptr<Runner> make_runner(const Config& config, const Placement* placement) try {
   switch (config.trial.entry.kind) {
     case Entry::Kind::python: return make_python_runner(config, placement);
     case Entry::Kind::command: return make_command_runner(config, placement);
     case Entry::Kind::plugin: break;
   }
   return make_plugin_runner(config);
+} catch (const Error& error) {
+  const Secrets secrets(config.trial.entry, environment_variable);
+  throw Error(secrets.hidden_in(error.what()), error.status());
 }
 
 }  // namespace hpsweep
