@@ -27,9 +27,7 @@ std::variant<Closing, std::unique_ptr<DirectoryLock>> Follower::run() {
       if (lock || leader_has_changed) read_orders();  // The last leader may have sent it away.
       if (closing_) break;
       if (lock) return lock;
-      if (owner && owner->term.empty()) watch_.refuse_if_in_use();  // By the first release.
-      if (owner && !owner->term.empty() && (leader_has_changed || is_cut_off_))
-        connect(owner->term);
+      if (owner && (leader_has_changed || is_cut_off_)) connect(owner->term);
     }
     send_batch();
     if (job_.now().awake >= read_at_ + relay.read_interval(job_.now())) read_orders();

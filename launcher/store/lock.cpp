@@ -39,13 +39,12 @@ LockOwner this_process(const fs::path& directory) {
 // The file is written in place, so its end may be left over from a longer text.
 std::optional<LockOwner> parse_owner(std::string_view text) {
   const auto lines = split(text, '\n');
+  const auto words = split(lines.size() > 2 ? lines[1] : "", '\t');
+  if (words.size() != 3 || words[0] != term_tag) return std::nullopt;
   try {
     auto owner = decode<LockOwner>(lines.front());
-    const auto words = split(lines.size() > 2 ? lines[1] : "", '\t');
-    if (words.size() == 3 && words[0] == term_tag) {
-      owner.term = words[1];
-      owner.cluster = words[2];
-    }
+    owner.term = words[1];
+    owner.cluster = words[2];
     return owner;
   } catch (const Error&) {
     return std::nullopt;
@@ -216,17 +215,14 @@ std::unique_ptr<DirectoryLock> LockWatch::break_lock() {
 std::unique_ptr<DirectoryLock> LockWatch::take() {
   for (;; sleep_seconds(0.05)) {
     if (auto lock = try_take()) return lock;
-    refuse_if_in_use();
+    // It takes two heartbeats, since a rank whose launcher was just killed may write one more.
+    if (gone_since_ || beats_ < 2) continue;
+    fail("{} is in use by {}, or set another sweep.directory", path_.parent_path().string(),
+         owner_ ? owner_->description() +
+                      "; pass --join to add this job to that sweep, or else wait for it, end it "
+                      "with hpsweep stop"
+                : "a job of another release; wait for it");
   }
-}
-
-// It takes two heartbeats, since a rank whose launcher was just killed may write one more.
-void LockWatch::refuse_if_in_use() const {
-  if (!owner_ || gone_since_ || beats_ < 2) return;
-  fail(
-      "{} is in use by {}; {}wait for it, end it with hpsweep stop, or set another sweep.directory",
-      path_.parent_path().string(), owner_->description(),
-      owner_->term.empty() ? "" : "pass --join to add this job to that sweep, or else ");
 }
 
 }  // namespace hpsweep

@@ -20,7 +20,7 @@ struct LockOwner {
   std::uint64_t inode = 0;
   double heartbeat = 0;  // Unix seconds, by the owner's clock.
 
-  // These are on a second line, which the first release neither wrote nor reads.
+  // These two are on the file's second line.
   std::string term;  // Drawn at random each time the lock is taken.
   std::string cluster;
 
@@ -87,8 +87,6 @@ class LockWatch {
 
   // As of the latest look.
   [[nodiscard]] const std::optional<LockOwner>& owner() const { return owner_; }
-  // Throws if an owner has shown that it is alive.
-  void refuse_if_in_use() const;
 
  private:
   bool owner_is_gone();

@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import time
 import zlib
 from pathlib import Path
 
@@ -132,6 +133,19 @@ def test_a_second_run_is_refused_naming_the_first(sweep, arguments):
     sweep.command("stop", sweep.directory)
     first.wait(75)
     assert len(sweep.records("launched")) == 1
+
+
+def test_a_live_lock_in_an_unknown_form_is_neither_taken_nor_awaited(sweep):
+    sweep.directory.mkdir(parents=True)
+
+    def beat():
+        (sweep.directory / "beat").write_text(f"n9\t{time.time()}\n")
+        (sweep.directory / "beat").replace(sweep.directory / "lock")
+
+    beat()
+    run = sweep.write().start()
+    wait_until(lambda: beat() or run.process.poll() is not None)
+    assert "in use by a job of another release" in run.wait(1).err
 
 
 @full_only
