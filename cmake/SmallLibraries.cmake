@@ -69,20 +69,6 @@ endif()
 add_library(eigen_headers INTERFACE IMPORTED GLOBAL)
 target_include_directories(eigen_headers INTERFACE ${source})
 
-find_package(muparser 2.3.3 QUIET GLOBAL)
-if(NOT TARGET muparser::muparser)
-  hpsweep_fetch(muparser muparser-2.3.3-1.tar.gz https://github.com/beltoforion/muparser/archive/v2.3.3-1.tar.gz
-                91d26d8274ae9cd9c776ee58250aeddc6b574f369eafd03b25045b858a2b8177 libmuparser-dev muparser)
-  file(GLOB sources ${source}/src/muParser*.cpp)
-  list(FILTER sources EXCLUDE REGEX "muParser(DLL|Int|Test).cpp$")
-  add_library(fetched_muparser STATIC ${sources})
-  set_target_properties(fetched_muparser PROPERTIES UNITY_BUILD OFF)
-  target_include_directories(fetched_muparser SYSTEM PUBLIC ${source}/include)
-  target_compile_definitions(fetched_muparser PUBLIC MUPARSER_STATIC)
-  target_compile_options(fetched_muparser PRIVATE -w)
-  add_library(muparser::muparser ALIAS fetched_muparser)
-endif()
-
 find_package(re2 QUIET)
 if(NOT TARGET re2::re2)
   # Debian's has no CMake package. This version is the last line that needs no Abseil.

@@ -87,7 +87,7 @@ create_site_environment() {
   command -v mpicxx >/dev/null && mpi=()
   install_debian_packages "${mpi[@]}" g++ ccache pkg-config python3-venv libhdf5-dev zlib1g-dev \
     libhwloc-dev libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev libre2-dev \
-    liblzf-dev libutfcpp-dev libboost-dev libeigen3-dev libmuparser-dev \
+    liblzf-dev libutfcpp-dev libboost-dev libeigen3-dev \
     libgtest-dev libgmock-dev || say "using the libraries that are installed or loaded"
   say "installing PyTorch and the tests' Python packages in $prefix"
   log=$({ python3 -m venv --clear "$prefix" &&

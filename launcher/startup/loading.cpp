@@ -6,6 +6,7 @@
 #include "core/base/error.hpp"
 #include "core/comm/world.hpp"
 #include "launcher/startup/code.hpp"
+#include "launcher/startup/system_reader.hpp"
 #include "launcher/store/journal_outline.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/system/installation.hpp"
@@ -99,7 +100,9 @@ Config read_with_overrides(Document& document, const ConfigSource& source) {
   if (file.filename() == layout::config && document.find({"sweep", "directory"}) &&
       fs::exists(file.parent_path() / layout::journal, unknown)) {
     document.put({"sweep", "directory"}, {"."});
+    document.mark_as_stored();
   }
+  if (source.is_replay) document.mark_as_stored();
   for (const std::string& assignment : source.overrides) document.override_with(assignment);
   Document as_new = document;
   Config config = read_config(as_new, file);
@@ -124,7 +127,7 @@ LoadedConfig load_config(const ConfigSource& source) {
   const std::string bytes = source.text         ? source.text()
                             : source.from_stdin ? read_submitted_config()
                                                 : read_config_file(source.file);
-  Document document(bytes, source.file);
+  Document document(bytes, source.file, system_reader());
   LoadedConfig loaded{.config = read_with_overrides(document, source),
                       .written = plain_text(bytes)};
   const Config& config = loaded.config;
@@ -155,7 +158,7 @@ LoadedConfig load_config(const ConfigSource& source) {
 
 std::string sweep_directory(const std::string& path) {
   if (std::error_code unknown; !fs::is_regular_file(path, unknown)) return path;
-  Document document(read_config_file(path), path);
+  Document document(read_config_file(path), path, system_reader());
   return read_with_overrides(document, {.file = path, .fresh = true}).directory;
 }
 

@@ -10,6 +10,7 @@
 #include "core/base/text.hpp"
 #include "sweep/config/entry.hpp"
 #include "sweep/config/params.hpp"
+#include "sweep/config/requirements.hpp"
 #include "sweep/config/section.hpp"
 
 namespace hpsweep {
@@ -186,9 +187,10 @@ bool Config::searches() const {
 }
 
 Config read_config(Document& document, const fs::path& file, const AlgorithmReaders& algorithms) {
+  if (file.empty()) document.mark_as_stored();
   check_keys(document);
   Config config;
-  config.space = read_space(document, config.warnings);
+  config.space = read_space(document);
   read_sweep(document, file, config);
   read_trial({document, "trial"}, file.parent_path(), config);
   read_data({document, "data"}, file.parent_path(), config);

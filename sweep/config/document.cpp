@@ -37,6 +37,7 @@ struct Converter {
       origin.place = place(key->source());
       origin.is_inline = node->is_table() && node->as_table()->is_inline();
       const toml::source_position begin = key->source().begin;
+      origin.from_file = from_file;
       if (from_file) origin.position = std::uint64_t{begin.line} << 32 | begin.column;
       result.push_back({path.back(), value(*node)});
       path.pop_back();
@@ -169,8 +170,8 @@ std::string key_text(const KeyPath& path) {
   return join(parts, ".");
 }
 
-Document::Document(std::string_view bytes, std::string file_name)
-    : file_name_(std::move(file_name)) {
+Document::Document(std::string_view bytes, std::string file_name, const Reader& reader)
+    : file_name_(std::move(file_name)), reader_(&reader) {
   const auto place_of = [&](const toml::source_region& region) {
     return fmt::format("{}:{}", file_name_, region.begin.line);
   };
@@ -220,6 +221,13 @@ void Document::override_with(const std::string& assignment) {
         "--set 'params.optimizer={{choice=[\"adam\",\"sgd\"]}}'",
         source);
   }
+  // Hydra sweeps over such a list, and here it would be one constant text.
+  if (!is_toml && path->front() == "params" && text.find(',') != text.npos &&
+      text.find_first_not_of("0123456789.,e-+ ") == text.npos) {
+    reject(R"({0}: to search these values, write --set '{1}={{choice=[{2}]}}'. )"
+           R"(If you mean this text, write --set '{1}="{2}"')",
+           source, key_text(*path), text);
+  }
   for (KeyPath above = *path; !above.empty(); above.pop_back()) origins_.insert({above, {source}});
   origins_[*path] = {source, text.starts_with('{'), position(*path)};
   Converter converter{[&](const auto&) { return std::string(source); }, origins_, *path};
@@ -240,6 +248,12 @@ void Document::put(const KeyPath& path, Value value) {
   }
 }
 
+void Document::erase(const std::string& table, const std::string& key) {
+  if (!find({table, key})) return;
+  std::erase_if(std::get<Value::Table>(find_named(root_, table)->data),
+                [&](const Value::Entry& entry) { return entry.name == key; });
+}
+
 const Value* Document::find(const KeyPath& path) const {
   const Value* value = nullptr;
   const Value::Table* table = &root_;
@@ -252,6 +266,10 @@ const Value* Document::find(const KeyPath& path) const {
 
 bool Document::is_inline(const KeyPath& path) const {
   return origins_.contains(path) && origins_.at(path).is_inline;
+}
+
+bool Document::is_stored(const KeyPath& path) const {
+  return is_stored_ && origins_.contains(path) && origins_.at(path).from_file;
 }
 
 std::uint64_t Document::position(const KeyPath& path) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/base/value.hpp"
+#include "sweep/config/reader.hpp"
 
 namespace hpsweep {
 
@@ -20,16 +21,24 @@ class Document {
  public:
   static constexpr std::size_t most_bytes = 4 << 20;
 
-  Document(std::string_view bytes, std::string file_name);
+  // The reader is borrowed.
+  Document(std::string_view bytes, std::string file_name, const Reader& reader = empty_reader);
+
+  // hpsweep has written the text, so its values are meant as they stand.
+  void mark_as_stored() { is_stored_ = true; }
 
   // Applies a `--set KEY=VALUE`.
   void override_with(const std::string& assignment);
   void put(const KeyPath& path, Value value);
+  void erase(const std::string& table, const std::string& key);
 
+  [[nodiscard]] const Reader& reader() const { return *reader_; }
   [[nodiscard]] const Value::Table& root() const { return root_; }
   [[nodiscard]] const Value* find(const KeyPath& path) const;
   // Whether the table was written in braces.
   [[nodiscard]] bool is_inline(const KeyPath& path) const;
+  // Whether the value is from a stored text, and not from the user's file or a --set.
+  [[nodiscard]] bool is_stored(const KeyPath& path) const;
   // Rises through the file, also where TOML gathers a table's keys. Keys that --set adds are last.
   [[nodiscard]] std::uint64_t position(const KeyPath& path) const;
   // The file and line (or the --set) of the key, or of the nearest table above it.
@@ -41,10 +50,13 @@ class Document {
     std::string place;
     bool is_inline = false;
     std::uint64_t position = std::numeric_limits<std::uint64_t>::max();
+    bool from_file = false;
   };
 
  private:
   std::string file_name_;
+  const Reader* reader_;
+  bool is_stored_ = false;
   Value::Table root_;
   std::map<KeyPath, Origin> origins_;
 };

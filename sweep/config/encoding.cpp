@@ -11,17 +11,18 @@ namespace {
 
 constexpr char32_t byte_escapes = 0x10ff00;
 
-// Keeps what is UTF-8, and turns each other byte into the character `offset` plus its value.
-std::string map_stray_bytes(std::string_view bytes, char32_t offset) {
+std::string with_line_feeds(std::string_view lines) {
   std::string text;
-  for (auto from = bytes.begin(); from != bytes.end();) {
-    auto stray = utf8::find_invalid(from, bytes.end());
-    text.append(from, stray);
-    if (stray != bytes.end())
-      utf8::append(offset + static_cast<unsigned char>(*stray++), std::back_inserter(text));
-    from = stray;
+  char previous = 0;
+  for (const char c : lines) {
+    if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
+    previous = c;
   }
   return text;
+}
+
+std::ptrdiff_t line_at_end(std::string_view text) {
+  return std::ranges::count(with_line_feeds(text), '\n') + 1;
 }
 
 std::string to_utf8(std::string_view bytes, std::string_view place) {
@@ -36,36 +37,39 @@ std::string to_utf8(std::string_view bytes, std::string_view place) {
       utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
     } catch (const utf8::exception&) {
       reject("{}{}: this is not UTF-16, as the file's start says; save the file as UTF-8", place,
-             std::ranges::count(text, '\n') + 1);
+             line_at_end(text));
     }
     return text;
   }
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+  // A workbook, say, or UTF-16 with no byte-order mark.
+  if (const auto nul = bytes.find('\0'); nul != bytes.npos) {
+    reject("{}{}: this is not UTF-8 text; save the file as UTF-8, or a workbook's sheet as CSV",
+           place, line_at_end(bytes.substr(0, nul)));
+  }
   const auto stray = utf8::find_invalid(bytes.begin(), bytes.end());
   if (stray == bytes.end()) return std::string(bytes);
-  for (const unsigned char latin1 : bytes) utf8::append(latin1, std::back_inserter(text));
-  if (text != map_stray_bytes(bytes, 0)) {
-    reject(
-        "{}{}: the byte 0x{:02X} is not UTF-8, though other text in the file is; retype that "
-        "character, and save the file as UTF-8",
-        place, std::count(bytes.begin(), stray, '\n') + 1, static_cast<unsigned char>(*stray));
-  }
-  return text;
+  reject("{}{}: the byte 0x{:02X} is not UTF-8; save the file as UTF-8, or retype that character",
+         place, line_at_end({bytes.begin(), stray}), static_cast<unsigned char>(*stray));
 }
 
 }  // namespace
 
 std::string plain_text(std::string_view bytes, std::string_view place) {
+  return with_line_feeds(to_utf8(bytes, place));
+}
+
+std::string escape_bytes(std::string_view bytes) {
   std::string text;
-  char previous = 0;
-  for (const char c : to_utf8(bytes, place)) {
-    if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
-    previous = c;
+  for (auto from = bytes.begin(); from != bytes.end();) {
+    auto stray = utf8::find_invalid(from, bytes.end());
+    text.append(from, stray);
+    if (stray != bytes.end())
+      utf8::append(byte_escapes + static_cast<unsigned char>(*stray++), std::back_inserter(text));
+    from = stray;
   }
   return text;
 }
-
-std::string escape_bytes(std::string_view bytes) { return map_stray_bytes(bytes, byte_escapes); }
 
 std::string unescape_bytes(std::string_view text) {
   std::string bytes;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -32,24 +31,22 @@ class Expression {
   Expression(std::string text, const std::vector<std::string>& names, const Describe& describe);
 
   [[nodiscard]] const std::string& text() const { return text_; }
-  [[nodiscard]] Kind kind() const;
+  [[nodiscard]] Kind kind() const { return kind_; }
   // The parameters that it names.
-  [[nodiscard]] std::vector<std::string> inputs() const;
+  [[nodiscard]] const std::vector<std::string>& inputs() const { return inputs_; }
   // Nothing if it has to calculate with a parameter that is inactive or None.
   [[nodiscard]] std::optional<Value> evaluate(const Params& params) const;
 
   bool operator==(const Expression& other) const { return text_ == other.text_; }
 
  private:
-  struct Compiled;
-
   std::string text_;
-  std::shared_ptr<Compiled> compiled_;
+  std::vector<std::string> inputs_;
+  Kind kind_ = Kind::real;
+  std::function<std::optional<double>(const Params&)> evaluate_;
 };
 
 // Any value other than a number, true or false counts as text.
 Expression::Kind kind_of_value(const Value& value);
-// A number, or 1 and 0 for true and false.
-std::optional<double> as_operand(const Value& value);
 
 }  // namespace hpsweep

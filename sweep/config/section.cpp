@@ -1,7 +1,6 @@
 #include "sweep/config/section.hpp"
 
 #include <fmt/format.h>
-#include <pwd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -10,15 +9,6 @@
 #include "core/base/text.hpp"
 
 namespace hpsweep {
-namespace {
-
-std::optional<std::string> home_of(const std::string& user) {
-  if (user.empty()) return environment_variable("HOME");
-  const passwd* entry = ::getpwnam(user.c_str());
-  return entry ? std::optional<std::string>(entry->pw_dir) : std::nullopt;
-}
-
-}  // namespace
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   if (const auto nearest = nearest_word(word, known))
@@ -134,7 +124,7 @@ std::optional<std::filesystem::path> Section::path(const std::string& key,
   std::string_view rest = *written;
   if (rest.starts_with('~')) {
     const std::string user(rest.substr(1, rest.find('/') - 1));
-    const auto home = home_of(user);
+    const auto home = user.empty() ? reader().variable("HOME") : reader().home_of(user);
     if (!home) reject(key, fmt::format("starts with ~{}, which has no home; spell it out", user));
     expanded = *home;
     rest.remove_prefix(user.size() + 1);
@@ -143,7 +133,7 @@ std::optional<std::filesystem::path> Section::path(const std::string& key,
     const auto end = rest.find('}', start);
     if (end == rest.npos) reject(key, "has a ${ with no }; close it");
     const std::string variable(rest.substr(start + 2, end - start - 2));
-    const auto value = environment_variable(variable.c_str());
+    const auto value = reader().variable(variable);
     if (!value) {
       reject(key, fmt::format("uses ${{{0}}}, which is not set; export {0}, or spell the path out",
                               variable));

@@ -18,6 +18,7 @@ class Section {
   // Refuses any other key, naming the nearest.
   void allow(const std::vector<std::string>& keys) const;
 
+  [[nodiscard]] const Reader& reader() const { return document_.reader(); }
   [[nodiscard]] const Value* find(const std::string& key) const;
   [[nodiscard]] const Value::Table& entries() const;
 

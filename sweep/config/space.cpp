@@ -195,6 +195,26 @@ const Parameter* Space::undefined_in(const Params& params) const {
   return undefined == derived.end() ? nullptr : &*undefined;
 }
 
+Expression::Operand operand_of(const Parameter& parameter) {
+  using enum Expression::Kind;
+  if (const auto* range = std::get_if<Range>(&parameter.domain))
+    return {range->integer ? whole : real};
+  if (const auto* formula = std::get_if<Expression>(&parameter.domain)) return {formula->kind()};
+  const auto* choice = std::get_if<Choice>(&parameter.domain);
+  Expression::Operand operand{flag, choice ? choice->options : Value::List{}};
+  for (const Value& value : choice ? choice->options : Value::List{parameter.at(0)}) {
+    if (!is_none(value)) operand.kind = std::max(operand.kind, kind_of_value(value));
+  }
+  return operand;
+}
+
+std::vector<std::string> parameter_names(const std::vector<Parameter>& parameters) {
+  std::vector<std::string> names;
+  names.reserve(parameters.size());
+  for (const Parameter& parameter : parameters) names.push_back(parameter.name);
+  return names;
+}
+
 std::vector<std::string> searched_names(const Space& space) {
   std::vector<std::string> names;
   for (const Parameter& parameter : space) {

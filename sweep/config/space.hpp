@@ -93,6 +93,10 @@ struct Space {
   bool operator==(const Space&) const = default;
 };
 
+// What a formula can know of the parameter in advance.
+Expression::Operand operand_of(const Parameter& parameter);
+
+std::vector<std::string> parameter_names(const std::vector<Parameter>& parameters);
 std::vector<std::string> searched_names(const Space& space);
 
 // Each parameter draws from a stream of its own, so their order does not matter. It draws again

@@ -27,7 +27,6 @@ class Hpsweep(CMakePackage):
     depends_on("hdf5@1.10.7:")
     depends_on("hwloc@2:")
     depends_on("mpi@3:")
-    depends_on("muparser@2.3.3:")
     depends_on("nlohmann-json@3.9:")
     depends_on("re2")
     depends_on("tomlplusplus@3.3:")

@@ -305,11 +305,7 @@ std::optional<Value> spelt_option(const Parameter& parameter, const std::string&
 }
 
 std::vector<GivenPoint> read_csv_points(std::string_view bytes, const Space& space) {
-  const std::string text = plain_text(bytes);
-  if (text.find('\0') != text.npos) {
-    reject("line 1: this is not text; if it is a workbook, save its sheet as CSV");
-  }
-  return PointsReader(text, space).read();
+  return PointsReader(plain_text(bytes), space).read();
 }
 
 }  // namespace hpsweep

@@ -1,13 +1,11 @@
 #include "sweep/policy/search/points.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
 
 #include "core/base/error.hpp"
-#include "core/base/files.hpp"
 #include "core/base/text.hpp"
-#include "sweep/config/params.hpp"
+#include "sweep/config/declaration.hpp"
 #include "sweep/policy/search/csv.hpp"
 
 namespace hpsweep {
@@ -82,10 +80,8 @@ void flatten(const Value::Table& table, const std::string& prefix, const Space& 
     } else if (const auto* nested = as<Value::Table>(value)) {
       flatten(*nested, name + ".", space, point);
     } else {
-      std::vector<std::string> names;
-      for (const Parameter& parameter : space) names.push_back(parameter.name);
       reject("{}: {} is not a parameter; add it to [params], or {}", point.place,
-             first_line(name, 60), suggestion(name, names));
+             first_line(name, 60), suggestion(name, parameter_names(space.parameters)));
     }
   }
 }
@@ -99,22 +95,24 @@ std::vector<GivenPoint> inline_points(const Value::List& tables, const Space& sp
   return points;
 }
 
-std::string csv_bytes(const Section& section, const fs::path& file) {
-  auto bytes = read_file(file, most_csv_bytes + 1);
-  if (!bytes) {
+std::string csv_bytes(const Section& section, const std::filesystem::path& file) {
+  std::string bytes;
+  const std::error_code error = section.reader().read(
+      file, [&](std::string_view piece) { return bytes.append(piece).size() <= most_csv_bytes; });
+  if (error) {
     section.reject("points", fmt::format("names {}, which cannot be read ({}); correct the path",
-                                         file.string(), std::generic_category().message(errno)));
+                                         file.string(), error.message()));
   }
-  if (bytes->size() > most_csv_bytes) {
+  if (bytes.size() > most_csv_bytes) {
     section.reject("points", "names a file past the limit of 64 MiB; split it");
   }
-  return std::move(*bytes);
+  return bytes;
 }
 
 }  // namespace
 
-std::vector<Params> read_points(Section& section, const fs::path& base, const Space& space,
-                                bool must_be_whole) {
+std::vector<Params> read_points(Section& section, const std::filesystem::path& base,
+                                const Space& space, bool must_be_whole) {
   const Value* value = section.find("points");
   if (!value) return {};
   const auto* tables = as<Value::List>(*value);
@@ -122,7 +120,7 @@ std::vector<Params> read_points(Section& section, const fs::path& base, const Sp
   if (!in_file && !(tables && std::ranges::all_of(*tables, as<Value::Table>))) {
     section.reject_value("points", "a CSV file's name, or tables such as [{ lr = 0.01 }]");
   }
-  const fs::path file = in_file ? *section.path("points", base) : fs::path();
+  const auto file = in_file ? *section.path("points", base) : std::filesystem::path();
   const std::string bytes = in_file ? csv_bytes(section, file) : "";
   const std::string source = in_file ? fmt::format("({}) ", file.string()) : "";
 

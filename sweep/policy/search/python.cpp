@@ -3,7 +3,6 @@
 #include <sstream>
 
 #include "core/base/error.hpp"
-#include "core/base/files.hpp"
 #include "core/base/text.hpp"
 
 namespace hpsweep {
@@ -36,8 +35,8 @@ Value describe(const Parameter& parameter) {
 
 }  // namespace
 
-SearchProgram read_search_program(Section& section, Document& document, const fs::path& base,
-                                  const Config& config) {
+SearchProgram read_search_program(Section& section, Document& document,
+                                  const std::filesystem::path& base, const Config& config) {
   const std::string written = section.text("python").value_or("");
   if (written.empty()) {
     section.reject("algorithm",
@@ -50,13 +49,12 @@ SearchProgram read_search_program(Section& section, Document& document, const fs
     section.reject_value("python", R"(a file and a function in it, such as "search.py:make")");
   }
   section.store("python", {std::string(trim(written.substr(0, colon)))});
-  const fs::path module = *section.path("python", base);
+  const std::filesystem::path module = *section.path("python", base);
   program.module = module.string();
   section.store("python", {program.module + ":" + program.function});
   // A resume compares the name alone, so that a project can move.
   section.note("python", {module.filename().string() + ":" + program.function});
-  if (std::error_code unreadable;
-      !base.empty() && module.extension() == ".py" && !fs::exists(module, unreadable)) {
+  if (!base.empty() && module.extension() == ".py" && !section.reader().is_file(module)) {
     section.reject("python",
                    fmt::format("names {}, which does not exist; correct the path", program.module));
   }

@@ -1,11 +1,9 @@
 #include "sweep/policy/search/warm_start.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <cerrno>
+#include <filesystem>
 
-#include "core/base/files.hpp"
+#include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "sweep/history/journal.hpp"
 
@@ -18,18 +16,22 @@ const KeyPath sources_key{"search", "warm_start"}, digest_key{"search", "warm_tr
 constexpr std::size_t most_good_kept = 25, most_bad = 100, most_values = 20'000;
 
 // A torn tail is passed over, so the sweep may still be running.
-History read_history(const fs::path& directory, const Objective& objective) {
-  const auto file = File::try_open(directory / "journal", O_RDONLY);
-  if (!file) reject("has no journal to read ({})", std::generic_category().message(errno));
+History read_history(const Reader& reader, const std::filesystem::path& directory,
+                     const Objective& objective) {
   History history(objective);
   JournalParser parser([&](const Record& record) { history.apply(record); });
+  std::error_code unreadable;
   try {
-    parser.feed(*file);
+    unreadable = reader.read(directory / "journal", [&](std::string_view piece) {
+      parser.feed(piece);
+      return true;
+    });
   } catch (const JournalDamage& damage) {
     reject("has a journal that is damaged at line {} ({})", damage.line, damage.what());
   } catch (const Error& error) {
     reject("cannot be read ({})", error.what());
   }
+  if (unreadable) reject("has no journal to read ({})", unreadable.message());
   return history;
 }
 
@@ -115,14 +117,15 @@ Value merged(const std::vector<Digest>& digests) {
 Value names_of_sources(const Value& paths) {
   Value::List names;
   for (const Value& path : as<Value::List>(paths) ? *as<Value::List>(paths) : Value::List{paths})
-    names.push_back({fs::path(to_plain_text(path)).filename().string()});
+    names.push_back({std::filesystem::path(to_plain_text(path)).filename().string()});
   return names.size() == 1 ? names[0] : Value{names};
 }
 
 // What this sweep's last launch took from sweeps of the same names.
 std::optional<Value> remembered_digest(const Document& document, const Config& config) {
   try {
-    const auto launch = read_history(config.directory, config.objective).last_launch();
+    const auto launch =
+        read_history(document.reader(), config.directory, config.objective).last_launch();
     if (!launch) return std::nullopt;
     const Document stored(launch->config, "the config in the journal");
     const Value *named = stored.find(sources_key), *digest = stored.find(digest_key);
@@ -137,18 +140,18 @@ std::optional<Value> remembered_digest(const Document& document, const Config& c
 }
 
 // The sources come first, since a journal in this sweep's directory may be about to be set aside.
-void take_digest(const Section& section, Document& document, const std::vector<fs::path>& sources,
-                 const Config& config) {
+void take_digest(const Section& section, Document& document,
+                 const std::vector<std::filesystem::path>& sources, const Config& config) {
   std::vector<Digest> digests;
-  for (const fs::path& source : sources) {
-    std::error_code missing;
-    if (source == config.directory || fs::equivalent(source, config.directory, missing)) {
+  for (const std::filesystem::path& source : sources) {
+    if (document.reader().is_same(source, config.directory)) {
       section.reject(
           "warm_start",
           "names this sweep's own directory; give the new sweep another sweep.directory");
     }
     try {
-      digests.push_back(digest_of(read_history(source, config.objective), config, sources.size()));
+      const History history = read_history(document.reader(), source, config.objective);
+      digests.push_back(digest_of(history, config, sources.size()));
     } catch (const Error& error) {
       if (auto digest = remembered_digest(document, config))
         document.put(digest_key, std::move(*digest));
@@ -162,7 +165,8 @@ void take_digest(const Section& section, Document& document, const std::vector<f
 }
 
 // It leaves the paths absolute in the document.
-std::vector<fs::path> read_sources(Section& section, const fs::path& base) {
+std::vector<std::filesystem::path> read_sources(Section& section,
+                                                const std::filesystem::path& base) {
   const Value* given = section.find("warm_start");
   if (!given) return {};
   if (!as<Value::List>(*given)) return {*section.path("warm_start", base)};
@@ -170,11 +174,11 @@ std::vector<fs::path> read_sources(Section& section, const fs::path& base) {
   if (written.size() > most_good_kept)
     section.reject("warm_start",
                    "is past the limit of 25 sweeps; keep those that are most like this one");
-  std::vector<fs::path> sources;
+  std::vector<std::filesystem::path> sources;
   Value::List stored;
   for (const std::string& text : written) {
     section.store("warm_start", {text});
-    const fs::path source = *section.path("warm_start", base);
+    const std::filesystem::path source = *section.path("warm_start", base);
     if (std::ranges::count(sources, source) > 0) continue;
     sources.push_back(source);
     stored.push_back({source.string()});
@@ -196,9 +200,9 @@ std::vector<Params> listed(const Section& section, const Document& document, con
 
 }  // namespace
 
-WarmStart read_warm_start(Section& section, Document& document, const fs::path& base,
+WarmStart read_warm_start(Section& section, Document& document, const std::filesystem::path& base,
                           const Config& config) {
-  const std::vector<fs::path> sources = read_sources(section, base);
+  const std::vector<std::filesystem::path> sources = read_sources(section, base);
   if (sources.empty()) {
     if (document.find(digest_key))
       section.reject("warm_trials", "is only valid with search.warm_start; remove it too");

@@ -1,12 +1,11 @@
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-
 #include "core/base/text.hpp"
 #include "sweep/config/params.hpp"
 #include "sweep/config/stored.hpp"
 #include "sweep/study/configure.hpp"
 #include "tests/sweep/configs.hpp"
+#include "tests/sweep/memory_reader.hpp"
 
 namespace hpsweep {
 namespace {
@@ -187,8 +186,7 @@ TEST(Config, NamesFileLineAndRemedyOfEachMistakeInAParameter) {
       {"x = { int = [0, 4], step = 5 }", line, "step = 5", "up to 4"},
       {"x = { int = [0, 4], setp = 2 }", line, "unknown key setp", "did you mean step?"},
       {"x = { int = [0, 4], choice = [1] }", line, "both int and choice", "keep one"},
-      {"x = { unifrom = [0, 1] }", line, "unknown range", "did you mean uniform?"},
-      {"x = { randint = [0, 4] }", line, "unknown range", "did you mean int?"},
+      {"x = { unifrom = [0, 1] }", line, "looks like a range", "{ uniform = [low, high] }"},
       {"x = {}", line, "no range", "loguniform"},
       {"x = { int = [0, 1], when = 'y' }", line, "malformed `when`", "when = {"},
       {"x = { int = [0, 1], when = { opt = 1 } }\nopts = 1", line, "not a parameter", "mean opts?"},
@@ -225,19 +223,23 @@ TEST(Config, RefusesWhatIsPastALimit) {
 }
 
 TEST(Config, ReadsAFileAsAnyEditorSavedIt) {
-  std::string crlf, latin1 = full, utf16 = "\xff\xfe";
+  std::string crlf, units, little = "\xff\xfe", big = "\xfe\xff";
   for (const char c : full) crlf += c == '\n' ? "\r\n" : std::string(1, c);
-  while (latin1.find("é") != latin1.npos) latin1.replace(latin1.find("é"), 2, "\xe9");
-  for (const char c : latin1) utf16 += {c, '\0'};
-  for (const std::string& text : {"\xef\xbb\xbf" + crlf, latin1, utf16}) {
+  for (units = crlf; units.find("é") != units.npos;) units.replace(units.find("é"), 2, "\xe9");
+  for (const char c : units) {
+    little += {c, '\0'};
+    big += {'\0', c};
+  }
+  for (const std::string& text : {"\xef\xbb\xbf" + crlf, little, big}) {
     EXPECT_EQ(stored(text), stored(full));
   }
   expect_refused("\xef\xbb\xbf[sweep]\r\n\r\nsead = 1", {}, {"", "c.toml:3:", "sead", "seed"});
 }
 
-TEST(Config, RefusesAFileThatMixesEncodings) {
-  expect_refused("# Zürich\n# 20 \xb0 C", {}, {"", "c.toml:2:", "0xB0", "save the file as UTF-8"});
-  expect_refused("# 20 \xb0 C in Zürich", {}, {"", "c.toml:1:", "0xB0", "save the file as UTF-8"});
+TEST(Config, RefusesAFileThatIsNotUnicode) {
+  for (const char* text : {"# Zürich\n# 20 \xb0 C", "\r\n# 20 \xb0 C", "\r# 20 \xb0 C"})
+    expect_refused(text, {}, {text, "c.toml:2:", "0xB0", "save the file as UTF-8"});
+  expect_refused(std::string("#\0\n\0", 4), {}, {"", "c.toml:1:", "not UTF-8", "save the file"});
   expect_refused(std::string("\xff\xfe\n\0\0\xd8\n\0", 8), {}, {"", "c.toml:2:", "UTF-16", "save"});
 }
 
@@ -288,13 +290,14 @@ TEST(Config, BlamesTheSetThatMadeAMistake) {
       {"sweep.mode=up", "--set sweep.mode=up:", "cannot be", "min, max"},
       {"sweep.mode.x=1", "--set sweep.mode.x=1:", "not a table", "as a whole"},
       {"params.x={choice=[a]}", "--set params.x=", "not TOML", "single quotes"},
+      {"params.x=0.1,0.01", "--set params.x=", "{choice=[0.1,0.01]}", R"('params.x="0.1,0.01"')"},
       {"params.x={int=[2,1]}", "--set params.x=", "reversed", "[1, 2]"}};
   for (const Mistake& mistake : mistakes) expect_refused(preamble, {mistake.text}, mistake);
 }
 
 TEST(Config, ExpandsPathsOnce) {
-  setenv("HOME", "/home/me", 1);
-  setenv("HPSWEEP_PLACE", "/scratch/${HOME}", 1);
+  MemoryReader reader;
+  reader.variables = {{"HOME", "/home/me"}, {"HPSWEEP_PLACE", "/scratch/${HOME}"}};
   const std::vector<std::pair<std::string, std::string>> cases{
       {"out/", "/project/out"},
       {"../a b", "/a b"},
@@ -303,7 +306,9 @@ TEST(Config, ExpandsPathsOnce) {
       {"a/~/$x", "/project/a/~/$x"},
       {"${HPSWEEP_PLACE}/x", "/scratch/${HOME}/x"}};
   for (const auto& [written, path] : cases) {
-    const std::string text = stored(preamble, {"sweep.directory=" + written});
+    Document document(preamble, "c.toml", reader);
+    document.override_with("sweep.directory=" + written);
+    const std::string text = stored_text(document, read_config(document, "/project/c.toml"));
     EXPECT_EQ(read_stored_config(text).directory.string(), path);
   }
 }

@@ -94,6 +94,16 @@ TEST(Expression, CalculatesAsPythonDoes) {
            {"x > 9 ? 1 : n > 3 ? 2 : 3", "2"},
            {"name == 'sgd' ? x : 0.1", "2.5"},
            {"'sgd' != name", "false"},
+           {"name == name and limit != name", "true"},
+           {"2 ^ -1 * 4", "2"},
+           {"n - -n - +1 - 1", "12"},
+           {"84 / n / 2", "6.0"},
+           {"-on", "-1"},
+           {"min(n, x, 9) * 2", "5.0"},
+           {"max(on ? 1 : 2, 0)", "1"},
+           {"on ? on ? 1 : 2 : x", "1.0"},
+           {"on && n < 3 || (n > 3) == on", "true"},
+           {"2*(n+.5)", "15.0"},
            {"limit == None ? 0 : limit + 1", "0"}}) {
     const Params point = points_of(constants + "y = { expr = \"" + formula + "\" }").at(0);
     ASSERT_EQ(point.back().name, "y") << formula;
@@ -120,6 +130,15 @@ TEST(Expression, IsRefusedWithItsLineAndWhatToWrite) {
            {"round(x, 2)", "give it one"},
            {"name + 1", "compare it with =="},
            {"name == 'sgd", "never closed"},
+           {"min()", "no argument"},
+           {"(n + )", "value is missing"},
+           {"max(n 1)", "one operator"},
+           {"n : 1", "condition ? a : b"},
+           {"not on", "== false"},
+           {"n in (1, 2)", "join the comparisons"},
+           {"name", "compare it with =="},
+           {"name < 'x'", "compare it with =="},
+           {"n + 1 == None", "calculates with None"},
            {"n & 1", "unknown sign &"},
            {"y + 1", "cycle of expr (y -> y)"},
            {"1 / (n - 7)", "is inf at { n = 7 }"},
@@ -133,6 +152,12 @@ TEST(Expression, IsRefusedWithItsLineAndWhatToWrite) {
               AllOf(HasSubstr("c.toml:10: search.require"), HasSubstr("never has that value")));
   EXPECT_THAT(refusal(rules + "'4 % 2']"), HasSubstr("is not a condition"));
   EXPECT_THAT(refusal(rules + "\"o != 'adam'\"]"), HasSubstr("is not met by any"));
+}
+
+TEST(Expression, MayNestAsDeeplyAsItsLengthAllows) {
+  for (const std::string& formula :
+       {std::string(998, '-') + "n", std::string(499, '(') + "n" + std::string(499, ')')})
+    EXPECT_THAT(texts_of("[params]\nn = 7\ny = { expr = '" + formula + "' }"), ElementsAre("7 7"));
 }
 
 TEST(Expression, MayBeEvaluatedOnSeveralThreads) {
@@ -272,43 +297,44 @@ TEST(Normal, DrawsWithItsMeanAndDeviation) {
     EXPECT_THAT(refusal("[params]\na = { " + wrong + " }"), HasSubstr("[mean, deviation]"));
 }
 
-TEST(ForeignRanges, AreWarnedOfWithWhatToWrite) {
-  for (const auto& [written, meant] : std::vector<std::pair<std::string, std::string>>{
-           {"{ distribution = 'log_uniform_values', min = 1e-4, max = 0.1 }",
-            "loguniform = [0.0001, 0.1]"},
-           {"{ distribution = 'int_uniform', min = 1, max = 4 }", "{ int = [1, 4]"},
-           {"{ distribution = 'uniform', min = 0, max = 1 }", "{ uniform = [0, 1]"},
-           {"{ distribution = 'normal', mu = 0, sigma = 1 }", "normal = [mean"},
-           {"{ distribution = 'categorical', values = [1, 2] }", "choice"},
-           {"{ low = 0.001, high = 1, log = true }", "loguniform = [0.001, 1]"},
-           {"{ lower = 0.0, upper = 1.0 }", "{ uniform = [0.0, 1.0]"},
-           {"{ _type = 'loguniform', _value = [0.1, 1] }", "loguniform"},
-           {"{ type = 'range', bounds = [0.1, 1] }", "uniform"},
-           {"'tune.loguniform(1e-4, 0.1)'", "loguniform"},
-           {"'tune.grid_search([1, 2])'", "choice"},
-           {"\"trial.suggest_float('lr', 1e-4, 0.1, log=True)\"", "loguniform"},
-           {"'IntDistribution(1, 4)'", "{ int ="},
-           {"'tag(log, interval(1e-4, 0.1))'", "loguniform"},
-           {"'range(1, 4)'", "low, high"}}) {
-    EXPECT_THAT(config_of("[params]\nlr = " + written).warnings,
-                ElementsAre(AllOf(HasSubstr("c.toml:6: params.lr"), HasSubstr(meant))));
+TEST(ForeignRanges, AreRefusedWithOurForms) {
+  for (const std::string written :
+       {"{ distribution = 'log_uniform_values', min = 1e-4, max = 0.1 }",
+        "{ distribution = 'normal', mu = 0, sigma = 1 }",
+        "{ distribution = 'categorical', values = [1, 2] }",
+        "{ low = 0.001, high = 1, log = true }", "{ lower = 0.0, upper = 1.0 }",
+        "{ _type = 'loguniform', _value = [0.1, 1] }", "{ type = 'range', bounds = [0.1, 1] }",
+        "{ unifrom = [0, 1] }", "{ grid_search = [1, 2] }", "{ Float = [0, 1], step = 0.5 }",
+        "{ reciprocal = [0.1, 1], guess = 0.5 }", "'tune.loguniform(1e-4, 0.1)'",
+        "'tune.grid_search([1, 2])'", "\"trial.suggest_float('lr', 1e-4, 0.1, log=True)\"",
+        "'IntDistribution(1, 4)'", "'tag(log, interval(1e-4, 0.1))'", "'range(1, 4)'"}) {
+    EXPECT_THAT(refusal("[params]\nlr = " + written),
+                AllOf(HasSubstr("c.toml:6: params.lr looks like a range"), HasSubstr("loguniform")))
+        << written;
   }
-  EXPECT_THAT(config_of("[params.lr]\nvalues = [1, 2]").warnings, ElementsAre(HasSubstr("choice")));
-  EXPECT_THAT(config_of("", {"params.lr=0.1,0.01"}).warnings,
-              ElementsAre(HasSubstr("choice = [0.1,0.01]")));
+  EXPECT_THAT(refusal("[params.lr]\nvalues = [1, 2]"), HasSubstr(R"(as in "lr.values" = [1, 2])"));
   EXPECT_THAT(refusal("[params]\nlr = tune.loguniform(1e-4, 0.1)"), HasSubstr("{ loguniform ="));
 }
 
-TEST(ForeignRanges, AreNotSeenInPlainConstants) {
-  EXPECT_THAT(config_of(R"toml([params]
+TEST(ForeignRanges, AreNotSeenInPlainConstantsNorInTheRemedies) {
+  EXPECT_THAT(texts_of(R"toml([params]
 "clip.min" = 0
 "clip.max" = 1
+adam.betas = [0.9, 0.99]
 init = { type = "normal", std = 0.02 }
 hidden = "128,64"
-act = "LeakyReLU(0.2)"
-prior = { choice = ["uniform(0, 1)"] })toml")
-                  .warnings,
-              ElementsAre());
+layer = "Linear(8, 4)"
+prior = { choice = ["uniform(0, 1)"] }
+bound = { min = { choice = [2] }, max = 3 })toml"),
+              ElementsAre("0 1 [0.9, 0.99] normal 0.02 128,64 Linear(8, 4) uniform(0, 1) 2 3"));
+  EXPECT_EQ(config_of("", {R"(params.hidden="128,64")"}).space[0].at(0), Value{"128,64"});
+}
+
+TEST(ForeignRanges, StayConstantsInAStoredConfigButNotInItsOverrides) {
+  Document document = document_of(preamble + "[params]\ninit = 'uniform(0, 1)'");
+  EXPECT_EQ(read_config(document, {}).space[0].at(0), Value{"uniform(0, 1)"});
+  document.override_with("params.init=uniform(0, 2)");
+  EXPECT_THROW(read_config(document, {}), Error);
 }
 
 }  // namespace params_test

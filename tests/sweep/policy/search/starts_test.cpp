@@ -2,12 +2,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
+#include <filesystem>
 
-#include "core/base/files.hpp"
 #include "sweep/config/stored.hpp"
 #include "sweep/history/journal.hpp"
 #include "sweep/study/configure.hpp"
+#include "tests/sweep/memory_reader.hpp"
 #include "tests/sweep/policy/search/toy_sweep.hpp"
 
 namespace hpsweep::toy {
@@ -22,14 +22,8 @@ class InDirectory : public testing::Test {
     std::string stored;
   };
 
-  void SetUp() override {
-    std::string name = testing::TempDir() + "hpsweep-search-XXXXXX";
-    directory = ::mkdtemp(name.data());
-  }
-  void TearDown() override { fs::remove_all(directory); }
-
   [[nodiscard]] Read read(const std::string& text) const {
-    Document document(text, "new.toml");
+    Document document(text, "new.toml", disk);
     const Config config = read_config(document, directory / "new.toml");
     return {config, stored_text(document, config)};
   }
@@ -43,7 +37,8 @@ class InDirectory : public testing::Test {
     }
   }
 
-  fs::path directory;
+  const std::filesystem::path directory = "/project";
+  MemoryReader disk;
 };
 
 std::string shown(const std::vector<Params>& trials) {
@@ -70,8 +65,8 @@ class Points : public InDirectory {
   static std::string listing(const std::string& points, const char* params = space) {
     return config_text(params, "algorithm = 'list'\npoints = " + points, 0, "mode = 'min'");
   }
-  std::string with_csv(std::string_view bytes, const char* params = space) const {
-    replace_file(directory / "first.csv", bytes);
+  std::string with_csv(std::string_view bytes, const char* params = space) {
+    disk.files[directory / "first.csv"] = bytes;
     return listing("'first.csv'", params);
   }
   [[nodiscard]] std::string trials_of(const std::string& text) const {
@@ -118,7 +113,8 @@ TEST_F(Points, TakeListsNegativeNumbersAndALoneColumnOfDecimalCommas) {
 TEST_F(Points, NameTheLineAndTheCauseOfAMistake) {
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"", "no header names a parameter"},
-      {std::string("PK\3\4\0", 5), "save its sheet as CSV"},
+      {std::string("PK\3\4\0\xb1", 6), "sheet as CSV"},
+      {"lr,notes\r\n1,\r\n2,caf\xe9", "line 3: the byte 0xE9 is not UTF-8; save the file as UTF-8"},
       {header, "has no rows"},
       {"lr,optimiser\n1,sgd", "did you mean optimizer?"},
       {"lr,LR\n1,1", "lr has two columns"},
@@ -144,7 +140,7 @@ TEST_F(Points, NameTheLineAndTheCauseOfAMistake) {
 TEST_F(Points, AreStoredSoThatNoFileIsNeeded) {
   const Read first = read(with_csv(header + "0.001,1024,adam,true,\n1,32,sgd,false,0.3"));
   const Read edited = read(with_csv(header + "0.002,1024,adam,true,"));
-  fs::remove(directory / "first.csv");
+  disk.files.erase(directory / "first.csv");
   const Config stored = read_stored_config(first.stored);
   EXPECT_EQ(shown(Sweep(stored).run(100, flat)), expected);
   EXPECT_THAT(refused_changes(stored, first.config), testing::IsEmpty());
@@ -175,13 +171,12 @@ TEST_F(Points, LeaveTheGridWhole) {
 
 class WarmStart : public InDirectory {
  protected:
-  void save(Sweep& sweep, const std::string& name) const {
+  void save(Sweep& sweep, const std::string& name) {
     std::string bytes = journal_header();
     for (const Record& record : sweep.journal()) append_line(bytes, record);
-    make_directories(directory / name);
-    replace_file(directory / name / "journal", bytes + "a torn tai");
+    disk.files[directory / name / "journal"] = bytes + "a torn tai";
   }
-  void save_old(int trials, const Function& function = bowl) const {
+  void save_old(int trials, const Function& function = bowl) {
     Sweep old(config_text(plane));
     old.run(trials, function);
     save(old, "old");
@@ -226,7 +221,7 @@ TEST_F(WarmStart, ResumesWhenTheEarlierSweepHasGrownOrGone) {
   EXPECT_NE(read(warm).stored, first.stored);
   EXPECT_THAT(refused_changes(first.config, read(warm).config), testing::IsEmpty());
 
-  fs::remove_all(directory / "old");
+  disk.files.erase(directory / "old/journal");
   for (const Config& config : {read(warm).config, read_stored_config(first.stored)}) {
     EXPECT_THAT(refused_changes(first.config, config), testing::IsEmpty());
     EXPECT_TRUE(Sweep(config, "", journal).run(10, bowl) == uninterrupted);
@@ -243,9 +238,8 @@ TEST_F(WarmStart, NamesWhatIsWrongWithItsSource) {
   EXPECT_THAT(refusal(config_text(plane, "warm_start = 'runs/new/'")), HasSubstr("own directory"));
   EXPECT_THAT(refusal(config_text(plane, "algorithm = 'sobol'\nwarm_start = 'old'")),
               HasSubstr("not an option of sobol"));
-  std::string bytes = *read_file(directory / "old/journal");
+  std::string& bytes = disk.files.at(directory / "old/journal");
   bytes[bytes.find("created")] = 'C';
-  replace_file(directory / "old/journal", bytes);
   EXPECT_THAT(refusal(warm), HasSubstr("damaged at line 3"));
 }
 
