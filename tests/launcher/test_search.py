@@ -22,22 +22,17 @@ def test_a_released_sweep_keeps_its_searcher_and_a_fresh_one_takes_auto(sweep):
     sweep.config.write_text(text.replace('algorithm = "tpe"', ""))
     for _ in range(2):
         sweep.run()
-        assert '"tpe"' in stored_search(sweep) and '"legacy"' in stored_search(sweep)
+        assert '"tpe"' in stored_search(sweep)
     sweep.run("--fresh")
     assert '"auto"' in stored_search(sweep)
 
 
-def test_a_sobol_sweep_keeps_the_sequence_that_it_began_with(sweep):
-    params = {name: {"int": [0, 9999]} for name in "abcde"}
-    search = {"algorithm": "sobol", "sobol_numbers": "legacy"}
-    sweep.write(sweep={"trials": 3, "epochs": 1}, params=params, search=search).run()
-    sweep.write(
-        sweep={"trials": 7, "epochs": 1}, params=params, search={"algorithm": "sobol"}
-    ).run()
-    released = ["6293", "2809", "937", "9958", "2358", "8537", "5214"]
-    assert sweep.trials("params_e") == released
-    sweep.run("--fresh")
-    assert sweep.trials("params_e") != released
+def test_a_config_that_names_the_sobol_numbers_as_a_release_stored_them_resumes(sweep):
+    sweep.write(sweep={"trials": 3, "epochs": 1}, params=PLANE, search={"algorithm": "sobol"}).run()
+    stored = sweep.directory / "config.toml"
+    stored.write_text(stored.read_text().replace("[search]", '[search]\nsobol_numbers = "legacy"'))
+    sweep.command(stored, "--set", "sweep.trials=5")
+    assert len(set(sweep.trials("params_x"))) == 5 and "sobol_numbers" not in stored_search(sweep)
 
 
 def test_a_used_up_space_ends_the_sweep_and_says_so(sweep):

@@ -4,8 +4,6 @@
 #include <bit>
 #include <boost/random/sobol.hpp>
 
-#include "sweep/policy/numerics/legacy_sobol.hpp"
-
 // Stored sweeps rely on these numbers: a change here changes what a seed means.
 namespace hpsweep {
 namespace {
@@ -27,10 +25,8 @@ std::vector<SobolSequence::Directions> joe_kuo_directions(std::size_t dimensions
 
 }  // namespace
 
-SobolSequence::SobolSequence(std::size_t dimensions, Numbers numbers)
-    : directions_(numbers == Numbers::legacy ? legacy_sobol_directions(dimensions)
-                                             : joe_kuo_directions(dimensions)),
-      shifts_(dimensions) {}
+SobolSequence::SobolSequence(std::size_t dimensions)
+    : directions_(joe_kuo_directions(dimensions)), shifts_(dimensions) {}
 
 void SobolSequence::scramble(Random random) {
   for (std::size_t dimension = 0; dimension < directions_.size(); ++dimension) {

@@ -12,9 +12,8 @@ class SobolSequence {
  public:
   static constexpr int bits = 30;
   using Directions = std::array<std::uint32_t, bits>;
-  enum class Numbers { joe_kuo, legacy };
 
-  explicit SobolSequence(std::size_t dimensions, Numbers numbers = Numbers::joe_kuo);
+  explicit SobolSequence(std::size_t dimensions);
 
   // A random linear scramble and a digital shift, which keep the balance.
   void scramble(Random random);

@@ -20,7 +20,7 @@ GpSearch::GpSearch(Learning learning, int startup, std::int64_t budget)
       startup_(startup),
       prior_strength_(static_cast<double>(std::min<std::int64_t>(budget, 100)) / 10),
       cube_(learning_.space),
-      sobol_(learning_.space, learning_.seed, SobolSequence::Numbers::joe_kuo),
+      sobol_(cube_, learning_.seed),
       prior_(cube_, learning_.warm_start),
       tried_(cube_, learning_.may_repeat) {}
 

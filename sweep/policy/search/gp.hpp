@@ -33,7 +33,7 @@ class GpSearch final : public Searcher {
   int startup_;
   double prior_strength_;
   Cube cube_;
-  SobolSearch sobol_;
+  SobolPoints sobol_;
   Prior prior_;
   TriedPoints tried_;
 

@@ -28,8 +28,8 @@ constexpr int gp_startup = 5, tpe_startup = 10;
 constexpr TrialId most_gp_trials = 250;
 constexpr std::size_t most_gp_parameters = 30;
 
-const KeyPath algorithm_key{"search", "algorithm"}, sobol_key{"search", "sobol_numbers"};
-const std::string joe_kuo = "joe-kuo", legacy_numbers = "legacy";
+constexpr std::string_view default_search = "auto";
+const KeyPath algorithm_key{"search", "algorithm"};
 
 struct Reading {
   Section& section;
@@ -100,20 +100,10 @@ SearcherMaker configure_random(const Reading& /*reading*/, Config& config) {
   };
 }
 
-// A config that version 0.1 stored does not name them.
-SobolSequence::Numbers read_sobol_numbers(const Reading& reading) {
-  const std::string name = *Section(reading.document, "search")
-                                .keyword(sobol_key[1], {joe_kuo, legacy_numbers},
-                                         reading.base.empty() ? legacy_numbers : joe_kuo);
-  reading.document.put(sobol_key, {name});
-  return name == joe_kuo ? SobolSequence::Numbers::joe_kuo : SobolSequence::Numbers::legacy;
-}
-
 SearcherMaker configure_sobol(const Reading& reading, Config& config) {
   warn_of_repeats(config);
-  return [seed = config.seed, numbers = read_sobol_numbers(reading)](const Space& space) {
-    return std::make_unique<SobolSearch>(space, seed, numbers);
-  };
+  return [seed = config.seed, first = reading.points + (reading.guess ? 1 : 0)](
+             const Space& space) { return std::make_unique<SobolSearch>(space, seed, first); };
 }
 
 SearcherMaker configure_list(const Reading& reading, Config& config) {
@@ -136,9 +126,8 @@ Learning read_learning(const Reading& reading, const Config& config) {
 
 SearcherMaker configure_tpe(const Reading& reading, Config& config) {
   const int startup = reading.section.integer("startup", 1, most_trials, tpe_startup).value();
-  return [learning = read_learning(reading, config), startup,
-          numbers = read_sobol_numbers(reading)](const Space& space) {
-    return std::make_unique<TpeSearch>(learning.in(space), startup, numbers);
+  return [learning = read_learning(reading, config), startup](const Space& space) {
+    return std::make_unique<TpeSearch>(learning.in(space), startup);
   };
 }
 
@@ -155,8 +144,7 @@ SearcherMaker configure_auto(const Reading& reading, Config& config) {
   const std::optional<int> startup = reading.section.integer("startup", 1, most_trials);
   return [learning = read_learning(reading, config), startup,
           budget = config.trials](const Space& space) -> std::unique_ptr<Searcher> {
-    auto tpe = std::make_unique<TpeSearch>(learning.in(space), startup.value_or(tpe_startup),
-                                           SobolSequence::Numbers::joe_kuo);
+    auto tpe = std::make_unique<TpeSearch>(learning.in(space), startup.value_or(tpe_startup));
     if (searched_names(space).size() > most_gp_parameters) return tpe;
     auto gp = std::make_unique<GpSearch>(learning.in(space), startup.value_or(gp_startup), budget);
     return std::make_unique<Handover>(std::move(gp), most_gp_trials, std::move(tpe));
@@ -181,7 +169,7 @@ SearcherMaker configure_cmaes(const Reading& reading, Config& config) {
 const std::vector<SearchAlgorithm> algorithms{
     {{.name = "grid", .source = PointSource::grid}, {"points"}, configure_grid},
     {{.name = "random"}, {"points"}, configure_random},
-    {{.name = "sobol"}, {"points", "sobol_numbers"}, configure_sobol},
+    {{.name = "sobol"}, {"points"}, configure_sobol},
     {{.name = "auto", .learns = true, .centred = true},
      {"points", "warm_start", "warm_trials", "startup"},
      configure_auto},
@@ -189,7 +177,7 @@ const std::vector<SearchAlgorithm> algorithms{
      {"points", "warm_start", "warm_trials", "startup"},
      configure_gp},
     {{.name = "tpe", .learns = true},
-     {"points", "warm_start", "warm_trials", "startup", "sobol_numbers"},
+     {"points", "warm_start", "warm_trials", "startup"},
      configure_tpe},
     {{.name = "cmaes", .learns = true},
      {"points", "warm_start", "warm_trials", "population"},
@@ -203,25 +191,22 @@ const std::vector<SearchAlgorithm> algorithms{
 }  // namespace
 
 bool keep_stored_search(Document& document, const Document& stored) {
-  const Value *began_with = stored.find(algorithm_key), *named = document.find(algorithm_key);
-  // Without sweep.trials the default is a grid, as it always was.
-  if (!began_with || (!named && !document.find({"sweep", "trials"}))) return false;
-  const std::string name = to_plain_text(*began_with);
-  const bool draws_sobol = name == "sobol" || name == "tpe";
-  if (named ? !draws_sobol || lower_case(trim(to_plain_text(*named))) != name : name == "auto")
+  const Value* began_with = stored.find(algorithm_key);
+  // Without sweep.trials the default is a grid in every release.
+  if (!began_with || document.find(algorithm_key) || !document.find({"sweep", "trials"}) ||
+      to_plain_text(*began_with) == default_search)
     return false;
   document.put(algorithm_key, *began_with);
-  const Value* numbers = stored.find(sobol_key);
-  if (draws_sobol) document.put(sobol_key, numbers ? *numbers : Value{legacy_numbers});
   return true;
 }
 
 void configure_search(Section& section, Document& document, const std::filesystem::path& base,
                       Config& config) {
+  document.erase("search", "sobol_numbers");  // Version 0.1 wrote it into the stored config.
   if (!config.searches()) config.trials = 1;
   const bool open_ended = config.searches() && config.trials > 0;
   const SearchAlgorithm algorithm =
-      choose_algorithm(section, algorithms, open_ended ? "auto" : "grid", {"require"});
+      choose_algorithm(section, algorithms, open_ended ? default_search : "grid", {"require"});
   config.search = algorithm.traits;
   const PointSource source = config.search.source;
   const bool draws = source == PointSource::draws;

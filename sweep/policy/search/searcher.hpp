@@ -41,8 +41,8 @@ class Searcher {
 void configure_search(Section& section, Document& document, const std::filesystem::path& base,
                       Config& config);
 
-// For a resume. Where the user's config leaves the searcher to the defaults, which may have changed
-// since, it puts in those that the sweep last ran with. Returns whether it put any.
+// For a resume. If the user's config leaves the searcher to the default, which may have changed
+// since, it puts in the one that the sweep last ran with. Returns whether it did.
 bool keep_stored_search(Document& document, const Document& stored);
 
 }  // namespace hpsweep

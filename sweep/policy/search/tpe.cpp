@@ -72,11 +72,11 @@ std::vector<Point> jumps_from(Point origin, std::optional<std::size_t> kept, Ran
 
 }  // namespace
 
-TpeSearch::TpeSearch(Learning learning, int startup, SobolSequence::Numbers numbers)
+TpeSearch::TpeSearch(Learning learning, int startup)
     : learning_(std::move(learning)),
       startup_(startup),
       cube_(learning_.space),
-      sobol_(learning_.space, learning_.seed, numbers),
+      sobol_(cube_, learning_.seed),
       prior_(cube_, {}),
       tried_(cube_, learning_.may_repeat),
       guess_(cube_.guess()),

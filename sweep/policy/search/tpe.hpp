@@ -14,7 +14,7 @@ namespace hpsweep {
 class TpeSearch final : public Searcher {
  public:
   // It follows a Sobol sequence until `startup` trials have ended.
-  TpeSearch(Learning learning, int startup, SobolSequence::Numbers numbers);
+  TpeSearch(Learning learning, int startup);
 
   std::optional<Params> suggest(TrialId trial) override;
   void observe(const TrialRecord& trial) override;
@@ -40,7 +40,7 @@ class TpeSearch final : public Searcher {
   Learning learning_;
   int startup_;
   Cube cube_;
-  SobolSearch sobol_;
+  SobolPoints sobol_;
   Prior prior_;
   TriedPoints tried_;
   std::optional<Point> guess_;

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "sweep/policy/search/sobol.hpp"
 #include "sweep/study/configure.hpp"
@@ -75,6 +76,35 @@ TEST(Sobol, DependsOnTheSeedAndTheTrialAlone) {
   EXPECT_TRUE(fifth(plane, 0) == Value{in_turn[5]});
   EXPECT_TRUE(fifth(plane, 0) == fifth("y = { uniform = [0, 1] }\nx = { uniform = [0, 1] }", 0));
   EXPECT_FALSE(fifth(plane, 0) == fifth(plane, 1));
+}
+
+TEST(Sobol, RepeatsNoPointOfASweepThatBeganOnAnotherSequence) {
+  const auto searcher_with = [](int seed) {
+    return read_stored_config(config_text("x = { int = [1, 8] }\ny = { int = [1, 8] }",
+                                          "algorithm = 'sobol'", seed))
+        .make_searcher();
+  };
+  const auto earlier = searcher_with(1), later = searcher_with(2);
+  std::set<std::string> points;
+  for (TrialId trial = 0; trial < 64; ++trial) {
+    const Params params = (trial < 20 ? earlier : later)->suggest(trial).value();
+    if (trial < 20) later->observe({.id = trial, .params = params});
+    points.insert(to_toml({params}));
+  }
+  EXPECT_EQ(points.size(), 64);
+  EXPECT_TRUE(later->suggest(64));
+}
+
+TEST(Sobol, KeepsToItsSequenceBesideGivenAndForbiddenPoints) {
+  const Config config = read_stored_config(
+      config_text("x = { int = [1, 4], guess = 2 }\ny = { int = [1, 4] }\nsum = { expr = 'x + y' }",
+                  "algorithm = 'sobol'\npoints = [{ x = 1, y = 1 }]\nrequire = 'sum < 7'"));
+  const auto observing = config.make_searcher(), blind = config.make_searcher();
+  for (TrialId trial = 0; trial < 32; ++trial) {
+    const Params params = observing->suggest(trial).value();
+    EXPECT_TRUE(params == blind->suggest(trial)) << trial;
+    observing->observe({.id = trial, .params = params});
+  }
 }
 
 class Learner : public testing::TestWithParam<const char*> {
