@@ -93,7 +93,7 @@ std::optional<Config> read_with_stored_search(Document& document, const Document
   }
 }
 
-Config read_with_overrides(Document& document, const ConfigSource& source) {
+LoadedConfig read_with_overrides(Document& document, const ConfigSource& source) {
   const fs::path file = fs::absolute(source.file).lexically_normal();
   std::error_code unknown;
   // The copy in a sweep's directory resumes that sweep, wherever the directory has been moved.
@@ -117,8 +117,7 @@ Config read_with_overrides(Document& document, const ConfigSource& source) {
     document = std::move(as_new);
   }
   config.accepts_changes = source.accept_changes;
-  config.budget_changed = outline.budget_changed;
-  return config;
+  return {.config = std::move(config), .budget_changed = outline.budget_changed};
 }
 
 }  // namespace
@@ -128,8 +127,8 @@ LoadedConfig load_config(const ConfigSource& source) {
                             : source.from_stdin ? read_submitted_config()
                                                 : read_config_file(source.file);
   Document document(bytes, source.file, system_reader());
-  LoadedConfig loaded{.config = read_with_overrides(document, source),
-                      .written = plain_text(bytes)};
+  LoadedConfig loaded = read_with_overrides(document, source);
+  loaded.written = plain_text(bytes);
   const Config& config = loaded.config;
   for (const std::string& warning : config.warnings) loaded.notes.push_back("warning: " + warning);
   for (const auto& [key, value] : config.slurm) {
@@ -159,7 +158,7 @@ LoadedConfig load_config(const ConfigSource& source) {
 std::string sweep_directory(const std::string& path) {
   if (std::error_code unknown; !fs::is_regular_file(path, unknown)) return path;
   Document document(read_config_file(path), path, system_reader());
-  return read_with_overrides(document, {.file = path, .fresh = true}).directory;
+  return read_with_overrides(document, {.file = path, .fresh = true}).config.directory;
 }
 
 std::unique_ptr<DataSource> open_data(const DataConfig& data) {
@@ -173,12 +172,13 @@ Dataset view_data(const Config& config, const DataLayout& layout,
   return data;
 }
 
-slurm::Request resource_request(const Config& config) {
+slurm::Request resource_request(const LoadedConfig& loaded) {
+  const Config& config = loaded.config;
   return {config.trial.ranks,
           config.trial.gpus_per_rank,
           config.bind,
           config.ignored_findings,
-          config.budget_changed ? most_trials : config.all_trials(),
+          loaded.budget_changed ? most_trials : config.all_trials(),
           config.trial.entry.kind != Entry::Kind::plugin};
 }
 
@@ -191,7 +191,7 @@ slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source
     arguments.insert(arguments.end(), {"--set", "trial.snapshot=" + to_toml({snapshot})});
   if (source.accept_changes) arguments.emplace_back("--accept-changes");
   slurm::BatchJob job{config.name, program_path(), config.directory,
-                      arguments,   config.slurm,   resource_request(config)};
+                      arguments,   config.slurm,   resource_request(loaded)};
   job.default_mpi = World::is_open_mpi() ? "pmix" : "";
   job.join = source.join;
   job.config_text = loaded.written;

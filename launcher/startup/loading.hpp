@@ -26,7 +26,8 @@ struct LoadedConfig {
   std::string text;  // As it is stored.
   std::optional<DataLayout> data;
   // These are on rank 0 alone.
-  std::string written;  // The text as the user wrote it.
+  std::string written;          // The text as the user wrote it.
+  bool budget_changed = false;  // The sweep in the directory may have more trials than the config.
   EntryFiles files;
   std::vector<slurm::Finding> findings;
   std::vector<std::string> notes;
@@ -43,7 +44,7 @@ std::unique_ptr<DataSource> open_data(const DataConfig& data);
 Dataset view_data(const Config& config, const DataLayout& layout,
                   std::span<const std::byte> memory);
 
-slurm::Request resource_request(const Config& config);
+slurm::Request resource_request(const LoadedConfig& loaded);
 slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source);
 
 }  // namespace hpsweep

@@ -106,7 +106,7 @@ bool Job::place_ranks() {
     std::vector<slurm::RankFacts> facts;
     facts.reserve(answers.size());
     for (const auto& answer : answers) facts.push_back(decode<slurm::RankFacts>(answer.text));
-    plan_ = slurm::make_plan(facts, resource_request(config));
+    plan_ = slurm::make_plan(facts, resource_request(loaded_));
     plan_.findings.insert(plan_.findings.end(), loaded_.findings.begin(), loaded_.findings.end());
     rendezvous_->set_namer([this](const std::vector<int>& ranks) { return name(ranks); });
     return slurm::has_error(plan_.findings) ? std::vector<std::string>(1) : placements_of(plan_);

@@ -80,9 +80,7 @@ struct Config {
   // The settings that a resume must not change, beside the space.
   Value::Table fixed;
 
-  // These two are not in the file, and are set only on the rank that has read it.
-  bool accepts_changes = false;  // --accept-changes.
-  bool budget_changed = false;   // The sweep in the directory may have more trials than `trials`.
+  bool accepts_changes = false;  // --accept-changes. It is set only on the rank that read the file.
 
   [[nodiscard]] bool searches() const;
   [[nodiscard]] bool trains_one_model() const { return !searches() && repeats == 1; }

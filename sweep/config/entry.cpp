@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
-#include "core/base/files.hpp"
 #include "core/base/text.hpp"
 #include "sweep/config/config.hpp"
 #include "sweep/config/placeholders.hpp"
@@ -13,6 +13,8 @@
 
 namespace hpsweep {
 namespace {
+
+namespace fs = std::filesystem;
 
 // A resume compares only the names of an entry's files, and not their folders, so that a project
 // can move.
@@ -147,10 +149,9 @@ class EntryReader {
     if (texts.empty()) return texts;
     if (texts[0].find('/') != std::string::npos) texts[0] = anchored(texts[0]);
     const std::size_t script = script_position(texts);
-    std::error_code unknown;
     const bool runs_elsewhere = key == "command" && entry_.cwd != anchored(".");
     if (runs_elsewhere && script < texts.size() &&
-        fs::is_regular_file(base_ / texts[script], unknown)) {
+        section_.reader().is_file(base_ / texts[script])) {
       texts[script] = anchored(texts[script]);
     }
     Value::List stored;
