@@ -4,22 +4,27 @@ option(HPSWEEP_UNITY "Compile each folder as one file" ON)
 set(CMAKE_UNITY_BUILD ${HPSWEEP_UNITY})
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
-# hpsweep_folder(FOLDER [USES FOLDER...] [LIBRARIES TARGET...])
+# hpsweep_folder(FOLDER [NAME NAME] [USES FOLDER...] [LIBRARIES TARGET...])
 #
-# Makes the library hpsweep_<last part of FOLDER> from the files of that folder. Folders are named
-# from the project's root. Its files may include only the folders that it uses and those that they
-# use in turn. These must have been declared before it, so no circle can form.
+# Makes the library hpsweep_<NAME> from the files of that folder. Folders are named from the
+# project's root, and NAME is by default the last part. Its files may include only the folders that
+# it uses and those that they use in turn. These must have been declared before it, so no circle can
+# form.
 function(hpsweep_folder folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAME" "USES;LIBRARIES")
   get_filename_component(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR} DIRECTORY)
   get_filename_component(name ${folder} NAME)
+  if(arg_NAME)
+    set(name ${arg_NAME})
+  endif()
+  set_property(GLOBAL PROPERTY HPSWEEP_NAME_OF_${folder} ${name})
   file(GLOB files CONFIGURE_DEPENDS ${root}/${folder}/*.cpp ${root}/${folder}/*.hpp)
   add_library(hpsweep_${name} STATIC ${files})
   target_link_libraries(hpsweep_${name} PRIVATE ${arg_LIBRARIES})
 
   set(allowed ${folder})
   foreach(used ${arg_USES})
-    get_filename_component(used_name ${used} NAME)
+    get_property(used_name GLOBAL PROPERTY HPSWEEP_NAME_OF_${used})
     get_target_property(inherited hpsweep_${used_name} HPSWEEP_FOLDERS)
     list(APPEND allowed ${inherited})
     target_link_libraries(hpsweep_${name} PUBLIC hpsweep_${used_name})

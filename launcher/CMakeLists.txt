@@ -18,7 +18,8 @@ hpsweep_folder(launcher/views USES launcher/store core/hdf5 sweep/analysis
 hpsweep_folder(launcher/views/report USES launcher/views LIBRARIES nlohmann_json::nlohmann_json)
 hpsweep_folder(launcher/worker/children USES launcher/system LIBRARIES re2::re2)
 hpsweep_folder(launcher/code USES launcher/worker/children launcher/store LIBRARIES re2::re2)
-hpsweep_folder(launcher/worker/run USES launcher/worker/children launcher/store core/checkpoint)
+hpsweep_folder(launcher/worker/run NAME trial_run
+               USES launcher/worker/children launcher/store core/checkpoint sweep/run)
 hpsweep_folder(launcher/worker/runners USES launcher/worker/run launcher/code
                LIBRARIES re2::re2 ${CMAKE_DL_LIBS})
 hpsweep_folder(launcher/worker USES launcher/worker/runners)

@@ -225,7 +225,7 @@ void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
   save_user_checkpoint_ = options.save_user_checkpoint;
   machine().report(
       metrics,
-      {options.epoch, std::move(file), options.last, options.may_save, !!save_user_checkpoint_},
+      {options.epoch, options.last, {std::move(file), options.may_save, !!save_user_checkpoint_}},
       steady_seconds());
   drive();
   set_doing(in_trial_code);

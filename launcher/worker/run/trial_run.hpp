@@ -7,7 +7,7 @@
 #include "hpsweep/state.hpp"
 #include "launcher/worker/run/background_checkpoint.hpp"
 #include "launcher/worker/run/capture.hpp"
-#include "sweep/control/run_machine.hpp"
+#include "sweep/run/run_machine.hpp"
 
 namespace hpsweep {
 
@@ -57,6 +57,9 @@ class TrialRun {
     std::function<fs::path()> save_user_checkpoint;
   };
   void report(const Metrics& metrics, const ReportOptions& options);
+  // How many further epochs the trial's code may report without waiting for each report's end. Only
+  // the user or the time limit can stop the trial at one of them.
+  [[nodiscard]] int epochs_without_reply() { return machine().epochs_without_reply(); }
 
   void note(Params notes);
   void skip(std::string reason, Outcome outcome = Outcome::skipped);  // Always throws.

@@ -129,7 +129,7 @@ void TrialCode::train_epoch(Then then) {
   rank_.work(seconds * (0.8 + 0.2 * world_.random.uniform()), std::move(then));
 }
 
-void TrialCode::report(RunMachine::ReportOptions options, Then then) {
+void TrialCode::report(Saves::Offer offer, Then then) {
   Random noise = nature().fork("loss"), talent(run().seed);
   const double level = 20 * talent.uniform();
   const double loss = noise.below(50) == 0 ? NAN : std::round(level + 10 * noise.uniform());
@@ -138,7 +138,7 @@ void TrialCode::report(RunMachine::ReportOptions options, Then then) {
                           {"size", size},
                           {"age", state_.age},
                           {"by", 1000.0 * run().trial + run().run}},
-                         std::move(options), world_.now);
+                         {.saves = std::move(offer)}, world_.now);
   rank_.drive(std::move(then));
 }
 
@@ -200,7 +200,8 @@ void TrialCode::own_loop() {
       report({.may_save = true}, [=, this] {
         save_if_asked([=, this](std::optional<std::string> file) {
           if (!file) return go_on();
-          rank_.machine().report({}, {.checkpoint = std::move(file), .may_save = true}, world_.now);
+          rank_.machine().report({}, {.saves = {.checkpoint = std::move(file), .may_save = true}},
+                                 world_.now);
           rank_.drive(go_on);
         });
       });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/control/run_machine.hpp"
+#include "sweep/run/run_machine.hpp"
 #include "tests/sweep/simulator/world.hpp"
 
 namespace hpsweep::simulator {
@@ -31,7 +31,7 @@ class TrialCode {
   void own_loop();
   void save_if_asked(const std::function<void(std::optional<std::string>)>& then);
   void train_epoch(Then then);
-  void report(RunMachine::ReportOptions options, Then then);
+  void report(Saves::Offer offer, Then then);
   void report_test_score(Then then);
   void return_from_trial();
   bool skips();

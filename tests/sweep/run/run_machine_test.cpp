@@ -1,9 +1,8 @@
-#include "sweep/control/run_machine.hpp"
+#include "sweep/run/run_machine.hpp"
 
 #include <gtest/gtest.h>
 
 #include "core/base/text.hpp"
-#include "sweep/study/checkpoint_plan.hpp"
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {
@@ -46,8 +45,8 @@ class Driven {
     }
   }
 
-  std::string report(ReportReply reply, RunMachine::ReportOptions options = {}) {
-    machine_.report({{"loss", 1}}, std::move(options), 0);
+  std::string report(ReportReply reply, const RunMachine::ReportOptions& options = {}) {
+    machine_.report({{"loss", 1}}, options, 0);
     EXPECT_EQ(actions(), "report wait");
     reply.run_id = 7;
     machine_.receive(reply);
@@ -107,7 +106,7 @@ TEST(RunMachine, WaitsForAWriteInTheBackgroundOnlyBeforeTheNextAndBeforeTheRunsE
 TEST(RunMachine, ALoopWithoutStateCannotCheckpointWhateverTheCodeHasLookedAt) {
   Driven run;
   run.begin_first_epoch(false);
-  run.report({}, {.may_save = true});
+  run.report({}, {.saves = {.may_save = true}});
   EXPECT_FALSE(std::get<Report>(run.sent.back()).report.can_checkpoint);
 }
 
@@ -115,7 +114,7 @@ TEST(RunMachine, AQuickEpochSkipsAReplyThatIsKnownUnlessItCouldSave) {
   const auto second_report = [](int next_judged_epoch, bool may_save, double now) {
     Driven run;
     run.report({.next_judged_epoch = next_judged_epoch});
-    run->report({{"loss", 1}}, {.may_save = may_save}, now);
+    run->report({{"loss", 1}}, {.saves = {.may_save = may_save}}, now);
     return run.actions();
   };
   EXPECT_EQ(second_report(3, false, 0.001), "report return");
@@ -140,7 +139,7 @@ TEST(RunMachine, ADelayedPauseComesWithTheCodesNextCheckpoint) {
   Driven run;
   EXPECT_EQ(run.report({.checkpoint = {.next_epoch = true}, .pause_once_saved = true}), "return");
   EXPECT_TRUE(run->should_checkpoint());
-  run->report({}, {.checkpoint = "trials/4/a"}, 0);
+  run->report({}, {.saves = {.checkpoint = "trials/4/a"}}, 0);
   EXPECT_EQ(run.actions(), "saved unwind");
 }
 
@@ -171,21 +170,24 @@ TEST(RunMachine, CodeThatDoesNotFitItsCheckpointFailsToResume) {
   }
 }
 
-TEST(CheckpointPlan, SavesOnlyWhatSomethingNeeds) {
-  const Config config = config_of("epochs = 9\n[checkpoint]\ninterval = 100");
-  const auto plan = [&](const CheckpointFacts& facts) {
-    const CheckpointPlan made = plan_checkpoints(config, facts);
-    return made.now ? "now" : made.next_epoch ? "next" : "no";
+TEST(RunMachine, LetsQuickEpochsRunAheadUpToTheFirstThatMayEndTheTrial) {
+  const auto limit = [](int next_judged_epoch, bool may_save, double seconds) {
+    Driven run;
+    run->restart_clock(1);
+    run->report({{"loss", 1}}, {.saves = {.may_save = may_save}}, 1 + seconds);
+    run.actions();
+    EXPECT_EQ(run->epochs_without_reply(), 0);
+    run->receive(ReportReply{.run_id = 7, .epoch = 1, .next_judged_epoch = next_judged_epoch});
+    run.actions();
+    const int epochs = run->epochs_without_reply();
+    run->wind_down();
+    EXPECT_EQ(run->epochs_without_reply(), 0);
+    return epochs;
   };
-  EXPECT_STREQ(plan({.unsaved_seconds = 99}), "no");
-  EXPECT_STREQ(plan({.unsaved_seconds = 100}), "now");
-  EXPECT_STREQ(plan({.epoch = 8}), "next");
-  EXPECT_STREQ(plan({.time_left = TimeLeft::one_epoch}), "next");
-  EXPECT_STREQ(plan({.verdict = Verdict::pause}), "now");
-  EXPECT_STREQ(plan({.verdict = Verdict::pause, .can_save = false}), "no");
-  EXPECT_STREQ(plan({.verdict = Verdict::pause, .will_be_replaced = true}), "no");
-  EXPECT_STREQ(plan({.verdict = Verdict::stop, .may_be_copied = true}), "no");
-  EXPECT_STREQ(plan({.verdict = Verdict::stop, .earns_keeping = true}), "now");
+  EXPECT_EQ(limit(100, false, 0.001), 1);  // The third is the last.
+  EXPECT_EQ(limit(2, false, 0.001), 0);
+  EXPECT_EQ(limit(100, true, 0.001), 0);
+  EXPECT_EQ(limit(100, false, 5), 0);
 }
 
 }  // namespace

@@ -1,0 +1,35 @@
+#include "sweep/run/replies.hpp"
+
+#include <algorithm>
+
+namespace hpsweep {
+
+// Very short epochs go on without a reply that is known in advance. They still wait for one now and
+// then, to hear of the time limit or of a stop by the user, and to keep the coordinator in reach.
+bool Replies::is_needed_for(const EpochReport& report, double now) {
+  constexpr double short_epoch_seconds = 0.02, seconds_between_replies = 0.5;
+  const double since_reply = now - answered_at_;
+  // The reply to a trial that can save may ask for the weights of this very epoch.
+  epochs_are_brief_ =
+      !report.can_checkpoint && std::min(report.seconds, since_reply) < short_epoch_seconds;
+  return report.last || report.epoch > known_until() || since_reply >= seconds_between_replies;
+}
+
+int Replies::known_until() const {
+  const bool goes_on = latest_ && latest_->verdict == Verdict::proceed && !winding_down_;
+  return goes_on && epochs_are_brief_ ? std::max(latest_->next_judged_epoch - 1, 0) : 0;
+}
+
+void Replies::ask(double now) {
+  latest_.reset();
+  asked_at_ = now;
+}
+
+const ReportReply* Replies::take(double now) {
+  if (!latest_) return nullptr;
+  waited_seconds_ += now - asked_at_;
+  answered_at_ = now;
+  return &*latest_;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "sweep/protocol/messages.hpp"
+
+namespace hpsweep {
+
+// The coordinator's replies to a run's reports, and which of them the run has to wait for. On a
+// trial's other ranks, they are the verdicts that its rank 0 passes on.
+class Replies {
+ public:
+  void receive(const ReportReply& reply) { latest_ = reply; }
+  [[nodiscard]] const std::optional<ReportReply>& latest() const { return latest_; }
+
+  // Whether the run has to wait for the reply to this report.
+  bool is_needed_for(const EpochReport& report, double now);
+  void ask(double now);
+  // The answer to the latest question, once it has come.
+  const ReportReply* take(double now);
+  // The launch is about to end, so that any reply may say to pause.
+  void wind_down() { winding_down_ = true; }
+
+  // The last epoch that is known to be told to go on, if the epochs are so short that waiting for
+  // its reply would slow them. Otherwise 0.
+  [[nodiscard]] int known_until() const;
+  [[nodiscard]] double waited_seconds() const { return waited_seconds_; }
+
+ private:
+  std::optional<ReportReply> latest_;
+  bool epochs_are_brief_ = false, winding_down_ = false;
+  double asked_at_ = 0, answered_at_ = 0, waited_seconds_ = 0;
+};
+
+}  // namespace hpsweep
