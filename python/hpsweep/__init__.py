@@ -3,9 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._checkpoint import load_checkpoint
-from ._results import best, importance, metrics, results
-from ._trial import Trial
+from ._client.trial import Trial
+from ._results.checkpoint import load_checkpoint
+from ._results.tables import best, importance, metrics, results
 
 if TYPE_CHECKING:
     from . import lightning as lightning

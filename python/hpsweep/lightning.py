@@ -8,13 +8,13 @@ import math
 import sys
 from typing import Any
 
-from ._callbacks import Ranks
-from ._launched import LaunchedTrial
-from ._lightning_devices import start_processes_on_demand
-from ._lightning_position import Position
-from ._retune import follow_cycles, options_of, retuned
-from ._stateful import load_state
-from ._trial import Trial, numbers_in
+from ._client.launched import LaunchedTrial
+from ._client.trial import Trial, numbers_in
+from ._frameworks.callbacks import Ranks
+from ._frameworks.lightning_devices import start_processes_on_demand
+from ._frameworks.lightning_position import Position
+from ._state.retune import follow_cycles, options_of, retuned
+from ._state.stateful import load_state
 
 __all__ = ["Callback"]
 

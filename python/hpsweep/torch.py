@@ -20,8 +20,8 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
-from . import _cuda_graphs
-from ._capturable import KNOWN, Capturable
+from ._frameworks import cuda_graphs
+from ._frameworks.capturable import KNOWN, Capturable
 
 __all__ = ["graphed"]
 
@@ -128,7 +128,7 @@ class _Replayer:
         self._device = next(
             (it.device for it in leaves if torch.is_tensor(it)), torch.device("cpu")
         )
-        self._backend = _cuda_graphs.graphs_for(self._device)
+        self._backend = cuda_graphs.graphs_for(self._device)
         if self._backend is None:
             return
         if _is_distributed():

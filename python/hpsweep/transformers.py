@@ -10,11 +10,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ._callbacks import PERSISTENT_WORKERS, Ranks, random_states, set_random_states
-from ._launched import LaunchedTrial
-from ._retune import follow_cycles, options_of, retuned
-from ._stateful import load_state
-from ._trial import Trial
+from ._client.launched import LaunchedTrial
+from ._client.trial import Trial
+from ._frameworks.callbacks import PERSISTENT_WORKERS, Ranks, random_states, set_random_states
+from ._state.retune import follow_cycles, options_of, retuned
+from ._state.stateful import load_state
 
 __all__ = ["Callback"]
 

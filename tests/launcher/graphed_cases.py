@@ -11,7 +11,7 @@ import warnings
 
 import hpsweep.torch
 import torch
-from hpsweep import _capturable, _cuda_graphs
+from hpsweep._frameworks import capturable, cuda_graphs
 from torch import nn, optim
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -143,10 +143,10 @@ def check_validation():
 def main():
     if DEVICE == "cpu":
         check("with no GPU it is called as it is", calls=20)
-        _cuda_graphs.graphs_for = lambda device: RecordedGraphs()
-        for kind in _capturable.KNOWN:
+        cuda_graphs.graphs_for = lambda device: RecordedGraphs()
+        for kind in capturable.KNOWN:
             sys.modules[kind.__module__]._get_capturable_supported_devices = lambda **_: ["cpu"]
-    for kind in _capturable.KNOWN:
+    for kind in capturable.KNOWN:
         check(kind.__name__, lambda weights, kind=kind: kind(weights, 0.01), calls=6)
     # On a GPU, the default eager kernels add Nesterov's term to the gradients that are compared.
     nesterov = {"nesterov": True, "foreach": False}

@@ -1,7 +1,7 @@
 """What the fork server concludes from a project's source."""
 
 import pytest
-from hpsweep._script_imports import may_set_any
+from hpsweep._preload.script_imports import may_set_any
 
 
 def may_set_temp(folder, source, name="train.py"):

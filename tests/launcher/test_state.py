@@ -12,8 +12,8 @@ import torch
 from support import ROOT, SANITIZED, TIMEOUT
 
 sys.path.insert(0, str(ROOT / "python"))
-from hpsweep._link import Array
-from hpsweep._objects import Objects
+from hpsweep._client.link import Array
+from hpsweep._state.objects import Objects
 
 pytestmark = [
     pytest.mark.skipif(SANITIZED, reason="no C++ runs here"),

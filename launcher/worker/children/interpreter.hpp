@@ -16,7 +16,7 @@ class Interpreter {
   // it.
   static std::vector<std::string> command(const std::string& python, const std::string& module,
                                           const std::string& function,
-                                          const std::string& client = "_worker");
+                                          const std::string& client = "_client.worker");
 
   Interpreter(Child::Options options, int output);
 

@@ -111,7 +111,7 @@ bool Preload::apply(Child::Options& options, const Interpreter::Idle& idle) {
   if (depends_on_trial(entry_.cwd)) start.directory = "/";
   const ForkServer::Settings settings = settings_for(start, words, *target);
   start.command.resize(first_argument);
-  const std::vector<std::string> server = Interpreter::command("", "", "", "_fork_server");
+  const std::vector<std::string> server = Interpreter::command("", "", "", "_preload.server");
   start.command.insert(start.command.end(), std::ranges::find(server, "-c"), server.end());
   try {
     const bool has_waited = connect(start, settings, idle);

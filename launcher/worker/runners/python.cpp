@@ -13,7 +13,7 @@
 namespace hpsweep {
 namespace {
 
-// What python/hpsweep/_optuna.py needs of the config, as JSON.
+// What python/hpsweep/_frameworks/optuna_trial.py needs of the config, as JSON.
 std::string optuna_settings(const Config& config, TrialId configuration) {
   Value::Table goals;
   for (const Goal& goal : config.objective.goals()) goals.push_back({goal.metric, {goal.maximize}});
@@ -136,8 +136,9 @@ class PythonRunner final : public Runner {
 
   void start(const TrialEnvironment::Settings& settings, const Interpreter::Idle& idle) {
     Child::Options options = environment_.options(
-        settings, Interpreter::command(entry_.interpreter, entry_.module, entry_.function,
-                                       config_.objective.returned ? "_optuna" : "_worker"));
+        settings, Interpreter::command(
+                      entry_.interpreter, entry_.module, entry_.function,
+                      config_.objective.returned ? "_frameworks.optuna_trial" : "_client.worker"));
     options.directory = depends_on_trial(entry_.cwd)
                             ? fs::path(entry_.module).parent_path().string()
                             : environment_.working_directory(settings);

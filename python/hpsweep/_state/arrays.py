@@ -7,7 +7,7 @@ import importlib
 import sys
 from typing import Any, Callable, NoReturn
 
-from ._link import DTYPES, LARGE_ARRAY_BYTES, Array
+from .._client.link import DTYPES, LARGE_ARRAY_BYTES, Array
 
 Writer = Callable[[str, Array], None]
 Reader = Callable[[str], Array]

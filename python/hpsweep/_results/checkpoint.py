@@ -6,9 +6,9 @@ import importlib
 import os
 from typing import Any
 
-from ._arrays import tensor_of
-from ._link import Array
-from ._state import STRUCTURE, Unpacker, read_structure
+from .._client.link import Array
+from .._state.arrays import tensor_of
+from .._state.packing import STRUCTURE, Unpacker, read_structure
 
 FORMAT_VERSION = 1
 

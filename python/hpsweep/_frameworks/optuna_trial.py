@@ -20,11 +20,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import _worker
-from ._distributions import Choices, Range, is_number
-from ._entry import find_function, import_file, module_name_for
-from ._launched import LaunchedTrial
-from ._link import value_fields
+from .._client import worker
+from .._client.entry import find_function, import_file, module_name_for
+from .._client.launched import LaunchedTrial
+from .._client.link import value_fields
+from .optuna_distributions import Choices, Range, is_number
 
 _MOST_PARAMETERS = 1000
 
@@ -276,4 +276,4 @@ def _load(module: Path, name: str) -> Any:
 
 
 def main(module: str, function_name: str, address: str) -> None:
-    _worker.main(module, function_name, address, _load)
+    worker.main(module, function_name, address, _load)

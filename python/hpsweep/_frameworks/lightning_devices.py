@@ -14,7 +14,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from ._launched import LaunchedTrial
+from .._client.launched import LaunchedTrial
 
 _SECONDS_TO_EXIT = 5
 
@@ -39,11 +39,13 @@ def _start(trial: LaunchedTrial, count: int) -> None:
     torch = sys.modules["torch"]
     torch.set_num_threads(max(1, torch.get_num_threads() // count))
     os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
-    code = "import sys; sys.path[0] = sys.argv[1]; from hpsweep._worker import follow; follow()"
+    code = (
+        "import sys; sys.path[0] = sys.argv[1]; from hpsweep._client.worker import follow; follow()"
+    )
     for rank in range(1, count):
         variables = {"RANK": rank, "LOCAL_RANK": rank, "OMP_NUM_THREADS": torch.get_num_threads()}
         process = subprocess.Popen(
-            [sys.executable, "-u", "-c", code, Path(__file__).parents[1]],
+            [sys.executable, "-u", "-c", code, Path(__file__).parents[2]],
             env={**os.environ, **{name: str(value) for name, value in variables.items()}},
             stdin=subprocess.PIPE,
         )

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ._link import TrialOver
-from ._trial import Trial
+from .._client.link import TrialOver
+from .._client.trial import Trial
 
 PERSISTENT_WORKERS = (
     "a DataLoader with persistent_workers=True keeps random state that no checkpoint holds, so a "

@@ -22,10 +22,10 @@ import weakref
 from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
-from ._as_main import run_as_main
-from ._fork_safety import Unforkable, fork, move_to_cpus
-from ._link import Link, decode_fields, encode_fields, peer_of
-from ._preload import Preloaded, Settings, TryWithoutExtras
+from .._client.link import Link, decode_fields, encode_fields, peer_of
+from .as_main import run_as_main
+from .fork_safety import Unforkable, fork, move_to_cpus
+from .modules import Preloaded, Settings, TryWithoutExtras
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _BAD_DIRECTORY, _BAD_PROGRAM, _ADOPTED = 1, 2, 5  # As in launcher/system/keeper_events.hpp.

@@ -10,8 +10,8 @@ import importlib
 import time
 from typing import Any
 
-from ._callbacks import PERSISTENT_WORKERS, random_states, set_random_states
-from ._trial import Trial
+from .._client.trial import Trial
+from .callbacks import PERSISTENT_WORKERS, random_states, set_random_states
 
 # Reading an epoch's batches again must not use up the job that is to train on the rest.
 _MOST_SECONDS_TO_SKIP = 300

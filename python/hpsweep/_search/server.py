@@ -19,7 +19,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Protocol
 
-from ._entry import import_file
+from .._client.entry import import_file
 
 Params = dict[str, Any]
 Space = dict[str, dict[str, Any]]
@@ -95,7 +95,7 @@ class Server:
         optuna = sys.modules.get("optuna")
         self.searcher: Searcher
         if optuna and isinstance(made, (optuna.samplers.BaseSampler, optuna.Study)):
-            from ._optuna_sampler import OptunaSampler
+            from .optuna_sampler import OptunaSampler
 
             sampler = made.sampler if isinstance(made, optuna.Study) else made
             self.searcher = OptunaSampler(sampler, space, maximize)

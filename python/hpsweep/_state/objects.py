@@ -10,11 +10,11 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from ._arrays import Reader, Writer, is_instance, refuse, size_in_bytes
-from ._link import Array
-from ._retune import follow_cycles, options_of, retuned
-from ._state import STRUCTURE, Packer, Unpacker, read_structure, write_structure
-from ._stateful import is_stateful, load_state, state_of
+from .._client.link import Array
+from .arrays import Reader, Writer, is_instance, refuse, size_in_bytes
+from .packing import STRUCTURE, Packer, Unpacker, read_structure, write_structure
+from .retune import follow_cycles, options_of, retuned
+from .stateful import is_stateful, load_state, state_of
 
 _SCALARS = (bool, int, float, str, type(None))
 # Where optax.inject_hyperparams keeps a learning rate: in the state, and not in the optimizer.

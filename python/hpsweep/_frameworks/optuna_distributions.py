@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ._link import value_fields
+from .._client.link import value_fields
 
 
 def _plain(value: Any) -> Any:

@@ -14,12 +14,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from ._callbacks import PERSISTENT_WORKERS
-from ._link import Link, TrialOver, value_fields
-from ._objects import Objects
-from ._seeding import seed_all
-from ._sigterm import Sigterm
-from ._trial import Trial, numbers_in
+from .._frameworks.callbacks import PERSISTENT_WORKERS
+from .._state.objects import Objects
+from .link import Link, TrialOver, value_fields
+from .seeding import seed_all
+from .sigterm import Sigterm
+from .trial import Trial, numbers_in
 
 _NO_OBJECTS = Objects({})
 _LONGEST_NOTE = 10_000

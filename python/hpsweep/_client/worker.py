@@ -20,12 +20,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ._entry import WrongEntry, find_function, import_file
-from ._isolation import Isolation
-from ._launched import Interpreter, LaunchedTrial
-from ._link import Link
-from ._seeding import seed_all
-from ._sigterm import Sigterm
+from .entry import WrongEntry, find_function, import_file
+from .isolation import Isolation
+from .launched import Interpreter, LaunchedTrial
+from .link import Link
+from .seeding import seed_all
+from .sigterm import Sigterm
 
 
 def _flush() -> None:
@@ -58,7 +58,11 @@ def _say(text: str) -> None:
 def _fail(link: Link, error: BaseException) -> NoReturn:
     """Prints the traceback from the trial's own code on, and waits to be dismissed."""
     trace = error.__traceback__
-    ours = (os.path.dirname(__file__), os.path.dirname(importlib.__file__), "<frozen importlib")
+    ours = (
+        str(Path(__file__).parents[1]),
+        os.path.dirname(importlib.__file__),
+        "<frozen importlib",
+    )
     while trace and trace.tb_frame.f_code.co_filename.startswith(ours):
         trace = trace.tb_next
     lines = traceback.format_exception(type(error), error, trace)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ._seeding import AfterImport
+from .._client.seeding import AfterImport
 
 _Environment: Any = type(os.environ)
 

@@ -11,7 +11,7 @@ import types
 from importlib.machinery import BuiltinImporter, SourceFileLoader
 from typing import Any
 
-from ._preload import Preloaded
+from .modules import Preloaded
 
 
 def _put_first_on_path(folder: str) -> None:

@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any
 
-from ._arrays import is_instance
+from .arrays import is_instance
 
 _COMPILED = re.compile(r"(?<![^.])_orig_mod(\.|$)")
 

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import _arrays
-from ._arrays import Node, Reader, Writer, array_of_bytes, is_instance, refuse
-from ._link import Array
+from .._client.link import Array
+from . import arrays
+from .arrays import Node, Reader, Writer, array_of_bytes, is_instance, refuse
 
 STRUCTURE = "structure"
 _CODES = {bool: ("bool", "B"), int: ("int64", "q"), float: ("float64", "d")}
@@ -103,9 +103,9 @@ class Packer:
             return {"kind": type(value).__name__, "name": str(value).removeprefix("torch.")}
         self.values[path] = value
         if is_instance(value, "torch", "Tensor"):
-            return _arrays.pack_tensor(value, path, self._write)
+            return arrays.pack_tensor(value, path, self._write)
         if is_instance(value, "jax", "Array"):
-            return _arrays.pack_jax_array(value, path, self._write)
+            return arrays.pack_jax_array(value, path, self._write)
         if pytree := _pytree_members(value):
             return self._pytree(value, pytree[0], path, stored)
         if isinstance(value, Mapping):
@@ -116,7 +116,7 @@ class Packer:
             if isinstance(value, sequence):
                 return self._sequence(kind, value, path)
         if hasattr(value, "__array__"):
-            return _arrays.pack_ndarray(value, path, self._write)
+            return arrays.pack_ndarray(value, path, self._write)
         remedy = "its state may hold tensors, arrays, numbers and text, in dicts and lists"
         refuse(path, f"a {type(value).__name__}", remedy)
 
@@ -128,7 +128,7 @@ class Packer:
     def _numpy_scalar(self, value: Any, path: str, stored: bool) -> Node:
         if not stored and value.dtype.kind in "biuf" and value.itemsize <= 8:
             return {"kind": "scalar", "dtype": value.dtype.name, "value": value.item()}
-        return {**_arrays.pack_ndarray(value, path, self._write), "scalar": True}
+        return {**arrays.pack_ndarray(value, path, self._write), "scalar": True}
 
     def _sequence(self, kind: str, sequence: Any, path: str) -> Node:
         fields = getattr(sequence, "_fields", None)
@@ -196,12 +196,12 @@ class Unpacker:
             return node
         kind = node["kind"]
         if kind in ("tensor", "sparse", "quantized", "lazy"):
-            return _arrays.unpack_tensor(node, self._read, like, self._on_device)
+            return arrays.unpack_tensor(node, self._read, like, self._on_device)
         if kind in ("ndarray", "masked"):
-            unpacked = _arrays.unpack_ndarray(node, self._read)
+            unpacked = arrays.unpack_ndarray(node, self._read)
             return unpacked[()] if "scalar" in node else unpacked
         if kind == "jax":
-            return _arrays.unpack_jax_array(node, self._read, like)
+            return arrays.unpack_jax_array(node, self._read, like)
         if "items" not in node:
             return self._plain(kind, node)
         if _class_name(like) != node.get("class"):

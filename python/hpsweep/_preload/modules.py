@@ -17,10 +17,10 @@ import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ._fork_safety import Unforkable, open_descriptors, openmp_runtimes, why_unforkable
-from ._import_watch import ImportWatch
-from ._quick_exit import QuickExit
-from ._script_imports import Import, Script, may_set_any
+from .fork_safety import Unforkable, open_descriptors, openmp_runtimes, why_unforkable
+from .import_watch import ImportWatch
+from .quick_exit import QuickExit
+from .script_imports import Import, Script, may_set_any
 
 _PER_TRIAL = {
     "HPSWEEP_CHECKPOINT_FLAG", "HPSWEEP_PARAMS", "HPSWEEP_RESUME_FROM", "HPSWEEP_SEED",
@@ -146,7 +146,7 @@ class Preloaded:
     def _import_all(self, needed: list[Import], extras: list[Import]) -> None:
         sys.path[:1] = self._settings.path  # In place of the client's folder.
         if len(self._settings.path) > 1:
-            __import__("hpsweep._worker")
+            __import__("hpsweep._client.worker")
         else:  # A script imports the hpsweep that it would have found.
             for name in [it for it in sys.modules if it.partition(".")[0] == "hpsweep"]:
                 del sys.modules[name]

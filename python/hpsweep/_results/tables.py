@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ._checkpoint import open_hdf5
+from .checkpoint import open_hdf5
 
 _T = TypeVar("_T")
 

@@ -7,7 +7,7 @@ import json
 import math
 from typing import Any
 
-from ._search import Params, Space, is_active
+from .server import Params, Space, is_active
 
 optuna = importlib.import_module("optuna")
 

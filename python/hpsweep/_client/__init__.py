@@ -1,0 +1,1 @@
+"""The process of a Python trial, and its link to the rank."""

@@ -1,0 +1,1 @@
+"""What is particular to PyTorch, Lightning, Transformers or Optuna."""

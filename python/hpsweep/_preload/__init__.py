@@ -1,0 +1,1 @@
+"""Imports once, and forks each run's process from the result."""

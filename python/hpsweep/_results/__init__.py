@@ -1,0 +1,1 @@
+"""Reads what a sweep has stored."""

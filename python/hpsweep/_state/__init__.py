@@ -1,0 +1,1 @@
+"""Turns a trial's objects into the arrays of a checkpoint, and back."""
