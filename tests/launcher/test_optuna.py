@@ -261,6 +261,69 @@ def test_a_whole_optuna_script_runs_without_its_own_study(sweep, frameworks):
     assert not (sweep.folder / "mine.db").exists()
 
 
+STORAGES = """
+import optuna
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+def storages():
+    return "sqlite:///old.db", optuna.storages.RDBStorage("sqlite:///old.db"), JournalStorage(JournalFileBackend("old.log"))
+"""
+
+
+def store_studies(sweep, python):
+    """Returns a function that reads the bytes of both storages."""
+    (sweep.folder / "shared.py").write_text(STORAGES)
+    fill = "for it in shared.storages()[1:]: optuna.create_study(study_name='old', storage=it).optimize(lambda _: 1, 2)"
+    sweep.spawn([python, "-c", f"import optuna, shared\n{fill}"]).wait()
+    return lambda: [(sweep.folder / name).read_bytes() for name in ("old.db", "old.log")]
+
+
+@pytest.mark.parametrize(
+    ("entry", "study"),
+    [
+        ("tune.py:objective", "study.optimize(objective, n_trials=7)"),
+        ("tune:objective", "study.tell(study.ask(), 1)"),
+    ],
+)
+def test_a_script_never_reaches_its_storage(sweep, frameworks, entry, study):
+    read_storages = store_studies(sweep, frameworks)
+    before = read_storages()
+    source = f"""
+    import joblib, optuna, shared
+
+    def square(x): return x * x
+
+    def objective(trial):
+        optuna.load_study(study_name="old", storage="sqlite:///old.db").set_user_attr("a", 1)
+        return joblib.Parallel(2)([joblib.delayed(square)(trial.suggest_int("x", 3, 3))])[0]
+
+    def sampler(): return optuna.samplers.RandomSampler()
+
+    for storage in shared.storages():
+        optuna.load_study(study_name=None, storage=storage)
+        optuna.delete_study(study_name="old", storage=storage)
+        study = optuna.create_study(study_name="old", storage=storage)
+    {study}
+    raise SystemExit("the study has run")
+    """
+    search = {"algorithm": "python", "python": "tune.py:sampler"}
+    write(sweep, source, 2, trial={"optuna": entry}, search=search).command("check", sweep.config)
+    sweep.run()
+    assert (sweep.trials("score"), read_storages()) == (["9.0"] * 2, before)
+
+
+@pytest.mark.parametrize(
+    "line", ["os.remove('old.db')", "open('old.log', 'w')", "shutil.rmtree('studies', True)"]
+)
+def test_a_script_that_would_delete_its_storages_file_is_refused(sweep, frameworks, line):
+    read_storages = store_studies(sweep, frameworks)
+    before = read_storages()
+    (sweep.folder / "studies").mkdir()
+    (sweep.folder / "studies" / "copy.db").write_bytes(before[0])
+    write(sweep, f"import os, shutil\n{line}\ndef objective(trial): return 1", 1)
+    assert "would delete the Optuna studies" in sweep.command("check", sweep.config, status=2).err
+    assert read_storages() == before and (sweep.folder / "studies" / "copy.db").exists()
+
+
 def test_it_has_every_public_member_of_optunas_trial(sweep, frameworks):
     source = """
     import optuna

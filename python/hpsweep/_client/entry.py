@@ -2,33 +2,46 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
 import sys
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 
-class WrongEntry(Exception):
-    """The message says it all, so no traceback is printed."""
+class WrongEntry(BaseException):
+    """The message says it all, so no traceback is printed. `except Exception` lets it pass."""
 
 
-def module_name_for(module: Path) -> str:
-    """Its own name where that is free, so that a spawned process can import it again."""
-    return module.stem if module.stem not in sys.modules else f"_trial_{module.stem}"
+class StopImport(BaseException):
+    """Ends the import of the user's file, and keeps what the file has defined so far."""
 
 
-def import_file(module: Path) -> Any:
+def _spec_of(module: Path) -> ModuleSpec | None:
+    if module.suffix != ".py":
+        return importlib.util.find_spec(module.name)
+    # Its own name where that is free, so that a spawned process can import it again.
+    name = module.stem if module.stem not in sys.modules else f"_trial_{module.stem}"
+    return importlib.util.spec_from_file_location(name, module)
+
+
+def import_file(module: Path) -> ModuleType:
+    """`module` is a file, or a folder joined to a name to import."""
     sys.path.insert(0, str(module.parent))
     sys.argv = [str(module)]
-    if module.suffix != ".py":
+    spec = _spec_of(module)
+    if not (spec and spec.loader) or spec.name in sys.modules:
         return importlib.import_module(module.name)
-    name = module_name_for(module)
-    spec = importlib.util.spec_from_file_location(name, module)
-    assert spec and spec.loader
-    loaded = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(loaded)
+    loaded = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    package, _, name = spec.name.rpartition(".")
+    if package in sys.modules:
+        setattr(sys.modules[package], name, loaded)
+    with contextlib.suppress(StopImport):
+        spec.loader.exec_module(loaded)
     return loaded
 
 

@@ -6,7 +6,6 @@ itself. It tells the rank what it has asked for, and waits for no answer.
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import datetime
 import functools
@@ -14,17 +13,16 @@ import importlib
 import json
 import math
 import random
-import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from .._client import worker
-from .._client.entry import find_function, import_file, module_name_for
+from .._client.entry import find_function
 from .._client.launched import LaunchedTrial
 from .._client.link import value_fields
 from .optuna_distributions import Choices, Range, is_number
+from .optuna_storage import import_script
 
 _MOST_PARAMETERS = 1000
 
@@ -231,48 +229,8 @@ def _call(objective: Callable[[OptunaTrial], Any], launched: LaunchedTrial) -> d
     return trial._metrics_in(result)
 
 
-class _StudyBegins(BaseException):
-    pass
-
-
-@contextlib.contextmanager
-def _without_own_study(optuna: Any) -> Iterator[None]:
-    """A script may run its study when it is imported. The import then ends at that call."""
-    real = optuna.create_study, optuna.load_study, optuna.Study.optimize
-
-    def begin(*_: Any, **__: Any) -> NoReturn:
-        raise _StudyBegins
-
-    def in_memory(*_: Any, **options: Any) -> Any:
-        """Every rank imports the script, and none may touch the user's database."""
-        return real[0](**{key: options.get(key) for key in ("direction", "directions")})
-
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    optuna.create_study = optuna.load_study = in_memory
-    optuna.Study.optimize = begin
-    try:
-        with contextlib.suppress(_StudyBegins):
-            yield
-    finally:
-        optuna.create_study, optuna.load_study, optuna.Study.optimize = real
-        optuna.logging.set_verbosity(verbosity)
-
-
 def _load(module: Path, name: str) -> Any:
-    source = module.read_bytes() if module.suffix == ".py" else b""
-    optuna = None
-    if re.search(rb"\b(create|load)_study\(", source):
-        with contextlib.suppress(ImportError):  # The script may import it only when it is run.
-            optuna = importlib.import_module("optuna")
-    if hasattr(optuna, "Study"):
-        module_name = module_name_for(module)
-        with _without_own_study(optuna):
-            import_file(module)
-        loaded = sys.modules[module_name]
-    else:
-        loaded = import_file(module)
-    return functools.partial(_call, find_function(loaded, name))
+    return functools.partial(_call, find_function(import_script(module), name))
 
 
 def main(module: str, function_name: str, address: str) -> None:

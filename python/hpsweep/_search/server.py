@@ -1,7 +1,8 @@
 """Serves the user's own searcher to the sweep's leader, in a process of its own.
 
 A request is a line of JSON, [verb, fields], and calls the method of Server that has that name.
-The answer is a line that starts with "ok " or "failed ". sweep/policy/search/python.cpp is the other end.
+The answer is a line that starts with "ok " or "failed ". The other end is
+sweep/policy/search/python.cpp.
 """
 
 from __future__ import annotations
@@ -19,7 +20,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Protocol
 
-from .._client.entry import import_file
+from .._client.entry import WrongEntry
+from .._frameworks.optuna_storage import import_script
 
 Params = dict[str, Any]
 Space = dict[str, dict[str, Any]]
@@ -85,7 +87,7 @@ class Server:
 
     def begin(self, space: Space, maximize: list[bool], seed: int) -> None:
         self.space, self.metrics = space, len(maximize)
-        make = getattr(import_file(Path(self.module)), self.function, None)
+        make = getattr(import_script(Path(self.module)), self.function, None)
         if not callable(make):
             raise Misuse(f"its file has no function {self.function}")
         searched = {name: spec for name, spec in space.items() if "constant" not in spec}
@@ -182,7 +184,7 @@ def main(module: str, function: str, address: str) -> None:
             verb, fields = json.loads(request)
             try:
                 answer = f"ok {getattr(server, verb)(**fields) or ''}"
-            except Misuse as error:
+            except (Misuse, WrongEntry) as error:
                 answer = f"failed {error}"
             except Exception as error:
                 traceback.print_exc()
