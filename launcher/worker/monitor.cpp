@@ -77,12 +77,17 @@ void Monitor::poll_messages() {
 
 void Monitor::forward_signals() {
   catch_signals();  // A plugin's libraries may have put in handlers of their own.
-  for (const int signal : {SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGINT}) {
-    const int count = times_caught(signal);
-    if (count == std::exchange(signals_sent_[signal], count)) continue;
+  constexpr std::array<std::pair<int, Signal>, 5> forwarded{{{SIGUSR1, Signal::sigusr1},
+                                                             {SIGUSR2, Signal::sigusr2},
+                                                             {SIGALRM, Signal::sigalrm},
+                                                             {SIGTERM, Signal::sigterm},
+                                                             {SIGINT, Signal::sigint}}};
+  for (const auto& [number, signal] : forwarded) {
+    const int count = times_caught(number);
+    if (count == std::exchange(signals_sent_[number], count)) continue;
     // SIGKILL may follow, for no fault of the trial.
-    if (signal != SIGUSR1 && signal != SIGUSR2) witness::clear_note();
-    send_to_coordinator(context_.world, Signalled{signal_name(signal), count > 1});
+    if (!is_warning(signal)) witness::clear_note();
+    send_to_coordinator(context_.world, Signalled{signal, count > 1});
   }
 }
 
@@ -91,7 +96,7 @@ void Monitor::look_for_scripts_warning(double now) {
   if (context_.world.rank() != 0 || now < next_look_at_) return;
   const bool warned = batch_script_was_warned();
   next_look_at_ = warned ? INFINITY : now + seconds_between_looks;
-  if (warned) send_to_coordinator(context_.world, Signalled{signal_name(SIGUSR1)});
+  if (warned) send_to_coordinator(context_.world, Signalled{Signal::sigusr1});
 }
 
 void Monitor::send_heartbeat(double now) {

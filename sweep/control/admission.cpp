@@ -50,11 +50,6 @@ std::vector<std::string> differences(const std::string& live, const std::string&
 
 }  // namespace
 
-Closing closing_for(const Stopping& stopping) {
-  return stopping.error.empty() ? interruption("stop", "", "hpsweep stop was run")
-                                : failure(stopping.error);
-}
-
 std::optional<std::string> why_cannot_join(const std::string& live, const std::string& offered) {
   const auto changes = differences(live, offered);
   if (changes.empty()) return std::nullopt;
@@ -72,10 +67,11 @@ std::optional<Closing> reason_to_refuse(const Offer& offer, const History& histo
   const Stopping* stopping = history.jobs().stop_of(offer.job.array);
   if (stopping && !offer.returns && !history.jobs().find(offer.job.name)) {
     Closing closing = closing_for(*stopping);
+    const bool was_stopped = closing.reason == Interruption::stop;
     closing.message = fmt::format(
         "this task of array {} does not start, since the sweep has ended: {}{}", offer.job.array,
-        closing.message, closing.reason == "stop" ? "; submit it again to resume" : "");
-    closing.status = closing.reason == "stop" ? ExitStatus::interrupted : ExitStatus::failed;
+        closing.message, was_stopped ? "; submit it again to resume" : "");
+    closing.status = was_stopped ? ExitStatus::interrupted : ExitStatus::failed;
     return closing;
   }
   // Or a late task with --accept-changes would undo a change that was made since its submission.
@@ -95,6 +91,10 @@ std::optional<Closing> reason_to_refuse(const Offer& offer, const History& histo
   }
   const auto why = why_cannot_join(history.last_launch()->config, offer.config);
   return why ? std::optional(failure(*why, ExitStatus::bad_input)) : std::nullopt;
+}
+
+bool asks_for_retries(const Offer& offer, const History& history) {
+  return offer.retry_failed && !history.jobs().knows_array(offer.job.array);
 }
 
 }  // namespace hpsweep

@@ -9,12 +9,13 @@
 
 namespace hpsweep {
 
-Advice::Advice(const Config& config, const History& history) : config_(config), history_(history) {
-  for (const Parameter& parameter : config.space) {
+Advice::Advice(Study& study, Outbox& outbox)
+    : study_(study), config_(study.config()), history_(study.history()), outbox_(outbox) {
+  for (const Parameter& parameter : config_.space) {
     if (parameter.searched()) times_unread_[parameter.name] = 0;
   }
   // A parameter also has its effect through those that are derived from it.
-  for (const Parameter& parameter : config.space.derived) {
+  for (const Parameter& parameter : config_.space.derived) {
     for (const std::string& input : std::get<Expression>(parameter.domain).inputs())
       times_unread_.erase(input);
   }
@@ -41,11 +42,43 @@ void Advice::code_edited(TrialId trial, const CodeVersion& code) {
   if (auto finding = find_code_edit(config_, trial, code)) edits_to_tell_.push_back(*finding);
 }
 
-void Advice::give(Effects& effects, double now, bool at_end) {
-  spelling_.give(effects, now, at_end);
-  for (Found& edit : std::exchange(edits_to_tell_, {})) effects.findings.push_back(std::move(edit));
+void Advice::give_on_job(JobState& job, Time now, bool at_end) {
+  for (const GpuUsed& used : job.gpu_watch().take_records(now.awake, at_end)) study_.note(used);
+  if (auto finding = job.starvation_watch().take_finding(job.watchdog(), now.awake, at_end))
+    outbox_.find(std::move(*finding));
+  for (Found& finding : job.gpu_watch().take_findings(at_end)) outbox_.find(std::move(finding));
+}
+
+void Advice::give_on_sweep(const std::list<JobState>& jobs, Time now, bool at_end) {
+  warn_of_bad_slots(jobs);
+  spelling_.give(now.awake, at_end);
+  for (Found& edit : std::exchange(edits_to_tell_, {})) outbox_.find(std::move(edit));
   for (const auto& warning : {take_unread_warning(at_end), take_nan_warning(at_end)}) {
-    if (warning) effects.notices.push_back({Notice::Kind::warning, *warning});
+    if (warning) outbox_.notify(Notice::Kind::warning, *warning);
+  }
+  for (const Found& finding : outbox_.findings()) {
+    if (std::ranges::count(history_.findings(), finding.code, &Found::code) == 0)
+      study_.note(finding);
+  }
+}
+
+void Advice::warn_of_bad_slots(const std::list<JobState>& jobs) {
+  for (const auto& warning : study_.take_slot_warnings()) {
+    const auto job = std::ranges::find_if(jobs, [&](const JobState& any) {
+      return any.slots().with_number(warning.slot) != nullptr;
+    });
+    if (job == jobs.end()) continue;
+    const std::string slot = job->describe(*job->slots().with_number(warning.slot));
+    const std::string text =
+        warning.broken ? fmt::format(
+                             "warning: {} gets no more trials, because a trial that failed there "
+                             "worked on another slot; all that failed there will run again",
+                             slot)
+                       : fmt::format(
+                             "warning: several trials in a row have failed at once on {}; it "
+                             "stays idle until one of them has been tried on another slot",
+                             slot);
+    outbox_.on_behalf_of(*job, [&] { outbox_.notify(Notice::Kind::warning, text); });
   }
 }
 

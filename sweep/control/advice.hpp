@@ -1,17 +1,20 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <set>
 
-#include "sweep/control/events.hpp"
+#include "sweep/control/job_state.hpp"
 #include "sweep/control/metric_spelling.hpp"
+#include "sweep/control/outbox.hpp"
+#include "sweep/study/study.hpp"
 
 namespace hpsweep {
 
 // Warnings that only training can bring to light. Each is given once.
 class Advice {
  public:
-  Advice(const Config& config, const History& history);
+  Advice(Study& study, Outbox& outbox);
 
   // `unread` is known only for a plugin.
   void trial_returned(const TrialRecord& trial,
@@ -22,15 +25,20 @@ class Advice {
   void code_edited(TrialId trial, const CodeVersion& code);
 
   // With `at_end`, also the warnings that more trials might still have cleared up.
-  void give(Effects& effects, double now, bool at_end);
+  void give_on_job(JobState& job, Time now, bool at_end);
+  // It also journals the findings of the present event.
+  void give_on_sweep(const std::list<JobState>& jobs, Time now, bool at_end);
 
  private:
+  void warn_of_bad_slots(const std::list<JobState>& jobs);
   std::optional<std::string> take_unread_warning(bool at_end);
   std::optional<std::string> take_nan_warning(bool at_end);
 
+  Study& study_;
   const Config& config_;
   const History& history_;
-  MetricSpelling spelling_{config_, history_};
+  Outbox& outbox_;
+  MetricSpelling spelling_{config_, history_, outbox_};
   std::set<std::string> edits_seen_;  // By hash.
   std::vector<Found> edits_to_tell_;
   std::map<std::string, int> times_unread_;  // Searched parameters that no trial has read yet.

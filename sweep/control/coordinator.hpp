@@ -1,20 +1,30 @@
 #pragma once
 
-#include <functional>
+#include <map>
+#include <string>
 
 #include "sweep/control/advice.hpp"
-#include "sweep/control/job_state.hpp"
+#include "sweep/control/departures.hpp"
+#include "sweep/control/dispatcher.hpp"
+#include "sweep/control/events.hpp"
+#include "sweep/control/membership.hpp"
+#include "sweep/control/outbox.hpp"
+#include "sweep/control/pace.hpp"
+#include "sweep/control/runs.hpp"
+#include "sweep/control/trial_ends.hpp"
 #include "sweep/study/study.hpp"
 
 namespace hpsweep {
 
 // Runs a sweep for as long as this job leads it, with no MPI, clock, file or thread: events go in,
-// and effects come out. It gives the study's trials to the slots of every job, answers reports, and
-// keeps every time limit.
+// and effects come out. It routes each event to the part that decides it. Then it has the free
+// slots filled, and the jobs without work sent away.
 class Coordinator {
  public:
   // The study has replayed the journal.
-  explicit Coordinator(Study& study);
+  explicit Coordinator(Study& study) : study_(study) {}
+  Coordinator(const Coordinator&) = delete;
+  Coordinator& operator=(const Coordinator&) = delete;
 
   // After the effects with `exit`, it only has late checkpoints deleted.
   Effects handle(const Event& event, Time now);
@@ -26,6 +36,8 @@ class Coordinator {
   [[nodiscard]] double read_interval(const std::string& job) const;
 
  private:
+  [[nodiscard]] bool is_closed() const;
+
   void on(const event::Launch& launch);
   void on(const event::SlotsOffered& event);
   void on(const event::Message& event);
@@ -36,102 +48,39 @@ class Coordinator {
   void on(const event::AddRequested& request) { study_.add(request.added); }
   void on(const event::Fatal& fatal);
 
+  void take(JobState& job, const Batch& batch);
   void take(JobState& job, int rank, const ToCoordinator& message);
-  // Messages about the slot's run.
-  void on(Slot& slot, const Report& message);
-  void on(Slot& slot, const Amend& message);
-  void on(Slot& slot, const Note& message);
-  void on(Slot& /*slot*/, const Ask& message) { study_.asked(message.asked); }
-  void on(Slot& slot, const EarlyMetrics& message);
-  void on(Slot& slot, const CodeEdited& message);
-  void on(Slot& slot, const Conclude& message);
-  void on(Slot& slot, const CheckpointSaved& message);
-  void on(Slot& slot, const RunEnded& message);
-  // Other messages.
+  // Messages that concern only a running trial. Runs::take has those that concern its run.
+  void on(TrialId trial, const Amend& message);
+  void on(TrialId trial, const Note& message);
+  void on(TrialId /*trial*/, const Ask& message) { study_.asked(message.asked); }
+  void on(TrialId trial, const EarlyMetrics& message);
+  void on(TrialId trial, const CodeEdited& message);
+  // Messages that count whether or not the rank has a run.
   void on(JobState& job, int rank, const SlotReleased& message);
   void on(JobState& job, int rank, const RankBroken& message);
   void on(JobState& job, int rank, const Heartbeat& message) const;
   void on(JobState& job, int rank, const GpuSampled& message);
   void on(JobState& job, int rank, const Signalled& message);
-  void on(JobState& job, int rank, const Suggested& message);
+  void on(JobState& /*job*/, int /*rank*/, const Suggested& message) { dispatcher_.take(message); }
   void on(JobState& job, int rank, const SearchFailed& message);
-  void on(JobState& /*job*/, int /*rank*/, const Warning& message) { warn_once(message.text); }
+  void on(JobState& job, int rank, const Warning& message);
   void on(JobState& /*job*/, int /*rank*/, const Output& /*message*/) {}
   void on(JobState& /*job*/, int /*rank*/, const ShutdownAck& /*message*/) {}
 
-  void dispatch(bool to_every_slot);
-  void start_run(Slot& slot, Assignment assignment);
-  void begin_run(Slot& slot, Run run);
-  void answer(Slot& slot, const ReportReply& reply);
-  [[nodiscard]] int suggestions_ahead() const;
-  bool delays_pause(Slot& slot, const Report& message, TimeLeft left);
-  [[noreturn]] void refuse_scheduler(TrialId trial) const;
-  void fail_trial(TrialId trial, const std::string& cause, bool keep_checkpoint = false);
-  void skip_trial(TrialId trial, const std::string& reason);
-  void tell_of_failure(TrialId trial, const std::string& cause);
-  // The study has been told. A slot that is not released after `seconds` is stuck.
-  void end_run(Slot& slot, bool cancel, std::optional<double> seconds = {});
-  void await_release(Slot& slot, bool cancel, std::optional<double> seconds);
-  void close_slot(Slot& slot);
-
-  void check_job(JobState& job);
-  void check_timeouts(Slot& slot);
-  void lose_ranks(JobState& job, const std::vector<int>& ranks);
-  void wind_down(JobState& job, Closing closing);
-  void stop_sweep(std::string error);
-  [[nodiscard]] TimeLeft time_left(const JobState& job, double epoch_seconds) const;
-
-  JobState& admit(const Offer& offer);
-  void adopt(Slot& slot, const HeldRun& held);
-  void take(JobState& job, const Batch& batch);
-  void serve(JobState& job, const std::function<void()>& step);
-  void forget_runs(const std::string& name);
-  void lose_job(const std::string& name, const std::string& why);
-
-  void dismiss_jobs();
-  [[nodiscard]] bool will_train(const JobState& job) const;
-  [[nodiscard]] bool gives_up() const;
-  std::optional<Closing> reason_to_leave(JobState& job);
-  std::optional<Closing> reason_to_leave_others(JobState& job);
-  [[nodiscard]] bool trials_may_be_orphaned() const;
-  [[nodiscard]] bool others_may_leave_work(const JobState& job) const;
-  void leave(JobState& job, Closing closing);
-
-  void notify(Notice::Kind kind, std::string text, TrialId trial = -1);
-  void warn_once(const std::string& text);
-  void give_advice(bool at_end);
-  void give_advice(JobState& job, bool at_end);
-  Orders& orders(const JobState& job) {
-    return &job == own_job_ ? effects_ : effects_.to_jobs[job.name];
-  }
-  [[nodiscard]] Slot* find_slot(int number);
-  [[nodiscard]] std::string name_of(const Slot& slot) const;
-
+  // Each part uses only those above it.
   Study& study_;
-  const Config& config_;
-  const History& history_;
-  Advice advice_{config_, history_};
+  Outbox outbox_;
+  Pace pace_;
+  Advice advice_{study_, outbox_};
+  TrialEnds ends_{study_, advice_, outbox_};
+  Runs runs_{study_, ends_, pace_, outbox_};
+  Membership membership_{study_, runs_, outbox_};
+  Dispatcher dispatcher_{study_, membership_, runs_, pace_, outbox_};
+  Departures departures_{study_, membership_, dispatcher_, runs_, advice_, outbox_};
 
-  Time now_;
-  Effects effects_;  // Of the current event.
-
-  std::list<JobState> jobs_;  // The leading job is the last.
-  JobState* own_job_ = nullptr;
-  // Jobs of the journal that have yet to offer their slots to this leader, and their trials.
-  std::set<std::string> awaited_;
-  std::set<TrialId> unannounced_;
-  double led_since_ = 0;
-
-  int training_ = 0;
-  RunId last_run_id_ = 0;
-
-  // Summed since this job took the lead.
-  double epoch_seconds_ = 0, epochs_ = 0, run_seconds_ = 0, runs_ended_ = 0;
-  double reported_at_ = 0, suggestion_seconds_ = 0;
-  std::set<std::string> warnings_given_;
-
-  bool own_config_differs_ = false;  // From that of the launch, in what belongs to a job.
-  bool closed_ = false;
+  Time now_;  // Of the latest event.
+  bool launch_failed_ = false;
 };
 
 }  // namespace hpsweep

@@ -6,9 +6,6 @@
 
 namespace hpsweep {
 
-// SLURM's SIGKILL comes 30 seconds after its SIGTERM.
-constexpr double seconds_after_sigterm = 20;
-
 // What there is still time for before a job must be gone. Times are Unix seconds.
 class Deadline {
  public:

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/base/error.hpp"
+#include "sweep/control/closing.hpp"
 #include "sweep/protocol/messages.hpp"
 #include "sweep/protocol/ranks.hpp"
 
@@ -12,35 +12,6 @@ namespace hpsweep {
 
 // A job that has written nothing for this long is given up, and its trials go to other jobs.
 constexpr double job_silence_seconds = 20;
-
-// Why a job leaves the sweep.
-struct Closing {
-  enum class Kind { done, interrupted, failed };
-
-  Kind kind = Kind::done;
-  std::string reason, detail;              // As the journal's Closed has them.
-  std::string message;                     // For the user, unless it is done.
-  bool ranks_lost = false;                 // MPI cannot be left in good order.
-  ExitStatus status = ExitStatus::failed;  // If it has failed.
-
-  void fields(auto& visit) { visit(kind, reason, detail, message, ranks_lost, status); }
-};
-
-inline Closing interruption(std::string reason, std::string detail, std::string message) {
-  return {Closing::Kind::interrupted, std::move(reason), std::move(detail), std::move(message)};
-}
-
-inline Closing failure(std::string message, ExitStatus status = ExitStatus::failed) {
-  return {.kind = Closing::Kind::failed, .message = std::move(message), .status = status};
-}
-
-// Something has failed on the way out. The first failure stands.
-inline void note_failure(Closing& closing, std::string message) {
-  if (closing.kind == Closing::Kind::failed) return;
-  closing = {.kind = Closing::Kind::failed,
-             .message = std::move(message),
-             .ranks_lost = closing.ranks_lost};
-}
 
 // Something to tell the user.
 struct Notice {

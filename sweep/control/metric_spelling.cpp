@@ -44,17 +44,17 @@ void MetricSpelling::reported_early(const std::vector<std::string>& names, doubl
   latest_early_at_ = now;
 }
 
-void MetricSpelling::give(Effects& effects, double now, bool at_end) {
+void MetricSpelling::give(double now, bool at_end) {
   if (done_) return;
-  if (history_.epochs_done() == 0) return check_early_reports(effects, now);
+  if (history_.epochs_done() == 0) return check_early_reports(now);
   if (!first_epoch_at_) first_epoch_at_ = now;
   done_ = at_end || now - *first_epoch_at_ >= seconds_for_more_reports;
-  if (done_) check_first_epoch(effects);
+  if (done_) check_first_epoch();
 }
 
 // In a loop of the trial's own, no epoch ends without the metric. Other metrics may well come
 // before it, such as a loss at every step, so only a similar name is a sign of a mistake.
-void MetricSpelling::check_early_reports(Effects& effects, double now) {
+void MetricSpelling::check_early_reports(double now) {
   constexpr double seconds_until_note = 300;
   const std::string& metric = config_.objective.metric;
   if (!early_since_ || told_of_objective_) return;
@@ -66,16 +66,15 @@ void MetricSpelling::check_early_reports(Effects& effects, double now) {
   if (!is_similar && !is_late) return;
   told_of_objective_ = true;
   const std::string text = missing_metric_text("sweep.metric", metric, early_names_);
-  effects.notices.push_back(is_similar ? Notice{Notice::Kind::warning, "warning: " + text}
-                                       : Notice{Notice::Kind::note, text});
+  outbox_.notify(is_similar ? Notice::Kind::warning : Notice::Kind::note,
+                 is_similar ? "warning: " + text : text);
 }
 
-void MetricSpelling::check_first_epoch(Effects& effects) {
+void MetricSpelling::check_first_epoch() {
   const std::vector<std::string>& reported = history_.metric_names();
   const auto check = [&](std::string_view key, const std::string& metric) {
     if (metric.empty() || std::ranges::count(reported, metric) > 0) return;
-    effects.notices.push_back(
-        {Notice::Kind::warning, "warning: " + missing_metric_text(key, metric, reported)});
+    outbox_.notify(Notice::Kind::warning, "warning: " + missing_metric_text(key, metric, reported));
   };
   const Objective& objective = config_.objective;
   if (!told_of_objective_) check("sweep.metric", objective.metric);

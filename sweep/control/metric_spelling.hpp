@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/control/events.hpp"
+#include "sweep/control/outbox.hpp"
 #include "sweep/history/history.hpp"
 
 namespace hpsweep {
@@ -9,19 +9,20 @@ namespace hpsweep {
 // misspelt one costs an epoch and not an allocation.
 class MetricSpelling {
  public:
-  MetricSpelling(const Config& config, const History& history)
-      : config_(config), history_(history) {}
+  MetricSpelling(const Config& config, const History& history, Outbox& outbox)
+      : config_(config), history_(history), outbox_(outbox) {}
 
   // A trial has reported these before its first epoch.
   void reported_early(const std::vector<std::string>& names, double now);
-  void give(Effects& effects, double now, bool at_end);
+  void give(double now, bool at_end);
 
  private:
-  void check_early_reports(Effects& effects, double now);
-  void check_first_epoch(Effects& effects);
+  void check_early_reports(double now);
+  void check_first_epoch();
 
   const Config& config_;
   const History& history_;
+  Outbox& outbox_;
   std::vector<std::string> early_names_;
   std::optional<double> early_since_, latest_early_at_, first_epoch_at_;
   bool told_of_objective_ = false, done_ = false;

@@ -63,10 +63,8 @@ void Relay::track(int rank, const ToCoordinator& message, Time now) {
     for_every_leader_.emplace_back(rank, message);
   } else if (const auto* signal = std::get_if<Signalled>(&message)) {
     for_every_leader_.emplace_back(rank, message);
-    if (!signalled_) signalled_ = interruption("signal", signal->name, "it got " + signal->name);
-    if (signal->name.starts_with("SIGUSR")) return;
-    const bool at_once = signal->again && signal->name == "SIGINT";
-    cut_off_ = std::min(cut_off_, now.wall + (at_once ? 0 : seconds_after_sigterm));
+    if (!signalled_) signalled_ = closing_for(*signal);
+    cut_off_ = std::min(cut_off_, now.wall + seconds_to_cut_off(*signal).value_or(INFINITY));
     leave_by_ = std::min(leave_by_, cut_off_ + 3);
   }
 }
@@ -200,8 +198,7 @@ double Relay::read_interval(Time now) const {
 }
 
 std::optional<Closing> Relay::reason_to_leave(Time now, double answer_timeout) const {
-  if (now.wall >= leave_by_)
-    return signalled_.value_or(interruption("deadline", "", "the time limit is near"));
+  if (now.wall >= leave_by_) return signalled_.value_or(out_of_time());
   // It has nothing to save, so it need not wait for a leader to be found.
   if (signalled_ && !job_.returns && now.awake - exchanged_at_ > 2 * longest_interval)
     return signalled_;
@@ -211,7 +208,7 @@ std::optional<Closing> Relay::reason_to_leave(Time now, double answer_timeout) c
       "the leading job holds the sweep's lock, but has not answered for {}: its disk hangs, or it "
       "does not see this job's files",
       duration_text(answer_timeout));
-  return interruption("stalled", message, message);
+  return stall(message, message);
 }
 
 std::vector<std::string> Relay::stray_checkpoints() const {

@@ -251,11 +251,20 @@ struct Warning {
   void fields(auto& visit) { visit(text); }
 };
 
+// Those that end a job. As its time runs out, SLURM sends the first, LSF the second, Flux the
+// third.
+enum class Signal { sigusr1, sigusr2, sigalrm, sigterm, sigint };
+
+// Whether the job still has minutes. After any other signal, SIGKILL is near.
+constexpr bool is_warning(Signal signal) {
+  return signal == Signal::sigusr1 || signal == Signal::sigusr2;
+}
+
 struct Signalled {
   static constexpr std::string_view tag = "signalled";
-  std::string name;  // "SIGTERM".
+  Signal signal = Signal::sigterm;
   bool again = false;
-  void fields(auto& visit) { visit(name, again); }
+  void fields(auto& visit) { visit(signal, again); }
 };
 
 struct ShutdownAck {

@@ -102,11 +102,11 @@ TEST(Coordinator, ATrialThatCannotCheckpointRunsOnToTheDeadline) {
   Launch launch({.overrides = {"trial.stall_timeout=0"}, .deadline = 24 * hour});
   launch.pass_time(13 * hour);
   EXPECT_EQ(launch.report(0, 1, 13 * hour, false).verdict, Verdict::proceed);
-  launch.send(0, Signalled{"SIGUSR1"});
+  launch.send(0, Signalled{Signal::sigusr1});
   EXPECT_EQ(launch.report(0, 2, 1, false).verdict, Verdict::proceed);
   launch.end(0, Outcome::returned);
   EXPECT_EQ(launch.states(), "c");
-  EXPECT_EQ(launch.closing->reason, "signal");
+  EXPECT_EQ(launch.closing->reason, Interruption::signal);
 }
 
 TEST(Coordinator, ATrialThatCanCheckpointPausesWhenNoEpochFits) {
@@ -115,7 +115,8 @@ TEST(Coordinator, ATrialThatCanCheckpointPausesWhenNoEpochFits) {
   const ReportReply reply = launch.report(0, 1, 13 * hour, true);
   EXPECT_TRUE(reply.verdict == Verdict::pause && reply.checkpoint.now);
   launch.end(0, Outcome::paused);
-  EXPECT_EQ(launch.states() + " " + launch.closing->reason, "p deadline");
+  EXPECT_EQ(launch.states(), "p");
+  EXPECT_EQ(launch.closing->reason, Interruption::deadline);
 }
 
 TEST(Coordinator, AStopGivesATrialAMomentToReturnAfterWhatMayBeItsLastReport) {
@@ -125,7 +126,8 @@ TEST(Coordinator, AStopGivesATrialAMomentToReturnAfterWhatMayBeItsLastReport) {
   launch.pass_time(9);
   EXPECT_FALSE(launch.closing);
   launch.pass_time(1);
-  EXPECT_EQ(launch.states() + " " + launch.closing->reason, "p stop");
+  EXPECT_EQ(launch.states(), "p");
+  EXPECT_EQ(launch.closing->reason, Interruption::stop);
 }
 
 TEST(Coordinator, AnswersReportsWhileTheSearcherThinks) {

@@ -116,7 +116,7 @@ TEST(Relay, ANewLeadersClockChangesNoTrialsSeconds) {
 
 TEST(Relay, ANewLeaderDoesNotPutOffTheEndAfterASigterm) {
   TwoJobs jobs;
-  jobs.relay.send(0, Signalled{"SIGTERM"}, jobs.now);
+  jobs.relay.send(0, Signalled{Signal::sigterm}, jobs.now);
   jobs.now = {15, 15};
   jobs.change_leader();
   EXPECT_FALSE(jobs.closing);
@@ -153,8 +153,8 @@ TEST(Relay, LeavesByItselfWhenNoLeaderAnswers) {
   Relay relay(job_of("job", 1), 1000, {});
   relay.offer({});
   EXPECT_FALSE(relay.reason_to_leave({599, 599}, 600));
-  EXPECT_EQ(relay.reason_to_leave({600, 600}, 600).value().reason, "stalled");
-  EXPECT_EQ(relay.reason_to_leave({0, 990}, 600).value().reason, "deadline");
+  EXPECT_EQ(relay.reason_to_leave({600, 600}, 600).value().reason, Interruption::stalled);
+  EXPECT_EQ(relay.reason_to_leave({0, 990}, 600).value().reason, Interruption::deadline);
 }
 
 }  // namespace

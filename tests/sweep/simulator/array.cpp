@@ -173,7 +173,7 @@ void Task::strike() {
       after(30, [] { require(false, "a job outlived its SIGTERM"); });
       [[fallthrough]];
     case Fate::sigusr1:
-      send(any_rank, Signalled{fate_ == Fate::sigterm ? "SIGTERM" : "SIGUSR1"});
+      send(any_rank, Signalled{fate_ == Fate::sigterm ? Signal::sigterm : Signal::sigusr1});
       if (!saves) excuse();
       break;
     case Fate::stopped:

@@ -82,11 +82,11 @@ void Job::strike() {
     case Fate::rank_frozen: ranks_[any_rank].freeze(); [[fallthrough]];
     case Fate::disk_full: may_lose_epochs = true; break;
     case Fate::sigusr1:
-      send(any_rank, Signalled{"SIGUSR1"});
+      send(any_rank, Signalled{Signal::sigusr1});
       may_lose_epochs = !saves && !deadline_;
       break;
     case Fate::sigterm:
-      send(any_rank, Signalled{"SIGTERM"});
+      send(any_rank, Signalled{Signal::sigterm});
       after(19, [this] { world.mischief.may_lose_epochs = true; });
       break;
     case Fate::stopped: after(0.1, [this] { handle(event::StopRequested{}); }); break;

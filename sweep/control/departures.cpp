@@ -1,0 +1,175 @@
+#include "sweep/control/departures.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/text.hpp"
+#include "sweep/study/job_health.hpp"
+
+namespace hpsweep {
+namespace {
+
+Closing no_epoch_fits() { return out_of_time("no further epoch fits before the time limit"); }
+
+Closing no_slot_is_left() { return stall("no slot is left", "every slot is stuck or broken"); }
+
+Closing node_is_bad() {
+  return failure(
+      "trials fail in this job before their first report, but work in other jobs, so this job "
+      "leaves the sweep; see their logs, and leave a bad node out with --exclude");
+}
+
+}  // namespace
+
+Departures::Departures(Study& study, Membership& membership, Dispatcher& dispatcher, Runs& runs,
+                       Advice& advice, Outbox& outbox)
+    : study_(study),
+      history_(study.history()),
+      membership_(membership),
+      dispatcher_(dispatcher),
+      runs_(runs),
+      advice_(advice),
+      outbox_(outbox) {}
+
+void Departures::dismiss_jobs(Time now) {
+  membership_.drop_departed();
+  const std::optional<Closing> for_all = reason_to_give_up(now);
+  if (for_all) study_.note(Stopping{.error = for_all->message});
+  for (JobState& job : membership_.jobs()) {
+    if (auto closing = for_all ? for_all : reason_to_leave(job, now))
+      serve(job, now, [&] { leave(job, std::move(*closing), now); });
+  }
+  membership_.drop_departed();
+}
+
+std::optional<Closing> Departures::reason_to_give_up(Time now) {
+  // An interruption may have taken away the trial that would have reported.
+  const auto is_interrupted = [](const JobState& job) {
+    return job.winding_down() || job.is_out_of_time();
+  };
+  if (!study_.gave_up() || std::ranges::any_of(membership_.jobs(), is_interrupted) ||
+      any_job_will_train(now))
+    return std::nullopt;
+  const Config& config = study_.config();
+  return failure(fmt::format(
+      "gave up, as {} failed before any had reported{}; fix the cause and run again "
+      "with --retry-failed, or raise sweep.give_up_after",
+      count_of(config.give_up_after, "trial"), config.objective.scalar() ? "" : " every metric"));
+}
+
+bool Departures::any_job_will_train(Time now) const {
+  return std::ranges::any_of(membership_.jobs(),
+                             [&](const JobState& job) { return dispatcher_.will_train(job, now); });
+}
+
+std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
+  if (job.training() > 0)
+    return job.deadline().is_past(now.wall) ? job.winding_down() : std::nullopt;
+  const JobRecord& record = *history_.jobs().find(job.name());
+  if (job.joins() && !job.winding_down() && seems_broken(history_.jobs(), record)) {
+    study_.retry(std::vector(record.early_failures));
+    return node_is_bad();
+  }
+  if (dispatcher_.will_train(job, now)) return std::nullopt;
+  dispatcher_.dispatch(Dispatcher::Search::every_slot, now);
+  if (membership_.training() == 0 && !membership_.awaits_jobs() && !any_job_will_train(now)) {
+    // No slot is left that could show whether the suspect slots are broken.
+    study_.clear_suspect_slots();
+    dispatcher_.dispatch(Dispatcher::Search::every_slot, now);
+  }
+  if (job.training() > 0 || dispatcher_.will_train(job, now)) return std::nullopt;
+
+  if (job.has_lost_ranks()) return job.winding_down();
+  if (history_.jobs().present().size() > 1) return reason_to_leave_others(job, now);
+  if (!study_.has_work()) return Closing{};
+  if (job.winding_down()) return job.winding_down();
+  return job.is_out_of_time() ? no_epoch_fits() : no_slot_is_left();
+}
+
+// The job trains nothing, and other jobs are there.
+std::optional<Closing> Departures::reason_to_leave_others(JobState& job, Time now) {
+  if (job.winding_down()) return reason_while_winding_down(job, now);
+  if (study_.has_work()) {
+    if (job.is_out_of_time()) return no_epoch_fits();
+    const auto is_broken = [&](const Slot& slot) { return study_.is_broken(slot.number); };
+    if (std::ranges::all_of(job.slots().all(), is_broken)) return node_is_bad();
+    bool has_slot = false;
+    for (const Slot& slot : job.slots().all()) {
+      if (is_broken(slot) || slot.state == SlotState::closed || slot.state == SlotState::stuck)
+        continue;
+      // The slot is suspect, and another slot is to show whether it is sound.
+      if (!study_.takes_work(slot.number, now.wall)) return std::nullopt;
+      has_slot = true;
+    }
+    if (!has_slot) return no_slot_is_left();
+  }
+  if (others_may_leave_work(job, job.note_idle(now))) return std::nullopt;
+  return Closing{};
+}
+
+std::optional<Closing> Departures::reason_while_winding_down(const JobState& job, Time now) const {
+  const bool others_train = history_.count(TrialState::running) > 0;
+  // When all jobs are about to be killed, the others have no time for a change of leader.
+  const bool lingers = job.leads() && !job.deadline().is_past(now.wall) && others_train &&
+                       std::ranges::all_of(membership_.jobs(), [](const JobState& any) {
+                         return any.has_left() || any.deadline().is_cut_off();
+                       });
+  if (lingers) return std::nullopt;
+  const Closing& closing = *job.winding_down();
+  const bool was_told = closing.reason == Interruption::stop || closing.kind == JobEnd::failed;
+  const bool is_needed = study_.has_work() || trials_may_be_orphaned(now);
+  return is_needed || (others_train && was_told) ? closing : Closing{};
+}
+
+// The job that has them may have died, and then a job that is requeued has to take them over.
+bool Departures::trials_may_be_orphaned(Time now) const {
+  constexpr double missed_batches_seconds = 3;
+  return !membership_.unannounced().empty() ||
+         std::ranges::any_of(membership_.jobs(), [&](const JobState& job) {
+           return job.training() > 0 && job.silent_seconds(now) > missed_batches_seconds;
+         });
+}
+
+// A job that is on its way out, or may have died, leaves its trials to those that are still there.
+bool Departures::others_may_leave_work(const JobState& job, double idle_since) const {
+  // The leader also waits for the idle ones, each of which would otherwise have to lead in turn.
+  if (!membership_.unannounced().empty() || (job.leads() && membership_.awaits_jobs())) return true;
+  return std::ranges::any_of(membership_.jobs(), [&](const JobState& other) {
+    return other.training() > 0 && (other.winding_down() || !other.is_alive_after(idle_since));
+  });
+}
+
+void Departures::leave(JobState& job, Closing closing, Time now) {
+  // A job that has not found this leader yet may be dead, and would then never close the sweep.
+  const bool all_is_done = closing.kind == JobEnd::done && !study_.has_work() &&
+                           history_.count(TrialState::running) == 0;
+  const bool is_last = history_.jobs().present().size() == 1 || (job.leads() && all_is_done);
+  job.leave();
+  closing.ranks_lost = closing.ranks_lost || job.has_lost_ranks();
+  outbox_.to(job).exit = closing;
+  for (const Slot& slot : job.slots().all()) {
+    if (slot.trains()) runs_.cancel(job, slot, now);
+  }
+  advice_.give_on_job(job, now, true);
+  advice_.give_on_sweep(std::as_const(membership_).jobs(), now, is_last);
+  const std::string state(stored_words(closing.kind)[static_cast<int>(closing.kind)]);
+  const std::string reason(stored_words(closing.reason)[static_cast<int>(closing.reason)]);
+  const std::string& detail = closing.kind == JobEnd::failed ? closing.message : closing.detail;
+  if (is_last) return study_.close({now.wall, state, reason, detail});
+  study_.leave({now.wall, job.name(), state, reason, detail});
+  if (!study_.gave_up()) study_.retry(victims_of_departed_jobs(history_));
+}
+
+void Departures::serve(JobState& job, Time now, const std::function<void()>& step) {
+  if (job.has_left()) return;
+  if (job.leads()) return step();
+  outbox_.on_behalf_of(job, [&] {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (!job.has_left()) leave(job, failure(error.what(), error.status()), now);
+    }
+  });
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,66 @@
+#include "sweep/control/dispatcher.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+namespace hpsweep {
+
+void Dispatcher::dispatch(Search search, Time now) {
+  std::optional<int> idle_slots;
+  bool goes_on = true;
+  for (JobState& job : membership_.jobs()) {
+    if (job.winding_down() || job.has_left()) continue;
+    const auto& idle = job.slots().idle();
+    const TimeLeft left = job.time_left(pace_.usual_epoch(), now);
+    if (left == TimeLeft::no_epoch) {
+      if (!idle.empty()) job.run_out_of_time();
+      continue;
+    }
+    for (auto next = idle.begin(); goes_on && next != idle.end();) {
+      const Slot& slot = **next++;
+      if (!study_.takes_work(slot.number, now.wall)) continue;
+      if (auto assignment = study_.next(slot.number, now.wall, left)) {
+        runs_.start(job, slot, std::move(*assignment), now);
+      } else {
+        goes_on = search == Search::every_slot;
+      }
+    }
+    idle_slots = idle_slots.value_or(0) + static_cast<int>(idle.size());
+  }
+  if (idle_slots) study_.request_suggestions(*idle_slots + suggestions_ahead());
+}
+
+int Dispatcher::suggestions_ahead() const {
+  const int slots = study_.history().jobs().slots();
+  if (study_.config().search.learns) return pace_.early_suggestions(slots);
+  // In batches, so that the service's thread is seldom woken.
+  constexpr int batch = 32;
+  const int least = std::max(slots + batch, study_.tail_length());
+  return study_.suggestions_in_hand() < least ? least + batch : 0;
+}
+
+void Dispatcher::take(const Suggested& suggested) {
+  pace_.saw_suggestion(suggested.seconds);
+  const bool is_used_up = study_.suggested(suggested);
+  if (!is_used_up) return;
+  const History& history = study_.history();
+  const auto possible =
+      history.configurations() + study_.suggestions_in_hand() + std::ssize(history.queued_points());
+  if (possible >= study_.config().trials + history.added_trials()) return;
+  outbox_.notify(Notice::Kind::note,
+                 "every point of the space has been tried or is being tried, so the sweep will "
+                 "have fewer trials than sweep.trials");
+}
+
+bool Dispatcher::will_train(const JobState& job, Time now) const {
+  if (job.has_left() || job.winding_down() || job.is_out_of_time() || !study_.has_work())
+    return false;
+  return std::ranges::any_of(job.slots().all(), [&](const Slot& slot) {
+    const bool is_coming = slot.state == SlotState::awaiting_release ||
+                           (slot.state == SlotState::idle && study_.awaits_suggestion());
+    return is_coming && study_.takes_work(slot.number, now.wall);
+  });
+}
+
+}  // namespace hpsweep

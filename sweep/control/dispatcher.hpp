@@ -1,0 +1,36 @@
+#pragma once
+
+#include "sweep/control/membership.hpp"
+#include "sweep/control/outbox.hpp"
+#include "sweep/control/pace.hpp"
+#include "sweep/control/runs.hpp"
+#include "sweep/study/study.hpp"
+
+namespace hpsweep {
+
+// Matches the study's work with the free slots of all jobs, and keeps the searcher ahead of them.
+class Dispatcher {
+ public:
+  Dispatcher(Study& study, Membership& membership, Runs& runs, Pace& pace, Outbox& outbox)
+      : study_(study), membership_(membership), runs_(runs), pace_(pace), outbox_(outbox) {}
+
+  // What one idle slot cannot have, the next cannot have either, unless it is a trial that has
+  // failed on a suspect slot. So it is nearly always enough to stop at the first slot without work.
+  enum class Search { until_no_work, every_slot };
+  void dispatch(Search search, Time now);
+  void take(const Suggested& suggested);
+
+  // Whether a slot of the job is about to get work, without anything else having to happen.
+  [[nodiscard]] bool will_train(const JobState& job, Time now) const;
+
+ private:
+  [[nodiscard]] int suggestions_ahead() const;
+
+  Study& study_;
+  Membership& membership_;
+  Runs& runs_;
+  Pace& pace_;
+  Outbox& outbox_;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cmath>
+#include <optional>
+
+#include "sweep/protocol/messages.hpp"
+
+namespace hpsweep {
+
+// One stretch of one trial on one slot, as the coordinator sees it: what the run has been told, and
+// which of its time limits has passed. Times are by the awake clock.
+class Run {
+ public:
+  struct Start {
+    RunId id = 0;
+    TrialId trial = 0;
+    std::optional<Checkpoint> resumed_from;
+    double began = 0, times_out_at = INFINITY;
+  };
+
+  Run() = default;
+  Run(Start start, double now) : start_(std::move(start)), answered_at_(now) {}
+
+  [[nodiscard]] RunId id() const { return start_.id; }
+  [[nodiscard]] TrialId trial() const { return start_.trial; }
+  [[nodiscard]] double began() const { return start_.began; }
+  [[nodiscard]] const std::optional<Checkpoint>& resumed_from() const {
+    return start_.resumed_from;
+  }
+
+  // An earlier leader started the run. It has journalled `repeated_saves` checkpoints, of which the
+  // job will tell again.
+  void adopt(int repeated_saves, double epoch_seconds);
+  // Counts a checkpoint that the job tells of. Returns false if the journal has it already.
+  bool take_save();
+
+  // `at_baseline` says that this report may be of the model before its loop, which cannot save yet.
+  void reported(double seconds, bool at_baseline);
+  [[nodiscard]] bool is_at_baseline() const { return at_baseline_; }
+  // A cautious guess at the length of the next epoch.
+  [[nodiscard]] double epoch_seconds() const { return epoch_seconds_; }
+  void answered(const ReportReply& reply, double now);
+  // How long the messages of the run's job may go unread, for this run's sake.
+  [[nodiscard]] double read_interval(bool has_ended, double now) const;
+
+  // Whether the scheduler has paused the trial, and there is time for another.
+  void set_yields(bool yields) { yields_ = yields; }
+  // Nothing from an adoption until the next report, since only the earlier leader knew.
+  [[nodiscard]] std::optional<bool> yields() const;
+  // Whether a pause that is due can wait for one more report, which may bring a checkpoint.
+  bool delay_pause(bool can_checkpoint, bool may_be_last_report, double now);
+  // The trial gets a moment to reach its next report, where it can keep its weights.
+  void stop_soon(double now);
+
+  enum class Overdue {
+    nothing,
+    silent,  // It has just become worth a warning.
+    stalled,
+    timed_out,
+    stop,
+    pause
+  };
+  // Of the ranks' silence, only the time counts in which they were not waiting for an answer.
+  [[nodiscard]] double silent_seconds(double of_ranks, double now) const;
+  Overdue check(double silent_seconds, double stall_seconds, double now);
+
+  // The run has ended, and its slot is stuck unless the ranks have left it by `time`.
+  void expect_release_by(double time) { release_by_ = time; }
+  [[nodiscard]] bool is_stuck(double now) const { return now >= release_by_; }
+  // A run that has broken a rank closes its slot when it ends.
+  void set_broke_slot(bool broke) { broke_slot_ = broke; }
+  [[nodiscard]] bool broke_slot() const { return broke_slot_; }
+
+ private:
+  Start start_;
+  double answered_at_ = 0;
+  double stop_by_ = INFINITY, pause_by_ = INFINITY, release_by_ = INFINITY;
+  double epoch_seconds_ = 0, shortest_epoch_seconds_ = 0;  // Of its recent epochs.
+  int repeated_saves_ = 0;
+  bool is_ending_ = false;  // By the latest answer.
+  bool is_adopted_ = false, at_baseline_ = false, yields_ = false;
+  bool pause_delayed_ = false, warned_of_silence_ = false, broke_slot_ = false;
+};
+
+}  // namespace hpsweep

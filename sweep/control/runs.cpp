@@ -1,0 +1,246 @@
+#include "sweep/control/runs.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/duration.hpp"
+#include "core/base/error.hpp"
+#include "core/base/invariant.hpp"
+#include "sweep/protocol/timeouts.hpp"
+
+namespace hpsweep {
+
+void Runs::add_slot(const Slot& slot) {
+  if (slot.number >= std::ssize(runs_)) runs_.resize(slot.number + 1);
+  runs_[slot.number] = {};
+}
+
+void Runs::start(JobState& job, const Slot& slot, Assignment assignment, Time now) {
+  begin(job, slot, {++last_id_, assignment.trial, assignment.resume_from, now.awake}, now);
+  outbox_.to(job).to_workers.emplace_back(slot.ranks.front(),
+                                          StartRun{last_id_, std::move(assignment)});
+}
+
+bool Runs::adopt(JobState& job, const Slot& slot, const HeldRun& held, Time now) {
+  last_id_ = std::max(last_id_, held.id);
+  const Run::Start start{held.id, held.trial, held.resumed_from, now.awake - held.seconds};
+  if (!study_.can_adopt(job.name(), held.trial, held.run)) {
+    if (held.released) return false;
+    begin(job, slot, start, now);
+    cancel(job, slot, now);
+    return false;
+  }
+  study_.adopt({held.trial, now.wall, slot.number, held.seconds}, now.wall - held.unsaved_seconds);
+  Run& run = begin(job, slot, start, now);
+  const TrialRecord& trial = study_.history()[held.trial];
+  run.adopt(trial.saves - held.saves, trial.rows.empty() ? 0 : trial.rows.back().seconds);
+  if (trial.asked_to_stop) run.stop_soon(now.awake);
+  if (!trial.rows.empty()) {
+    job.watchdog().saw_epoch(run.epoch_seconds());
+    pace_.saw_epoch(run.epoch_seconds());
+  }
+  if (held.released) job.slots().ranks_left(slot);
+  return true;
+}
+
+Run& Runs::begin(JobState& job, const Slot& slot, Run::Start start, Time now) {
+  job.begin_run(slot, now);
+  if (config_.trial.timeout && start.trial < study_.history().size())
+    start.times_out_at = now.awake + *config_.trial.timeout - study_.attempt_seconds(start.trial);
+  return runs_[slot.number] = Run(std::move(start), now.awake);
+}
+
+void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now) {
+  Run& run = runs_[slot.number];
+  const EpochReport& report = message.report;
+  const bool cannot_pause =
+      config_.scheduler.pauses_trials && !report.can_checkpoint && !report.last;
+  const bool at_baseline =
+      cannot_pause && report.epoch == 1 && config_.trial.entry.kind != Entry::Kind::command;
+  if (cannot_pause && !at_baseline) refuse_scheduler(run.trial());
+  run.reported(report.seconds, at_baseline);
+  // Journalling this checkpoint twice does no harm, since nothing has followed it.
+  if (message.checkpoint) run.take_save();
+  job.watchdog().saw_epoch(report.seconds);
+  pace_.saw_epoch(report.seconds);
+  pace_.saw_report(now.awake);
+
+  const TimeLeft left = job.time_left(run.epoch_seconds(), now);
+  const Decision decision = study_.report(run.trial(), report, left, now.wall, message.checkpoint);
+  if (message.saves_on_request && decision.checkpoint.now) study_.saving(run.trial(), now.wall);
+  outbox_.notify(Notice::Kind::epoch_ended, "", run.trial());
+  if (!message.awaits_reply) return;
+  ReportReply reply{run.id(), report.epoch, decision.verdict, decision.checkpoint};
+  if (left == TimeLeft::plenty) reply.next_judged_epoch = study_.next_judged_epoch(run.trial());
+  run.set_yields(decision.verdict == Verdict::pause && left != TimeLeft::no_epoch);
+  if (decision.verdict == Verdict::pause && delays_pause(job, run, message, left, now)) {
+    reply.verdict = Verdict::proceed;
+    reply.pause_once_saved = true;
+  }
+  answer(job, slot, reply, now);
+}
+
+// A pause without a checkpoint throws away the trial's work, so it is put off where that can help.
+bool Runs::delays_pause(const JobState& job, Run& run, const Report& message, TimeLeft left,
+                        Time now) {
+  if (message.saves_on_request || message.checkpoint) return false;
+  const TrialRecord& trial = study_.history()[run.trial()];
+  if (trial.copy_awaits() && !copy_would_lose_score(study_.history(), trial)) return false;
+  if (left != TimeLeft::no_epoch) {
+    if (run.is_at_baseline()) return true;
+  } else if (job.deadline().is_set() &&
+             (!job.winding_down() || job.winding_down()->only_time_is_short)) {
+    return true;
+  }
+  // Without sweep.epochs, any report may be the trial's last.
+  return run.delay_pause(message.report.can_checkpoint, !config_.epochs, now.awake);
+}
+
+void Runs::take(JobState& job, const Slot& slot, const Conclude& message, Time now) {
+  const Run& run = latest(slot);
+  const Decision decision = study_.conclude(run.trial(), message.can_checkpoint);
+  answer(job, slot, {run.id(), 0, decision.verdict, decision.checkpoint}, now);
+}
+
+void Runs::answer(const JobState& job, const Slot& slot, const ReportReply& reply, Time now) {
+  runs_[slot.number].answered(reply, now.awake);
+  outbox_.to(job).to_workers.emplace_back(slot.ranks.front(), reply);
+}
+
+void Runs::take(JobState& job, const Slot& slot, const CheckpointSaved& message, Time now) {
+  Run& run = runs_[slot.number];
+  job.deadline().saw_checkpoint(message.seconds);
+  if (run.take_save()) study_.saved(run.trial(), message.checkpoint, now.wall);
+}
+
+void Runs::take(JobState& job, const Slot& slot, const RunEnded& message, Time now) {
+  const Run& run = latest(slot);
+  const TrialId trial = run.trial();
+  const History& history = study_.history();
+  if (message.outcome == Outcome::returned && run.is_at_baseline() && !history[trial].told_to_end())
+    refuse_scheduler(trial);
+  ends_.record(trial, message, run.resumed_from(), now);
+  message.on_all_ranks ? end(job, slot, now) : cancel(job, slot, now);
+  if (message.outcome != Outcome::paused) return;
+
+  if (!job.winding_down() && run.yields().value_or(history[trial].parked())) {
+    if (!history[trial].parked()) refuse_scheduler(trial);
+    return;
+  }
+  // Close the slot, so that it does not resume the trial that it has just paused.
+  close_slot(job, slot, now);
+  if (!job.winding_down()) job.run_out_of_time();
+}
+
+void Runs::refuse_scheduler(TrialId trial) const {
+  const SchedulerTraits& scheduler = config_.scheduler;
+  reject(
+      "{} needs checkpoints, and trial {} makes none; {}, or choose a scheduler that pauses no "
+      "trial, with --fresh",
+      scheduler.pausing_option.empty() ? "the scheduler " + scheduler.name
+                                       : "scheduler." + scheduler.pausing_option,
+      trial,
+      config_.trial.entry.kind == Entry::Kind::command
+          ? "have it print epoch=N and checkpoint=PATH, and start from HPSWEEP_RESUME_FROM"
+          : "pass its model and optimizer to trial.epochs()");
+}
+
+void Runs::release(JobState& job, const Slot& slot, RunId run_id) {
+  if (slot.state == SlotState::closed) return;
+  invariant(latest(slot).id() == run_id, "a slot is released from its latest run");
+  if (slot.state == SlotState::stuck)
+    outbox_.notify(Notice::Kind::note, job.describe(slot) + " is back at work");
+  job.slots().ranks_left(slot);
+}
+
+void Runs::break_rank(JobState& job, const Slot& slot, const RankBroken& message, Time now) {
+  if (slot.state == SlotState::closed) return;
+  Run& run = runs_[slot.number];
+  if (!run.broke_slot()) {
+    outbox_.notify(Notice::Kind::warning, fmt::format("warning: {} gets no more trials: {}",
+                                                      job.describe(slot), message.cause));
+  }
+  // Wait for the failure of the trial that broke the rank. If that trial were paused instead, it
+  // would go on to break the next slot. A later trial is blameless, and is paused.
+  run.set_broke_slot(slot.trains() && run.id() == message.run_id);
+  if (!run.broke_slot()) close_slot(job, slot, now);
+}
+
+void Runs::check_timeouts(JobState& job, const Slot& slot, Time now) {
+  Run& run = runs_[slot.number];
+  const Watchdog& watchdog = job.watchdog();
+  const auto positions = [&] { return watchdog.describe_positions(slot.ranks); };
+  if (slot.state == SlotState::awaiting_release && run.is_stuck(now.awake)) {
+    job.slots().mark_stuck(slot);
+    outbox_.notify(
+        Notice::Kind::warning,
+        fmt::format(
+            "warning: {} gets no more trials for now, because trial {} still hangs there: {}",
+            job.describe(slot), run.trial(), positions()));
+  }
+  if (!slot.trains()) return;
+
+  const double stall_seconds = watchdog.stall_seconds();
+  const double silent =
+      run.silent_seconds(watchdog.silent_seconds(slot.ranks, run.id()), now.awake);
+  switch (run.check(silent, stall_seconds, now.awake)) {
+    case Run::Overdue::nothing: return;
+    case Run::Overdue::silent:
+      return outbox_.notify(
+          Notice::Kind::trial_warning,
+          fmt::format("warning: trial {} has shown no sign of life for {}, and will fail if that "
+                      "lasts for {}: {}",
+                      run.trial(), duration_text(silent), duration_text(stall_seconds),
+                      positions()));
+    case Run::Overdue::stalled:
+      ends_.fail(run.trial(),
+                 fmt::format("stalled, with no sign of life for {} (trial.stall_timeout): {}",
+                             duration_text(stall_seconds), positions()),
+                 now);
+      return cancel(job, slot, now, 1);
+    case Run::Overdue::timed_out:
+      return fail(job, slot,
+                  fmt::format("timed out after {} (trial.timeout) on {}",
+                              duration_text(*config_.trial.timeout), watchdog.name(slot.ranks)),
+                  now);
+    case Run::Overdue::stop: ends_.stop(run.trial(), now); return cancel(job, slot, now);
+    case Run::Overdue::pause: return close_slot(job, slot, now);
+  }
+}
+
+void Runs::fail(JobState& job, const Slot& slot, const std::string& cause, Time now) {
+  ends_.fail(latest(slot).trial(), cause, now);
+  cancel(job, slot, now);
+}
+
+void Runs::close_slot(JobState& job, const Slot& slot, Time now) {
+  if (slot.trains()) {
+    study_.paused(latest(slot).trial(), now.wall);
+    cancel(job, slot, now);
+  }
+  job.slots().close(slot);
+}
+
+void Runs::cancel(JobState& job, const Slot& slot, Time now, std::optional<double> seconds) {
+  if (slot.state == SlotState::running) {
+    for (const int rank : slot.ranks)
+      outbox_.to(job).to_monitors.emplace_back(rank, CancelRun{latest(slot).id()});
+  }
+  end(job, slot, now, seconds);
+}
+
+void Runs::end(JobState& job, const Slot& slot, Time now, std::optional<double> seconds) {
+  Run& run = runs_[slot.number];
+  pace_.saw_run(now.awake - run.began());
+  job.slots().run_ended(slot);
+  if (run.broke_slot()) job.slots().close(slot);
+  // Code that calls no heartbeat() notices a cancellation only at the end of its epoch.
+  const Watchdog& watchdog = job.watchdog();
+  const double usual =
+      std::min(std::max(10.0, 1.5 * watchdog.longest_epoch()), watchdog.stall_seconds());
+  const double through_files = job.leads() ? 0 : 3;
+  run.expect_release_by(now.awake + seconds.value_or(usual) + release_seconds(job.trial_config()) +
+                        through_files);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+// How and why a job has left a sweep. The journal stores the words, and `hpsweep status` prints
+// them for scripts, so never change one.
+namespace hpsweep {
+
+enum class JobEnd {
+  done,
+  interrupted,
+  failed,
+  dead  // It was killed or fell silent, so another job has recorded its end.
+};
+
+enum class Interruption { none, deadline, signal, stop, stalled };
+
+constexpr std::array<std::string_view, 4> stored_words(JobEnd /*any*/) {
+  return {"done", "interrupted", "failed", "dead"};
+}
+constexpr std::array<std::string_view, 5> stored_words(Interruption /*any*/) {
+  return {"", "deadline", "signal", "stop", "stalled"};
+}
+
+}  // namespace hpsweep
