@@ -1,4 +1,4 @@
-"""The NCCL backend's bootstrap and abort, against test doubles of the driver, CUDA and NCCL."""
+"""The NCCL backend's bootstrap, waits and abort, against test doubles of the driver, CUDA and NCCL."""
 
 import json
 
@@ -43,6 +43,15 @@ def test_each_slot_connects_once_by_its_leaders_id(sweep):
     ]
     assert sorted(call[2] for call in calls(sweep, "init")) == list("0123")
     assert calls(sweep, "abort") == []
+    assert calls(sweep, "race") == []
+
+
+@needs_nccl
+def test_the_double_sees_a_collective_that_is_not_ordered_with_its_data(sweep):
+    write(sweep, wrong_stream=True).run(ranks=2, env=fake_gpus(sweep, 2))
+    races = calls(sweep, "race")
+    assert ["upload", "all-reduce"] in races
+    assert ["all-reduce", "download"] in races
 
 
 @needs_nccl
@@ -52,6 +61,7 @@ def test_a_failure_aborts_on_every_rank_and_the_next_trial_connects_anew(sweep):
     ids = [unique for (unique,) in calls(sweep, "make")]
     assert len(ids) == 3
     assert sorted(calls(sweep, "abort")) == [[unique, rank] for unique in ids[:2] for rank in "01"]
+    assert calls(sweep, "race") == []
 
 
 @needs_nccl
