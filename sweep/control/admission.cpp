@@ -48,6 +48,16 @@ std::vector<std::string> differences(const std::string& live, const std::string&
   return found;
 }
 
+// Null if the jobs that are there run the offer's code, or if either side's code is not known.
+const CodeVersion* other_code(const Offer& offer, const History& history) {
+  if (offer.code.hash.empty()) return nullptr;
+  for (const JobRecord* job : history.jobs().present()) {
+    const CodeVersion* code = job->code < 0 ? nullptr : &history.code_versions()[job->code];
+    if (code && code->hash != offer.code.hash) return code;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::optional<std::string> why_cannot_join(const std::string& live, const std::string& offered) {
@@ -87,6 +97,13 @@ std::optional<Closing> reason_to_refuse(const Offer& offer, const History& histo
     return failure(
         "other jobs are at work on this sweep, so --fresh cannot move it aside; leave the flag out "
         "to join them, or end them first with hpsweep stop",
+        ExitStatus::bad_input);
+  }
+  if (const CodeVersion* live = other_code(offer, history)) {
+    return failure(
+        fmt::format("this job cannot join the running sweep with other code ({}, not {}); undo the "
+                    "edit, or run hpsweep stop and resume with --accept-changes",
+                    offer.code.text(), live->text()),
         ExitStatus::bad_input);
   }
   const auto why = why_cannot_join(history.last_launch()->config, offer.config);

@@ -205,6 +205,10 @@ void Coordinator::on(JobState& /*job*/, int /*rank*/, const SearchFailed& messag
   membership_.stop_sweep(message.cause);
 }
 
+void Coordinator::on(JobState& /*job*/, int /*rank*/, const Halt& message) {
+  departures_.fail_all(failure(message.cause, ExitStatus::bad_input), now_);
+}
+
 void Coordinator::on(JobState& /*job*/, int /*rank*/, const Warning& message) {
   outbox_.warn_once(message.text);
 }

@@ -64,6 +64,7 @@ class Coordinator {
   void on(JobState& job, int rank, const Signalled& message);
   void on(JobState& /*job*/, int /*rank*/, const Suggested& message) { dispatcher_.take(message); }
   void on(JobState& job, int rank, const SearchFailed& message);
+  void on(JobState& job, int rank, const Halt& message);
   void on(JobState& job, int rank, const Warning& message);
   void on(JobState& /*job*/, int /*rank*/, const Output& /*message*/) {}
   void on(JobState& /*job*/, int /*rank*/, const ShutdownAck& /*message*/) {}

@@ -33,13 +33,17 @@ Departures::Departures(Study& study, Membership& membership, Dispatcher& dispatc
 
 void Departures::dismiss_jobs(Time now) {
   membership_.drop_departed();
-  const std::optional<Closing> for_all = reason_to_give_up(now);
-  if (for_all) study_.note(Stopping{.error = for_all->message});
+  if (const auto closing = reason_to_give_up(now)) return fail_all(*closing, now);
   for (JobState& job : membership_.jobs()) {
-    if (auto closing = for_all ? for_all : reason_to_leave(job, now))
+    if (auto closing = reason_to_leave(job, now))
       serve(job, now, [&] { leave(job, std::move(*closing), now); });
   }
   membership_.drop_departed();
+}
+
+void Departures::fail_all(const Closing& closing, Time now) {
+  study_.note(Stopping{.error = closing.message});
+  for (JobState& job : membership_.jobs()) serve(job, now, [&] { leave(job, closing, now); });
 }
 
 std::optional<Closing> Departures::reason_to_give_up(Time now) {

@@ -21,6 +21,8 @@ class Departures {
   // Sends away each job that has nothing left to do, or no time to do it in.
   void dismiss_jobs(Time now);
   void leave(JobState& job, Closing closing, Time now);
+  // Sends every job away at once, and keeps those that are in the queue from starting.
+  void fail_all(const Closing& closing, Time now);
   // Does a step for a job that has not left. If the step throws an Error for a job that does not
   // lead, that job fails and the sweep goes on.
   void serve(JobState& job, Time now, const std::function<void()>& step);

@@ -180,7 +180,7 @@ struct CheckpointSaved {
 
 enum class Outcome {
   returned,
-  paused,
+  paused,   // If the run was not told to pause, its trial starts again, and has not failed.
   skipped,  // The cause is the reason that the code gave.
   failed,
   failed_to_resume,  // It failed before it had taken up its checkpoint, which may well be sound.
@@ -251,6 +251,14 @@ struct Warning {
   void fields(auto& visit) { visit(text); }
 };
 
+// No further result of the sweep could be trusted, through no fault of one trial. All jobs fail at
+// once, and their trials are paused.
+struct Halt {
+  static constexpr std::string_view tag = "halt";
+  std::string cause;
+  void fields(auto& visit) { visit(cause); }
+};
+
 // Those that end a job. As its time runs out, SLURM sends the first, LSF the second, Flux the
 // third.
 enum class Signal { sigusr1, sigusr2, sigalrm, sigterm, sigint };
@@ -290,6 +298,6 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, CodeEdited, Note, GpuSampled, Ask>;
+                 EarlyMetrics, CodeEdited, Note, GpuSampled, Ask, Halt>;
 
 }  // namespace hpsweep

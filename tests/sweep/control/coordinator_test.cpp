@@ -219,6 +219,22 @@ TEST(Coordinator, PausesTheTrialOfARankWhoseWorkerHasQuit) {
   EXPECT_EQ(launch.states() + " " + launch.closing->detail, "p no slot is left");
 }
 
+TEST(Coordinator, StartsATrialAgainThatAnyRankHasPausedUnasked) {
+  for (const Overrides& scheduler :
+       {Overrides{}, Overrides{"scheduler.algorithm=asha", "scheduler.promote=true"}}) {
+    for (const int rank : {0, 1}) {
+      Overrides overrides{"trial.ranks=2", "sweep.epochs=9", "trial.retries=0"};
+      overrides.insert(overrides.end(), scheduler.begin(), scheduler.end());
+      Launch launch({.overrides = overrides});
+      launch.send(rank, RunEnded{1, Outcome::paused});
+      launch.send(0, SlotReleased{1});
+      EXPECT_FALSE(launch.closing);
+      EXPECT_EQ(launch.states(), "r");
+      EXPECT_EQ(launch.runs[0].assignment.run, 2);
+    }
+  }
+}
+
 TEST(Coordinator, RetiresBadSlotsBeforeItGivesUp) {
   Launch launch({.slots = 4});
   for (int round = 0; round < 3; ++round) {

@@ -29,7 +29,9 @@ class TwoJobs {
     for (const Record& record : journal_) study_->replay(record);
     coordinator_.emplace(*study_);
     searcher_ = study_->config().make_searcher();
-    handle(event::Launch{job_of(std::to_string(journal_.size()), 1), "", !journal_.empty()});
+    Offer leader = job_of(std::to_string(journal_.size()), 1);
+    leader.code.hash = "v1";
+    handle(event::Launch{leader, "", !journal_.empty()});
     handle(event::Tick{});
     handle(event::SlotsOffered{decode<Offer>(encode(relay.offer(now)))});
   }
@@ -42,6 +44,7 @@ class TwoJobs {
     relay.send(0, Report{run.run_id, {epoch, seconds, {{"loss", 1}}, false, true}, {}, true}, now);
   }
   [[nodiscard]] const TrialRecord& trial() const { return study_->history()[run.assignment.trial]; }
+  [[nodiscard]] const History& history() const { return study_->history(); }
   [[nodiscard]] double read_interval() {
     handle(event::Relayed{"follower", {.clock = now.awake}});
     return coordinator_->read_interval("follower");
@@ -51,9 +54,9 @@ class TwoJobs {
   Relay relay{job_of("follower", 1), std::nullopt, now};
   StartRun run;
   int replies = 0;
-  std::optional<Closing> closing;
+  std::optional<Closing> closing, leaders_closing;
 
-  void handle(const Event& event, bool answer_arrives = true) {
+  Effects handle(const Event& event, bool answer_arrives = true) {
     Effects effects = coordinator_->handle(event, now);
     journal_.insert(journal_.end(), effects.records.begin(), effects.records.end());
     const Orders& orders = effects.to_jobs["follower"];
@@ -64,6 +67,8 @@ class TwoJobs {
     }
     if (orders.exit) closing = orders.exit;
     if (effects.search) handle(event::Message{0, serve(*searcher_, *effects.search)});
+    if (effects.exit) leaders_closing = effects.exit;
+    return effects;
   }
 
  private:
@@ -105,6 +110,32 @@ TEST(Relay, ANewLeaderFailsTheTrialThatBrokeASlot) {
   jobs.pass_on();
   EXPECT_EQ(jobs.trial().error, "illegal address");
   EXPECT_EQ(jobs.closing.value_or(Closing{}).detail, "no slot is left");
+}
+
+TEST(Relay, AHaltFailsEveryJobAtOnceAndNoTrial) {
+  TwoJobs jobs;
+  for (const char* cause : {"the first cause", "a later one"})
+    jobs.relay.send(0, Halt{cause}, jobs.now);
+  jobs.pass_on();
+  for (const auto& closing : {jobs.closing, jobs.leaders_closing}) {
+    EXPECT_EQ(closing.value().message, "the first cause");
+    EXPECT_EQ(closing.value().status, ExitStatus::bad_input);
+  }
+  EXPECT_EQ(jobs.history().size(), 2);
+  EXPECT_EQ(jobs.history().count(TrialState::paused), 2);
+  EXPECT_TRUE(jobs.history().closed());
+}
+
+TEST(Relay, AJobWithOtherCodeCannotJoin) {
+  for (const std::string hash : {"v1", "v2"}) {
+    Offer offer = job_of("late", 1);
+    offer.code.hash = hash;
+    const auto exit = TwoJobs().handle(event::SlotsOffered{offer}).to_jobs["late"].exit;
+    ASSERT_EQ(exit.has_value(), hash == "v2");
+    if (!exit) continue;
+    EXPECT_THAT(exit->message, testing::HasSubstr("other code (v2, not v1)"));
+    EXPECT_EQ(exit->status, ExitStatus::bad_input);
+  }
 }
 
 TEST(Relay, ANewLeadersClockChangesNoTrialsSeconds) {
