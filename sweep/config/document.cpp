@@ -76,6 +76,7 @@ struct Converter {
 std::string syntax_remedy(std::string_view line, std::string_view problem) {
   const auto has = [&](std::string_view part) { return line.find(part) != line.npos; };
   if (has("“") || has("”") || has("‘") || has("’")) return "retype the curly quotes as plain ones";
+  if (line.starts_with("```")) return "remove this line, which is Markdown's code fence";
   if (has("\xc2\xa0")) return "retype the line's spaces, as one is a no-break space";
   if (has("−") || has("–")) return "retype the dash as a plain minus sign";
   if (problem.find("redefine") != problem.npos) return "keep only one of the two";
@@ -199,10 +200,13 @@ Document::Document(std::string_view bytes, std::string file_name, const Reader& 
 void Document::override_with(const std::string& assignment) {
   const std::string source = "--set " + first_line(assignment, 80);
   const auto equals = assignment.find('=');
-  const auto path = parse_key(assignment.substr(0, equals));
+  auto path = parse_key(assignment.substr(0, equals));
   if (equals == assignment.npos || !path || path->size() > deepest_key) {
     reject("{}: write it as KEY=VALUE, for example --set sweep.trials=200", source);
   }
+  // The file may have the parameter under its whole name, as in "model.depth" = 3.
+  const KeyPath quoted{"params", join({path->begin() + 1, path->end()}, ".")};
+  if (path->front() == "params" && path->size() > 1 && find(quoted)) path = quoted;
   const std::string text(trim(std::string_view(assignment).substr(equals + 1)));
   if (path->front() == "params" && valid_utf8(text) != text) {
     reject("{}: a parameter's value must be UTF-8; retype it in a UTF-8 terminal", source);

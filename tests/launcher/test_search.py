@@ -35,6 +35,33 @@ def test_a_config_that_names_the_sobol_numbers_as_a_release_stored_them_resumes(
     assert len(set(sweep.trials("params_x"))) == 5 and "sobol_numbers" not in stored_search(sweep)
 
 
+def test_points_come_from_a_file_in_any_unicode_form_and_in_no_code_page(sweep, monkeypatch):
+    monkeypatch.setenv("POINTS", str(sweep.folder))
+    points, cities = sweep.folder / "points.csv", ["Zürich", "Köln"]
+    search = {"algorithm": "list", "points": "${POINTS}/points.csv"}
+    sweep.write(sweep={"epochs": 1}, params={"city": choice(*cities)}, search=search)
+    points.mkdir()
+    assert "cannot be read (Is a directory)" in sweep.command("check", sweep.config, status=2).err
+    points.rmdir()
+    text = "\r\n".join(["city", *cities])
+    points.write_bytes(text.encode("cp1252"))
+    assert "line 2: the byte 0xFC" in sweep.command("check", sweep.config, status=2).err
+    points.write_bytes(text.encode("utf-16"))
+    sweep.run()
+    assert sweep.trials("params_city") == cities
+
+
+def test_a_text_that_looks_like_a_range_is_refused_unless_hpsweep_has_stored_it(sweep):
+    prior = "uniform(0, 1)"
+    sweep.write(sweep={"epochs": 1}, params={"prior": prior})
+    assert "looks like a range" in sweep.command("check", sweep.config, status=2).err
+    sweep.write(sweep={"epochs": 1}, params={"prior": choice(prior)}).run()
+    sweep.command("replay", sweep.directory, "best")
+    replayed = sweep.directory / "replay-0" / "config.toml"
+    assert f'prior = "{prior}"' in replayed.read_text()
+    sweep.command(replayed)
+
+
 def test_a_used_up_space_ends_the_sweep_and_says_so(sweep):
     params = {"a": choice(1, 2, 3), "b": {"int": [1, 2]}}
     run = sweep.write(sweep={"trials": 20, "epochs": 1}, params=params).run()

@@ -54,9 +54,13 @@ Params checked(const GivenPoint& given, const Space& space, bool must_be_whole) 
     }
     const auto own = value ? parameter.own_form(*value) : parameter.at(0);
     if (!own) {
-      reject("{0}: {1} is {2}, but [params] has {1} = {3}; change one of the two", given.place,
-             parameter.name, first_line(to_toml(*value), 60),
-             first_line(to_toml(declaration(parameter)), 200));
+      const std::string shown = first_line(to_toml(*value), 60);
+      const bool is_ascii = std::ranges::all_of(shown, [](unsigned char c) { return c < 0x80; });
+      reject("{0}: {1} is {2}, but [params] has {1} = {3}; change one of the two{4}", given.place,
+             parameter.name, shown, first_line(to_toml(declaration(parameter)), 200),
+             is_ascii ? ""
+                      : ". If they look alike, their accents are encoded differently, so copy one "
+                        "over the other");
     }
     known.push_back({parameter.name, *own});
     if (parameter.searched()) point.push_back(known.back());

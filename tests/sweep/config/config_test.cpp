@@ -140,6 +140,7 @@ TEST(Config, NamesFileLineAndRemedyOfEachMistake) {
       {"name = ''", "c.toml:5:", "sweep.name", "some text"},
       {"name = “a”", "c.toml:5:", "not TOML", "curly quotes"},
       {"name = été", "c.toml:5:", "not TOML", "double quotes"},
+      {"```", "c.toml:5:", "not TOML", "code fence"},
       {"[=]", "c.toml:5:", "not TOML", "key = value"},
       {"name = [}]", "c.toml:5:", "not TOML", "key = value"},
       {"mode = 'max'", "c.toml:5:", "not TOML", "keep only one"},
@@ -278,6 +279,8 @@ TEST(Config, SetTakesATomlValueOrABareWord) {
     EXPECT_EQ(space_text(config_of("[params]\nx.int = [0, 9]", {"params.x=" + given})),
               "x = " + read);
   }
+  EXPECT_EQ(space_text(config_of("[params]\n'clip.min' = 0", {"params.clip.min=1"})),
+            "clip.min = 1");
   EXPECT_EQ(config_of("", {"sweep.seed=1", "sweep.seed = 2"}).seed, 2);
 }
 

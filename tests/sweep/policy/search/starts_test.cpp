@@ -124,6 +124,7 @@ TEST_F(Points, NameTheLineAndTheCauseOfAMistake) {
       {header + "0.1,32,sgd,true,0.35", "line 2: momentum is 0.35, but [params] has"},
       {header + "0.1,5000,adam,true,", "model.layer_size is 5000"},
       {header + "fast,32,adam,true,", "lr is \"fast\""},
+      {header + "0.1,32,ada\u0300m,true,", "accents are encoded differently"},
       {header + "0.1,32,sgd,true,", "momentum has no value"},
       {"epochs,lr\n4,1", "epochs is 4, but [params] has epochs = 3"},
       {"lr;amp\n1.024;true", "may mean 1.024 or 1024"}};
