@@ -153,7 +153,13 @@ def test_a_replay_derives_from_a_changed_parameter(sweep):
     assert sweep.table("replay-1/trials.csv")[0]["params_loss"] == "50"
 
 
-def test_another_tuners_range_is_warned_of_before_and_in_a_run(sweep):
+def test_another_tuners_range_is_refused_before_and_in_a_run(sweep):
     sweep.write(params={"loss": 1, "lr": {"min": 0.1, "max": 0.5}})
+    for run in (sweep.command("check", sweep.config, status=2), sweep.run(status=2)):
+        assert "{ uniform = [low, high] }" in run.err and '"lr.min" = 0.1' in run.err
+
+
+def test_a_warning_about_the_config_comes_before_and_in_a_run(sweep):
+    sweep.write(sweep={"trials": 3}, params={"loss": choice(1, 2)}, search={"algorithm": "random"})
     for run in (sweep.command("check", sweep.config), sweep.run()):
-        assert "warning" in run.err and "write lr = { uniform = [0.1, 0.5] }" in run.err
+        assert "warning: sweep.trials is 3, but the space has at most 2 points" in run.err
