@@ -9,6 +9,7 @@
 #include "sweep/analysis/lead.hpp"
 #include "sweep/analysis/widening.hpp"
 #include "sweep/config/params.hpp"
+#include "sweep/history/advised_share.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/history/spaces.hpp"
 
@@ -131,15 +132,8 @@ class Advisor {
                       " Let trials share a GPU by lowering trial.gpus_per_rank, or raise "
                       "--cpus-per-task if they wait for data."};
     }
-    // The right share depends on the size of the GPU's memory, which the journal does not store. So
-    // it is read from the remedy, as GpuWatch::smaller_share wrote it.
-    constexpr std::string_view key = "trial.gpus_per_rank = ";
-    const std::size_t at = found->remedy.find(key);
-    const auto share =
-        at == std::string::npos
-            ? std::nullopt
-            : parse_number<double>(
-                  split(std::string_view(found->remedy).substr(at + key.size()), ' ').front());
+    // The right share depends on the size of the GPU's memory, which only the finding knew.
+    const std::optional<double> share = advised_share(*found);
     return NextStep{fmt::format("{} To fill them, {}.", seen, found->remedy),
                     share ? commands_.share_gpus(*share) : ""};
   }

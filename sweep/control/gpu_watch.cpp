@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/gpus_per_rank.hpp"
+#include "sweep/history/advised_share.hpp"
 
 namespace hpsweep {
 namespace {
@@ -81,8 +82,8 @@ std::string GpuWatch::smaller_share(double percent, double total_mb) const {
       std::min({total_mb / (1.25 * std::max(*all_.memory_mb, 1.0)), most_on_a_gpu,
                 today * 100 / std::max(percent, 1.0), static_cast<double>(config_.all_trials())}));
   if (fitting <= today) return "";
-  return fmt::format("set trial.gpus_per_rank = {:g} and start {:.0f} ranks for each GPU; or ",
-                     std::floor(1000 / fitting) / 1000, fitting);
+  return fmt::format("{} and start {:.0f} ranks for each GPU; or ",
+                     advise_share(std::floor(1000 / fitting) / 1000), fitting);
 }
 
 std::vector<GpuUsed> GpuWatch::take_records(double now, bool at_end) {
