@@ -2,7 +2,7 @@
 
 #include "core/comm/world.hpp"
 #include "launcher/system/background.hpp"
-#include "sweep/study/search_queue.hpp"
+#include "sweep/policy/search_queue.hpp"
 
 namespace hpsweep {
 

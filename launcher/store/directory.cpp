@@ -8,6 +8,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/manifest.hpp"
 #include "launcher/store/paths.hpp"
 
 namespace hpsweep {
@@ -114,11 +115,16 @@ SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock
   journal_.emplace(path_, end, lock_->check());
 
   spared_ = plan.spared;
-  std::vector<fs::path> leftovers;
-  for (const std::string& file : plan.unneeded) {
-    const fs::path path = path_ / layout::checkpoint(file);
-    if (is_there(path)) leftovers.push_back(path);
+  std::vector<std::string> unneeded = plan.unneeded;
+  std::erase_if(unneeded, [&](const std::string& file) {
+    return !is_there(path_ / layout::checkpoint(file));
+  });
+  if (!unneeded.empty()) await_sync();
+  for (const std::string& file : unneeded) {
+    delete_checkpoint(file);
+    keep_alive_();
   }
+  std::vector<fs::path> leftovers;
   for (const char* folder : {layout::checkpoints, layout::logs}) {
     if (opening.others_run) break;
     std::ranges::copy_if(list_directory(path_ / folder), std::back_inserter(leftovers),
@@ -153,11 +159,15 @@ void SweepDirectory::remove_strays(const History& history) const {
     delete_checkpoint(file);
 }
 
-void SweepDirectory::remove_when_synced(const std::vector<fs::path>& paths) {
-  if (paths.empty()) return;
+void SweepDirectory::await_sync() {
   start_sync();
   while (!syncer().wait(0.1)) keep_alive_();  // The start-up alarm bounds this.
   syncer().rethrow();
+}
+
+void SweepDirectory::remove_when_synced(const std::vector<fs::path>& paths) {
+  if (paths.empty()) return;
+  await_sync();
   for (const fs::path& path : paths) {
     std::error_code gone;
     fs::remove_all(path, gone);
@@ -189,8 +199,7 @@ void SweepDirectory::poll() {
 }
 
 void SweepDirectory::delete_checkpoint(const std::string& file) const {
-  std::error_code gone;
-  fs::remove_all(path_ / layout::checkpoint(file), gone);
+  CheckpointDeletion(path_, file).carry_out();
 }
 
 }  // namespace hpsweep

@@ -39,6 +39,7 @@ class SweepDirectory {
 
  private:
   void replace_journal();
+  void await_sync();
   void remove_when_synced(const std::vector<fs::path>& paths);
 
   fs::path path_;

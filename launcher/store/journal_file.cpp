@@ -13,13 +13,6 @@ namespace {
 
 constexpr double sync_seconds = 0.2;
 
-// Zero for hpsweep's own checkpoints, whose names are never used twice.
-fs::file_time_type modification_time(const fs::path& directory, const std::string& file) {
-  std::error_code missing;
-  return Checkpoint{.file = file}.is_users() ? fs::last_write_time(directory / file, missing)
-                                             : fs::file_time_type{};
-}
-
 }  // namespace
 
 JournalEnd read_journal(const fs::path& directory, std::function<void(const Record&)> consume) {
@@ -97,10 +90,8 @@ void JournalWriter::append(const std::vector<Record>& records) {
   torn_ = false;
   unsynced_ = true;
   for (const Record& record : records) {
-    if (const auto* released = std::get_if<Released>(&record)) {
-      to_delete_.push_back({directory_ / layout::checkpoint(released->file),
-                            modification_time(directory_, released->file)});
-    }
+    if (const auto* released = std::get_if<Released>(&record))
+      to_delete_.emplace_back(directory_, released->file);
   }
 }
 
@@ -112,13 +103,7 @@ void JournalWriter::start_sync(std::function<void()> then) {
     file->sync();
     if (then || !to_delete.empty()) check_lock();
     if (then) then();
-    for (const auto& [path, modified] : to_delete) {
-      std::error_code gone;
-      // A trial's own code may have saved under the same name again.
-      if (modified == fs::file_time_type{} || modified == fs::last_write_time(path, gone)) {
-        fs::remove_all(path, gone);
-      }
-    }
+    for (const CheckpointDeletion& deletion : to_delete) deletion.carry_out();
   });
 }
 

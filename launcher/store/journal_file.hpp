@@ -4,6 +4,7 @@
 
 #include "core/base/files.hpp"
 #include "launcher/store/lock.hpp"
+#include "launcher/store/manifest.hpp"
 #include "launcher/system/background.hpp"
 #include "sweep/history/history.hpp"
 #include "sweep/history/journal.hpp"
@@ -43,15 +44,10 @@ class JournalWriter {
   BackgroundQueue& syncer() { return syncer_; }
 
  private:
-  struct PendingDeletion {
-    fs::path path;
-    fs::file_time_type modified;
-  };
-
   fs::path directory_;
   DirectoryLock::Check check_lock_;
   std::shared_ptr<File> file_;
-  std::vector<PendingDeletion> to_delete_;
+  std::vector<CheckpointDeletion> to_delete_;
   bool unsynced_ = false, torn_ = false;
   double synced_at_ = 0;
   BackgroundQueue syncer_;

@@ -4,6 +4,7 @@
 
 #include "core/base/error.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/manifest.hpp"
 
 namespace hpsweep {
 namespace {
@@ -20,8 +21,8 @@ void sync_tree(const fs::path& path) {
 
 }  // namespace
 
-std::string adopt_checkpoint(const fs::path& directory, TrialId trial, const fs::path& path) {
-  const fs::path own = directory / layout::trial_directory(trial);
+std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path) {
+  const fs::path own = config.directory / layout::trial_directory(trial);
   std::error_code unknown;
   const fs::path real = fs::weakly_canonical(path, unknown);
   const fs::path inside = real.lexically_relative(fs::weakly_canonical(own, unknown));
@@ -32,8 +33,14 @@ std::string adopt_checkpoint(const fs::path& directory, TrialId trial, const fs:
   }
   if (!fs::exists(real, unknown))
     fail("the checkpoint {} does not exist; save it before the report", path.string());
+  std::string file = layout::trial_directory(trial) / inside;
+  // A command does not wait at its report, so it may have put small files into the folder since.
+  constexpr std::uint64_t small_bytes = 1 << 20;
+  const bool may_have_grown =
+      config.trial.entry.kind == Entry::Kind::command && fs::is_directory(real, unknown);
+  write_manifest(config.directory, file, may_have_grown ? small_bytes : 0);
   sync_tree(real);
-  return (layout::trial_directory(trial) / inside).string();
+  return file;
 }
 
 std::optional<std::string> why_disk_is_full(const fs::path& directory, std::string_view cause) {

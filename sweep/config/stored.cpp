@@ -45,26 +45,40 @@ std::string stored_text(const Document& document, const Config& config) {
   return toml_text(tables);
 }
 
-std::vector<std::string> refused_changes(const Config& before, const Config& now) {
+std::vector<SettingChange> setting_changes(const Config& before, const Config& now) {
   const Value::Table old_settings = fixed_settings(before), new_settings = fixed_settings(now);
   const auto shown = [](const Value* value) {
     return value ? first_line(to_toml(*value), 60) : "not set";
   };
-  std::vector<std::string> changes;
+  std::vector<SettingChange> changes;
+  const auto note = [&](const std::string& name, const Value* was, const Value* is) {
+    const std::size_t dot = name.find('.');
+    changes.push_back({name.substr(0, dot), name.substr(dot + 1),
+                       fmt::format("{} (was {}, now {})", name, shown(was), shown(is))});
+  };
   for (const auto& [key, value] : old_settings) {
     const Value* current = find_named(new_settings, key);
-    if (current && *current == value) continue;
-    changes.push_back(fmt::format("{} (was {}, now {})", key, shown(&value), shown(current)));
+    if (!current || *current != value) note(key, &value, current);
   }
   for (const auto& [key, value] : new_settings) {
-    if (find_named(old_settings, key)) continue;
-    changes.push_back(fmt::format("{} (was not set, now {})", key, shown(&value)));
+    if (!find_named(old_settings, key)) note(key, nullptr, &value);
   }
   if (changes.empty() && now.search.source == PointSource::grid &&
       searched_names(before.space) != searched_names(now.space)) {
-    changes.emplace_back("params (their order, which numbers the grid)");
+    changes.push_back({"params", "", "params (their order, which numbers the grid)"});
   }
   return changes;
+}
+
+std::vector<std::string> texts_of(const std::vector<SettingChange>& changes) {
+  std::vector<std::string> texts;
+  texts.reserve(changes.size());
+  for (const SettingChange& change : changes) texts.push_back(change.text);
+  return texts;
+}
+
+std::vector<std::string> refused_changes(const Config& before, const Config& now) {
+  return texts_of(setting_changes(before, now));
 }
 
 }  // namespace hpsweep

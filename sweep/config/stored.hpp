@@ -13,7 +13,14 @@ std::string toml_text(const Value::Table& tables);
 // TOML that reads back as the same config from any directory. Call it after read_config.
 std::string stored_text(const Document& document, const Config& config);
 
-// One phrase for each difference that a resume refuses: "sweep.seed (was 0, now 1)".
+// A difference that a resume refuses.
+struct SettingChange {
+  std::string table, key;  // The key is empty if the table's order has changed.
+  std::string text;        // For people: "sweep.seed (was 0, now 1)".
+};
+std::vector<SettingChange> setting_changes(const Config& before, const Config& now);
+std::vector<std::string> texts_of(const std::vector<SettingChange>& changes);
+// The texts of setting_changes().
 std::vector<std::string> refused_changes(const Config& before, const Config& now);
 
 }  // namespace hpsweep

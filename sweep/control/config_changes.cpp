@@ -11,9 +11,9 @@
 namespace hpsweep {
 namespace {
 
-bool is_of_objective(const std::string& change) {
-  return change.starts_with("sweep.metric ") || change.starts_with("sweep.mode ") ||
-         change.starts_with("sweep.constraints ");
+bool is_of_objective(const SettingChange& change) {
+  return change.table == "sweep" &&
+         (change.key == "metric" || change.key == "mode" || change.key == "constraints");
 }
 
 bool may_be_misspelt(const Objective& before, const Objective& now, const History& history) {
@@ -31,7 +31,7 @@ bool may_be_misspelt(const Objective& before, const Objective& now, const Histor
 std::vector<std::string> check_config_changes(const Config& config, const History& history) {
   if (!history.last_launch()) return {};
   const Config before = read_stored_config(history.last_launch()->config);
-  std::vector<std::string> changes = refused_changes(before, config);
+  std::vector<SettingChange> changes = setting_changes(before, config);
   if (may_be_misspelt(before.objective, config.objective, history))
     std::erase_if(changes, is_of_objective);
   if (changes.empty()) return {};
@@ -41,21 +41,19 @@ std::vector<std::string> check_config_changes(const Config& config, const Histor
            config.directory.string());
   }
   const std::string refusal = fmt::format("the sweep in {} cannot resume with a change of {}",
-                                          config.directory.string(), join(changes));
+                                          config.directory.string(), join(texts_of(changes)));
   if (before.scheduler.replays)
     reject("{}; undo that, or pass --fresh to move the earlier replay aside", refusal);
   constexpr const char* other_remedies =
       "undo that, pass --fresh to start again, or set another sweep.directory, with "
       "search.warm_start to learn from this one";
-  for (const std::string& change : changes) {
+  for (const SettingChange& change : changes) {
     const std::string why = why_not_acceptable(change, before, config, history);
     if (why.empty()) continue;
-    const std::string key = change.substr(0, change.find(' '));
     reject("{}. Even --accept-changes cannot allow {}, because {}; {}", refusal,
-           changes.size() == 1 ? "that" : "the change of " + key.substr(key.find('.') + 1), why,
-           other_remedies);
+           changes.size() == 1 ? "that" : "the change of " + change.key, why, other_remedies);
   }
-  if (config.accepts_changes) return changes;
+  if (config.accepts_changes) return texts_of(changes);
   reject("{}; pass --accept-changes to continue and keep all its trials, {}", refusal,
          other_remedies);
 }

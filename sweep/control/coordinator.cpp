@@ -6,7 +6,6 @@
 #include "core/base/invariant.hpp"
 #include "sweep/control/admission.hpp"
 #include "sweep/control/recovery.hpp"
-#include "sweep/study/job_health.hpp"
 
 namespace hpsweep {
 
@@ -51,7 +50,7 @@ void Coordinator::on(const event::Launch& launch) {
   JobState& job = membership_.lead(launch, now_);
   on(event::Crashed{launch.crashes});
   if (retries) study_.retry_failed();
-  if (job.joins() && !had_ended) study_.retry(victims_of_departed_jobs(history));
+  if (job.joins() && !had_ended) study_.retry(study_.health().victims_of_departed_jobs());
   take(job, launch.offer.batch);
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/base/text.hpp"
-#include "sweep/study/job_health.hpp"
 
 namespace hpsweep {
 namespace {
@@ -70,7 +69,7 @@ std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
   if (job.training() > 0)
     return job.deadline().is_past(now.wall) ? job.winding_down() : std::nullopt;
   const JobRecord& record = *history_.jobs().find(job.name());
-  if (job.joins() && !job.winding_down() && seems_broken(history_.jobs(), record)) {
+  if (job.joins() && !job.winding_down() && study_.health().is_bad(record)) {
     study_.retry(std::vector(record.early_failures));
     return node_is_bad();
   }
@@ -161,7 +160,7 @@ void Departures::leave(JobState& job, Closing closing, Time now) {
   const std::string& detail = closing.kind == JobEnd::failed ? closing.message : closing.detail;
   if (is_last) return study_.close({now.wall, state, reason, detail});
   study_.leave({now.wall, job.name(), state, reason, detail});
-  if (!study_.gave_up()) study_.retry(victims_of_departed_jobs(history_));
+  if (!study_.gave_up()) study_.retry(study_.health().victims_of_departed_jobs());
 }
 
 void Departures::serve(JobState& job, Time now, const std::function<void()>& step) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sweep/control/job_messages.hpp"
-#include "sweep/study/search_queue.hpp"
+#include "sweep/policy/search_queue.hpp"
 
 // What goes into the coordinator, and what comes out.
 namespace hpsweep {

@@ -9,7 +9,6 @@
 #include "sweep/history/code_changes.hpp"
 #include "sweep/protocol/timeouts.hpp"
 #include "sweep/study/configure.hpp"
-#include "sweep/study/job_health.hpp"
 
 namespace hpsweep {
 namespace {
@@ -168,7 +167,7 @@ void Membership::lose_job(const std::string& name, const std::string& why, Time 
   const JobRecord job = *history_.jobs().find(name);
   std::erase_if(unannounced_, [&](TrialId trial) { return job.has_slot(history_[trial].slot); });
   study_.leave({now.wall, name, "dead"});
-  study_.retry(victims_of_departed_jobs(history_));
+  study_.retry(study_.health().victims_of_departed_jobs());
   outbox_.disconnect(name);
   outbox_.notify(
       Notice::Kind::warning,

@@ -16,7 +16,6 @@ void TrialEnds::record(TrialId trial, const RunEnded& end,
     case Outcome::returned: return returned(trial, end, now);
     case Outcome::paused: return study_.paused(trial, now.wall);
     case Outcome::failed: return fail(trial, end.cause, now);
-    case Outcome::failed_to_resume: return fail(trial, end.cause, now, true);
     case Outcome::skipped: return skipped(trial, end.cause, now);
     case Outcome::pruned: return stop(trial, now);
     case Outcome::lost_checkpoint: return lost_checkpoint(trial, end.cause, resumed_from, now);
@@ -24,10 +23,9 @@ void TrialEnds::record(TrialId trial, const RunEnded& end,
   }
 }
 
-void TrialEnds::fail(TrialId trial, const std::string& cause, Time now, bool keep_checkpoint) {
+void TrialEnds::fail(TrialId trial, const std::string& cause, Time now) {
   const std::string error = first_line(cause, longest_error);
-  study_.failed(trial, error.empty() ? "it failed without an error message" : error, now.wall,
-                keep_checkpoint);
+  study_.failed(trial, error.empty() ? "it failed without an error message" : error, now.wall);
   tell_of_failure(trial, cause);
 }
 

@@ -18,7 +18,7 @@ class TrialEnds {
   // The trial's run began from `resumed_from`. Throws if the disk is full.
   void record(TrialId trial, const RunEnded& end, const std::optional<Checkpoint>& resumed_from,
               Time now);
-  void fail(TrialId trial, const std::string& cause, Time now, bool keep_checkpoint = false);
+  void fail(TrialId trial, const std::string& cause, Time now);
   void stop(TrialId trial, Time now);
 
  private:

@@ -42,6 +42,11 @@ void Jobs::on(const Launched& record) {
        .slots = record.slots});
   leader_.clear();
   awaits_name_ = true;
+  last_launch_ = record;
+  latest_time_ = record.time;
+  findings_.clear();
+  stopping_.reset();
+  closed_.reset();
 }
 
 void Jobs::on(const Allocated& record) {
@@ -60,6 +65,8 @@ void Jobs::on(const Joined& record) {
 void Jobs::on(const Led& record) {
   leader_ = record.name;
   awaits_name_ = false;
+  latest_time_ = record.time;
+  closed_.reset();
 }
 
 void Jobs::on(const Left& record) {
@@ -72,9 +79,11 @@ void Jobs::on(const Left& record) {
 
 void Jobs::on(const Closed& record) {
   end_all({record.time, "", record.state, record.reason, record.detail});
+  closed_ = record;
 }
 
 void Jobs::on(const Stopping& record) {
+  stopping_ = record;
   for (const auto& [slot, index] : present_) {
     if (!jobs_[index].stopping) jobs_[index].stopping = record;
   }
@@ -85,6 +94,38 @@ void Jobs::on(const Stopping& record) {
     if (!array.empty() && (++tasks[array] > 1 || record.error.empty()))
       stopped_arrays_.try_emplace(array, record);
   }
+}
+
+void Jobs::on(const Versioned& record) {
+  const int code = add_code_version(record.code);
+  if (!jobs_.empty()) jobs_.back().code = code;
+}
+
+void Jobs::on(const Reported& /*record*/, const TrialRecord& trial) {
+  if (trial.job >= 0 && !trial.has_reported) ++jobs_[trial.job].reporting_runs;
+}
+
+// A trial that crashed its job is no early failure: it is no longer running when it fails.
+void Jobs::on(const Ended& record, const TrialRecord& trial) {
+  if (trial.job >= 0 && record.state == TrialState::failed && trial.state == TrialState::running &&
+      !trial.has_reported)
+    jobs_[trial.job].early_failures.push_back(trial.id);
+}
+
+void Jobs::advance_clock(double time) {
+  slot_seconds_ += slots_ * std::max(0.0, time - latest_time_);
+  latest_time_ = std::max(latest_time_, time);
+}
+
+void Jobs::count_progress(const TrialRecord& trial) {
+  ++progress_;
+  if (trial.job >= 0) ++jobs_[trial.job].progress;
+}
+
+int Jobs::add_code_version(const CodeVersion& code) {
+  const auto index = std::ranges::find(code_versions_, code) - code_versions_.begin();
+  if (index == std::ssize(code_versions_)) code_versions_.push_back(code);
+  return static_cast<int>(index);
 }
 
 const Stopping* Jobs::stop_of(const std::string& array) const {

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sweep/history/records.hpp"
+#include "sweep/history/trial_record.hpp"
 
 namespace hpsweep {
 
@@ -13,8 +17,8 @@ namespace hpsweep {
 struct JobRecord {
   Joined joined;
   std::optional<Left> left;
-  int code = -1;                     // As an index into History::code_versions().
-  std::int64_t progress = 0;         // Its share of History::progress().
+  int code = -1;                     // As an index into Jobs::code_versions().
+  std::int64_t progress = 0;         // Its share of Jobs::progress().
   std::optional<Stopping> stopping;  // Set once it has been told to leave.
   std::int64_t reporting_runs = 0;
   std::vector<TrialId> early_failures;  // Of runs that failed before their first report.
@@ -27,7 +31,8 @@ struct JobRecord {
 // "job 123", "job 123_4" for an array's task, or "the job on n1".
 std::string job_label(const Joined& job);
 
-// The jobs of a sweep, as its journal has them. A job is present from joining until it has left.
+// The launches and jobs of a sweep, as its journal has them. A job is present from joining until it
+// has left.
 class Jobs {
  public:
   void on(const Launched& record);
@@ -36,11 +41,40 @@ class Jobs {
   void on(const Led& record);
   void on(const Left& record);
   void on(const Closed& record);
+  void on(const Found& record) { findings_.push_back(record); }
+  // These two take the records that name no trial.
   void on(const Stopping& record);
+  void on(const Versioned& record);
+  // These two take the trial as it was before the record.
+  void on(const Reported& record, const TrialRecord& trial);
+  void on(const Ended& record, const TrialRecord& trial);
+  void advance_clock(double time);
+  void count_progress(const TrialRecord& trial);
+  // Returns its index in code_versions().
+  int add_code_version(const CodeVersion& code);
+
+  [[nodiscard]] const std::optional<Launched>& last_launch() const { return last_launch_; }
+  // The latest request since the launch for all jobs to stop.
+  [[nodiscard]] const std::optional<Stopping>& stopping() const { return stopping_; }
+  // Nothing if the last launch is still running, or was killed.
+  [[nodiscard]] const std::optional<Closed>& closed() const { return closed_; }
+  // Of the latest launch.
+  [[nodiscard]] const std::vector<Found>& findings() const { return findings_; }
+  // In order of first appearance.
+  [[nodiscard]] const std::vector<CodeVersion>& code_versions() const { return code_versions_; }
+  // Null if the release that ran the trial did not record that.
+  [[nodiscard]] const CodeVersion* code_of(const TrialRecord& trial) const {
+    return trial.code < 0 ? nullptr : &code_versions_[trial.code];
+  }
+  // The time of the latest record that has one.
+  [[nodiscard]] double latest_time() const { return latest_time_; }
+  // How long each slot of each job was there for up to latest_time(), summed.
+  [[nodiscard]] double slot_seconds() const { return slot_seconds_; }
+  // Grows with every step that a resume will not have to take again.
+  [[nodiscard]] std::int64_t progress() const { return progress_; }
 
   // In the order in which they joined.
   [[nodiscard]] const std::vector<JobRecord>& all() const { return jobs_; }
-  JobRecord* edit(int index) { return index < 0 ? nullptr : &jobs_[index]; }
   // The jobs since the latest launch, which is when the sweep last started with no job present.
   [[nodiscard]] std::span<const JobRecord> of_launch() const {
     return std::span(jobs_).subspan(first_of_launch_);
@@ -75,6 +109,14 @@ class Jobs {
   std::string leader_;
   int slots_ = 0;
   bool awaits_name_ = false;  // The latest job is known only from its Launched.
+
+  std::optional<Launched> last_launch_;
+  std::optional<Stopping> stopping_;
+  std::optional<Closed> closed_;
+  std::vector<Found> findings_;
+  std::vector<CodeVersion> code_versions_;
+  double latest_time_ = 0, slot_seconds_ = 0;
+  std::int64_t progress_ = 0;
 };
 
 }  // namespace hpsweep

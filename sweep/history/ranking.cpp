@@ -5,7 +5,7 @@
 #include <numeric>
 #include <span>
 
-#include "sweep/history/history.hpp"
+#include "core/base/value.hpp"
 
 namespace hpsweep {
 namespace {
@@ -72,6 +72,20 @@ std::vector<double> crowding_distances(const std::vector<const Losses*>& front) 
 bool Losses::complete() const {
   return std::isfinite(first) &&
          std::ranges::all_of(others, [](double loss) { return std::isfinite(loss); });
+}
+
+Merit Ranking::merit(const TrialRecord& trial) const {
+  return {.lacks_folds = lacks_folds(trial),
+          .losses = losses(trial),
+          .configuration = trial.configuration,
+          .trial = trial.id};
+}
+
+Merit Ranking::merit(const TrialRecord& trial, Merit configuration) const {
+  configuration.lacks_folds = configuration.lacks_folds || lacks_folds(trial);
+  if (trial.repeat) configuration.own = losses(trial);
+  configuration.trial = trial.id;
+  return configuration;
 }
 
 Losses Ranking::losses(const TrialRecord& trial) const {

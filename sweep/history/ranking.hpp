@@ -5,11 +5,10 @@
 #include <vector>
 
 #include "sweep/config/objective.hpp"
+#include "sweep/history/trial_record.hpp"
 
 // Says which trial is better. Schedulers, searchers, retention and the views all ask here.
 namespace hpsweep {
-
-struct TrialRecord;
 
 // How well a trial did. Less is better, and a metric that is missing or not finite is +infinity.
 struct Losses {
@@ -31,6 +30,20 @@ struct Losses {
   auto operator<=>(const Losses&) const = default;
 };
 
+// A place in the one order of trials and of configurations. Less is better, and each field only
+// breaks the ties of those above it.
+struct Merit {
+  bool lacks_folds = false;    // See Ranking::lacks_folds().
+  bool lacks_repeats = false;  // Its mean is of only some of its repeats.
+  Losses losses;               // Of the configuration's means, or else of the trial's own scores.
+  TrialId configuration = 0;
+  // These two order the repeats of one configuration.
+  Losses own;
+  TrialId trial = 0;
+
+  auto operator<=>(const Merit&) const = default;
+};
+
 // A plain value, which any thread may use.
 class Ranking {
  public:
@@ -38,6 +51,10 @@ class Ranking {
 
   [[nodiscard]] const Objective& objective() const { return objective_; }
   [[nodiscard]] std::size_t metrics() const { return 1 + objective_.others.size(); }
+
+  // By its own scores, or as one of the repeats of a configuration that has that merit.
+  [[nodiscard]] Merit merit(const TrialRecord& trial) const;
+  [[nodiscard]] Merit merit(const TrialRecord& trial, Merit configuration) const;
 
   // By its scores. A constraint on a metric that it has not reported counts as broken.
   [[nodiscard]] Losses losses(const TrialRecord& trial) const;

@@ -25,12 +25,20 @@ struct Checkpoint {
   std::string file;  // Its name inside checkpoints/, or a path under trials/.
   std::uint64_t bytes = 0;
   std::uint32_t crc = 0;
-  // These two follow from the order of the records, so they are not stored.
+  // These follow from the order of the records, so they are not stored.
   bool borrowed = false;      // From a PBT donor.
   bool follows_copy = false;  // It is newer than any PBT copy at the same epoch.
+  bool outdated = false;      // The trial has since trained that epoch again.
+  TrialId ancestor = 0;       // The trial that began to train these weights.
 
   // Whether the trial's own code saved it, under its directory, and not hpsweep.
   [[nodiscard]] bool is_users() const { return file.find('/') != file.npos; }
+  // Whether that code may read it again. It says that it will not by a name that begins with
+  // "hpsweep-", as the callbacks for Lightning and Hugging Face do.
+  [[nodiscard]] bool may_be_reread() const {
+    return is_users() &&
+           !std::string_view(file).substr(file.rfind('/') + 1).starts_with("hpsweep-");
+  }
 
   void fields(auto& visit) { visit(epoch, file, bytes, crc); }
   bool operator==(const Checkpoint& other) const {
@@ -218,6 +226,8 @@ struct Promoted {
 // A trial that is paused with an error has failed, and will be retried.
 struct Ended {
   static constexpr std::string_view tag = "ended";
+  // How the error begins if the trial's code returned without the metric. It is stored, like a tag.
+  static constexpr std::string_view missing_metric = "it never reported the metric";
   TrialId trial = 0;
   double time = 0;
   TrialState state = TrialState::completed;
@@ -239,8 +249,8 @@ struct Killed {
   void fields(auto& visit) { visit(trial); }
 };
 
-// The trial is about to fail because it did not load its checkpoint. That checkpoint is kept until
-// the trial runs again.
+// Version 0.1 wrote it to keep the checkpoint of a trial that was about to fail. It has no effect,
+// since every failed trial keeps its checkpoint.
 struct Pinned {
   static constexpr std::string_view tag = "pinned";
   TrialId trial = 0;

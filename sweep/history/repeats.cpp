@@ -55,19 +55,24 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
   return sum;
 }
 
+Merit merit_of(const History& history, const RepeatSummary& sum) {
+  return {.lacks_folds = sum.lacks_folds,
+          .lacks_repeats = !sum.complete,
+          .losses = history.ranking().losses(sum.score.mean, sum.other_scores),
+          .configuration = sum.configuration};
+}
+
 std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
                                                std::size_t most) {
-  std::vector<std::tuple<bool, bool, Losses, TrialId>> ranked;
+  std::vector<Merit> ranked;
   for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
-    const RepeatSummary sum = summarize_repeats(history, configuration, repeats);
-    Losses losses = history.ranking().losses(sum.score.mean, sum.other_scores);
-    if (losses.eligible())
-      ranked.emplace_back(sum.lacks_folds, !sum.complete, std::move(losses), configuration);
+    Merit merit = merit_of(history, summarize_repeats(history, configuration, repeats));
+    if (merit.losses.eligible()) ranked.push_back(std::move(merit));
   }
   std::vector<RepeatSummary> best(std::min(most, ranked.size()));
   std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(best));
   for (std::size_t i = 0; i < best.size(); ++i)
-    best[i] = summarize_repeats(history, std::get<TrialId>(ranked[i]), repeats);
+    best[i] = summarize_repeats(history, ranked[i].configuration, repeats);
   return best;
 }
 
@@ -86,9 +91,10 @@ std::optional<Winner> winner(const History& history, int repeats) {
   }
   const auto best = best_configurations(history, repeats, 1);
   if (best.empty()) return std::nullopt;
+  const Merit first = merit_of(history, best[0]);
   Winner won = of(std::ranges::min(best[0].scored, {}, [&](TrialId id) {
     return std::pair(history[id].scored_checkpoint() == nullptr,
-                     history.ranking().losses(history[id]));
+                     history.ranking().merit(history[id], first));
   }));
   won.score = best[0].score.mean;
   won.repeats = best[0];

@@ -25,10 +25,10 @@ struct RepeatSummary {
   bool lacks_folds = false;  // Ranking::lacks_folds() holds for one of the scored trials.
 };
 RepeatSummary summarize_repeats(const History& history, TrialId configuration, int repeats);
+Merit merit_of(const History& history, const RepeatSummary& sum);
 
-// Ordered by their means, except that incomplete ones come after the complete ones, and those that
-// lack folds come last. It leaves out those whose mean is not finite, or whose means break a
-// constraint. Costs O(trials).
+// In the order of their merits. It leaves out those whose mean is not finite, or whose means
+// break a constraint. Costs O(trials).
 std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
                                                std::size_t most);
 

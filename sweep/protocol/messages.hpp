@@ -183,7 +183,6 @@ enum class Outcome {
   paused,   // If the run was not told to pause, its trial starts again, and has not failed.
   skipped,  // The cause is the reason that the code gave.
   failed,
-  failed_to_resume,  // It failed before it had taken up its checkpoint, which may well be sound.
   lost_checkpoint,
   out_of_space,
   pruned  // An Optuna objective has raised TrialPruned.

@@ -312,8 +312,7 @@ void RunMachine::returned(double now) {
 void RunMachine::fail(Outcome outcome, std::string cause) {
   drop_call();
   if (over() || root_has_left()) return;
-  const bool has_not_resumed = outcome == Outcome::failed && saves_.awaits_restore();
-  outcome_ = has_not_resumed ? Outcome::failed_to_resume : outcome;
+  outcome_ = outcome;
   announced_ = true;
   queue(saves_.await_write());  // The trial's next run goes on from that checkpoint.
   send(RunEnded{id(), *outcome_, std::move(cause)});

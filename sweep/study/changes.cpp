@@ -3,18 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "core/base/text.hpp"
 #include "sweep/config/stored.hpp"
 #include "sweep/policy/search/earlier.hpp"
+#include "sweep/policy/search/points.hpp"
 #include "sweep/policy/search/searcher.hpp"
+#include "sweep/study/configure.hpp"
 
 namespace hpsweep {
 namespace {
 
-bool is_of_the_search(const std::string& change) {
-  return change.starts_with("params") || change.starts_with("search.") ||
-         change.starts_with("scheduler.");
+bool is_of_the_search(const SettingChange& change) {
+  return change.table == "params" || change.table == "search" || change.table == "scheduler";
 }
 
 // It has ended at the old number of epochs, or was about to.
@@ -106,33 +108,9 @@ std::int64_t count_unlisted(const Config& config, const History& history) {
   return unlisted;
 }
 
-}  // namespace
-
-bool have_same_names(const Space& a, const Space& b) { return sorted_names(a) == sorted_names(b); }
-
-std::string why_not_acceptable(const std::string& change, const Config& before, const Config& now,
-                               const History& history) {
-  if (now.scheduler.replays) return "a replay needs a directory of its own";
-  if (is_of_the_search(change)) return "";
-  if (change.starts_with("sweep.epochs ")) return why_not_these_epochs(before, now, history);
-  if (change.starts_with("sweep.seed "))
-    return "the old trials' seeds and validation data came from the old seed";
-  if (change.starts_with("sweep.")) return "the old trials were stopped and kept by other rules";
-  if (change.starts_with("data.")) return "old and new scores would come from different data";
-  // A command names its parameters, so it has to follow them.
-  const bool follows_params = !before.trial.entry.command.empty() &&
-                              !now.trial.entry.command.empty() &&
-                              program_of(before.trial.entry) == program_of(now.trial.entry) &&
-                              !have_same_names(before.space, now.space);
-  return follows_params ? "" : "old and new scores would come from different programs";
-}
-
-std::optional<Changed> plan_change(const Config& before, const Config& now, const History& history,
-                                   bool may_train_on) {
+Changed plan_change(const Config& before, const Config& now, const History& history,
+                    bool may_train_on) {
   Changed change{.changes = refused_changes(before, now)};
-  // The correction of a misspelt metric needs no flag, and makes no trial an earlier one.
-  if (before.epochs == now.epochs && std::ranges::none_of(change.changes, is_of_the_search))
-    return std::nullopt;
   change.unlisted = count_unlisted(now, history);
   if (before.epochs && before.epochs < now.epochs) {
     change.epochs_before = before.epochs;
@@ -149,6 +127,7 @@ std::optional<Changed> plan_change(const Config& before, const Config& now, cons
   return change;
 }
 
+// For the console, once the history has taken the record.
 std::vector<std::string> change_notes(const Changed& change, const Config& config,
                                       const History& history) {
   std::vector<std::string> notes{"accepted a change of " + first_line(join(change.changes), 2000)};
@@ -170,12 +149,95 @@ std::vector<std::string> change_notes(const Changed& change, const Config& confi
                                                   "which only the best checkpoint.keep trials have",
                                                   staying)));
   }
-  if (config.trials_asked && history.queued_points().empty() &&
-      history.configurations() >= configuration_budget(config, history) &&
-      std::ranges::any_of(change.changes, is_of_the_search)) {
-    notes.emplace_back("sweep.trials has been reached already; raise it to try the new settings");
-  }
   return notes;
+}
+
+}  // namespace
+
+bool have_same_names(const Space& a, const Space& b) { return sorted_names(a) == sorted_names(b); }
+
+std::string why_not_acceptable(const SettingChange& change, const Config& before, const Config& now,
+                               const History& history) {
+  if (now.scheduler.replays) return "a replay needs a directory of its own";
+  if (is_of_the_search(change)) return "";
+  if (change.table == "sweep") {
+    if (change.key == "epochs") return why_not_these_epochs(before, now, history);
+    return change.key == "seed" ? "the old trials' seeds and validation data came from the old seed"
+                                : "the old trials were stopped and kept by other rules";
+  }
+  if (change.table == "data") return "old and new scores would come from different data";
+  // A command names its parameters, so it has to follow them.
+  const bool follows_params = !before.trial.entry.command.empty() &&
+                              !now.trial.entry.command.empty() &&
+                              program_of(before.trial.entry) == program_of(now.trial.entry) &&
+                              !have_same_names(before.space, now.space);
+  return follows_params ? "" : "old and new scores would come from different programs";
+}
+
+// It compares with the config of the last change, and not of the last launch, since the journal may
+// have been cut between a launch and its change.
+void Changes::accept(bool may_train_on) {
+  const std::string accepted = history_.accepted_config();
+  const std::string& now = history_.last_launch()->config;
+  if (accepted == now || accepted.empty() || now.empty()) return;
+  const Config before = read_stored_config(accepted);
+  const bool changes_search =
+      std::ranges::any_of(setting_changes(before, config_), is_of_the_search);
+  // The correction of a misspelt metric needs no flag, and makes no trial an earlier one.
+  if (before.epochs == config_.epochs && !changes_search) return;
+  const Changed change = plan_change(before, config_, history_, may_train_on);
+  emit_(change);
+  std::ranges::move(change_notes(change, config_, history_), std::back_inserter(news_));
+  if (changes_search && config_.trials_asked && history_.queued_points().empty() &&
+      history_.configurations() >= configuration_budget(config_, history_))
+    news_.emplace_back("sweep.trials has been reached already; raise it to try the new settings");
+}
+
+void Changes::add(Added added) {
+  if (history_.has_taken(added.request)) return;
+  news_.push_back(added.point ? "added the point " + first_line(to_toml({*added.point}), 300)
+                              : "added " + count_of(added.trials, "trial"));
+  emit_(std::move(added));
+}
+
+void Changes::asked(Asked record) {
+  const TrialRecord& trial = history_[record.trial];
+  const Value* earlier = trial.proposed ? find_named(trial.params, record.name) : nullptr;
+  if (earlier && *earlier == record.value) return;  // In an earlier run.
+  const bool was_full = history_.asked().parameters().size() == AskedSpace::most_parameters;
+  emit_(std::move(record));
+  if (was_full || history_.asked().parameters().size() < AskedSpace::most_parameters) return;
+  news_.emplace_back(
+      "the objective has reached the limit of 1,000 parameters, so further ones are drawn at "
+      "random; use the same names in every trial");
+}
+
+// A trial keeps the parameters that it began with for as long as its code can do without the new
+// ones. A failure before the first report of a run suggests that the code cannot.
+std::optional<std::string> Changes::supply_new_params(TrialId trial) {
+  const TrialRecord& record = history_[trial];
+  const bool is_replay = !config_.original_trials.empty();
+  if ((!record.inherited && !is_replay) || config_.objective.returned ||
+      record.state != TrialState::running || record.has_reported)
+    return std::nullopt;
+  Params all = record.params, supplied;
+  for (const Parameter& parameter : config_.space) {
+    if (find_named(all, parameter.name) || !parameter.active(all)) continue;
+    if (is_replay && !parameter.guess) continue;  // A condition left it out.
+    all.push_back({parameter.name, likeliest_value(parameter)});
+  }
+  std::vector<std::string> names;
+  for (Value::Entry& entry : config_.space.with_derived(std::move(all))) {
+    if (find_named(record.params, entry.name)) continue;
+    names.push_back(entry.name);
+    supplied.push_back(std::move(entry));
+  }
+  if (supplied.empty()) return std::nullopt;
+  const int epoch = record.checkpoints.empty() ? 1 : record.checkpoints.back().epoch + 1;
+  news_.push_back(fmt::format("trial {} began without {}, and now gets {}", trial, join(names),
+                              first_line(to_toml({supplied}), 300)));
+  emit_(Supplied{trial, std::move(supplied)});
+  return fmt::format("{} from epoch {}", join(names), epoch);
 }
 
 }  // namespace hpsweep

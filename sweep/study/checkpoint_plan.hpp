@@ -20,7 +20,7 @@ struct CheckpointFacts {
   bool will_be_replaced = false;  // The trial is to go on from another's weights.
 };
 
-// The one place that decides when a checkpoint is written.
+// The rule by which Checkpointing decides when a checkpoint is written.
 CheckpointPlan plan_checkpoints(const Config& config, const CheckpointFacts& facts);
 
 }  // namespace hpsweep

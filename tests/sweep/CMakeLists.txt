@@ -16,3 +16,5 @@ hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp history/journa
                   study/study_test.cpp study/tail_test.cpp)
 hpsweep_unit_test(ranking_test hpsweep_analysis analysis/next_steps_test.cpp config/params_test.cpp
                   history/ranking_test.cpp study/retention_test.cpp)
+hpsweep_unit_test(study_test hpsweep_study history/parts_test.cpp policy/policy_test.cpp
+                  study/checkpointing_test.cpp study/node_health_test.cpp)

@@ -178,7 +178,7 @@ void TrialRun::perform(const action::SaveUserCheckpoint& /*save*/) {
   set_doing("writing a checkpoint");
   const double began = steady_seconds();
   const std::string file =
-      adopt_checkpoint(context_.config.directory, assignment().trial, save_user_checkpoint_());
+      adopt_checkpoint(context_.config, assignment().trial, save_user_checkpoint_());
   const double now = steady_seconds();
   machine_.checkpoint_saved({.file = file}, now - began, now);
 }
@@ -216,10 +216,9 @@ void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
   heartbeat();
   std::optional<std::string> file;
   if (options.checkpoint) {
-    file =
-        is_root() && machine_.has_own_loop()
-            ? adopt_checkpoint(context_.config.directory, assignment().trial, *options.checkpoint)
-            : "";
+    file = is_root() && machine_.has_own_loop()
+               ? adopt_checkpoint(context_.config, assignment().trial, *options.checkpoint)
+               : "";
   }
   if (!is_root()) poll_messages();
   save_user_checkpoint_ = options.save_user_checkpoint;

@@ -90,12 +90,12 @@ TEST(Relay, AReportThatWasJournalledAndNeverAnsweredGetsOneAnswerAndOneRow) {
 
 TEST(Relay, ACheckpointThatWasDeletedIsNotJournalledAgain) {
   TwoJobs jobs;
-  for (const char* file : {"trials/1/a", "trials/1/b"})
+  for (const char* file : {"trials/1/hpsweep-a", "trials/1/hpsweep-b"})
     jobs.relay.send(0, CheckpointSaved{jobs.run.run_id, {0, file}}, jobs.now);
   jobs.pass_on(false);
   jobs.change_leader();
   EXPECT_EQ(jobs.trial().saves, 2);
-  EXPECT_THAT(jobs.trial().checkpoints, testing::ElementsAre(Checkpoint{0, "trials/1/b"}));
+  EXPECT_THAT(jobs.trial().checkpoints, testing::ElementsAre(Checkpoint{0, "trials/1/hpsweep-b"}));
 }
 
 TEST(Relay, ANewLeaderFailsTheTrialThatBrokeASlot) {

@@ -157,17 +157,13 @@ TEST(RunMachine, CodeThatDoesNotFitItsCheckpointFailsToResume) {
   EXPECT_THROW(Driven(0, ours)->enter_loop(false), Error);
   EXPECT_THROW(Driven(0, theirs)->enter_loop(true), Error);
   EXPECT_THROW(Driven(0, ours)->returned(0), Error);
-  for (const bool has_loaded : {false, true}) {
-    Driven run(0, ours);
-    if (has_loaded) run.begin_first_epoch(true);
-    run->fail(Outcome::failed, "the first cause");
-    run.actions();
-    run->fail(Outcome::failed, "a consequence");
-    run.actions();
-    ASSERT_EQ(run.sent.size(), 1U);
-    EXPECT_EQ(std::get<RunEnded>(run.sent[0]).outcome,
-              has_loaded ? Outcome::failed : Outcome::failed_to_resume);
-  }
+  Driven run(0, ours);
+  run->fail(Outcome::failed, "the first cause");
+  run.actions();
+  run->fail(Outcome::failed, "a consequence");
+  run.actions();
+  ASSERT_EQ(run.sent.size(), 1U);
+  EXPECT_EQ(std::get<RunEnded>(run.sent[0]).cause, "the first cause");
 }
 
 TEST(RunMachine, LetsQuickEpochsRunAheadUpToTheFirstThatMayEndTheTrial) {

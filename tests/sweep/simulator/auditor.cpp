@@ -1,6 +1,7 @@
 #include "tests/sweep/simulator/auditor.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "sweep/policy/search/earlier.hpp"
 #include "tests/sweep/simulator/require.hpp"
@@ -162,7 +163,6 @@ void Auditor::on(const Started& record) {
                                                    : origins_.at(trial.checkpoints.back().file));
   trial.job = jobs_.at(record.slot);
   trial.reported = 0;
-  trial.pinned = false;
 }
 
 void Auditor::check_credit(TrialId trial, const Metrics& metrics) const {
@@ -219,7 +219,8 @@ void Auditor::on(const Saved& record) {
   std::erase_if(held, [&](const Checkpoint& it) { return it.file == file; });
   const bool copy_awaits = trial.parked() && held.back().borrowed;
   held.insert(held.end() - (copy_awaits ? 1 : 0), record.checkpoint);
-  require(held.size() <= 4, "checkpoints pile up", record.trial);
+  require(std::ranges::count(held, false, &Checkpoint::may_be_reread) <= 5, "checkpoints pile up",
+          record.trial);
 }
 
 void Auditor::on(const Released& record) {
@@ -240,11 +241,17 @@ void Auditor::on(const Dropped& record) {
   const bool declines_copy =
       (trial.state == TrialState::running || config_->objective.best_epoch) && trial.parked() &&
       trial.checkpoints.back().borrowed;
-  const bool may_go_on =
-      !trial.ended() || (trial.state == TrialState::failed &&
-                         mischief_->misfits.contains({record.trial, trial.runs()}));
-  require(!is_latest || !may_go_on || declines_copy || is_damaged || trial.skipped,
-          "an unfinished trial lost its latest checkpoint", record.trial);
+  const bool may_go_on = !trial.ended() || trial.state == TrialState::failed;
+  const Checkpoint& dropped = *std::ranges::find(trial.checkpoints, record.file, &Checkpoint::file);
+  const bool has_diverged =
+      !dropped.borrowed &&
+      std::isnan(*find_named(trial.epochs.at(dropped.epoch - 1).metrics, "loss"));
+  const bool is_useless =
+      trial.skipped || (is_latest && (declines_copy || is_damaged || has_diverged));
+  require(!may_go_on || is_useless || !is_latest,
+          "a trial that may run again lost its latest checkpoint", record.trial);
+  require(!may_go_on || is_useless || !dropped.may_be_reread(),
+          "a trial that may run again lost a file that its code may read", record.trial);
   if (is_latest && is_damaged && may_go_on) tally_->count(Incident::checkpoint_lost);
   if (is_latest && declines_copy && trial.state == TrialState::paused)
     tally_->count(Incident::copy_given_up);

@@ -16,8 +16,7 @@ namespace hpsweep::simulator {
 struct Mischief {
   using Run = std::pair<TrialId, int>;
 
-  std::set<Run> faults;   // The run has earned a failure.
-  std::set<Run> misfits;  // Its code does not fit its checkpoint, which therefore has to stay.
+  std::set<Run> faults;  // The run has earned a failure.
   std::set<TrialId> stop_requests;
   std::set<TrialId> abandoned_loops;  // By an exception, after which nothing may be saved.
   std::set<std::string> damaged_files;
@@ -41,7 +40,7 @@ struct Account {
   std::vector<Origin> starts;  // By run: the state that it is to begin with.
   int rows = 0;                // The epoch of its latest report.
   int reported = 0;            // The same, but 0 until its latest run reports.
-  bool is_repeat = false, skipped = false, pinned = false;
+  bool is_repeat = false, skipped = false;
   bool ended_unsaved = false;  // It had a reason to end without saving its weights.
   bool predates_edit = false;  // Of a setting that decides which weights are kept.
   std::string job;             // Of its latest run.
@@ -110,7 +109,6 @@ class Auditor {
   void on(const Saved& record);
   void on(const Released& record);
   void on(const Dropped& record);
-  void on(const Pinned& record) { trials_.at(record.trial).pinned = true; }
   void on(const Skipped& record);
   void on(const Ended& record);
   void on(const Reopened& record);

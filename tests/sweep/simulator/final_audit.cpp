@@ -72,14 +72,17 @@ void audit_files(const World& world) {
   std::set<std::string> held;
   std::int64_t holders = 0;
   for (TrialId id = 0; const Account& trial : world.auditor.accounts()) {
-    // For a retry, a failed trial keeps its latest checkpoint beside its best. Under PBT it may
-    // also keep the one before a copy, since the retry may give that copy up.
+    // A failed trial keeps all that its code may read again. Of the others it keeps its latest, its
+    // best, the last before a NaN, and under PBT the one before a copy, which a retry may give up.
     const bool has_failed = trial.state == TrialState::failed;
-    const std::size_t most = trial.skipped ? 0
-                             : has_failed
-                                 ? 2 + std::ranges::any_of(trial.checkpoints, &Checkpoint::borrowed)
-                                 : 1;
-    require(trial.checkpoints.size() <= most, "a trial kept too many checkpoints", id);
+    const auto rereadable = std::ranges::count_if(trial.checkpoints, &Checkpoint::may_be_reread);
+    const auto most =
+        trial.skipped ? 0
+        : has_failed
+            ? rereadable + 3 + std::ranges::any_of(trial.checkpoints, &Checkpoint::borrowed)
+        : rereadable > 0 && !config.objective.best_epoch ? 2
+                                                         : 1;
+    require(std::ssize(trial.checkpoints) <= most, "a trial kept too many checkpoints", id);
     for (const Checkpoint& checkpoint : trial.checkpoints) {
       const State* state = world.disk.find(checkpoint.file, 0);
       require(state != nullptr, "a checkpoint that is needed is gone", id);
@@ -89,7 +92,7 @@ void audit_files(const World& world) {
               "a checkpoint has other weights than those that its epoch reported on", id);
       held.insert(checkpoint.file);
     }
-    if (!trial.checkpoints.empty() && !(trial.pinned && has_failed)) ++holders;
+    if (!trial.checkpoints.empty() && !has_failed) ++holders;
     ++id;
   }
   for (const std::string& file : world.disk.names())

@@ -27,7 +27,8 @@ bool TrialCode::by_nature(std::string_view what, double chance) const {
 }
 
 std::string TrialCode::user_checkpoint_name() const {
-  return fmt::format("trials/{}/{}-{}", run().trial, run().run, epoch_);
+  const char* only_for_resuming = world_.scenario.seed % 3 == 0 ? "hpsweep-" : "";
+  return fmt::format("trials/{}/{}{}-{}", run().trial, only_for_resuming, run().run, epoch_);
 }
 
 void TrialCode::note_fault() { world_.mischief.faults.emplace(run().trial, run().run); }
@@ -73,8 +74,6 @@ void TrialCode::begin() {
   if (job_.is_bad(rank_.slot())) return fail("a bad node");
   const bool misfit = job_.code_was_edited() && from;
   if (misfit) note_fault();
-  if (misfit && !world_.config.trial.timeout && scenario.hanging + scenario.crashing == 0)
-    world_.mischief.misfits.emplace(run().trial, run().run);
   if (!from && skips()) return;
   if (!misfit && scenario.code != Code::epochs && scenario.code != Code::epochs_without_state) {
     if (!from || load(*from)) own_loop();

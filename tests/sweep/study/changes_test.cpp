@@ -75,7 +75,7 @@ class ChangingSweep {
     all.insert(all.end(), overrides.begin(), overrides.end());
     const Config now = config_of(text_, all);
     std::string why;
-    for (const std::string& change : refused_changes(study_->config(), now))
+    for (const SettingChange& change : setting_changes(study_->config(), now))
       why += why_not_acceptable(change, study_->config(), now, history());
     return why;
   }

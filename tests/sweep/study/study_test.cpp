@@ -182,6 +182,18 @@ TEST(Study, FailsATrialThatNeverGivesTheMetricAndTrainsItAnewOnRequest) {
   EXPECT_TRUE(again.trial == 0 && !again.resume_from && again.verdict == Verdict::proceed);
 }
 
+TEST(Study, ATrialThatCopiesAnotherRunsWithItsSeed) {
+  Sweep sweep({"sweep.trials=2", "scheduler.algorithm=pbt", "scheduler.mutate=['x']"});
+  const std::uint64_t donors = sweep->next(0, 0)->seed;
+  EXPECT_NE(sweep->next(1, 0)->seed, donors);
+  sweep.report(0, 1, 1);
+  EXPECT_EQ(sweep.report(1, 1, 2), Verdict::pause);
+  sweep->paused(1, 0);
+  EXPECT_EQ(sweep->next(1, 0).value().seed, donors);
+  sweep.relaunch();
+  for (const int slot : {0, 1}) EXPECT_EQ(sweep->next(slot, 0).value().seed, donors);
+}
+
 TEST(Study, GivesUpOnlyIfNoTrialHasReported) {
   Sweep sweep;
   sweep.fail_at_once(4);
@@ -227,13 +239,13 @@ TEST(Retention, KeepsTheBestEpochBesideTheLatestUntilTheEnd) {
   EXPECT_EQ(sweep.files(), "0@1");
 }
 
-TEST(Retention, AFailedTrialOnlyFillsAPlaceThatIsLeftOver) {
+TEST(Retention, AFailedTrialKeepsItsCheckpointAlsoAfterAResume) {
   Sweep sweep({"checkpoint.keep=1", "checkpoint.interval=0"});
   sweep.report(sweep.start(), 1, 0);
   sweep->failed(0, "no luck", 0);
-  EXPECT_EQ(sweep.files(), "0@1");
   sweep.train({9, 9, 9});
-  EXPECT_EQ(sweep.files(), "1@3");
+  sweep.relaunch();
+  EXPECT_EQ(sweep.files(), "0@1 1@3");
 }
 
 TEST(Retention, ATrialThatIsRetriedNoLongerCompetesForAPlace) {
@@ -263,7 +275,7 @@ void make_slot_one_suspect(Sweep& sweep) {
   EXPECT_EQ(sweep.start(1), -1);
 }
 
-TEST(SlotHealth, RetiresASlotWhoseFailedTrialWorksElsewhereAndReopensItsVictims) {
+TEST(NodeHealth, RetiresASlotWhoseFailedTrialWorksElsewhereAndReopensItsVictims) {
   Sweep sweep;
   make_slot_one_suspect(sweep);
   sweep->returned(0, 0);
@@ -275,7 +287,7 @@ TEST(SlotHealth, RetiresASlotWhoseFailedTrialWorksElsewhereAndReopensItsVictims)
   EXPECT_EQ(sweep.start(1), -1);
 }
 
-TEST(SlotHealth, ClearsASlotWhoseTrialFailsElsewhereTooAndGrowsMorePatient) {
+TEST(NodeHealth, ClearsASlotWhoseTrialFailsElsewhereTooAndGrowsMorePatient) {
   Sweep sweep;
   make_slot_one_suspect(sweep);
   sweep->returned(0, 0);
@@ -286,14 +298,14 @@ TEST(SlotHealth, ClearsASlotWhoseTrialFailsElsewhereTooAndGrowsMorePatient) {
   EXPECT_EQ(sweep.start(1), -1);
 }
 
-TEST(SlotHealth, ASuspectDoesNotRestForEver) {
+TEST(NodeHealth, ASuspectDoesNotRestForEver) {
   Sweep sweep;
   make_slot_one_suspect(sweep);
   sweep.now = 600;
   EXPECT_EQ(sweep.start(1), 4);
 }
 
-TEST(SlotHealth, TheOnlySlotNeverRests) {
+TEST(NodeHealth, TheOnlySlotNeverRests) {
   Sweep sweep({"sweep.give_up_after=0"});
   sweep.fail_at_once(20);
   EXPECT_EQ(sweep.states(), std::string(20, 'f'));

@@ -1,4 +1,4 @@
-#include "sweep/study/search_queue.hpp"
+#include "sweep/policy/search_queue.hpp"
 
 #include "core/base/invariant.hpp"
 

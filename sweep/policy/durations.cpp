@@ -1,4 +1,4 @@
-#include "sweep/study/durations.hpp"
+#include "sweep/policy/durations.hpp"
 
 #include <algorithm>
 #include <cmath>

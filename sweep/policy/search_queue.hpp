@@ -7,7 +7,7 @@
 #include "sweep/policy/search/searcher.hpp"
 #include "sweep/protocol/messages.hpp"
 
-// The study never calls its searcher. It leaves requests for the search service, and is handed the
+// The policy never calls its searcher. It leaves requests for the search service, and is handed the
 // answers later.
 namespace hpsweep {
 
@@ -21,7 +21,7 @@ struct SearchRequest {
 // The service's side of a request. Each suggestion is observed as a trial in flight.
 Suggested serve(Searcher& searcher, const SearchRequest& request);
 
-// The study's side. The searcher knows a configuration by its number, unless a point from
+// The policy's side. The searcher knows a configuration by its number, unless a point from
 // `hpsweep add` has overtaken suggestions that were numbered already.
 class SearchQueue {
  public:

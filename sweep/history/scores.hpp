@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "sweep/history/ranking.hpp"
+#include "sweep/history/trial_record.hpp"
+
+namespace hpsweep {
+
+// Numbers a sweep's metrics, and turns a trial's reports into its rows and its scores.
+class Scores {
+ public:
+  explicit Scores(Objective objective)
+      : ranking_(std::move(objective)), other_metrics_(ranking_.objective().other_metrics()) {}
+
+  // Each trial must then be scored again.
+  void set_objective(Objective objective);
+  void add_row(TrialRecord& trial, const Reported& record);
+  void amend_row(TrialRecord& trial, const Amended& record);
+  void score_again(TrialRecord& trial) const;
+
+  [[nodiscard]] const Ranking& ranking() const { return ranking_; }
+  // In order of first appearance.
+  [[nodiscard]] const std::vector<std::string>& metric_names() const { return metric_names_; }
+  [[nodiscard]] Metrics metrics_of(const Row& row) const;
+  // Each metric's latest value up to `epoch`.
+  [[nodiscard]] Metrics latest_metrics(const TrialRecord& trial, int epoch) const;
+  [[nodiscard]] std::optional<double> objective_in(const Row& row) const {
+    return row.value(objective_index_);
+  }
+
+ private:
+  [[nodiscard]] const Objective& objective() const { return ranking_.objective(); }
+  void add_values(Row& row, const Metrics& metrics);
+  void add_to_sums(TrialRecord& trial, const Row& row) const;
+  void score_row(TrialRecord& trial, const Row& row) const;
+
+  Ranking ranking_;
+  std::vector<std::string> other_metrics_, metric_names_;
+  std::unordered_map<std::string, int> metric_index_;
+  int objective_index_ = -1;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sweep/history/records.hpp"
+
+namespace hpsweep {
+
+std::string_view state_name(TrialState state);
+
+struct Row {
+  int epoch = 0;
+  double seconds = 0;
+  std::vector<std::pair<int, double>> values;  // By index into Scores::metric_names().
+
+  [[nodiscard]] std::optional<double> value(int metric) const;
+};
+
+// What a trial has reported of one metric.
+struct MetricSum {
+  std::string metric;
+  double latest = 0, sum = 0;
+  int count = 0;
+
+  void add(double value) {
+    latest = value;
+    sum += value;
+    ++count;
+  }
+  [[nodiscard]] double mean() const { return sum / count; }
+};
+
+// All that the journal says of one trial.
+struct TrialRecord {
+  TrialId id = 0;
+  TrialState state = TrialState::paused;
+  Params params;  // Those now in force.
+  std::vector<Row> rows;
+  std::vector<Checkpoint> checkpoints;  // Oldest first.
+  std::string error;
+  bool lacks_metric = false;  // It has failed only because it never reported a metric.
+  Params notes;
+  bool skipped = false;  // Its reason is the note `skipped`.
+
+  std::optional<double> score;  // Meaningless once it has failed.
+  int score_epoch = 0;
+  int score_metric = -1;        // The index by which its rows have the first metric.
+  Metrics other_scores;         // Those of Objective::other_metrics() that it has reported.
+  std::vector<MetricSum> sums;  // Of the objective's metrics. Empty if one value is the score.
+  int non_finite_since = 0;     // The epoch from which its first metric has been NaN or infinite.
+  bool has_been_finite = false;
+  bool has_gaps = false;  // That metric has been NaN between two numbers, so NaN means unmeasured.
+
+  int runs = 0;      // How often it was started.
+  int failures = 0;  // Since it was created or reopened.
+  bool was_reopened = false;
+  int failed_run = 0;         // The last run that failed.
+  int killed_run = 0;         // The last run that SIGKILL is known to have ended.
+  int kills = 0;              // Since its latest new epoch, or since it was reopened.
+  double failed_seconds = 0;  // `seconds` at its last failure.
+  double seconds = 0;         // In all its runs, up to its last sign of life.
+  double last_seen = 0;
+
+  // Of its latest run.
+  int slot = 0;
+  int job = -1;   // As an index into Jobs::all().
+  int code = -1;  // As an index into Jobs::code_versions().
+  int saves = 0;
+  std::optional<TrialId> ancestor;  // That of the checkpoint from which it began.
+  double seconds_before_run = 0;
+  bool has_reported = false, asked_to_stop = false;
+  bool cut_off = false;  // It was paused because its job fell silent, and may in fact go on.
+
+  int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
+  Verdict verdict = Verdict::proceed;  // The one at judged_epoch.
+
+  TrialId configuration = 0;
+  std::optional<int> repeat;
+  TrialId earlier_repeat = -1;
+
+  std::vector<int> copies;  // Indices into Checkpoints::copies().
+  Params first_params;      // If it has copies.
+
+  GpuUse gpu;
+
+  bool added = false;            // Its point is from `hpsweep add`, and not from the searcher.
+  bool inherited = false;        // Its configuration is from before the latest change.
+  bool short_of_epochs = false;  // It completed before sweep.epochs was raised, and stayed so.
+  // Once an Optuna objective has asked for a parameter: what the trial was created with.
+  std::optional<Params> proposed;
+
+  // The parameters, with the proposed ones that it has yet to ask for.
+  [[nodiscard]] Params offered() const;
+  [[nodiscard]] int epochs() const { return rows.empty() ? 0 : rows.back().epoch; }
+  // What counts towards trial.timeout: all its runs since it was created or last failed.
+  [[nodiscard]] double attempt_seconds() const { return seconds - failed_seconds; }
+  [[nodiscard]] bool ended() const {
+    return state != TrialState::running && state != TrialState::paused;
+  }
+  // It has been told to stop or complete, whether or not it has yet.
+  [[nodiscard]] bool told_to_end() const {
+    return verdict == Verdict::stop || verdict == Verdict::complete;
+  }
+  // The scheduler has paused it, and it has a checkpoint to go on from.
+  [[nodiscard]] bool parked() const {
+    return state == TrialState::paused && verdict == Verdict::pause && !checkpoints.empty() &&
+           checkpoints.back().epoch >= judged_epoch;
+  }
+  // PBT has paused it and given it a donor's checkpoint, from which it has yet to resume.
+  [[nodiscard]] bool copy_awaits() const {
+    return verdict == Verdict::pause && !checkpoints.empty() && checkpoints.back().borrowed &&
+           checkpoints.back().epoch == judged_epoch;
+  }
+  // Whether it saved that checkpoint after its training had diverged.
+  [[nodiscard]] bool diverged_before(const Checkpoint& checkpoint) const {
+    return non_finite_since > 0 && !has_gaps && !checkpoint.borrowed &&
+           checkpoint.epoch >= non_finite_since;
+  }
+  [[nodiscard]] const Row* row(int epoch) const;
+  // The checkpoint with the weights that earned the score.
+  [[nodiscard]] const Checkpoint* scored_checkpoint() const;
+};
+
+// Replaces the value of that name, or adds it.
+void set_named(Params& params, const std::string& name, const Value& value);
+
+}  // namespace hpsweep

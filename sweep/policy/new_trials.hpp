@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+
+#include "sweep/history/history.hpp"
+#include "sweep/policy/plan.hpp"
+#include "sweep/policy/search_queue.hpp"
+
+namespace hpsweep {
+
+// The trials that are still to be created: the repeats that a configuration lacks, then the points
+// of `hpsweep add`, then the searcher's suggestions. It also tells the searcher of all results.
+class NewTrials {
+ public:
+  NewTrials(const Config& config, const History& history) : config_(config), history_(history) {}
+
+  // Each record, once the history has taken it.
+  void observe(const Record& record);
+  // Once the journal has been replayed.
+  void find_owed_repeats();
+  // The sweep has met its goal, so no further trial is wanted.
+  void close() { is_closed_ = true; }
+
+  [[nodiscard]] bool remain() const;
+  // Whether take() has a trial now.
+  [[nodiscard]] bool has_ready() const;
+  [[nodiscard]] bool awaits_suggestion() const { return remain() && !has_ready(); }
+  [[nodiscard]] std::int64_t configurations_left() const;
+  // The suggestions that the next trials will get, in order.
+  [[nodiscard]] const std::deque<Params>& suggestions() const { return queue_.ready(); }
+  // The history must take the trial before the next call.
+  NewTrial take();
+
+  // Asks the search service for enough suggestions to start this many trials.
+  void request_suggestions(int trials);
+  std::optional<SearchRequest> take_search_request();
+  // Returns whether this answer is the first to say that the space is used up.
+  bool suggested(Suggested answer) { return queue_.add(std::move(answer)); }
+  [[nodiscard]] int suggestions_in_hand() const { return queue_.ready_or_pending(); }
+
+ private:
+  Params take_point();
+  void observe_created(TrialId trial);
+  [[nodiscard]] bool awaits_promotion(TrialId trial) const;
+  void tell_searcher(TrialId trial);
+  void tell_searcher_again();
+
+  const Config& config_;
+  const History& history_;
+  SearchQueue queue_;
+  std::deque<TrialId> owed_repeats_;  // Configurations.
+  TrialId last_suggested_ = -1;       // The configuration that took the latest suggestion.
+  int sent_space_ = 0;                // The version that the search service has.
+  bool is_closed_ = false;
+};
+
+}  // namespace hpsweep

@@ -1,0 +1,145 @@
+#include "sweep/policy/policy.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace hpsweep {
+namespace {
+
+bool any_met(const std::vector<Threshold>& rules, const Metrics& metrics) {
+  return std::ranges::any_of(rules, [&](const Threshold& rule) { return rule.met_by(metrics); });
+}
+
+}  // namespace
+
+Policy::Policy(const Config& config, const History& history)
+    : config_(config),
+      history_(history),
+      scheduler_(config.make_scheduler()),
+      new_trials_(config, history),
+      tail_(config, history) {}
+
+// The scheduler sees each epoch once, with the losses by which it was judged.
+void Policy::before(const Record& record) {
+  const auto* report = std::get_if<Reported>(&record);
+  if (!report || report->trial < 0 || report->trial >= history_.size()) return;
+  const TrialRecord& trial = history_[report->trial];
+  if (report->epoch <= trial.judged_epoch || !find_named(report->metrics, config_.objective.metric))
+    return;
+  scheduler_->observe(trial.id, report->epoch,
+                      history_.ranking().losses_at_report(trial, report->metrics));
+}
+
+void Policy::observe(const Record& record) {
+  if (const auto* report = std::get_if<Reported>(&record)) {
+    check_goal(report->trial, report->metrics);
+  } else if (const auto* amended = std::get_if<Amended>(&record)) {
+    check_goal(amended->trial, amended->metrics);
+  } else if (const auto* started = std::get_if<Started>(&record)) {
+    waiting_.erase(started->trial);
+  } else if (const auto* adopted = std::get_if<Adopted>(&record)) {
+    waiting_.erase(adopted->trial);
+  } else if (const auto* promoted = std::get_if<Promoted>(&record)) {
+    unpark(promoted->trial);
+  } else if (const auto* ended = std::get_if<Ended>(&record)) {
+    unpark(ended->trial);
+    waiting_.erase(ended->trial);
+    if (history_[ended->trial].ended()) scheduler_->forget(ended->trial);
+  }
+  new_trials_.observe(record);
+}
+
+void Policy::check_goal(TrialId trial, const Metrics& metrics) {
+  if (goal_met_by_ || !any_met(config_.sweep_rules, metrics)) return;
+  goal_met_by_ = trial;
+  new_trials_.close();
+}
+
+void Policy::enqueue(TrialId trial) {
+  if (!history_[trial].parked()) {
+    waiting_.insert(trial);
+  } else if (parked_.insert(trial).second) {
+    scheduler_->park(history_[trial]);
+  }
+}
+
+void Policy::unpark(TrialId trial) {
+  if (parked_.erase(trial) > 0) scheduler_->unpark(trial);
+}
+
+Plan Policy::plan_for_slot() {
+  if (Plan plan = tail_.plan(waiting_, new_trials_); !plan.empty()) return plan;
+  if (Plan plan = plan_for_waiting(); !plan.empty()) return plan;
+  if (Plan plan = plan_for_parked(); !plan.empty()) return plan;
+  if (new_trials_.has_ready()) return {.create = new_trials_.take(), .run = history_.size()};
+  if (new_trials_.remain() || !history_.running().empty()) return {};
+  // No result is still to come that could promote them.
+  return {.stop = {parked_.begin(), parked_.end()}};
+}
+
+Plan Policy::plan_for_waiting() const {
+  if (waiting_.empty()) return {};
+  const TrialRecord& trial = history_[*waiting_.begin()];
+  // One that was cut off on its way out runs again even so: it may be the winner, unsaved.
+  if (goal_met_by_) return trial.told_to_end() ? Plan{.run = trial.id} : Plan{.stop = {trial.id}};
+  // A point of `hpsweep add` goes ahead of a trial that a longer one has overtaken.
+  if (trial.runs == 0 && !history_.queued_points().empty()) return {};
+  return {.run = trial.id};
+}
+
+Plan Policy::plan_for_parked() {
+  const std::int64_t unended =
+      new_trials_.configurations_left() + history_.size() - history_.count_ended();
+  if (const auto hopeless = scheduler_->unpromotable(unended)) return {.stop = {*hopeless}};
+  const auto promoted = goal_met_by_ ? std::nullopt : scheduler_->promotion(new_trials_.remain());
+  if (!promoted) return {};
+  Plan plan{.run = promoted};
+  auto params = scheduler_->new_params(history_[*promoted]);
+  if (params && *params != history_[*promoted].params)
+    plan.copy = {*promoted, *promoted, std::move(*params)};
+  return plan;
+}
+
+Verdict Policy::judge(TrialId trial, const EpochReport& report) const {
+  const TrialRecord& record = history_[trial];
+  if (record.told_to_end())
+    return report.epoch >= record.judged_epoch ? record.verdict : Verdict::proceed;
+  if (report.last) return Verdict::complete;
+  if (goal_met_by_) return Verdict::stop;
+  // The trial was told to pause, but has no checkpoint of that epoch yet.
+  if (record.verdict == Verdict::pause && report.epoch >= record.judged_epoch)
+    return Verdict::pause;
+  if (report.epoch <= record.judged_epoch) return Verdict::proceed;
+  if (stops_trial(report.metrics) || any_met(config_.sweep_rules, report.metrics))
+    return Verdict::stop;
+  if (!find_named(report.metrics, config_.objective.metric)) return Verdict::proceed;
+  return scheduler_->judge(trial, report.epoch,
+                           history_.ranking().losses_at_report(record, report.metrics));
+}
+
+Plan Policy::plan_after_epoch(TrialId trial) const {
+  Scheduler::Advice advice = scheduler_->advise(history_, trial);
+  const auto others_have_trained_less = [&] {
+    const auto parked = scheduler_->promotion(false);
+    return new_trials_.remain() || !waiting_.empty() ||
+           (parked && history_[*parked].epochs() < history_[trial].epochs());
+  };
+  Plan plan{.copy = std::move(advice.copy), .wants_weights = advice.checkpoint};
+  if (plan.copy || (advice.yield && others_have_trained_less())) plan.pause = trial;
+  return plan;
+}
+
+int Policy::next_judged_epoch(TrialId trial) const {
+  const bool has_rules = !config_.trial_rules.empty() || !config_.sweep_rules.empty();
+  if (has_rules || history_[trial].verdict != Verdict::proceed) return 0;
+  return scheduler_->next_judged_epoch(trial);
+}
+
+bool Policy::stops_trial(const Metrics& metrics) const {
+  return any_met(config_.trial_rules, metrics);
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "sweep/history/history.hpp"
+#include "sweep/policy/new_trials.hpp"
+#include "sweep/policy/plan.hpp"
+#include "sweep/policy/schedule/scheduler.hpp"
+#include "sweep/policy/tail.hpp"
+#include "sweep/protocol/messages.hpp"
+
+namespace hpsweep {
+
+// Says what runs next, and how far. The searcher, the scheduler and the rules of [stop] are all
+// behind it. It writes no record: it answers with verdicts and plans, and learns from the records
+// that the study makes of them. So a replay of the journal rebuilds it.
+class Policy {
+ public:
+  Policy(const Config& config, const History& history);
+
+  // The first comes before the history takes a record, and the second afterwards.
+  void before(const Record& record);
+  void observe(const Record& record);
+  // The trial is paused, and may run again. A replay leaves this out, and a launch makes up for it.
+  void enqueue(TrialId trial);
+
+  // Carry the plan out, and ask again until a plan runs a trial or is empty.
+  Plan plan_for_slot();
+
+  // Of a report that the history has yet to take.
+  [[nodiscard]] Verdict judge(TrialId trial, const EpochReport& report) const;
+  // After a new epoch of a trial that can save, and is not about to end.
+  [[nodiscard]] Plan plan_after_epoch(TrialId trial) const;
+  // No report of an earlier epoch can end the trial by its metrics.
+  [[nodiscard]] int next_judged_epoch(TrialId trial) const;
+  // Whether they meet a rule of stop.trial.
+  [[nodiscard]] bool stops_trial(const Metrics& metrics) const;
+
+  // Whether a trial is still to be started or resumed.
+  [[nodiscard]] bool has_work() const {
+    return !waiting_.empty() || !parked_.empty() || new_trials_.remain();
+  }
+  // The trial that met a rule of stop.sweep.
+  [[nodiscard]] std::optional<TrialId> goal_met_by() const { return goal_met_by_; }
+  [[nodiscard]] const NewTrials& new_trials() const { return new_trials_; }
+  NewTrials& new_trials() { return new_trials_; }
+
+ private:
+  void check_goal(TrialId trial, const Metrics& metrics);
+  void unpark(TrialId trial);
+  [[nodiscard]] Plan plan_for_waiting() const;
+  Plan plan_for_parked();
+
+  const Config& config_;
+  const History& history_;
+  std::unique_ptr<Scheduler> scheduler_;
+  NewTrials new_trials_;
+  Tail tail_;
+  std::set<TrialId> waiting_;  // Paused trials that only lack a slot.
+  std::set<TrialId> parked_;   // Paused trials that go on only if the scheduler says so.
+  std::optional<TrialId> goal_met_by_;
+};
+
+}  // namespace hpsweep
