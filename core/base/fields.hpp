@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <concepts>
@@ -18,8 +19,17 @@
 //
 //   void fields(auto& visit) { visit(trial, epoch); }
 //
-// A variant's alternatives also have a `static constexpr std::string_view tag`.
+// A variant's alternatives also have a `static constexpr std::string_view tag`. An enum is written
+// as its number, unless a function `stored_words(Enum)` gives a word for each number.
 namespace hpsweep {
+
+template <class T>
+concept WordedEnum = requires(T value) { stored_words(value); };
+
+template <WordedEnum T>
+std::string word_for(T value) {
+  return std::string(stored_words(value).at(static_cast<std::size_t>(value)));
+}
 
 class FieldWriter {
  public:
@@ -38,7 +48,9 @@ class FieldWriter {
 
   template <class T>
   void put(const T& value) {
-    if constexpr (std::is_enum_v<T> || std::same_as<T, bool>) {
+    if constexpr (WordedEnum<T>) {
+      put(word_for(value));
+    } else if constexpr (std::is_enum_v<T> || std::same_as<T, bool>) {
       put(static_cast<int>(value));
     } else if constexpr (std::is_arithmetic_v<T>) {
       std::array<char, 32> digits;
@@ -84,7 +96,12 @@ class FieldReader {
 
   template <class T>
   void get(T& value) {
-    if constexpr (std::is_enum_v<T> || std::same_as<T, bool>) {
+    if constexpr (WordedEnum<T>) {
+      const auto words = stored_words(value);
+      const auto word = std::ranges::find(words, raw());
+      if (word == words.end()) malformed();
+      value = static_cast<T>(word - words.begin());
+    } else if constexpr (std::is_enum_v<T> || std::same_as<T, bool>) {
       int number = 0;
       get(number);
       value = static_cast<T>(number);

@@ -50,7 +50,7 @@ ExitStatus add_command(const Arguments& arguments) {
     write_out(taken ? "The running sweep has received the request.\n"
                     : "The running sweep has not seen the request yet, but will when the file "
                       "system has caught up.\n");
-  } else if (!taken || read_status(directory).state != "done") {
+  } else if (!taken || read_status(directory).state != SweepState::done) {
     write_out(fmt::format(
         "The sweep is not running. To train what you have added, resume it: hpsweep {}\n",
         shell_quote((directory / layout::config).string())));

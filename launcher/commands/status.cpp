@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "core/base/backoff.hpp"
+#include "core/base/fields.hpp"
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/store/additions.hpp"
@@ -13,8 +14,8 @@ namespace {
 
 std::string status_field(const SweepStatus& status, const std::string& name) {
   const History& history = status.sweep.history;
-  return name == "state"    ? status.state
-         : name == "reason" ? status.reason
+  return name == "state"    ? word_for(status.state)
+         : name == "reason" ? word_for(status.reason)
          : name == "signal" ? status.signal
          : name == "job"    ? history.jobs().latest_leader().joined.job
                             : std::to_string(history.progress());
@@ -33,10 +34,12 @@ std::string job_field(const SweepStatus& status, const std::string& name, const 
   if (name == "progress") return std::to_string(progress);
   if (name == "job") return latest ? id : "";
   if (!latest) return status_field(status, name);
-  const std::string state = job_state(status, *latest);
-  if (name == "state") return state == "failed" ? "interrupted" : state;
   const Left left = latest->left.value_or(Left{});
-  return name == "reason" ? left.reason : left.reason == "signal" ? left.detail : "";
+  if (name == "state")
+    return left.state == JobEnd::failed ? word_for(JobEnd::interrupted)
+                                        : job_state(status, *latest);
+  if (name == "reason") return word_for(left.reason);
+  return left.reason == Interruption::signal ? left.detail : "";
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "core/base/backoff.hpp"
+#include "core/base/fields.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/store/notes.hpp"
 #include "launcher/store/status.hpp"
@@ -22,8 +23,9 @@ ExitStatus stop_command(const Arguments& arguments) {
     return ExitStatus::done;
   }
   // The request stays until a job finds it, so it also reaches the tasks that are in the queue.
-  const std::set<std::string> arrays =
-      trial || status.state == "done" ? std::set<std::string>{} : history.jobs().open_arrays();
+  const std::set<std::string> arrays = trial || status.state == SweepState::done
+                                           ? std::set<std::string>{}
+                                           : history.jobs().open_arrays();
   const std::string about_arrays =
       arrays.empty() ? ""
                      : fmt::format(
@@ -35,7 +37,8 @@ ExitStatus stop_command(const Arguments& arguments) {
       fail("the sweep in {} is not running; resume it, and then stop the trial",
            arguments.directory);
     if (!arrays.empty()) request_stop(arguments.directory, trial);
-    write_out(fmt::format("The sweep is not running: it is {}.\n{}", status.state, about_arrays));
+    write_out(fmt::format("The sweep is not running: it is {}.\n{}", word_for(status.state),
+                          about_arrays));
     return ExitStatus::done;
   }
 

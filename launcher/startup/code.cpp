@@ -57,7 +57,7 @@ std::optional<fs::path> snapshot_to_keep(const ConfigSource& source, const Entry
   if (source.accept_changes &&
       !have_same_names(read_stored_config(history.last_launch()->config).space, config.space))
     return std::nullopt;
-  if (history.closed() && history.closed()->state == "done") {
+  if (history.closed() && history.closed()->state == JobEnd::done) {
     loaded.findings.push_back(
         {slurm::Severity::warning, "code-changed",
          fmt::format("the code is now {}, but this sweep has run its snapshot of {}", files.hash,

@@ -1,6 +1,7 @@
 #include "launcher/store/status.hpp"
 
 #include "core/base/backoff.hpp"
+#include "core/base/fields.hpp"
 #include "launcher/store/mailbox.hpp"
 #include "launcher/store/notes.hpp"
 
@@ -53,7 +54,8 @@ std::optional<LockOwner> find_leader(const fs::path& directory) {
 }
 
 std::string job_state(const SweepStatus& status, const JobRecord& job) {
-  return job.left ? job.left->state : status.owner ? "running" : "dead";
+  return job.left ? word_for(job.left->state)
+                  : word_for(status.owner ? SweepState::running : SweepState::dead);
 }
 
 SweepStatus read_status(const fs::path& directory, const RecordObserver& observe) {
@@ -62,12 +64,12 @@ SweepStatus read_status(const fs::path& directory, const RecordObserver& observe
   SweepStatus status{read_sweep(directory, observe)};
   status.sweep.config.directory = directory;  // It may have been moved.
   if (const auto& closed = status.sweep.history.closed()) {
-    status.state = closed->state == "done" ? "done" : "interrupted";
+    status.state = closed->state == JobEnd::done ? SweepState::done : SweepState::interrupted;
     status.reason = closed->reason;
-    (closed->reason == "signal" ? status.signal : status.error) = closed->detail;
+    (closed->reason == Interruption::signal ? status.signal : status.error) = closed->detail;
   } else {
     status.owner = owner ? owner : find_leader(directory);
-    status.state = status.owner ? "running" : "dead";
+    status.state = status.owner ? SweepState::running : SweepState::dead;
     if (!status.owner) status.sweep.history.pause_running();
   }
   add_pace(status, directory);

@@ -1,15 +1,26 @@
 #pragma once
 
+#include <array>
+#include <string_view>
+
 #include "launcher/store/journal_file.hpp"
 #include "launcher/store/lock.hpp"
 
 namespace hpsweep {
 
+enum class SweepState { running, interrupted, dead, done };
+
+constexpr std::array<std::string_view, 4> stored_words(SweepState /*any*/) {
+  return {"running", "interrupted", "dead", "done"};
+}
+
 // A sweep as seen from outside, live or not.
 struct SweepStatus {
   StoredSweep sweep;
-  std::string state;                  // running, interrupted, dead or done.
-  std::string reason, signal, error;  // Why it was interrupted, where known.
+  SweepState state = SweepState::running;
+  // Why it was interrupted, where known.
+  Interruption reason = Interruption::none;
+  std::string signal, error;
   std::optional<double> busy_share, seconds_left, seconds_to_deadline;
   struct Running {
     TrialId trial = 0;

@@ -1,5 +1,6 @@
 #include "launcher/views/json.hpp"
 
+#include "core/base/fields.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/views/json_values.hpp"
 #include "launcher/views/summary.hpp"
@@ -105,7 +106,7 @@ std::string status_json(const SweepStatus& status) {
                     {"array", unless_empty(joined.array)},
                     {"task", unless_empty(joined.task)},
                     {"state", job_state(status, job)},
-                    {"reason", unless_empty(job.left ? job.left->reason : "")},
+                    {"reason", unless_empty(job.left ? word_for(job.left->reason) : "")},
                     {"leads", status.owner && !job.left && joined.name == history.jobs().leader()},
                     {"nodes", joined.allocation.nodes},
                     {"ranks", joined.ranks},
@@ -115,8 +116,8 @@ std::string status_json(const SweepStatus& status) {
   }
   return text_of(
       {{"name", config.name},
-       {"state", status.state},
-       {"reason", unless_empty(status.reason)},
+       {"state", word_for(status.state)},
+       {"reason", unless_empty(word_for(status.reason))},
        {"signal", unless_empty(status.signal)},
        {"error", unless_empty(status.error)},
        {"job", unless_empty(history.jobs().latest_leader().joined.job)},

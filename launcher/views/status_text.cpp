@@ -8,6 +8,7 @@
 #include <span>
 
 #include "core/base/duration.hpp"
+#include "core/base/fields.hpp"
 #include "core/base/text.hpp"
 #include "launcher/views/summary.hpp"
 
@@ -71,7 +72,8 @@ std::string jobs_text(const SweepStatus& status) {
     const bool runs = status.owner && !job->left;
     std::string state = job_state(status, *job);
     if (runs && joined.name == history.jobs().leader()) state = "leading";
-    if (job->left && !job->left->reason.empty()) state += " (" + job->left->reason + ")";
+    if (job->left && job->left->reason != Interruption::none)
+      state += " (" + word_for(job->left->reason) + ")";
     const auto training = std::ranges::count_if(history.running(), [&](TrialId trial) {
       return runs && job->has_slot(history[trial].slot);
     });
@@ -165,12 +167,13 @@ std::string state_text(const SweepStatus& status) {
                             [](const JobRecord* job) { return job->stopping.has_value(); });
     return "running as " + status.owner->description() + (stops ? ", and stopping" : "");
   }
-  if (status.state == "done") return "done";
-  const std::string why = status.state == "dead"   ? "it was killed, or crashed"
-                          : !status.error.empty()  ? status.error
-                          : !status.signal.empty() ? status.signal
-                                                   : status.reason;
-  return fmt::format("{} ({}); to resume it, run the same command again", status.state, why);
+  if (status.state == SweepState::done) return "done";
+  const std::string why = status.state == SweepState::dead ? "it was killed, or crashed"
+                          : !status.error.empty()          ? status.error
+                          : !status.signal.empty()         ? status.signal
+                                                           : word_for(status.reason);
+  return fmt::format("{} ({}); to resume it, run the same command again", word_for(status.state),
+                     why);
 }
 
 std::string status_text(const SweepStatus& status, const Terminal& terminal) {
@@ -185,9 +188,10 @@ std::string status_text(const SweepStatus& status, const Terminal& terminal) {
     text += lines;
   };
   add(fmt::format("{}: {}\n", config.name, plan_text(config, status.sweep.history)), bold);
-  add(fmt::format("State: {}\n", state_text(status)), status.state == "dead"          ? red
-                                                      : status.state == "interrupted" ? yellow
-                                                                                      : green);
+  add(fmt::format("State: {}\n", state_text(status)), status.state == SweepState::dead ? red
+                                                      : status.state == SweepState::interrupted
+                                                          ? yellow
+                                                          : green);
   add(pace_text(status), "");
   add(gpu_text(history), "");
   add(code_versions_text(history), "");

@@ -14,7 +14,7 @@ bool event_files_are_whole(const Config& config, const History& history) {
   if (!config.tensorboard || !history.last_launch()) return false;
   const std::optional<Left>& left = history.jobs().latest_leader().left;
   std::error_code unknown;
-  return left && left->state != "failed" && left->state != "dead" &&
+  return left && left->state != JobEnd::failed && left->state != JobEnd::dead &&
          read_stored_config(history.last_launch()->config).tensorboard &&
          fs::exists(config.directory / layout::tensorboard, unknown);
 }

@@ -45,7 +45,7 @@ bool Coordinator::is_closed() const {
 void Coordinator::on(const event::Launch& launch) {
   const History& history = study_.history();
   const bool had_ended =
-      history.closed() && history.closed()->state == "done" && history.epochs_done() > 0;
+      history.closed() && history.closed()->state == JobEnd::done && history.epochs_done() > 0;
   const bool retries = asks_for_retries(launch.offer, history);
   JobState& job = membership_.lead(launch, now_);
   on(event::Crashed{launch.crashes});

@@ -155,11 +155,9 @@ void Departures::leave(JobState& job, Closing closing, Time now) {
   }
   advice_.give_on_job(job, now, true);
   advice_.give_on_sweep(std::as_const(membership_).jobs(), now, is_last);
-  const std::string state(stored_words(closing.kind)[static_cast<int>(closing.kind)]);
-  const std::string reason(stored_words(closing.reason)[static_cast<int>(closing.reason)]);
   const std::string& detail = closing.kind == JobEnd::failed ? closing.message : closing.detail;
-  if (is_last) return study_.close({now.wall, state, reason, detail});
-  study_.leave({now.wall, job.name(), state, reason, detail});
+  if (is_last) return study_.close({now.wall, closing.kind, closing.reason, detail});
+  study_.leave({now.wall, job.name(), closing.kind, closing.reason, detail});
   if (!study_.gave_up()) study_.retry(study_.health().victims_of_departed_jobs());
 }
 

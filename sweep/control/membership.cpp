@@ -166,7 +166,7 @@ void Membership::lose_job(const std::string& name, const std::string& why, Time 
   if (awaited_.erase(name) == 0) return;
   const JobRecord job = *history_.jobs().find(name);
   std::erase_if(unannounced_, [&](TrialId trial) { return job.has_slot(history_[trial].slot); });
-  study_.leave({now.wall, name, "dead"});
+  study_.leave({now.wall, name, JobEnd::dead});
   study_.retry(study_.health().victims_of_departed_jobs());
   outbox_.disconnect(name);
   outbox_.notify(

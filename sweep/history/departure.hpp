@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <string_view>
 
 // How and why a job has left a sweep. The journal stores the words, and `hpsweep status` prints

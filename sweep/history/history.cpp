@@ -175,7 +175,7 @@ std::int64_t configuration_budget(const Config& config, const History& history) 
 std::int64_t trial_budget(const Config& config, const History& history) {
   const std::int64_t most = configuration_budget(config, history) * config.repeats;
   // A grid or a list may have had no points to take the skipped ones' place.
-  const bool is_done = history.closed() && history.closed()->state == "done";
+  const bool is_done = history.closed() && history.closed()->state == JobEnd::done;
   return is_done ? std::clamp<std::int64_t>(history.size(), config.all_trials(), most) : most;
 }
 

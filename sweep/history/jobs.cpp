@@ -33,7 +33,7 @@ void Jobs::end_all(Left left) {
 
 // A journal of format 1 tells no more of a job than this record and its Allocated.
 void Jobs::on(const Launched& record) {
-  end_all({.time = record.time, .state = "dead"});
+  end_all({.time = record.time, .state = JobEnd::dead});
   first_of_launch_ = jobs_.size();
   add({.time = record.time,
        .host = record.host,

@@ -9,6 +9,7 @@
 
 #include "hpsweep/value.hpp"
 #include "sweep/config/code_version.hpp"
+#include "sweep/history/departure.hpp"
 #include "sweep/history/gpu_use.hpp"
 
 // What the journal holds: events, and the decisions they led to. Times are Unix seconds.
@@ -100,7 +101,9 @@ struct Left {
   static constexpr std::string_view tag = "left";
   double time = 0;
   std::string name;
-  std::string state, reason, detail;  // As in Closed. The state of a job that fell silent is dead.
+  JobEnd state = JobEnd::done;
+  Interruption reason = Interruption::none;
+  std::string detail;  // As in Closed.
   void fields(auto& visit) { visit(time, name, state, reason, detail); }
 };
 
@@ -285,8 +288,8 @@ struct Skipped {
 struct Closed {
   static constexpr std::string_view tag = "closed";
   double time = 0;
-  std::string state;   // done, interrupted or failed.
-  std::string reason;  // If interrupted: deadline, signal, stop or stalled.
+  JobEnd state = JobEnd::done;
+  Interruption reason = Interruption::none;
   std::string detail;  // The signal's name, or what went wrong.
   void fields(auto& visit) { visit(time, state, reason, detail); }
 };

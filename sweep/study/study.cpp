@@ -73,7 +73,7 @@ void Study::launch(Launched launched) {
 void Study::take_over(const Led& led) {
   const std::string former = history_.jobs().leader();
   emit(led);
-  if (history_.jobs().find(former)) emit(Left{led.time, former, "dead"});
+  if (history_.jobs().find(former)) emit(Left{led.time, former, JobEnd::dead});
   for (const TrialId trial : history_.running()) checkpointing_.set_saved_at(trial, led.time);
   resume(led.time);
 }
@@ -110,7 +110,7 @@ void Study::leave(const Left& left) {
     if (job.has_slot(history_[trial].slot)) trials.push_back(trial);
   }
   // A job that fell silent trained until nobody knows when, so its trials' clocks stand still.
-  const bool fell_silent = left.state == "dead";
+  const bool fell_silent = left.state == JobEnd::dead;
   if (fell_silent) emit(left);
   for (const TrialId trial : trials) fell_silent ? await_slot(trial) : paused(trial, left.time);
   if (!fell_silent) emit(left);

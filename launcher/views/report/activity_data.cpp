@@ -1,5 +1,6 @@
 #include "launcher/views/report/activity_data.hpp"
 
+#include "core/base/fields.hpp"
 #include "launcher/views/report/compact_json.hpp"
 
 namespace hpsweep {
@@ -86,8 +87,8 @@ Json activity_data(const History& history, const Timeline& timeline, std::size_t
                     {"slots", job.slots},
                     {"gpus", job.allocation.gpus},
                     {"nodes", cut_text(join(job.allocation.nodes), 100)},
-                    {"state", all[i].left ? all[i].left->state : ""},
-                    {"reason", all[i].left ? all[i].left->reason : ""}});
+                    {"state", all[i].left ? word_for(all[i].left->state) : ""},
+                    {"reason", all[i].left ? word_for(all[i].left->reason) : ""}});
   }
   return {{"end", timeline.end},
           {"slots", slots},

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "core/base/fields.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/views/report/activity_data.hpp"
 #include "launcher/views/report/compact_json.hpp"
@@ -99,7 +100,7 @@ Json sweep_data(const fs::path& directory, std::size_t sweeps) {
   Json data{{"name", config.name},
             {"directory", config.directory.string()},
             {"plan", plan_text(config, history)},
-            {"state", status.state},
+            {"state", word_for(status.state)},
             {"state_text", state_text(status)},
             {"metric", objective.metric},
             {"maximize", objective.maximize},

@@ -25,7 +25,7 @@ const Records one_of_each{Launched{1.5, "0.1.0", "n1", "7", 4, 2, "[sweep]\n\tna
                           Released{0, "0.h5"},
                           Ended{0, 4, TrialState::failed, "no\nluck"},
                           Reopened{0},
-                          Closed{5, "done", "", ""}};
+                          Closed{5, JobEnd::done}};
 
 std::string journal_of(const Records& records) {
   std::string journal = journal_header();
@@ -217,6 +217,15 @@ TEST(History, ACopyIsASnapshot) {
   history.apply(loss(0, 2, 4));
   EXPECT_EQ(snapshot[0].score, 5);
   EXPECT_EQ(history[0].score, 4);
+}
+
+TEST(Journal, StoresWhyAJobLeftAsWords) {
+  const std::string line = "left\t5\tname\tinterrupted\tsignal\tSIGUSR1";
+  const Left left = std::get<Left>(decode<Record>(line));
+  EXPECT_EQ(left.state, JobEnd::interrupted);
+  EXPECT_EQ(left.reason, Interruption::signal);
+  EXPECT_EQ(encode(Record(left)), line);
+  EXPECT_THROW(decode<Record>("closed\t5\tgone\t\t"), Error);
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ const History& Array::run() {
     event.mapped()();
     require(world.now < 50'000, "the sweep never ends");
   }
-  require(history.closed() && history.closed()->state == "done",
+  require(history.closed() && history.closed()->state == JobEnd::done,
           "every job has left with nothing to do, and the sweep is not done");
   return history;
 }
@@ -54,7 +54,7 @@ void Array::submit(double delay) {
 }
 
 void Array::append(const Record& record) {
-  if (const auto* left = std::get_if<Left>(&record); left && left->state == "dead")
+  if (const auto* left = std::get_if<Left>(&record); left && left->state == JobEnd::dead)
     require(has_been_silent(left->name), "a job was given up that had not fallen silent");
   world.append(record);
   history.apply(record);

@@ -78,11 +78,11 @@ void Auditor::on(const Joined& record) {
 }
 
 void Auditor::on(const Left& record) {
-  if (record.state == "dead") tally_->count(Incident::job_given_up);
+  if (record.state == JobEnd::dead) tally_->count(Incident::job_given_up);
   std::erase_if(jobs_, [&](const auto& slot) { return slot.second == record.name; });
   for (TrialId id = 0; id < std::ssize(trials_); ++id) {
     if (trials_[id].state != TrialState::running || trials_[id].job != record.name) continue;
-    require(record.state == "dead", "a job left with a trial running", id);
+    require(record.state == JobEnd::dead, "a job left with a trial running", id);
     set_state(id, TrialState::paused);
   }
 }
