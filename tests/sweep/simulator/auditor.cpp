@@ -275,6 +275,7 @@ void Auditor::on(const Ended& record) {
   } else if (record.state == TrialState::paused) {
     const int saved = trial.checkpoints.empty() ? 0 : trial.checkpoints.back().epoch;
     require(trial.reported <= saved || was_faulty || mischief_->may_lose_epochs ||
+                mischief_->restarts.contains({record.trial, trial.runs()}) ||
                 mischief_->jobs_that_may_lose_epochs.contains(trial.job),
             "a pause threw finished epochs away", record.trial);
   }

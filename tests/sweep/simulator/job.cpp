@@ -112,6 +112,8 @@ void Job::handle(const Event& event) {
       !(struck_ && (fate_ == Fate::disk_full || fate_ == Fate::search_fails)))
     throw std::logic_error(closing_->message);
   if (closing_ && closing_->message.starts_with("a bug")) throw std::logic_error(closing_->message);
+  require(!closing_ || closing_->reason != Interruption::deadline || deadline_,
+          "a job without a time limit ran out of time");
   if (journal_is_whole_ && !append(effects.records)) {
     journal_is_whole_ = false;
     effects.to_workers.clear();

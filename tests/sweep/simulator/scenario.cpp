@@ -148,6 +148,7 @@ Scenario draw_scenario(std::uint64_t seed, int jobs) {
                     .crashing = dice.sometimes(0.02),
                     .damaged = dice.sometimes(0.3),
                     .slow_disk = dice.sometimes(0.15),
+                    .restarting = dice.sometimes(0.2),
                     .stopping = dice.sometimes(0.02),
                     .adding = dice.sometimes(0.03),
                     .bad_slot = dice.one_in(4),

@@ -58,9 +58,9 @@ struct Scenario {
 
   int jobs = 0;  // If set, this many join one sweep.
 
-  // Chances for each message, epoch, write or tick, in the launches that have a fate.
+  // Chances for each message, run, epoch, write or tick, in the launches that have a fate.
   double delayed = 0, straggling = 0, failing = 0, hanging = 0, crashing = 0, damaged = 0;
-  double slow_disk = 0;
+  double slow_disk = 0, restarting = 0;
   double stopping = 0, adding = 0;  // `hpsweep stop` for one trial, and `hpsweep add`.
   bool bad_slot = false;            // In the first launch, every trial fails at once on slot 0.
   bool retrying = false;            // Resumes are with --retry-failed.

@@ -136,6 +136,7 @@ TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
     rough.time_limits = drawn.time_limits;
     rough.delayed = drawn.delayed;
     rough.slow_disk = drawn.slow_disk;
+    rough.restarting = drawn.restarting;
     rough.damaged = drawn.damaged;
     rough.retrying = true;  // After the edit of the code is undone.
     ASSERT_EQ(results(rough), results(quiet)) << "seed " << seed;

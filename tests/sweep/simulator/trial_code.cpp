@@ -72,6 +72,7 @@ void TrialCode::begin() {
   epoch_ = from ? from->epoch : 0;
   has_trained_ = false;
   if (job_.is_bad(rank_.slot())) return fail("a bad node");
+  if (restarts()) return;
   const bool misfit = job_.code_was_edited() && from;
   if (misfit) note_fault();
   if (!from && skips()) return;
@@ -85,6 +86,16 @@ void TrialCode::begin() {
     return rank_.fail(Outcome::failed, error.what());
   }
   rank_.drive([this] { loop_over_epochs(); });
+}
+
+// As when a Python rank finds that what it has preloaded is in the trial's way.
+bool TrialCode::restarts() {
+  if (has_restarted_ || !job_.hazard(world_.scenario.restarting)) return false;
+  has_restarted_ = true;
+  world_.mischief.restarts.emplace(run().trial, run().run);
+  world_.tally.count(Incident::run_restarted);
+  rank_.fail(Outcome::paused, "it starts again");
+  return true;
 }
 
 // Repeats share their seeds with other configurations, so the trial's number decides too. Either

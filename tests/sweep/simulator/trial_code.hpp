@@ -34,6 +34,7 @@ class TrialCode {
   void report(Saves::Offer offer, Then then);
   void report_test_score(Then then);
   void return_from_trial();
+  bool restarts();
   bool skips();
   void fail(const std::string& cause);
   void note_fault();
@@ -48,7 +49,8 @@ class TrialCode {
   Rank& rank_;
   State state_;
   int epoch_ = 0;
-  bool has_trained_ = false;  // In this run.
+  bool has_trained_ = false;    // In this run.
+  bool has_restarted_ = false;  // In the life of its rank.
 };
 
 }  // namespace hpsweep::simulator
