@@ -21,7 +21,7 @@ struct Send {
 struct SendToPeers {  // The trial's other ranks.
   ToWorker message;
 };
-struct LoadCheckpoint {  // Then call checkpoint_loaded().
+struct LoadCheckpoint {
   Checkpoint checkpoint;
 };
 // Then call checkpoint_saved(). Or, `in_background`, copy the state and call checkpoint_copied():

@@ -203,7 +203,6 @@ void RunMachine::report(const Metrics& metrics, const ReportOptions& options, do
   // On a resume, the code before the loop has made its reports already, in the trial's first run.
   if (!begin_call() || saves_.awaits_loop()) return;
   saves_.check(options.saves);
-  saves_.restored();
   const Epochs::Kind kind = epochs_.kind_of(metrics, options.last, verdict_);
   reported_epoch_ = kind != Epochs::Kind::addition;
   const auto& checkpoint = options.saves.checkpoint;

@@ -56,7 +56,6 @@ class RunMachine {
   void receive(const ToWorker& message);
   void cancel() { cancelled_ = true; }
   void wind_down();
-  void checkpoint_loaded() { saves_.restored(); }
   void checkpoint_saved(Checkpoint checkpoint, double seconds, double now);
   void checkpoint_copied() { saves_.write_goes_on_in_background(); }
   void synchronized(std::uint64_t word);

@@ -27,10 +27,9 @@ bool may_write_in_background(const Config& config, Verdict verdict) {
 Saves::Saves(const Config& config, const StartRun& start, double now)
     : config_(config),
       start_(start),
-      awaits_restore_(start.assignment.resume_from.has_value()),
       plan_(start.assignment.checkpoint),
       is_requested_(plan_.next_epoch),
-      saved_epoch_(awaits_restore_ ? start.assignment.resume_from->epoch : -1),
+      saved_epoch_(start.assignment.resume_from ? start.assignment.resume_from->epoch : -1),
       saved_at_(now) {}
 
 std::optional<action::LoadCheckpoint> Saves::enter_loop(bool has_state) {

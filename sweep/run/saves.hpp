@@ -29,9 +29,6 @@ class Saves {
   void check_end_without_loop() const;
   // Whether the run has a checkpoint of epochs(), and the code has not got to that call yet.
   [[nodiscard]] bool awaits_loop() const;
-  void restored() { awaits_restore_ = false; }
-  // Whether it has a checkpoint that it has not yet shown that it can use.
-  [[nodiscard]] bool awaits_restore() const { return awaits_restore_; }
 
   // Requests.
   void take_plan(const ReportReply& reply);
@@ -83,7 +80,6 @@ class Saves {
   const Config& config_;
   const StartRun& start_;
   Writer writer_ = Writer::code;
-  bool awaits_restore_;
 
   CheckpointPlan plan_;
   bool is_requested_, pauses_once_saved_ = false, winding_down_ = false;

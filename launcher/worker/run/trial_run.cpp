@@ -139,7 +139,6 @@ void TrialRun::perform(const action::LoadCheckpoint& load) {
   const Checkpoint& from = load.checkpoint;
   read_checkpoint(context_.config.directory / layout::checkpoint(from.file), {from.bytes, from.crc},
                   load_, [this] { heartbeat(); });
-  machine_.checkpoint_loaded();
 }
 
 void TrialRun::perform(const action::WriteCheckpoint& write) {

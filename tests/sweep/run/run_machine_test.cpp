@@ -32,7 +32,6 @@ class Driven {
         names.emplace_back("await-write");
       } else if (std::holds_alternative<action::LoadCheckpoint>(next)) {
         names.emplace_back("load");
-        machine_.checkpoint_loaded();
       } else if (const auto* step = std::get_if<action::Synchronize>(&next)) {
         names.emplace_back("sync");
         machine_.synchronized(step->word);

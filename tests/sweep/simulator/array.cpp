@@ -257,6 +257,7 @@ void Task::take_lead() {
   lead_->spared = world.recover(lead_->study, takes_over).spared;
   handle(event::Launch{relay_.offer(now()), "", takes_over, world.crash_notes});
   if (!takes_over) world.crash_notes.clear();
+  for (const Added& added : world.untaken_requests()) handle(event::AddRequested{added});
 }
 
 // The job looks at the lock before it writes. If it has lost it, it comes back as another job.

@@ -120,7 +120,8 @@ void Job::handle(const Event& event) {
     if (closing_) closing_->kind = Closing::Kind::failed;
     handle(event::Fatal{"the disk is full"});
   }
-  const bool disk_stalls = !effects.records.empty() && hazard(world.scenario.slow_disk / 5);
+  const bool disk_stalls =
+      journal_is_whole_ && !effects.records.empty() && hazard(world.scenario.slow_disk / 5);
   disk_stalls ? wait_for_disk(effects) : act_on(effects);
 }
 

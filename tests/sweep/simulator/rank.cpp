@@ -86,7 +86,6 @@ void Rank::drive(Then then) {
         job_.send(world_rank(), world_rank() + other, to_peers->message);
     } else if (const auto* from = std::get_if<action::LoadCheckpoint>(&next)) {
       if (!code_.load(from->checkpoint)) return;
-      machine_->checkpoint_loaded();
     } else if (const auto* step = std::get_if<action::Synchronize>(&next)) {
       return join({step->step, step->word, [this, then](std::optional<std::uint64_t> word) {
                      if (!word) return leave();
