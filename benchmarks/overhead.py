@@ -45,20 +45,30 @@ def empty() -> Figures:
     def run_peer(script: str, launcher: list[str] | None = None) -> Callable[[int], float]:
         return lambda trials: peer(script, {**machine(), "trials": trials}, launcher)["seconds"]
 
+    def in_python(trials: int, **keys: bool) -> float:
+        tables = empty_sweep(trials, python=True)
+        tables["trial"].update(keys)
+        return hpsweep(tables, SLOTS)
+
     # The peers get fewer trials, which favours those that slow down as trials pile up.
     runs: Contenders = {
         "plugin": (lambda trials: hpsweep(empty_sweep(trials), SLOTS), 10_000),
-        "Python trial": (lambda trials: hpsweep(empty_sweep(trials, python=True), SLOTS), 10_000),
+        "Python trial": (in_python, 1000),
+        "with reuse": (lambda trials: in_python(trials, reuse=True), 10_000),
         "Ray Tune": (run_peer("ray_tune.py"), 300),
         "Optuna": (run_peer("optuna_journal.py"), 2000),
         "Propulate": (run_peer("propulate_empty.py", [*mpirun(SLOTS), PROPULATE_PYTHON]), 1000),
     }
-    yield from first_and_further(runs, ("plugin", "Python trial"))
+    yield from first_and_further(runs, ("plugin", "Python trial", "with reuse"))
 
 
 def script() -> Figures:
-    """An unchanged script that imports PyTorch and prints a number."""
-    command = [sys.executable, f"{HERE}/empty_script.py"]
+    """A function, or an unchanged script, that imports PyTorch and gives a number."""
+    command = [sys.executable, f"{HERE}/empty_torch.py"]
+
+    def function(trials: int) -> float:
+        trial = {"python": f"{HERE}/empty_torch.py:train"}
+        return hpsweep({**empty_sweep(trials), "trial": trial}, SLOTS)
 
     def preloaded(trials: int) -> float:
         trial = {"command": [*command, "{loss}"], "metrics": {"loss": r"loss (\S+)"}, **PRELOAD}
@@ -71,11 +81,12 @@ def script() -> Figures:
         return time.perf_counter() - began
 
     runs: Contenders = {
+        "function": (function, 100 * SLOTS),
         "preload": (preloaded, 100 * SLOTS),
         "a new process each": (new_processes, 6 * SLOTS),
         "Hydra": (lambda trials: hydra({"loss": list(range(trials))}, SLOTS), 50 * SLOTS),
     }
-    yield from first_and_further(runs, ("preload",))
+    yield from first_and_further(runs, ("function", "preload"))
 
 
 def startup() -> Figures:
@@ -89,7 +100,7 @@ def startup() -> Figures:
             return max(float(path.read_text()) for path in Path(folder).iterdir()) - began
 
     def in_hpsweep(keys: dict[str, Any]) -> float:
-        entry = {"python": f"{HERE}/workload.py:start", "gpus_per_rank": machine(slots)["gpus"]}
+        entry = {"python": f"{HERE}/function.py:start", "gpus_per_rank": machine(slots)["gpus"]}
         tables: Tables = {"trial": {**entry, **keys}, **OVERSUBSCRIBED}
         numbered = {"number": {"choice": list(range(slots))}}
         return until_last_step(lambda it: hpsweep({**tables, "params": {**it, **numbered}}, slots))
@@ -105,11 +116,12 @@ def baseline(program: Path) -> Figures:
     """This build against another hpsweep program, such as the last release."""
 
     def further_ms(python: bool, program: str) -> float:
+        count = 1000 if python else 100_000
         few, many = (
             hpsweep(empty_sweep(trials, python=python), SLOTS, program=program)
-            for trials in (SLOTS, 20_000)
+            for trials in (SLOTS, count)
         )
-        return 1e3 * (many - few) / (20_000 - SLOTS)
+        return 1e3 * (many - few) / (count - SLOTS)
 
     measures: list[tuple[str, str, Callable[[str], float]]] = [
         ("the plugin's grid", "s", lambda it: hpsweep(grid_sweep(PLUGIN), SLOTS, program=it)),

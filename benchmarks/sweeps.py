@@ -26,7 +26,7 @@ HAS_GPU = (
 # On a GPU, up to eight trials share it.
 SLOTS = min(CORES, 8) if HAS_GPU else CORES
 PLUGIN = {"plugin": "mlp"}
-FUNCTION = {"python": f"{HERE}/workload.py:train"}
+FUNCTION = {"python": f"{HERE}/function.py:train"}
 PRELOAD = {"preload": ["torch"]}
 OVERSUBSCRIBED = {"affinity": {"ignore": ["cpu-overlap"]}}
 

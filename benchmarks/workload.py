@@ -86,13 +86,3 @@ def first_step(config: dict[str, Any]) -> None:
     (folder / str(os.getpid())).write_text(str(time.time()))
     while len(os.listdir(folder)) < config["processes"]:
         time.sleep(0.1)
-
-
-def train(trial: Any) -> None:
-    for loss in losses(trial.params, load(), trial.max_epochs, trial.params.get("samples", TRAIN)):
-        trial.report(val_loss=loss)
-
-
-def start(trial: Any) -> float:
-    first_step(trial.params)
-    return 0.0

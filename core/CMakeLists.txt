@@ -20,7 +20,8 @@ endif()
 
 if(LibTorch_FOUND)
   add_library(hpsweep_torch SHARED torch/batches.cpp torch/data_parallel.cpp torch/fused.cpp
-                                   torch/layers.cpp torch/replayer.cpp torch/state.cpp)
+                                   torch/generators.cpp torch/layers.cpp torch/replayer.cpp
+                                   torch/state.cpp)
   add_library(hpsweep::torch ALIAS hpsweep_torch)
   # PyPI's LibTorch brings the headers of another fmt, which hide those of the one that is linked.
   target_compile_definitions(hpsweep_torch PRIVATE FMT_HEADER_ONLY)

@@ -16,7 +16,8 @@ hpsweep_folder(launcher/store USES launcher/system slurm)
 hpsweep_folder(launcher/views USES launcher/store core/hdf5 sweep/analysis
                LIBRARIES nlohmann_json::nlohmann_json)
 hpsweep_folder(launcher/views/report USES launcher/views LIBRARIES nlohmann_json::nlohmann_json)
-hpsweep_folder(launcher/worker/children USES launcher/system LIBRARIES re2::re2)
+hpsweep_folder(launcher/worker/children USES launcher/system
+               LIBRARIES re2::re2 nlohmann_json::nlohmann_json)
 hpsweep_folder(launcher/code USES launcher/worker/children launcher/store LIBRARIES re2::re2)
 hpsweep_folder(launcher/worker/run NAME trial_run
                USES launcher/worker/children launcher/store core/checkpoint sweep/run)

@@ -26,3 +26,6 @@ if(NOT HPSWEEP_SANITIZE STREQUAL "thread")
   add_subdirectory(sweep/policy/search)
 endif()
 add_subdirectory(launcher)
+if(NOT HPSWEEP_SANITIZE) # No C++ runs in these.
+  add_subdirectory(python)
+endif()

@@ -1,4 +1,4 @@
-"""train_script.py and empty_script.py as one Hydra application, for --multirun."""
+"""train_script.py and empty_torch.py as one Hydra application, for --multirun."""
 
 from __future__ import annotations
 

@@ -50,8 +50,8 @@ def work(path: str, job: dict[str, Any]) -> None:
 def main(job: dict[str, Any]) -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     if "trials" not in job:
-        # Once for all processes, as in a script that has its imports at the top.
-        importlib.import_module("workload")
+        # Once for all processes, as in a script that has its imports and its data at the top.
+        importlib.import_module("workload").load()
     with tempfile.TemporaryDirectory() as folder:
         study = open_study(f"{folder}/journal")
         with multiprocessing.get_context("fork").Pool(job["slots"]) as pool:

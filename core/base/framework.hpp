@@ -14,7 +14,13 @@ class Framework {
 
   // On the thread that trains.
   virtual void begin(Trial& trial) = 0;
+  // begin() has seeded its generators for the trial. This passes over those that the plugin has
+  // seeded.
   virtual void reseed(std::uint64_t seed) = 0;
+  // The states of those, and no bytes if there are none.
+  [[nodiscard]] virtual std::string seeded_generators() const = 0;
+  // In place of reseed(), in the first epoch after a resume.
+  virtual void restore_generators(const std::string& states, std::uint64_t seed) = 0;
   virtual void save_random_state(StateWriter& writer) = 0;
   virtual void end() = 0;
   // After begin(): allocations past that fraction of each GPU's memory then fail.

@@ -9,6 +9,7 @@
 #include <torch/utils.h>
 
 #include "core/base/framework.hpp"
+#include "core/torch/generators.hpp"
 #include "core/torch/tensors.hpp"
 #include "hpsweep/torch.hpp"
 
@@ -151,9 +152,16 @@ class Torch final : public Framework {
     c10::GradMode::set_enabled(true);
     on_gpu_ = !trial.gpus().empty();
     if (on_gpu_) cuda::select(trial.gpus()[0]);
+    generators_.begin_trial(device(trial), trial.seed());
   }
 
-  void reseed(std::uint64_t seed) override { torch::manual_seed(seed); }
+  void reseed(std::uint64_t seed) override { generators_.reseed(seed); }
+  [[nodiscard]] std::string seeded_generators() const override {
+    return generators_.seeded_states();
+  }
+  void restore_generators(const std::string& states, std::uint64_t seed) override {
+    generators_.restore(states, seed);
+  }
 
   void save_random_state(StateWriter& writer) override {
     save_state(writer, "random/torch", at::detail::getDefaultCPUGenerator().get_state());
@@ -169,6 +177,7 @@ class Torch final : public Framework {
 
  private:
   bool on_gpu_ = false;
+  TorchGenerators generators_;
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import gzip
 import os
 from collections.abc import Callable
@@ -21,17 +20,15 @@ def _read(name: str, header_bytes: int) -> torch.Tensor:
     return torch.frombuffer(data, dtype=torch.uint8, offset=header_bytes)
 
 
-@functools.cache  # The interpreter is kept, so the files are read once for all trials.
-def _load() -> Batch:
-    images = _read("train-images-idx3-ubyte.gz", 16).view(-1, 784)
-    return images, _read("train-labels-idx1-ubyte.gz", 8).long()
+# Read at the top of the file, and so only once for all the trials of a rank.
+IMAGES = _read("train-images-idx3-ubyte.gz", 16).view(-1, 784)
+LABELS = _read("train-labels-idx1-ubyte.gz", 8).long()
 
 
 def split(samples: int) -> tuple[Batch, Batch]:
     """Up to 55,000 samples to train on, and 5,000 to validate with."""
-    images, labels = _load()
     samples = min(samples, 55_000)
-    return (images[:samples] / 255, labels[:samples]), (images[55_000:] / 255, labels[55_000:])
+    return (IMAGES[:samples] / 255, LABELS[:samples]), (IMAGES[55_000:] / 255, LABELS[55_000:])
 
 
 def network(width: int) -> nn.Module:

@@ -6,7 +6,6 @@
 #include "launcher/system/streams.hpp"
 #include "launcher/views/json.hpp"
 #include "launcher/views/summary.hpp"
-#include "launcher/worker/runners/preload.hpp"
 #include "sweep/config/params.hpp"
 #include "sweep/control/config_changes.hpp"
 #include "sweep/history/code_changes.hpp"
@@ -90,29 +89,6 @@ History check_earlier_sweep(const Config& config, const ConfigSource& source, sl
   return history;
 }
 
-// Short imports, or long trials, leave nothing to gain.
-void suggest_preload(const Config& config, const History& earlier) {
-  constexpr double least_seconds = 0.5, least_share = 0.05;
-  const auto imports = time_imports(config);
-  if (!imports || imports->seconds < least_seconds) return;
-  double seconds = 0, runs = 0;
-  for (TrialId trial = 0; trial < earlier.size(); ++trial) {
-    seconds += earlier[trial].seconds;
-    runs += earlier[trial].runs;
-  }
-  if (imports->seconds * runs < least_share * seconds) return;
-  Value::List modules;
-  for (const std::string& name : imports->modules) modules.push_back({name});
-  write_error(fmt::format(
-      "hpsweep: each trial spends {} on its imports{}; to import once on each node, add "
-      "preload = {} under [trial]\n",
-      duration_text(imports->seconds),
-      seconds > 0
-          ? fmt::format(", and the trials so far took {} each", duration_text(seconds / runs))
-          : "",
-      to_toml({modules})));
-}
-
 ExitStatus check_in_job(Job& job, const ConfigSource& source, bool json) {
   const bool ready = job.prepare(source);
   slurm::Plan plan = job.plan();
@@ -126,7 +102,6 @@ ExitStatus check_in_job(Job& job, const ConfigSource& source, bool json) {
   if (!job.prints()) return ExitStatus::done;
   print_notes(job.loaded());
   warn_if_it_cannot_join(job.loaded(), source);
-  if (ready) suggest_preload(job.loaded().config, earlier);
   return print_verdict(plan,
                        plan.ranks.empty() ? ""
                                           : sweep_text(job.loaded(), earlier, job.world().size()) +
@@ -161,7 +136,6 @@ ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
        has_request ? slurm::check_request(job) : std::vector<slurm::Finding>{}) {
     plan.findings.push_back(finding);
   }
-  suggest_preload(config, earlier);
   return print_verdict(
       plan, sweep_text(loaded, earlier, has_request ? slurm::requested_ranks(job) : std::nullopt),
       json);

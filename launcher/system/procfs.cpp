@@ -5,35 +5,11 @@
 #include <unistd.h>
 
 #include <bit>
-#include <map>
 
 #include "core/base/files.hpp"
 #include "core/base/text.hpp"
 
 namespace hpsweep {
-namespace {
-
-std::vector<pid_t> numbered_entries(const fs::path& directory) {
-  std::vector<pid_t> numbers;
-  std::error_code error;
-  for (fs::directory_iterator entry(directory, error), end; entry != end; entry.increment(error)) {
-    if (const auto number = parse_number<pid_t>(entry->path().filename().native())) {
-      numbers.push_back(*number);
-    }
-  }
-  return numbers;
-}
-
-void add_listed_children(pid_t pid, std::vector<pid_t>& found) {
-  for (const pid_t thread : numbered_entries(fmt::format("/proc/{}/task", pid))) {
-    const auto list = read_file(fmt::format("/proc/{}/task/{}/children", pid, thread)).value_or("");
-    for (const std::string_view word : split(list, ' ')) {
-      if (const auto child = parse_number<pid_t>(word)) found.push_back(*child);
-    }
-  }
-}
-
-}  // namespace
 
 std::optional<ProcessInfo> process_info(pid_t pid) {
   const std::string stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
@@ -45,25 +21,6 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
   return ProcessInfo{pid, parse_number<pid_t>(words[parent]).value_or(0),
                      stat.substr(open + 1, close - open - 1),
                      parse_number<std::uint64_t>(words[start]).value_or(0)};
-}
-
-std::vector<pid_t> descendants_of(pid_t pid) {
-  // Not every kernel lists a task's children. Looking at every process is much slower.
-  static const bool listed = ::access("/proc/thread-self/children", R_OK) == 0;
-  std::map<pid_t, std::vector<pid_t>> children;
-  for (const pid_t other : listed ? std::vector<pid_t>{} : numbered_entries("/proc")) {
-    if (const auto info = process_info(other)) children[info->parent].push_back(other);
-  }
-  std::vector<pid_t> found{pid};
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    if (listed) {
-      add_listed_children(found[i], found);
-    } else if (auto entry = children.extract(found[i])) {
-      found.insert(found.end(), entry.mapped().begin(), entry.mapped().end());
-    }
-  }
-  found.erase(found.begin());
-  return found;
 }
 
 bool read_memory_of(pid_t pid, std::uintptr_t address, std::span<char> bytes) {

@@ -8,7 +8,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
 // What /proc tells of processes.
 namespace hpsweep {
@@ -24,8 +23,6 @@ struct ProcessInfo {
 
 // Nothing if it has ended, reaped or not.
 std::optional<ProcessInfo> process_info(pid_t pid);
-
-std::vector<pid_t> descendants_of(pid_t pid);
 
 // Copies from another process's memory. Returns false if the system does not allow that.
 bool read_memory_of(pid_t pid, std::uintptr_t address, std::span<char> bytes);

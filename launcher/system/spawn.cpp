@@ -14,8 +14,7 @@ namespace {
 std::vector<char*> c_strings(std::vector<std::string>& texts) {
   std::vector<char*> pointers;
   for (std::string& text : texts) {
-    if (text.find('\0') != text.npos)
-      fail("a program cannot be given the NUL in {}; remove it", first_line(text, 60));
+    refuse_nul(text);
     pointers.push_back(text.data());
   }
   pointers.push_back(nullptr);
@@ -23,6 +22,11 @@ std::vector<char*> c_strings(std::vector<std::string>& texts) {
 }
 
 }  // namespace
+
+void refuse_nul(const std::string& text) {
+  if (text.find('\0') != text.npos)
+    fail("a program cannot be given the NUL in {}; remove it", first_line(text, 60));
+}
 
 pid_t spawn_helper(const std::string& name, std::vector<std::string> arguments,
                    const Variables& variables, const std::vector<int>& streams,

@@ -11,6 +11,9 @@ namespace hpsweep {
 
 using Variables = std::map<std::string, std::string>;
 
+// For an argument or a variable, which a NUL would cut short.
+void refuse_nul(const std::string& text);
+
 enum class ProcessGroup { same, own };
 
 // Starts one of hpsweep's helper programs, with every signal blocked and with `streams` as its

@@ -179,7 +179,9 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
             self._ranks.report(metrics, save=lambda: self._save(trainer))
 
     def _save(self, trainer: Any) -> str:
-        path = str(self._trial.dir / f"report{self._reports}-step{trainer.global_step}.ckpt")
+        path = str(
+            self._trial.dir / f"hpsweep-report{self._reports}-step{trainer.global_step}.ckpt"
+        )
         self._positions = self._ranks.all_gather(self._position.state(self._within_epoch))
         trainer.save_checkpoint(path)
         self._positions = None

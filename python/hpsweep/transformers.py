@@ -206,7 +206,7 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
             return
         self._save_is_ours = False
         self._ranks.all_gather(None)  # Each rank writes its own random state.
-        path = self._trial.dir / f"report{self._reports}-step{state.global_step}"
+        path = self._trial.dir / f"hpsweep-report{self._reports}-step{state.global_step}"
         if state.is_world_process_zero:
             # hpsweep and the Trainer each delete their own checkpoints.
             take = shutil.copytree if self._save_is_trainers else os.rename

@@ -85,7 +85,7 @@ class EntryReader {
     entry_.interpreter = section_.text("interpreter").value_or("python3");
     if (entry_.interpreter.find_first_of("/$~") != written.npos)
       entry_.interpreter = *section_.path("interpreter", base_);
-    entry_.reuse = section_.flag("reuse", true);
+    entry_.reuse = section_.flag("reuse", false);
   }
 
   void read_command() {

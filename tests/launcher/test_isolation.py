@@ -1,23 +1,155 @@
 """One Python trial never leaks into the next, and one that SIGTERM ends is not complete."""
 
+import gzip
 import signal
 
 import pytest
-from support import SANITIZED, choice, full_only, send, wait_until
+from support import DOUBLES, SANITIZED, choice, send, wait_until
 
 THREE = {"params": {"x": choice(1, 2, 3)}}
 
 
-def interpreters(sweep):
-    """For each trial, the number of the interpreter that it ran in."""
-    pids = sweep.trials("pid")
-    assert set(sweep.trials("error")) == {""}
-    return [list(dict.fromkeys(pids)).index(pid) for pid in pids]
-
-
-def test_an_ended_trial_refuses_every_call(sweep):
-    source = """
+# The file notes each time that it is imported.
+COUNTED = """
         import os
+        with open("imports", "a") as notes:
+            print(os.getpid(), file=notes)
+"""
+
+
+def imports(sweep):
+    return len((sweep.folder / "imports").read_text().split())
+
+
+def test_each_run_is_a_new_process_with_what_the_file_has_loaded(sweep):
+    source = """
+        import atexit, functools, logging, pathlib, resource, tempfile
+        data, table, log = [1.0] * 4, open(__file__), open("log", "w")
+        folder, scratch = tempfile.TemporaryDirectory(), pathlib.Path(tempfile.mkdtemp(dir="."))
+        atexit.register(scratch.rmdir)
+        cached = functools.cache(lambda: [1.0])
+        def train(trial):
+            x = trial.params["x"]
+            data[0] *= x
+            cached()[0] *= x
+            weights = b"x" * (200 << 20 if x == 2 else 0)
+            seen = [os.getenv("NEW"), logging.root.level, table.readline(), table.readline(),
+                    os.path.isdir(folder.name), scratch.exists()]
+            os.environ["NEW"] = "1"
+            logging.basicConfig(level=10)
+            print(x, file=log)
+            trial.note(seen=seen, scratch=scratch.name)
+            is_large = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > 200 << 10
+            return {"loss": data[0] * cached()[0], "pid": os.getpid(), "is_large": is_large}
+    """
+    run = sweep.python(COUNTED + source, **THREE).run()
+    assert sweep.trials("score") == ["1.0", "4.0", "9.0"]
+    assert sweep.trials("is_large") == ["0.0", "1.0", "0.0"]
+    assert set(sweep.trials("note_seen")) == {'[null, 30, "\\n", "import os\\n", true, true]'}
+    assert (len(set(sweep.trials("pid"))), imports(sweep)) == (3, 1)
+    assert (sweep.folder / "log").read_text().split() == ["1", "2", "3"]
+    assert not (sweep.folder / sweep.trials("note_scratch")[0]).exists()
+    assert "warning" not in run.err
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("threading.Thread(target=time.sleep, args=[99], daemon=True, name='pump').start()", "(pump)"),
+        ("lock = multiprocessing.Lock()", "made shared memory"),
+        ("server = subprocess.Popen(['sleep', '99'])", "started a process"),
+        ("scratch = tempfile.TemporaryFile()", "to read and write"),
+        ("ctypes.CDLL('libcuda.so.1').cuInit(0)", "started CUDA"),
+        ("number = os.environ['HPSWEEP_TRIAL']", "read HPSWEEP_TRIAL"),
+        ("port = os.environ['MASTER_PORT']", "read MASTER_PORT"),
+    ],
+)  # fmt: skip
+def test_a_file_that_cannot_be_forked_is_imported_by_each_run(sweep, line, cause):
+    source = f"""
+        import ctypes, multiprocessing, subprocess, tempfile, threading, time
+        data, number = [], None
+        {line}
+        def train(trial):
+            data.append(1)
+            assert number in (None, str(trial.id))
+            return len(data)
+    """
+    gpus = {"LD_LIBRARY_PATH": str(DOUBLES), "CUDA_VISIBLE_DEVICES": "0", "FAKE_GPUS": "1"}
+    run = sweep.python(COUNTED + source, **THREE).run(env=gpus)
+    assert sweep.trials("score") == ["1.0"] * 3
+    assert imports(sweep) == 3 + cause.startswith(
+        "read"
+    )  # The first import is a trial's if it can be.
+    assert run.err.count("each trial imports train.py for itself") == 1 and cause in run.err
+    assert run.processes() == {}
+
+
+@pytest.mark.skipif(SANITIZED, reason="slow")
+def test_data_that_pytorch_has_prepared_on_several_threads_is_loaded_once(sweep):
+    source = """
+        import torch, tqdm
+        torch.set_num_threads(2)
+        data = sum(torch.ones(2000, 1000) / 2 for _ in tqdm.trange(2))
+        layer = torch.nn.Linear(1000, 1)
+        def train(trial):
+            optimizer = torch.optim.SGD(layer.parameters(), lr=1e-4)
+            for _ in tqdm.trange(2):
+                optimizer.zero_grad()
+                (loss := layer(data).square().mean()).backward()
+                optimizer.step()
+            seen = [torch.get_num_threads(), torch.is_autocast_enabled("cpu"), data.sum().item()]
+            torch.set_autocast_enabled("cpu", True)
+            data.mul_(2)
+            trial.note(seen=seen)
+            return loss
+    """
+    sweep.python(COUNTED + source, trial={"env": {"OMP_NUM_THREADS": "1"}}, **THREE).run()
+    assert set(sweep.trials("note_seen")) == {"[2, false, 2000000.0]"}
+    assert (len(set(sweep.trials("score"))), imports(sweep)) == (1, 1)
+
+
+def test_nothing_that_a_run_leaves_behind_reaches_the_next(sweep):
+    source = """
+        import concurrent.futures, gzip, io, multiprocessing, sys, threading, time
+        executor, kept = concurrent.futures.ThreadPoolExecutor(), []
+        def train(trial):
+            print("said by", trial.id)
+            exec(trial.params["act"])
+            return 1
+    """
+    acts = [
+        "kept.append(gzip.open('archive.gz', 'wt')); kept[0].write('whole')",
+        "threading.Thread(target=time.sleep, args=[99], daemon=True).start()",
+        "executor.submit(time.sleep, 1000)",
+        "sys.stdout.close()",
+        "os.dup2(os.open(os.devnull, os.O_WRONLY), 1)",
+        "kept.append(multiprocessing.Pool(1))",
+        "os.kill(os.getpid(), 9)",
+        "",
+    ]
+    sweep.python(COUNTED + source, trial={"stop_grace": 1}, params={"act": choice(*acts)})
+    run = sweep.run()
+    assert "".join(state[0] for state in sweep.trials("state")) == "ccccccfc"
+    assert all(f"said by {trial}" in sweep.log(trial) for trial in range(len(acts)))
+    assert gzip.decompress((sweep.folder / "archive.gz").read_bytes()) == b"whole"
+    assert (imports(sweep), run.processes()) == (1, {})
+
+
+def test_an_importer_that_is_killed_costs_one_trial(sweep):
+    source = """
+        importer = os.getpid()
+        def train(trial):
+            if trial.id == 1:
+                os.kill(importer, 9)
+                os.read(os.pipe()[0], 1)
+            return 1
+    """
+    sweep.python(COUNTED + source, **THREE).run()
+    assert (sweep.trials("state"), imports(sweep)) == (["completed", "failed", "completed"], 2)
+
+
+def test_under_reuse_state_carries_over_and_an_ended_trial_refuses_every_call(sweep):
+    source = """
         earlier = []
         def train(trial):
             refused = 0
@@ -27,37 +159,10 @@ def test_an_ended_trial_refuses_every_call(sweep):
                 except RuntimeError as error:
                     refused += "trial 0 has ended" in str(error)
             earlier.append(trial)
-            return {"loss": 1, "refused": refused, "pid": os.getpid()}
+            return {"loss": 1, "refused": refused}
     """
-    sweep.python(source, **THREE).run()
+    sweep.python(source, trial={"reuse": True}, **THREE).run()
     assert (sweep.trials("refused"), sweep.metrics("loss")) == (["0.0", "6.0", "6.0"], ["1.0"] * 3)
-    assert interpreters(sweep) == [0, 0, 0]
-
-
-def test_what_cannot_be_put_back_costs_the_interpreter(sweep):
-    source = """
-        import concurrent.futures, io, multiprocessing, os, sys, threading, time
-        executor, kept = concurrent.futures.ThreadPoolExecutor(), []
-        def train(trial):
-            print("said by", trial.id)
-            exec(trial.params["act"])
-            return {"loss": 1, "pid": os.getpid()}
-    """
-    harmless = ["executor.submit(abs, 1).result()", "sys.stdout = io.StringIO()"]
-    harmful = [
-        "threading.Thread(target=time.sleep, args=[99], daemon=True, name='late').start()",
-        "executor.submit(time.sleep, 1000)",
-        "sys.stdout.close()",
-        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer)",
-        "os.dup2(os.open(os.devnull, os.O_WRONLY), 1)",
-        "kept.append(multiprocessing.Pool(1))",
-    ]
-    acts = choice(*harmless, *harmful, "")
-    run = sweep.python(source, trial={"stop_grace": 1}, params={"act": acts}).run()
-    assert interpreters(sweep) == [0, 0, 0, 1, 2, 3, 4, 5, 6]
-    assert all(f"said by {trial}" in sweep.log(trial) for trial in range(9))
-    assert "left the thread late running" in sweep.log(2)
-    assert run.processes() == {}
 
 
 @pytest.mark.parametrize("pool", ["multiprocessing.Pool", "concurrent.futures.ProcessPoolExecutor"])
@@ -76,98 +181,29 @@ def test_a_pool_of_processes_ends_in_good_order(sweep, pool):
         assert "left in order" in sweep.log(trial) and "Traceback" not in sweep.log(trial)
 
 
-def assert_settings_are_put_back(sweep, imports, settings, change):
-    source = f"""
-        import os, {imports}
-        def train(trial):
-            trial.note(seen=repr([{settings}]))
-            exec({change!r})
-            trial.note(left=repr([{settings}]))
-            return {{"loss": 1, "pid": os.getpid()}}
-    """
-    sweep.python(source, **THREE).run()
-    assert len(set(sweep.trials("note_seen"))) == 1
-    assert sweep.trials("note_seen")[0] != sweep.trials("note_left")[0]
-    assert interpreters(sweep) == [0, 0, 0]
-    assert len(sweep.records("started")) == 3
-
-
-def test_pythons_global_settings_are_put_back(sweep):
-    assert_settings_are_put_back(
-        sweep,
-        "logging, multiprocessing, signal, sys",
-        "os.getenv('NEW'), os.getenv('HOME'), sys.argv, logging.root.handlers, logging.root.level, "
-        "logging.getLogger('own').handlers, signal.getsignal(signal.SIGALRM), signal.getitimer(0)[0] > 0",
-        "os.environ['NEW'] = '1'; del os.environ['HOME']; sys.argv.append('--flag'); "
-        "logging.basicConfig(level=10); logging.getLogger('own').addHandler(logging.FileHandler(trial.dir / 'log')); "
-        "signal.signal(signal.SIGALRM, print); signal.alarm(99); multiprocessing.set_start_method('spawn')",
-    )
-
-
-@pytest.mark.skipif(SANITIZED, reason="slow")
-@pytest.mark.parametrize(
-    "tf32",
-    [
-        "torch.set_float32_matmul_precision('high'); torch.backends.cudnn.allow_tf32 = False",
-        pytest.param(
-            "torch.backends.fp32_precision = 'tf32'",
-            marks=full_only,
-        ),
-    ],
-)
-def test_pytorchs_global_settings_are_put_back(sweep, tf32):
-    assert_settings_are_put_back(
-        sweep,
-        "numpy, torch",
-        "torch.ones(1).dtype, torch.ones(1).device, torch.is_grad_enabled(), torch.get_num_threads(), "
-        "torch.backends.cudnn.benchmark, torch.backends.cuda.matmul.fp32_precision, numpy.geterr()",
-        "torch.set_default_dtype(torch.float64); torch.set_default_device('meta'); torch.set_grad_enabled(False); "
-        f"torch.set_num_threads(7); torch.backends.cudnn.benchmark = True; numpy.seterr(all='raise'); {tf32}",
-    )
-
-
-def test_other_frameworks_global_settings_are_put_back(sweep, frameworks, monkeypatch):
-    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", str(sweep.folder / "mlruns"))
-    assert_settings_are_put_back(
-        sweep,
-        "jax, matplotlib.pyplot as plt, mlflow",
-        "jax.numpy.ones(1).dtype, plt.get_fignums(), mlflow.active_run() is None",
-        "jax.config.update('jax_enable_x64', True); plt.plot([1]); mlflow.log_param('x', trial.id)",
-    )
-
-
-@full_only
-def test_torch_compile_does_not_give_up_in_later_trials(sweep):
+def test_accelerate_and_jax_begin_anew_in_each_trial(sweep, frameworks):
     source = """
-        import os, torch
+        import accelerate, jax
         def train(trial):
-            graphs = []
-            def backend(graph, inputs):
-                graphs.append(graph)
-                return graph
-            torch.compile(lambda x: x + 1, backend=backend)(torch.ones(1))
-            return {"loss": len(graphs), "pid": os.getpid()}
+            precision = accelerate.Accelerator(cpu=True, mixed_precision=trial.params["precision"]).mixed_precision
+            trial.note(seen=f"{precision} {jax.numpy.ones(1).dtype}")
+            jax.config.update("jax_enable_x64", True)
+            return 1
     """
-    sweep.python(source, params={"x": {"int": [1, 12]}}).run()
-    assert (sweep.trials("loss"), interpreters(sweep)) == (["1.0"] * 12, [0] * 12)
+    sweep.python(source, params={"precision": choice("bf16", "no")}).run()
+    assert sweep.trials("note_seen") == ["bf16 float32", "no float32"]
 
 
-def test_what_a_module_sets_when_a_trial_imports_it_stays(sweep):
-    (sweep.folder / "library.py").write_text(
-        "import os, threading, time\nos.environ['SET_BY_IMPORT'] = '1'\n"
-        "threading.Thread(target=time.sleep, args=[99], daemon=True).start()\n"
+def test_the_ranks_gpu_is_selected_also_if_the_function_imports_torch(sweep):
+    """With test doubles for the driver and for PyTorch."""
+    (sweep.folder / "torch.py").write_text(
+        "import types\ndef manual_seed(seed): pass\n"
+        "cuda = types.SimpleNamespace(set_device=print, is_available=lambda: True)"
     )
-    source = """
-        import os
-        def train(trial):
-            leaked = "SET_BY_TRIAL" in os.environ
-            os.environ["SET_BY_TRIAL"] = "1"
-            import library
-            return {"loss": int(os.environ["SET_BY_IMPORT"]) + leaked, "pid": os.getpid()}
-    """
-    sweep.python(source, **THREE).run()
-    assert (sweep.trials("loss"), interpreters(sweep)) == (["1.0"] * 3, [0, 0, 0])
+    source = "def train(trial):\n    import torch\n    return 1"
+    gpus = {"LD_LIBRARY_PATH": str(DOUBLES), "CUDA_VISIBLE_DEVICES": "0,1", "FAKE_GPUS": "2"}
+    sweep.python(source, trial={"ranks": 2}, **THREE).run(ranks=2, env=gpus)
+    assert all("cuda:0" in sweep.log(it) and "cuda:1" in sweep.log(it) for it in range(3))
 
 
 ON_SIGTERM = """

@@ -8,7 +8,7 @@ import sys
 import textwrap
 
 import pytest
-from support import DOUBLES, choice, is_alive, wait_until
+from support import DOUBLES, choice, full_only, is_alive, wait_until
 
 # It notes each time that it is imported.
 LIBRARY = """
@@ -201,16 +201,6 @@ def test_an_import_is_repeated_for_each_value_of_a_variable_that_it_reads(sweep)
     assert sweep.trials("score") == ["0.0", "1.0", "2.0"]
 
 
-def test_an_edit_of_a_preloaded_module_is_imported(sweep):
-    script = """
-        import library
-        print(f"hpsweep: loss={library.value}")
-        open("library.py", "a").write("value += 1\\n")
-    """
-    write(sweep, script, "value = 5\n").run()
-    assert sweep.trials("score") == ["5.0", "6.0"]
-
-
 DRAW = """
     import json, os, random, sys, library, numpy, torch
     draws = [random.random(), numpy.random.rand(), torch.rand(1).item()]
@@ -243,13 +233,12 @@ def test_generators_are_fresh_unless_an_import_has_seeded_them(sweep):
         ("copy = dict(os.environ)", "read the whole environment"),
         ("out = pathlib.Path('out').resolve()", "used the working directory"),
         ("import multiprocessing; count = multiprocessing.Value('i')", "made shared memory"),
-        ("os.getenv('MODE')", "train.py sets MODE before it imports library"),
         ("import no_such_module", "No module named 'no_such_module'"),
         ("os.abort()", "died of SIGABRT"),
     ],
 )
 def test_an_import_that_a_fork_would_break_is_refused_at_once(sweep, library, cause):
-    write(sweep, "import os; os.environ['MODE'] = 'a'; import library", library, cwd="{trial.dir}")
+    write(sweep, "import library", library, cwd="{trial.dir}")
     gpus = {"LD_LIBRARY_PATH": str(DOUBLES), "CUDA_VISIBLE_DEVICES": "0", "FAKE_GPUS": "1"}
     run = sweep.run(status=2, env=gpus)
     assert run.err.count("cannot preload") == 1 and cause in run.err
@@ -257,7 +246,7 @@ def test_an_import_that_a_fork_would_break_is_refused_at_once(sweep, library, ca
     run.await_processes()
 
 
-def test_a_variable_that_the_script_leaves_as_it_is_is_no_reason_to_refuse(sweep):
+def test_a_variable_that_the_script_leaves_as_it_is_costs_no_import(sweep):
     script = """
         import os
         os.environ["MODE"] = "a"
@@ -289,7 +278,80 @@ def test_a_spawned_process_returns_the_scripts_class_and_its_archive_is_closed(s
     assert gzip.decompress((sweep.folder / "archive.gz").read_bytes()) == b"whole"
 
 
-def test_a_module_of_the_project_can_still_configure_the_compiler(sweep):
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("os.environ.update(it.split('=') for it in ['MODE=set'])", "sets MODE"),
+        ("os.environ['MKL_NUM_THREADS'] = '99'; os.environ['MODE'] = 'set'", "sets MKL_NUM_THREADS"),
+        ("sys.path.insert(0, 'vendor')", "puts another library on sys.path"),
+    ],
+)  # fmt: skip
+def test_what_a_script_sets_up_before_a_preloaded_import_has_its_effect(sweep, line, cause):
+    (sweep.folder / "vendor").mkdir()
+    (sweep.folder / "vendor" / "library.py").write_text("mode = 'set'")
+    (sweep.folder / "setup.py").write_text(f"import os, sys; {line}")
+    script = "import setup, library; print(f'hpsweep: loss={int(library.mode == \"set\")}')"
+    run = write(sweep, script, "mode = os.getenv('MODE')", trials=3).run()
+    assert sweep.trials("score") == ["1.0"] * 3
+    assert run.err.count(f"trial.preload is not used, since the trial's code {cause}") == 1
+
+
+# Test doubles of PyTorch, of its compiler, and of a library that the compiler imports.
+FAKE_TORCH = {
+    "torch/__init__.py": LIBRARY.replace("parent", "parents[2]")
+    + "    def manual_seed(seed): pass",
+    "torch/_dynamo.py": "import os, sympy\nis_off = bool(os.getenv('COMPILE_OFF')) or sympy.is_own",
+    "sympy.py": "is_own = False",
+}
+
+
+def install_fake_torch(sweep):
+    for name, source in FAKE_TORCH.items():
+        path = sweep.folder / "site-packages" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(source))
+    return {"PYTHONPATH": str(sweep.folder / "site-packages")}
+
+
+@pytest.mark.parametrize("where", ["file", "function"])
+@pytest.mark.parametrize(
+    "line", ["os.environ['COMPILE_OFF'] = '1'", "sys.path.insert(0, 'vendor')"]
+)
+def test_what_is_preloaded_unasked_changes_nothing_that_the_code_does(sweep, where, line):
+    (sweep.folder / "vendor").mkdir()
+    (sweep.folder / "vendor" / "sympy.py").write_text("is_own = True")
+    source = f"""
+        import os, sys, torch
+        {line if where == "file" else ""}
+        def train(trial):
+            was_preloaded = "torch._dynamo" in sys.modules
+            if trial.id > 0:
+                {line if where == "function" else "pass"}
+            import torch._dynamo
+            return {{"loss": torch._dynamo.is_off, "was_preloaded": was_preloaded}}
+    """
+    sweep.python(source, params={"x": choice(0, 1, 2)})
+    run = sweep.run(env=install_fake_torch(sweep))
+    is_file = float(where == "file")
+    assert list(map(float, sweep.trials("score"))) == [is_file, 1, 1]
+    assert list(map(float, sweep.trials("was_preloaded"))) == [1, is_file, is_file]
+    assert "warning" not in run.err
+
+
+def test_a_variable_that_is_set_after_the_import_restarts_nothing(sweep):
+    source = """
+        import os, torch
+        def train(trial):
+            import torch._dynamo
+            os.environ["COMPILE_OFF"] = "1"
+            return torch._dynamo.is_off
+    """
+    sweep.python(source, params={"x": choice(0, 1)}).run(env=install_fake_torch(sweep))
+    assert (sweep.trials("score"), len(sweep.records("started"))) == (["0.0"] * 2, 2)
+
+
+@full_only
+def test_a_module_of_the_project_can_still_configure_the_real_compiler(sweep):
     (sweep.folder / "setup.py").write_text("import os; os.environ['TORCH_COMPILE_DISABLE'] = '1'")
     source = """
         import torch, setup
@@ -297,20 +359,8 @@ def test_a_module_of_the_project_can_still_configure_the_compiler(sweep):
             import torch._dynamo
             return float(torch._dynamo.config.disable)
     """
-    sweep.python(source).run()
-    assert sweep.trials("score") == ["1.0"]
-
-
-def test_the_compiler_is_preloaded_for_code_that_only_mentions_its_variables(sweep):
-    source = """
-        import os, sys, torch
-        TEMP = 0.07  # With a 95% CI.
-        os.environ["HOME"] = os.environ.get("TMPDIR", ".")
-        def train(trial):
-            return float("torch._dynamo" in sys.modules)
-    """
-    sweep.python(source).run()
-    assert sweep.trials("score") == ["1.0"]
+    sweep.python(source, params={"x": choice(0, 1)}).run()
+    assert sweep.trials("score") == ["1.0"] * 2
 
 
 def test_a_command_that_is_not_python_is_refused(sweep):
@@ -360,35 +410,14 @@ def test_sigterm_to_the_whole_job_pauses_forked_trials(sweep):
 
 
 @pytest.mark.parametrize(
-    ("head", "imports"), [("import os", 1), ("import os; os.environ['A'] = '1'", 4)]
+    ("head", "imports"), [("import os", 1), ("import os; os.environ['A'] = '1'", 2)]
 )
-def test_a_functions_leading_imports_are_made_once_without_the_key(sweep, head, imports):
-    # A stand-in for a library that hpsweep knows.
-    (sweep.folder / "site").mkdir()
-    (sweep.folder / "site" / "xgboost.py").write_text(textwrap.dedent(LIBRARY))
-    source = (
-        f"{head}\nimport xgboost\ndef train(trial):\n    trial.report(loss=1 / trial.params['x'])\n"
-    )
-    sweep.python(source, trial={"reuse": False}, params={"x": choice(0, 1, 2, 4)})
-    sweep.run(ranks=2, status=None, env={"PYTHONPATH": str(sweep.folder / "site")})
+def test_a_functions_leading_imports_are_made_once_for_a_node(sweep, head, imports):
+    source = f"{head}\nimport torch\ndef train(trial): return 1 / trial.params['x']"
+    sweep.python(source, params={"x": choice(0, 1, 2, 4)})
+    sweep.run(ranks=2, status=None, env=install_fake_torch(sweep))
     assert sweep.trials("score") == ["", "1.0", "0.5", "0.25"]
-    assert len((sweep.folder / "site" / "imports").read_text().split()) == imports
-
-
-def test_check_suggests_the_key_for_slow_imports(sweep):
-    (sweep.folder / "site").mkdir()
-    (sweep.folder / "site" / "xgboost.py").write_text("import time; time.sleep(0.6)")
-    site = {"PYTHONPATH": str(sweep.folder / "site")}
-    write(sweep, "import library, xgboost", preload=None)
-    assert 'preload = ["xgboost"]' in sweep.command("check", sweep.config, env=site).err
-    write(sweep, "import library, xgboost", preload=["xgboost"])
-    assert sweep.command("check", sweep.config, env=site).err == ""
-
-    (sweep.folder / "site" / "xgboost.py").write_text(textwrap.dedent(LIBRARY))
-    source = "import xgboost\ndef train(trial): pass"
-    sweep.python(source, trial={"reuse": False}, params={"x": choice(0, 1)})
-    assert sweep.command("check", sweep.config, env=site).err == ""
-    assert len((sweep.folder / "site" / "imports").read_text().split()) == 1
+    assert len(importers(sweep)) == imports
 
 
 def test_trials_share_compile_caches_unless_the_user_has_chosen_one(sweep, monkeypatch):

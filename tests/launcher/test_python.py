@@ -19,7 +19,7 @@ COUNTER = """
 """
 
 
-def test_the_interpreter_is_kept_unless_reuse_is_off(sweep):
+def test_the_interpreter_is_kept_only_under_reuse(sweep):
     source = """
         import os, random, sys
         def train(trial):
@@ -28,11 +28,11 @@ def test_the_interpreter_is_kept_unless_reuse_is_off(sweep):
             return {"loss": trial.params["loss"], "pid": os.getpid(), "heavy": len(heavy), "seeded": seeded}
     """
     sweep.python(source, **TWO).run()
-    assert len(set(sweep.trials("pid"))) == 1
+    assert len(set(sweep.trials("pid"))) == 2
     assert (sweep.trials("heavy"), sweep.trials("seeded")) == (["0.0"] * 2, ["1.0"] * 2)
     assert not (sweep.directory / "trials").exists()
-    sweep.run("--fresh", "--set", "trial.reuse=false")
-    assert len(set(sweep.trials("pid"))) == 2
+    sweep.run("--fresh", "--set", "trial.reuse=true")
+    assert (len(set(sweep.trials("pid"))), sweep.trials("seeded")) == (1, ["1.0"] * 2)
 
 
 def test_numpy_is_seeded_also_when_first_imported_inside_the_trial(sweep):
@@ -161,7 +161,7 @@ def test_code_with_its_own_checkpoints_is_paused_within_an_epoch(sweep):
     assert float(sweep.trials("start")[0]) == step > 0
 
 
-def test_an_exception_shows_the_users_traceback_and_gets_a_new_interpreter(sweep):
+def test_an_exception_shows_the_users_traceback(sweep):
     source = """
         import os, time
         def train(trial):

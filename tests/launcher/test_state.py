@@ -12,7 +12,7 @@ import torch
 from support import ROOT, SANITIZED, TIMEOUT
 
 sys.path.insert(0, str(ROOT / "python"))
-from hpsweep._client.link import Array
+from hpsweep._state.arrays import Array
 from hpsweep._state.objects import Objects
 
 pytestmark = [

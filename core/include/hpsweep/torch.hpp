@@ -9,7 +9,8 @@
 #include "hpsweep/trial.hpp"
 
 // For plugins that use LibTorch. Before each trial hpsweep sets LibTorch's threads and device and
-// seeds it; before each epoch it seeds it again.
+// seeds it. It seeds it again before each epoch, unless the plugin has called torch::manual_seed:
+// then each rank's generators are checkpointed instead.
 namespace hpsweep {
 
 // The rank's GPU, or else the CPU.

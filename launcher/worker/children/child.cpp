@@ -10,7 +10,6 @@
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "launcher/system/keeper_events.hpp"
-#include "launcher/system/procfs.hpp"
 #include "launcher/system/signals.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/children/fork_request.hpp"
@@ -51,8 +50,12 @@ Child::~Child() {
 
 bool Child::has_ended() {
   while (!status_) {
-    KeeperEvent event;
-    const ssize_t size = ::recv(descriptor(), &event, sizeof event, MSG_DONTWAIT);
+    struct {
+      KeeperEvent event;
+      std::array<char, 512> text{};
+    } packet;
+    KeeperEvent& event = packet.event;
+    const ssize_t size = ::recv(descriptor(), &packet, sizeof packet - 1, MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return false;
     // It ended with a request unread. Its last event is still to come.
     if (size < 0 && errno == ECONNRESET) continue;
@@ -66,6 +69,9 @@ bool Child::has_ended() {
       case KeeperEvent::Kind::adopted: keeper_ = event.value; break;
       case KeeperEvent::Kind::job_signalled: job_signalled_ = true; break;
       case KeeperEvent::Kind::ended: status_ = event.value; break;
+      case KeeperEvent::Kind::preload_conflict:
+        conflict_ = {static_cast<PreloadConflict::Reason>(event.value), packet.text.data()};
+        break;
       case KeeperEvent::Kind::bad_directory:
         start_failure_ =
             fmt::format("cannot run in {} ({}); correct trial.cwd", directory_, reason());
@@ -92,10 +98,6 @@ bool Child::died_of(int signal) const {
   // A shell passes the signal on as a status.
   return status_ &&
          signal == (WIFSIGNALED(*status_) ? WTERMSIG(*status_) : WEXITSTATUS(*status_) - 128);
-}
-
-std::vector<pid_t> Child::processes() {
-  return has_ended() || keeper_ == 0 ? std::vector<pid_t>{} : descendants_of(keeper_);
 }
 
 void Child::terminate() const { ::send(descriptor(), "t", 1, MSG_NOSIGNAL); }

@@ -10,6 +10,13 @@
 
 namespace hpsweep {
 
+// A forked program has ended itself, since it would not have imported a module as it was preloaded.
+struct PreloadConflict {
+  enum class Reason { named, extra_for_node, extra_for_rank };  // Why the module was preloaded.
+  Reason reason = Reason::named;
+  std::string cause;  // "sets NAME before it imports torch"
+};
+
 // A program and all its descendants, under a keeper.
 class Child {
  public:
@@ -41,10 +48,10 @@ class Child {
   // Whether the whole job was told to end, so that its own end is no fault of the program's.
   [[nodiscard]] bool job_signalled() const { return job_signalled_; }
   [[nodiscard]] bool died_of(int signal) const;
+  [[nodiscard]] const std::optional<PreloadConflict>& preload_conflict() const { return conflict_; }
   [[nodiscard]] pid_t pid() const { return pid_; }
   // They all descend from it. 0 until a fork server has answered.
   [[nodiscard]] pid_t keeper() const { return keeper_; }
-  std::vector<pid_t> processes();
 
   void terminate() const;
   // Kills them after that long. `wait` is to return within the seconds that it is given;
@@ -57,6 +64,7 @@ class Child {
   pid_t keeper_ = 0, pid_ = 0;
   std::optional<int> status_;
   std::optional<std::string> start_failure_;
+  std::optional<PreloadConflict> conflict_;
   bool job_signalled_ = false, is_forked_ = false;
 };
 

@@ -1,152 +1,303 @@
 #pragma once
 
-#include "core/base/fields.hpp"
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
 #include "hpsweep/state.hpp"
-#include "launcher/worker/children/child.hpp"
+#include "launcher/system/spawn.hpp"
 #include "sweep/history/records.hpp"
 
-// What a rank and its Python interpreter say to each other: a line of fields for each message. The
-// other side is python/hpsweep/_link.py.
+// What a rank and its Python processes say to each other. A message is a line of JSON, with its tag
+// in the field `type`. A field that is left out has its default. The other side is
+// python/hpsweep/_client/link.py.
 namespace hpsweep::client {
+
+// A path or a variable's value. It comes as a list of its bytes, since it need not be UTF-8.
+struct Bytes {
+  std::string text;
+};
 
 // A message without fields.
 template <const std::string_view& Tag>
 struct Word {
   static constexpr std::string_view tag = Tag;
-  void fields(auto& /*visit*/) {}
+  void fields(auto& /*field*/) {}
 };
 namespace tags {
-inline constexpr std::string_view beat = "beat", next = "next", leave = "leave", wish = "wish",
-                                  terminated = "terminated", over = "over", save = "save",
-                                  load = "load", save_user_checkpoint = "save-own", quit = "quit",
-                                  prune = "prune";
+inline constexpr std::string_view done = "done", heartbeat = "heartbeat", listening = "listening",
+                                  ok = "ok", over = "over", quit = "quit", save = "save",
+                                  save_own = "save_own", serve_forks = "serve_forks",
+                                  should_checkpoint = "should_checkpoint", sync = "sync";
 }
 
-// Its bytes follow the line.
-struct Array {
-  static constexpr std::string_view tag = "array";
-  std::string key;
-  ArrayType type;
-  void fields(auto& visit) { visit(key, type.dtype, type.shape); }
+// --- Starting a process ---
+
+struct Hello {  // Every process says it first.
+  static constexpr std::string_view tag = "hello";
+  int pid = 0;                 // As it sees itself, which may be from inside a container.
+  bool has_variables = false;  // A wrapper may have dropped them.
+  void fields(auto& field) { field("pid", pid)("has_variables", has_variables); }
 };
 
-// An array that the rank may copy from the client's memory. The Answer says whether it has. If it
-// has not, the bytes follow the Answer.
-struct ArrayAt {
-  static constexpr std::string_view tag = "array-at";
-  std::uint64_t address = 0;
-  std::string key;
-  ArrayType type;
-  void fields(auto& visit) { visit(address, key, type.dtype, type.shape); }
+// How the user's function is to be imported.
+struct Function {
+  std::int64_t seed = 0;  // For what the import draws. It is the same in the whole sweep.
+  bool is_optuna = false;
+  void fields(auto& field) { field("seed", seed)("is_optuna", is_optuna); }
 };
 
-// The function has been imported.
-struct Ready {
-  static constexpr std::string_view tag = "ready";
-  bool has_variables = false;
-  void fields(auto& visit) { visit(has_variables); }
+struct Import {  // Answered by Imported or Failed.
+  static constexpr std::string_view tag = "import";
+  std::string module, function, keeper;
+  Function how;
+  bool is_dry_run = false;  // The variables are of no real trial.
+  bool would_fork = false, with_extras = false;
+  void fields(auto& field) {
+    field("module", module)("function", function)("keeper", keeper)("is_dry_run", is_dry_run);
+    field("would_fork", would_fork)("with_extras", with_extras);
+    how.fields(field);
+  }
 };
-struct Failed {
-  static constexpr std::string_view tag = "failed";
-  std::string cause;
-  void fields(auto& visit) { visit(cause); }
+struct Imported {  // Answered by ServeForks, Begin or Quit.
+  static constexpr std::string_view tag = "imported";
+  std::string why_unforkable;
+  bool is_for_one_trial = false;  // It has read something that differs between trials.
+  bool is_spoilt_by_extras = false;
+  void fields(auto& field) {
+    field("why_unforkable", why_unforkable)("is_for_one_trial", is_for_one_trial);
+    field("is_spoilt_by_extras", is_spoilt_by_extras);
+  }
 };
+using ServeForks = Word<tags::serve_forks>;  // Answered by Listening. Only ForkRequests follow.
+using Listening = Word<tags::listening>;
+
+struct ServeNode {  // Makes the process a node's fork server. Answered by Listening.
+  static constexpr std::string_view tag = "serve_node";
+  std::string name, keeper, script;
+  std::optional<Function> function;  // Otherwise the trial is a command.
+  std::vector<std::string> modules;  // With none, it makes the script's leading imports.
+  bool with_extras = false;
+  bool directory_varies = false;  // From trial to trial.
+  std::vector<std::string> python, path;
+  Variables variables;
+  void fields(auto& field) {
+    field("name", name)("keeper", keeper)("script", script)("function", function);
+    field("modules", modules)("with_extras", with_extras)("directory_varies", directory_varies);
+    field("python", python)("path", path)("variables", variables);
+  }
+};
+struct Greeting {  // From a node's fork server, to each rank that connects.
+  static constexpr std::string_view tag = "greeting";
+  std::string refusal;
+  int pid = 0;
+  std::map<std::string, std::optional<Bytes>> variables_read;  // By the imports.
+  void fields(auto& field) {
+    field("refusal", refusal)("pid", pid)("variables_read", variables_read);
+  }
+};
+struct ForkRequest {
+  static constexpr std::string_view tag = "fork";
+  std::string directory;
+  std::vector<std::string> arguments;
+  Variables variables;
+  std::vector<int> cpus;
+  void fields(auto& field) {
+    field("directory", directory)("arguments", arguments)("variables", variables)("cpus", cpus);
+  }
+};
+
+// --- A run ---
+
+struct Begin {
+  static constexpr std::string_view tag = "begin";
+  Params params;
+  std::string metric, directory;
+  int epochs_done = 0;
+  Variables attributes, variables;
+  bool is_repeat = false, keeps_process = false;
+  std::optional<Value> optuna;
+  void fields(auto& field) {
+    field("params", params)("metric", metric)("directory", directory)("epochs_done", epochs_done);
+    field("attributes", attributes)("variables", variables)("is_repeat", is_repeat);
+    field("keeps_process", keeps_process)("optuna", optuna);
+  }
+};
+using Ok = Word<tags::ok>;      // Answers a request that has no answer of its own.
+using Over = Word<tags::over>;  // May take the place of any answer.
+using Sync = Word<tags::sync>;  // Asks for nothing but an answer.
+
 struct Report {
   static constexpr std::string_view tag = "report";
   Metrics metrics;
-  std::string checkpoint;
-  bool last = false, may_save = false, saves_on_request = false;
-  void fields(auto& visit) { visit(metrics, checkpoint, last, may_save, saves_on_request); }
+  std::optional<Bytes> checkpoint;
+  bool may_save = false, saves_on_request = false;
+  bool awaits_answer = false;  // It need not, within the limit of the latest ReportAnswer.
+  void fields(auto& field) {
+    field("metrics", metrics)("checkpoint", checkpoint)("may_save", may_save);
+    field("saves_on_request", saves_on_request)("awaits_answer", awaits_answer);
+  }
 };
-// A report that has no answer, from code that reports too often to wait for each.
-struct QuickReport {
-  static constexpr std::string_view tag = "quick-report";
-  Metrics metrics;
-  bool may_save = false;
-  void fields(auto& visit) { visit(metrics, may_save); }
+struct ReportAnswer {
+  static constexpr std::string_view tag = "report_answer";
+  bool is_stopped = false;
+  // The code may report for that long, and that many epochs, before it waits for an answer again.
+  double seconds = 0;
+  int epochs = 0;
+  void fields(auto& field) {
+    field("is_stopped", is_stopped)("seconds", seconds)("epochs", epochs);
+  }
 };
+
 struct Enter {
   static constexpr std::string_view tag = "enter";
   bool has_state = false;
-  void fields(auto& visit) { visit(has_state); }
+  void fields(auto& field) { field("has_state", has_state); }
 };
-// Of the arrays that were given to epochs(). It has no answer.
-struct StateSize {
-  static constexpr std::string_view tag = "state-size";
-  std::uint64_t bytes = 0;
-  void fields(auto& visit) { visit(bytes); }
+struct Next {
+  static constexpr std::string_view tag = "next";
+  std::string generators;  // On the other ranks, the states of those that the user has seeded.
+  void fields(auto& field) { field("generators", generators); }
 };
-// Asks for an Array.
-struct Read {
-  static constexpr std::string_view tag = "read";
-  std::string key;
-  void fields(auto& visit) { visit(key); }
+struct Epoch {
+  static constexpr std::string_view tag = "epoch";
+  int epoch = 0;  // 0 after the last.
+  std::int64_t seed = 0;
+  void fields(auto& field) { field("epoch", epoch)("seed", seed); }
 };
-struct Warn {
-  static constexpr std::string_view tag = "warn";
-  std::string text;
-  void fields(auto& visit) { visit(text); }
+
+using ShouldCheckpoint = Word<tags::should_checkpoint>;
+struct CheckpointAnswer {
+  static constexpr std::string_view tag = "checkpoint_answer";
+  bool should = false;
+  bool must = false;  // It cannot wait for the end of the epoch.
+  void fields(auto& field) { field("should", should)("must", must); }
 };
+
 struct Note {
   static constexpr std::string_view tag = "note";
   Params notes;
-  void fields(auto& visit) { visit(notes); }
+  void fields(auto& field) { field("notes", notes); }
 };
 struct Skip {
   static constexpr std::string_view tag = "skip";
   std::string reason;
-  void fields(auto& visit) { visit(reason); }
+  void fields(auto& field) { field("reason", reason); }
 };
-// An Optuna objective has taken a value. It has no answer.
-struct Ask {
+
+// These four have no answer.
+using Heartbeat = Word<tags::heartbeat>;
+struct Warn {
+  static constexpr std::string_view tag = "warn";
+  std::string text;
+  void fields(auto& field) { field("text", text); }
+};
+struct StateSize {  // Of the arrays that were given to epochs().
+  static constexpr std::string_view tag = "state_size";
+  std::uint64_t bytes = 0;
+  void fields(auto& field) { field("bytes", bytes); }
+};
+struct Ask {  // An Optuna objective has taken a value.
   static constexpr std::string_view tag = "ask";
   std::string name;
   Value value;
-  Distribution distribution;
-  void fields(auto& visit) { visit(name, value, distribution); }
+  Distribution range;
+  void fields(auto& field) {
+    field("name", name)("value", value)("choices", range.choices)("low", range.low);
+    field("high", range.high)("step", range.step)("integer", range.integer)("log", range.log);
+  }
 };
-// The function has returned.
-struct Done {
-  static constexpr std::string_view tag = "done";
-  bool reusable = false;  // The trial has left nothing in the interpreter.
-  void fields(auto& visit) { visit(reusable); }
+
+// --- The end of training ---
+
+struct Sigterm {
+  bool has_come = false;
+  bool reached_the_trial = false;  // The trial's own handler has taken it.
+  bool child_has_ended = false;
+  void fields(auto& field) {
+    field("has_come", has_come)("reached_the_trial", reached_the_trial);
+    field("child_has_ended", child_has_ended);
+  }
 };
-// Ends a Save, a Load or a SaveUserCheckpoint, and for the last has the path.
+struct Leave {  // The loop over epochs() was left by a break.
+  static constexpr std::string_view tag = "leave";
+  Sigterm sigterm;
+  void fields(auto& field) { field("sigterm", sigterm); }
+};
+struct Prune {
+  static constexpr std::string_view tag = "prune";
+  Sigterm sigterm;
+  void fields(auto& field) { field("sigterm", sigterm); }
+};
+struct Returned {
+  static constexpr std::string_view tag = "returned";
+  std::optional<Metrics> metrics;
+  bool has_result = false, exited = false, may_save = false;
+  Sigterm sigterm;
+  void fields(auto& field) {
+    field("metrics", metrics)("has_result", has_result)("exited", exited);
+    field("may_save", may_save)("sigterm", sigterm);
+  }
+};
+struct Failed {
+  static constexpr std::string_view tag = "failed";
+  std::string cause;
+  int error_number = 0;  // Of an OSError behind it.
+  void fields(auto& field) { field("cause", cause)("error_number", error_number); }
+};
+using Done = Word<tags::done>;  // The function is unwound.
+using Quit = Word<tags::quit>;
+
+// --- Checkpoints. The rank may send the first three before any answer; Served ends each. ---
+
+using Save = Word<tags::save>;
+using SaveOwn = Word<tags::save_own>;
+struct Load {
+  static constexpr std::string_view tag = "load";
+  std::string generators;
+  void fields(auto& field) { field("generators", generators); }
+};
 struct Served {
   static constexpr std::string_view tag = "served";
-  std::string path;
-  void fields(auto& visit) { visit(path); }
+  std::string generators;  // After Save.
+  Bytes checkpoint;        // After SaveOwn.
+  void fields(auto& field) { field("generators", generators)("checkpoint", checkpoint); }
 };
-using Heartbeat = Word<tags::beat>;
-using Next = Word<tags::next>;
-using Leave = Word<tags::leave>;
-using ShouldCheckpoint = Word<tags::wish>;
-using Prune = Word<tags::prune>;
-using Terminated = Word<tags::terminated>;  // SIGTERM has made the function end early.
-using FromClient = std::variant<Report, QuickReport, Done, Heartbeat, Next, ShouldCheckpoint, Array,
-                                ArrayAt, Read, Served, Enter, StateSize, Leave, Warn, Note, Skip,
-                                Ask, Prune, Terminated, Failed, Ready>;
+// Its bytes follow the line. With an address, the rank first tries to copy them from the client's
+// memory, and they follow only if the answer says that it could not.
+struct Array {
+  static constexpr std::string_view tag = "array";
+  std::string key;
+  ArrayType type;
+  std::optional<std::uint64_t> address;
+  void fields(auto& field) {
+    field("key", key)("dtype", type.dtype)("shape", type.shape)("address", address);
+  }
+};
+struct Copied {
+  static constexpr std::string_view tag = "copied";
+  bool is_copied = false;
+  void fields(auto& field) { field("is_copied", is_copied); }
+};
+struct Read {  // Asks for an Array.
+  static constexpr std::string_view tag = "read";
+  std::string key;
+  void fields(auto& field) { field("key", key); }
+};
 
-struct Begin {
-  static constexpr std::string_view tag = "begin";
-  std::string params, metric, directory;
-  int epochs_done = 0;
-  Variables attributes, variables;
-  void fields(auto& visit) { visit(params, metric, directory, epochs_done, attributes, variables); }
-};
-// The answer to a request: to Next the epoch and its seed, to Report the epochs that are done and
-// whether the trial is to stop, and to ShouldCheckpoint whether to save at all and whether within
-// the epoch.
-struct Answer {
-  static constexpr std::string_view tag = "answer";
-  std::int64_t first = 0, second = 0;
-  void fields(auto& visit) { visit(first, second); }
-};
-using Over = Word<tags::over>;  // In place of an Answer.
-using Save = Word<tags::save>;  // These three may come before an Answer.
-using Load = Word<tags::load>;
-using SaveUserCheckpoint = Word<tags::save_user_checkpoint>;
-using Quit = Word<tags::quit>;
-using ToClient = std::variant<Answer, Begin, Over, Save, Load, SaveUserCheckpoint, Array, Quit>;
+using FromClient = std::variant<Report, Heartbeat, Next, ShouldCheckpoint, Array, Read, Served,
+                                Enter, StateSize, Leave, Warn, Note, Skip, Ask, Prune, Returned,
+                                Sync, Done, Failed, Hello, Imported, Listening, Greeting>;
+using ToClient =
+    std::variant<Ok, Over, ReportAnswer, Epoch, CheckpointAnswer, Save, SaveOwn, Load, Array,
+                 Copied, Begin, Quit, Import, ServeForks, ServeNode, ForkRequest>;
+
+std::string to_line(const ToClient& message);
+// Throws Error on a line that is no such message.
+FromClient from_line(std::string_view line);
 
 }  // namespace hpsweep::client

@@ -7,28 +7,16 @@
 
 #include "core/base/affinity.hpp"
 #include "core/base/error.hpp"
-#include "core/base/fields.hpp"
+#include "launcher/worker/children/client_messages.hpp"
 
 namespace hpsweep {
-namespace {
-
-// As python/hpsweep/_fork_server.py reads it.
-struct ForkRequest {
-  std::string directory;
-  std::vector<std::string> arguments;
-  Variables variables;
-  std::vector<int> cpus;
-
-  void fields(auto& visit) { visit(directory, arguments, variables, cpus); }
-};
-
-}  // namespace
 
 void request_fork(const Child::Options& options, int keeper_socket, int out, int error) {
   const auto first = options.command.begin() + static_cast<int>(options.fork->first_argument);
-  const std::string text = encode(ForkRequest{
+  const std::string text = client::to_line(client::ForkRequest{
       options.directory, {first, options.command.end()}, options.variables, current_mask()});
-  if (text.find('\0') != text.npos) fail("a program cannot be given a NUL; remove it");
+  for (const std::string& word : options.command) refuse_nul(word);
+  for (const auto& variable : options.variables) refuse_nul(variable.second);
   const File details(::memfd_create("request", MFD_CLOEXEC), "a file in memory");
   details.write(text);
 
@@ -46,7 +34,7 @@ void request_fork(const Child::Options& options, int keeper_socket, int out, int
   header->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(header), descriptors.data(), sizeof descriptors);
   if (::sendmsg(options.fork->server, &message, MSG_NOSIGNAL) < 0)
-    fail_on_file("reach", "the process that holds the preloaded modules", errno);
+    fail_on_file("reach", "the process that holds the imported modules", errno);
 }
 
 }  // namespace hpsweep

@@ -6,6 +6,9 @@
 #include <list>
 
 #include "core/base/backoff.hpp"
+#include "core/base/duration.hpp"
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/children/unix_socket.hpp"
 
@@ -18,7 +21,7 @@ std::list<Interpreter>& started_servers() {
   return servers;
 }
 
-void start_server(const ForkServer::Settings& settings, const Child::Options& options,
+void start_server(const client::ServeNode& settings, const Child::Options& options,
                   const Interpreter::Idle& idle) {
   started_servers().remove_if([](Interpreter& server) { return server.child().has_ended(); });
   const Pipe pipe = Pipe::plain();
@@ -30,7 +33,7 @@ void start_server(const ForkServer::Settings& settings, const Child::Options& op
   };
   try {
     server.receive_line(listen);
-    server.send_bytes(encode(settings) + '\n', listen);
+    server.send(settings, listen);
     server.receive_line(listen);
   } catch (const Interpreter::Exited&) {
     server.child().end_within(2);
@@ -42,7 +45,7 @@ void start_server(const ForkServer::Settings& settings, const Child::Options& op
 
 }  // namespace
 
-ForkServer::ForkServer(const Settings& settings, const Child::Options& start,
+ForkServer::ForkServer(const client::ServeNode& settings, const Child::Options& start,
                        const Interpreter::Idle& idle) {
   const double timeout = startup_timeout_seconds();
   AwakeClock clock;
@@ -83,7 +86,9 @@ bool ForkServer::await_greeting(const Interpreter::Idle& idle) {
     await_input({descriptor()}, 0.05);
     const ssize_t size = ::recv(descriptor(), packet.data(), packet.size(), 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) continue;
-    if (size > 0) greeting_ = decode<Greeting>(std::string_view(packet).substr(0, size));
+    if (size > 0)
+      greeting_ =
+          std::get<client::Greeting>(client::from_line({packet.data(), packet.data() + size}));
     return size > 0;
   }
 }

@@ -6,34 +6,14 @@ namespace hpsweep {
 
 // A connection to a Python process that has made some imports, and forks itself on request. The
 // first rank that asks for a name starts the server, and the node's other ranks share it. The other
-// side is python/hpsweep/_fork_server.py.
+// side is python/hpsweep/_preload/server.py.
 class ForkServer {
  public:
-  struct Settings {
-    std::string name, keeper_program, script, choice;
-    bool directory_varies = false;  // From trial to trial.
-    std::vector<std::string> python, path, modules, sources;
-    Variables variables;
-
-    void fields(auto& visit) {
-      visit(name, keeper_program, script, choice, directory_varies, python, path, modules, sources,
-            variables);
-    }
-  };
-  struct Greeting {
-    std::string refusal;
-    int pid = 0;
-    double import_seconds = 0;
-    std::vector<std::string> modules;
-    Variables variables_read;  // By the imports. "=" and the value, or empty for one that is unset.
-
-    void fields(auto& visit) { visit(refusal, pid, import_seconds, modules, variables_read); }
-  };
-
   // `start` runs the server, if no rank has yet. Throws if the imports fail or are refused.
-  ForkServer(const Settings& settings, const Child::Options& start, const Interpreter::Idle& idle);
+  ForkServer(const client::ServeNode& settings, const Child::Options& start,
+             const Interpreter::Idle& idle);
 
-  [[nodiscard]] const Greeting& greeting() const { return greeting_; }
+  [[nodiscard]] const client::Greeting& greeting() const { return greeting_; }
   [[nodiscard]] int descriptor() const { return socket_->descriptor(); }
   [[nodiscard]] bool is_gone() const;
 
@@ -47,7 +27,7 @@ class ForkServer {
 
   std::optional<File> socket_;
   pid_t peer_ = 0;
-  Greeting greeting_;
+  client::Greeting greeting_;
 };
 
 }  // namespace hpsweep

@@ -90,7 +90,7 @@ std::string Interpreter::receive_line(const Idle& idle) {
 }
 
 client::FromClient Interpreter::receive(const Idle& idle) {
-  return decode<client::FromClient>(receive_line(idle));
+  return client::from_line(receive_line(idle));
 }
 
 void Interpreter::receive_bytes(std::string& bytes, std::size_t count, const Idle& idle) {
@@ -106,10 +106,11 @@ void Interpreter::receive_bytes(std::string& bytes, std::size_t count, const Idl
 }
 
 void Interpreter::send(const client::ToClient& message, const Idle& idle) {
-  send_bytes(encode(message) + '\n', idle);
+  send_bytes(client::to_line(message), idle);
 }
 
 void Interpreter::send_bytes(std::string_view bytes, const Idle& idle) {
+  if (!socket_) throw Exited();
   while (!bytes.empty()) {
     const ssize_t size = ::send(socket_->descriptor(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (size >= 0) {

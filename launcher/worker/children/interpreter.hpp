@@ -1,5 +1,6 @@
 #pragma once
 
+#include "launcher/worker/children/child.hpp"
 #include "launcher/worker/children/client_messages.hpp"
 
 namespace hpsweep {
@@ -21,12 +22,14 @@ class Interpreter {
   Interpreter(Child::Options options, int output);
 
   std::string receive_line(const Idle& idle);
+  [[nodiscard]] bool has_whole_line() const { return received_.find('\n') != received_.npos; }
   client::FromClient receive(const Idle& idle);
   void receive_bytes(std::string& bytes, std::size_t count, const Idle& idle);
   void send(const client::ToClient& message, const Idle& idle);
   void send_bytes(std::string_view bytes, const Idle& idle);
 
   Child& child() { return child_; }
+  [[nodiscard]] int descriptor() const { return socket_->descriptor(); }
   // Python's own, which a wrapper may have started. 0 until it has connected.
   [[nodiscard]] pid_t pid() const { return pid_; }
   // Has it print where each thread is.

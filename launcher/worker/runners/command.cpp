@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "core/base/text.hpp"
-#include "launcher/code/code_watcher.hpp"
 #include "launcher/code/launchers.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/children/report_lines.hpp"
@@ -38,7 +37,7 @@ class CommandRun {
     fs::remove(flag_, missing);
   }
 
-  void follow() {
+  void follow(Preload& preload) {
     while (!child_->has_ended()) {
       run_.context().activity.busy_task = child_->pid();
       run_.context().activity.keeper = child_->keeper();
@@ -49,6 +48,7 @@ class CommandRun {
       let_lines_gather();
     }
     drain();
+    preload.restart_after_conflict(run_, *child_);
     pass_reports_on();
     if (const auto failure = child_->failure())
       blame_child(run_, *child_, "the command " + *failure + last_words());
@@ -162,8 +162,7 @@ class CommandRunner final : public Runner {
       : entry_(config.trial.entry),
         environment_(config, placement),
         lines_(entry_.patterns, config.objective.metric),
-        code_(config),
-        preload_(config, placement, code_) {
+        preload_(config, placement) {
     dry_run();
     preload_.start(environment_);
   }
@@ -181,7 +180,6 @@ class CommandRunner final : public Runner {
         fmt::format(".save-{}-{}", run.assignment().run, run.context().comm.rank());
     adapt_to_launcher(run.context().config.trial, options);
     if (run.is_root()) {
-      if (const auto code = code_.changed_version()) run.note_edited_code(*code);
       // hpsweep removes a trial's directory if that stays empty.
       run.capture().add(pasteable_command(environment_.shown_options(settings),
                                           depends_on_trial(entry_.cwd), run.context().secrets));
@@ -191,7 +189,7 @@ class CommandRunner final : public Runner {
 
     CommandRun command(run, options, lines_, warned_of_);
     try {
-      command.follow();
+      command.follow(preload_);
     } catch (...) {
       run.fail_with_current_exception();  // Before the wait for the command to end.
       command.stop(entry_.stop_grace);
@@ -260,7 +258,6 @@ class CommandRunner final : public Runner {
   const Entry& entry_;
   TrialEnvironment environment_;
   ReportLines lines_;
-  CodeWatcher code_;
   Preload preload_;
   std::set<std::string> warned_of_;
 };

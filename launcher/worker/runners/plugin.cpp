@@ -122,7 +122,6 @@ class PluginRunner final : public Runner {
     if (tools_.framework != nullptr) {
       tools_.framework->begin(trial);
       if (memory_fraction_) tools_.framework->limit_gpu_memory(trial, *memory_fraction_);
-      tools_.framework->reseed(trial.seed());
     }
     train_(trial);
     run.note_unread(trial.unread());

@@ -114,19 +114,32 @@ void PluginTrial::enter_loop(std::vector<Stateful> objects) {
   objects_ = std::move(objects);
   const TrialRun::Save save = [this](StateWriter& writer) {
     for (const Stateful& object : objects_) object.save(writer);
-    if (tools_.framework != nullptr) tools_.framework->save_random_state(writer);
+    if (tools_.framework == nullptr) return;
+    tools_.framework->save_random_state(writer);
+    generators_.save(writer, tools_.framework->seeded_generators());
   };
   failing_trial_on_error(run(), [&] {
     run().enter_loop(objects_.empty() ? nullptr : save, [this](StateReader& reader) {
       for (const Stateful& object : objects_) object.load(reader);
+      stored_generators_ = generators_.load(reader);
     });
   });
 }
 
 int PluginTrial::next_epoch() {
-  const int epoch = failing_trial_on_error(run(), [&] { return run().next_epoch(); });
-  if (tools_.framework != nullptr) tools_.framework->reseed(epoch_seed());
-  return epoch;
+  Framework* framework = tools_.framework;
+  iteration_ = failing_trial_on_error(run(), [&] {
+    if (framework != nullptr && iteration_ > 0 && !objects_.empty() && world_size() > 1)
+      generators_.share(framework->seeded_generators(), iteration_);
+    return run().next_epoch();
+  });
+  if (framework == nullptr) return iteration_;
+  if (const auto states = std::exchange(stored_generators_, std::nullopt)) {
+    framework->restore_generators(*states, epoch_seed());
+  } else {
+    framework->reseed(epoch_seed());
+  }
+  return iteration_;
 }
 
 void PluginTrial::leave_loop(bool by_exception) {

@@ -3,6 +3,7 @@
 #include "core/base/framework.hpp"
 #include "hpsweep/trial.hpp"
 #include "launcher/worker/run/trial_run.hpp"
+#include "launcher/worker/runners/seeded_generators.hpp"
 
 namespace hpsweep {
 
@@ -20,7 +21,8 @@ class PluginTrial final : public Trial {
         world_(run.context().world),
         id_(run.assignment().trial),
         tools_(tools),
-        read_(run.assignment().params.size()) {}
+        read_(run.assignment().params.size()),
+        generators_(run.context().comm) {}
 
   // From now on its reports are dropped, and its other calls throw.
   void end();
@@ -63,6 +65,9 @@ class PluginTrial final : public Trial {
   const Tools& tools_;
   std::vector<bool> read_;
   std::vector<Stateful> objects_;
+  SeededGenerators generators_;
+  std::optional<std::string> stored_generators_;  // Until the first epoch after a resume.
+  int iteration_ = 0;
   Communicator* gpu_ = nullptr;
 };
 

@@ -4,22 +4,14 @@
 #include <unistd.h>
 
 #include "core/base/affinity.hpp"
+#include "core/base/fields.hpp"
+#include "core/base/random.hpp"
 #include "launcher/store/lock.hpp"
 #include "launcher/system/installation.hpp"
 #include "sweep/config/python_command.hpp"
 
 namespace hpsweep {
 namespace {
-
-// Slow to import, and as good after a fork as in a new process.
-const std::vector<std::string> known_libraries{
-    "flax",         "jax",    "lightning",         "numpy",
-    "optax",        "pandas", "pytorch_lightning", "scipy",
-    "sklearn",      "torch",  "torchaudio",        "torchvision",
-    "transformers", "xgboost"};
-
-// As python/hpsweep/_preload.py reads them, in the order of Preload::Choice.
-constexpr std::array choice_names{"none", "named", "leading", "used", "used_unless_leading"};
 
 // Python or a compiled library reads these as it is loaded, where the server cannot observe it.
 bool is_read_at_load(std::string_view name) {
@@ -53,32 +45,35 @@ std::string confinement() {
   return encode(devices) + encode(policy) + encode(nodes);
 }
 
-std::string value_as_read(const Variables& variables, const std::string& name) {
-  return variables.contains(name) ? "=" + variables.at(name) : "";
+}  // namespace
+
+client::Function how_to_import(const Config& config) {
+  return {static_cast<std::int64_t>(Random(config.seed).fork("import").next() >> 33),
+          config.objective.returned};
 }
 
-Preload::Choice choice_for(const Entry& entry) {
-  using enum Preload::Choice;
-  if (entry.code.reads_input) return none;  // One trial, in a debugger.
-  if (entry.preload) return entry.preload->empty() ? none : named;
+std::string keeper_program() { return module_directory() / "trial-keeper"; }
+
+Preload::Choice Preload::choice_for(const Config& config, bool is_in_job) {
+  const Entry& entry = config.trial.entry;
+  if (entry.code.reads_input) return Choice::none;  // One trial, in a debugger.
+  if (entry.preload) return entry.preload->empty() ? Choice::none : Choice::named;
   // A wrapper, or a variable of the trial's own, may be meant to act on each import.
   const auto varies = [](const auto& variable) { return depends_on_trial(variable.second); };
   if (entry.kind != Entry::Kind::python || !entry.wrapper.empty() ||
       std::ranges::any_of(entry.env, varies))
-    return none;
-  const std::string source = read_file(entry.module).value_or("");
-  const auto is_mentioned = [&](const std::string& it) { return source.find(it) != source.npos; };
-  return std::ranges::any_of(known_libraries, is_mentioned) ? leading : none;
+    return Choice::none;
+  const bool imports_once = !is_in_job || (config.trains_one_model() && config.trial.ranks == 1);
+  return imports_once ? Choice::none : Choice::leading;
 }
 
-}  // namespace
-
-Preload::Preload(const Config& config, const Placement* placement, CodeWatcher& code)
-    : Preload(config, placement, code, choice_for(config.trial.entry)) {}
-
-Preload::Preload(const Config& config, const Placement* placement, CodeWatcher& code, Choice choice)
-    : entry_(config.trial.entry), choice_(choice), code_(code) {
-  if (choice == Choice::none) return;
+Preload::Preload(const Config& config, const Placement* placement)
+    : config_(config),
+      entry_(config.trial.entry),
+      choice_(choice_for(config, placement != nullptr)),
+      has_extras_for_node_(placement != nullptr),
+      has_extras_for_rank_(!entry_.preload || !entry_.preload->empty()) {
+  if (choice_ == Choice::none) return;
   // A wrapper may do anything with its rank's variables.
   const bool is_shared = placement != nullptr && entry_.wrapper.empty();
   owner_ = is_shared ? placement->job + confinement() : random_name();
@@ -87,11 +82,8 @@ Preload::Preload(const Config& config, const Placement* placement, CodeWatcher& 
 void Preload::start(const TrialEnvironment& environment) {
   if (choice_ == Choice::none) return;
   const TrialEnvironment::Settings settings = environment.dry_run_settings();
-  const std::vector<std::string> words =
-      entry_.kind == Entry::Kind::python
-          ? Interpreter::command(entry_.interpreter, entry_.module, entry_.function)
-          : fill_all(entry_.command, settings.placeholders);
-  Child::Options options = environment.options(settings, words);
+  Child::Options options =
+      environment.options(settings, fill_all(entry_.command, settings.placeholders));
   if (!depends_on_trial(entry_.cwd)) options.directory = environment.working_directory(settings);
   try {
     apply(options, [] {});
@@ -109,7 +101,7 @@ bool Preload::apply(Child::Options& options, const Interpreter::Idle& idle) {
   const std::size_t first_argument = options.wrapper_words + *target;
   Child::Options start = options;
   if (depends_on_trial(entry_.cwd)) start.directory = "/";
-  const ForkServer::Settings settings = settings_for(start, words, *target);
+  const client::ServeNode settings = settings_for(start, words, *target);
   start.command.resize(first_argument);
   const std::vector<std::string> server = Interpreter::command("", "", "", "_preload.server");
   start.command.insert(start.command.end(), std::ranges::find(server, "-c"), server.end());
@@ -130,19 +122,43 @@ void Preload::disconnect() {
   ForkServer::await_own_servers();
 }
 
-ForkServer::Settings Preload::settings_for(const Child::Options& options,
-                                           const std::vector<std::string>& words,
-                                           std::size_t target) const {
-  ForkServer::Settings settings{
-      .keeper_program = module_directory() / "trial-keeper",
-      .choice = choice_names.at(static_cast<std::size_t>(choice_)),
-      .directory_varies = depends_on_trial(entry_.cwd),
-      .python = {words.begin(), words.begin() + static_cast<int>(target)},
-      .path = {options.directory},
-      .modules = choice_ == Choice::named ? *entry_.preload : known_libraries,
-      .variables = options.variables};
+std::optional<std::string> Preload::give_way(const PreloadConflict& conflict) {
+  switch (conflict.reason) {
+    case PreloadConflict::Reason::extra_for_node: has_extras_for_node_ = false; return {};
+    case PreloadConflict::Reason::extra_for_rank: has_extras_for_rank_ = false; return {};
+    case PreloadConflict::Reason::named: break;
+  }
+  choice_ = Choice::none;
+  return fmt::format(
+      "trial.preload is not used, since the trial's code {}, which is too late for a preloaded "
+      "module; do that in trial.env instead",
+      conflict.cause);
+}
+
+void Preload::restart_after_conflict(TrialRun& run, const Child& child) {
+  const auto& conflict = child.preload_conflict();
+  if (!conflict) return;
+  if (const auto warning = give_way(*conflict)) run.warn(*warning);
+  run.capture().add(
+      fmt::format("hpsweep: the trial {}, so it starts again without that module preloaded\n",
+                  conflict->cause));
+  run.fail(Outcome::paused, "");
+  throw TrialOver();
+}
+
+client::ServeNode Preload::settings_for(const Child::Options& options,
+                                        const std::vector<std::string>& words,
+                                        std::size_t target) const {
+  client::ServeNode settings{.keeper = keeper_program(),
+                             .modules = entry_.preload.value_or(std::vector<std::string>{}),
+                             .with_extras = has_extras_for_node_,
+                             .directory_varies = depends_on_trial(entry_.cwd),
+                             .python = {words.begin(), words.begin() + static_cast<int>(target)},
+                             .path = {options.directory},
+                             .variables = options.variables};
   const fs::path directory = options.directory;
   if (entry_.kind == Entry::Kind::python) {
+    settings.function = how_to_import(config_);
     settings.script = entry_.module;
     settings.path = {fs::path(entry_.module).parent_path(), module_directory() / "python"};
   } else if (words[target] == "-m") {
@@ -157,12 +173,11 @@ ForkServer::Settings Preload::settings_for(const Child::Options& options,
   return settings;
 }
 
-std::string Preload::name_for(const Child::Options& start, const ForkServer::Settings& settings) {
+std::string Preload::name_for(const Child::Options& start,
+                              const client::ServeNode& settings) const {
   std::vector<std::string> parts = start.command;
-  parts.insert(parts.end(), {owner_, start.directory, settings.script});
-  // trial.preload may name the user's own modules, and an edit of those takes a new import.
-  if (choice_ == Choice::named)
-    parts.push_back(code_.changed_version().value_or(CodeVersion{}).hash);
+  parts.insert(parts.end(),
+               {owner_, start.directory, settings.script, encode(settings.with_extras)});
   for (const auto& [name, value] : start.variables) {
     if (is_read_at_load(name) || differing_.contains(name))
       parts.insert(parts.end(), {name, value});
@@ -173,15 +188,11 @@ std::string Preload::name_for(const Child::Options& start, const ForkServer::Set
   return fmt::format("hpsweep-preload-{:x}", std::hash<std::string>()(encode(parts)));
 }
 
-bool Preload::connect(const Child::Options& start, ForkServer::Settings settings,
+bool Preload::connect(const Child::Options& start, client::ServeNode settings,
                       const Interpreter::Idle& idle) {
   for (bool has_waited = false;;) {
     settings.name = name_for(start, settings);
     if (!server_ || settings.name != name_ || server_->is_gone()) {
-      code_.changed_version();
-      settings.sources.clear();
-      for (const EntryFiles::Item& file : code_.files().items)
-        settings.sources.push_back(file.path);
       // The earlier connection lasts until then, since other ranks may be about to use its server.
       server_ = ForkServer(settings, start, idle);
       name_ = settings.name;
@@ -189,25 +200,12 @@ bool Preload::connect(const Child::Options& start, ForkServer::Settings settings
     }
     const std::size_t known = differing_.size();
     for (const auto& [name, value] : server_->greeting().variables_read) {
-      if (value_as_read(start.variables, name) != value) differing_.insert(name);
+      const auto own = start.variables.find(name);
+      if (own == start.variables.end() ? value.has_value() : !value || value->text != own->second)
+        differing_.insert(name);
     }
     if (differing_.size() == known) return has_waited;
   }
-}
-
-std::optional<SlowImports> time_imports(const Config& config) {
-  const Entry& entry = config.trial.entry;
-  const bool imports_for_each_trial = entry.kind == Entry::Kind::command
-                                          ? runs_python(entry.command)
-                                          : entry.kind == Entry::Kind::python && !entry.reuse;
-  if (entry.preload || !imports_for_each_trial || config.all_trials() < 2) return std::nullopt;
-  using enum Preload::Choice;
-  CodeWatcher code(config);
-  Preload preload(config, nullptr, code, choice_for(entry) == leading ? used_unless_leading : used);
-  preload.start(TrialEnvironment(config, nullptr));
-  const auto& server = preload.server();
-  if (!server || server->greeting().modules.empty()) return std::nullopt;
-  return SlowImports{server->greeting().modules, server->greeting().import_seconds};
 }
 
 }  // namespace hpsweep

@@ -1,26 +1,25 @@
 #pragma once
 
-#include "launcher/code/code_watcher.hpp"
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
 #include "launcher/worker/children/fork_server.hpp"
 #include "launcher/worker/runners/environment.hpp"
 
 namespace hpsweep {
 
-// Carries out trial.preload: finds the fork server whose imports are those that a new process of
-// this rank would have made.
+client::Function how_to_import(const Config& config);
+std::string keeper_program();
+
+// Imports modules once for a node's ranks: finds the fork server whose imports are those that a new
+// process of this rank would have made. An "extra" is a module that nobody has asked for, but that
+// the trial is likely to import later.
 class Preload {
  public:
-  enum class Choice {
-    none,
-    named,               // The modules of trial.preload. A refusal is an error.
-    leading,             // The well-known libraries that a function's file imports before all else.
-    used,                // Those that the script imports anywhere at its top level.
-    used_unless_leading  // The same, but nothing if `leading` has them all.
-  };
-
   // `placement` is null on a login node.
-  Preload(const Config& config, const Placement* placement, CodeWatcher& code);
-  Preload(const Config& config, const Placement* placement, CodeWatcher& code, Choice choice);
+  Preload(const Config& config, const Placement* placement);
 
   // Makes the imports for a command now, and exits 2 if they are refused.
   void start(const TrialEnvironment& environment);
@@ -28,31 +27,37 @@ class Preload {
   bool apply(Child::Options& options, const Interpreter::Idle& idle);
   void disconnect();
 
-  [[nodiscard]] const std::optional<ForkServer>& server() const { return server_; }
+  // Whether a rank may import extras after the function's file.
+  [[nodiscard]] bool has_extras_for_rank() const { return has_extras_for_rank_; }
+  // Preloads no more of what was in a trial's way. Returns a warning if the user had asked for it.
+  std::optional<std::string> give_way(const PreloadConflict& conflict);
+  // If the child has ended for such a reason, ends the run so that the trial gets another.
+  void restart_after_conflict(TrialRun& run, const Child& child);
 
  private:
-  [[nodiscard]] ForkServer::Settings settings_for(const Child::Options& options,
-                                                  const std::vector<std::string>& words,
-                                                  std::size_t target) const;
-  std::string name_for(const Child::Options& start, const ForkServer::Settings& settings);
-  bool connect(const Child::Options& start, ForkServer::Settings settings,
+  enum class Choice {
+    none,
+    named,   // The modules of trial.preload. A refusal is an error.
+    leading  // The libraries that a function's file imports before it does anything else.
+  };
+
+  static Choice choice_for(const Config& config, bool is_in_job);
+  [[nodiscard]] client::ServeNode settings_for(const Child::Options& options,
+                                               const std::vector<std::string>& words,
+                                               std::size_t target) const;
+  [[nodiscard]] std::string name_for(const Child::Options& start,
+                                     const client::ServeNode& settings) const;
+  bool connect(const Child::Options& start, client::ServeNode settings,
                const Interpreter::Idle& idle);
 
+  const Config& config_;
   const Entry& entry_;
   Choice choice_;
-  std::string owner_;  // Only ranks that agree in it may share a server.
-  CodeWatcher& code_;
+  bool has_extras_for_node_, has_extras_for_rank_;
+  std::string owner_;                // Only ranks that agree in it may share a server.
   std::set<std::string> differing_;  // Variables that imports read, and in which trials differ.
   std::string name_;
   std::optional<ForkServer> server_;
 };
-
-// The imports of each trial that trial.preload would save. Nothing if the config has that key, or
-// if it would be refused.
-struct SlowImports {
-  std::vector<std::string> modules;
-  double seconds = 0;
-};
-std::optional<SlowImports> time_imports(const Config& config);
 
 }  // namespace hpsweep

@@ -1,9 +1,10 @@
 #include "launcher/worker/runners/python_trial.hpp"
 
-#include "core/base/shape.hpp"
+#include <cerrno>
+#include <climits>
+
+#include "core/base/backoff.hpp"
 #include "core/base/text.hpp"
-#include "core/checkpoint/checkpoint.hpp"
-#include "launcher/system/procfs.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 
 namespace hpsweep {
@@ -17,12 +18,22 @@ void PythonTrial::check_cancelled() {
 }
 
 client::FromClient PythonTrial::receive() {
-  client::FromClient message = interpreter_.receive(idle_);
+  client::FromClient message = python_.receive(idle_);
   ++run_.context().activity.heartbeats;
-  if (const auto* failed = std::get_if<client::Failed>(&message))
-    blame_child(run_, interpreter_.child(), failed->cause);
+  if (const auto* failed = std::get_if<client::Failed>(&message)) {
+    if (failed->error_number == ENOSPC || failed->error_number == EDQUOT)
+      throw OutOfSpace(failed->cause);
+    blame_child(run_, python_.child(), failed->cause);
+  }
   check_cancelled();
   return message;
+}
+
+// To wake for each of a thousand reports a second would slow the trial on a core that the two
+// share. The nap is a small share of the time since the last answer, as it may delay the next one.
+void PythonTrial::let_reports_gather() {
+  if (!python_.has_whole_line())
+    sleep_seconds(std::min(0.002, (steady_seconds() - answered_at_) / 50));
 }
 
 // Returns false if the run is over, and the function has to be unwound.
@@ -37,117 +48,145 @@ bool PythonTrial::attempt(const std::function<void()>& call) {
   return !over_;
 }
 
-// The function is unwound by an exception, so that the interpreter can serve the next trial.
-void PythonTrial::answer(const std::function<client::Answer()>& request) {
-  if (!attempt([&] { interpreter_.send(request(), idle_); }))
-    interpreter_.send(client::Over{}, idle_);
-}
-
-void PythonTrial::report(const client::Report& message) {
-  TrialRun::ReportOptions options{.last = message.last, .may_save = message.may_save};
-  if (!message.checkpoint.empty()) options.checkpoint = message.checkpoint;
-  if (message.saves_on_request) {
-    options.save_user_checkpoint = [this] {
-      interpreter_.send(client::SaveUserCheckpoint{}, idle_);
-      while (true) {
-        const client::FromClient received = receive();
-        if (const auto* served = std::get_if<client::Served>(&received))
-          return fs::path(served->path);
-      }
-    };
-  }
-  run_.report(message.metrics, options);
-}
-
-void PythonTrial::receive_array(std::span<char> bytes) {
-  constexpr std::size_t piece_bytes = 256 << 10;
-  for (std::string piece; !bytes.empty(); bytes = bytes.subspan(piece.size())) {
-    interpreter_.receive_bytes(piece, std::min(piece_bytes, bytes.size()), idle_);
-    std::ranges::copy(piece, bytes.begin());
-  }
-}
-
-void PythonTrial::save(CheckpointWriter& writer) {
-  interpreter_.send(client::Save{}, idle_);
-  for (client::FromClient received;
-       !std::holds_alternative<client::Served>(received = receive());) {
-    if (const auto* array = std::get_if<client::Array>(&received)) {
-      writer.write_fetched(array->key, array->type,
-                           [&](std::span<char> bytes) { receive_array(bytes); });
-    } else if (const auto* large = std::get_if<client::ArrayAt>(&received)) {
-      writer.write_fetched(large->key, large->type, [&](std::span<char> bytes) {
-        // A site may forbid this, as with Yama's ptrace_scope of 2.
-        const bool copied = copy_in_parts(bytes.size(), [&](std::size_t offset, std::size_t count) {
-          return read_memory_of(interpreter_.pid(), large->address + offset,
-                                bytes.subspan(offset, count));
-        });
-        interpreter_.send(client::Answer{copied}, idle_);
-        if (!copied) receive_array(bytes);
-      });
-    }
-  }
-}
-
-void PythonTrial::load(StateReader& reader) {
-  interpreter_.send(client::Load{}, idle_);
-  std::string bytes;
-  for (client::FromClient received;
-       !std::holds_alternative<client::Served>(received = receive());) {
-    const auto* read = std::get_if<client::Read>(&received);
-    if (read == nullptr) continue;
-    const auto type = reader.find(read->key);
-    if (!type) throw DamagedCheckpoint(fmt::format("the checkpoint has no {}", read->key));
-    bytes.resize(byte_count(*type));
-    reader.read(read->key, *type, bytes.data());
-    interpreter_.send(client::Array{read->key, *type}, idle_);
-    interpreter_.send_bytes(bytes, idle_);
-  }
+// The function is unwound by an exception, so that its `finally` blocks run.
+template <class Request>
+void PythonTrial::answer(const Request& request) {
+  if (!attempt([&] { python_.send(on(request), idle_); })) python_.send(client::Over{}, idle_);
+  answered_at_ = steady_seconds();
 }
 
 void PythonTrial::serve(const client::Begin& begin) {
-  using client::Answer;
-  interpreter_.send(begin, idle_);
-  client::FromClient received;
-  while (!std::holds_alternative<client::Done>(received = receive())) {
-    if (const auto* message = std::get_if<client::Report>(&received)) {
-      answer([&] { return report(*message), Answer{run_.epochs_done(), run_.told_to_stop()}; });
-    } else if (const auto* quick = std::get_if<client::QuickReport>(&received)) {
-      attempt([&] { run_.report(quick->metrics, {.may_save = quick->may_save}); });
-    } else if (std::holds_alternative<client::Next>(received)) {
-      answer(
-          [&] { return Answer{run_.next_epoch(), static_cast<std::int64_t>(run_.epoch_seed())}; });
-    } else if (std::holds_alternative<client::ShouldCheckpoint>(received)) {
-      answer([&] { return Answer{run_.should_checkpoint(), run_.must_checkpoint()}; });
-    } else if (const auto* enter = std::get_if<client::Enter>(&received)) {
-      const TrialRun::Save save_state = [this](CheckpointWriter& writer) { save(writer); };
-      answer([&] {
-        run_.enter_loop(enter->has_state ? save_state : nullptr,
-                        [this](StateReader& reader) { load(reader); });
-        return Answer{};
-      });
-    } else if (const auto* size = std::get_if<client::StateSize>(&received)) {
-      run_.note_state_size(size->bytes);
-    } else if (std::holds_alternative<client::Leave>(received)) {
-      answer([&] { return run_.break_loop(TrialRun::Break::alone), Answer{}; });
-    } else if (const auto* note = std::get_if<client::Note>(&received)) {
-      answer([&] { return run_.note(note->notes), Answer{}; });
-    } else if (const auto* skip = std::get_if<client::Skip>(&received)) {
-      answer([&] { return run_.skip(skip->reason), Answer{}; });
-    } else if (const auto* ask = std::get_if<client::Ask>(&received)) {
-      run_.asked(ask->name, ask->value, ask->distribution);
-    } else if (std::holds_alternative<client::Prune>(received)) {
-      answer([&] { return run_.skip("", Outcome::pruned), Answer{}; });
-    } else if (std::holds_alternative<client::Terminated>(received)) {
-      answer([&]() -> Answer {
-        run_.heartbeat();
-        pause_if_rank_signalled(run_);
-        fail("the function ended early, after a SIGTERM that only Python was sent");
-      });
-    } else if (const auto* warning = std::get_if<client::Warn>(&received)) {
-      run_.warn(first_line(warning->text, 500));
+  python_.send(begin, idle_);
+  const auto take = [this]<class Message>(const Message& message) {
+    if constexpr (std::same_as<Message, client::Report>) {
+      if (message.awaits_answer) return answer(message);
+      attempt([&] { on(message); });
+      let_reports_gather();
+    } else if constexpr (std::same_as<Message, client::StateSize>) {
+      run_.note_state_size(message.bytes);
+    } else if constexpr (std::same_as<Message, client::Ask>) {
+      run_.asked(message.name, message.value, message.range);
+    } else if constexpr (std::same_as<Message, client::Warn>) {
+      run_.warn(first_line(message.text, 500));
+    } else if constexpr (requires { this->on(message); }) {
+      answer(message);
     }
+  };
+  for (client::FromClient received; !std::holds_alternative<client::Done>(received = receive());)
+    std::visit(take, received);
+}
+
+void PythonTrial::report(const Metrics& metrics, const TrialRun::ReportOptions& options) {
+  run_.report(metrics, options);
+  const double* score = find_named(metrics, run_.context().config.objective.metric);
+  if (score != nullptr && std::exchange(scored_epoch_, run_.epochs_done()) != run_.epochs_done())
+    score_ = *score;
+}
+
+fs::path PythonTrial::save_own_checkpoint() {
+  python_.send(client::SaveOwn{}, idle_);
+  client::FromClient received;
+  while (!std::holds_alternative<client::Served>(received = receive())) continue;
+  return std::get<client::Served>(received).checkpoint.text;
+}
+
+client::ReportAnswer PythonTrial::on(const client::Report& report) {
+  constexpr double seconds_between_answers = 0.1;  // So that a stop by the user gets through.
+  TrialRun::ReportOptions options{.may_save = report.may_save};
+  if (report.checkpoint) options.checkpoint = report.checkpoint->text;
+  if (report.saves_on_request)
+    options.save_user_checkpoint = [this] { return save_own_checkpoint(); };
+  this->report(report.metrics, options);
+  // In a loop of their own, the other ranks learn only from an answer that rank 0 has paused.
+  const bool follows_root = !run_.is_root() && loop_ != Loop::running;
+  return {run_.told_to_stop(), follows_root ? 0 : seconds_between_answers,
+          run_.epochs_without_reply()};
+}
+
+client::Ok PythonTrial::on(const client::Enter& enter) {
+  const TrialRun::Save save = [this](CheckpointWriter& writer) { state_.save(writer); };
+  run_.enter_loop(enter.has_state ? save : nullptr,
+                  [this](StateReader& reader) { state_.load(reader); });
+  loop_ = Loop::running;
+  has_state_ = enter.has_state;
+  return {};
+}
+
+client::Epoch PythonTrial::on(const client::Next& next) {
+  if (has_state_ && iteration_ > 0) generators_.share(next.generators, iteration_);
+  iteration_ = run_.next_epoch();
+  if (iteration_ == 0) loop_ = Loop::left;
+  return {iteration_, static_cast<std::int64_t>(run_.epoch_seed())};
+}
+
+client::CheckpointAnswer PythonTrial::on(const client::ShouldCheckpoint& /*request*/) {
+  return {run_.should_checkpoint(), run_.must_checkpoint()};
+}
+
+client::Ok PythonTrial::on(const client::Note& note) {
+  run_.note(note.notes);
+  return {};
+}
+
+client::Ok PythonTrial::on(const client::Skip& skip) {
+  run_.skip(skip.reason);
+  return {};
+}
+
+void PythonTrial::leave_loop() {
+  if (loop_ != Loop::running) return;
+  loop_ = Loop::left;
+  run_.break_loop(TrialRun::Break::alone);
+}
+
+client::Ok PythonTrial::on(const client::Leave& leave) {
+  end_if_terminated(leave.sigterm.reached_the_trial);
+  leave_loop();
+  return {};
+}
+
+client::Ok PythonTrial::on(const client::Prune& prune) {
+  end_if_terminated(prune.sigterm.reached_the_trial);
+  run_.skip("", Outcome::pruned);
+  return {};
+}
+
+client::Ok PythonTrial::on(const client::Returned& returned) {
+  end_if_cut_short(returned);
+  leave_loop();
+  if (!returned.metrics) return {};
+  report(*returned.metrics, {.last = true, .may_save = returned.may_save});
+  const Objective& objective = run_.context().config.objective;
+  const double* score = find_named(*returned.metrics, objective.metric);
+  if (run_.is_root() && !objective.returned && score != nullptr &&
+      std::abs(*score - score_) > 1e-6 * std::abs(*score)) {
+    run_.warn(fmt::format(
+        "the {} that the function returns does not count, since its last epoch has been reported; "
+        "set sweep.score to \"mean\" or \"best\", or return the value under another name",
+        objective.metric));
   }
-  reusable_ = std::get<client::Done>(received).reusable;
+  return {};
+}
+
+// By SIGTERM, through the trial's own handler or through the end of a program that it ran.
+void PythonTrial::end_if_cut_short(const client::Returned& returned) {
+  const bool is_in_loop = loop_ == Loop::running;
+  if (loop_ == Loop::left || !(run_.is_root() || is_in_loop)) return;
+  const Config& config = run_.context().config;
+  const int least_epochs = config.epochs.value_or(config.objective.metric.empty() ? 0 : 1);
+  const bool is_early = !returned.has_result && !is_in_loop && run_.epochs_done() < least_epochs;
+  const client::Sigterm& sigterm = returned.sigterm;
+  end_if_terminated(is_early || returned.exited ? sigterm.has_come : sigterm.reached_the_trial);
+  // The job's processes are signalled one after another, and a child may be the first.
+  if (is_early && sigterm.child_has_ended) pause_if_rank_signalled(run_);
+}
+
+// Code that has stopped training because of SIGTERM is complete only by chance.
+void PythonTrial::end_if_terminated(bool by_sigterm) {
+  if (!by_sigterm || run_.epochs_done() >= run_.context().config.epochs.value_or(INT_MAX)) return;
+  run_.heartbeat();
+  pause_if_rank_signalled(run_);
+  fail("the function ended early, after a SIGTERM that only Python was sent");
 }
 
 }  // namespace hpsweep

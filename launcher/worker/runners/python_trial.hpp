@@ -1,34 +1,62 @@
 #pragma once
 
+#include <cmath>
+#include <functional>
+#include <optional>
+
 #include "launcher/worker/children/interpreter.hpp"
 #include "launcher/worker/run/trial_run.hpp"
+#include "launcher/worker/runners/python_state.hpp"
 
 namespace hpsweep {
 
 // One call of the trial's function: it answers the client's requests from a TrialRun.
 class PythonTrial {
  public:
-  PythonTrial(TrialRun& run, Interpreter& interpreter) : run_(run), interpreter_(interpreter) {}
+  PythonTrial(TrialRun& run, Interpreter& python) : run_(run), python_(python) {}
 
   // Until the function has returned. Throws if the trial failed or was cut off.
   void serve(const client::Begin& begin);
-  // Whether the interpreter may then have another trial.
-  [[nodiscard]] bool left_it_reusable() const { return reusable_; }
 
  private:
+  enum class Loop { not_entered, running, left };
+
   void check_cancelled();
   client::FromClient receive();
+  void let_reports_gather();
   bool attempt(const std::function<void()>& call);
-  void answer(const std::function<client::Answer()>& request);
-  void report(const client::Report& message);
-  void receive_array(std::span<char> bytes);
-  void save(CheckpointWriter& writer);
-  void load(StateReader& reader);
+  template <class Request>
+  void answer(const Request& request);
+
+  client::ReportAnswer on(const client::Report& report);
+  client::Ok on(const client::Enter& enter);
+  client::Epoch on(const client::Next& next);
+  client::CheckpointAnswer on(const client::ShouldCheckpoint& request);
+  client::Ok on(const client::Note& note);
+  client::Ok on(const client::Skip& skip);
+  client::Ok on(const client::Leave& leave);
+  client::Ok on(const client::Prune& prune);
+  client::Ok on(const client::Returned& returned);
+  static client::Ok on(const client::Sync& /*sync*/) { return {}; }
+
+  void report(const Metrics& metrics, const TrialRun::ReportOptions& options);
+  fs::path save_own_checkpoint();
+  void leave_loop();
+  void end_if_cut_short(const client::Returned& returned);
+  void end_if_terminated(bool by_sigterm);
 
   TrialRun& run_;
-  Interpreter& interpreter_;
+  Interpreter& python_;
   Interpreter::Idle idle_ = [this] { check_cancelled(); };
-  bool reusable_ = false, over_ = false;
+  SeededGenerators generators_{run_.context().comm};
+  PythonState state_{python_, generators_, [this] { return receive(); }, idle_};
+
+  Loop loop_ = Loop::not_entered;
+  bool has_state_ = false, over_ = false;
+  int iteration_ = 0;
+  int scored_epoch_ = -1;  // The first value for an epoch stands.
+  double score_ = NAN;
+  double answered_at_ = 0;
   std::optional<double> due_by_;  // When a function that is unwinding must have returned.
 };
 

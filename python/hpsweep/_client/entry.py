@@ -12,6 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from .origin import claim_for_user
+
 
 class WrongEntry(BaseException):
     """The message says it all, so no traceback is printed. `except Exception` lets it pass."""
@@ -23,6 +25,7 @@ class StopImport(BaseException):
 
 def _spec_of(module: Path) -> ModuleSpec | None:
     if module.suffix != ".py":
+        claim_for_user(module.name.partition(".")[0])
         return importlib.util.find_spec(module.name)
     # Its own name where that is free, so that a spawned process can import it again.
     name = module.stem if module.stem not in sys.modules else f"_trial_{module.stem}"

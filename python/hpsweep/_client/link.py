@@ -1,70 +1,64 @@
-"""The socket to the rank. launcher/worker/children/client_messages.hpp has the messages."""
+"""The socket to the rank. A message is a line of JSON, whose field `type` says what it is.
+
+launcher/worker/children/client_messages.hpp lists the messages and their fields.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import itertools
+import json
+import math
 import os
-import re
 import socket
 import struct
 import threading
-import time
-from collections.abc import Mapping
-from typing import Any, Callable, NamedTuple, NoReturn
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, NoReturn
 
-# In the order of the launcher's DType, with their sizes.
-DTYPES = {
-    "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4,
-    "int64": 8, "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8,
-}  # fmt: skip
+from .._state.arrays import DTYPES, LARGE_ARRAY_BYTES, Array
 
-LARGE_ARRAY_BYTES = 1 << 18
+Message = dict[str, Any]
 
-_SECONDS_TO_HOLD = 0.02
 _PR_SET_PTRACER = 0x59616D61
-_ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\\": "\\\\"})
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
+prctl = ctypes.CDLL(None).prctl
 
 
 class TrialOver(BaseException):
     """Unwinds a trial that was stopped or paused. `except Exception` lets it pass."""
 
 
-class Array(NamedTuple):
-    dtype: str
-    shape: tuple[int, ...]
-    data: memoryview
+def encode(kind: str, /, **fields: Any) -> bytes:
+    return _to_json({"type": kind, **fields}).encode(errors="replace") + b"\n"
 
 
-def _unescape(field: str) -> str:
-    return re.sub(r"\\(.)", lambda found: {"t": "\t", "n": "\n"}.get(found[1], found[1]), field)
+def decode(line: bytes) -> Message:
+    """A path or an environment variable need not be UTF-8."""
+    message: Message = json.loads(line.decode(errors="surrogateescape"))
+    return message
 
 
-def encode_fields(*fields: object) -> bytes:
-    line = "\t".join([f.translate(_ESCAPES) if isinstance(f, str) else repr(f) for f in fields])
-    return line.encode(errors="surrogateescape")
+def json_number(number: float) -> Any:
+    return number if math.isfinite(number) else {"non-finite": repr(number)}
 
 
-def decode_fields(line: bytes) -> list[str]:
-    fields = line.decode(errors="surrogateescape").split("\t")
-    return list(map(_unescape, fields)) if b"\\" in line else fields
-
-
-def value_fields(value: Any) -> list[object]:
+def json_value(value: Any) -> Any:
     """As the launcher reads a parameter's value. One of any other type goes as its text."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    if value is None:
-        value = {"none": True}
     if isinstance(value, Mapping):
-        entries = ([str(key), *value_fields(item)] for key, item in value.items())
-        return ["t", len(value), *itertools.chain.from_iterable(entries)]
+        return {str(key): json_value(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return ["l", len(value), *itertools.chain.from_iterable(map(value_fields, value))]
-    if isinstance(value, bool):
-        return ["b", int(value)]
+        return list(map(json_value, value))
+    if value is None or isinstance(value, bool):
+        return value
     if isinstance(value, int) and abs(value) < 2**63:
-        return ["i", int(value)]
-    return ["f", float(value)] if isinstance(value, float) else ["s", str(value)]
+        return int(value)
+    return json_number(float(value)) if isinstance(value, float) else str(value)
+
+
+def json_bytes(text: str) -> list[int]:
+    """For a path or an environment variable, since JSON's text must be UTF-8."""
+    return list(os.fsencode(text))
 
 
 def _address_of(data: memoryview) -> int | None:
@@ -86,80 +80,71 @@ def peer_of(unix_socket: socket.socket) -> Peer:
 
 
 class Link:
-    def __init__(self, name: str, on_loss: Callable[[], NoReturn]) -> None:
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.connect("\0" + name)
-        self._connected_by = os.getpid()  # The process whose memory the rank would read.
-        self._reader = self.socket.makefile("rb")
+    def __init__(self, connection: socket.socket, on_loss: Callable[[], NoReturn]) -> None:
+        self.socket, self._on_loss = connection, on_loss
         self.lock = threading.RLock()
-        self._on_loss = on_loss
-        self._held, self._sent_at = bytearray(), 0.0
+        self._reader = connection.makefile("rb")
+        self._made_by = os.getpid()  # The process whose memory the rank would read.
 
-    def let_rank_read_memory(self) -> None:
-        """With Yama's ptrace_scope of 1, only an ancestor may, and a forked trial may descend from
-        another rank. Without Yama the call fails, and is not needed."""
-        rank = ctypes.c_ulong(peer_of(self.socket).pid)
-        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, rank, 0, 0, 0)
+    @classmethod
+    def to_rank(cls, address: str, on_loss: Callable[[], NoReturn]) -> Link:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect("\0" + address)
+        # With Yama's ptrace_scope of 1, only an ancestor may read this process's memory, and a
+        # forked trial may descend from another rank. Without Yama the call fails, harmlessly.
+        prctl(_PR_SET_PTRACER, ctypes.c_ulong(peer_of(connection).pid), 0, 0, 0)
+        link = cls(connection, on_loss)
+        link.send("hello", pid=os.getpid(), has_variables="HPSWEEP_SEED" in os.environ)
+        return link
 
     def close(self) -> None:
         self._reader.close()
         self.socket.close()
 
-    def _write(self, data: bytearray | memoryview) -> None:
+    def _write(self, data: bytes | memoryview) -> None:
         try:
-            self.socket.sendall(data, socket.MSG_NOSIGNAL)
+            with self.lock:
+                self.socket.sendall(data, socket.MSG_NOSIGNAL)
         except OSError:
             self._on_loss()
 
-    def send(self, *fields: object, can_wait: bool = False) -> None:
-        """A message that can wait may be held until the next one, so that the rank wakes less."""
-        line = encode_fields(*fields) + b"\n"
-        with self.lock:
-            self._held += line
-            now = time.monotonic()
-            if not can_wait or now - self._sent_at > _SECONDS_TO_HOLD:
-                lines, self._held, self._sent_at = self._held, bytearray(), now
-                self._write(lines)
+    def send(self, kind: str, /, **fields: Any) -> None:
+        self._write(encode(kind, **fields))
 
-    def receive(self) -> list[str]:
+    def receive(self) -> Message:
         try:
             line = self._reader.readline()
         except OSError:
             line = b""
         if not line.endswith(b"\n"):
             self._on_loss()
-        return decode_fields(line[:-1])
+        return decode(line)
 
-    def ask(self, *fields: object, serve: Callable[[str], str] | None = None) -> tuple[int, int]:
+    def ask(
+        self, kind: str, serve: Callable[[Message], Message] | None = None, /, **fields: Any
+    ) -> Message:
         """Before it answers, the rank may call on `serve` to save or to load."""
         with self.lock:
-            self.send(*fields)
-            while True:
-                tag, *answer = self.receive()
-                if tag == "answer":
-                    return int(answer[0]), int(answer[1])
-                if tag == "over":
-                    raise TrialOver
+            self.send(kind, **fields)
+            while (message := self.receive())["type"] in ("save", "load", "save_own"):
                 assert serve is not None
-                self.send("served", serve(tag))
+                self.send("served", **serve(message))
+        if message["type"] == "over":
+            raise TrialOver
+        return message
 
     def write_array(self, key: str, array: Array) -> None:
-        fields = key, list(DTYPES).index(array.dtype), len(array.shape), *array.shape
-        address = _address_of(array.data) if os.getpid() == self._connected_by else None
+        fields = {"key": key, "dtype": array.dtype, "shape": array.shape}
+        address = _address_of(array.data) if os.getpid() == self._made_by else None
         if address is None:
-            self.send("array", *fields)
-        elif self.ask("array-at", address, *fields)[0]:
+            self.send("array", **fields)
+        elif self.ask("array", address=address, **fields)["is_copied"]:
             return
         self._write(array.data)
 
     def read_array(self, key: str) -> Array:
-        self.send("read", key)
-        _, _, code, _, *extents = self.receive()
-        dtype, size = list(DTYPES.items())[int(code)]
-        shape = tuple(map(int, extents))
-        for extent in shape:
-            size *= extent
-        data = bytearray(size)
-        if self._reader.readinto(data) != size:
+        header = self.ask("read", key=key)
+        data = bytearray(DTYPES[header["dtype"]] * math.prod(header["shape"]))
+        if self._reader.readinto(data) != len(data):
             self._on_loss()
-        return Array(dtype, shape, memoryview(data))
+        return Array(header["dtype"], tuple(header["shape"]), memoryview(data))

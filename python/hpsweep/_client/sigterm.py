@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import os
 import resource
-import select
 import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
-_MILLISECONDS_TO_FOLLOW = 500
 _SECONDS_FOR_PARENT_TO_FOLLOW = 2
 
 
@@ -21,22 +21,31 @@ class Sigterm:
 
     def __init__(self) -> None:
         self._received = self._ignored = 0
-        # Python writes each signal's number here, whichever handler the trial has set.
-        self._reader, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._signals = select.poll()
-        self._signals.register(self._reader, select.POLLIN)
+        self._pipe: tuple[int, int] | None = None
+        self._came_to_parent: Any = [0]
         self._children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        self._came_to_parent = mmap.mmap(-1, 1)  # Forked children share it.
+        self._is_kept_in_forks = False
         self._handler = self._carry_on
         signal.signal(signal.SIGTERM, self._handler)
         os.register_at_fork(after_in_child=self._restore_default)
 
+    @contextlib.contextmanager
+    def kept_in_forks(self) -> Iterator[None]:
+        """For hpsweep's own forks, whose children are runs."""
+        self._is_kept_in_forks = True
+        yield
+        self._is_kept_in_forks = False
+
     def watch(self) -> None:
-        """Call it before each trial. An event loop of asyncio may have unset the descriptor."""
-        if self._received or self._ignored:
-            self.has_come()
-            self._received = self._ignored = self._came_to_parent[0] = 0
-        signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
+        """Call it before each run. An event loop of asyncio may have unset the descriptor."""
+        if self._pipe is None:
+            # Python writes each signal's number here, whichever handler the trial has set.
+            self._pipe = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            self._came_to_parent = mmap.mmap(-1, 1)  # Forked children share it.
+        self._read_signals()
+        self._received = self._ignored = self._came_to_parent[0] = 0
+        self._children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        signal.set_wakeup_fd(self._pipe[1], warn_on_full_buffer=False)
 
     def is_ours(self) -> bool:
         return signal.getsignal(signal.SIGTERM) is self._handler
@@ -46,6 +55,8 @@ class Sigterm:
         self._came_to_parent[0] = 1
 
     def _restore_default(self) -> None:
+        if self._is_kept_in_forks:
+            return
         if self.is_ours():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
@@ -73,18 +84,17 @@ class Sigterm:
 
         loader._set_worker_signal_handlers = set_handlers_and_shield
 
-    def has_come(self) -> bool:
-        if self._signals.poll(0):
-            self._received += os.read(self._reader, 1 << 16).count(signal.SIGTERM)
-        return self._received + self._ignored > 0
+    def _read_signals(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            if self._pipe:
+                self._received += os.read(self._pipe[0], 1 << 16).count(signal.SIGTERM)
 
-    def has_come_or_follows(self) -> bool:
-        """The job's processes are signalled one after another, and a child may be the first."""
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)  # It grows when one has ended.
-        if children != self._children and not self.has_come():
-            self._children = children
-            self._signals.poll(_MILLISECONDS_TO_FOLLOW)
-        return self.has_come()
-
-    def reached_the_trial(self) -> bool:
-        return self.has_come() and self._received > self._ignored
+    def facts(self) -> dict[str, bool]:
+        """From these the rank judges whether the signal is why the code has stopped training."""
+        self._read_signals()
+        return {
+            "has_come": self._received + self._ignored > 0,
+            "reached_the_trial": self._received > self._ignored,
+            # The figures grow when a child has ended.
+            "child_has_ended": resource.getrusage(resource.RUSAGE_CHILDREN) != self._children,
+        }

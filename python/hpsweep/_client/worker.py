@@ -1,113 +1,82 @@
-"""The interpreter that a rank keeps: it imports the function, and calls it for each trial."""
+"""The Python process of a rank. It imports the user's file, and then does one of three things.
+
+By default it forks a process for each run, and so stays as the import has left it. If that is not
+safe, it serves one run itself. Under trial.reuse it serves them all.
+"""
 
 from __future__ import annotations
 
 import atexit
-import contextlib
 import faulthandler
 import functools
 import gc
-import importlib
-import json
 import os
 import select
 import signal
 import sys
 import threading
-import time
-import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from .entry import WrongEntry, find_function, import_file
-from .isolation import Isolation
-from .launched import Interpreter, LaunchedTrial
-from .link import Link
-from .seeding import seed_all
+from .._preload.imported_file import ImportedFile
+from .._preload.quick_exit import quick_exit
+from .after_import import after_import
+from .entry import find_function, import_file
+from .failure import fail, flush_output, leave
+from .generators import generators
+from .launched import LaunchedTrial, Process
+from .link import Link, Message
 from .sigterm import Sigterm
 
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
+Function = Callable[[Any], Any]
 
 
-def _leave() -> NoReturn:
-    _flush()
-    os._exit(1)
+def load_function(entry: Message) -> Function:
+    """The seed is the same in every process of the sweep, and so is a split that the file draws."""
+    if not generators.has_seed:  # A fork server has done it before its own imports.
+        generators.watch(entry["seed"])
+    path, name = Path(entry["module"]), entry["function"]
+    if entry["is_optuna"]:
+        from .._frameworks.optuna_trial import load_objective
+
+        return load_objective(path, name)
+    function: Function = find_function(import_file(path), name)
+    return function
 
 
-def _leave_when_dismissed(link: Link, sigterm: Sigterm) -> None:
-    """On a thread, since no signal handler runs while a trial waits in a collective."""
-    closing = select.poll()
-    closing.register(link.socket, select.POLLRDHUP)
-    closing.poll()
-    if sigterm.is_ours():
-        _leave()
-
-
-def _say(text: str) -> None:
-    """Into the trial's log, whatever the trial has done to sys.stderr."""
-    _flush()
-    with contextlib.suppress(OSError), open(2, "w", errors="replace", closefd=False) as log:
-        log.write(text)
-
-
-def _fail(link: Link, error: BaseException) -> NoReturn:
-    """Prints the traceback from the trial's own code on, and waits to be dismissed."""
-    trace = error.__traceback__
-    ours = (
-        str(Path(__file__).parents[1]),
-        os.path.dirname(importlib.__file__),
-        "<frozen importlib",
-    )
-    while trace and trace.tb_frame.f_code.co_filename.startswith(ours):
-        trace = trace.tb_next
-    lines = traceback.format_exception(type(error), error, trace)
-    _say("" if isinstance(error, WrongEntry) else "".join(lines))
-    message = " ".join(str(error).split())
-    if "in Lightning" in message and "does not match the world size" in message:
-        message += (
-            " Make trial.ranks that product, or with one rank,"
-            " pass hpsweep.lightning.Callback(trial) to the Trainer."
+def _select_device(device: str, torch: Any) -> None:
+    if not torch.cuda.is_available():
+        raise RuntimeError(
+            "PyTorch cannot use the GPU; install a CUDA build, or set trial.gpus_per_rank = 0"
         )
-    name = "" if isinstance(error, WrongEntry) else type(error).__name__
-    cause = ": ".join(filter(None, (name, message)))
-    link.send("failed", cause.encode(errors="replace").decode()[:2000])
-    while True:
-        link.receive()
+    torch.cuda.set_device(device)
 
 
-def _call(function: Any, trial: LaunchedTrial) -> None:
-    os.chdir(trial.cwd)
-    seed_all(trial.seed)
-    if trial.device != "cpu" and (torch := sys.modules.get("torch")):
-        if not torch.cuda.is_available():
-            raise RuntimeError(
-                "PyTorch cannot use the GPU; install a CUDA build, or set trial.gpus_per_rank = 0"
-            )
-        torch.cuda.set_device(trial.device)
+def call(function: Function, trial: LaunchedTrial) -> None:
+    os.chdir(trial._begin["directory"])
+    generators.begin_trial(trial.seed, trial.rank)
+    if trial._begin["is_repeat"] and generators.users:
+        trial._warn(
+            f"your file seeds {' and '.join(sorted(generators.users))} as it is imported, so every "
+            "repeat draws the same numbers; seed inside the function, from trial.seed"
+        )
+    if trial.device != "cpu":
+        after_import("torch", functools.partial(_select_device, trial.device))
     trial.run(function)
-    _flush()
+    flush_output()
 
 
-def _serve(interpreter: Interpreter, function: Any) -> None:
-    link, process = interpreter.link, os.getpid()
-    isolation = Isolation()
-    while (fields := link.receive())[0] == "begin":
-        began = time.monotonic()
-        trial = LaunchedTrial(interpreter, fields[1:])
-        isolation.set_variables(trial.variables)
-        interpreter.sigterm.watch()
-        _call(function, trial)
-        if os.getpid() != process:
-            os._exit(0)
-        # A trial this short has left nothing that is worth a collection.
-        if remains := isolation.clean_up(collect=time.monotonic() - began > 0.02):
-            _say(f"hpsweep: the trial {remains}, so the next one gets a new interpreter\n")
-        link.send("done", int(not remains))
+def _close_process_group() -> None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
+def _free_gpu_cache() -> None:
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def _kill_children() -> None:
@@ -117,66 +86,56 @@ def _kill_children() -> None:
             child.kill()
 
 
-def _load(module: Path, function_name: str) -> Any:
-    return find_function(import_file(module), function_name)
+def _leave_when_dismissed(process: Process) -> None:
+    """On a thread, since no signal handler runs while a trial waits in a collective."""
+    closing = select.poll()
+    closing.register(process.link.socket, select.POLLRDHUP)
+    closing.poll()
+    if process.sigterm.is_ours():
+        leave()
 
 
-def main(
-    module: str, function_name: str, address: str, load: Callable[[Path, str], Any] = _load
-) -> None:
-    link, sigterm, process = Link(address, _leave), Sigterm(), os.getpid()
-    link.let_rank_read_memory()
+def _serve_runs(process: Process, function: Function, order: Message) -> None:
+    pid = os.getpid()
+    threading.Thread(target=_leave_when_dismissed, args=(process,), daemon=True).start()
+    while order["type"] == "begin":
+        os.environ.update(order["variables"])
+        process.sigterm.watch()
+        call(function, LaunchedTrial(process, order))
+        if os.getpid() != pid:
+            os._exit(0)
+        _close_process_group()
+        if order["keeps_process"]:
+            _free_gpu_cache()
+        process.link.send("done")
+        if not order["keeps_process"]:
+            return
+        order = process.link.receive()
+
+
+def main(_module: str, _function: str, address: str) -> None:
+    sigterm = Sigterm()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR2)
     # The warning of the time limit is for the rank, and a wrapper may have undone its ignoring.
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    threading.Thread(target=_leave_when_dismissed, args=(link, sigterm), daemon=True).start()
-    fail = functools.partial(_fail, link)
+    link, pid = Link.to_rank(address, leave), os.getpid()
     try:
-        has_variables = "HPSWEEP_SEED" in os.environ
-        function = load(Path(module), function_name) if has_variables else None
-        gc.freeze()  # What the imports made need not be looked at after every trial.
-        link.send("ready", int(has_variables))
-        _serve(Interpreter((module, function_name), link, sigterm, fail), function)
+        entry = link.receive()
+        imported = ImportedFile(functools.partial(load_function, entry), entry)
+        order = link.ask("imported", **imported.facts())
+        if order["type"] == "serve_forks":
+            with sigterm.kept_in_forks():
+                run_address = imported.serve_forks(link)
+            if run_address is None:
+                return
+            link, pid = Link.to_rank(run_address, leave), os.getpid()
+            order = link.receive()
+        process = Process(entry, link, sigterm, functools.partial(fail, link))
+        _serve_runs(process, imported.function, order)
     except BaseException as error:
-        if os.getpid() != process:
+        if os.getpid() != pid:
             raise
-        fail(error)
+        fail(link, error)
     atexit.register(_kill_children)  # By then the executors have ended their own workers.
-
-
-class _NoLink(Link):
-    """For a process that the rank does not know: its reports go nowhere."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-
-    def send(self, *fields: object, can_wait: bool = False) -> None:
-        pass
-
-    def ask(self, *fields: object, serve: object = None) -> tuple[int, int]:
-        return 0, 0
-
-
-def follow() -> NoReturn:
-    """Runs a trial's function once more, for a further device. See _lightning_devices.py."""
-    module, function_name, fields = json.loads(input())
-
-    def leave_with_the_first() -> None:
-        os.read(0, 1)
-        _leave()
-
-    def fail(error: BaseException) -> NoReturn:
-        raise error
-
-    threading.Thread(target=leave_with_the_first, daemon=True).start()
-    trial = LaunchedTrial(Interpreter((module, function_name), _NoLink(), Sigterm(), fail), fields)
-    trial.rank = trial.local_rank = int(os.environ["RANK"])
-    if trial.device != "cpu":
-        trial.device = f"cuda:{trial.rank}"
-    try:
-        _call(_load(Path(module), function_name), trial)
-    except BaseException:
-        _say(traceback.format_exc())
-        _leave()  # An orderly exit could wait for the other processes.
-    os._exit(0)
+    quick_exit.status = 0

@@ -11,10 +11,16 @@ import os
 import subprocess
 import sys
 import threading
+import traceback
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from .._client.launched import LaunchedTrial
+from .._client.failure import leave, say
+from .._client.launched import LaunchedTrial, Process
+from .._client.link import Link, Message
+from .._client.sigterm import Sigterm
+from .._client.worker import call, load_function
 
 _SECONDS_TO_EXIT = 5
 
@@ -39,9 +45,7 @@ def _start(trial: LaunchedTrial, count: int) -> None:
     torch = sys.modules["torch"]
     torch.set_num_threads(max(1, torch.get_num_threads() // count))
     os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
-    code = (
-        "import sys; sys.path[0] = sys.argv[1]; from hpsweep._client.worker import follow; follow()"
-    )
+    code = f"import sys; sys.path[0] = sys.argv[1]; from {__name__} import follow; follow()"
     for rank in range(1, count):
         variables = {"RANK": rank, "LOCAL_RANK": rank, "OMP_NUM_THREADS": torch.get_num_threads()}
         process = subprocess.Popen(
@@ -50,7 +54,7 @@ def _start(trial: LaunchedTrial, count: int) -> None:
             stdin=subprocess.PIPE,
         )
         assert process.stdin
-        process.stdin.write(json.dumps([*trial._interpreter.entry, trial._fields]).encode() + b"\n")
+        process.stdin.write(json.dumps([trial._process.entry, trial._begin]).encode() + b"\n")
         process.stdin.flush()
         watcher = threading.Thread(target=_watch, args=(trial, process, rank), daemon=True)
         watcher.start()
@@ -61,7 +65,7 @@ def _watch(trial: LaunchedTrial, process: subprocess.Popen[bytes], rank: int) ->
     """This process would wait in a collective for one that has died."""
     if process.wait() != 0 and not trial._ended:
         cause = f"Lightning's process for device {rank} ended with status {process.returncode}"
-        trial._link.send("failed", f"{cause}; its traceback is in the log")
+        trial._link.send("failed", cause=f"{cause}; its traceback is in the log")
 
 
 def _end(process: subprocess.Popen[bytes], watcher: threading.Thread) -> None:
@@ -71,3 +75,40 @@ def _end(process: subprocess.Popen[bytes], watcher: threading.Thread) -> None:
     watcher.join()
     assert process.stdin
     process.stdin.close()
+
+
+class _NoLink(Link):
+    """For a process that the rank does not know: its reports go nowhere."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+    def send(self, kind: str, /, **fields: Any) -> None:
+        pass
+
+    def ask(self, kind: str, serve: object = None, /, **fields: Any) -> Message:
+        return defaultdict(int)
+
+
+def follow() -> NoReturn:
+    """The process of a further device."""
+    entry, begin = json.loads(input())
+
+    def leave_with_the_first() -> None:
+        os.read(0, 1)
+        leave()
+
+    def fail(error: BaseException) -> NoReturn:
+        raise error
+
+    threading.Thread(target=leave_with_the_first, daemon=True).start()
+    trial = LaunchedTrial(Process(entry, _NoLink(), Sigterm(), fail), begin)
+    trial.rank = trial.local_rank = int(os.environ["RANK"])
+    if trial.device != "cpu":
+        trial.device = f"cuda:{trial.rank}"
+    try:
+        call(load_function(entry), trial)
+    except BaseException:
+        say(traceback.format_exc())
+        leave()  # An orderly exit could wait for the other processes.
+    os._exit(0)

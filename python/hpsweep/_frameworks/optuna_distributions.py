@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import decimal
-import itertools
 import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._client.link import value_fields
+from .._client.link import json_value
 
 
 def _plain(value: Any) -> Any:
@@ -51,9 +50,8 @@ class Choices:
         # True equals 1, and both may be choices.
         return min(equal, key=lambda i: type(self.labels[i]) is not type(label), default=None)
 
-    def fields(self) -> list[object]:
-        labels = itertools.chain.from_iterable(map(value_fields, self.labels))
-        return [0, 0, 0, 0, 0, len(self.labels), *labels]
+    def fields(self) -> dict[str, Any]:
+        return {"choices": json_value(self.labels)}
 
 
 class Range(NamedTuple):
@@ -97,8 +95,9 @@ class Range(NamedTuple):
             return self.nearest(math.exp(math.log(low) + unit * (math.log(high) - math.log(low))))
         return self.nearest((1 - unit) * low + unit * high)
 
-    def fields(self) -> list[object]:
-        return [*map(float, self[:3]), int(self.integer), int(self.log), 0]
+    def fields(self) -> dict[str, Any]:
+        ends = {"low": float(self.low), "high": float(self.high), "step": float(self.step)}
+        return {**ends, "integer": self.integer, "log": self.log}
 
 
 def is_number(value: Any) -> bool:

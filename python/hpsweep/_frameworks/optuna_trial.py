@@ -17,10 +17,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .._client import worker
 from .._client.entry import find_function
 from .._client.launched import LaunchedTrial
-from .._client.link import value_fields
+from .._client.link import json_value
 from .optuna_distributions import Choices, Range, is_number
 from .optuna_storage import import_script
 
@@ -54,7 +53,7 @@ class OptunaTrial:
     """The methods of optuna.Trial."""
 
     def __init__(self, trial: LaunchedTrial) -> None:
-        self._trial, self._settings = trial, json.loads(trial._optuna)
+        self._trial, self._settings = trial, trial._begin["optuna"]
         self._values: dict[str, Any] = {}
         self._distributions: dict[str, Choices | Range] = {}
         self._user_attrs: dict[str, Any] = {}
@@ -102,7 +101,7 @@ class OptunaTrial:
             value = label = self._number(name, distribution, stream)
         else:
             value, label = self._choice(name, distribution, stream)
-        self._trial._send("ask", name, *value_fields(label), *distribution.fields())
+        self._trial._send("ask", name=name, value=json_value(label), **distribution.fields())
         self._values[name], self._distributions[name] = value, distribution
         return value
 
@@ -119,8 +118,7 @@ class OptunaTrial:
             return asked.from_unit(0.5 if self._settings["centred"] else stream.random())
         # A range may depend on other parameters. A searcher that learns is served best by the
         # nearest value, and one that does not would pile its trials up at the end of the range.
-        is_blind = self._settings["search"] in ("random", "sobol")
-        if is_blind and not asked.low <= offered <= asked.high:
+        if not self._settings["learns"] and not asked.low <= offered <= asked.high:
             return asked.from_unit(stream.random())
         return asked.nearest(offered)
 
@@ -142,7 +140,7 @@ class OptunaTrial:
             self._trial._report({self._trial._metric: value, **self._measured})
 
     def should_prune(self) -> bool:
-        if self._settings["scheduler"] == "fifo" and not self._has_warned:
+        if not self._settings["prunes"] and not self._has_warned:
             self._has_warned = True
             self._trial._warn(
                 "the objective calls should_prune(), but the scheduler fifo prunes no trial; for "
@@ -221,17 +219,10 @@ def _call(objective: Callable[[OptunaTrial], Any], launched: LaunchedTrial) -> d
     except Exception as error:
         if not any(kind.__name__ == "TrialPruned" for kind in type(error).__mro__):
             raise
-        if launched._interpreter.sigterm.reached_the_trial():
-            launched._end_terminated()
-        launched._ask("prune")  # It raises, to end the trial.
+        launched._ask("prune", sigterm=launched._process.sigterm.facts())  # It ends the trial.
         raise
-    launched._score = math.nan  # So that no warning says that the returned value does not count.
     return trial._metrics_in(result)
 
 
-def _load(module: Path, name: str) -> Any:
+def load_objective(module: Path, name: str) -> Callable[[LaunchedTrial], dict[str, float]]:
     return functools.partial(_call, find_function(import_script(module), name))
-
-
-def main(module: str, function_name: str, address: str) -> None:
-    worker.main(module, function_name, address, _load)

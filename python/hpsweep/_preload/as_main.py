@@ -11,7 +11,7 @@ import types
 from importlib.machinery import BuiltinImporter, SourceFileLoader
 from typing import Any
 
-from .modules import Preloaded
+from .quick_exit import quick_exit
 
 
 def _put_first_on_path(folder: str) -> None:
@@ -32,7 +32,7 @@ def _run(arguments: list[str], held_argv: list[str]) -> None:
     """`held_argv` is what a preloaded module has got by `from sys import argv`."""
     main: Any = types.ModuleType("__main__")
     main.__builtins__, main.__loader__ = builtins, BuiltinImporter
-    # By the second name, multiprocessing finds the script's classes. Both move to the end of
+    # By the second name, multiprocessing finds the script's classes. Both stay at the end of
     # sys.modules, where QuickExit looks for the script's modules.
     for name in ("__main__", "__mp_main__"):
         if sys.modules.pop(name, None):
@@ -58,15 +58,15 @@ def _run(arguments: list[str], held_argv: list[str]) -> None:
         exec(compile(_read_script(path), path, "exec", dont_inherit=True), vars(main))
 
 
-def run_as_main(python: list[str], arguments: list[str], preloaded: Preloaded) -> None:
+def run_as_main(python: list[str], arguments: list[str], held_argv: list[str]) -> None:
     """An exception goes on to Python, which then exits as it would for the script."""
     sys.orig_argv = [*python, *arguments]
     try:
-        _run(arguments, preloaded.arguments)
-        preloaded.exit.status = 0
+        _run(arguments, held_argv)
+        quick_exit.status = 0
     except SystemExit as exiting:
         code = 0 if exiting.code is None else exiting.code
-        preloaded.exit.status = code & 0xFF if isinstance(code, int) else 1
+        quick_exit.status = code & 0xFF if isinstance(code, int) else 1
         raise
     except BaseException as error:
         trace = error.__traceback__
@@ -75,5 +75,5 @@ def run_as_main(python: list[str], arguments: list[str], preloaded: Preloaded) -
         sys.excepthook(type(error), error.with_traceback(trace), trace)
         sys.excepthook = lambda *_: None
         if not isinstance(error, KeyboardInterrupt):  # For that, Python kills itself with SIGINT.
-            preloaded.exit.status = 1
+            quick_exit.status = 1
         raise

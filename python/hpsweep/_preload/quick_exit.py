@@ -16,6 +16,7 @@ import types
 import weakref
 from typing import Any
 
+_ARCHIVES = ("bz2", "gzip", "h5py._hl.files", "lzma", "tarfile", "zipfile")
 _STATUS_OF_A_FAILED_FLUSH = 120  # Python's own.
 
 
@@ -27,11 +28,10 @@ def _flush_files(objects: list[Any]) -> None:
 
 
 def _close_archives(objects: list[Any]) -> None:
-    """A flush does not complete these. Python would not close those among the script's globals if a
-    preloaded module held one of the script's functions."""
-    for it in objects:
+    """A flush does not complete these, and a preloaded module may keep them from being freed."""
+    for it in reversed(objects):
         inner = it.buffer if type(it) is io.TextIOWrapper else it
-        if type(inner).__module__ in ("bz2", "gzip", "lzma", "tarfile", "zipfile"):
+        if type(inner).__module__ in _ARCHIVES:
             with contextlib.suppress(Exception):
                 it.close()
 
@@ -62,30 +62,37 @@ class _WhenDropped:
 
 
 class QuickExit:
-    """Make it before the imports, so that its exit handler runs after theirs."""
-
     def __init__(self) -> None:
         self.status: int | None = None  # While it is unknown, Python exits in its own slow way.
         self._libc = ctypes.PyDLL(None)
         self._files: list[Any] = []
         self._preloaded: dict[str, Any] = {}
+        self._is_forked = False
+        # This module comes before any import of the user's, so the handler runs after theirs.
         atexit.register(self._after_exit_handlers)
 
     def note_imports(self) -> None:
-        self._files = [it for it in gc.get_objects() if issubclass(type(it), io.IOBase)]
+        self._files += [it for it in gc.get_objects() if issubclass(type(it), io.IOBase)]
         _flush_files(self._files)  # Or every trial would write the buffered text again.
         self._preloaded = dict(sys.modules)
 
-    def skip_handlers_of_libraries(self) -> None:
-        """Call it in the trial's process. C's exit runs the latest handlers first, and these two
-        end it before those of the preloaded libraries, which only free memory."""
+    def after_fork(self) -> None:
+        self._is_forked, self.status = True, None
+        # The modules that this process imports will follow __main__ in sys.modules.
+        sys.modules["__main__"] = sys.modules.pop("__main__")
+        # C's exit runs the latest handlers first, and these two end it before those of the
+        # preloaded libraries, which only free memory.
         self._libc.on_exit(self._libc._exit, None)
         self._libc["__cxa_atexit"](self._libc.fflush, None, None)
 
     def _after_exit_handlers(self) -> None:
+        if not self._is_forked:
+            return
         gc.collect()
-        _flush_files([*self._files, *gc.get_objects()])  # A module that stays may hold one.
-        _close_archives(list(getattr(sys.modules.get("__main__"), "__dict__", {}).values()))
+        own = gc.get_objects()  # Without the imports', which are frozen.
+        _flush_files([*self._files, *own])  # A module that stays may hold one.
+        _close_archives(own)
+        del own
         if self.status is not None:
             # Python drops this once it has stopped all other threads, just before the modules.
             sys.ps2 = _WhenDropped(self._exit)
@@ -120,3 +127,6 @@ class QuickExit:
     def _drop_module(name: str) -> weakref.ref[Any] | None:
         module = sys.modules.pop(name, None)
         return weakref.ref(module) if issubclass(type(module), types.ModuleType) else None
+
+
+quick_exit = QuickExit()

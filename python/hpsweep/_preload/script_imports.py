@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import ast
-import contextlib
+import importlib.util
 import os
-import re
-import sys
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
-# These set nothing up for the libraries that are imported after them.
-_NEUTRAL = {"PIL", "einops", "h5py", "hpsweep", "matplotlib", "optuna", "tqdm", "yaml"}
+from .._client.origin import is_users
 
 
 class Import(NamedTuple):
@@ -23,6 +20,11 @@ class Import(NamedTuple):
     def package(self) -> str:
         return self.module.partition(".")[0]
 
+    def run(self) -> None:
+        module = __import__(self.module, fromlist=self.names)
+        for name in self.names:  # A package such as transformers imports each name on demand.
+            getattr(module, name, None)
+
 
 def _imports_of(statement: ast.AST) -> list[Import]:
     if isinstance(statement, ast.Import):
@@ -32,120 +34,65 @@ def _imports_of(statement: ast.AST) -> list[Import]:
     return []
 
 
-def _run_at_import(node: ast.AST) -> Iterator[ast.AST]:
-    """The node and all within it, but for the bodies of functions."""
-    yield node
-    if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
-        for child in ast.iter_child_nodes(node):
-            yield from _run_at_import(child)
-
-
-def _assignments(node: ast.AST) -> list[tuple[ast.AST | None, ast.AST]]:
-    """The expressions for the name and the value of each variable that the node sets."""
-    if isinstance(node, ast.Assign):
-        items = [it for it in node.targets if isinstance(it, ast.Subscript)]
-        return [(it.slice, node.value) for it in items if ast.unparse(it.value).endswith("environ")]
-    if not isinstance(node, ast.Call):
-        return []
-    function = ast.unparse(node.func)
-    if function.endswith("environ.update"):
-        tables = [it for it in node.args if isinstance(it, ast.Dict)]
-        pairs = [pair for table in tables for pair in zip(table.keys, table.values)]
-        return [*pairs, *((ast.Constant(it.arg), it.value) for it in node.keywords)]
-    if not function.endswith(("environ.setdefault", "putenv")) or len(node.args) != 2:
-        return []
-    is_kept = function.endswith("setdefault") and _text_of(node.args[0]) in os.environ
-    return [] if is_kept else [(node.args[0], node.args[1])]
-
-
-def _parse(path: str) -> ast.Module:
-    """Empty if the file cannot be read. The trial reports that, and any warning, by itself."""
+def _statements(path: str) -> list[ast.stmt] | None:
+    """The trial reports a file that cannot be read, and any warning, by itself."""
     try:
         with open(path, "rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(file.read())
+            return ast.parse(file.read()).body
     except (OSError, SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
+        return None
 
 
-def _key_read_by(node: ast.AST) -> ast.AST | None:
-    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
-        return node.slice
-    if isinstance(node, ast.Compare):
-        return node.left
-    if isinstance(node, ast.Call) and node.args:
-        function = getattr(node.func, "attr", getattr(node.func, "id", ""))
-        return node.args[0] if function in ("get", "getenv") else None
-    return None
+def imports_from(path: str, packages: Collection[str]) -> list[Import]:
+    """Those at the script's top level."""
+    found = (it for statement in _statements(path) or () for it in _imports_of(statement))
+    return [it for it in found if it.package in packages]
 
 
-def _variables_it_may_set(module: ast.Module) -> Iterator[str]:
-    """Its keyword arguments, and its strings NAME and NAME=value that do more than look one up."""
-    read = set(map(_key_read_by, ast.walk(module)))
-    for node in ast.walk(module):
-        if isinstance(node, ast.keyword) and node.arg:
-            yield node.arg
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in read:
-            yield from re.findall(r"^\w+$|\b\w+(?==)", node.value)
+def _files_of(module: str) -> list[str] | None:
+    """The user's files that importing it runs, in order. None if it is a library's."""
+    package, *inner = module.split(".")
+    spec = importlib.util.find_spec(package) if package != "__main__" else None
+    if spec is None:
+        return [""]
+    folder = next(iter(spec.submodule_search_locations or ()), "")
+    place = spec.origin if spec.has_location else folder
+    if not (place and is_users(place)):
+        return None
+    files = [place] if spec.has_location else []
+    for name in inner:
+        folder = os.path.join(folder, name)
+        candidates = os.path.join(folder, "__init__.py"), folder + ".py"
+        files += [it for it in candidates if os.path.isfile(it)][:1]
+    return files
 
 
-def may_set_any(variables: set[str], sources: list[str]) -> bool:
-    """In a file that is not Python, such as Hydra's config, any mention of a variable counts."""
-    for path in sources:
-        with contextlib.suppress(OSError), open(path, errors="replace") as file:
-            named = variables.intersection(re.findall(r"\w+", file.read()))
-            if named and path.endswith(".py"):
-                named.intersection_update(_variables_it_may_set(_parse(path)))
-            if named:
-                return True
-    return False
-
-
-def _text_of(node: ast.AST | None) -> str:
-    return str(node.value) if isinstance(node, ast.Constant) else ""
-
-
-class Script:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._statements = _parse(path).body
-
-    def _is_beside_it(self, package: str) -> bool:
-        stem = os.path.join(os.path.dirname(self.path), package)
-        return os.path.exists(stem + ".py") or os.path.exists(stem + "/__init__.py")
-
-    def imports(self, packages: Collection[str]) -> list[Import]:
-        """The top level's imports from those packages."""
-        found = (it for statement in self._statements for it in _imports_of(statement))
-        return [it for it in found if it.package in packages and not self._is_beside_it(it.package)]
-
-    def leading_imports(self, packages: Collection[str]) -> list[Import]:
-        """Those of them that come before any code which could prepare for them."""
-        neutral = {*getattr(sys, "stdlib_module_names", ()), *_NEUTRAL, *packages}
-        found: list[Import] = []
-        for statement in self._statements:
+def _add_leading(files: list[str], found: list[Import], seen: set[str]) -> bool:
+    """Returns whether the files do nothing but import."""
+    for path in (it for it in files if it not in seen):
+        seen.add(path)
+        if (statements := _statements(path)) is None:
+            return False
+        for statement in statements:
             if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
-                continue
+                continue  # A docstring.
             if not (imports := _imports_of(statement)):
-                return found
+                return False
             for it in imports:
-                if it.package not in neutral or self._is_beside_it(it.package):
-                    return found
-                found += [it] if it.package in packages else []
-        return found
+                if (own := _files_of(it.module)) is None:
+                    found.append(it)
+                elif not _add_leading(own, found, seen) or it.names:  # A name may be a module.
+                    return False
+    return True
 
-    def _brings(self, it: Import, package: str) -> bool:
-        own = os.path.join(os.path.dirname(self.path), *it.module.split(".")) + ".py"
-        inner = (found for node in Script(own)._statements for found in _imports_of(node))
-        return any(found.package == package for found in (it, *inner))
 
-    def variables_changed_before(self, package: str) -> list[str]:
-        """Those that the top level changes before it imports the package, if it ever does."""
-        names = []
-        for node in (it for statement in self._statements for it in _run_at_import(statement)):
-            if any(self._brings(it, package) for it in _imports_of(node)):
-                break
-            for key, value in _assignments(node):
-                if (name := _text_of(key)) and os.environ.get(name) != _text_of(value):
-                    names.append(name)
-        return names
+def leading_imports(entry: str) -> list[Import]:
+    """The libraries that the entry imports before any line of the user's does anything else.
+
+    To make just these imports beforehand, in their order, changes nothing that the file does.
+    """
+    found: list[Import] = []
+    files = [entry] if entry.endswith(".py") else _files_of(os.path.basename(entry))
+    _add_leading(files or [], found, set())
+    return found

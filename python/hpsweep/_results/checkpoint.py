@@ -6,8 +6,7 @@ import importlib
 import os
 from typing import Any
 
-from .._client.link import Array
-from .._state.arrays import tensor_of
+from .._state.arrays import Array, tensor_of
 from .._state.packing import STRUCTURE, Unpacker, read_structure
 
 FORMAT_VERSION = 1

@@ -5,9 +5,22 @@ from __future__ import annotations
 import ctypes
 import importlib
 import sys
-from typing import Any, Callable, NoReturn
+from typing import Any, Callable, NamedTuple, NoReturn
 
-from .._client.link import DTYPES, LARGE_ARRAY_BYTES, Array
+# The launcher's names for them, with their sizes.
+DTYPES = {
+    "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4,
+    "int64": 8, "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8,
+}  # fmt: skip
+
+LARGE_ARRAY_BYTES = 1 << 18
+
+
+class Array(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    data: memoryview
+
 
 Writer = Callable[[str, Array], None]
 Reader = Callable[[str], Array]

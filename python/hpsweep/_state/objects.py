@@ -10,8 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from .._client.link import Array
-from .arrays import Reader, Writer, is_instance, refuse, size_in_bytes
+from .arrays import Array, Reader, Writer, is_instance, refuse, size_in_bytes
 from .packing import STRUCTURE, Packer, Unpacker, read_structure, write_structure
 from .retune import follow_cycles, options_of, retuned
 from .stateful import is_stateful, load_state, state_of

@@ -11,9 +11,8 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._client.link import Array
 from . import arrays
-from .arrays import Node, Reader, Writer, array_of_bytes, is_instance, refuse
+from .arrays import Array, Node, Reader, Writer, array_of_bytes, is_instance, refuse
 
 STRUCTURE = "structure"
 _CODES = {bool: ("bool", "B"), int: ("int64", "q"), float: ("float64", "d")}

@@ -1,0 +1,60 @@
+"""How a trial's process ends when the user's code has raised, or the rank has gone."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import NoReturn
+
+from .entry import WrongEntry
+from .link import Link
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+def leave() -> NoReturn:
+    flush_output()
+    os._exit(1)
+
+
+def say(text: str) -> None:
+    """Into the trial's log, whatever the trial has done to sys.stderr."""
+    flush_output()
+    with contextlib.suppress(OSError), open(2, "w", errors="replace", closefd=False) as log:
+        log.write(text)
+
+
+def _users_traceback(error: BaseException) -> str:
+    trace = error.__traceback__
+    ours = str(Path(__file__).parents[1]), os.path.dirname(importlib.__file__), "<frozen importlib"
+    while trace and trace.tb_frame.f_code.co_filename.startswith(ours):
+        trace = trace.tb_next
+    return "".join(traceback.format_exception(type(error), error, trace))
+
+
+def _disk_error(error: BaseException | None) -> int:
+    """The errno of the first OSError in the chain. A data loader's shared memory is no disk."""
+    for _ in range(100):  # A chain may be a circle.
+        if isinstance(error, OSError) and isinstance(error.errno, int):
+            return 0 if str(error.filename).startswith("/dev/shm/") else error.errno
+        error = error and (error.__cause__ or error.__context__)
+    return 0
+
+
+def fail(link: Link, error: BaseException) -> NoReturn:
+    """Prints the traceback, tells the rank, and waits to be dismissed."""
+    message = " ".join(str(error).split())
+    if not isinstance(error, WrongEntry):
+        say(_users_traceback(error))
+        message = ": ".join(filter(None, (type(error).__name__, message)))
+    link.send("failed", cause=message[:2000], error_number=_disk_error(error))
+    while True:
+        link.receive()

@@ -1,0 +1,113 @@
+"""Forks a process for a rank, under a keeper. launcher/system/keeper/main.cpp is the keeper."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import struct
+import subprocess
+from typing import NamedTuple, NoReturn
+
+from .._client.link import Message, decode, prctl
+from .early_imports import Reason, early_imports
+from .fork_safety import fork
+from .template import Template
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+# As in launcher/system/keeper_events.hpp.
+_BAD_DIRECTORY, _BAD_PROGRAM, _ADOPTED, _PRELOAD_CONFLICT = 1, 2, 5, 6
+
+
+def adopt_orphans() -> None:
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def why_keeper_cannot_run(program: str) -> str | None:
+    with contextlib.suppress(OSError):
+        if subprocess.run([program], capture_output=True).returncode == 2:
+            return None
+    return f"{program} does not run where Python does, as in a container with an older system"
+
+
+def _tell(keeper_socket: int, event: int, value: int | None, text: str = "") -> None:
+    with contextlib.suppress(OSError):
+        os.write(keeper_socket, struct.pack("ii", event, value or 0) + os.fsencode(text[:400]))
+
+
+class Request(NamedTuple):
+    """The descriptors that a rank sends. launcher/worker/children/fork_request.cpp makes them."""
+
+    keeper_socket: int
+    out: int
+    error: int
+    details: int  # A file, since an environment may be too large for a packet.
+
+    @classmethod
+    def receive(cls, rank: socket.socket) -> Request | None:
+        """Nothing if the rank wants no more."""
+        with contextlib.suppress(ConnectionError):
+            if descriptors := socket.recv_fds(rank, 1, len(cls._fields))[1]:
+                return cls(*descriptors)
+        return None
+
+    def fork(self) -> bool:
+        """True in the new process, which has to call enter()."""
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:  # The keepers of earlier runs.
+                pass
+        try:
+            if fork() == 0:
+                return True
+        except OSError as error:
+            _tell(self.keeper_socket, _BAD_PROGRAM, error.errno)
+        for descriptor in self:
+            os.close(descriptor)
+        return False
+
+    def enter(self, keeper_program: str, template: Template) -> Message:
+        """This process becomes the keeper. The call returns in its child, with the details."""
+        details = decode(os.pread(self.details, os.fstat(self.details).st_size, 0))
+        os.sched_setaffinity(0, details["cpus"])  # For the keeper.
+        self._fork_under_keeper(keeper_program)
+        template.after_fork(details["cpus"])
+        try:
+            os.chdir(details["directory"])
+        except OSError as error:
+            _tell(self.keeper_socket, _BAD_DIRECTORY, error.errno)
+            os._exit(127)
+        os.dup2(self.out, 1)
+        os.dup2(self.error, 2)
+        for descriptor in (self.out, self.error, self.details):
+            os.close(descriptor)
+        return details
+
+    def _fork_under_keeper(self, keeper_program: str) -> None:
+        keeper = os.getpid()
+        _tell(self.keeper_socket, _ADOPTED, keeper)
+        adopt_orphans()
+        try:
+            if trial := fork():
+                os.dup2(self.keeper_socket, 0)
+                os.execv(keeper_program, ["trial-keeper", "--adopt", str(trial)])
+        except OSError as error:
+            _tell(self.keeper_socket, _BAD_PROGRAM, error.errno)
+            os._exit(1)
+        os.setsid()
+        prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+        if os.getppid() != keeper:
+            os._exit(1)
+
+    def hand_over(self) -> None:
+        """The last step before the user's code."""
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        if not early_imports:
+            return os.close(self.keeper_socket)
+
+        def give_way(reason: Reason, cause: str) -> NoReturn:
+            _tell(self.keeper_socket, _PRELOAD_CONFLICT, reason, cause)
+            os._exit(1)
+
+        os.set_inheritable(self.keeper_socket, False)
+        early_imports.guard(give_way, lambda: os.close(self.keeper_socket))

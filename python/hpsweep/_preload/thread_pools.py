@@ -1,0 +1,81 @@
+"""The idle threads that loading data leaves behind. They need not keep a process from forking."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from .._client.after_import import after_import
+
+_OMP_PAUSE_HARD = 2
+
+
+def thread_ids() -> set[int]:
+    return set(map(int, os.listdir("/proc/self/task")))
+
+
+def openmp_runtimes() -> list[ctypes.CDLL]:
+    """Those of GCC, LLVM and Intel that are loaded."""
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        paths = set(re.findall(r" (/.*/lib[gi]?omp5?(?:-\w+)?\.so[.\d]*)$", maps.read(), re.M))
+    return [it for it in map(ctypes.CDLL, paths) if hasattr(it, "omp_pause_resource_all")]
+
+
+@contextlib.contextmanager
+def openmp_paused(runtimes: list[ctypes.CDLL]) -> Iterator[None]:
+    """Ends their threads, and has them forget their CPUs. They start again when next needed."""
+    threads = [runtime.omp_get_max_threads() for runtime in runtimes]
+    for runtime in runtimes:
+        runtime.omp_pause_resource_all(_OMP_PAUSE_HARD)
+    yield
+    for runtime, count in zip(runtimes, threads):
+        runtime.omp_set_num_threads(count)
+
+
+def _stop_progress_bars() -> None:
+    """tqdm keeps a thread, and a lock that all runs would share. It makes both anew on demand."""
+    if not (module := sys.modules.get("tqdm.std")):
+        return
+    kinds = [module.tqdm]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+        if monitor := vars(kind).get("monitor"):
+            monitor.exit()
+        if isinstance(vars(kind).get("_lock"), module.TqdmDefaultWriteLock):
+            del kind._lock
+    with contextlib.suppress(AttributeError):
+        del module.TqdmDefaultWriteLock.mp_lock
+
+
+def stop_idle_threads() -> None:
+    _stop_progress_bars()
+    with openmp_paused(openmp_runtimes()):
+        pass
+
+
+@contextlib.contextmanager
+def noting_torch_pool(threads: set[int]) -> Iterator[None]:
+    """torch.set_num_threads starts a pool that cannot be ended. A forked child replaces it."""
+    with contextlib.ExitStack() as undo:
+        is_active = [True]
+        undo.callback(is_active.clear)
+
+        def wrap(torch: Any) -> None:
+            if not (is_active and (original := getattr(torch, "set_num_threads", None))):
+                return
+
+            def set_num_threads(count: int) -> None:
+                before = thread_ids()
+                original(count)
+                threads.update(thread_ids() - before)
+
+            torch.set_num_threads = set_num_threads
+            undo.callback(setattr, torch, "set_num_threads", original)
+
+        after_import("torch", wrap)
+        yield

@@ -1,0 +1,192 @@
+"""What the client says to its rank, and what it makes of the answers."""
+
+import json
+import math
+import random
+import socket
+
+import pytest
+from hpsweep._client import launched
+from hpsweep._client.generators import Generators
+from hpsweep._client.launched import LaunchedTrial, Process
+from hpsweep._client.link import Link, TrialOver
+
+NO_SIGTERM = {"has_come": False, "reached_the_trial": False, "child_has_ended": False}
+OK, OVER = {"type": "ok"}, {"type": "over"}
+
+
+def answer(seconds=0, epochs=0, is_stopped=False):
+    return {"type": "report_answer", "seconds": seconds, "epochs": epochs, "is_stopped": is_stopped}
+
+
+def epoch(number):
+    return {"type": "epoch", "epoch": number, "seed": number}
+
+
+class Lost(BaseException):
+    pass
+
+
+class ScriptedRank:
+    """A test double of the rank. It has all its answers written down beforehand."""
+
+    def __init__(self, *script, rank=0):
+        self._own, other = socket.socketpair()
+        for item in script:
+            self._own.sendall(
+                item if isinstance(item, bytes) else json.dumps(item).encode() + b"\n"
+            )
+        self._own.shutdown(socket.SHUT_WR)
+        self._link = Link(other, self._lose)
+        sizes = dict.fromkeys(("world_size", "local_world_size", "num_nodes"), "1")
+        told = {
+            "id": "4",
+            "seed": "9",
+            "rank": rank,
+            "local_rank": "0",
+            "device": "cpu",
+            "dir": ".",
+        }
+        begin = {"attributes": told | sizes, "params": {"x": 1}, "metric": "loss", "epochs_done": 0}
+        self.trial = LaunchedTrial(Process({}, self._link, self, self._fail), begin)
+
+    def facts(self):
+        return NO_SIGTERM
+
+    def _lose(self):
+        raise Lost
+
+    def _fail(self, error):
+        raise error
+
+    def heard(self):
+        """The messages. An array's bytes are put into its message."""
+        self._link.close()
+        messages = []
+        with self._own, self._own.makefile("rb") as lines:
+            for line in lines:
+                messages.append(json.loads(line, parse_constant=pytest.fail))
+                if messages[-1]["type"] == "array":
+                    size = {"uint8": 1, "int64": 8}[messages[-1]["dtype"]]
+                    messages[-1]["bytes"] = lines.read(size * math.prod(messages[-1]["shape"]))
+        return messages
+
+    def types(self):
+        return [it["type"] for it in self.heard()]
+
+
+@pytest.fixture(autouse=True)
+def generators(monkeypatch):
+    monkeypatch.setattr(launched, "generators", made := Generators())
+    return made
+
+
+def test_a_report_has_named_fields_and_is_strict_json():
+    rank = ScriptedRank(answer())
+    rank.trial.report({"a": {"b": 2}}, loss=math.nan, top=-math.inf, checkpoint="/\udcff")
+    metrics = {"a/b": 2, "loss": {"non-finite": "nan"}, "top": {"non-finite": "-inf"}}
+    assert rank.heard() == [
+        {"type": "report", "metrics": metrics, "checkpoint": [47, 255], "may_save": True,
+         "saves_on_request": False, "awaits_answer": True}
+    ]  # fmt: skip
+
+
+def test_reports_go_unanswered_only_within_the_ranks_limit():
+    rank = ScriptedRank(answer(seconds=1000, epochs=2), answer(), answer())
+    for name in "loss", "other", "loss", "other", "loss", "loss", "other":
+        rank.trial.report({name: 1})
+    assert "".join("W" if it["awaits_answer"] else "-" for it in rank.heard()) == "W----WW"
+
+
+def test_code_that_begins_to_save_waits_for_its_next_answer():
+    rank = ScriptedRank(answer(seconds=1000, epochs=9), answer())
+    rank.trial.report(loss=1)
+    assert rank.trial.resume_from is None
+    rank.trial.report(loss=1)
+    assert [(it["awaits_answer"], it["may_save"]) for it in rank.heard()] == [(1, 0), (1, 1)]
+
+
+def test_the_loop_yields_the_epochs_that_the_rank_names():
+    rank = ScriptedRank(OK, OK, epoch(7), epoch(8), epoch(0))
+    assert list(rank.trial.epochs()) == [7, 8]
+    assert rank.types() == ["sync", "enter", "next", "next", "next"]
+
+
+def test_a_break_is_told_at_the_next_call_even_within_the_limit():
+    rank = ScriptedRank(OK, OK, epoch(1), answer(seconds=1000), OK, answer())
+    for _ in rank.trial.epochs():
+        rank.trial.report(loss=1)
+        break
+    rank.trial.report(tested=1)
+    assert rank.types()[3:] == ["report", "leave", "report"]
+
+
+def test_an_exception_in_the_loop_is_never_taken_for_a_break():
+    def train(trial):
+        for _ in trial.epochs():
+            raise KeyError
+
+    rank = ScriptedRank(OK, OK, epoch(1))
+    with pytest.raises(KeyError):
+        rank.trial.run(train)
+    assert rank.types() == ["sync", "enter", "next"]
+
+
+def test_a_run_that_is_over_is_unwound_past_except_exception():
+    def train(trial):
+        try:
+            trial.report(loss=1)
+        except Exception:
+            trial.report(loss=2)
+
+    rank = ScriptedRank(OVER)
+    rank.trial.run(train)
+    with pytest.raises(RuntimeError, match="trial 4 has ended"):
+        rank.trial.report(loss=3)
+    assert rank.types() == ["report"]
+
+
+@pytest.mark.parametrize(
+    ("result", "metrics"),
+    [(0.5, {"loss": 0.5}), ({"a": 1}, {"a": 1}), ("text", None), (None, None)],
+)
+def test_what_the_function_returns_goes_to_the_rank(result, metrics):
+    rank = ScriptedRank(OK)
+    rank.trial.run(lambda _: result)
+    (message,) = rank.heard()
+    assert (message["metrics"], message["has_result"]) == (metrics, result is not None)
+
+
+def test_state_and_seeded_generators_come_back_from_what_was_saved(generators):
+    rank = ScriptedRank(OK, OK, epoch(1), {"type": "save"}, OVER)
+    generators.users.add("random")
+    with pytest.raises(TrialOver):
+        for _ in rank.trial.epochs(state=(state := {"step": 0})):
+            state["step"] = 5
+    following = random.random()
+    heard = rank.heard()
+    stored = {it["key"]: it for it in heard if it["type"] == "array"}
+
+    def served(key):
+        return {name: stored[key][name] for name in ("type", "dtype", "shape")}, stored[key][
+            "bytes"
+        ]
+
+    load = {"type": "load", "generators": heard[-1]["generators"]}
+    rank = ScriptedRank(OK, load, *served("structure"), *served("state/step"), OK, epoch(2))
+    assert next(rank.trial.epochs(state=(state := {"step": 0}))) == 2
+    assert (state, random.random()) == ({"step": 5}, following)
+
+
+def test_a_note_keeps_its_types_and_a_long_one_is_refused():
+    rank = ScriptedRank(OK)
+    rank.trial.note(kind=[None, True, 2**70, 1.5, {1: object}], text="\udc80")
+    with pytest.raises(ValueError, match="past the limit"):
+        rank.trial.note(text="x" * 10_001)
+    kind = [None, True, str(2**70), 1.5, {"1": "<class 'object'>"}]
+    assert rank.heard() == [{"type": "note", "notes": {"kind": kind, "text": "?"}}]
+
+
+def test_a_rank_that_goes_in_the_middle_of_a_line_is_lost():
+    with pytest.raises(Lost):
+        ScriptedRank(b'{"type": "ok"').trial.note(a=1)
