@@ -19,10 +19,8 @@ hpsweep_folder(launcher/views/report USES launcher/views LIBRARIES nlohmann_json
 hpsweep_folder(launcher/worker/children USES launcher/system
                LIBRARIES re2::re2 nlohmann_json::nlohmann_json)
 hpsweep_folder(launcher/code USES launcher/worker/children launcher/store LIBRARIES re2::re2)
-hpsweep_folder(launcher/worker/run NAME trial_run
-               USES launcher/worker/children launcher/store core/checkpoint sweep/run)
-hpsweep_folder(launcher/worker/runners USES launcher/worker/run launcher/code
-               LIBRARIES re2::re2 ${CMAKE_DL_LIBS})
+hpsweep_folder(launcher/worker/run NAME trial_run USES launcher/code core/checkpoint sweep/run)
+hpsweep_folder(launcher/worker/runners USES launcher/worker/run LIBRARIES re2::re2 ${CMAKE_DL_LIBS})
 hpsweep_folder(launcher/worker USES launcher/worker/runners)
 hpsweep_folder(launcher/leader USES launcher/worker launcher/views)
 hpsweep_folder(launcher/startup USES launcher/leader core/data)
@@ -43,6 +41,20 @@ function(add_helper_program name source)
 endfunction()
 add_helper_program(trial-keeper system/keeper/main.cpp)
 add_helper_program(rank-witness system/witness/main.cpp)
+
+# It is loaded into programs of any age, so it asks for no version of the C library. libdl has dlsym
+# before glibc 2.34.
+file(GLOB tracer_files CONFIGURE_DEPENDS system/tracer/*.cpp)
+add_library(file-tracer MODULE ${tracer_files})
+target_include_directories(file-tracer PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(
+  file-tracer PRIVATE -O2 -fno-exceptions -fno-sanitize=all -fno-stack-protector -fvisibility=hidden
+                      -fvisibility-inlines-hidden -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
+target_link_options(file-tracer PRIVATE -fno-sanitize=all -nostdlib LINKER:--no-as-needed)
+target_link_libraries(file-tracer PRIVATE -l:libdl.so.2 gcc)
+set_target_properties(file-tracer PROPERTIES PREFIX "" SKIP_BUILD_RPATH ON INSTALL_RPATH ""
+                                             LIBRARY_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
+add_dependencies(hpsweep file-tracer)
 
 # The build tree gets the files that an install has. The client has a folder to itself, which is put
 # on a Python trial's path.

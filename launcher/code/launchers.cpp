@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/base/text.hpp"
+#include "launcher/code/project.hpp"
 
 namespace hpsweep {
 namespace {
@@ -109,21 +110,16 @@ std::optional<Finding> check_port(const LauncherCall& call) {
                   has_store ? "${MASTER_ADDR}:" : "")};
 }
 
-std::optional<Finding> check_hydra(const Config& config, const EntryFiles& files) {
-  const Entry& entry = config.trial.entry;
+std::optional<Finding> check_hydra(const Entry& entry) {
   const bool has_own_folder =
-      !fixed_text(entry.cwd) ||
-      std::ranges::any_of(entry.command,
-                          [](const std::string& word) {
-                            return word.find("hydra.run.dir=") != word.npos && !fixed_text(word);
-                          }) ||
-      files.mentions("HPSWEEP_TRIAL_DIR") || files.mentions("HPSWEEP_TRIAL");
-  const auto is_hydra_app = [](const EntryFiles::Item& item) {
-    return item.path.extension() == ".py" &&
-           read_file(item.path).value_or("").find("@hydra.main") != std::string::npos;
+      !fixed_text(entry.cwd) || std::ranges::any_of(entry.command, [](const std::string& word) {
+        return word.find("hydra.run.dir=") != word.npos && !fixed_text(word);
+      });
+  const auto is_hydra_app = [](const fs::path& file) {
+    return file.extension() == ".py" &&
+           read_file(file).value_or("").find("@hydra.main") != std::string::npos;
   };
-  if (has_own_folder || !files.mentions("hydra") || std::ranges::none_of(files.items, is_hydra_app))
-    return std::nullopt;
+  if (has_own_folder || std::ranges::none_of(named_files(entry), is_hydra_app)) return std::nullopt;
   return Finding{Severity::warning, "hydra-output",
                  "Hydra names its output directory by the time, so trials that start in the same "
                  "second write over each other's files",
@@ -132,7 +128,7 @@ std::optional<Finding> check_hydra(const Config& config, const EntryFiles& files
 
 }  // namespace
 
-std::vector<Finding> check_launcher(const Config& config, const EntryFiles& files) {
+std::vector<Finding> check_launcher(const Config& config) {
   const Entry& entry = config.trial.entry;
   if (entry.kind != Entry::Kind::command) return {};
   // An argument may be a line for a shell.
@@ -149,7 +145,7 @@ std::vector<Finding> check_launcher(const Config& config, const EntryFiles& file
   if (call) add(check_ranks(*call, config.trial.ranks));
   if (call) add(check_gpus(*call, config));
   if (call && config.all_trials() > 1) add(check_port(*call));
-  if (config.all_trials() > 1) add(check_hydra(config, files));
+  if (config.all_trials() > 1) add(check_hydra(entry));
   return findings;
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "launcher/code/entry_files.hpp"
 #include "launcher/worker/children/child.hpp"
 #include "slurm/findings.hpp"
+#include "sweep/config/config.hpp"
 
 // Commands that start a framework's own launcher: torchrun, accelerate launch or Hydra.
 namespace hpsweep {
 
 // Where the trials would get in each other's way, or not train as the user expects.
-std::vector<slurm::Finding> check_launcher(const Config& config, const EntryFiles& files);
+std::vector<slurm::Finding> check_launcher(const Config& config);
 
 // Gives torchrun and accelerate the trial's port, and divides the cores among torchrun's workers.
 void adapt_to_launcher(const TrialConfig& trial, Child::Options& options);

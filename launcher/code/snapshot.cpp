@@ -1,212 +1,221 @@
 #include "launcher/code/snapshot.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
+#include <vector>
 
-#include "core/base/error.hpp"
 #include "core/base/fields.hpp"
+#include "core/base/text.hpp"
 #include "launcher/code/git.hpp"
+#include "launcher/code/project.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/paths.hpp"
-#include "sweep/config/placeholders.hpp"
+#include "launcher/system/file_events.hpp"
 
 namespace hpsweep {
 namespace {
 
-constexpr std::uintmax_t largest_copied_file = 1 << 20, largest_snapshot = 256 << 20;
-constexpr std::size_t most_copied_files = 20'000, most_links_in_folder = 10'000;
-constexpr const char* origin_file = ".origin";
+constexpr const char *programs_folder = ".programs", *submitted_file = ".submitted";
 
 struct SnapshotOrigin {
-  std::string root, commit;
+  std::string
+      root;  // The digest of its path, which a variable may have given. Release 0.1 has the path.
+  std::string commit;
   bool dirty = false;
   void fields(auto& visit) { visit(root, commit, dirty); }
 };
 
-// The project keeps its name inside the snapshot, which leaves room for links to its neighbours.
+SnapshotOrigin origin_of(const fs::path& snapshot) {
+  return decode<SnapshotOrigin>(read_file(snapshot / layout::snapshot_origin).value());
+}
+
 fs::path copy_inside(const fs::path& snapshot, const fs::path& root) {
-  return snapshot / (root.has_filename() ? root.filename() : "root");
+  return snapshot / (root.is_absolute() ? root.filename() : "project");
 }
 
-std::set<fs::path> files_to_copy(const Config& config, const EntryFiles& files,
-                                 const fs::path& root) {
-  std::set<fs::path> chosen, folders;
-  std::uintmax_t bytes = 0;
-  const auto choose = [&](const fs::path& path, std::uintmax_t size) {
-    if (chosen.insert(path).second) bytes += size;
-    if (bytes <= largest_snapshot && chosen.size() <= most_copied_files) return;
-    reject(
-        "the code in {} is past a snapshot's limit of 256 MiB and 20,000 files; take the data out "
-        "of git with git rm --cached, or set trial.snapshot = false",
-        root.string());
-  };
-  for (const EntryFiles::Item& item : files.items) {
-    if (!is_within(item.path, root)) continue;
-    choose(item.path, item.bytes);
-    folders.insert(item.path.parent_path());
-  }
-  std::vector<fs::path> others = tracked_files(root);
-  for (const fs::path& folder : folders)
-    std::ranges::copy_if(list_directory(folder), std::back_inserter(others), is_source_or_settings);
-  const bool sweep_is_apart = !is_within(root, config.directory);
-  for (const fs::path& path : others) {
-    std::error_code gone;
-    if (!fs::is_regular_file(fs::symlink_status(path, gone))) continue;
-    if (sweep_is_apart && is_within(path, config.directory)) continue;
-    if (const auto size = fs::file_size(path, gone); size <= largest_copied_file)
-      choose(path, size);
-  }
-  return chosen;
+std::string digest_of_path(const fs::path& path) {
+  return tracing::Digest().add(path.native()).text().data();
 }
 
-// Returns the checksum, continued from `crc`.
-std::uint32_t copy_one(const fs::path& from, const fs::path& to, std::uint32_t crc) {
+bool is_compiled(const fs::path& file) { return read_file(file, 4) == "\177ELF"; }
+
+void copy_code(const fs::path& from, const fs::path& to) {
   make_directories(to.parent_path());
-  const File source(from, O_RDONLY), target(to, O_WRONLY | O_CREAT | O_TRUNC);
-  for (std::uint64_t at = 0;;) {
-    const std::string block = source.read(at, largest_copied_file);
-    if (block.empty()) break;
-    target.write(block);
-    crc = crc32_of(block, crc);
-    at += block.size();
-  }
-  fs::permissions(to, fs::status(from).permissions() | fs::perms::owner_write);
-  return crc;
+  std::error_code error;
+  const auto modified = fs::last_write_time(from, error);
+  fs::copy_file(from, to, error);
+  if (error == std::errc::no_such_file_or_directory) return;  // It has just been deleted.
+  if (error) fail_on_file("create", to, error.value());
+  // Python takes a compiled module to be current if its source has the same size and second, so
+  // each content gets a second of its own.
+  const std::uint32_t shift = to.extension() == ".py" ? crc32_of(*digest_of(to)) % 3600 : 0;
+  fs::last_write_time(to, modified - std::chrono::seconds(shift), error);
 }
 
-// Links all that was not copied, so that the copied code finds its data where the original does.
-void link_the_rest(const fs::path& original, const fs::path& copy, const fs::path& snapshot) {
-  const std::vector<fs::path> paths = list_directory(original);
-  if (paths.size() > most_links_in_folder) {
-    reject(
-        "{} has more than 10,000 files beside the code, too many to link into a snapshot; move "
-        "the data into a folder of its own, or set trial.snapshot = false",
-        original.string());
+void add_files(const fs::path& folder, CodeFiles& files) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator it(folder, error), end; it != end; it.increment(error)) {
+    if (it->is_symlink(error) || it->path().extension() == ".pyc") continue;
+    if (const auto digest = digest_of(*it)) files[name_in(folder, *it)] = *digest;
   }
-  for (const fs::path& path : paths) {
-    const fs::path name = path.filename(), twin = copy / name;
-    // With links to __pycache__ and .git, Python and git in the copy would write into the project.
-    if (name == "__pycache__" || name == ".git" || path == snapshot.parent_path()) continue;
-    std::error_code error;
+}
+
+CodeFiles files_in(const fs::path& snapshot, const fs::path& root) {
+  CodeFiles files;
+  add_files(copy_inside(snapshot, root), files);
+  add_files(snapshot / programs_folder, files);
+  return files;
+}
+
+// Those who cannot reach the project are not to read its copy either.
+void restrict_like(const fs::path& root, const fs::path& snapshot) {
+  using enum fs::perms;
+  std::error_code not_supported;
+  for (fs::path above = root; above.has_relative_path(); above = above.parent_path()) {
+    const fs::perms granted = fs::status(above, not_supported).permissions();
+    if ((granted & others_exec) != none) continue;
+    const fs::perms denied = (granted & group_exec) != none ? others_all : others_all | group_all;
+    fs::permissions(snapshot, denied, fs::perm_options::remove, not_supported);
+  }
+}
+
+void link_neighbours(const fs::path& original, const fs::path& copy, const fs::path& snapshot) {
+  int links_left = 1000;
+  std::error_code error;
+  for (fs::directory_iterator it(original, error), end; it != end && links_left-- > 0;
+       it.increment(error)) {
+    const fs::path name = it->path().filename();
     // A link to a folder above the snapshot would send scp -r round in circles.
-    if (path == snapshot.parent_path().parent_path()) continue;
-    if (is_within(snapshot, path)) fs::create_directory(twin, error);
-    const fs::file_status status = fs::symlink_status(twin, error);
-    if (fs::is_directory(status)) {
-      link_the_rest(path, twin, snapshot);
-    } else if (!fs::exists(status) || (fs::is_symlink(status) && fs::read_symlink(twin) != path)) {
-      fs::remove(twin, error);  // The project has moved.
-      fs::create_symlink(path, twin, error);
-      if (error && error != std::errc::file_exists) fail_on_file("link", twin, error.value());
-    }
+    if (name.native().starts_with('.') || is_within(snapshot, *it) || !fs::is_directory(copy))
+      continue;
+    if (fs::is_symlink(copy / name, error) && fs::read_symlink(copy / name, error) != it->path())
+      fs::remove(copy / name, error);  // The project has moved.
+    fs::create_symlink(*it, copy / name, error);
   }
 }
 
-// Links the project's neighbours that the code mentions, so that a path such as ../data works.
-void link_neighbours(const fs::path& root, const fs::path& snapshot, const EntryFiles& files) {
-  for (const fs::path& path : list_directory(root.parent_path())) {
-    std::error_code there_already;
-    if (!is_within(snapshot, path) && files.mentions(path.filename().native()))
-      fs::create_symlink(path, snapshot / path.filename(), there_already);
+// The stored configs of the sweep, of its replays, and of the sweeps that --fresh has moved aside.
+std::string configs_around(const fs::path& directory) {
+  std::vector<fs::path> folders = list_directory(directory);
+  for (const fs::path& folder : list_directory(directory.parent_path())) {
+    if (folder.native().starts_with(directory.native())) folders.push_back(folder);
   }
+  std::string text;
+  for (const fs::path& folder : folders)
+    text += read_file(folder / layout::config, Document::most_bytes).value_or("");
+  return text;
 }
 
 }  // namespace
 
-fs::path take_snapshot(const Config& config, const EntryFiles& files) {
-  const fs::path root = project_root(config.trial.entry),
-                 snapshots = config.directory / layout::snapshots;
-  const std::set<fs::path> chosen = files_to_copy(config, files, root);
-  const CodeVersion version = version_of(files, root);
-  const std::string origin = encode(SnapshotOrigin{root, version.commit, version.dirty});
+std::string hash_of(const CodeFiles& files) { return version_from(encode(files)); }
+
+Snapshot Snapshot::take(const Config& config, const fs::path& root, const CodeFiles& files) {
+  const CodeVersion version = version_of("", files, root);
+  const std::string origin =
+      encode(SnapshotOrigin{digest_of_path(root), version.commit, version.dirty});
+  const fs::path snapshots = config.directory / layout::snapshots;
+  const auto place_of = [&](const CodeFiles& code) {
+    return Snapshot(snapshots / fmt::format("{}-{:08x}", hash_of(code), crc32_of(origin)));
+  };
+  if (Snapshot same = place_of(files); same.exists() && same.files() == files) return same;
 
   const fs::path unfinished = PendingFile(snapshots / "new").temporary();
   std::error_code error;
-  const auto remove_unfinished = [&] { fs::remove_all(unfinished, error); };
   try {
-    make_directories(copy_inside(unfinished, root));
-    std::uint32_t crc = crc32_of(origin);
-    for (const fs::path& path : chosen) {
-      crc = copy_one(path, copy_inside(unfinished, root) / path.lexically_relative(root),
-                     crc32_of(path.native(), crc));
+    const fs::path copy = copy_inside(unfinished, "");
+    make_directories(copy);
+    restrict_like(root, unfinished);
+    for (const auto& [name, digest] : files) {
+      const fs::path tree = is_compiled(root / name) ? unfinished / programs_folder : copy;
+      copy_code(root / name, tree / name);
     }
-    File(unfinished / origin_file, O_WRONLY | O_CREAT).write(origin);
-    const fs::path snapshot = snapshots / fmt::format("{}-{:08x}", files.hash, crc);
-    fs::rename(unfinished, snapshot, error);
-    if (error && !fs::exists(snapshot)) fail_on_file("create", snapshot, error.value());
-    remove_unfinished();  // If the same code has been copied before.
+    File(unfinished / layout::snapshot_origin, O_WRONLY | O_CREAT).write(origin);
+    // A file may have been edited since it was listed.
+    const CodeFiles copied = files_in(unfinished, "");
+    Snapshot snapshot = place_of(copied);
+    // A purge of scratch space leaves a snapshot's folders, and some of its files.
+    if (is_there(snapshot.folder_) && (!snapshot.exists() || snapshot.files() != copied))
+      fs::remove_all(snapshot.folder_, error);
+    fs::rename(unfinished, snapshot.folder_, error);
+    if (error && !snapshot.exists()) fail_on_file("create", snapshot.folder_, error.value());
+    fs::remove_all(unfinished, error);  // If another job has been quicker.
     return snapshot;
   } catch (...) {
-    remove_unfinished();
+    fs::remove_all(unfinished, error);
     throw;
   }
 }
 
-void check_snapshot_size(const Config& config, const EntryFiles& files) {
-  files_to_copy(config, files, project_root(config.trial.entry));
+bool Snapshot::exists() const {
+  return !read_file(folder_ / layout::snapshot_origin).value_or("").empty();
 }
 
-bool is_snapshot(const fs::path& folder) { return read_file(folder / origin_file).has_value(); }
-
-std::string snapshot_hash(const fs::path& snapshot) {
-  return std::string(split(snapshot.filename().native(), '-').front());
+std::string Snapshot::hash() const {
+  return std::string(split(folder_.filename().native(), '-').front());
 }
 
-LaunchCode open_snapshot(const Config& config, const fs::path& snapshot, bool link) {
-  const auto text = read_file(snapshot / origin_file);
-  if (!text) {
-    reject(
-        "the snapshot {} is gone; submit a new script from hpsweep sbatch, or pass --set "
-        "trial.snapshot=false to run the code as it now is",
-        snapshot.string());
+CodeFiles Snapshot::files() const { return files_in(folder_, origin_of(folder_).root); }
+
+LaunchCode Snapshot::open(const Entry& entry) const {
+  const SnapshotOrigin origin = origin_of(folder_);
+  // The project keeps the folder that it had, also after a git init further up, unless it has
+  // moved.
+  fs::path root = entry_folder(entry);
+  while (root.has_relative_path() && root != origin.root && digest_of_path(root) != origin.root)
+    root = root.parent_path();
+  return {.version = {hash(), origin.commit, origin.dirty},
+          .root = root.has_relative_path() ? root : project_root(entry),
+          .copy = copy_inside(folder_, origin.root)};
+}
+
+std::optional<fs::path> Snapshot::program(const fs::path& root, const std::string& name,
+                                          bool link) const {
+  if (name.starts_with('/')) return std::nullopt;
+  const fs::path programs = folder_ / programs_folder;
+  if (!is_there(programs / name)) {
+    // A script runs from its own path while that is there, so that it finds its neighbours.
+    const fs::path copy = copy_inside(folder_, origin_of(folder_).root) / name;
+    const bool is_traced = tracing::is_source(name) || !copy.has_extension();
+    const bool stands_in =
+        is_there(copy) && (!is_traced || is_compiled(copy) || !is_there(root / name));
+    return stands_in ? std::optional(copy) : std::nullopt;
   }
-  const auto origin = decode<SnapshotOrigin>(*text);
-  const fs::path root_now = project_root(config.trial.entry);
-  const bool has_moved = !is_within(root_now, origin.root) && !is_within(origin.root, root_now);
-  LaunchCode code{.root = has_moved && !root_now.empty() ? root_now.string() : origin.root,
-                  .copy = copy_inside(snapshot, origin.root)};
-  if (link) link_the_rest(code.root, code.copy, snapshot);
-
-  Config copied = config;
-  use_code(copied.trial.entry, code);
-  const EntryFiles files = find_entry_files(copied);
-  if (link) link_neighbours(code.root, snapshot, files);
-  code.version = {files.hash, origin.commit, origin.dirty};
-  code.runs_in_copy = files.needs_working_directory;
-  return code;
+  for (fs::path above = name; link && !above.empty();) {
+    above = above.parent_path();
+    link_neighbours(root / above, programs / above, folder_);
+  }
+  return programs / name;
 }
 
-void use_code(Entry& entry, const LaunchCode& code) {
-  entry.code = code;
-  if (code.copy.empty()) return;
-  entry.plugin = in_snapshot(entry, entry.plugin);
-  entry.module = in_snapshot(entry, entry.module);
-  for (std::size_t position = 0; position < entry.command.size(); ++position) {
-    // The original may be gone by now, so an absolute path is looked for in the copy first.
-    const std::string written = entry.command[position];
-    if (const auto text = fixed_text(written))
-      entry.command[position] = literal_template(in_snapshot(entry, *text).native());
-    const auto file = file_named_by(entry, position);
-    entry.command[position] = file ? literal_template(file->native()) : written;
-  }
-  if (const auto cwd = fixed_text(entry.cwd); cwd && code.runs_in_copy)
-    entry.cwd = literal_template(in_snapshot(entry, *cwd).native());
+void Snapshot::note_submission() const {
+  File::try_open(folder_ / submitted_file, O_WRONLY | O_CREAT | O_TRUNC);
 }
 
-std::string python_path_in_snapshot(const Entry& entry, std::string_view python_path) {
-  const fs::path copy = entry.code.copy, cwd = fixed_text(entry.cwd).value_or("");
-  std::vector<std::string> folders;
-  for (const std::string_view folder : split(python_path, ':')) {
-    if (folder.empty()) continue;
-    const fs::path whole = (cwd / folder / "").lexically_normal().parent_path();
-    folders.push_back(in_snapshot(entry, whole));
+void Snapshot::prune_others() const {
+  constexpr std::size_t always_kept = 4;  // Other jobs may just have taken them.
+  constexpr std::chrono::days longest_in_queue(30);
+  const auto modified = [](const fs::path& path) {
+    std::error_code missing;
+    return fs::last_write_time(path, missing);
+  };
+  std::vector<fs::path> others = list_directory(folder_.parent_path());
+  std::erase_if(others,
+                [&](const fs::path& it) { return it == folder_ || !Snapshot(it).exists(); });
+  if (others.size() <= always_kept) return;
+  std::ranges::sort(others, std::greater(),
+                    [&](const fs::path& it) { return modified(it / layout::snapshot_origin); });
+  const std::string configs = configs_around(folder_.parent_path().parent_path());
+  const auto oldest_submission = fs::file_time_type::clock::now() - longest_in_queue;
+  for (std::size_t i = always_kept; i < others.size(); ++i) {
+    std::error_code not_ours;
+    if (configs.find(others[i].filename().native()) == configs.npos &&
+        modified(others[i] / submitted_file) < oldest_submission)
+      fs::remove_all(others[i], not_ours);
   }
-  // PYTHONPATH comes before the path that pip install -e has added.
-  std::error_code unknown;
-  if (fs::exists(copy / "pyproject.toml", unknown) || fs::exists(copy / "setup.py", unknown))
-    folders.push_back(fs::is_directory(copy / "src", unknown) ? copy / "src" : copy);
-  return join(folders, ":");
 }
 
 }  // namespace hpsweep

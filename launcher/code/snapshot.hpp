@@ -1,25 +1,42 @@
 #pragma once
 
-#include "launcher/code/entry_files.hpp"
+#include <string>
 
-// A copy of a project's code in the sweep's directory, with links to all else that the project has.
+#include "core/base/files.hpp"
+#include "sweep/config/config.hpp"
+
 namespace hpsweep {
 
-// Returns the snapshot's folder, which is the same for the same code. Exits 2 past the size limit.
-fs::path take_snapshot(const Config& config, const EntryFiles& files);
-void check_snapshot_size(const Config& config, const EntryFiles& files);
+// A copy of a project's code in the sweep's directory. Trials still run in the project, and the
+// file tracer serves their reads of code from the copy.
+class Snapshot {
+ public:
+  explicit Snapshot(fs::path folder) : folder_(std::move(folder)) {}
+  // The same code gives the same folder.
+  static Snapshot take(const Config& config, const fs::path& root, const CodeFiles& files);
 
-bool is_snapshot(const fs::path& folder);
-// The hash that the entry's files had when the snapshot was taken.
-std::string snapshot_hash(const fs::path& snapshot);
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
+  [[nodiscard]] bool exists() const;
+  // That of its files when it was taken.
+  [[nodiscard]] std::string hash() const;
+  // Those that it has now.
+  [[nodiscard]] CodeFiles files() const;
+  [[nodiscard]] LaunchCode open(const Entry& entry) const;
 
-// Describes that snapshot. With `link`, it also gets links to what the project has gained since.
-LaunchCode open_snapshot(const Config& config, const fs::path& snapshot, bool link);
+  // The copy of the plugin or program of that name, if it has one. It gets links to what lies
+  // around the original, since it may find libraries and data from its own path.
+  [[nodiscard]] std::optional<fs::path> program(const fs::path& root, const std::string& name,
+                                                bool link) const;
 
-// Sets entry.code, and makes the entry's paths lead into the snapshot, if there is one.
-void use_code(Entry& entry, const LaunchCode& code);
+  // A batch script names it, and may start at any time.
+  void note_submission() const;
+  // Deletes the snapshots beside it that are old, and that no sweep or recent script names.
+  void prune_others() const;
 
-// PYTHONPATH for a trial that runs from a snapshot, so that it imports nothing from the project.
-std::string python_path_in_snapshot(const Entry& entry, std::string_view python_path);
+ private:
+  fs::path folder_;
+};
+
+std::string hash_of(const CodeFiles& files);
 
 }  // namespace hpsweep

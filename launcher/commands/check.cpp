@@ -34,8 +34,7 @@ std::string space_text(const Space& space) {
 std::string code_text(const LoadedConfig& loaded) {
   const Entry& entry = loaded.config.trial.entry;
   std::vector<std::string> names;
-  names.reserve(loaded.files.items.size());
-  for (const EntryFiles::Item& item : loaded.files.items) names.push_back(item.path.filename());
+  for (const auto& [name, digest] : entry.code.listed.value_or(CodeFiles{})) names.push_back(name);
   return fmt::format("Code: {}{}\n", entry.code.version.text(),
                      !entry.snapshot_path.empty() ? ", from the snapshot " + entry.snapshot_path
                      : names.empty()

@@ -1,5 +1,6 @@
+#include "launcher/code/snapshot.hpp"
 #include "launcher/commands/commands.hpp"
-#include "launcher/startup/code.hpp"
+#include "launcher/startup/loading.hpp"
 #include "launcher/store/resume.hpp"
 #include "launcher/system/streams.hpp"
 
@@ -15,10 +16,7 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   print_notes(loaded);
   warn_if_it_cannot_join(loaded, source);
   try {
-    if (!source.fresh) {
-      std::ranges::copy(check_earlier_code(loaded.config), std::back_inserter(findings));
-      check_resumable(loaded.config);
-    }
+    if (!source.fresh) check_resumable(loaded.config);
   } catch (const Error& error) {
     // The directory may yet be moved or mended before the job starts.
     write_error(fmt::format("hpsweep: warning: the job would be refused: {}\n", error.what()));
@@ -26,6 +24,8 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   for (const slurm::Finding& finding : findings) write_error(slurm::to_text(finding) + "\n");
   // With no script, `hpsweep sbatch config.toml | sbatch` queues nothing.
   if (slurm::has_error(findings)) return ExitStatus::refused;
+  if (const std::string& snapshot = loaded.config.trial.entry.snapshot_path; !snapshot.empty())
+    Snapshot(snapshot).note_submission();
   write_out(slurm::batch_script(job));
   return ExitStatus::done;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/base/files.hpp"
 #include "core/data/source.hpp"
-#include "launcher/code/entry_files.hpp"
 #include "slurm/batch.hpp"
 #include "sweep/config/config.hpp"
 
@@ -28,7 +28,6 @@ struct LoadedConfig {
   // These are on rank 0 alone.
   std::string written;          // The text as the user wrote it.
   bool budget_changed = false;  // The sweep in the directory may have more trials than the config.
-  EntryFiles files;
   std::vector<slurm::Finding> findings;
   std::vector<std::string> notes;
 };

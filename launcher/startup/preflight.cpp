@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "core/base/backoff.hpp"
-#include "launcher/code/snapshot.hpp"
 #include "launcher/leader/transport.hpp"
 #include "launcher/startup/job.hpp"
 #include "launcher/store/directory_probe.hpp"
@@ -93,7 +92,8 @@ void Job::share_config(const ConfigSource& source) {
   if (world_->rank() == 0) return;
   auto shared = decode<SharedConfig>(text);
   loaded_ = {read_stored_config(shared.text), shared.text, std::move(shared.data)};
-  use_code(loaded_.config.trial.entry, shared.code);
+  loaded_.config.trial.entry.code = std::move(shared.code);
+  loaded_.config.trial.entry.use_copied_program();
 }
 
 bool Job::place_ranks() {

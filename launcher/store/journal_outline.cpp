@@ -16,10 +16,11 @@ JournalOutline outline_journal(const fs::path& directory) {
     const std::string_view rest = std::string_view(line).substr(line.find('\t') + 1);
     const std::string_view tag = rest.substr(0, rest.find('\t'));
     if (tag == Added::tag || tag == Changed::tag) outline.budget_changed = true;
-    if (tag != Launched::tag || journal.eof()) continue;
+    if ((tag != Launched::tag && tag != Versioned::tag) || journal.eof()) continue;
     try {
       JournalParser([&](const Record& record) {
-        config = std::get<Launched>(record).config;
+        if (const auto* launch = std::get_if<Launched>(&record)) config = launch->config;
+        if (const auto* version = std::get_if<Versioned>(&record)) outline.code = version->code;
       }).feed(journal_header() + line + '\n');
     } catch (const Error&) {
       return {};

@@ -3,13 +3,15 @@
 #include <optional>
 
 #include "core/base/files.hpp"
+#include "sweep/config/code_version.hpp"
 #include "sweep/config/document.hpp"
 
 namespace hpsweep {
 
 // The few facts about an earlier sweep that are needed to read the config that resumes it.
 struct JournalOutline {
-  std::optional<Document> config;  // Of the last launch.
+  std::optional<Document> config;   // Of the last launch.
+  std::optional<CodeVersion> code;  // Of the last job.
   bool budget_changed = false;
 };
 

@@ -20,13 +20,14 @@ constexpr const char *journal = "journal", *lock = "lock", *config = stored_conf
                      *snapshots = "snapshots", *damaged_journal = "journal.damaged",
                      *rare_metrics_csv = "rare_metrics.csv", *pareto_csv = "pareto.csv",
                      *additions = "additions", *manifests = "manifests", *jobs = "jobs",
-                     *top_replay = "replay-top";
+                     *top_replay = "replay-top", *ledger = "ledger", *snapshot_origin = ".origin";
 
 // The entries that a sweep writes over or deletes.
 inline constexpr std::array replaced{config, trials_csv, metrics_csv, summary_csv,      results,
                                      best,   requests,   crashes,     rare_metrics_csv, pareto_csv};
 // The folders that a sweep adds files to.
-inline constexpr std::array filled{checkpoints, logs, trials, tensorboard, additions, manifests};
+inline constexpr std::array filled{checkpoints, logs,      trials, tensorboard,
+                                   additions,   manifests, ledger};
 
 inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }
 

@@ -34,13 +34,19 @@ void clean_up(TrialRun& run, Runner& runner) {
   run.capture().flush();
 }
 
+void halt_for(RankContext& context, const std::optional<std::string>& problem) {
+  if (problem) send_to_coordinator(context.world, Halt{context.secrets.hidden_in(*problem)});
+}
+
 void train(RankContext& context, Runner& runner, Capture& capture, StartRun start) {
   context.activity.trial = start.assignment.trial;
   context.activity.run_id = start.run_id;
   TrialRun run(context, capture, std::move(start));
   bool returned = false;
   try {
+    context.files.begin_run(run.assignment().trial);
     runner.run(run);
+    if (const auto problem = context.files.end_run()) run.halt_sweep(*problem);
     returned = true;
     run.returned();
   } catch (...) {
@@ -49,6 +55,7 @@ void train(RankContext& context, Runner& runner, Capture& capture, StartRun star
   // What is left of a trial that was cut off may hold its other ranks in a collective, so it goes
   // first. After one that returned, the clean-up is no part of the trial and of its time limit.
   if (!returned) clean_up(run, runner);
+  halt_for(context, context.files.end_run());
   // A child gets its directory whether it needs one or not. After a failure, the trial's next run
   // may be using the directory already.
   const Entry::Kind kind = context.config.trial.entry.kind;
@@ -66,6 +73,7 @@ void train(RankContext& context, Runner& runner, Capture& capture, StartRun star
 void work(RankContext& context, Runner& runner, Capture& capture) {
   try {
     runner.prepare_thread(context);
+    halt_for(context, context.files.begin_job());
     while (auto start = await_start(context)) train(context, runner, capture, std::move(*start));
   } catch (const std::exception& error) {
     send_to_coordinator(context.world, RankBroken{0, context.name() + ": " + error.what()});

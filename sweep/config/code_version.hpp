@@ -1,12 +1,16 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 namespace hpsweep {
 
+// The digest of each file, by its path from the project's folder.
+using CodeFiles = std::map<std::string, std::string>;
+
 // Which code a trial ran.
 struct CodeVersion {
-  std::string hash;    // Of the entry's files.
+  std::string hash;    // Of the project's code and of trial.env.
   std::string commit;  // Empty outside git.
   bool dirty = false;  // Whether the work tree differed from that commit.
 

@@ -56,11 +56,11 @@ class EntryReader {
     const Value* value = section_.find("snapshot");
     const auto* text = value ? as<std::string>(*value) : nullptr;
     if (text && text->starts_with('/')) entry_.snapshot_path = *text;
-    entry_.snapshot = !entry_.snapshot_path.empty() || section_.flag("snapshot", false);
+    entry_.snapshot = !entry_.snapshot_path.empty() || section_.flag("snapshot", true);
   }
 
   void read_plugin() {
-    refuse({"wrapper", "env", "cwd", "stop_grace", "rank_variables", "preload"},
+    refuse({"wrapper", "env", "cwd", "inputs", "stop_grace", "rank_variables", "preload"},
            "python or command");
     const std::string plugin = *section_.text("plugin");
     const bool shipped = plugin.find_first_of("/.$~") == plugin.npos;
@@ -94,7 +94,10 @@ class EntryReader {
     if (entry_.command.empty()) section_.reject("command", "is empty; name a program");
     Value::List fixed;
     for (const std::string& word : entry_.command) {
-      const bool is_file = word.starts_with('/') && fixed.size() <= script_position(entry_.command);
+      const bool is_path =
+          word.starts_with('/') ||
+          (word.find(' ') == word.npos && (word.ends_with(".py") || word.ends_with(".sh")));
+      const bool is_file = is_path && fixed.size() <= script_position(entry_.command);
       fixed.push_back({is_file ? fs::path(word).filename().string() : word});
     }
     config_.fixed.push_back({"trial.command", {fixed}});
@@ -128,6 +131,10 @@ class EntryReader {
     entry_.cwd = checked("cwd", section_.text("cwd").value_or("."));
     if (!entry_.cwd.starts_with("{trial.dir}")) entry_.cwd = anchored(entry_.cwd);
     section_.store("cwd", {entry_.cwd});
+    if (depends_on_trial(entry_.cwd)) {
+      if (!section_.find("inputs") && !base_.empty()) section_.store("inputs", {"."});
+      entry_.inputs = section_.path("inputs", base_).value_or("");
+    }
     entry_.stop_grace = section_.duration("stop_grace", 10).value();
     entry_.rank_variables = section_.flag("rank_variables", true);
   }
@@ -205,6 +212,15 @@ std::set<std::string> Entry::variable_names() const {
   std::ranges::for_each(env, add, &Pairs::value_type::second);
   add(cwd);
   return names;
+}
+
+void Entry::use_copied_program() {
+  if (code.program_copy.empty()) return;
+  if (kind == Kind::plugin) {
+    plugin = code.program_copy;
+  } else {
+    command.front() = literal_template(code.program_copy);
+  }
 }
 
 std::size_t script_position(const std::vector<std::string>& command) {

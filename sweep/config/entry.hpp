@@ -16,11 +16,18 @@ struct Config;
 // What rank 0 finds out about the trial's code when a launch begins, and tells every rank.
 struct LaunchCode {
   CodeVersion version;
-  std::string root, copy;     // With a snapshot: the project's folder, and the copy of it.
-  bool runs_in_copy = false;  // Whether the working directory lies in the copy too.
-  bool reads_input = false;   // The trial gets hpsweep's standard input, as a debugger needs.
+  std::string root;  // The project's folder. Empty for a shipped plugin.
+  std::string copy;  // The copy of it, if there is a snapshot.
+  std::string config_file;
+  std::string program;  // The plugin or the command's own program, by its name in CodeFiles.
+  bool program_is_copied = false;
+  std::string program_copy;         // If that is to be started in its place.
+  bool reads_input = false;         // The trial gets hpsweep's standard input, as a debugger needs.
+  std::optional<CodeFiles> listed;  // The project's code. It stays on rank 0.
 
-  void fields(auto& visit) { visit(version, root, copy, runs_in_copy, reads_input); }
+  void fields(auto& visit) {
+    visit(version, root, copy, config_file, program, program_is_copied, program_copy, reads_input);
+  }
 };
 
 // The code that a trial runs, and how it is started.
@@ -41,16 +48,19 @@ struct Entry {
   std::vector<std::string> command, wrapper;
   Pairs env;
   std::string cwd;
-  Pairs patterns;  // A regular expression for each metric.
+  std::string inputs;  // If each trial has its own cwd: where to read what that lacks.
+  Pairs patterns;      // A regular expression for each metric.
   double stop_grace = 0;
   bool rank_variables = true;
 
-  bool snapshot = false;
+  bool snapshot = true;
   std::string snapshot_path;  // Once it has been taken.
   LaunchCode code;            // Found at launch, and not read from the config.
 
   // Those that its templates use as ${NAME}.
   [[nodiscard]] std::set<std::string> variable_names() const;
+  // Puts code.program_copy in place of the plugin or the command's program.
+  void use_copied_program();
 };
 
 // Where "train.py" is in `python -u train.py` or `torchrun --standalone train.py`. It may be past

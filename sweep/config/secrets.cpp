@@ -6,6 +6,18 @@
 #include "sweep/config/placeholders.hpp"
 
 namespace hpsweep {
+namespace {
+
+std::string with_replaced(std::string_view text, std::string_view part, std::string_view by) {
+  std::string result;
+  for (auto at = text.find(part); at != text.npos; at = text.find(part)) {
+    result.append(text.substr(0, at)).append(by);
+    text.remove_prefix(at + part.size());
+  }
+  return result.append(text);
+}
+
+}  // namespace
 
 Secrets::Secrets(const Entry& entry, const Lookup& value_of) {
   // Replacing every "1" or "true" would garble a log, and the gaps would give the value away.
@@ -24,15 +36,14 @@ Secrets::Secrets(const Entry& entry, const Lookup& value_of) {
 std::string Secrets::hidden_in(std::string_view text, std::string_view open,
                                std::string_view close) const {
   std::string shown(text);
-  for (const auto& [name, value] : secrets_) {
-    std::string_view rest = shown;
-    std::string replaced;
-    for (auto at = rest.find(value); at != rest.npos; at = rest.find(value)) {
-      replaced.append(rest.substr(0, at)).append(open).append(name).append(close);
-      rest.remove_prefix(at + value.size());
-    }
-    shown = replaced.append(rest);
-  }
+  for (const auto& [name, value] : secrets_)
+    shown = with_replaced(shown, value, std::string(open).append(name).append(close));
+  return shown;
+}
+
+std::string Secrets::revealed_in(std::string_view text) const {
+  std::string shown(text);
+  for (const auto& [name, value] : secrets_) shown = with_replaced(shown, "${" + name + "}", value);
   return shown;
 }
 

@@ -20,6 +20,8 @@ class Secrets {
   // The text with each value replaced by its variable's name, between `open` and `close`.
   [[nodiscard]] std::string hidden_in(std::string_view text, std::string_view open = "${",
                                       std::string_view close = "}") const;
+  // Undoes hidden_in.
+  [[nodiscard]] std::string revealed_in(std::string_view text) const;
   // How many bytes at the end of the text may be the beginning of a value.
   [[nodiscard]] std::size_t unfinished_bytes(std::string_view text) const;
 

@@ -32,8 +32,8 @@ std::optional<Found> find_code_change(const Config& config, const History& histo
       config,
       fmt::format("the code is now {}, but {} ran other code, most recently {}", now.text(),
                   count_of(trials, "earlier trial"), earlier->text()),
-      "if the edit changes the results, pass --fresh to start again; code_version in trials.csv "
-      "tells the trials apart");
+      "code_version in trials.csv tells the trials apart; if the edit changes the results, pass "
+      "--fresh to start again");
 }
 
 std::optional<Found> find_code_edit(const Config& config, TrialId trial,

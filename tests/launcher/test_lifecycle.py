@@ -37,7 +37,7 @@ def test_code_that_does_not_fit_a_checkpoint_leaves_it_for_a_retry(sweep, edit):
     tables = {"sweep": {"epochs": 4}, "params": {"x": choice(1, 2)}, "checkpoint": {"keep": 1}}
     sweep.python(STOPS_IN_EPOCH_2, **tables).run(status=75)
     before = sweep.checkpoints()
-    sweep.python(STOPS_IN_EPOCH_2.replace(*edit), **tables).run()
+    sweep.python(STOPS_IN_EPOCH_2.replace(*edit), **tables).run("--accept-changes")
     assert (sweep.trials("state"), sweep.checkpoints()) == (["completed", "failed"], before)
     sweep.python(STOPS_IN_EPOCH_2, **tables).run("--retry-failed")
     assert sweep.trials("state") == ["completed"] * 2

@@ -6,6 +6,7 @@
 
 #include "core/base/text.hpp"
 #include "core/comm/trial_communicator.hpp"
+#include "launcher/code/file_watch.hpp"
 #include "launcher/system/channels.hpp"
 #include "slurm/plan.hpp"
 #include "sweep/config/config.hpp"
@@ -53,6 +54,7 @@ struct RankContext {
   TrialCommunicator& comm;
   Activity activity;
   Secrets secrets{config.trial.entry, environment_variable};
+  FileWatch files{config};  // Only the worker thread uses it.
 
   // "rank 3 on n2", and its rank in the trial where that differs.
   [[nodiscard]] std::string name() const {

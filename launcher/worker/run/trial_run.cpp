@@ -213,6 +213,7 @@ void TrialRun::break_loop(Break how) {
 
 void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
   heartbeat();
+  if (const auto problem = context_.files.before_report()) halt_sweep(*problem);
   std::optional<std::string> file;
   if (options.checkpoint) {
     file = is_root() && machine_.has_own_loop()
@@ -303,6 +304,12 @@ void TrialRun::fail(Outcome outcome, const std::string& cause) {
 void TrialRun::fail_with_current_exception() {
   const auto [outcome, cause] = failure_of_current_exception();
   fail(outcome, cause);
+}
+
+void TrialRun::halt_sweep(const std::string& cause) {
+  send_to_coordinator(context_.world, Halt{context_.secrets.hidden_in(cause)});
+  fail(Outcome::paused, "");
+  throw TrialOver();
 }
 
 void TrialRun::finish() {

@@ -39,6 +39,8 @@ class TrialRun {
   // Tells the coordinator at once, unless the run is over already.
   void fail(Outcome outcome, const std::string& cause);
   void fail_with_current_exception();
+  // Ends the whole sweep, and pauses this run. It always throws.
+  [[noreturn]] void halt_sweep(const std::string& cause);
 
   // The loop that hpsweep drives. With no `save`, there are no checkpoints.
   void enter_loop(Save save, Load load);

@@ -7,7 +7,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
-#include "launcher/code/snapshot.hpp"
+#include "launcher/code/tracer.hpp"
 #include "launcher/store/directory_probe.hpp"
 #include "launcher/worker/runners/compile_caches.hpp"
 #include "launcher/worker/runners/pasteable.hpp"
@@ -192,6 +192,10 @@ TrialEnvironment::Settings TrialEnvironment::settings_for(TrialRun& run) const {
   Settings settings =
       settings_for(run.assignment(), run.directory(), run.user_checkpoint(), number);
   settings.port = std::move(port);
+  const Entry& entry = config_.trial.entry;
+  const fs::path own_folder = depends_on_trial(entry.cwd) ? working_directory(settings) : "";
+  settings.variables[tracing::run_variable] = traced_run(entry, run.assignment().trial, own_folder);
+  run.context().files.note_own_folder(own_folder);
   return settings;
 }
 
@@ -213,10 +217,11 @@ Child::Options TrialEnvironment::options(const Settings& settings,
   for (const auto& [name, text] : entry.env) {
     if (const auto value = fill(text, settings.placeholders)) options.variables[name] = *value;
   }
-  if (!entry.code.copy.empty()) {
-    std::string& python_path = options.variables["PYTHONPATH"];
-    python_path = python_path_in_snapshot(entry, python_path);
+  if (!entry.inputs.empty() && entry.kind == Entry::Kind::command) {
+    std::string& python_path = options.variables["PYTHONPATH"];  // For python -m.
+    python_path += (python_path.empty() ? "" : ":") + entry.inputs;
   }
+  add_tracer(config_, options.variables);
   options.reads_input = entry.code.reads_input;
   return options;
 }
@@ -235,9 +240,9 @@ Child::Options TrialEnvironment::shown_options(const Settings& settings) const {
     const std::string& name = variable.first;
     const bool is_listed =
         std::ranges::count(entry.env, name, &Entry::Pairs::value_type::first) > 0;
-    return !is_listed && !settings.variables.contains(name) &&
-           std::ranges::count(rank_variable_names, name) == 0 && name != "MASTER_ADDR" &&
-           !(name == "PYTHONPATH" && !entry.code.copy.empty());
+    const bool is_the_trials = settings.variables.contains(name) && name != tracing::run_variable;
+    return !is_listed && !is_the_trials && std::ranges::count(rank_variable_names, name) == 0 &&
+           name != "MASTER_ADDR";
   });
   return result;
 }

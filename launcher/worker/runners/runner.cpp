@@ -2,6 +2,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
+#include "launcher/code/project.hpp"
 #include "launcher/worker/children/report_lines.hpp"
 #include "launcher/worker/runners/command.hpp"
 #include "launcher/worker/runners/plugin.hpp"
@@ -15,7 +16,8 @@ std::optional<EntryProblem> entry_problem(const Config& config) {
   if (entry.kind == Entry::Kind::plugin) return plugin_problem(entry.plugin);
   std::error_code unknown;
   if (entry.wrapper.empty() && entry.module.ends_with(".py") &&
-      !fs::is_regular_file(entry.module, unknown)) {
+      !fs::is_regular_file(entry.module, unknown) &&
+      !(entry.code.listed && entry.code.listed->contains(name_in(entry.code.root, entry.module)))) {
     const char* key = config.objective.returned ? "optuna" : "python";
     return {{key, fmt::format("trial.{} names {}, which is not a file; correct the path", key,
                               entry.module)}};

@@ -1,0 +1,82 @@
+#include "launcher/code/code_guard.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "launcher/code/project.hpp"
+#include "launcher/code/tracer.hpp"
+#include "launcher/system/file_events.hpp"
+
+namespace hpsweep {
+namespace {
+
+// Whether a rank that hears of no code being read can conclude that the tracer is not at work. A
+// fork server that ranks share tells only one of them.
+bool must_read_code(const Entry& entry) {
+  if (entry.kind == Entry::Kind::plugin) return false;
+  if (!can_preload_tracer()) return true;
+  if (entry.kind == Entry::Kind::python) return !entry.wrapper.empty();
+  return std::ranges::any_of(entry.command, tracing::is_source) ||
+         (!entry.wrapper.empty() && entry.code.program.empty());
+}
+
+}  // namespace
+
+CodeGuard::CodeGuard(const Config& config)
+    : config_(config),
+      code_(config.trial.entry.code),
+      secrets_(config.trial.entry, environment_variable),
+      ledger_(config.directory, code_.version.hash),
+      must_read_code_(must_read_code(config.trial.entry)) {}
+
+std::optional<std::string> CodeGuard::was_read(const std::string& name, const std::string& digest) {
+  has_read_code_ = true;
+  return compare(name, digest);
+}
+
+std::optional<std::string> CodeGuard::compare(const std::string& name, const std::string& digest) {
+  constexpr int most_json_files = 200;  // More are a data set, which would swamp the ledger.
+  auto expected = expected_.find(name);
+  if (expected == expected_.end()) {
+    if (name.ends_with(".json") && json_files_ == most_json_files) return std::nullopt;
+    if (name.ends_with(".json")) ++json_files_;
+    const std::string stored = name.starts_with('/') ? secrets_.hidden_in(name) : name;
+    expected = expected_.emplace(name, ledger_.use(stored, digest)).first;
+  }
+  if (expected->second == digest || is_trial_output(config_.directory, name)) return std::nullopt;
+  ledger_.note_edit();
+  return fmt::format(
+      "{} has been edited since the sweep began, and a trial has read it, so its score would not "
+      "compare with the others; undo the edit and run the same command, pass --accept-changes to "
+      "rank old and new scores together, or pass --fresh to start again",
+      name);
+}
+
+std::optional<std::string> CodeGuard::check_on_disk(const std::string& name) {
+  const fs::path file = fs::path(code_.root) / name;
+  std::error_code missing;
+  const Stamp stamp{fs::file_size(file, missing), fs::last_write_time(file, missing)};
+  if (missing || (sound_.contains(name) && sound_.at(name) == stamp)) return std::nullopt;
+  auto problem = compare(name, digest_of(file).value_or(""));
+  if (!problem) sound_[name] = stamp;
+  return problem;
+}
+
+std::optional<std::string> CodeGuard::check_program() {
+  if (code_.program.empty() || code_.program_is_copied) return std::nullopt;
+  return check_on_disk(code_.program);
+}
+
+std::optional<std::string> CodeGuard::check_untraced() {
+  if (!must_read_code_ || has_read_code_) return std::nullopt;
+  for (const auto& [name, digest] : ledger_.listed()) {
+    // Nothing tells a JSON file of settings from one that a trial has written.
+    if (name.ends_with(".json")) continue;
+    if (auto problem = check_on_disk(name)) return problem;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hpsweep

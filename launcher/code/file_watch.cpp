@@ -1,0 +1,58 @@
+#include "launcher/code/file_watch.hpp"
+
+#include "launcher/code/ledger.hpp"
+#include "launcher/code/tracer.hpp"
+
+namespace hpsweep {
+
+FileWatch::FileWatch(const Config& config) : config_(config), code_(config) {}
+
+std::optional<std::string> FileWatch::begin_job() {
+  const Entry& entry = config_.trial.entry;
+  // Only rank 0 has the list.
+  if (const auto& listed = entry.code.listed) {
+    CodeLedger ledger(config_.directory, entry.code.version.hash);
+    ledger.begin(*listed);
+    if (listed->contains(entry.code.program))
+      ledger.use(entry.code.program, listed->at(entry.code.program));
+  }
+  return entry.kind == Entry::Kind::plugin ? std::nullopt : take_events();
+}
+
+void FileWatch::begin_run(TrialId trial) {
+  if (config_.trial.entry.kind == Entry::Kind::plugin) return;
+  clashes_.emplace(config_, trial);
+  program_problem_ = code_.check_program();
+}
+
+std::optional<std::string> FileWatch::before_report() {
+  if (!clashes_) return std::nullopt;
+  if (program_problem_) return program_problem_;
+  if (auto problem = take_events()) return problem;
+  if (auto problem = code_.check_untraced()) return problem;
+  return clashes_->check();
+}
+
+std::optional<std::string> FileWatch::end_run() {
+  if (!clashes_) return std::nullopt;
+  const auto edit = take_events();
+  const auto clash = clashes_->end_run(own_folder_);
+  clashes_.reset();
+  return edit ? edit : clash;
+}
+
+std::optional<std::string> FileWatch::take_events() {
+  std::optional<std::string> problem;
+  for (const auto& [kind, detail, name] : take_file_events()) {
+    if (kind == tracing::Event::read) {
+      if (auto edit = code_.was_read(name, detail); !problem) problem = std::move(edit);
+    } else if (clashes_ && kind == tracing::Event::wrote) {
+      clashes_->was_written(name, detail);
+    } else if (clashes_ && kind == tracing::Event::borrowed) {
+      clashes_->was_borrowed(name);
+    }
+  }
+  return problem;
+}
+
+}  // namespace hpsweep

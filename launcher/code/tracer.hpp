@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/base/files.hpp"
+#include "launcher/system/file_events.hpp"
+#include "launcher/system/spawn.hpp"
+#include "sweep/config/config.hpp"
+#include "sweep/history/records.hpp"
+
+// The rank's end of the file tracer, which launcher/system/tracer/hooks.cpp describes.
+namespace hpsweep {
+
+// The loader splits LD_PRELOAD at spaces and colons, and hpsweep's own path may have one.
+bool can_preload_tracer();
+
+// Makes a process that has these variables, and all that it starts, report to this rank.
+void add_tracer(const Config& config, Variables& variables);
+// The value of tracing::run_variable. `own_folder` is the trial's own working directory, if any.
+std::string traced_run(const Entry& entry, TrialId trial, const fs::path& own_folder);
+
+struct FileEvent {
+  tracing::Event kind;
+  std::string detail, name;
+};
+// Those since the last call.
+std::vector<FileEvent> take_file_events();
+
+}  // namespace hpsweep

@@ -1,0 +1,62 @@
+#include "launcher/system/tracer/claims.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <ctime>
+
+namespace hpsweep::tracing {
+namespace {
+
+constexpr int most_naps = 50;
+
+void nap() {
+  constexpr timespec two_milliseconds{0, 2'000'000};
+  ::syscall(SYS_nanosleep, &two_milliseconds, nullptr);
+}
+
+}  // namespace
+
+Claim::Claim(const Context& context, Text name)
+    : context_(context), path_{context.claims, "/", Digest().add(name).text().data()} {}
+
+Text Claim::holder() {
+  for (int naps = 0; naps < most_naps; ++naps, nap()) {
+    const RawFile file(path_, O_RDONLY);
+    text_ = file.read(block_);
+    if (!file.is_open() || !text_.empty()) break;  // An empty claim is being written.
+  }
+  Text rest = text_;
+  return take_field(rest, ' ');
+}
+
+void Claim::await_content(const Path& file) {
+  for (int naps = 0; naps < most_naps; ++naps, nap()) {
+    const Text trial = holder();
+    if (trial.empty() || trial == context_.trial || text_.ends_with(ended_mark)) return;
+    if (const auto status = status_of(file); status && status->st_size > 0) return;
+  }
+}
+
+// It copies, because moving the file would part it from those that have it open or locked.
+Text Claim::keep_content(const Path& file) {
+  const Text trial = holder();
+  if (trial.empty() || trial == context_.trial) return {};
+  const auto status = status_of(file);
+  if (!status || !S_ISREG(status->st_mode) || status->st_size == 0) return {};
+  const Path kept{path_.text(), ".", trial}, unfinished{kept.text(), ".by-", context_.trial};
+  const RawFile copy(unfinished, O_WRONLY | O_CREAT | O_TRUNC, status->st_mode & 0777);
+  if (!copy.copy_from(RawFile(file, O_RDONLY))) {
+    ::syscall(SYS_unlinkat, AT_FDCWD, unfinished.c_str(), 0);
+    return {};
+  }
+  ::syscall(SYS_renameat2, AT_FDCWD, unfinished.c_str(), AT_FDCWD, kept.c_str(), 0);
+  return text_;
+}
+
+void Claim::take() const {
+  if (!status_of(Path{context_.claims})) make_folders(context_.claims);
+  RawFile(path_, O_WRONLY | O_CREAT | O_TRUNC).write(context_.trial);
+}
+
+}  // namespace hpsweep::tracing

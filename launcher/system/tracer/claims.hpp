@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+
+#include "launcher/system/tracer/context.hpp"
+
+namespace hpsweep::tracing {
+
+// Which trial has last written a file. Claims lie in the sweep's directory, so all nodes see them.
+class Claim {
+ public:
+  Claim(const Context& context, Text name);
+
+  // Empty if no trial has written the file.
+  [[nodiscard]] Text holder();
+  // Waits a moment if the holder has only just made the file, and has yet to write into it.
+  void await_content(const Path& file);
+  // Copies the file if another trial holds it. Returns that trial's claim if it has made a copy.
+  Text keep_content(const Path& file);
+  void take() const;
+
+ private:
+  const Context& context_;
+  Path path_;
+  std::array<char, 32> block_{};
+  Text text_;  // As holder() last read it.
+};
+
+}  // namespace hpsweep::tracing

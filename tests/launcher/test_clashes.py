@@ -1,0 +1,101 @@
+"""Two trials never write over each other's file in silence."""
+
+import pytest
+from support import choice
+
+XS = {"x": choice(1, 10, 3)}
+OWN_FOLDER = "--set=trial.cwd='{trial.dir}'"
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        "echo $1 | tr -d '\\n' >out/model.pt",
+        "echo $1 >out/new; mv out/new out/model.pt",
+        "rm -f out/model.pt; echo $1 >out/new; cp out/new out/model.pt; rm out/new",
+    ],
+)
+def test_a_clash_stops_the_sweep_and_its_remedy_works(sweep, save):
+    (sweep.folder / "out").mkdir()
+    (sweep.folder / "data.txt").write_text("0")
+    (sweep.folder / "train.sh").write_text(f"set -e; {save}; echo hpsweep: loss=$1$(cat data.txt)")
+    sweep.write(trial={"command": ["sh", "train.sh", "{x}"]}, params=XS)
+    told = sweep.run(status=2).err
+    assert "trial 1 has written over the out/model.pt of trial 0" in told
+    assert 'cwd = "{trial.dir}"' in told
+    sweep.run(OWN_FOLDER)
+    assert sweep.trials("score") == ["10.0", "100.0", "30.0"]
+    models = [*sweep.directory.glob("trials/*/out/model.pt"), sweep.folder / "out" / "model.pt"]
+    assert {int(path.read_text()) for path in models} == {1, 10, 3}
+
+
+@pytest.mark.parametrize(
+    "save", ["torch.save(x, 'model.pt')", "h5py.File('model.pt', 'w').create_dataset('x', data=x)"]
+)
+def test_a_file_that_compiled_code_opens_is_seen(sweep, save):
+    library = save.partition(".")[0]
+    source = f"import {library}\ndef train(trial):\n x = trial.params['x']\n {save}\n return x"
+    assert "written over the model.pt" in sweep.python(source, params=XS).run(status=2).err
+    assert (sweep.directory / "trials" / "0" / "model.pt").stat().st_size > 0
+
+
+def test_no_trial_is_scored_on_its_neighbours_weights(sweep):
+    source = """
+        import pathlib, time
+        def train(trial):
+            pathlib.Path("best.pt").write_text(str(trial.params["x"]))
+            (trial.dir / "saved").touch()
+            while len(list(trial.dir.parent.glob("*/saved"))) < 2:
+                time.sleep(0.02)
+            return float(pathlib.Path("best.pt").read_text())
+    """
+    sweep.python(source, params={"x": choice(1, 2)}).run(ranks=2, status=2)
+    assert all(row["score"] in ("", row["params_x"] + ".0") for row in sweep.trials())
+    sweep.run(OWN_FOLDER, ranks=2)
+    assert sweep.trials("score") == ["1.0", "2.0"]
+
+
+def test_files_that_trials_share_on_purpose_stop_nothing(sweep):
+    source = """
+        import os, pathlib, sqlite3, tempfile
+        def train(trial):
+            with open("log.txt", "a") as log:
+                print(trial.id, file=log)
+            pathlib.Path("marker").write_text("")
+            pathlib.Path("download.bin").write_bytes(b"equal" * 100_000)
+            with sqlite3.connect("store.db", timeout=60) as store:
+                store.execute("create table if not exists runs (id)")
+                store.execute("insert into runs values (?)", [trial.id])
+            with tempfile.NamedTemporaryFile(dir=".") as scratch:
+                scratch.write(os.urandom(8))
+            for epoch in trial.epochs():
+                pathlib.Path(f"own-{trial.id}").write_text(str(epoch))
+                trial.report(loss=1)
+    """
+    sweep.python(source, sweep={"epochs": 2}, params={"x": choice(*range(6))}).run(ranks=2)
+    assert sweep.trials("state") == ["completed"] * 6
+    assert sum(path.stat().st_size for path in sweep.directory.glob("ledger/written/*")) < 1000
+
+
+def test_a_trial_in_its_own_folder_reads_the_projects_files_and_leaves_them_alone(sweep):
+    source = """
+        import glob, os, shutil
+        total = sum(int(open(name).read()) for name in [*glob.glob("data/*.txt"), "../beside"])
+        shutil.rmtree("data")
+        print(f"hpsweep: loss={total}")
+    """
+    (sweep.folder / "beside").write_text("4")
+    sweep.folder /= "project"
+    sweep.config, sweep.directory = sweep.folder / "sweep.toml", sweep.folder / "runs" / "sweep"
+    (sweep.folder / "data").mkdir(parents=True)
+    for number in (1, 2):
+        (sweep.folder / "data" / f"{number}.txt").write_text(str(number))
+    sweep.script(source, trial={"cwd": "{trial.dir}"}, params=XS).run()
+    assert sweep.trials("score") == ["7.0"] * 3
+
+
+def test_a_trial_in_its_own_folder_does_not_resume_from_an_old_result_in_silence(sweep):
+    (sweep.folder / "last.pt").write_text("old")
+    command = ["sh", "-c", "cat last.pt; echo new >last.pt; echo hpsweep: loss=1"]
+    sweep.write(trial={"command": command, "cwd": "{trial.dir}"})
+    assert "has read last.pt from trial.inputs" in sweep.run(status=2).err
