@@ -123,6 +123,11 @@ void Interpreter::send_bytes(std::string_view bytes, const Idle& idle) {
   }
 }
 
+bool Interpreter::is_gone() const {
+  pollfd state{descriptor(), POLLRDHUP};
+  return ::poll(&state, 1, 0) > 0;
+}
+
 void Interpreter::print_stacks() const {
   if (pid_ > 0 && ::kill(pid_, SIGUSR2) == 0) sleep_seconds(0.05);
 }

@@ -32,6 +32,8 @@ class Interpreter {
   [[nodiscard]] int descriptor() const { return socket_->descriptor(); }
   // Python's own, which a wrapper may have started. 0 until it has connected.
   [[nodiscard]] pid_t pid() const { return pid_; }
+  // Between exchanges. Its keeper may not have noticed yet.
+  [[nodiscard]] bool is_gone() const;
   // Has it print where each thread is.
   void print_stacks() const;
   // Lets it exit as a script does, with its exit handlers.

@@ -115,7 +115,7 @@ Interpreter& PythonProcesses::begin_run(TrialRun& run, const TrialEnvironment::S
     would_fork_ = false;  // The next trial would need another importer again.
     retire_importer();
   }
-  if (!importer_ || importer_->child().has_ended()) {
+  if (!importer_ || importer_->is_gone() || importer_->child().has_ended()) {
     import_file(settings, false, heartbeat);
     run.restart_clock();
   }

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from .._client.generators import generators
 from .fork_safety import access_mode, open_descriptors, why_unforkable
 from .quick_exit import quick_exit
-from .thread_pools import noting_torch_pool, openmp_paused, openmp_runtimes, stop_idle_threads
+from .thread_pools import OpenMp, noting_torch_pool, stop_idle_threads
 
 
 def _reopen(descriptor: int) -> None:
@@ -47,7 +47,7 @@ class Template:
 
     def seal(self) -> None:
         """Call it after the imports. This process then runs no more of the user's code."""
-        self._openmp = openmp_runtimes()
+        self._openmp = OpenMp()
         quick_exit.note_imports()
         generators.before_forks()
         # In a file that is only written, such as a log, each run goes on where the last one ended.
@@ -57,9 +57,7 @@ class Template:
 
     def after_fork(self, cpus: list[int]) -> None:
         """Call it in a run's process, after its last fork."""
-        # LLVM's and Intel's OpenMP would put this process back on the CPUs that they started on.
-        with openmp_paused(self._openmp):
-            os.sched_setaffinity(0, cpus)
+        self._openmp.restart(cpus)
         for descriptor in self._files:
             with contextlib.suppress(OSError):
                 _reopen(descriptor)

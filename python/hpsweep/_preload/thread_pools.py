@@ -12,29 +12,35 @@ from typing import Any
 
 from .._client.after_import import after_import
 
-_OMP_PAUSE_HARD = 2
+_KMP_NOT_PAUSED, _OMP_PAUSE_HARD = 0, 2
 
 
 def thread_ids() -> set[int]:
     return set(map(int, os.listdir("/proc/self/task")))
 
 
-def openmp_runtimes() -> list[ctypes.CDLL]:
-    """Those of GCC, LLVM and Intel that are loaded."""
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        paths = set(re.findall(r" (/.*/lib[gi]?omp5?(?:-\w+)?\.so[.\d]*)$", maps.read(), re.M))
-    return [it for it in map(ctypes.CDLL, paths) if hasattr(it, "omp_pause_resource_all")]
+class OpenMp:
+    """The runtimes of GCC, LLVM and Intel that are loaded, and their numbers of threads."""
 
+    def __init__(self) -> None:
+        with open("/proc/self/maps", errors="surrogateescape") as maps:
+            paths = set(re.findall(r" (/.*/lib[gi]?omp5?(?:-\w+)?\.so[.\d]*)$", maps.read(), re.M))
+        runtimes = [it for it in map(ctypes.CDLL, paths) if hasattr(it, "omp_pause_resource_all")]
+        self._threads = [(it, it.omp_get_max_threads()) for it in runtimes]
 
-@contextlib.contextmanager
-def openmp_paused(runtimes: list[ctypes.CDLL]) -> Iterator[None]:
-    """Ends their threads, and has them forget their CPUs. They start again when next needed."""
-    threads = [runtime.omp_get_max_threads() for runtime in runtimes]
-    for runtime in runtimes:
-        runtime.omp_pause_resource_all(_OMP_PAUSE_HARD)
-    yield
-    for runtime, count in zip(runtimes, threads):
-        runtime.omp_set_num_threads(count)
+    def restart(self, cpus: list[int] | None = None) -> None:
+        """Ends their threads, which start again when next needed.
+
+        LLVM's and Intel's also forget the CPUs on which they started. Otherwise they would put
+        their threads, and every forked child, back on those.
+        """
+        for runtime, _ in self._threads:
+            runtime.omp_pause_resource_all(_OMP_PAUSE_HARD)
+        if cpus:
+            os.sched_setaffinity(0, cpus)
+        for runtime, count in self._threads:
+            runtime.omp_set_num_threads(count)
+            runtime.omp_pause_resource_all(_KMP_NOT_PAUSED)  # Or it would refuse the next pause.
 
 
 def _stop_progress_bars() -> None:
@@ -54,8 +60,7 @@ def _stop_progress_bars() -> None:
 
 def stop_idle_threads() -> None:
     _stop_progress_bars()
-    with openmp_paused(openmp_runtimes()):
-        pass
+    OpenMp().restart()
 
 
 @contextlib.contextmanager
