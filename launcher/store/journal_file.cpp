@@ -29,7 +29,10 @@ JournalEnd read_journal(const fs::path& directory, std::function<void(const Reco
     }
   });
   try {
-    parser.feed(file);
+    // As far as the file reaches now, since it may still be growing.
+    constexpr std::uint64_t block_bytes = 1 << 20;
+    for (std::uint64_t at = 0, size = file.size(); at < size; at += block_bytes)
+      parser.feed(file.read(at, std::min(block_bytes, size - at)));
   } catch (const JournalDamage& damage) {
     if (refusal) std::rethrow_exception(refusal);
     const std::string path = shell_quote(file.path().string());

@@ -1,6 +1,7 @@
 #include "sweep/history/journal.hpp"
 
 #include "core/base/fields.hpp"
+#include "core/base/files.hpp"
 
 namespace hpsweep {
 namespace {
@@ -46,13 +47,6 @@ void JournalParser::feed(std::string_view bytes) {
     bytes.remove_prefix(end + 1);
   }
   partial_ += bytes;
-}
-
-void JournalParser::feed(const File& file) {
-  constexpr std::uint64_t block_bytes = 1 << 20;
-  for (std::uint64_t at = 0, size = file.size(); at < size; at += block_bytes) {
-    feed(file.read(at, std::min(block_bytes, size - at)));
-  }
 }
 
 void JournalParser::take_line(std::string_view line) {

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "core/base/error.hpp"
-#include "core/base/files.hpp"
 #include "sweep/history/records.hpp"
 
 // The journal's bytes: a header line, then a checksummed line for each record.
@@ -36,8 +35,6 @@ class JournalParser {
       : consume_(std::move(consume)) {}
 
   void feed(std::string_view bytes);
-  // As far as the file reaches now, so it may still be growing.
-  void feed(const File& file);
 
   // Up to the end of the last good line.
   [[nodiscard]] std::uint64_t sound_bytes() const { return sound_bytes_; }
