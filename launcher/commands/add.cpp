@@ -18,7 +18,7 @@ bool await_taking(const fs::path& directory, const fs::path& request) {
   std::error_code unknown;
   for (const Backoff backoff; fs::exists(request, unknown); sleep_seconds(0.1)) {
     if (!find_leader(directory) || backoff.waited() > timeout_seconds)
-      return read_sweep(directory).history.has_taken(request.filename());
+      return read_sweep(directory).history.changes().has_taken(request.filename());
   }
   return true;
 }
@@ -31,7 +31,7 @@ ExitStatus add_command(const Arguments& arguments) {
         "give the new trial's values, as in lr=0.01, or pass --trials N; see hpsweep add --help");
   const fs::path directory = arguments.directory;
   History history = read_sweep(directory).history;
-  const Config config = read_stored_config(history.last_launch()->config);
+  const Config config = read_stored_config(history.jobs().last_launch()->config);
   for (const Added& waiting : read_additions(directory, history)) history.apply(waiting);
 
   const Added added = plan_addition(config, history, arguments.point, arguments.trials.value_or(1));

@@ -42,7 +42,7 @@ ExitStatus replay_command(const Arguments& arguments) {
         of_top ? top_trials(sweep.history, sweep.config.repeats, arguments.top.value_or(3))
                : std::vector{chosen_trial(sweep, arguments)};
     const TrialId trial = trials.front();
-    if (const CodeVersion* ran = sweep.history.code_of(sweep.history[trial])) code = *ran;
+    if (const CodeVersion* ran = sweep.history.jobs().code_of(sweep.history[trial])) code = *ran;
     if (of_top) {
       return top_replay_config(sweep.history, trials, arguments.repeats.value_or(5),
                                fs::canonical(arguments.directory) / layout::top_replay,

@@ -18,7 +18,7 @@ std::string status_field(const SweepStatus& status, const std::string& name) {
          : name == "reason" ? word_for(status.reason)
          : name == "signal" ? status.signal
          : name == "job"    ? history.jobs().latest_leader().joined.job
-                            : std::to_string(history.progress());
+                            : std::to_string(history.jobs().progress());
 }
 
 // A job that is requeued or starts again keeps its number. Its progress adds up over all its

@@ -92,7 +92,7 @@ Launch::End Launch::run(Monitor& monitor) {
   job_.transport.shut_down(false);
   if (leader_) attempt([&] { leader_->write_results(); });
   // If the sweep goes on, release the lock early, since the other jobs are waiting for a leader.
-  if (leader_ && !leader_->study().history().closed()) leader_->release_lock();
+  if (leader_ && !leader_->study().history().jobs().closed()) leader_->release_lock();
   if (!closing_.ranks_lost) attempt([&] { dismiss_ranks(); });
   std::error_code gone;
   for (const std::string& file : job_.relay.stray_checkpoints())
@@ -174,15 +174,15 @@ ExitStatus Launch::announce(const Usage& usage) {
     console.error(closing_.message);
     return closing_.status;
   }
-  if (leader_ && leader_->study().history().closed()) {
+  if (leader_ && leader_->study().history().jobs().closed()) {
     const History& history = leader_->study().history();
-    if (history.size() > 0 && history.count(TrialState::failed) == history.size()) {
+    if (history.size() > 0 && history.trials().count(TrialState::failed) == history.size()) {
       job_.views.summarize("Failed", usage);
       console.error(fmt::format("{} failed; fix the cause, and run again with --retry-failed",
                                 history.size() == 1 ? "the trial" : "every trial"));
       return ExitStatus::failed;
     }
-    if (const auto trial = leader_->study().goal_met_by())
+    if (const auto trial = leader_->study().policy().goal_met_by())
       console.note(
           fmt::format("the sweep ended early, because trial {} met a rule in stop.sweep", *trial));
   }

@@ -189,7 +189,7 @@ void Leader::wait_a_moment() {
 void Leader::write_results() {
   if (!journal_is_whole_) return;
   const auto meanwhile = [this] { wait_a_moment(); };
-  const bool is_last = study_.history().closed().has_value();
+  const bool is_last = study_.history().jobs().closed().has_value();
   if (is_last)
     job_.views.logs().writer().post([path = directory_->path()] { write_heartbeats(path, {}); });
   directory_->start_sync(mailboxes_.take_delivery());

@@ -107,9 +107,9 @@ bool EarlierCode::has_scores() {
   return false;
 }
 
-bool EarlierCode::has_failures() { return history().count(TrialState::failed) > 0; }
+bool EarlierCode::has_failures() { return history().trials().count(TrialState::failed) > 0; }
 
-bool EarlierCode::has_running_trials() { return history().count(TrialState::running) > 0; }
+bool EarlierCode::has_running_trials() { return history().trials().count(TrialState::running) > 0; }
 
 std::vector<std::string> EarlierCode::changes(const Document& document, const CodeFiles& files) {
   if (!outline_.config) return {};
@@ -143,7 +143,7 @@ std::vector<std::string> EarlierCode::changes_without_ledger(const CodeFiles& fi
   if (has_same_snapshot || version_of_named_files(config_) == version()->hash) return {};
   if (snapshot()) return {"the code"};
   // Moving a project may give every file a new time.
-  const Config before = read_stored_config(history().last_launch()->config);
+  const Config before = read_stored_config(history().jobs().last_launch()->config);
   if (entry_folder(before.trial.entry) != entry_folder(entry)) return {};
   std::vector<std::string> newer;
   for (const auto& [name, digest] : files) {
@@ -152,7 +152,7 @@ std::vector<std::string> EarlierCode::changes_without_ledger(const CodeFiles& fi
       continue;
     const double modified = static_cast<double>(status.st_mtim.tv_sec) +
                             1e-9 * static_cast<double>(status.st_mtim.tv_nsec);
-    if (modified > history().last_launch()->time) newer.push_back(name);
+    if (modified > history().jobs().last_launch()->time) newer.push_back(name);
   }
   return newer;
 }

@@ -21,7 +21,7 @@ fs::path request_addition(const fs::path& directory, Added added) {
 std::vector<Added> read_additions(const fs::path& directory, const History& history) {
   std::vector<Added> additions;
   for (const fs::path& path : list_directory(directory / layout::additions)) {
-    if (history.has_taken(path.filename())) continue;
+    if (history.changes().has_taken(path.filename())) continue;
     try {
       auto added = decode<Added>(read_file(path, Document::most_bytes).value_or(""));
       // A temporary file, or a copy, has another name than the one inside it.
@@ -35,10 +35,10 @@ std::vector<Added> read_additions(const fs::path& directory, const History& hist
 }
 
 void remove_taken_additions(const fs::path& directory, const History& history) {
-  if (history.added_trials() == 0) return;
+  if (history.changes().added_trials() == 0) return;
   for (const fs::path& path : list_directory(directory / layout::additions)) {
     std::error_code gone;
-    if (history.has_taken(path.filename())) fs::remove(path, gone);
+    if (history.changes().has_taken(path.filename())) fs::remove(path, gone);
   }
 }
 

@@ -55,7 +55,7 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe)
     read_journal(directory, [&](const Record& record) {
       const auto* launched = std::get_if<Launched>(&record);
       if (!history && !launched) fail("it does not begin with a launch");
-      if (launched && (!history || launched->config != history->last_launch()->config)) {
+      if (launched && (!history || launched->config != history->jobs().last_launch()->config)) {
         Objective objective = read_stored_config(launched->config).objective;
         history ? history->set_objective(std::move(objective)) : void(history.emplace(objective));
       }
@@ -67,7 +67,8 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe)
     reject("{} holds no sweep; name the directory that has its journal, such as runs/NAME",
            directory.string());
   }
-  Config config = config_for_views(read_stored_config(history->last_launch()->config), *history);
+  Config config =
+      config_for_views(read_stored_config(history->jobs().last_launch()->config), *history);
   return {std::move(config), std::move(*history)};
 }
 

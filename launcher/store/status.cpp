@@ -10,9 +10,9 @@ namespace {
 
 void add_pace(SweepStatus& status, const fs::path& directory) {
   const auto& [config, history] = status.sweep;
-  const double now = status.now =
-      status.owner ? std::max(unix_seconds() + status.owner->clock_lead, history.latest_time())
-                   : history.latest_time();
+  const double now = status.now = status.owner ? std::max(unix_seconds() + status.owner->clock_lead,
+                                                          history.jobs().latest_time())
+                                               : history.jobs().latest_time();
   const Heartbeats heartbeats = status.owner ? read_heartbeats(directory) : Heartbeats{};
   double busy = 0;
   for (TrialId id = 0; id < history.size(); ++id) {
@@ -27,7 +27,8 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
   std::ranges::stable_sort(status.running, std::greater{}, &SweepStatus::Running::silent_seconds);
 
   const int slots = std::max(history.jobs().slots(), 1);
-  const double available = history.slot_seconds() + slots * (now - history.latest_time());
+  const double available =
+      history.jobs().slot_seconds() + slots * (now - history.jobs().latest_time());
   if (available > 0) status.busy_share = std::min(1.0, busy / available);
   if (!status.owner) return;
   double deadline = 0;  // Of the job that lasts longest.
@@ -35,8 +36,8 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
     deadline = std::max(deadline, job->joined.allocation.deadline.value_or(INFINITY));
   if (std::isfinite(deadline)) status.seconds_to_deadline = std::max(0.0, deadline - now);
   const double share = share_done(config, history);
-  const auto at_once =
-      std::clamp<std::int64_t>(trial_budget(config, history) - history.count_ended(), 1, slots);
+  const auto at_once = std::clamp<std::int64_t>(
+      trial_budget(config, history) - history.trials().count_ended(), 1, slots);
   if (share > 0 && share < 1)
     status.seconds_left = busy * (1 - share) / share / static_cast<double>(at_once);
 }
@@ -63,7 +64,7 @@ SweepStatus read_status(const fs::path& directory, const RecordObserver& observe
   auto owner = running_owner(directory);
   SweepStatus status{read_sweep(directory, observe)};
   status.sweep.config.directory = directory;  // It may have been moved.
-  if (const auto& closed = status.sweep.history.closed()) {
+  if (const auto& closed = status.sweep.history.jobs().closed()) {
     status.state = closed->state == JobEnd::done ? SweepState::done : SweepState::interrupted;
     status.reason = closed->reason;
     (closed->reason == Interruption::signal ? status.signal : status.error) = closed->detail;

@@ -84,7 +84,7 @@ void Console::warn_of_trial(const std::string& text) {
 void Console::epoch_ended(const TrialRecord& trial) {
   if (!config_->trains_one_model() || !news_.take()) return;
   constexpr std::size_t most_metrics = 8;
-  Metrics metrics = history_->metrics_of(trial.rows.back());
+  Metrics metrics = history_->scores().metrics_of(trial.rows.back());
   metrics.resize(std::min(metrics.size(), most_metrics));
   std::string text =
       fmt::format("epoch {} took {}", trial.epochs(), duration_text(trial.rows.back().seconds));
@@ -120,10 +120,11 @@ void Console::poll() {
   if (now - progress_at_ < std::clamp((now - began_) / 10, 10.0, 600.0)) return;
   progress_at_ = now;
   std::string text = fmt::format(
-      "{} of {} ended, {} running, {} done", history_->count_ended(),
+      "{} of {} ended, {} running, {} done", history_->trials().count_ended(),
       count_of(std::max<std::int64_t>(trial_budget(*config_, *history_), history_->size()),
                "trial"),
-      history_->count(TrialState::running), count_of(history_->epochs_done(), "epoch"));
+      history_->trials().count(TrialState::running),
+      count_of(history_->trials().epochs_done(), "epoch"));
   for (const TrialId best : history_->best(1)) {
     text += fmt::format("; best {} (trial {})", scores_text(*history_, (*history_)[best]), best);
   }
@@ -162,7 +163,7 @@ std::string Console::usage_text(const Usage& usage) const {
 
 void Console::summarize(std::string_view verdict, const Usage& usage,
                         const std::vector<ParameterImportance>& importances) {
-  if (!history_ || !history_->closed()) {
+  if (!history_ || !history_->jobs().closed()) {
     return print(fmt::format("\n{} after {}{}\n{}The whole sweep: hpsweep status {}\n", verdict,
                              duration_text(steady_seconds() - began_),
                              verdict == "Done" ? ": this job has nothing left to do" : "",
@@ -178,7 +179,7 @@ void Console::summarize(std::string_view verdict, const Usage& usage,
   const Config shown = config_for_views(*config_, *history_);
   print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}{}Results: {}\n", verdict,
                     duration_text(steady_seconds() - began_), counts_text(*history_),
-                    count_of(history_->epochs_done(), "epoch"),
+                    count_of(history_->trials().epochs_done(), "epoch"),
                     usage_text(usage) + gpu_text(*history_),
                     repeated_epochs_text(*config_, *history_), failures_text(*history_),
                     best_trials_text(shown, *history_),

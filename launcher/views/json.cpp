@@ -76,17 +76,17 @@ std::string status_json(const SweepStatus& status) {
   const auto& [config, history] = status.sweep;
   Json counts = Json::object(), failures = Json::array();
   for (const TrialState state : {running, paused, completed, stopped, failed}) {
-    counts[std::string(state_name(state))] = history.count(state);
+    counts[std::string(state_name(state))] = history.trials().count(state);
   }
   for (const auto& [cause, trials] : group_failures(history))
     failures.push_back({{"cause", cause}, {"trials", trials}});
   Json findings = Json::array(), alive = Json::array();
-  for (const auto& [code, message, remedy] : history.findings()) {
+  for (const auto& [code, message, remedy] : history.jobs().findings()) {
     findings.push_back(
         {{"code", code}, {"severity", "warning"}, {"message", message}, {"remedy", remedy}});
   }
   Json versions = Json::array();
-  for (const auto& [hash, commit, dirty] : history.code_versions())
+  for (const auto& [hash, commit, dirty] : history.jobs().code_versions())
     versions.push_back({{"version", hash}, {"commit", unless_empty(commit)}, {"dirty", dirty}});
   for (const auto& [trial, silent] : status.running) {
     alive.push_back({{"trial", trial},
@@ -123,8 +123,8 @@ std::string status_json(const SweepStatus& status) {
        {"job", unless_empty(history.jobs().latest_leader().joined.job)},
        {"trials", trial_budget(config, history)},
        {"counts", counts},
-       {"epochs_done", history.epochs_done()},
-       {"progress", history.progress()},
+       {"epochs_done", history.trials().epochs_done()},
+       {"progress", history.jobs().progress()},
        {"best", best_json(config, history)},
        {"failures", failures},
        {"nodes", nodes},
@@ -132,8 +132,8 @@ std::string status_json(const SweepStatus& status) {
        {"running", alive},
        {"findings", findings},
        {"code", versions},
-       {"gpu_percent", or_null(history.gpu().percent())},
-       {"gpu_memory_mb", or_null(history.gpu().memory_mb)},
+       {"gpu_percent", or_null(history.trials().gpu().percent())},
+       {"gpu_memory_mb", or_null(history.trials().gpu().memory_mb)},
        {"busy_share", or_null(status.busy_share)},
        {"seconds_left", or_null(status.seconds_left)},
        {"seconds_to_deadline", or_null(status.seconds_to_deadline)},

@@ -74,7 +74,7 @@ std::string jobs_text(const SweepStatus& status) {
     if (runs && joined.name == history.jobs().leader()) state = "leading";
     if (job->left && job->left->reason != Interruption::none)
       state += " (" + word_for(job->left->reason) + ")";
-    const auto training = std::ranges::count_if(history.running(), [&](TrialId trial) {
+    const auto training = std::ranges::count_if(history.trials().running(), [&](TrialId trial) {
       return runs && job->has_slot(history[trial].slot);
     });
     const double left =
@@ -103,7 +103,7 @@ std::string pace_text(const SweepStatus& status) {
   if (status.busy_share)
     text += fmt::format("; busy {:.0f}% of the time", 100 * *status.busy_share);
   text += fmt::format("\nTrials: {}; {} in all", counts_text(history),
-                      count_of(history.epochs_done(), "epoch"));
+                      count_of(history.trials().epochs_done(), "epoch"));
   if (status.seconds_left)
     text += fmt::format("; about {} left", duration_text(*status.seconds_left));
   if (status.seconds_to_deadline)
@@ -117,7 +117,7 @@ std::string running_text(const SweepStatus& status) {
   const auto& [config, history] = status.sweep;
   std::vector<std::vector<std::string>> rows{
       {"trial", "slot", "epoch", "last sign of life", config.objective.metric}};
-  const bool on_gpus = !history.gpu().empty();
+  const bool on_gpus = !history.trials().gpu().empty();
   if (on_gpus) rows[0].insert(rows[0].end(), {"GPU %", "GPU MiB"});
   for (const auto& [id, silent] :
        std::span(status.running).first(std::min(most, status.running.size()))) {
@@ -137,13 +137,13 @@ std::string running_text(const SweepStatus& status) {
 
 std::string code_versions_text(const History& history) {
   std::vector<std::string> versions;
-  for (const CodeVersion& code : history.code_versions()) versions.push_back(code.text());
+  for (const CodeVersion& code : history.jobs().code_versions()) versions.push_back(code.text());
   return versions.empty() ? "" : fmt::format("Code: {}\n", join(versions, ", then "));
 }
 
 std::string findings_text(const History& history) {
   std::string text;
-  for (const auto& [code, message, remedy] : history.findings())
+  for (const auto& [code, message, remedy] : history.jobs().findings())
     text += fmt::format("  {}: {}; {}\n", code, message, remedy);
   return text.empty() ? "" : "Findings:\n" + text;
 }

@@ -160,14 +160,14 @@ std::string counts_text(const History& history) {
   using enum TrialState;
   std::vector<std::string> parts;
   for (const TrialState state : {completed, stopped, failed, running, paused}) {
-    if (history.count(state) > 0)
-      parts.push_back(fmt::format("{} {}", history.count(state), state_name(state)));
+    if (history.trials().count(state) > 0)
+      parts.push_back(fmt::format("{} {}", history.trials().count(state), state_name(state)));
   }
   return parts.empty() ? "no trials yet" : join(parts);
 }
 
 std::string gpu_text(const History& history) {
-  const GpuUse& use = history.gpu();
+  const GpuUse& use = history.trials().gpu();
   std::vector<std::string> parts;
   if (const auto percent = use.percent())
     parts.push_back(fmt::format("busy for {:.0f}% of the trials' time", *percent));
@@ -209,7 +209,7 @@ std::string best_trials_text(const Config& config, const History& history) {
       const TrialRecord& trial = history[id];
       rows.push_back({std::to_string(id), std::string(state_name(trial.state)),
                       std::to_string(trial.epochs()), short_number(*trial.score)});
-      params.push_back(&history.params_at(trial, trial.score_epoch));
+      params.push_back(&history.checkpoints().params_at(trial, trial.score_epoch));
       other_scores.push_back(trial.other_scores);
     }
   }

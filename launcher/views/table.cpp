@@ -31,7 +31,7 @@ std::vector<int> dense_metrics(const History& history, const std::vector<std::si
   for (std::size_t i = 0; i < filled.size(); ++i) {
     if (rows * filled.size() <= small_table_cells || i < always_kept ||
         filled[i] * rare_one_in >= rows ||
-        std::ranges::count(ranked, history.metric_names()[i]) > 0) {
+        std::ranges::count(ranked, history.scores().metric_names()[i]) > 0) {
       dense.push_back(static_cast<int>(i));
     }
   }
@@ -39,7 +39,7 @@ std::vector<int> dense_metrics(const History& history, const std::vector<std::si
 }
 
 std::vector<int> all_metrics(const History& history) {
-  std::vector<int> all(history.metric_names().size());
+  std::vector<int> all(history.scores().metric_names().size());
   std::iota(all.begin(), all.end(), 0);
   return all;
 }
@@ -51,7 +51,7 @@ std::size_t count_reports(const History& history) {
 }
 
 std::vector<int> dense_in_reports(const History& history) {
-  std::vector<std::size_t> filled(history.metric_names().size());
+  std::vector<std::size_t> filled(history.scores().metric_names().size());
   if (filled.size() <= always_kept) return all_metrics(history);
   for (TrialId id = 0; id < history.size(); ++id) {
     for (const Row& row : history[id].rows) {
@@ -62,7 +62,7 @@ std::vector<int> dense_in_reports(const History& history) {
 }
 
 std::vector<int> dense_in_trials(const History& history) {
-  std::vector<std::size_t> filled(history.metric_names().size());
+  std::vector<std::size_t> filled(history.scores().metric_names().size());
   if (filled.size() <= always_kept) return all_metrics(history);
   std::vector<TrialId> counted(filled.size(), -1);
   for (TrialId id = 0; id < history.size(); ++id) {
@@ -93,7 +93,7 @@ void add_metrics(Table& table, const Config& config, const History& history,
                  MetricColumns columns) {
   std::set<std::string> fixed{"trial", "state", "epochs", "epoch", "score", "seconds", "error"};
   if (config.seeds_by_repeat) fixed.insert({"configuration", "repeat"});
-  const auto& names = history.metric_names();
+  const auto& names = history.scores().metric_names();
   std::set<std::string> taken(names.begin(), names.end());
   for (std::size_t i = 0; i < names.size(); ++i) {
     std::string name = names[i];
@@ -157,14 +157,14 @@ void add_ranking(Table& table, const History& history) {
 void add_code_versions(Table& table, const History& history) {
   Column::Texts hashes;
   for (TrialId id = 0; id < history.size(); ++id) {
-    const CodeVersion* code = history.code_of(history[id]);
+    const CodeVersion* code = history.jobs().code_of(history[id]);
     hashes.push_back(code ? code->hash : "");
   }
   add_own_column(table, {"code_version", std::move(hashes)});
 }
 
 void add_notes(Table& table, const History& history) {
-  for (const std::string& name : history.note_names()) {
+  for (const std::string& name : history.trials().note_names()) {
     Column::Values cells;
     for (TrialId id = 0; id < history.size(); ++id)
       cells.push_back(find_named(history[id].notes, name));
@@ -174,7 +174,8 @@ void add_notes(Table& table, const History& history) {
 
 void add_gpu_columns(Table& table, const History& history) {
   const auto has_gpus = [](const JobRecord& job) { return job.joined.allocation.gpus > 0; };
-  if (std::ranges::none_of(history.jobs().all(), has_gpus) && history.gpu().empty()) return;
+  if (std::ranges::none_of(history.jobs().all(), has_gpus) && history.trials().gpu().empty())
+    return;
   Column::Numbers percent(history.size()), memory(history.size());
   for (TrialId id = 0; id < history.size(); ++id) {
     percent[id] = history[id].gpu.percent();
@@ -217,7 +218,7 @@ Table trials_table(const Config& config, const History& history) {
     scores.push_back(trial.state == TrialState::failed ? std::nullopt : trial.score);
     seconds.emplace_back(to_milliseconds(trial.seconds));
     errors.push_back(trial.error);
-    params.push_back(&history.params_at(trial, trial.epochs()));
+    params.push_back(&history.checkpoints().params_at(trial, trial.epochs()));
     configurations.push_back(trial.configuration);
     repeats.push_back(trial.repeat.value_or(0));
     for (const Row& row : trial.rows) fill_cells(metrics, id, row);
@@ -257,7 +258,7 @@ Table metrics_table(const Config& config, const History& history) {
       seconds[at] = to_milliseconds(row.seconds);
       fill_cells(metrics, at, row);
       if (config.scheduler.changes_params)
-        params.push_back(&history.params_at(history[id], row.epoch));
+        params.push_back(&history.checkpoints().params_at(history[id], row.epoch));
       ++at;
     }
   }
@@ -271,7 +272,7 @@ Table metrics_table(const Config& config, const History& history) {
 }
 
 std::size_t count_rare_metrics(const History& history) {
-  return history.metric_names().size() - dense_in_reports(history).size();
+  return history.scores().metric_names().size() - dense_in_reports(history).size();
 }
 
 Table rare_metrics_table(const History& history) {
@@ -285,7 +286,7 @@ Table rare_metrics_table(const History& history) {
         if (std::ranges::binary_search(dense, metric)) continue;
         ids.push_back(id);
         epochs.push_back(row.epoch);
-        names.push_back(history.metric_names()[metric]);
+        names.push_back(history.scores().metric_names()[metric]);
         values.emplace_back(value);
       }
     }
@@ -297,7 +298,7 @@ Table summary_table(const Config& config, const History& history) {
   std::vector<std::string> names;
   std::unordered_map<std::string, std::size_t> places;
   for (const int metric : dense_in_trials(history)) {
-    names.push_back(history.metric_names()[metric]);
+    names.push_back(history.scores().metric_names()[metric]);
     places[names.back()] = names.size();
   }
   Column::Integers ids, counts;
@@ -305,7 +306,7 @@ Table summary_table(const Config& config, const History& history) {
   // The score's mean and deviation, and then each metric's.
   std::vector<Column::Numbers> spreads(2 + 2 * names.size());
   std::vector<const Params*> params;
-  for (TrialId id = 0; id < history.configurations(); ++id) {
+  for (TrialId id = 0; id < history.trials().configurations(); ++id) {
     const RepeatSummary sum = summarize_repeats(history, id, config.repeats);
     ids.push_back(id);
     counts.push_back(std::ssize(sum.scored));
@@ -334,10 +335,11 @@ Table summary_table(const Config& config, const History& history) {
     table.push_back({"std_" + names[i], std::move(spreads[2 * i + 3])});
   }
   if (!config.objective.constraints.empty()) table.push_back({"feasible", std::move(feasible)});
-  if (std::ssize(config.original_trials) >= history.configurations() &&
+  if (std::ssize(config.original_trials) >= history.trials().configurations() &&
       !config.original_trials.empty()) {
     const auto first = config.original_trials.begin();
-    table.push_back({"original_trial", Column::Integers(first, first + history.configurations())});
+    table.push_back(
+        {"original_trial", Column::Integers(first, first + history.trials().configurations())});
   }
   return table;
 }

@@ -11,11 +11,11 @@
 namespace hpsweep {
 
 bool event_files_are_whole(const Config& config, const History& history) {
-  if (!config.tensorboard || !history.last_launch()) return false;
+  if (!config.tensorboard || !history.jobs().last_launch()) return false;
   const std::optional<Left>& left = history.jobs().latest_leader().left;
   std::error_code unknown;
   return left && left->state != JobEnd::failed && left->state != JobEnd::dead &&
-         read_stored_config(history.last_launch()->config).tensorboard &&
+         read_stored_config(history.jobs().last_launch()->config).tensorboard &&
          fs::exists(config.directory / layout::tensorboard, unknown);
 }
 
@@ -25,9 +25,9 @@ TensorBoard::TensorBoard(const Config& config, const History& history, bool is_w
 }
 
 Metrics TensorBoard::scalars_of(const TrialRecord& trial, const Row& row) const {
-  Metrics metrics = history_.metrics_of(row);
+  Metrics metrics = history_.scores().metrics_of(row);
   if (!config_.scheduler.changes_params) return metrics;
-  for (const auto& [name, value] : history_.params_at(trial, row.epoch)) {
+  for (const auto& [name, value] : history_.checkpoints().params_at(trial, row.epoch)) {
     if (const auto number = as_number(value)) metrics.emplace_back("params/" + name, *number);
   }
   return metrics;

@@ -15,7 +15,7 @@ CommandLines::CommandLines(std::filesystem::path directory, const History& histo
     : directory_(std::move(directory)),
       history_(history),
       job_(history.jobs().latest_leader().joined),
-      config_(read_stored_config(history.last_launch()->config)) {}
+      config_(read_stored_config(history.jobs().last_launch()->config)) {}
 
 std::string CommandLines::program(int ranks) const {
   if (job_.job.empty()) return ranks > 1 ? fmt::format("mpirun -np {} hpsweep", ranks) : "hpsweep";
@@ -46,20 +46,21 @@ std::string CommandLines::replay_top(int top, int repeats, bool fresh) const {
 }
 
 bool CommandLines::budget_is_spent() const {
-  return history_.configurations() >= configuration_budget(config_, history_);
+  return history_.trials().configurations() >= configuration_budget(config_, history_);
 }
 
 std::string CommandLines::resume_with_changes(std::vector<std::string> assignments,
                                               std::string flags, int ranks) const {
   if (trial_that_met_goal(config_, history_)) return "";
   if (budget_is_spent() && config_.trials_asked) {
-    const std::int64_t spent = std::max<std::int64_t>(
-        *config_.trials_asked, history_.configurations() - history_.added_trials());
+    const std::int64_t spent =
+        std::max<std::int64_t>(*config_.trials_asked, history_.trials().configurations() -
+                                                          history_.changes().added_trials());
     assignments.push_back(
         fmt::format("sweep.trials={}", spent + std::max<std::int64_t>(10, spent / 2)));
   }
   try {
-    Document document(history_.last_launch()->config, "the config in the journal");
+    Document document(history_.jobs().last_launch()->config, "the config in the journal");
     for (const std::string& assignment : assignments) document.override_with(assignment);
     read_config(document, {});
   } catch (const Error&) {

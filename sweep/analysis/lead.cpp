@@ -13,7 +13,7 @@ constexpr std::size_t most_compared = 5;
 std::vector<double> losses_by_epoch(const History& history, TrialId trial) {
   std::vector<double> losses;
   for (const Row& row : history[trial].rows) {
-    if (const auto value = history.objective_in(row))
+    if (const auto value = history.scores().objective_in(row))
       losses.push_back(history.objective().loss(*value));
   }
   return losses;

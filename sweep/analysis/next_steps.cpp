@@ -37,7 +37,7 @@ class Advisor {
         space_(space_in_force(commands_.stored_config(), history)) {}
 
   [[nodiscard]] std::optional<NextStep> retry_failures() const {
-    const std::int64_t failed = history_.count(TrialState::failed);
+    const std::int64_t failed = history_.trials().count(TrialState::failed);
     if (failed == 0) return std::nullopt;
     return NextStep{
         fmt::format("{} failed. Fix the cause, and then run {} again. If the fix is in your "
@@ -100,8 +100,9 @@ class Advisor {
   }
 
   [[nodiscard]] std::optional<NextStep> confirm_winner(bool has_top_replay) const {
-    if (!config_.searches() || config_.scheduler.changes_params || !history_.copies().empty() ||
-        config_.scheduler.replays || !config_.objective.others.empty())
+    if (!config_.searches() || config_.scheduler.changes_params ||
+        !history_.checkpoints().copies().empty() || config_.scheduler.replays ||
+        !config_.objective.others.empty())
       return std::nullopt;
     const auto lead = lead_of_winner(history_, config_.repeats);
     if (!lead || lead->rivals == 0) return std::nullopt;
@@ -120,14 +121,14 @@ class Advisor {
 
   [[nodiscard]] std::optional<NextStep> fill_gpus() const {
     constexpr double least_seconds = 10, idle_below_percent = 30;
-    const GpuUse& use = history_.gpu();
+    const GpuUse& use = history_.trials().gpu();
     if (use.seconds < least_seconds || use.percent() >= idle_below_percent ||
         std::ranges::count(config_.ignored_findings, "gpu-underused") > 0)
       return std::nullopt;
     const std::string seen =
         fmt::format("The GPUs were busy for only {:.0f}% of the trials' time.", *use.percent());
-    const auto found = std::ranges::find(history_.findings(), "gpu-underused", &Found::code);
-    if (found == history_.findings().end()) {
+    const auto found = std::ranges::find(history_.jobs().findings(), "gpu-underused", &Found::code);
+    if (found == history_.jobs().findings().end()) {
       return NextStep{seen +
                       " Let trials share a GPU by lowering trial.gpus_per_rank, or raise "
                       "--cpus-per-task if they wait for data."};

@@ -18,7 +18,7 @@ std::vector<int> comparable_epochs(const History& history, std::size_t most) {
     any_stopped = any_stopped || stopped;
     ++endings[trial.epochs()];
   }
-  if (!any_stopped || !history.copies().empty()) return {};
+  if (!any_stopped || !history.checkpoints().copies().empty()) return {};
   std::vector<int> epochs;
   epochs.reserve(endings.size());
   for (const auto& ending : endings) epochs.push_back(ending.first);
@@ -37,7 +37,7 @@ std::vector<Improvement> improvements(const History& history, int repeats,
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](TrialId id) { return ends[id]; });
   std::vector<Improvement> found;
-  std::vector<int> repeats_seen(history.configurations());
+  std::vector<int> repeats_seen(history.trials().configurations());
   Improvement now;
   double least = INFINITY;
   for (const TrialId id : order) {

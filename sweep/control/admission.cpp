@@ -52,7 +52,7 @@ std::vector<std::string> differences(const std::string& live, const std::string&
 const CodeVersion* other_code(const Offer& offer, const History& history) {
   if (offer.code.hash.empty()) return nullptr;
   for (const JobRecord* job : history.jobs().present()) {
-    const CodeVersion* code = job->code < 0 ? nullptr : &history.code_versions()[job->code];
+    const CodeVersion* code = job->code < 0 ? nullptr : &history.jobs().code_versions()[job->code];
     if (code && code->hash != offer.code.hash) return code;
   }
   return nullptr;
@@ -86,7 +86,7 @@ std::optional<Closing> reason_to_refuse(const Offer& offer, const History& histo
   }
   // Or a late task with --accept-changes would undo a change that was made since its submission.
   if (!is_live && array_is_known &&
-      !differences(history.last_launch()->config, offer.config).empty()) {
+      !differences(history.jobs().last_launch()->config, offer.config).empty()) {
     return failure(fmt::format("this task of array {} does not start, since the sweep has been "
                                "resumed with another config; cancel that array",
                                offer.job.array),
@@ -106,7 +106,7 @@ std::optional<Closing> reason_to_refuse(const Offer& offer, const History& histo
                     offer.code.text(), live->text()),
         ExitStatus::bad_input);
   }
-  const auto why = why_cannot_join(history.last_launch()->config, offer.config);
+  const auto why = why_cannot_join(history.jobs().last_launch()->config, offer.config);
   return why ? std::optional(failure(*why, ExitStatus::bad_input)) : std::nullopt;
 }
 

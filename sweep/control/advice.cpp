@@ -57,13 +57,13 @@ void Advice::give_on_sweep(const std::list<JobState>& jobs, Time now, bool at_en
     if (warning) outbox_.notify(Notice::Kind::warning, *warning);
   }
   for (const Found& finding : outbox_.findings()) {
-    if (std::ranges::count(history_.findings(), finding.code, &Found::code) == 0)
+    if (std::ranges::count(history_.jobs().findings(), finding.code, &Found::code) == 0)
       study_.note(finding);
   }
 }
 
 void Advice::warn_of_bad_slots(const std::list<JobState>& jobs) {
-  for (const auto& warning : study_.take_slot_warnings()) {
+  for (const auto& warning : study_.health().take_warnings()) {
     const auto job = std::ranges::find_if(jobs, [&](const JobState& any) {
       return any.slots().with_number(warning.slot) != nullptr;
     });

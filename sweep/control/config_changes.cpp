@@ -22,15 +22,15 @@ bool may_be_misspelt(const Objective& before, const Objective& now, const Histor
   if (before.metric != now.metric || before.maximize != now.maximize) metrics.clear();
   metrics.push_back(before.metric);
   return std::ranges::any_of(metrics, [&](const std::string& metric) {
-    return std::ranges::count(history.metric_names(), metric) == 0;
+    return std::ranges::count(history.scores().metric_names(), metric) == 0;
   });
 }
 
 }  // namespace
 
 std::vector<std::string> check_config_changes(const Config& config, const History& history) {
-  if (!history.last_launch()) return {};
-  const Config before = read_stored_config(history.last_launch()->config);
+  if (!history.jobs().last_launch()) return {};
+  const Config before = read_stored_config(history.jobs().last_launch()->config);
   std::vector<SettingChange> changes = setting_changes(before, config);
   if (may_be_misspelt(before.objective, config.objective, history))
     std::erase_if(changes, is_of_objective);

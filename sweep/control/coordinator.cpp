@@ -23,17 +23,18 @@ Effects Coordinator::handle(const Event& event, Time now) {
       departures_.dismiss_jobs(now);
     }
     invariant(is_closed() || membership_.training() + std::ssize(membership_.unannounced()) ==
-                                 study_.history().count(TrialState::running),
+                                 study_.history().trials().count(TrialState::running),
               "each running trial has a slot");
   } catch (const Error& error) {
     on(event::Fatal{error.what(), error.status()});
   } catch (const std::exception& error) {
     on(event::Fatal{error.what()});
   }
-  for (std::string& news : study_.take_news()) outbox_.notify(Notice::Kind::note, std::move(news));
+  for (std::string& news : study_.changes().take_news())
+    outbox_.notify(Notice::Kind::note, std::move(news));
   Effects effects = outbox_.take();
   effects.records = study_.take_records();
-  if (!is_closed() && !is_launch) effects.search = study_.take_search_request();
+  if (!is_closed() && !is_launch) effects.search = study_.new_trials().take_search_request();
   return effects;
 }
 
@@ -44,8 +45,9 @@ bool Coordinator::is_closed() const {
 
 void Coordinator::on(const event::Launch& launch) {
   const History& history = study_.history();
-  const bool had_ended =
-      history.closed() && history.closed()->state == JobEnd::done && history.epochs_done() > 0;
+  const bool had_ended = history.jobs().closed() &&
+                         history.jobs().closed()->state == JobEnd::done &&
+                         history.trials().epochs_done() > 0;
   const bool retries = asks_for_retries(launch.offer, history);
   JobState& job = membership_.lead(launch, now_);
   on(event::Crashed{launch.crashes});

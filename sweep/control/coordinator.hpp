@@ -45,7 +45,7 @@ class Coordinator {
   void on(const event::Crashed& event);
   void on(const event::Tick& tick);
   void on(const event::StopRequested& request);
-  void on(const event::AddRequested& request) { study_.add(request.added); }
+  void on(const event::AddRequested& request) { study_.changes().add(request.added); }
   void on(const event::Fatal& fatal);
 
   void take(JobState& job, const Batch& batch);
@@ -53,7 +53,7 @@ class Coordinator {
   // Messages that concern only a running trial. Runs::take has those that concern its run.
   void on(TrialId trial, const Amend& message);
   void on(TrialId trial, const Note& message);
-  void on(TrialId /*trial*/, const Ask& message) { study_.asked(message.asked); }
+  void on(TrialId /*trial*/, const Ask& message) { study_.changes().asked(message.asked); }
   void on(TrialId trial, const EarlyMetrics& message);
   void on(TrialId trial, const CodeEdited& message);
   // Messages that count whether or not the rank has a run.

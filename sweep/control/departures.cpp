@@ -50,7 +50,7 @@ std::optional<Closing> Departures::reason_to_give_up(Time now) {
   const auto is_interrupted = [](const JobState& job) {
     return job.winding_down() || job.is_out_of_time();
   };
-  if (!study_.gave_up() || std::ranges::any_of(membership_.jobs(), is_interrupted) ||
+  if (!study_.health().blames_code() || std::ranges::any_of(membership_.jobs(), is_interrupted) ||
       any_job_will_train(now))
     return std::nullopt;
   const Config& config = study_.config();
@@ -77,7 +77,7 @@ std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
   dispatcher_.dispatch(Dispatcher::Search::every_slot, now);
   if (membership_.training() == 0 && !membership_.awaits_jobs() && !any_job_will_train(now)) {
     // No slot is left that could show whether the suspect slots are broken.
-    study_.clear_suspect_slots();
+    study_.health().clear_suspects();
     dispatcher_.dispatch(Dispatcher::Search::every_slot, now);
   }
   if (job.training() > 0 || dispatcher_.will_train(job, now)) return std::nullopt;
@@ -94,14 +94,14 @@ std::optional<Closing> Departures::reason_to_leave_others(JobState& job, Time no
   if (job.winding_down()) return reason_while_winding_down(job, now);
   if (study_.has_work()) {
     if (job.is_out_of_time()) return no_epoch_fits();
-    const auto is_broken = [&](const Slot& slot) { return study_.is_broken(slot.number); };
+    const auto is_broken = [&](const Slot& slot) { return study_.health().is_broken(slot.number); };
     if (std::ranges::all_of(job.slots().all(), is_broken)) return node_is_bad();
     bool has_slot = false;
     for (const Slot& slot : job.slots().all()) {
       if (is_broken(slot) || slot.state == SlotState::closed || slot.state == SlotState::stuck)
         continue;
       // The slot is suspect, and another slot is to show whether it is sound.
-      if (!study_.takes_work(slot.number, now.wall)) return std::nullopt;
+      if (!study_.health().takes_work(slot.number, now.wall)) return std::nullopt;
       has_slot = true;
     }
     if (!has_slot) return no_slot_is_left();
@@ -111,7 +111,7 @@ std::optional<Closing> Departures::reason_to_leave_others(JobState& job, Time no
 }
 
 std::optional<Closing> Departures::reason_while_winding_down(const JobState& job, Time now) const {
-  const bool others_train = history_.count(TrialState::running) > 0;
+  const bool others_train = history_.trials().count(TrialState::running) > 0;
   // When all jobs are about to be killed, the others have no time for a change of leader.
   const bool lingers = job.leads() && !job.deadline().is_past(now.wall) && others_train &&
                        std::ranges::all_of(membership_.jobs(), [](const JobState& any) {
@@ -145,7 +145,7 @@ bool Departures::others_may_leave_work(const JobState& job, double idle_since) c
 void Departures::leave(JobState& job, Closing closing, Time now) {
   // A job that has not found this leader yet may be dead, and would then never close the sweep.
   const bool all_is_done = closing.kind == JobEnd::done && !study_.has_work() &&
-                           history_.count(TrialState::running) == 0;
+                           history_.trials().count(TrialState::running) == 0;
   const bool is_last = history_.jobs().present().size() == 1 || (job.leads() && all_is_done);
   job.leave();
   closing.ranks_lost = closing.ranks_lost || job.has_lost_ranks();
@@ -158,7 +158,7 @@ void Departures::leave(JobState& job, Closing closing, Time now) {
   const std::string& detail = closing.kind == JobEnd::failed ? closing.message : closing.detail;
   if (is_last) return study_.close({now.wall, closing.kind, closing.reason, detail});
   study_.leave({now.wall, job.name(), closing.kind, closing.reason, detail});
-  if (!study_.gave_up()) study_.retry(study_.health().victims_of_departed_jobs());
+  if (!study_.health().blames_code()) study_.retry(study_.health().victims_of_departed_jobs());
 }
 
 void Departures::serve(JobState& job, Time now, const std::function<void()>& step) {

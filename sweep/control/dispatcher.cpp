@@ -19,7 +19,7 @@ void Dispatcher::dispatch(Search search, Time now) {
     }
     for (auto next = idle.begin(); goes_on && next != idle.end();) {
       const Slot& slot = **next++;
-      if (!study_.takes_work(slot.number, now.wall)) continue;
+      if (!study_.health().takes_work(slot.number, now.wall)) continue;
       if (auto assignment = study_.next(slot.number, now.wall, left)) {
         runs_.start(job, slot, std::move(*assignment), now);
       } else {
@@ -28,7 +28,7 @@ void Dispatcher::dispatch(Search search, Time now) {
     }
     idle_slots = idle_slots.value_or(0) + static_cast<int>(idle.size());
   }
-  if (idle_slots) study_.request_suggestions(*idle_slots + suggestions_ahead());
+  if (idle_slots) study_.new_trials().request_suggestions(*idle_slots + suggestions_ahead());
 }
 
 int Dispatcher::suggestions_ahead() const {
@@ -36,18 +36,19 @@ int Dispatcher::suggestions_ahead() const {
   if (study_.config().search.learns) return pace_.early_suggestions(slots);
   // In batches, so that the service's thread is seldom woken.
   constexpr int batch = 32;
-  const int least = std::max(slots + batch, study_.tail_length());
-  return study_.suggestions_in_hand() < least ? least + batch : 0;
+  const int least = std::max(slots + batch, tail_length(study_.config(), study_.history()));
+  return study_.new_trials().suggestions_in_hand() < least ? least + batch : 0;
 }
 
 void Dispatcher::take(const Suggested& suggested) {
   pace_.saw_suggestion(suggested.seconds);
-  const bool is_used_up = study_.suggested(suggested);
+  const bool is_used_up = study_.new_trials().suggested(suggested);
   if (!is_used_up) return;
   const History& history = study_.history();
-  const auto possible =
-      history.configurations() + study_.suggestions_in_hand() + std::ssize(history.queued_points());
-  if (possible >= study_.config().trials + history.added_trials()) return;
+  const auto possible = history.trials().configurations() +
+                        study_.new_trials().suggestions_in_hand() +
+                        std::ssize(history.changes().queued_points());
+  if (possible >= study_.config().trials + history.changes().added_trials()) return;
   outbox_.notify(Notice::Kind::note,
                  "every point of the space has been tried or is being tried, so the sweep will "
                  "have fewer trials than sweep.trials");
@@ -57,9 +58,10 @@ bool Dispatcher::will_train(const JobState& job, Time now) const {
   if (job.has_left() || job.winding_down() || job.is_out_of_time() || !study_.has_work())
     return false;
   return std::ranges::any_of(job.slots().all(), [&](const Slot& slot) {
-    const bool is_coming = slot.state == SlotState::awaiting_release ||
-                           (slot.state == SlotState::idle && study_.awaits_suggestion());
-    return is_coming && study_.takes_work(slot.number, now.wall);
+    const bool is_coming =
+        slot.state == SlotState::awaiting_release ||
+        (slot.state == SlotState::idle && study_.new_trials().awaits_suggestion());
+    return is_coming && study_.health().takes_work(slot.number, now.wall);
   });
 }
 

@@ -19,21 +19,21 @@ std::string silence_text() { return "has been silent for " + duration_text(job_s
 
 JobState& Membership::lead(const event::Launch& launch, Time now) {
   const Offer& offer = launch.offer;
-  const bool takes_over = launch.takes_over && history_.last_launch();
+  const bool takes_over = launch.takes_over && history_.jobs().last_launch();
   // The request was for the jobs that were in the queue then, and this one may be among them.
-  if (launch.was_stopped && !takes_over && history_.last_launch()) study_.note(Stopping{});
+  if (launch.was_stopped && !takes_over && history_.jobs().last_launch()) study_.note(Stopping{});
   if (const auto refusal = reason_to_refuse(offer, history_, takes_over))
     throw Error(refusal->message, refusal->status);
   if (takes_over) {
     study_.take_over({now.wall, offer.job.name});
     for (const JobRecord* job : history_.jobs().present()) awaited_.insert(job->joined.name);
-    unannounced_ = history_.running();
+    unannounced_ = history_.trials().running();
   } else {
     study_.launch({now.wall, launch.version, offer.job.host, offer.job.job, offer.job.ranks,
                    offer.job.slots, offer.config});
   }
   led_since_ = now.awake;
-  own_config_differs_ = offer.config != history_.last_launch()->config;
+  own_config_differs_ = offer.config != history_.jobs().last_launch()->config;
   return add(offer, now);
 }
 
@@ -68,15 +68,15 @@ JobState& Membership::add(const Offer& offer, Time now) {
     study_.paused(trial, std::min(history_[trial].last_seen, now.wall));
   }
   // A job that is new since a stop resumes the sweep. One that was frozen through it does not.
-  const auto& stopping = offer.returns && !was_there ? history_.stopping() : record.stopping;
+  const auto& stopping = offer.returns && !was_there ? history_.jobs().stopping() : record.stopping;
   if (stopping) wind_down(job, closing_for(*stopping));
   return job;
 }
 
 std::shared_ptr<const Config> Membership::config_of(const Offer& offer) const {
   const Config& leaders = study_.config();
-  const bool is_the_same = offer.config == history_.last_launch()->config && !own_config_differs_ &&
-                           offer.code == leaders.trial.entry.code.version;
+  const bool is_the_same = offer.config == history_.jobs().last_launch()->config &&
+                           !own_config_differs_ && offer.code == leaders.trial.entry.code.version;
   // This pointer owns nothing, since the study's config outlives every job.
   if (jobs_.empty() || is_the_same) return {std::shared_ptr<void>(), &leaders};
   Config own = read_stored_config(offer.config);
@@ -101,7 +101,8 @@ void Membership::record_joining(const Offer& offer, const Config& config, Time n
     (leads ? outbox_.to_leader() : outbox_.to_other(offer.job.name)).findings.push_back(*finding);
   }
   for (const Found& finding : findings) {
-    if (has_launched || std::ranges::count(history_.findings(), finding.code, &Found::code) == 0)
+    if (has_launched ||
+        std::ranges::count(history_.jobs().findings(), finding.code, &Found::code) == 0)
       study_.note(finding);
   }
   if (leads) return;
@@ -124,7 +125,7 @@ void Membership::stop_sweep(std::string error) {
   study_.note(Stopping{.error = std::move(error)});
   for (JobState& job : jobs_) {
     if (!job.has_left())
-      outbox_.on_behalf_of(job, [&] { wind_down(job, closing_for(*history_.stopping())); });
+      outbox_.on_behalf_of(job, [&] { wind_down(job, closing_for(*history_.jobs().stopping())); });
   }
 }
 

@@ -46,7 +46,7 @@ void MetricSpelling::reported_early(const std::vector<std::string>& names, doubl
 
 void MetricSpelling::give(double now, bool at_end) {
   if (done_) return;
-  if (history_.epochs_done() == 0) return check_early_reports(now);
+  if (history_.trials().epochs_done() == 0) return check_early_reports(now);
   if (!first_epoch_at_) first_epoch_at_ = now;
   done_ = at_end || now - *first_epoch_at_ >= seconds_for_more_reports;
   if (done_) check_first_epoch();
@@ -71,7 +71,7 @@ void MetricSpelling::check_early_reports(double now) {
 }
 
 void MetricSpelling::check_first_epoch() {
-  const std::vector<std::string>& reported = history_.metric_names();
+  const std::vector<std::string>& reported = history_.scores().metric_names();
   const auto check = [&](std::string_view key, const std::string& metric) {
     if (metric.empty() || std::ranges::count(reported, metric) > 0) return;
     outbox_.notify(Notice::Kind::warning, "warning: " + missing_metric_text(key, metric, reported));

@@ -87,7 +87,7 @@ Recovery::Plan Recovery::plan(const std::vector<std::string>& files,
       (may_be_in_use(trial) ? plan.spared : plan.unneeded).push_back(file);
   }
   for (const auto& [trial, epochs] : missing) plan.missing_epochs += epochs;
-  const auto& launch = history_.last_launch();
+  const auto& launch = history_.jobs().last_launch();
   constexpr std::int64_t epochs_a_slot = 2;
   plan.far_behind = plan.missing_epochs >
                     epochs_a_slot * std::max(launch ? launch->slots : 0, history_.jobs().slots());

@@ -47,7 +47,8 @@ bool Runs::adopt(JobState& job, const Slot& slot, const HeldRun& held, Time now)
 Run& Runs::begin(JobState& job, const Slot& slot, Run::Start start, Time now) {
   job.begin_run(slot, now);
   if (config_.trial.timeout && start.trial < study_.history().size())
-    start.times_out_at = now.awake + *config_.trial.timeout - study_.attempt_seconds(start.trial);
+    start.times_out_at =
+        now.awake + *config_.trial.timeout - study_.history()[start.trial].attempt_seconds();
   return runs_[slot.number] = Run(std::move(start), now.awake);
 }
 
@@ -72,7 +73,8 @@ void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now
   outbox_.notify(Notice::Kind::epoch_ended, "", run.trial());
   if (!message.awaits_reply) return;
   ReportReply reply{run.id(), report.epoch, decision.verdict, decision.checkpoint};
-  if (left == TimeLeft::plenty) reply.next_judged_epoch = study_.next_judged_epoch(run.trial());
+  if (left == TimeLeft::plenty)
+    reply.next_judged_epoch = study_.policy().next_judged_epoch(run.trial());
   run.set_yields(decision.verdict == Verdict::pause && left != TimeLeft::no_epoch);
   if (decision.verdict == Verdict::pause && delays_pause(job, run, message, left, now)) {
     reply.verdict = Verdict::proceed;

@@ -49,7 +49,7 @@ void TrialEnds::skipped(TrialId trial, const std::string& reason, Time now) {
   study_.skipped(trial, reason, now.wall);
   outbox_.notify(Notice::Kind::trial_ended, "", trial);
   const auto most_free = most_free_skips(study_.config());
-  if (history_.skipped_configurations() <= most_free) return;
+  if (history_.trials().skipped_configurations() <= most_free) return;
   outbox_.warn_once(
       fmt::format("over {} trials were skipped, so further ones count towards "
                   "sweep.trials; narrow [params], or rule points out with search.require",

@@ -22,7 +22,7 @@ std::optional<Found> find_code_change(const Config& config, const History& histo
   const CodeVersion* earlier = nullptr;
   std::int64_t trials = 0;
   for (TrialId id = 0; id < history.size(); ++id) {
-    const CodeVersion* code = history.code_of(history[id]);
+    const CodeVersion* code = history.jobs().code_of(history[id]);
     if (!code || code->hash == now.hash || history[id].rows.empty()) continue;
     earlier = code;
     ++trials;

@@ -163,32 +163,32 @@ std::vector<TrialId> History::pareto_front() const {
 std::int64_t planned_configurations(const Config& config, const History& history) {
   const std::int64_t most = config.trials_asked.value_or(most_trials);
   const std::int64_t own =
-      config.trials == most ? most : std::min(most, config.trials + history.unlisted());
-  return own + history.added_trials();
+      config.trials == most ? most : std::min(most, config.trials + history.changes().unlisted());
+  return own + history.changes().added_trials();
 }
 
 std::int64_t configuration_budget(const Config& config, const History& history) {
   return planned_configurations(config, history) +
-         std::min<std::int64_t>(history.skipped_configurations(), most_free_skips(config));
+         std::min<std::int64_t>(history.trials().skipped_configurations(), most_free_skips(config));
 }
 
 std::int64_t trial_budget(const Config& config, const History& history) {
   const std::int64_t most = configuration_budget(config, history) * config.repeats;
   // A grid or a list may have had no points to take the skipped ones' place.
-  const bool is_done = history.closed() && history.closed()->state == JobEnd::done;
+  const bool is_done = history.jobs().closed() && history.jobs().closed()->state == JobEnd::done;
   return is_done ? std::clamp<std::int64_t>(history.size(), config.all_trials(), most) : most;
 }
 
 double share_done(const Config& config, const History& history) {
-  const bool by_epochs = config.epochs &&
-                         (!config.scheduler.intervenes || config.scheduler.changes_params) &&
-                         config.trial_rules.empty() && history.count(TrialState::failed) == 0 &&
-                         history.skipped_configurations() == 0;
+  const bool by_epochs =
+      config.epochs && (!config.scheduler.intervenes || config.scheduler.changes_params) &&
+      config.trial_rules.empty() && history.trials().count(TrialState::failed) == 0 &&
+      history.trials().skipped_configurations() == 0;
   // Under promotion a trial does not end before the sweep does.
   const double trials = config.scheduler.pauses_trials
-                            ? history.size() - history.count(TrialState::running)
-                            : history.count_ended();
-  return (by_epochs ? 1.0 * history.epochs_done() / *config.epochs : trials) /
+                            ? history.size() - history.trials().count(TrialState::running)
+                            : history.trials().count_ended();
+  return (by_epochs ? 1.0 * history.trials().epochs_done() / *config.epochs : trials) /
          trial_budget(config, history);
 }
 

@@ -46,43 +46,6 @@ class History {
   // Those of best() that have all their metrics and that no other dominates, in the same order.
   [[nodiscard]] std::vector<TrialId> pareto_front() const;
 
-  // FORWARD
-  [[nodiscard]] auto count(TrialState state) const { return trials_.count(state); }
-  [[nodiscard]] auto count_ended() const { return trials_.count_ended(); }
-  [[nodiscard]] auto epochs_done() const { return trials_.epochs_done(); }
-  [[nodiscard]] auto configurations() const { return trials_.configurations(); }
-  [[nodiscard]] auto skipped_configurations() const { return trials_.skipped_configurations(); }
-  [[nodiscard]] auto trials_of(TrialId id) const { return trials_.trials_of(id); }
-  [[nodiscard]] const auto& running() const { return trials_.running(); }
-  [[nodiscard]] const auto& note_names() const { return trials_.note_names(); }
-  [[nodiscard]] const auto& gpu() const { return trials_.gpu(); }
-  [[nodiscard]] const auto& metric_names() const { return scores_.metric_names(); }
-  [[nodiscard]] auto metrics_of(const Row& row) const { return scores_.metrics_of(row); }
-  [[nodiscard]] auto objective_in(const Row& row) const { return scores_.objective_in(row); }
-  [[nodiscard]] auto latest_metrics(const TrialRecord& trial, int epoch) const {
-    return scores_.latest_metrics(trial, epoch);
-  }
-  [[nodiscard]] const auto& copies() const { return checkpoints_.copies(); }
-  [[nodiscard]] const auto& params_at(const TrialRecord& trial, int epoch) const {
-    return checkpoints_.params_at(trial, epoch);
-  }
-  [[nodiscard]] bool has_changed() const { return changes_.has_changed(); }
-  [[nodiscard]] auto accepted_config() const { return changes_.accepted_config(); }
-  [[nodiscard]] auto unlisted() const { return changes_.unlisted(); }
-  [[nodiscard]] auto added_trials() const { return changes_.added_trials(); }
-  [[nodiscard]] const auto& queued_points() const { return changes_.queued_points(); }
-  [[nodiscard]] bool has_taken(const std::string& name) const { return changes_.has_taken(name); }
-  [[nodiscard]] const auto& asked() const { return changes_.asked(); }
-  [[nodiscard]] auto progress() const { return jobs_.progress(); }
-  [[nodiscard]] const auto& last_launch() const { return jobs_.last_launch(); }
-  [[nodiscard]] const auto& stopping() const { return jobs_.stopping(); }
-  [[nodiscard]] const auto& closed() const { return jobs_.closed(); }
-  [[nodiscard]] const auto& findings() const { return jobs_.findings(); }
-  [[nodiscard]] const auto& code_versions() const { return jobs_.code_versions(); }
-  [[nodiscard]] const auto* code_of(const TrialRecord& trial) const { return jobs_.code_of(trial); }
-  [[nodiscard]] auto latest_time() const { return jobs_.latest_time(); }
-  [[nodiscard]] auto slot_seconds() const { return jobs_.slot_seconds(); }
-
  private:
   // A record that concerns one part alone.
   template <class OnePart>

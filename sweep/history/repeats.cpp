@@ -8,7 +8,7 @@ namespace hpsweep {
 
 Metrics scored_metrics(const History& history, const TrialRecord& trial) {
   if (!history.objective().mean) {
-    Metrics metrics = history.latest_metrics(trial, trial.score_epoch);
+    Metrics metrics = history.scores().latest_metrics(trial, trial.score_epoch);
     merge(metrics, trial.other_scores);
     return metrics;
   }
@@ -18,7 +18,7 @@ Metrics scored_metrics(const History& history, const TrialRecord& trial) {
   }
   Metrics means;
   for (const auto& [metric, tally] : sums)
-    means.emplace_back(history.metric_names()[metric], tally.mean());
+    means.emplace_back(history.scores().metric_names()[metric], tally.mean());
   return means;
 }
 
@@ -31,7 +31,7 @@ MeanAndDeviation mean_and_deviation(const std::vector<double>& values) {
 }
 
 RepeatSummary summarize_repeats(const History& history, TrialId configuration, int repeats) {
-  RepeatSummary sum{configuration, history.trials_of(configuration)};
+  RepeatSummary sum{configuration, history.trials().trials_of(configuration)};
   sum.complete = std::ssize(sum.trials) >= repeats;
   std::vector<double> scores;
   for (const TrialId id : sum.trials) {
@@ -65,7 +65,8 @@ Merit merit_of(const History& history, const RepeatSummary& sum) {
 std::vector<RepeatSummary> best_configurations(const History& history, int repeats,
                                                std::size_t most) {
   std::vector<Merit> ranked;
-  for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
+  for (TrialId configuration = 0; configuration < history.trials().configurations();
+       ++configuration) {
     Merit merit = merit_of(history, summarize_repeats(history, configuration, repeats));
     if (merit.losses.eligible()) ranked.push_back(std::move(merit));
   }
@@ -78,14 +79,15 @@ std::vector<RepeatSummary> best_configurations(const History& history, int repea
 
 std::optional<Winner> winner(const History& history, int repeats) {
   const auto of = [&](TrialId id) {
-    return Winner{id, history[id].score, history.params_at(history[id], history[id].score_epoch)};
+    return Winner{id, history[id].score,
+                  history.checkpoints().params_at(history[id], history[id].score_epoch)};
   };
   if (history.objective().metric.empty()) {
     const bool trained = history.size() > 0 && history[0].state != TrialState::failed &&
                          (history[0].ended() || history[0].epochs() > 0);
     return trained ? std::optional(of(0)) : std::nullopt;
   }
-  if (repeats == 1 && history.configurations() == history.size()) {
+  if (repeats == 1 && history.trials().configurations() == history.size()) {
     const auto best = history.best(1);
     return best.empty() ? std::nullopt : std::optional(of(best.front()));
   }

@@ -46,7 +46,7 @@ void cover(Parameter& parameter, const std::vector<const Value*>& uncovered) {
 Space space_in_force(const Config& config, const History& history) {
   Space space = config.space;
   const std::vector<Parameter> declared = space.all();
-  for (const Parameter& asked : history.asked().parameters()) {
+  for (const Parameter& asked : history.changes().asked().parameters()) {
     if (std::ranges::count(declared, asked.name, &Parameter::name) > 0) continue;
     Parameter& parameter = space.parameters.emplace_back(asked);
     // A searcher does not see the derived parameters.
@@ -58,8 +58,10 @@ Space space_in_force(const Config& config, const History& history) {
 }
 
 Config config_for_views(Config config, const History& history) {
-  if (!history.has_changed() && history.asked().parameters().empty()) return config;
-  config.scheduler.changes_params = config.scheduler.changes_params || !history.copies().empty();
+  if (!history.changes().has_changed() && history.changes().asked().parameters().empty())
+    return config;
+  config.scheduler.changes_params =
+      config.scheduler.changes_params || !history.checkpoints().copies().empty();
   Space& space = config.space = space_in_force(config, history);
   std::map<std::string, std::size_t> index;
   for (const Parameter& parameter : space) index.emplace(parameter.name, index.size());

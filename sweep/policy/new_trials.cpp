@@ -68,29 +68,33 @@ void NewTrials::tell_searcher_again() {
 
 void NewTrials::find_owed_repeats() {
   if (config_.repeats == 1) return;
-  for (TrialId configuration = 0; configuration < history_.configurations(); ++configuration) {
-    if (std::ssize(history_.trials_of(configuration)) < config_.repeats)
+  for (TrialId configuration = 0; configuration < history_.trials().configurations();
+       ++configuration) {
+    if (std::ssize(history_.trials().trials_of(configuration)) < config_.repeats)
       owed_repeats_.push_back(configuration);
   }
 }
 
 bool NewTrials::remain() const {
   const bool is_open =
-      history_.configurations() < configuration_budget(config_, history_) && !queue_.used_up();
-  return !is_closed_ && (is_open || !owed_repeats_.empty() || !history_.queued_points().empty());
+      history_.trials().configurations() < configuration_budget(config_, history_) &&
+      !queue_.used_up();
+  return !is_closed_ &&
+         (is_open || !owed_repeats_.empty() || !history_.changes().queued_points().empty());
 }
 
 bool NewTrials::has_ready() const {
-  return remain() &&
-         (queue_.has_ready() || !owed_repeats_.empty() || !history_.queued_points().empty());
+  return remain() && (queue_.has_ready() || !owed_repeats_.empty() ||
+                      !history_.changes().queued_points().empty());
 }
 
 std::int64_t NewTrials::configurations_left() const {
-  return remain() ? configuration_budget(config_, history_) - history_.configurations() : 0;
+  return remain() ? configuration_budget(config_, history_) - history_.trials().configurations()
+                  : 0;
 }
 
 NewTrial NewTrials::take() {
-  NewTrial next{.trial = history_.size(), .configuration = history_.configurations()};
+  NewTrial next{.trial = history_.size(), .configuration = history_.trials().configurations()};
   if (owed_repeats_.empty()) {
     next.params = take_point();
     if (config_.seeds_by_repeat) next.repeat = 0;
@@ -98,7 +102,7 @@ NewTrial NewTrials::take() {
     return next;
   }
   next.configuration = owed_repeats_.front();
-  const auto earlier = history_.trials_of(next.configuration);
+  const auto earlier = history_.trials().trials_of(next.configuration);
   next.repeat = static_cast<int>(earlier.size());
   next.params = history_[earlier.front()].offered();
   if (*next.repeat + 1 >= config_.repeats) owed_repeats_.pop_front();
@@ -106,28 +110,28 @@ NewTrial NewTrials::take() {
 }
 
 Params NewTrials::take_point() {
-  const TrialId configuration = history_.configurations();
-  if (history_.queued_points().empty()) {
+  const TrialId configuration = history_.trials().configurations();
+  if (history_.changes().queued_points().empty()) {
     last_suggested_ = configuration;
     return queue_.take(configuration);
   }
   queue_.pass(configuration);
   const Space space = space_in_force(config_, history_);
   return space.with_derived(
-      completed_point(history_.queued_points().front(), space,
+      completed_point(history_.changes().queued_points().front(), space,
                       Random(config_.seed).fork("added").fork(configuration)));
 }
 
 void NewTrials::request_suggestions(int trials) {
   if (!remain()) return;
   const std::int64_t wanted = (trials + config_.repeats - 1) / config_.repeats;
-  const std::int64_t open = configurations_left() - std::ssize(history_.queued_points());
-  queue_.want(history_.configurations(), static_cast<int>(std::min(wanted, open)));
+  const std::int64_t open = configurations_left() - std::ssize(history_.changes().queued_points());
+  queue_.want(history_.trials().configurations(), static_cast<int>(std::min(wanted, open)));
 }
 
 std::optional<SearchRequest> NewTrials::take_search_request() {
   auto request = queue_.take_request();
-  const int version = history_.asked().version();
+  const int version = history_.changes().asked().version();
   if (request && config_.space_grows && std::exchange(sent_space_, version) != version)
     request->space = space_in_force(config_, history_);
   return request;

@@ -75,7 +75,7 @@ Plan Policy::plan_for_slot() {
   if (Plan plan = plan_for_waiting(); !plan.empty()) return plan;
   if (Plan plan = plan_for_parked(); !plan.empty()) return plan;
   if (new_trials_.has_ready()) return {.create = new_trials_.take(), .run = history_.size()};
-  if (new_trials_.remain() || !history_.running().empty()) return {};
+  if (new_trials_.remain() || !history_.trials().running().empty()) return {};
   // No result is still to come that could promote them.
   return {.stop = {parked_.begin(), parked_.end()}};
 }
@@ -86,13 +86,13 @@ Plan Policy::plan_for_waiting() const {
   // One that was cut off on its way out runs again even so: it may be the winner, unsaved.
   if (goal_met_by_) return trial.told_to_end() ? Plan{.run = trial.id} : Plan{.stop = {trial.id}};
   // A point of `hpsweep add` goes ahead of a trial that a longer one has overtaken.
-  if (trial.runs == 0 && !history_.queued_points().empty()) return {};
+  if (trial.runs == 0 && !history_.changes().queued_points().empty()) return {};
   return {.run = trial.id};
 }
 
 Plan Policy::plan_for_parked() {
   const std::int64_t unended =
-      new_trials_.configurations_left() + history_.size() - history_.count_ended();
+      new_trials_.configurations_left() + history_.size() - history_.trials().count_ended();
   if (const auto hopeless = scheduler_->unpromotable(unended)) return {.stop = {*hopeless}};
   const auto promoted = goal_met_by_ ? std::nullopt : scheduler_->promotion(new_trials_.remain());
   if (!promoted) return {};

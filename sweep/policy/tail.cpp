@@ -51,7 +51,7 @@ Plan Tail::plan(const std::set<TrialId>& waiting, NewTrials& new_trials) {
   const auto has_run = [&](TrialId trial) { return history_[trial].runs > 0; };
   // Trials that were cut off come first, and then the points of `hpsweep add`.
   if (new_trials.configurations_left() + std::ssize(waiting) > tail_length(config_, history_) ||
-      std::ranges::any_of(waiting, has_run) || !history_.queued_points().empty()) {
+      std::ranges::any_of(waiting, has_run) || !history_.changes().queued_points().empty()) {
     order_.clear();
     return {};
   }

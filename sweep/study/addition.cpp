@@ -64,9 +64,9 @@ std::int64_t points_left(const Config& config, const History& history, std::int6
                        .added = trial.added,
                        .inherited = trial.inherited});
   }
-  const std::int64_t first =
-      std::max<std::int64_t>(history.configurations(), configuration_budget(config, history) -
-                                                           std::ssize(history.queued_points()));
+  const std::int64_t first = std::max<std::int64_t>(
+      history.trials().configurations(),
+      configuration_budget(config, history) - std::ssize(history.changes().queued_points()));
   std::int64_t left = 0;
   while (left < wanted && searcher->suggest(static_cast<TrialId>(first + left))) ++left;
   return left;
@@ -77,7 +77,7 @@ std::int64_t points_left(const Config& config, const History& history, std::int6
 std::optional<TrialId> trial_that_met_goal(const Config& config, const History& history) {
   for (TrialId id = 0; id < history.size() && !config.sweep_rules.empty(); ++id) {
     for (const Row& row : history[id].rows) {
-      const Metrics metrics = history.metrics_of(row);
+      const Metrics metrics = history.scores().metrics_of(row);
       const auto is_met = [&](const Threshold& rule) { return rule.met_by(metrics); };
       if (std::ranges::any_of(config.sweep_rules, is_met)) return id;
     }

@@ -41,8 +41,9 @@ std::string why_not_these_epochs(const Config& before, const Config& now, const 
   }
   if (!before.epochs) return "";
   if (now.objective.mean) return "old and new scores would be means over different folds";
-  for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
-    const auto trials = history.trials_of(configuration);
+  for (TrialId configuration = 0; configuration < history.trials().configurations();
+       ++configuration) {
+    const auto trials = history.trials().trials_of(configuration);
     const bool is_finished =
         std::ssize(trials) >= now.repeats &&
         std::ranges::all_of(trials, [&](TrialId id) { return history[id].ended(); });
@@ -76,8 +77,9 @@ std::vector<std::string> program_of(const Entry& entry) {
 
 // A configuration's repeats go on together or not at all, so that its mean is of equal lengths.
 void add_trials_at_limit(const History& history, int epochs, std::vector<TrialId>& going_on) {
-  for (TrialId configuration = 0; configuration < history.configurations(); ++configuration) {
-    const auto trials = history.trials_of(configuration);
+  for (TrialId configuration = 0; configuration < history.trials().configurations();
+       ++configuration) {
+    const auto trials = history.trials().trials_of(configuration);
     if (std::ranges::any_of(trials, [&](TrialId id) { return must_stay(history[id], epochs); }))
       continue;
     std::ranges::copy_if(trials, std::back_inserter(going_on),
@@ -141,13 +143,13 @@ std::vector<std::string> change_notes(const Changed& change, const Config& confi
                                 count_of(history.size(), "trial")));
   }
   if (change.epochs_before) {
-    notes.push_back(fmt::format("training goes on to epoch {} in {}{}", *config.epochs,
-                                count_of(history.size() - history.count_ended(), "earlier trial"),
-                                staying == 0
-                                    ? ""
-                                    : fmt::format("; {} more cannot continue without a checkpoint, "
-                                                  "which only the best checkpoint.keep trials have",
-                                                  staying)));
+    notes.push_back(
+        fmt::format("training goes on to epoch {} in {}{}", *config.epochs,
+                    count_of(history.size() - history.trials().count_ended(), "earlier trial"),
+                    staying == 0 ? ""
+                                 : fmt::format("; {} more cannot continue without a checkpoint, "
+                                               "which only the best checkpoint.keep trials have",
+                                               staying)));
   }
   return notes;
 }
@@ -177,8 +179,8 @@ std::string why_not_acceptable(const SettingChange& change, const Config& before
 // It compares with the config of the last change, and not of the last launch, since the journal may
 // have been cut between a launch and its change.
 void Changes::accept(bool may_train_on) {
-  const std::string accepted = history_.accepted_config();
-  const std::string& now = history_.last_launch()->config;
+  const std::string accepted = history_.changes().accepted_config();
+  const std::string& now = history_.jobs().last_launch()->config;
   if (accepted == now || accepted.empty() || now.empty()) return;
   const Config before = read_stored_config(accepted);
   const bool changes_search =
@@ -188,13 +190,13 @@ void Changes::accept(bool may_train_on) {
   const Changed change = plan_change(before, config_, history_, may_train_on);
   emit_(change);
   std::ranges::move(change_notes(change, config_, history_), std::back_inserter(news_));
-  if (changes_search && config_.trials_asked && history_.queued_points().empty() &&
-      history_.configurations() >= configuration_budget(config_, history_))
+  if (changes_search && config_.trials_asked && history_.changes().queued_points().empty() &&
+      history_.trials().configurations() >= configuration_budget(config_, history_))
     news_.emplace_back("sweep.trials has been reached already; raise it to try the new settings");
 }
 
 void Changes::add(Added added) {
-  if (history_.has_taken(added.request)) return;
+  if (history_.changes().has_taken(added.request)) return;
   news_.push_back(added.point ? "added the point " + first_line(to_toml({*added.point}), 300)
                               : "added " + count_of(added.trials, "trial"));
   emit_(std::move(added));
@@ -204,9 +206,11 @@ void Changes::asked(Asked record) {
   const TrialRecord& trial = history_[record.trial];
   const Value* earlier = trial.proposed ? find_named(trial.params, record.name) : nullptr;
   if (earlier && *earlier == record.value) return;  // In an earlier run.
-  const bool was_full = history_.asked().parameters().size() == AskedSpace::most_parameters;
+  const bool was_full =
+      history_.changes().asked().parameters().size() == AskedSpace::most_parameters;
   emit_(std::move(record));
-  if (was_full || history_.asked().parameters().size() < AskedSpace::most_parameters) return;
+  if (was_full || history_.changes().asked().parameters().size() < AskedSpace::most_parameters)
+    return;
   news_.emplace_back(
       "the objective has reached the limit of 1,000 parameters, so further ones are drawn at "
       "random; use the same names in every trial");

@@ -96,7 +96,7 @@ void Checkpointing::prepare_retry(TrialId trial) {
 
 double Checkpointing::loss_of(const TrialRecord& trial, const Checkpoint& checkpoint) const {
   const Row* row = checkpoint.outdated ? nullptr : trial.row(checkpoint.epoch);
-  const auto value = row ? history_.objective_in(*row) : std::nullopt;
+  const auto value = row ? history_.scores().objective_in(*row) : std::nullopt;
   return history_.objective().loss(value.value_or(NAN));
 }
 

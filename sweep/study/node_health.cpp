@@ -54,7 +54,7 @@ void NodeHealth::failed(TrialId trial, double now) {
   streak.trials.push_back(trial);
   streak.failed_at = now;
   if (streak.trials.size() >= suspect_after_ && suspects_.insert(record.slot).second &&
-      history_.running().size() > 1)
+      history_.trials().running().size() > 1)
     warnings_.push_back({record.slot, false});
 }
 
@@ -98,7 +98,7 @@ bool NodeHealth::takes_work(int slot, double now) const {
 }
 
 bool NodeHealth::blames_code() const {
-  return too_many_failed() && std::ranges::all_of(history_.running(), [&](TrialId trial) {
+  return too_many_failed() && std::ranges::all_of(history_.trials().running(), [&](TrialId trial) {
            return history_[trial].has_reported || failed_at_.contains(history_[trial].slot);
          });
 }

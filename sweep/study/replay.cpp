@@ -58,7 +58,7 @@ void erase_keys(Value::Table& root, const std::string& table, const std::set<std
 
 // The sweep's stored config, with the caller's --set sweep.seed.
 Config config_to_replay(const History& history, const std::vector<std::string>& overrides) {
-  const std::string& stored = history.last_launch()->config;
+  const std::string& stored = history.jobs().last_launch()->config;
   Config config = read_stored_config(stored);
   Document overridden(stored, "the config in the journal");
   for (const std::string& assignment : overrides) overridden.override_with(assignment);
@@ -68,7 +68,7 @@ Config config_to_replay(const History& history, const std::vector<std::string>& 
 }
 
 Document document_in(const History& history, const std::filesystem::path& directory) {
-  Document document(history.last_launch()->config, "the config in the journal");
+  Document document(history.jobs().last_launch()->config, "the config in the journal");
   document.put({"sweep", "directory"}, {directory.string()});
   document.put({"sweep", "name"}, {valid_utf8(directory.filename().string())});
   return document;
@@ -128,14 +128,15 @@ std::vector<Stage> lineage(const History& history, TrialId trial) {
   int last_epoch = history[trial].epochs();
   int index = -1;
   for (const int own : history[trial].copies) {
-    if (history.copies()[own]->epoch < last_epoch) index = own;  // Not one that still lies ahead.
+    if (history.checkpoints().copies()[own]->epoch < last_epoch)
+      index = own;  // Not one that still lies ahead.
   }
   while (index >= 0) {
-    const Copy& copy = *history.copies()[index];
+    const Copy& copy = *history.checkpoints().copies()[index];
     if (last_epoch > copy.epoch) stages.push_back({trial, copy.epoch + 1, last_epoch, copy.params});
     std::tie(trial, last_epoch, index) = std::tuple(copy.donor, copy.donor_epoch, copy.donor_copy);
   }
-  stages.push_back({trial, 1, last_epoch, history.params_at(history[trial], 0)});
+  stages.push_back({trial, 1, last_epoch, history.checkpoints().params_at(history[trial], 0)});
   std::ranges::reverse(stages);
   return stages;
 }
@@ -178,7 +179,7 @@ std::string replay_config(const History& history, TrialId trial,
 
 std::vector<TrialId> top_trials(const History& history, int repeats, std::size_t most) {
   std::vector<TrialId> ranked;
-  if (repeats == 1 && history.configurations() == history.size()) {
+  if (repeats == 1 && history.trials().configurations() == history.size()) {
     ranked = history.best(history.size());
   } else {
     for (const RepeatSummary& sum : best_configurations(history, repeats, history.size()))

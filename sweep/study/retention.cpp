@@ -10,7 +10,7 @@ namespace {
 // A metric that the trial's latest row lacks may still come, from the code after its report.
 bool has_all_metrics(const History& history, const TrialRecord& trial) {
   if (history.objective().scalar() || trial.rows.empty()) return true;
-  const Metrics latest = history.metrics_of(trial.rows.back());
+  const Metrics latest = history.scores().metrics_of(trial.rows.back());
   return std::ranges::all_of(history.objective().other_metrics(), [&](const std::string& metric) {
     return find_named(latest, metric) != nullptr;
   });

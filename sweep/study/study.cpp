@@ -24,7 +24,7 @@ std::optional<std::string> unreported_metric(const Objective& objective, const T
 std::string missing_metric_error(const History& history, const TrialRecord& trial,
                                  const std::string& missing) {
   std::vector<std::string> given;
-  for (const auto& metric : history.latest_metrics(trial, trial.epochs()))
+  for (const auto& metric : history.scores().latest_metrics(trial, trial.epochs()))
     given.push_back(metric.first);
   const bool is_goal = std::ranges::count(history.objective().goals(), missing, &Goal::metric) > 0;
   return fmt::format("{} {}, {}; report it, or change sweep.{}", Ended::missing_metric, missing,
@@ -74,7 +74,8 @@ void Study::take_over(const Led& led) {
   const std::string former = history_.jobs().leader();
   emit(led);
   if (history_.jobs().find(former)) emit(Left{led.time, former, JobEnd::dead});
-  for (const TrialId trial : history_.running()) checkpointing_.set_saved_at(trial, led.time);
+  for (const TrialId trial : history_.trials().running())
+    checkpointing_.set_saved_at(trial, led.time);
   resume(led.time);
 }
 
@@ -106,7 +107,7 @@ void Study::resume(double now) {
 void Study::leave(const Left& left) {
   const JobRecord job = *history_.jobs().find(left.name);
   std::vector<TrialId> trials;
-  for (const TrialId trial : history_.running()) {
+  for (const TrialId trial : history_.trials().running()) {
     if (job.has_slot(history_[trial].slot)) trials.push_back(trial);
   }
   // A job that fell silent trained until nobody knows when, so its trials' clocks stand still.
@@ -141,7 +142,7 @@ void Study::retry_failed() {
 }
 
 void Study::close(Closed closed) {
-  for (const TrialId trial : std::set(history_.running())) paused(trial, closed.time);
+  for (const TrialId trial : std::set(history_.trials().running())) paused(trial, closed.time);
   emit(std::move(closed));
 }
 
@@ -237,7 +238,7 @@ void Study::amend(TrialId trial, int epoch, Metrics metrics) {
   const Row* row = history_[trial].row(epoch);
   if (!row) return;
   // The value that was judged stands, unless an Optuna objective returns another.
-  if (history_.objective_in(*row) && !config_.objective.returned) {
+  if (history_.scores().objective_in(*row) && !config_.objective.returned) {
     std::erase_if(metrics,
                   [&](const auto& metric) { return metric.first == config_.objective.metric; });
   }
@@ -255,14 +256,14 @@ Decision Study::conclude(TrialId trial, bool can_checkpoint) {
 
 bool Study::add_notes(TrialId trial, const Params& notes) {
   Noted changed{trial};
-  std::size_t names = history_.note_names().size();
+  std::size_t names = history_.trials().note_names().size();
   for (const auto& [name, value] : notes) {
     const Value* earlier = find_named(history_[trial].notes, name);
-    const bool is_known = std::ranges::count(history_.note_names(), name) > 0;
+    const bool is_known = std::ranges::count(history_.trials().note_names(), name) > 0;
     if ((is_known || ++names <= most_note_names) && !(earlier && *earlier == value))
       changed.notes.push_back({name, value});
   }
-  const bool all_fit = names <= std::max(most_note_names, history_.note_names().size());
+  const bool all_fit = names <= std::max(most_note_names, history_.trials().note_names().size());
   if (!changed.notes.empty()) emit(std::move(changed));
   return all_fit;
 }
@@ -275,7 +276,8 @@ void Study::returned(TrialId trial, double now) {
   const auto missing = unreported_metric(config_.objective, history_[trial]);
   if (!missing) return finish(trial, now);
   failed(trial, missing_metric_error(history_, history_[trial], *missing), now);
-  if (history_[trial].ended() && std::ranges::count(history_.metric_names(), *missing) == 0)
+  if (history_[trial].ended() &&
+      std::ranges::count(history_.scores().metric_names(), *missing) == 0)
     health_.missed_unknown_metric();
 }
 

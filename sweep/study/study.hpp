@@ -98,31 +98,6 @@ class Study {
   // often at one point of the trial to be chance.
   bool killed(TrialId trial);
 
-  // FORWARD
-  void add(Added added) { changes_.add(std::move(added)); }
-  void asked(Asked record) { changes_.asked(std::move(record)); }
-  auto take_news() { return changes_.take_news(); }
-  [[nodiscard]] bool takes_work(int slot, double now) const {
-    return health_.takes_work(slot, now);
-  }
-  [[nodiscard]] bool is_broken(int slot) const { return health_.is_broken(slot); }
-  [[nodiscard]] bool gave_up() const { return health_.blames_code(); }
-  void clear_suspect_slots() { health_.clear_suspects(); }
-  auto take_slot_warnings() { return health_.take_warnings(); }
-  void request_suggestions(int trials) { new_trials().request_suggestions(trials); }
-  auto take_search_request() { return new_trials().take_search_request(); }
-  bool suggested(Suggested answer) { return new_trials().suggested(std::move(answer)); }
-  [[nodiscard]] int suggestions_in_hand() const { return new_trials().suggestions_in_hand(); }
-  [[nodiscard]] bool awaits_suggestion() const { return new_trials().awaits_suggestion(); }
-  [[nodiscard]] int tail_length() const { return hpsweep::tail_length(config_, history_); }
-  [[nodiscard]] int next_judged_epoch(TrialId trial) const {
-    return policy_.next_judged_epoch(trial);
-  }
-  [[nodiscard]] auto goal_met_by() const { return policy_.goal_met_by(); }
-  [[nodiscard]] double attempt_seconds(TrialId trial) const {
-    return history_[trial].attempt_seconds();
-  }
-
  private:
   void emit(Record record);
   void resume(double now);

@@ -34,7 +34,8 @@ void resume_from(std::string_view journal) {
     study.report(work->trial, {1, 0, {{"loss", 1}}, false, true}, false, 0);
     study.returned(work->trial, 0);
   }
-  require(study.history().count_ended() == study.history().size(), "what was read can be finished");
+  require(study.history().trials().count_ended() == study.history().size(),
+          "what was read can be finished");
 }
 
 }  // namespace

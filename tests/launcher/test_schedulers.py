@@ -23,7 +23,9 @@ OWN_LOOP = """
             epoch, place = epoch + 1, place + trial.params["lr"]
             trial.report(loss=-place, used=trial.params["lr"])
             if trial.should_checkpoint:
-                (path := trial.dir / f"{epoch}-{place}").write_text(repr((epoch, place)))
+                path = trial.dir / f"{epoch}-{place}"
+                if trial.rank == 0:
+                    path.write_text(repr((epoch, place)))
                 trial.report(checkpoint=path)
 """
 
@@ -59,7 +61,7 @@ def test_pbt_copies_and_a_replay_reaches_the_same_score(sweep, source, ranks):
     assert (sweep.trials("state"), sweep.trials("epochs")) == (["completed"] * 4, ["12"] * 4)
     assert sweep.metrics("params_lr") == sweep.metrics("used")
     assert len(set(sweep.metrics("used"))) > 4
-    assert len([path for path in sweep.directory.rglob("*-*") if path.is_file()]) == 3
+    assert len([*sweep.checkpoints(), *sweep.directory.glob("trials/*/*")]) == 3
 
     copier, score = next(
         (t["trial"], t["score"])

@@ -11,11 +11,13 @@ class InlineSearchStudy : public Study {
       : Study(std::move(config)), searcher_(this->config().make_searcher()) {}
 
   std::optional<Assignment> next(int slot, double now) {
-    if (history().count(TrialState::running) == 0 && !takes_work(slot, now)) clear_suspect_slots();
+    if (history().trials().count(TrialState::running) == 0 && !health().takes_work(slot, now))
+      health().clear_suspects();
     if (auto work = Study::next(slot, now)) return work;
-    if (!takes_work(slot, now)) return std::nullopt;
-    request_suggestions(1);
-    if (const auto request = take_search_request()) suggested(serve(*searcher_, *request));
+    if (!health().takes_work(slot, now)) return std::nullopt;
+    new_trials().request_suggestions(1);
+    if (const auto request = new_trials().take_search_request())
+      new_trials().suggested(serve(*searcher_, *request));
     return Study::next(slot, now);
   }
 

@@ -57,7 +57,7 @@ void add_troubles(Json& data, const History& history, const std::vector<FailureG
     data["failures"].push_back(
         {{"cause", cut_text(cause, 500)}, {"first", trials.front()}, {"count", trials.size()}});
   }
-  for (const auto& [code, message, remedy] : history.findings()) {
+  for (const auto& [code, message, remedy] : history.jobs().findings()) {
     if (data["findings"].size() == most) break;
     data["findings"].push_back({{"code", code}, {"message", message}, {"remedy", remedy}});
   }
@@ -110,10 +110,10 @@ Json sweep_data(const fs::path& directory, std::size_t sweeps) {
             {"changes_params", config.scheduler.changes_params},
             {"repeats", config.repeats},
             {"begun", history.size()},
-            {"epochs_done", history.epochs_done()},
+            {"epochs_done", history.trials().epochs_done()},
             {"trial_seconds", trial_seconds},
             {"busy_share", or_null(status.busy_share)},
-            {"gpu_percent", or_null(history.gpu().percent())},
+            {"gpu_percent", or_null(history.trials().gpu().percent())},
             {"replay", commands.replay()},
             {"best", winner_data(config, history)},
             {"settings", settings_data(commands.stored_config())},
@@ -121,7 +121,7 @@ Json sweep_data(const fs::path& directory, std::size_t sweeps) {
             {"activity", activity_data(history, timeline, sweeps)}};
   using enum TrialState;
   for (const TrialState state : {completed, stopped, failed, running, paused})
-    data["counts"][std::string(state_name(state))] = history.count(state);
+    data["counts"][std::string(state_name(state))] = history.trials().count(state);
   data["goals"] = data["next_steps"] = Json::array();
   for (const Goal& goal : objective.goals())
     data["goals"].push_back({{"metric", goal.metric}, {"maximize", goal.maximize}});

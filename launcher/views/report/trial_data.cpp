@@ -53,7 +53,8 @@ class TrialData : TrialSources {
     data["rungs"] = rungs_;
     data["front_size"] = front_.size();
     data["omitted_columns"] = searched_names(config.space).size() - params_.size() +
-                              history.note_names().size() - notes_.size() + omitted_metrics_;
+                              history.trials().note_names().size() - notes_.size() +
+                              omitted_metrics_;
     Json rows = trials();
     data["configurations"] = configurations(rows);
     data["trials"] = std::move(rows);
@@ -74,7 +75,7 @@ class TrialData : TrialSources {
 
   // The objective's metrics come first, so they always have curves.
   void choose_metrics() {
-    const auto& names = history.metric_names();
+    const auto& names = history.scores().metric_names();
     std::vector<std::string> wanted = config.objective.other_metrics();
     if (!config.objective.metric.empty()) wanted.insert(wanted.begin(), config.objective.metric);
     wanted.insert(wanted.end(), names.begin(), names.end());
@@ -168,8 +169,8 @@ class TrialData : TrialSources {
   // Keys that would be false or empty are left out.
   [[nodiscard]] Json trial_entry(const TrialRecord& trial) const {
     const bool failed = trial.state == TrialState::failed;
-    const Metrics scored =
-        failed ? history.latest_metrics(trial, trial.epochs()) : scored_metrics(history, trial);
+    const Metrics scored = failed ? history.scores().latest_metrics(trial, trial.epochs())
+                                  : scored_metrics(history, trial);
     Json metrics = Json::array(), notes = Json::array();
     for (const std::string& name : metrics_) {
       const double* value = find_named(scored, name);
@@ -189,7 +190,7 @@ class TrialData : TrialSources {
                {"epochs", trial.epochs()},
                {"seconds", short_json(trial.seconds)},
                {"end", short_json(timeline.ends[trial.id])},
-               {"values", values_of(history.params_at(trial, trial.score_epoch))},
+               {"values", values_of(history.checkpoints().params_at(trial, trial.score_epoch))},
                {"metrics", std::move(metrics)}};
     if (!notes.empty()) entry["notes"] = std::move(notes);
     if (ranks_[trial.id] >= 0) entry["rank"] = ranks_[trial.id];
@@ -197,7 +198,7 @@ class TrialData : TrialSources {
     if (!history.ranking().feasible(trial)) entry["infeasible"] = true;
     if (config.repeats > 1) entry["configuration"] = trial.configuration;
     if (!trial.error.empty()) entry["error"] = cut_text(trial.error, 500);
-    if (const CodeVersion* code = history.code_of(trial)) entry["code"] = code->text();
+    if (const CodeVersion* code = history.jobs().code_of(trial)) entry["code"] = code->text();
     if (const Checkpoint* checkpoint = trial.scored_checkpoint())
       entry["checkpoint"] = layout::checkpoint(checkpoint->file).string();
     if (!trial.gpu.empty())
@@ -262,7 +263,8 @@ class TrialData : TrialSources {
     std::vector<const Copy*> all;
     for (TrialId id = 0; id < history.size(); ++id) {
       for (const int index : history[id].copies) {
-        if (history.copies()[index]->donor != id) all.push_back(history.copies()[index].get());
+        if (history.checkpoints().copies()[index]->donor != id)
+          all.push_back(history.checkpoints().copies()[index].get());
       }
     }
     Json copies = Json::array(), stages = Json::array();
@@ -283,7 +285,7 @@ class TrialData : TrialSources {
 
   std::size_t sweeps_;
   std::vector<const Parameter*> params_;
-  std::vector<std::string> metrics_, notes_ = history.note_names();
+  std::vector<std::string> metrics_, notes_ = history.trials().note_names();
   std::size_t omitted_metrics_ = 0;
   std::vector<int> curves_;  // The first of metrics_, as indices into History::metric_names().
   std::vector<int> rungs_ = comparable_epochs(history, most_rungs);

@@ -107,7 +107,8 @@ Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
   if (donors.empty()) return advice;
   const TrialId donor = donors[random.below(donors.size())];
   // One that has lost a later checkpoint has other parameters than those that trained this one.
-  const Params& params = history.params_at(history[donor], history[donor].checkpoints.back().epoch);
+  const Params& params =
+      history.checkpoints().params_at(history[donor], history[donor].checkpoints.back().epoch);
   advice.copy = {trial, donor, mutated(params, random)};
   return advice;
 }

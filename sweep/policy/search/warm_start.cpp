@@ -68,7 +68,7 @@ Digest digest_of(const History& history, const Config& config, std::size_t sourc
   std::vector<TrialId> scored = history.best(history.size());
   std::erase_if(scored, [&](TrialId trial) { return !history[trial].ended(); });
   if (scored.empty()) {
-    const std::string given = first_line(join(history.metric_names()), 200);
+    const std::string given = first_line(join(history.scores().metric_names()), 200);
     reject("has no finished trial with a score for {}{}", config.objective.metric,
            given.empty() ? "" : " (its metrics are " + given + ")");
   }
@@ -125,7 +125,7 @@ Value names_of_sources(const Value& paths) {
 std::optional<Value> remembered_digest(const Document& document, const Config& config) {
   try {
     const auto launch =
-        read_history(document.reader(), config.directory, config.objective).last_launch();
+        read_history(document.reader(), config.directory, config.objective).jobs().last_launch();
     if (!launch) return std::nullopt;
     const Document stored(launch->config, "the config in the journal");
     const Value *named = stored.find(sources_key), *digest = stored.find(digest_key);

@@ -169,7 +169,8 @@ TEST(NextSteps, ShareAnIdleGpuAsItsFindingSays) {
 
 TEST(NextSteps, CountTheRanksOnAGpuAsPlacementDoes) {
   Recorded sweep(one_range, "", 6);
-  const std::string sixths = "trial.gpus_per_rank = 0.167\n" + sweep.history.last_launch()->config;
+  const std::string sixths =
+      "trial.gpus_per_rank = 0.167\n" + sweep.history.jobs().last_launch()->config;
   sweep.history.apply(Launched{.ranks = 6, .slots = 6, .config = sixths});
   sweep.add(Curve{1});
   sweep.history.apply(GpuUsed{0, {100, 5, 700}});

@@ -152,7 +152,7 @@ TEST(Coordinator, AsksAheadOnlyOfASearcherThatKeepsSlotsWaiting) {
     launch.report(0, 1, 1, false);
     launch.end(0, Outcome::returned);
     launch.send(0, Suggested{{{{"x", {std::int64_t{7}}}}}, false, seconds});
-    EXPECT_EQ(launch.study.suggestions_in_hand(), seconds < 1 ? 0 : 2);
+    EXPECT_EQ(launch.study.new_trials().suggestions_in_hand(), seconds < 1 ? 0 : 2);
   }
 }
 

@@ -122,8 +122,8 @@ TEST(Relay, AHaltFailsEveryJobAtOnceAndNoTrial) {
     EXPECT_EQ(closing.value().status, ExitStatus::bad_input);
   }
   EXPECT_EQ(jobs.history().size(), 2);
-  EXPECT_EQ(jobs.history().count(TrialState::paused), 2);
-  EXPECT_TRUE(jobs.history().closed());
+  EXPECT_EQ(jobs.history().trials().count(TrialState::paused), 2);
+  EXPECT_TRUE(jobs.history().jobs().closed());
 }
 
 TEST(Relay, AJobWithOtherCodeCannotJoin) {

@@ -183,9 +183,9 @@ TEST(History, AnEpochDoneAgainReplacesItsRowAndThoseAfterIt) {
       history_of({Created{0}, loss(0, 1, 5), Amended{0, 1, {{"a", 1}}}, loss(0, 2, 4),
                   Amended{0, 2, {{"a", 2}}}, loss(0, 3, 3), loss(0, 2, 6)});
   EXPECT_EQ(history[0].rows.size(), 2);
-  EXPECT_EQ(history.epochs_done(), 2);
+  EXPECT_EQ(history.trials().epochs_done(), 2);
   EXPECT_EQ(history[0].judged_epoch, 3);
-  EXPECT_TRUE(history.latest_metrics(history[0], 2) == (Metrics{{"loss", 6}, {"a", 1}}));
+  EXPECT_TRUE(history.scores().latest_metrics(history[0], 2) == (Metrics{{"loss", 6}, {"a", 1}}));
 }
 
 TEST(History, RanksNoTrialThatFailedOrHasNoFiniteScore) {
@@ -203,12 +203,12 @@ TEST(History, RanksNoTrialThatFailedOrHasNoFiniteScore) {
 
 TEST(History, ALaunchPausesWhatRanAndCountsNoTimeBetweenLaunches) {
   History history = history_of({Created{0}, Started{0, 10}, Reported{0, 13, 1}, Launched{500}});
-  EXPECT_EQ(history.count(TrialState::paused), 1);
-  EXPECT_EQ(history.count(TrialState::running), 0);
+  EXPECT_EQ(history.trials().count(TrialState::paused), 1);
+  EXPECT_EQ(history.trials().count(TrialState::running), 0);
   history.apply(Started{0, 600});
   history.apply(Ended{0, 602});
   EXPECT_EQ(history[0].seconds, 5);
-  EXPECT_EQ(history.count_ended(), 1);
+  EXPECT_EQ(history.trials().count_ended(), 1);
 }
 
 TEST(History, ACopyIsASnapshot) {

@@ -31,7 +31,7 @@ const History& Array::run() {
     event.mapped()();
     require(world.now < 50'000, "the sweep never ends");
   }
-  require(history.closed() && history.closed()->state == JobEnd::done,
+  require(history.jobs().closed() && history.jobs().closed()->state == JobEnd::done,
           "every job has left with nothing to do, and the sweep is not done");
   return history;
 }
@@ -331,7 +331,7 @@ void Task::handle(const Event& event) {
   if (!effects.exit) return;
   if (loses_power_) throw JobKilled();
   sync();
-  if (history().closed()) {
+  if (history().jobs().closed()) {
     for (const std::string& file : stray_checkpoints(history(), world.disk.names(), lead_->spared))
       world.disk.erase(file);
   }
@@ -356,7 +356,7 @@ void Task::leave(const Closing& closing) {
   if (!array_.only_the_dead_remain()) return;
   if (world.auditor.work_waits()) {
     world.tally.count(Incident::trial_left_to_dead_job);
-  } else if (deadline_ && history().count(TrialState::running) > 0) {
+  } else if (deadline_ && history().trials().count(TrialState::running) > 0) {
     world.tally.count(Incident::out_of_time_beside_dead_job);
   }
 }

@@ -53,8 +53,8 @@ double JobRanks::write_seconds(double usual) {
 void JobRanks::write(const std::string& file, int position, const State& state) {
   world.disk.write(file, position, state);
   if (position > 0) world.tally.count(Incident::peer_saved);
-  if (world.scenario.jobs > 0 && position == 0 && history().closed() &&
-      history().closed()->state == JobEnd::done)
+  if (world.scenario.jobs > 0 && position == 0 && history().jobs().closed() &&
+      history().jobs().closed()->state == JobEnd::done)
     world.tally.count(Incident::saved_after_the_end);
 }
 

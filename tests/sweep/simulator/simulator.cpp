@@ -16,7 +16,7 @@ namespace {
 
 std::string describe(const History& history) {
   FieldWriter text;
-  text(history.epochs_done(), history.progress(), history.metric_names());
+  text(history.trials().epochs_done(), history.jobs().progress(), history.scores().metric_names());
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
     text(trial.state, trial.params, trial.checkpoints, trial.error, trial.score, trial.score_epoch,
@@ -33,7 +33,7 @@ void check_replay(const World& world, const Study& study) {
   Study replayed(world.config);
   JournalParser([&](const Record& record) { replayed.replay(record); }).feed(bytes);
   require(describe(replayed.history()) == describe(study.history()) &&
-              replayed.goal_met_by() == study.goal_met_by(),
+              replayed.policy().goal_met_by() == study.policy().goal_met_by(),
           "replay gave another state");
 }
 

@@ -81,7 +81,7 @@ void World::edit_config(const Settings& edit) {
             "a change was refused that the sweep could have gone on with");
     return tally.count(Incident::change_refused);
   }
-  require(next.seed == config.seed || !history.last_launch(), "another seed was accepted");
+  require(next.seed == config.seed || !history.jobs().last_launch(), "another seed was accepted");
   settings = std::move(edited);
   auditor.note_edit(std::exchange(config, std::move(next)));
 }

@@ -39,17 +39,17 @@ class ChangingSweep {
   void add(const std::vector<std::string>& point, std::int64_t trials = 1) {
     Added added = plan_addition(study_->config(), history(), point, trials);
     added.request = std::to_string(journal.size());
-    study_->add(added);
-    study_->add(added);
+    study_->changes().add(added);
+    study_->changes().add(added);
     flush();
   }
 
   // Trains that many runs, or all. The loss is (x - 3)^2, and falls with the epochs.
   void run(int runs = 1000) {
     for (; runs > 0; --runs) {
-      study_->request_suggestions(study_->config().search.learns ? 1 : 3);
-      if (const auto request = study_->take_search_request())
-        study_->suggested(serve(*searcher_, *request));
+      study_->new_trials().request_suggestions(study_->config().search.learns ? 1 : 3);
+      if (const auto request = study_->new_trials().take_search_request())
+        study_->new_trials().suggested(serve(*searcher_, *request));
       const auto work = study_->next(0, 0);
       if (work) train(*work);
       flush();
@@ -196,7 +196,7 @@ TEST(Changes, TrialsWithACheckpointGoOnForMoreEpochs) {
   sweep.run();
   EXPECT_THAT(sweep.epochs(), ElementsAre(2, 5, 5, 2));
   EXPECT_EQ(sweep.epochs_trained, 8 + 6);
-  EXPECT_EQ(sweep.history().count(TrialState::completed), 4);
+  EXPECT_EQ(sweep.history().trials().count(TrialState::completed), 4);
 }
 
 TEST(Changes, RepeatsGoOnTogetherOrNotAtAll) {
@@ -259,7 +259,7 @@ TEST(Additions, TrialsLastThroughResumesAndStopAtTheEndOfAGrid) {
   sweep.run();
   EXPECT_EQ(sweep.history().size(), 3);
   sweep.add({}, 9);
-  EXPECT_EQ(sweep.history().added_trials(), 3);
+  EXPECT_EQ(sweep.history().changes().added_trials(), 3);
   EXPECT_THROW(sweep.add({}, 1), Error);
   sweep.run();
   EXPECT_THAT(sweep.xs(), ElementsAre(0, 1, 2, 3, 4));

@@ -86,7 +86,7 @@ TEST(Retention, PromotionFreesTheCheckpointsOfTrialsThatCannotGoOn) {
       study.saved(work->trial, {epoch, fmt::format("{}@{}", work->trial, epoch)}, 0);
     epoch == 4 ? study.returned(work->trial, 0) : study.paused(work->trial, 0);
   }
-  EXPECT_EQ(study.history().count(TrialState::completed), 10);
+  EXPECT_EQ(study.history().trials().count(TrialState::completed), 10);
   EXPECT_LE(most, 10U);
 }
 

@@ -133,7 +133,7 @@ TEST(Study, AGoalStopsEveryTrialAlsoAfterAResume) {
   sweep.relaunch();
   EXPECT_EQ(sweep.start(), -1);
   EXPECT_EQ(sweep.states(), "sss");
-  EXPECT_EQ(sweep->goal_met_by(), 1);
+  EXPECT_EQ(sweep->policy().goal_met_by(), 1);
   sweep.relaunch({"stop={}"});
   EXPECT_EQ(sweep.start(), 3);
 }
@@ -197,14 +197,14 @@ TEST(Study, ATrialThatCopiesAnotherRunsWithItsSeed) {
 TEST(Study, GivesUpOnlyIfNoTrialHasReported) {
   Sweep sweep;
   sweep.fail_at_once(4);
-  EXPECT_FALSE(sweep->gave_up());
+  EXPECT_FALSE(sweep->health().blames_code());
   sweep.fail_at_once(1);
-  EXPECT_TRUE(sweep->gave_up());
+  EXPECT_TRUE(sweep->health().blames_code());
   EXPECT_EQ(sweep.start(), -1);
   sweep.relaunch();
   sweep.train({1, 1, 1});
   sweep.fail_at_once(10);
-  EXPECT_FALSE(sweep->gave_up());
+  EXPECT_FALSE(sweep->health().blames_code());
 }
 
 TEST(Retention, SavesWhenTheIntervalHasPassedAndToPause) {
@@ -270,7 +270,7 @@ TEST(Retention, KeepsAFileThatWasWrittenAgainUnderItsName) {
 void make_slot_one_suspect(Sweep& sweep) {
   sweep.report(sweep.start(0), 1, 5);
   sweep.fail_at_once(3, 1);
-  const auto warnings = sweep->take_slot_warnings();
+  const auto warnings = sweep->health().take_warnings();
   EXPECT_TRUE(warnings.size() == 1 && warnings[0].slot == 1 && !warnings[0].broken);
   EXPECT_EQ(sweep.start(1), -1);
 }
@@ -281,7 +281,7 @@ TEST(NodeHealth, RetiresASlotWhoseFailedTrialWorksElsewhereAndReopensItsVictims)
   sweep->returned(0, 0);
   EXPECT_EQ(sweep.start(0), 3);
   sweep.report(3, 1, 5);
-  EXPECT_TRUE(sweep->take_slot_warnings().at(0).broken);
+  EXPECT_TRUE(sweep->health().take_warnings().at(0).broken);
   EXPECT_EQ(sweep.states(), "cppr");
   sweep.now = 1e6;
   EXPECT_EQ(sweep.start(1), -1);
@@ -309,7 +309,7 @@ TEST(NodeHealth, TheOnlySlotNeverRests) {
   Sweep sweep({"sweep.give_up_after=0"});
   sweep.fail_at_once(20);
   EXPECT_EQ(sweep.states(), std::string(20, 'f'));
-  EXPECT_TRUE(sweep->take_slot_warnings().empty());
+  EXPECT_TRUE(sweep->health().take_warnings().empty());
 }
 
 }  // namespace

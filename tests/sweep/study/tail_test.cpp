@@ -33,9 +33,9 @@ Schedule run_grid(const Overrides& overrides, bool lengths_differ = true,
     for (const Record& record : journal) study.replay(record);
     double& now = schedule.seconds;
     study.launch({.time = now, .slots = 4});
-    study.request_suggestions(100);
-    if (const auto request = study.take_search_request())
-      study.suggested(serve(*config.make_searcher(), *request));
+    study.new_trials().request_suggestions(100);
+    if (const auto request = study.new_trials().take_search_request())
+      study.new_trials().suggested(serve(*config.make_searcher(), *request));
     std::multimap<double, TrialId> ends;
     for (std::size_t starts = 0; starts < starts_a_launch && (study.has_work() || !ends.empty());) {
       if (const auto work = ends.size() < 4 ? study.next(0, now) : std::nullopt) {
@@ -50,7 +50,7 @@ Schedule run_grid(const Overrides& overrides, bool lengths_differ = true,
       study.returned(trial, now);
     }
     std::ranges::move(study.take_records(), std::back_inserter(journal));
-    has_work = study.history().count(TrialState::completed) < 15;
+    has_work = study.history().trials().count(TrialState::completed) < 15;
     for (TrialId id = 0; !has_work && id < study.history().size(); ++id)
       schedule.params.push_back(study.history()[id].params);
   }

@@ -110,7 +110,7 @@ TEST(Promotion, TakesUpPausedTrialsAsTheirRungsFill) {
       bench_config("mode = 'min'\nepochs = 8", scheduler + "[40, 60, 50, 45, 20, 44]"), 1,
       constant_loss);
   EXPECT_EQ(lowest.epochs(), (std::vector{4, 1, 1, 2, 8, 2}));
-  EXPECT_EQ(lowest.study.history().count(TrialState::stopped), 5);
+  EXPECT_EQ(lowest.study.history().trials().count(TrialState::stopped), 5);
   const Bench highest(
       bench_config("mode = 'max'\nepochs = 8", scheduler + "[60, 40, 50, 55, 80, 56]"), 1,
       constant_loss);
@@ -159,7 +159,7 @@ TEST(Pbt, AReplayReachesTheWinnersWeights) {
       EXPECT_EQ(again.best().score, history[trial].score);
       EXPECT_EQ(again.best().params, history[trial].params);
     }
-    EXPECT_GT(history.copies().size(), 8U);
+    EXPECT_GT(history.checkpoints().copies().size(), 8U);
   }
 }
 
