@@ -1,6 +1,6 @@
 # The folders have fixed names, since the program finds its files from where it is.
 install(TARGETS hpsweep DESTINATION bin)
-install(TARGETS trial-keeper rank-witness file-tracer DESTINATION lib/hpsweep)
+install(TARGETS trial-keeper keeper rank-witness file-tracer DESTINATION lib/hpsweep)
 install(DIRECTORY python/hpsweep DESTINATION lib/hpsweep/python PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY launcher/views/report/page launcher/templates DESTINATION lib/hpsweep)
 install(FILES LICENSE DESTINATION share/hpsweep)

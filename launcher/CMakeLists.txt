@@ -30,17 +30,21 @@ hpsweep_folder(launcher/commands USES launcher/startup launcher/views/report
 add_executable(hpsweep main.cpp)
 target_link_libraries(hpsweep PRIVATE hpsweep_commands CLI11::CLI11)
 
-function(add_helper_program name source)
-  add_executable(${name} ${source})
+function(make_helper name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   # Sanitizers would write into the trial's log, and their libraries need not be on its path.
   target_compile_options(${name} PRIVATE -fno-exceptions -fno-sanitize=all)
   target_link_options(${name} PRIVATE -fno-sanitize=all LINKER:--as-needed)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
+  set_target_properties(${name} PROPERTIES PREFIX "" RUNTIME_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY}
+                                           LIBRARY_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
   add_dependencies(hpsweep ${name})
 endfunction()
-add_helper_program(trial-keeper system/keeper/main.cpp)
-add_helper_program(rank-witness system/witness/main.cpp)
+add_executable(trial-keeper system/keeper/main.cpp system/keeper/keep.cpp)
+add_library(keeper MODULE system/keeper/keep.cpp)
+add_executable(rank-witness system/witness/main.cpp)
+foreach(helper trial-keeper keeper rank-witness)
+  make_helper(${helper})
+endforeach()
 
 # It is loaded into programs of any age, so it asks for no version of the C library. libdl has dlsym
 # before glibc 2.34.

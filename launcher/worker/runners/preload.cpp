@@ -52,8 +52,6 @@ client::Function how_to_import(const Config& config) {
           config.objective.returned};
 }
 
-std::string keeper_program() { return module_directory() / "trial-keeper"; }
-
 Preload::Choice Preload::choice_for(const Config& config, bool is_in_job) {
   const Entry& entry = config.trial.entry;
   if (entry.code.reads_input) return Choice::none;  // One trial, in a debugger.
@@ -149,7 +147,7 @@ void Preload::restart_after_conflict(TrialRun& run, const Child& child) {
 client::ServeNode Preload::settings_for(const Child::Options& options,
                                         const std::vector<std::string>& words,
                                         std::size_t target) const {
-  client::ServeNode settings{.keeper = keeper_program(),
+  client::ServeNode settings{.keeper = module_directory() / "trial-keeper",
                              .modules = entry_.preload.value_or(std::vector<std::string>{}),
                              .with_extras = has_extras_for_node_,
                              .directory_varies = depends_on_trial(entry_.cwd),

@@ -11,7 +11,6 @@
 namespace hpsweep {
 
 client::Function how_to_import(const Config& config);
-std::string keeper_program();
 
 // Imports modules once for a node's ranks: finds the fork server whose imports are those that a new
 // process of this rank would have made. An "extra" is a module that nobody has asked for, but that

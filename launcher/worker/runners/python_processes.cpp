@@ -66,8 +66,8 @@ std::optional<client::Imported> PythonProcesses::import_once(
   try {
     const auto hello = std::get<client::Hello>(importer_->receive(wait));
     if (!hello.has_variables) fail("{}", dropped_variable_text("HPSWEEP_SEED"));
-    importer_->send(client::Import{entry_.module, entry_.function, keeper_program(), how,
-                                   is_dry_run, would_fork_, preload_.has_extras_for_rank()},
+    importer_->send(client::Import{entry_.module, entry_.function, module_directory() / "keeper.so",
+                                   how, is_dry_run, would_fork_, preload_.has_extras_for_rank()},
                     wait);
     const client::FromClient received = importer_->receive(wait);
     if (const auto* failed = std::get_if<client::Failed>(&received))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import ctypes
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from .._client.link import Link, Message
 from .._client.origin import is_called_by_user
 from .early_imports import TORCH_COMPILER, Reason, early_imports
 from .import_watch import ImportWatch
-from .keeper import Request, why_keeper_cannot_run
+from .keeper import Request
 from .template import Template
 
 
@@ -57,8 +58,10 @@ class ImportedFile:
 
     def _prepare_forks(self) -> None:
         self._why_unforkable = self._template.why_unforkable()
-        if not self._why_unforkable and (why := why_keeper_cannot_run(self._order["keeper"])):
-            self._why_unforkable = f"succeeded, but {why}"
+        try:
+            self._keeper = ctypes.CDLL(self._order["keeper"])
+        except OSError as error:  # As in a container with an older system.
+            self._why_unforkable = f"took place where hpsweep's keeper cannot run ({error})"
         is_missing = "torch" in sys.modules and TORCH_COMPILER not in sys.modules
         if self._why_unforkable or not (is_missing and self._order["with_extras"]):
             return
@@ -84,9 +87,9 @@ class ImportedFile:
         self._template.seal()
         link.send("listening")  # Only now, or the link's buffer might swallow a request.
         while request := Request.receive(link.socket):
-            if request.fork():
+            if request.fork_and_keep(self._keeper):
                 link.close()
-                details = request.enter(self._order["keeper"], self._template)
+                details = request.enter(self._template)
                 # These may delete what the next run needs, so they wait for the end of the job.
                 for handler in self._exit_handlers:
                     atexit.unregister(handler)

@@ -1,8 +1,9 @@
-"""Forks a process for a rank, under a keeper. launcher/system/keeper/main.cpp is the keeper."""
+"""Forks a process for a rank, under a keeper. launcher/system/keeper has the keeper."""
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import signal
 import socket
@@ -42,7 +43,7 @@ class Request(NamedTuple):
     keeper_socket: int
     out: int
     error: int
-    details: int  # A file, since an environment may be too large for a packet.
+    details_file: int  # An environment may be too large for a packet.
 
     @classmethod
     def receive(cls, rank: socket.socket) -> Request | None:
@@ -52,25 +53,62 @@ class Request(NamedTuple):
                 return cls(*descriptors)
         return None
 
-    def fork(self) -> bool:
-        """True in the new process, which has to call enter()."""
+    def fork_under_new_keeper(self, keeper_program: str) -> bool:
+        """True in the forked process. Several such processes may run at once."""
         with contextlib.suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:  # The keepers of earlier runs.
+            while os.waitpid(-1, os.WNOHANG)[0]:  # The keepers of earlier requests.
                 pass
+        if self._fork() != 0:
+            self._close()
+            return False
+        os.sched_setaffinity(0, self.details()["cpus"])
+        if (head := self._fork_as_keeper()) == 0:
+            return True
         try:
-            if fork() == 0:
-                return True
+            if head:
+                os.dup2(self.keeper_socket, 0)
+                os.execv(keeper_program, ["trial-keeper", "--adopt", str(head)])
         except OSError as error:
             _tell(self.keeper_socket, _BAD_PROGRAM, error.errno)
-        for descriptor in self:
-            os.close(descriptor)
+        os._exit(1)
+
+    def fork_and_keep(self, keeper_library: ctypes.CDLL) -> bool:
+        """True in the forked process. This one is its keeper, and returns when it has ended."""
+        if (head := self._fork_as_keeper()) == 0:
+            return True
+        if head:
+            keeper_library.hpsweep_keep(self.keeper_socket, head)
+        self._close()
         return False
 
-    def enter(self, keeper_program: str, template: Template) -> Message:
-        """This process becomes the keeper. The call returns in its child, with the details."""
-        details = decode(os.pread(self.details, os.fstat(self.details).st_size, 0))
-        os.sched_setaffinity(0, details["cpus"])  # For the keeper.
-        self._fork_under_keeper(keeper_program)
+    def _fork(self) -> int | None:
+        try:
+            return fork()
+        except OSError as error:
+            _tell(self.keeper_socket, _BAD_PROGRAM, error.errno)
+            return None
+
+    def _fork_as_keeper(self) -> int | None:
+        keeper = os.getpid()
+        _tell(self.keeper_socket, _ADOPTED, keeper)
+        adopt_orphans()
+        if (head := self._fork()) == 0:
+            os.setsid()
+            prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+            if os.getppid() != keeper:
+                os._exit(1)
+        return head
+
+    def _close(self) -> None:
+        for descriptor in self:
+            os.close(descriptor)
+
+    def details(self) -> Message:
+        return decode(os.pread(self.details_file, os.fstat(self.details_file).st_size, 0))
+
+    def enter(self, template: Template) -> Message:
+        """Call it in the forked process. Returns the details."""
+        details = self.details()
         template.after_fork(details["cpus"])
         try:
             os.chdir(details["directory"])
@@ -79,25 +117,9 @@ class Request(NamedTuple):
             os._exit(127)
         os.dup2(self.out, 1)
         os.dup2(self.error, 2)
-        for descriptor in (self.out, self.error, self.details):
+        for descriptor in (self.out, self.error, self.details_file):
             os.close(descriptor)
         return details
-
-    def _fork_under_keeper(self, keeper_program: str) -> None:
-        keeper = os.getpid()
-        _tell(self.keeper_socket, _ADOPTED, keeper)
-        adopt_orphans()
-        try:
-            if trial := fork():
-                os.dup2(self.keeper_socket, 0)
-                os.execv(keeper_program, ["trial-keeper", "--adopt", str(trial)])
-        except OSError as error:
-            _tell(self.keeper_socket, _BAD_PROGRAM, error.errno)
-            os._exit(1)
-        os.setsid()
-        prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
-        if os.getppid() != keeper:
-            os._exit(1)
 
     def hand_over(self) -> None:
         """The last step before the user's code."""

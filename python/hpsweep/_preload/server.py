@@ -35,7 +35,7 @@ def _greeting(supervisor: int, refusal: str = "", preloaded: Preloaded | None = 
     return encode("greeting", refusal=refusal, pid=supervisor, variables_read=values)
 
 
-def _serve(listener: socket.socket, greeting: bytes, linger: float) -> Request | None:
+def _serve(listener: socket.socket, greeting: bytes, keeper: str, linger: float) -> Request | None:
     """Returns a request in the process that is forked for it, and None once no client is left."""
     sockets = selectors.PollSelector()
     sockets.register(listener, selectors.EVENT_READ)
@@ -54,7 +54,7 @@ def _serve(listener: socket.socket, greeting: bytes, linger: float) -> Request |
                 sockets.unregister(key.fileobj)
                 clients.pop(key.fileobj).close()
                 leave_at = time.monotonic() + linger
-            elif request.fork():
+            elif request.fork_under_new_keeper(keeper):
                 for it in (listener, *clients.values()):
                     it.close()
                 return request
@@ -72,8 +72,10 @@ def _run_server(listener: socket.socket, outcome: int, settings: Message, extras
         os._exit(0)
     os.write(outcome, _READY)
     os.close(outcome)
-    if request := _serve(listener, _greeting(supervisor, preloaded=preloaded), linger=0):
-        details = request.enter(settings["keeper"], preloaded.template)
+    if request := _serve(
+        listener, _greeting(supervisor, preloaded=preloaded), settings["keeper"], 0
+    ):
+        details = request.enter(preloaded.template)
         preloaded.adapt_to_trial(details["variables"])
         request.hand_over()
         return run_as_main(settings["python"], details["arguments"], preloaded.arguments)
@@ -87,7 +89,7 @@ def _refuse(listener: socket.socket, greeting: bytes, server: int) -> NoReturn:
     status = os.waitstatus_to_exitcode(os.waitpid(server, 0)[1])
     end = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
     greeting = greeting or _greeting(os.getpid(), f"Python {end} during the imports")
-    _serve(listener, greeting, linger=_SECONDS_FOR_A_CLIENT)
+    _serve(listener, greeting, "", linger=_SECONDS_FOR_A_CLIENT)
     os._exit(0)
 
 

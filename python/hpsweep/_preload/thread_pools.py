@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import os
 import re
+import signal
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from .._client.after_import import after_import
 
 _KMP_NOT_PAUSED, _OMP_PAUSE_HARD = 0, 2
+_KEEPERS_SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
 
 
 def thread_ids() -> set[int]:
@@ -75,8 +77,15 @@ def noting_torch_pool(threads: set[int]) -> Iterator[None]:
                 return
 
             def set_num_threads(count: int) -> None:
-                before = thread_ids()
-                original(count)
+                # The threads inherit this mask, and so take none of the keeper's signals.
+                before, mask = (
+                    thread_ids(),
+                    signal.pthread_sigmask(signal.SIG_BLOCK, _KEEPERS_SIGNALS),
+                )
+                try:
+                    original(count)
+                finally:
+                    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
                 threads.update(thread_ids() - before)
 
             torch.set_num_threads = set_num_threads
