@@ -108,7 +108,12 @@ void Leader::handle(const Event& event) {
   if (effects.search) search_->post(std::move(*effects.search));
   if (!journal_is_whole_ || !directory_) return;
   mailboxes_.queue(effects, job_.transport.now());
-  for (const std::string& file : effects.files_to_delete) directory_->delete_checkpoint(file);
+  // If the end of another job's run were lost with the journal's end, the next leader would adopt
+  // that run and its checkpoint. After the close no sync may follow, and only this job's runs
+  // speak.
+  const bool had_closed = closing_ && !effects.exit;
+  for (const std::string& file : effects.files_to_delete)
+    had_closed ? directory_->delete_checkpoint(file) : directory_->delete_once_synced(file);
   job_.views.show(effects);
 }
 

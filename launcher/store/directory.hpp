@@ -30,6 +30,7 @@ class SweepDirectory {
   void poll();
   void renew_lock() { lock_->renew(); }
   void delete_checkpoint(const std::string& file) const;
+  void delete_once_synced(const std::string& file) { journal_->delete_once_synced(file); }
   // Deletes the checkpoints that killed jobs have left. The last job calls it once the journal is
   // synced.
   void remove_strays(const History& history) const;

@@ -99,6 +99,11 @@ void JournalWriter::append(const std::vector<Record>& records) {
   }
 }
 
+void JournalWriter::delete_once_synced(const std::string& file) {
+  to_delete_.emplace_back(directory_, file);
+  unsynced_ = true;
+}
+
 void JournalWriter::start_sync(std::function<void()> then) {
   unsynced_ = false;
   synced_at_ = steady_seconds();

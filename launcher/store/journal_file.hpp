@@ -36,6 +36,8 @@ class JournalWriter {
 
   // On return the records survive a crash of the program.
   void append(const std::vector<Record>& records);
+  // For a checkpoint that the records so far have made useless, though none of them names it.
+  void delete_once_synced(const std::string& file);
   // Call it often. It syncs, and then deletes the checkpoints that were released.
   void poll();
   // Starts a sync now. It is done when syncer() is idle. Nothing is deleted and `then` is not

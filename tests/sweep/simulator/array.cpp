@@ -309,7 +309,9 @@ void Task::handle(const Event& event) {
   }
   relay_.receive(effects, now());
   carry_out(effects);
-  for (const std::string& file : effects.files_to_delete) world.disk.erase(file);
+  std::ranges::copy(effects.files_to_delete, std::back_inserter(lead_->to_delete));
+  if (loses_power_ && !effects.files_to_delete.empty())
+    world.tally.count(Incident::power_lost_after_late_checkpoint);
   for (const auto& [name, orders] : effects.to_jobs) {
     const auto follower = lead_->followers.find(name);
     if (follower == lead_->followers.end()) continue;

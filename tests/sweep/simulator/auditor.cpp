@@ -208,14 +208,15 @@ void Auditor::on(const Saved& record) {
   Account& trial = trials_.at(record.trial);
   const std::string& file = record.checkpoint.file;
   const Origin origin{record.trial, trial.runs(), record.checkpoint.epoch};
-  for (int position = 0; position < config_->trial.ranks; ++position) {
+  // A report that the last leader journalled and never answered comes again, with its checkpoint.
+  // That one may be gone by now, and then has to be released again before any run needs it.
+  const bool is_new = origins_.emplace(file, origin).second;
+  for (int position = 0; is_new && position < config_->trial.ranks; ++position) {
     const State* part = disk_->find(file, part_for(position));
     require(part != nullptr, "a checkpoint counts before it is whole", record.trial);
     require(part->origin == origin, "a checkpoint has other weights than it says", record.trial);
   }
-  origins_[file] = origin;
   auto& held = trial.checkpoints;
-  // A report that the last leader journalled and never answered comes again, with its checkpoint.
   std::erase_if(held, [&](const Checkpoint& it) { return it.file == file; });
   const bool copy_awaits = trial.parked() && held.back().borrowed;
   held.insert(held.end() - (copy_awaits ? 1 : 0), record.checkpoint);

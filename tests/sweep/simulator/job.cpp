@@ -137,7 +137,7 @@ void Job::wait_for_disk(const Effects& effects) {
 }
 
 void Job::act_on(const Effects& effects) {
-  for (const std::string& file : effects.files_to_delete) world.disk.erase(file);
+  std::ranges::copy(effects.files_to_delete, std::back_inserter(to_delete_));
   carry_out(effects);
   if (effects.search) {
     const double seconds = hazard(world.scenario.delayed) ? 2 : 0.001;

@@ -108,6 +108,18 @@ TEST(Simulation, AFrozenJobEndsACheckpointAfterTheSweepsEnd) {
       {{"sweep.trials", "3"}, {"sweep.epochs", "5"}, {"checkpoint.interval", "0"}});
 }
 
+// The journal may lose the end of the run. The next leader then adopts it, with that checkpoint.
+TEST(Simulation, TheLeaderLosesPowerAfterACheckpointHasComeTooLate) {
+  simulate_until(
+      Incident::power_lost_after_late_checkpoint,
+      {.most_slots = 3, .fates = {Fate::power_lost, Fate::power_lost, Fate::none}, .jobs = 3},
+      {{"sweep.trials", "12"},
+       {"sweep.epochs", "6"},
+       {"sweep.give_up_after", "0"},
+       {"trial.timeout", "3"},
+       {"checkpoint.interval", "0"}});
+}
+
 TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
   const auto results = [](const Scenario& scenario) {
     const History history = simulate(scenario).history;

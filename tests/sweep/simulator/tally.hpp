@@ -45,6 +45,7 @@ enum class Incident {
   out_of_time_beside_dead_job,
   trial_left_to_dead_job,
   copy_given_up,
+  power_lost_after_late_checkpoint,
   saved_after_the_end
 };
 
@@ -82,6 +83,7 @@ inline constexpr auto incident_names = std::to_array<std::string_view>({
     "the last leader runs out of time beside a dead job",
     "a job leaves a trial to one that has died",
     "a trial is cut off between a PBT copy and the checkpoint of its best epoch",
+    "the leader loses power after a checkpoint has come too late for its run",
     "a frozen job ends a checkpoint after the sweep's end",
 });
 static_assert(incident_names.size() == static_cast<std::size_t>(Incident::saved_after_the_end) + 1);
