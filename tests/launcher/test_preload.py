@@ -38,7 +38,7 @@ OBSERVER = """
     import atexit, gc, json, os, signal, sys, threading, time
     import library
 
-    varying = ("MASTER_PORT", "TEST_RUN", "HPSWEEP_CHECKPOINT_FLAG")
+    varying = ("MASTER_PORT", "HPSWEEP_TRACER_LOG", "TEST_RUN", "HPSWEEP_CHECKPOINT_FLAG")
     seen = {
         "main": {k: repr(v).split(" at 0x")[0] for k, v in globals().items() if k in (
             "__name__", "__file__", "__package__", "__spec__", "__cached__", "__loader__")},
@@ -195,7 +195,7 @@ def test_a_node_imports_once_and_each_trial_has_its_ranks_cpus_and_gpu(sweep):
 
 
 def test_an_import_is_repeated_for_each_value_of_a_variable_that_it_reads(sweep):
-    library = "size = os.getenv('SIZE')"
+    library = "size = os.getenv('SIZE'); os.get_exec_path(os.environ)  # It tries b'PATH' too."
     script = "import library; print(f'hpsweep: loss={library.size}')"
     write(sweep, script, library, trials=3, env={"SIZE": "{x}"}).run()
     assert sweep.trials("score") == ["0.0", "1.0", "2.0"]
@@ -231,7 +231,7 @@ def test_generators_are_fresh_unless_an_import_has_seeded_them(sweep):
         ("import argparse; argparse.ArgumentParser().parse_args()", "read the command line"),
         ("import sys; debug = '--debug' in sys.argv", "read the command line"),
         ("copy = dict(os.environ)", "read the whole environment"),
-        ("out = pathlib.Path('out').resolve()", "used the working directory"),
+        ("out = pathlib.Path('out').resolve()", "read the working directory"),
         ("import multiprocessing; count = multiprocessing.Value('i')", "made shared memory"),
         ("import no_such_module", "No module named 'no_such_module'"),
         ("os.abort()", "died of SIGABRT"),

@@ -95,7 +95,7 @@ class ImportWatch:
                     yield listed.setdefault(id(name), name)
 
             def __getitem__(self, name: str) -> Any:
-                if id(name) not in listed and name != _NVML_CHECK:
+                if id(name) not in listed and isinstance(name, str) and name != _NVML_CHECK:
                     watch.variables.add(name)
                 return super().__getitem__(name)
 

@@ -70,11 +70,10 @@ def _run_server(listener: socket.socket, outcome: int, settings: Message, extras
         is_refusal = isinstance(error, Unforkable)
         os.write(outcome, _greeting(supervisor, str(error)) if is_refusal else _TRY_AGAIN)
         os._exit(0)
+    greeting = _greeting(supervisor, preloaded=preloaded)  # A failure here is still a refusal.
     os.write(outcome, _READY)
     os.close(outcome)
-    if request := _serve(
-        listener, _greeting(supervisor, preloaded=preloaded), settings["keeper"], 0
-    ):
+    if request := _serve(listener, greeting, settings["keeper"], 0):
         details = request.enter(preloaded.template)
         preloaded.adapt_to_trial(details["variables"])
         request.hand_over()
