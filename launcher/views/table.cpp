@@ -13,7 +13,7 @@ namespace {
 
 double to_milliseconds(double seconds) { return std::round(seconds * 1e3) / 1e3; }
 
-// The metrics that have a column in a table, by index into History::metric_names().
+// The metrics that have a column in a table, by index into Scores::metric_names().
 using MetricColumns = std::map<int, Column::Numbers>;
 
 // This many metrics always get a column, however rare they are.

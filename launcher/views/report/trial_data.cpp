@@ -287,7 +287,7 @@ class TrialData : TrialSources {
   std::vector<const Parameter*> params_;
   std::vector<std::string> metrics_, notes_ = history.trials().note_names();
   std::size_t omitted_metrics_ = 0;
-  std::vector<int> curves_;  // The first of metrics_, as indices into History::metric_names().
+  std::vector<int> curves_;  // The first of metrics_, as indices into Scores::metric_names().
   std::vector<int> rungs_ = comparable_epochs(history, most_rungs);
   std::vector<TrialId> best_ = history.best(history.size()), ranks_;
   std::vector<TrialId> front_ =
