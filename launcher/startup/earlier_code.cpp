@@ -144,7 +144,10 @@ std::vector<std::string> EarlierCode::changes_without_ledger(const CodeFiles& fi
   if (snapshot()) return {"the code"};
   // Moving a project may give every file a new time.
   const Config before = read_stored_config(history().jobs().last_launch()->config);
-  if (entry_folder(before.trial.entry) != entry_folder(entry)) return {};
+  if (entry_folder(before.trial.entry) != entry_folder(entry)) {
+    is_in_doubt_ = true;
+    return {};
+  }
   std::vector<std::string> newer;
   for (const auto& [name, digest] : files) {
     struct stat status{};

@@ -31,6 +31,8 @@ class EarlierCode {
 
   // The files, variables and data that its trials have used, and that differ for the config's.
   std::vector<std::string> changes(const Document& document, const CodeFiles& files);
+  // Whether changes() could not tell if the code is the same.
+  [[nodiscard]] bool is_in_doubt() const { return is_in_doubt_; }
 
  private:
   const History& history();
@@ -40,6 +42,7 @@ class EarlierCode {
   const Config& config_;
   JournalOutline outline_;
   std::optional<History> history_;
+  bool is_in_doubt_ = false;
 };
 
 }  // namespace hpsweep

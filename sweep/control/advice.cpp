@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/base/text.hpp"
-#include "sweep/history/code_changes.hpp"
 
 namespace hpsweep {
 
@@ -37,11 +36,6 @@ void Advice::trial_returned(const TrialRecord& trial,
   }
 }
 
-void Advice::code_edited(TrialId trial, const CodeVersion& code) {
-  if (!edits_seen_.insert(code.hash).second) return;
-  if (auto finding = find_code_edit(config_, trial, code)) edits_to_tell_.push_back(*finding);
-}
-
 void Advice::give_on_job(JobState& job, Time now, bool at_end) {
   for (const GpuUsed& used : job.gpu_watch().take_records(now.awake, at_end)) study_.note(used);
   if (auto finding = job.starvation_watch().take_finding(job.watchdog(), now.awake, at_end))
@@ -52,7 +46,6 @@ void Advice::give_on_job(JobState& job, Time now, bool at_end) {
 void Advice::give_on_sweep(const std::list<JobState>& jobs, Time now, bool at_end) {
   warn_of_bad_slots(jobs);
   spelling_.give(now.awake, at_end);
-  for (Found& edit : std::exchange(edits_to_tell_, {})) outbox_.find(std::move(edit));
   for (const auto& warning : {take_unread_warning(at_end), take_nan_warning(at_end)}) {
     if (warning) outbox_.notify(Notice::Kind::warning, *warning);
   }

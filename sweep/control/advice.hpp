@@ -22,7 +22,6 @@ class Advice {
   void reported_early(const std::vector<std::string>& metrics, double now) {
     spelling_.reported_early(metrics, now);
   }
-  void code_edited(TrialId trial, const CodeVersion& code);
 
   // With `at_end`, also the warnings that more trials might still have cleared up.
   void give_on_job(JobState& job, Time now, bool at_end);
@@ -39,8 +38,6 @@ class Advice {
   const History& history_;
   Outbox& outbox_;
   MetricSpelling spelling_{config_, history_, outbox_};
-  std::set<std::string> edits_seen_;  // By hash.
-  std::vector<Found> edits_to_tell_;
   std::map<std::string, int> times_unread_;  // Searched parameters that no trial has read yet.
   int nan_scores_ = 0;
   bool watches_for_nan_ = true;

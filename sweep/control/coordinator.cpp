@@ -169,11 +169,6 @@ void Coordinator::on(TrialId /*trial*/, const EarlyMetrics& message) {
   advice_.reported_early(message.names, now_.awake);
 }
 
-void Coordinator::on(TrialId trial, const CodeEdited& message) {
-  study_.note(Versioned{trial, message.code});
-  advice_.code_edited(trial, message.code);
-}
-
 void Coordinator::on(JobState& job, int rank, const SlotReleased& message) {
   runs_.release(job, *job.slots().with_rank(rank), message.run_id);
 }

@@ -55,7 +55,6 @@ class Coordinator {
   void on(TrialId trial, const Note& message);
   void on(TrialId /*trial*/, const Ask& message) { study_.changes().asked(message.asked); }
   void on(TrialId trial, const EarlyMetrics& message);
-  void on(TrialId trial, const CodeEdited& message);
   // Messages that count whether or not the rank has a run.
   void on(JobState& job, int rank, const SlotReleased& message);
   void on(JobState& job, int rank, const RankBroken& message);

@@ -138,14 +138,6 @@ struct EarlyMetrics {
   void fields(auto& visit) { visit(run_id, names); }
 };
 
-// The run has other code than the launch began with.
-struct CodeEdited {
-  static constexpr std::string_view tag = "code-edited";
-  RunId run_id = 0;
-  CodeVersion code;
-  void fields(auto& visit) { visit(run_id, code); }
-};
-
 struct Note {
   static constexpr std::string_view tag = "note";
   RunId run_id = 0;
@@ -297,6 +289,6 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, CodeEdited, Note, GpuSampled, Ask, Halt>;
+                 EarlyMetrics, Note, GpuSampled, Ask, Halt>;
 
 }  // namespace hpsweep

@@ -94,6 +94,10 @@ std::optional<std::string> Child::failure() const {
                      signal == SIGKILL ? ", as happens when memory runs out" : "");
 }
 
+bool Child::exited_with(int code) const {
+  return status_ && WIFEXITED(*status_) && WEXITSTATUS(*status_) == code;
+}
+
 bool Child::died_of(int signal) const {
   // A shell passes the signal on as a status.
   return status_ &&

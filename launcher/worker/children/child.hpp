@@ -47,6 +47,7 @@ class Child {
   [[nodiscard]] std::optional<std::string> failure() const;
   // Whether the whole job was told to end, so that its own end is no fault of the program's.
   [[nodiscard]] bool job_signalled() const { return job_signalled_; }
+  [[nodiscard]] bool exited_with(int code) const;
   [[nodiscard]] bool died_of(int signal) const;
   [[nodiscard]] const std::optional<PreloadConflict>& preload_conflict() const { return conflict_; }
   [[nodiscard]] pid_t pid() const { return pid_; }

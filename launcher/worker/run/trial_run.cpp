@@ -75,10 +75,6 @@ void TrialRun::heartbeat() {
   context_.activity.heartbeats.fetch_add(1, std::memory_order_relaxed);
 }
 
-void TrialRun::note_edited_code(const CodeVersion& code) const {
-  send_to_coordinator(context_.world, CodeEdited{machine_.id(), code});
-}
-
 void TrialRun::warn(std::string text) const {
   text = context_.secrets.hidden_in(text);
   send_to_coordinator(context_.world, Warning{std::move(text)});

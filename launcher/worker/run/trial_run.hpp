@@ -35,7 +35,6 @@ class TrialRun {
   void restart_clock() { machine_.restart_clock(steady_seconds()); }
   void heartbeat();  // Any thread may call it.
   void warn(std::string text) const;
-  void note_edited_code(const CodeVersion& code) const;
   // Tells the coordinator at once, unless the run is over already.
   void fail(Outcome outcome, const std::string& cause);
   void fail_with_current_exception();

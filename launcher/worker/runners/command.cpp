@@ -202,6 +202,7 @@ class CommandRunner final : public Runner {
  private:
   // Looks for the program and its script from where the trials will run, through the wrapper.
   void dry_run() const {
+    constexpr int no_variables = 71, no_program = 72, not_executable = 73, no_script = 74;
     constexpr const char* probe = R"sh([ -n "$HPSWEEP_SEED" ] || exit 71
       case $1 in */*) [ -f "$1" ] || exit 72; [ -x "$1" ] || exit 73 ;; *) command -v "$1" || exit 72 ;; esac
       [ -e "$2" ] || exit 74)sh";
@@ -238,17 +239,17 @@ class CommandRunner final : public Runner {
     if (steady_seconds() - began >= timeout)
       reject("trial.wrapper has not started a shell after {}; try it by hand",
              duration_text(timeout));
-    if (failure->ends_with(" 71")) reject("{}", dropped_variable_text("HPSWEEP_SEED"));
-    if (failure->ends_with(" 72")) {
+    if (child.exited_with(no_variables)) reject("{}", dropped_variable_text("HPSWEEP_SEED"));
+    if (child.exited_with(no_program)) {
       reject("trial.command's program {} is not found{}; {}", written, where,
              program.find('/') != program.npos
                  ? "correct the path"
                  : fmt::format("put it on PATH, or write ./{} for one beside the config", written));
     }
-    if (failure->ends_with(" 73"))
+    if (child.exited_with(not_executable))
       reject("trial.command's program {0} is not executable; run chmod +x {0}",
              variables_in(written).empty() ? shell_quote(program) : written);
-    if (failure->ends_with(" 74"))
+    if (child.exited_with(no_script))
       reject("trial.command's script {} is not found{}; correct the path",
              entry_.command[script_position(entry_.command)], where);
     reject("{} {}{}", entry_.wrapper.empty() ? "the command" : "trial.wrapper", *failure,
