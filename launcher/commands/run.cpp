@@ -2,6 +2,7 @@
 
 #include "launcher/commands/commands.hpp"
 #include "launcher/leader/launch.hpp"
+#include "launcher/startup/code.hpp"
 #include "launcher/startup/job.hpp"
 #include "launcher/system/alarm.hpp"
 #include "launcher/system/streams.hpp"
@@ -21,7 +22,14 @@ void set_monitor_alarm(const RankContext& context) {
 }
 
 ExitStatus run(Job& job, const ConfigSource& source) {
-  const bool ready = job.prepare(source);
+  bool ready = false;
+  try {
+    ready = job.prepare(source);
+  } catch (...) {
+    discard_unused_snapshot(job.loaded());
+    throw;
+  }
+  if (!ready) discard_unused_snapshot(job.loaded());
   if (job.prints()) {
     print_notes(job.loaded());
     for (const slurm::Finding& finding : job.plan().findings)

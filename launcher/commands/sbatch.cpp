@@ -1,5 +1,6 @@
 #include "launcher/code/snapshot.hpp"
 #include "launcher/commands/commands.hpp"
+#include "launcher/startup/code.hpp"
 #include "launcher/startup/loading.hpp"
 #include "launcher/store/resume.hpp"
 #include "launcher/system/streams.hpp"
@@ -23,7 +24,10 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   }
   for (const slurm::Finding& finding : findings) write_error(slurm::to_text(finding) + "\n");
   // With no script, `hpsweep sbatch config.toml | sbatch` queues nothing.
-  if (slurm::has_error(findings)) return ExitStatus::refused;
+  if (slurm::has_error(findings)) {
+    discard_unused_snapshot(loaded);
+    return ExitStatus::refused;
+  }
   if (const std::string& snapshot = loaded.config.trial.entry.snapshot_path; !snapshot.empty())
     Snapshot(snapshot).note_submission();
   write_out(slurm::batch_script(job));

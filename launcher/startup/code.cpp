@@ -47,6 +47,7 @@ class CodeChoice {
     if (kept) {
       tell_of_edits(*kept);
     } else if (wants_snapshot && !source_.only_checks && !why_unwritable(config_.directory)) {
+      if (!is_there(config_.directory)) loaded_.made_below = nearest_existing(config_.directory);
       const Snapshot taken = Snapshot::take(config_, root_, files_);
       use(taken);
       taken.prune_others();
@@ -212,6 +213,16 @@ class CodeChoice {
 };
 
 }  // namespace
+
+void discard_unused_snapshot(const LoadedConfig& loaded) {
+  const fs::path snapshot = loaded.config.trial.entry.snapshot_path;
+  // Another job may have begun the sweep meanwhile.
+  if (loaded.made_below.empty() || list_directory(loaded.config.directory).size() > 1) return;
+  std::error_code in_use;
+  fs::remove_all(snapshot, in_use);
+  fs::path folder = snapshot.parent_path();
+  while (folder != loaded.made_below && fs::remove(folder, in_use)) folder = folder.parent_path();
+}
 
 void choose_code(const ConfigSource& source, Document& document, LoadedConfig& loaded) {
   loaded.findings = check_launcher(loaded.config);

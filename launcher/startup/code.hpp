@@ -9,4 +9,7 @@ namespace hpsweep {
 // scores of different code, variables or data unasked.
 void choose_code(const ConfigSource& source, Document& document, LoadedConfig& loaded);
 
+// A first launch that is refused leaves no directory behind.
+void discard_unused_snapshot(const LoadedConfig& loaded);
+
 }  // namespace hpsweep

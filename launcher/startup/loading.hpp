@@ -30,6 +30,8 @@ struct LoadedConfig {
   bool budget_changed = false;  // The sweep in the directory may have more trials than the config.
   std::vector<slurm::Finding> findings;
   std::vector<std::string> notes;
+  fs::path
+      made_below;  // If the snapshot has made the sweep's directory: the folder that was there.
 };
 
 // Reads the config, and checks it and the files that it names. Exits 2 on a mistake. It takes a
