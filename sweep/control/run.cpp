@@ -5,9 +5,8 @@
 
 namespace hpsweep {
 
-void Run::adopt(int repeated_saves, double epoch_seconds, bool was_told_to_pause) {
+void Run::adopt(int repeated_saves, double epoch_seconds) {
   is_adopted_ = true;
-  was_told_to_pause_ = was_told_to_pause;
   repeated_saves_ = repeated_saves;
   epoch_seconds_ = epoch_seconds;
 }
@@ -30,7 +29,6 @@ void Run::reported(double seconds, bool at_baseline) {
 void Run::answered(const ReportReply& reply, double now) {
   answered_at_ = now;
   is_ending_ = reply.verdict != Verdict::proceed || reply.pause_once_saved;
-  if (reply.verdict == Verdict::pause || reply.pause_once_saved) was_told_to_pause_ = true;
 }
 
 // A report waits for half the interval, on average. So the interval is a 400th of the time that

@@ -30,7 +30,7 @@ class Run {
 
   // An earlier leader started the run. It has journalled `repeated_saves` checkpoints, of which the
   // job will tell again.
-  void adopt(int repeated_saves, double epoch_seconds, bool was_told_to_pause);
+  void adopt(int repeated_saves, double epoch_seconds);
   // Counts a checkpoint that the job tells of. Returns false if the journal has it already.
   bool take_save();
 
@@ -43,7 +43,6 @@ class Run {
   // How long the messages of the run's job may go unread, for this run's sake.
   [[nodiscard]] double read_interval(bool has_ended, double now) const;
 
-  [[nodiscard]] bool was_told_to_pause() const { return was_told_to_pause_; }
   // Whether the scheduler has paused the trial, and there is time for another.
   void set_yields(bool yields) { yields_ = yields; }
   // Nothing from an adoption until the next report, since only the earlier leader knew.
@@ -79,7 +78,7 @@ class Run {
   double epoch_seconds_ = 0, shortest_epoch_seconds_ = 0;  // Of its recent epochs.
   int repeated_saves_ = 0;
   bool is_ending_ = false;  // By the latest answer.
-  bool is_adopted_ = false, at_baseline_ = false, was_told_to_pause_ = false, yields_ = false;
+  bool is_adopted_ = false, at_baseline_ = false, yields_ = false;
   bool pause_delayed_ = false, warned_of_silence_ = false, broke_slot_ = false;
 };
 

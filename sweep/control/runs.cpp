@@ -33,8 +33,7 @@ bool Runs::adopt(JobState& job, const Slot& slot, const HeldRun& held, Time now)
   study_.adopt({held.trial, now.wall, slot.number, held.seconds}, now.wall - held.unsaved_seconds);
   Run& run = begin(job, slot, start, now);
   const TrialRecord& trial = study_.history()[held.trial];
-  run.adopt(trial.saves - held.saves, trial.rows.empty() ? 0 : trial.rows.back().seconds,
-            trial.has_reported && trial.verdict == Verdict::pause);
+  run.adopt(trial.saves - held.saves, trial.rows.empty() ? 0 : trial.rows.back().seconds);
   if (trial.asked_to_stop) run.stop_soon(now.awake);
   if (!trial.rows.empty()) {
     job.watchdog().saw_epoch(run.epoch_seconds());
@@ -126,8 +125,8 @@ void Runs::take(JobState& job, const Slot& slot, const RunEnded& message, Time n
   message.on_all_ranks ? end(job, slot, now) : cancel(job, slot, now);
   if (message.outcome != Outcome::paused) return;
 
-  // A rank may pause unasked, to have the trial started again.
-  if (!job.winding_down() && !run.was_told_to_pause()) return;
+  // All ranks obey a verdict together. One that pauses alone wants the trial started again.
+  if (!job.winding_down() && !message.on_all_ranks) return;
   if (!job.winding_down() && run.yields().value_or(history[trial].parked())) {
     if (!history[trial].parked()) refuse_scheduler(trial);
     return;

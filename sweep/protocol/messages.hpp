@@ -172,7 +172,7 @@ struct CheckpointSaved {
 
 enum class Outcome {
   returned,
-  paused,   // If the run was not told to pause, its trial starts again, and has not failed.
+  paused,   // Without on_all_ranks, the trial is to start again, and has not failed.
   skipped,  // The cause is the reason that the code gave.
   failed,
   lost_checkpoint,

@@ -235,6 +235,16 @@ TEST(Coordinator, StartsATrialAgainThatAnyRankHasPausedUnasked) {
   }
 }
 
+TEST(Coordinator, DoesNotTakeOneRanksPauseForTheOneThatItAskedFor) {
+  Launch launch({.overrides = {"trial.ranks=2", "sweep.epochs=9", "scheduler.algorithm=asha",
+                               "scheduler.promote=true"}});
+  ASSERT_EQ(launch.report(0, 1, 1, true).verdict, Verdict::pause);
+  launch.send(1, RunEnded{1, Outcome::paused});
+  launch.send(0, SlotReleased{1});
+  EXPECT_FALSE(launch.closing);
+  EXPECT_EQ(launch.runs[0].run_id, 2);
+}
+
 TEST(Coordinator, RetiresBadSlotsBeforeItGivesUp) {
   Launch launch({.slots = 4});
   for (int round = 0; round < 3; ++round) {

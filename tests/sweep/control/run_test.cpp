@@ -46,7 +46,7 @@ TEST(Run, DelaysAPauseOnceAndOnlyWhereThatCanHelp) {
 
 TEST(Run, OnceAdoptedItSkipsTheSavesThatTheJournalHas) {
   TestedRun run({}, 0);
-  run.adopt(1, 0, false);
+  run.adopt(1, 0);
   EXPECT_FALSE(run.take_save());
   EXPECT_TRUE(run.take_save());
 }
