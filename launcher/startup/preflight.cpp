@@ -133,9 +133,9 @@ bool Job::check_on_every_rank(
     if (!ranks.empty()) found.push_back(describe(name(ranks), answers[ranks.front()].text));
     slurm::drop_ignored(found, loaded_.config.ignored_findings);
     plan_.findings.insert(plan_.findings.begin(), found.begin(), found.end());
-    return std::vector<std::string>{found.empty() ? "go" : "stop"};
+    return std::vector<std::string>{encode(found.empty())};
   });
-  return verdict == "go";
+  return decode<bool>(verdict);
 }
 
 // A path can exist on every node and be a different directory on each, as /tmp is.

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <cerrno>
+
 #include "core/base/error.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/manifest.hpp"
@@ -43,14 +45,17 @@ std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path
   return file;
 }
 
-std::optional<std::string> why_disk_is_full(const fs::path& directory, std::string_view cause) {
-  // The trial may have removed the file that did not fit, so there can be some room again.
-  const auto mentions = [&](std::string_view words) { return cause.find(words) != cause.npos; };
-  const bool says_so = mentions("No space left on device") || mentions("Disk quota exceeded");
-  // A data loader that runs out of shared memory says the same, but that is no full disk.
-  if (says_so && !mentions("shm") && !mentions("shared memory") && !mentions("</torch_"))
-    return "a disk or a quota is full; free some space, and run the same command again";
-  // Many libraries do not say why a write failed, as with PyTorch's "unexpected pos".
+std::optional<std::string> why_disk_is_full(std::error_code error, std::string_view cause) {
+  if (error != std::errc::no_space_on_device &&
+      error != std::error_condition(EDQUOT, std::generic_category()))
+    return std::nullopt;
+  return fmt::format(
+      "a trial is paused, since a disk or a quota is full ({}); free some space, and run the same "
+      "command again",
+      cause);
+}
+
+std::optional<std::string> why_disk_is_full(const fs::path& directory) {
   try {
     const PendingFile probe(directory / "space");
     const File file(probe.temporary(), O_WRONLY | O_CREAT | O_TRUNC);

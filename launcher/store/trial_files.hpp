@@ -1,5 +1,7 @@
 #pragma once
 
+#include <system_error>
+
 #include "core/base/files.hpp"
 #include "sweep/config/config.hpp"
 #include "sweep/history/records.hpp"
@@ -11,7 +13,10 @@ namespace hpsweep {
 // journal.
 std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path);
 
-// A message with the remedy, if a trial's failure is to be put down to a full disk or quota.
-std::optional<std::string> why_disk_is_full(const fs::path& directory, std::string_view cause);
+// Both give a message with the remedy, if a trial's failure is to be put down to a full disk or
+// quota. The first goes by the error number behind the failure.
+std::optional<std::string> why_disk_is_full(std::error_code error, std::string_view cause);
+// A command has no error number, and many libraries drop theirs. So this one tries a write.
+std::optional<std::string> why_disk_is_full(const fs::path& directory);
 
 }  // namespace hpsweep

@@ -73,12 +73,33 @@ def test_a_journal_far_behind_is_refused_and_its_remedy_deletes_nothing(sweep, l
     assert contents() > before
 
 
-@pytest.mark.parametrize("words", ["No space left on device", "unexpected pos 64 vs 0"])
-def test_a_trial_that_fails_while_the_disk_is_full_is_paused(sweep, words):
+@pytest.mark.parametrize("kind", ["function", "plugin"])
+def test_an_error_number_shows_that_any_disk_is_full(sweep, kind):
+    if kind == "plugin":
+        sweep.write(params={"act": "no_space"})
+    else:
+        sweep.python("""
+            def train(trial):
+                try:
+                    with open("/dev/full", "wb", buffering=0) as file: file.write(b"weights")
+                except OSError as error:
+                    raise RuntimeError("cannot save") from error
+        """)
+    assert "free some space" in sweep.run(status=1).err
+    assert sweep.trials("state") == ["paused"]
+
+
+def test_the_words_of_an_error_do_not_make_the_disk_full(sweep):
+    sweep.python('def train(trial): raise RuntimeError("a server says: No space left on device")')
+    assert "free some space" not in sweep.run(status=1).err
+    assert sweep.trials("state") == ["failed"]
+
+
+def test_a_trial_that_fails_while_the_disk_is_full_is_paused(sweep):
     isolate = ["unshare", "--mount", "--map-root-user"]
     if subprocess.run([*isolate, "true"], timeout=10).returncode != 0:
         pytest.skip("cannot make a mount namespace")
-    fill = f"head -c 900000 /dev/zero > $HPSWEEP_TRIAL_DIR/x 2>&- || (echo {words}; false)"
+    fill = "head -c 900000 /dev/zero > $HPSWEEP_TRIAL_DIR/x 2>&-"
     sweep.write(trial={"command": ["sh", "-c", f"{fill} && echo hpsweep: loss=1"]})
     script = """mkdir runs && mount -t tmpfs -o size=300k none runs && "$0" sweep.toml 2>full.txt
         echo $? >>full.txt && mount -o remount,size=50m runs && "$0" sweep.toml &&

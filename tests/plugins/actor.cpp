@@ -2,12 +2,14 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cmath>
 #include <csignal>
 #include <fstream>
 #include <hpsweep/trial.hpp>
 #include <iostream>
 #include <map>
+#include <system_error>
 #include <thread>
 
 namespace {
@@ -130,6 +132,7 @@ const std::map<std::string, std::function<void(Trial&)>> scripts{
          trial.report({{"loss", epoch}});
      }},
     {"throw_formula", [](Trial&) { throw std::runtime_error("=1+1,\"x\"\xff\nsecond line"); }},
+    {"no_space", [](Trial&) { throw std::system_error(ENOSPC, std::system_category(), "disk"); }},
     {"fail_once", midway(fail_once)},
     {"fail_on_rank",
      [](Trial& trial) {

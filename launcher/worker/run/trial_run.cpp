@@ -1,6 +1,7 @@
 #include "launcher/worker/run/trial_run.hpp"
 
 #include <map>
+#include <system_error>
 
 #include "core/base/backoff.hpp"
 #include "core/checkpoint/checkpoint.hpp"
@@ -36,6 +37,10 @@ std::pair<Outcome, std::string> failure_of_current_exception() {
     return {Outcome::lost_checkpoint, error.what()};
   } catch (const OutOfSpace& error) {
     return {Outcome::out_of_space, error.what()};
+  } catch (const std::system_error& error) {
+    if (auto full = why_disk_is_full(error.code(), error.what()))
+      return {Outcome::out_of_space, std::move(*full)};
+    return {Outcome::failed, error.what()};
   } catch (const std::bad_alloc&) {
     return {Outcome::failed,
             "out of memory; ask for more memory, or shrink the model or the batch"};
@@ -280,7 +285,7 @@ void TrialRun::returned() {
 // Any thread may call it.
 RunEnded TrialRun::explained(Outcome outcome, const std::string& cause) const {
   if (outcome != Outcome::failed) return {machine_.id(), outcome, cause};
-  if (const auto full = why_disk_is_full(context_.config.directory, cause)) {
+  if (const auto full = why_disk_is_full(context_.config.directory)) {
     return {machine_.id(), Outcome::out_of_space,
             fmt::format("trial {} could not go on ({}), and is paused: {}", assignment().trial,
                         first_line(cause, 300), *full)};

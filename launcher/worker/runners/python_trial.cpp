@@ -1,10 +1,11 @@
 #include "launcher/worker/runners/python_trial.hpp"
 
-#include <cerrno>
 #include <climits>
+#include <system_error>
 
 #include "core/base/backoff.hpp"
 #include "core/base/text.hpp"
+#include "launcher/store/trial_files.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 
 namespace hpsweep {
@@ -21,8 +22,8 @@ client::FromClient PythonTrial::receive() {
   client::FromClient message = python_.receive(idle_);
   ++run_.context().activity.heartbeats;
   if (const auto* failed = std::get_if<client::Failed>(&message)) {
-    if (failed->error_number == ENOSPC || failed->error_number == EDQUOT)
-      throw OutOfSpace(failed->cause);
+    const std::error_code error(failed->error_number, std::generic_category());
+    if (const auto full = why_disk_is_full(error, failed->cause)) throw OutOfSpace(*full);
     blame_child(run_, python_.child(), failed->cause);
   }
   check_cancelled();
