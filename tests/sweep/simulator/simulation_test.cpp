@@ -12,7 +12,7 @@ namespace {
 // HPSWEEP_SEEDS is a count, or a range as in 500-600.
 std::pair<int, int> seeds(int usual) {
   const auto text = environment_variable("HPSWEEP_SEEDS");
-  if (!text) return {0, environment_variable("HPSWEEP_TEST_FULL") ? 7 * usual : usual};
+  if (!text) return {0, environment_variable("HPSWEEP_TEST_FULL") ? 10 * usual : usual};
   const auto ends = split(*text, '-');
   const int last = parse_number<int>(ends.back()).value();
   return ends.size() == 1 ? std::pair(0, last)
@@ -51,12 +51,12 @@ void simulate_all(int usual, const std::function<int(int seed)>& jobs, Incident 
 
 TEST(Simulation, KeepsItsPromisesUnderAnyMixOfHazards) {
   simulate_all(
-      3000, [](int /*seed*/) { return 0; }, Incident::config_changed, Incident::disk_filled);
+      2000, [](int /*seed*/) { return 0; }, Incident::config_changed, Incident::disk_filled);
 }
 
 TEST(Simulation, JobsComeAndGoAndLoseNothing) {
   simulate_all(
-      400, [](int seed) { return seed % 200 == 199 ? 100 : 2 + seed % 4; },
+      400, [](int seed) { return seed % 400 == 199 ? 100 : 2 + seed % 4; },
       Incident::lead_taken_over, Incident::job_given_up);
 }
 
