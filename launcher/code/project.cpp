@@ -38,7 +38,9 @@ std::vector<fs::path> paths_in(const Entry& entry) {
   if (entry.module.ends_with(".py")) files.emplace_back(entry.module);
   for (std::size_t position = 1; position < entry.command.size(); ++position) {
     const std::string text = fixed_text(entry.command[position]).value_or("");
-    if (has_code_suffix(text)) files.push_back((working_folder(entry) / text).lexically_normal());
+    const fs::path file = (working_folder(entry) / text).lexically_normal();
+    const bool may_be_shell_line = file.filename().native().find(' ') != text.npos;
+    if (has_code_suffix(text) && (!may_be_shell_line || is_there(file))) files.push_back(file);
   }
   return files;
 }

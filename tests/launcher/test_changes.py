@@ -96,15 +96,15 @@ def test_a_replay_of_the_best_gives_an_earlier_trial_what_the_code_now_needs(swe
 
 
 @full_only
-def test_only_a_new_parameter_takes_a_new_snapshot(sweep):
+def test_accepting_changes_takes_a_new_snapshot(sweep):
     def run(result, **params):
         source = f"def train(trial): return {result}"
-        sweep.python(source, trial={"snapshot": True}, params=params).run("--accept-changes")
+        sweep.python(source, params=params).run("--accept-changes")
 
     run("1", x=choice(1))
     run("2", x=choice(1, 2))
     run("trial.params['y']", x=choice(1), y=choice(3))
-    assert sweep.trials("score") == ["1.0", "1.0", "3.0"]
+    assert sweep.trials("score") == ["1.0", "2.0", "3.0"]
 
 
 @full_only

@@ -177,7 +177,7 @@ def test_a_killed_trial_asks_again_and_an_edited_range_is_followed(sweep):
     sweep.run()
     assert len(sweep.records("asked")) == 4
     assert sweep.trials("score") == sweep.trials("params_x")
-    write(sweep, source.replace("0, 1)", "5, 6)"), 12).run()
+    write(sweep, source.replace("0, 1)", "5, 6)"), 12).run("--accept-changes")
     later = [float(x) for x in sweep.trials("params_x")[4:]]
     assert min(later) >= 5 and len(set(later)) > 4
 
