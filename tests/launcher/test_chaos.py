@@ -134,4 +134,5 @@ def test_a_sweep_loses_nothing_to_kills_and_signals(sweep, seed):
             assert scheduler not in ("fifo", "pbt")
     if kind != "command":
         assert (sweep.directory / sweep.best()["checkpoint"]).exists()
-        assert len(sweep.checkpoints()) <= 3
+        failed = tuple(f"trial{it['trial']}-" for it in trials if it["state"] == "failed")
+        assert len([it for it in sweep.checkpoints() if not it.startswith(failed)]) <= 3

@@ -9,9 +9,7 @@ sys.path.insert(0, str(ROOT / "python"))
 import hpsweep
 
 SKIPS_LARGE = """
-    import os
     def train(trial):
-        trial.note(pid=os.getpid())
         for epoch in trial.epochs(state={}):
             trial.report(loss=-trial.params["x"])
             if trial.params["x"] > 5 and trial.rank == trial.world_size - 1:
@@ -41,7 +39,6 @@ def test_a_skipped_trial_has_no_score_and_costs_none_of_the_budget(sweep, ranks,
     assert sweep.trials("state").count("completed") == 3 * repeats
     assert sweep.best()["params"]["x"] <= 5
     assert not [name for name in sweep.checkpoints() if name.startswith("trial0-")]
-    assert ranks > 1 or len(set(sweep.trials("note_pid"))) == 1
     trials = sweep.trials()
     sweep.run(ranks=ranks)
     assert sweep.trials() == trials

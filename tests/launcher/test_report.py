@@ -118,9 +118,8 @@ def test_importance_contour_brushing_and_sorting_with_10000_trials(sweep, page):
             return 2 * a + 15**0.5 * (b - 0.5) ** 2
     """
     params = {"c": choice("x", "y", "z"), "b": UNIT, "a": {"loguniform": [0.1, 1]}}
-    run = sweep.python(
-        source, sweep={"trials": 10_000}, params=params, search={"algorithm": "random"}
-    ).run()
+    tables = {"trial": {"reuse": True}, "params": params, "search": {"algorithm": "random"}}
+    run = sweep.python(source, sweep={"trials": 10_000}, **tables).run()
     text = page.open()
     # The variances of the two terms are 4/12 and 1/12.
     shares = {name: int(share) for name, share in re.findall(r"^(\w)\n(\d+)%$", text, re.M)}
@@ -292,7 +291,7 @@ def test_the_page_stays_small_whatever_the_trials_report(sweep):
             return trial.params["x"]
     """
     keys = {"search": {"algorithm": "random"}, "params": {"x": UNIT}}
-    sweep.python(source, sweep={"trials": 1500}, **keys).run()
+    sweep.python(source, sweep={"trials": 1500}, trial={"reuse": True}, **keys).run()
     sweep.command("report", sweep.directory)
     text = (sweep.directory / "report.html").read_text()
     data = json.loads(re.search(r'"application/json">\n(.*)', text)[1])[0]

@@ -1,5 +1,6 @@
 // Trains one small network by replayed steps, and its twin eagerly, and reports how they differ. On
 // a GPU the graphs are CUDA's; on the CPU they are a test double's. `quirk` makes the step unusual.
+#include <ATen/CPUGeneratorImpl.h>
 #include <torch/utils.h>
 
 #include "core/torch/replayer.hpp"
@@ -12,9 +13,9 @@ using Tensors = hpsweep::Graphed::Tensors;
 
 struct Learner : torch::nn::Module {
   explicit Learner(hpsweep::Trial& trial) : quirk(trial.param<std::string>("quirk", "none")) {
-    torch::manual_seed(trial.seed());
-    first = register_parameter("first", 0.05 * torch::randn({784, 8}));
-    second = register_parameter("second", 0.3 * torch::randn({8, 10}));
+    const at::Generator twins = at::detail::createCPUGenerator(trial.seed());
+    first = register_parameter("first", 0.05 * torch::randn({784, 8}, twins));
+    second = register_parameter("second", 0.3 * torch::randn({8, 10}, twins));
     mean = register_buffer("mean", torch::zeros({8}));
     variance = register_buffer("variance", torch::ones({8}));
     to(hpsweep::device(trial));
