@@ -49,7 +49,7 @@ endforeach()
 # It is loaded into programs of any age, so it asks for no version of the C library. libdl has dlsym
 # before glibc 2.34.
 file(GLOB tracer_files CONFIGURE_DEPENDS system/tracer/*.cpp)
-add_library(file-tracer MODULE ${tracer_files})
+add_library(file-tracer SHARED ${tracer_files})
 target_include_directories(file-tracer PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(
   file-tracer PRIVATE -O2 -fno-exceptions -fno-sanitize=all -fno-stack-protector -fvisibility=hidden
@@ -58,7 +58,8 @@ target_link_options(file-tracer PRIVATE -fno-sanitize=all -nostdlib LINKER:--no-
 target_link_libraries(file-tracer PRIVATE -l:libdl.so.2 gcc)
 set_target_properties(file-tracer PROPERTIES PREFIX "" SKIP_BUILD_RPATH ON INSTALL_RPATH ""
                                              LIBRARY_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
-add_dependencies(hpsweep file-tracer)
+target_link_libraries(hpsweep_code PRIVATE file-tracer)
+set_property(TARGET hpsweep APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib/hpsweep)
 
 # The build tree gets the files that an install has. The client has a folder to itself, which is put
 # on a Python trial's path.

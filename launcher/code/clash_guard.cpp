@@ -19,7 +19,8 @@ std::optional<TrialId> trial_in_claim(std::string_view claim) {
   return parse_number<TrialId>(claim.substr(0, claim.find(' ')));
 }
 
-// Unless both are `whole`, the shorter may still grow into the longer.
+// Unless both are `whole`, the shorter may still grow into the longer. If `one` was kept while
+// still empty, nothing shows that its trial has not gone on to write into the other's file.
 bool contents_differ(const fs::path& one, const fs::path& other, bool whole) {
   constexpr std::size_t block_bytes = 1 << 20;
   const auto first = File::try_open(one, O_RDONLY), second = File::try_open(other, O_RDONLY);
@@ -27,7 +28,7 @@ bool contents_differ(const fs::path& one, const fs::path& other, bool whole) {
   for (std::uint64_t at = 0;; at += block_bytes) {
     const std::string a = first->read(at, block_bytes), b = second->read(at, block_bytes);
     if (!a.starts_with(b) && !b.starts_with(a)) return true;
-    if (a.size() != b.size()) return whole;
+    if (a.size() != b.size()) return whole || (at == 0 && a.empty());
     if (a.size() < block_bytes) return false;
   }
 }
@@ -44,6 +45,7 @@ void ClashGuard::was_written(const std::string& name, std::string_view replaced)
 // Many files, or large ones that are equal, take at most a twentieth of the run's time.
 std::optional<std::string> ClashGuard::check() {
   constexpr double negligible_seconds = 0.005;
+  if (written_.empty()) return std::nullopt;
   const double began = steady_seconds();
   if (began < next_check_) return std::nullopt;
   for (const auto& [name, written] : written_) {
@@ -55,6 +57,7 @@ std::optional<std::string> ClashGuard::check() {
 }
 
 std::optional<std::string> ClashGuard::end_run(const fs::path& own_folder) {
+  if (written_.empty() && borrowed_.empty()) return std::nullopt;
   const fs::path root = config_.trial.entry.code.root, copy = config_.trial.entry.code.copy;
   std::optional<std::string> problem;
   for (const auto& [name, written] : written_) {
@@ -104,11 +107,13 @@ std::string ClashGuard::rescue(const std::string& name, TrialId loser, TrialId w
     std::error_code by_the_other_trial;
     fs::rename(kept(name, loser), place, by_the_other_trial);
   }
-  return fmt::format(
-      "trial {} has written over the {} of trial {}, which is kept as {}; give each trial a folder "
-      "of its own with cwd = \"{{trial.dir}}\" under [trial], or have it write under trial.dir, "
-      "and run the same command",
-      winner, name, loser, place.string());
+  const char* remedy =
+      config_.trial.entry.kind == Entry::Kind::plugin
+          ? "have the plugin write under trial.dir(), and pass --accept-changes"
+          : "give each trial a folder of its own with cwd = \"{trial.dir}\" under [trial] and run "
+            "the same command, or have it write under trial.dir and pass --accept-changes";
+  return fmt::format("trial {} has written over the {} of trial {}, which is kept as {}; {}",
+                     winner, name, loser, place.string(), remedy);
 }
 
 fs::path ClashGuard::kept(const std::string& name, TrialId trial) const {

@@ -16,17 +16,25 @@ std::optional<std::string> FileWatch::begin_job() {
     if (listed->contains(entry.code.program))
       ledger.use(entry.code.program, listed->at(entry.code.program));
   }
-  return entry.kind == Entry::Kind::plugin ? std::nullopt : take_events();
+  if (entry.kind == Entry::Kind::plugin) plugin_trace_.emplace(config_);
+  return take_events();
 }
 
 void FileWatch::begin_run(TrialId trial) {
-  if (config_.trial.entry.kind == Entry::Kind::plugin) return;
+  if (config_.trial.entry.code.root.empty()) return;  // A shipped plugin.
   clashes_.emplace(config_, trial);
+  if (plugin_trace_) return plugin_trace_->begin(trial);  // Its program is loaded already.
   program_problem_ = code_.check_program();
 }
 
 std::optional<std::string> FileWatch::before_report() {
   if (!clashes_) return std::nullopt;
+  auto problem = find_problem();
+  if (plugin_trace_) plugin_trace_->resume();
+  return problem;
+}
+
+std::optional<std::string> FileWatch::find_problem() {
   if (program_problem_) return program_problem_;
   if (auto problem = take_events()) return problem;
   if (auto problem = code_.check_untraced()) return problem;
@@ -43,6 +51,8 @@ std::optional<std::string> FileWatch::end_run() {
 
 std::optional<std::string> FileWatch::take_events() {
   std::optional<std::string> problem;
+  // The rank's own look at the files is not the plugin's.
+  if (plugin_trace_ && !ThreadTrace::pause()) return problem;
   for (const auto& [kind, detail, name] : take_file_events()) {
     if (kind == tracing::Event::read) {
       if (auto edit = code_.was_read(name, detail); !problem) problem = std::move(edit);

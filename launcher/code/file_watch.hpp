@@ -5,11 +5,12 @@
 
 #include "launcher/code/clash_guard.hpp"
 #include "launcher/code/code_guard.hpp"
+#include "launcher/code/tracer.hpp"
 
 namespace hpsweep {
 
 // Follows what the trials of one rank read and write. The methods that return a text say by it why
-// the sweep must stop. A plugin's runs cost it nothing.
+// the sweep must stop. Call them on the thread that runs the trials.
 class FileWatch {
  public:
   explicit FileWatch(const Config& config);
@@ -24,10 +25,12 @@ class FileWatch {
   std::optional<std::string> end_run();
 
  private:
+  std::optional<std::string> find_problem();
   std::optional<std::string> take_events();
 
   const Config& config_;
   CodeGuard code_;
+  std::optional<ThreadTrace> plugin_trace_;
   std::optional<ClashGuard> clashes_;  // During a run.
   fs::path own_folder_;
   std::optional<std::string> program_problem_;

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "core/base/text.hpp"
@@ -51,12 +52,7 @@ std::vector<fs::path> own_paths(const Config& config) {
   return paths;
 }
 
-}  // namespace
-
-bool can_preload_tracer() { return tracer_library().find_first_of(" :") == std::string::npos; }
-
-void add_tracer(const Config& config, Variables& variables) {
-  if (!can_preload_tracer()) return;
+std::string traced_project(const Config& config) {
   const LaunchCode& code = config.trial.entry.code;
   std::vector<std::string> fields{code.root, without_links(code.root), code.copy,
                                   claims_folder(config.directory)};
@@ -65,9 +61,33 @@ void add_tracer(const Config& config, Variables& variables) {
     fields.push_back(path);
     if (std::string real = without_links(path); real != path) fields.push_back(std::move(real));
   }
-  variables[tracing::project_variable] = as_fields(fields);
-  variables[tracing::log_variable] =
-      fmt::format("/proc/{}/fd/{}", ::getpid(), event_log().descriptor());
+  return as_fields(fields);
+}
+
+std::string event_log_path() {
+  return fmt::format("/proc/{}/fd/{}", ::getpid(), event_log().descriptor());
+}
+
+}  // namespace
+
+ThreadTrace::ThreadTrace(const Config& config)
+    : assignments_{fmt::format("{}={}", tracing::project_variable, traced_project(config)),
+                   fmt::format("{}={}", tracing::log_variable, event_log_path())} {}
+
+void ThreadTrace::begin(TrialId trial) {
+  assignments_.back() = fmt::format("{}={}", tracing::run_variable, trial);
+  std::ranges::transform(assignments_, variables_.begin(), [](auto& it) { return it.data(); });
+  resume();
+}
+
+void ThreadTrace::resume() { hpsweep_trace_thread(variables_.data()); }
+
+bool can_preload_tracer() { return tracer_library().find_first_of(" :") == std::string::npos; }
+
+void add_tracer(const Config& config, Variables& variables) {
+  if (!can_preload_tracer()) return;
+  variables[tracing::project_variable] = traced_project(config);
+  variables[tracing::log_variable] = event_log_path();
   const auto append = [&](const char* name, const std::string& text) {
     std::string& value = variables[name];
     value += (value.empty() ? "" : ":") + text;

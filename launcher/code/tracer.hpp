@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,23 @@ bool can_preload_tracer();
 void add_tracer(const Config& config, Variables& variables);
 // The value of tracing::run_variable. `own_folder` is the trial's own working directory, if any.
 std::string traced_run(const Entry& entry, TrialId trial, const fs::path& own_folder);
+
+// Traces a plugin, which runs on the calling thread of this very process.
+class ThreadTrace {
+ public:
+  explicit ThreadTrace(const Config& config);
+  ThreadTrace(const ThreadTrace&) = delete;
+  ThreadTrace& operator=(const ThreadTrace&) = delete;
+
+  void begin(TrialId trial);
+  void resume();
+  // Returns whether there are new events.
+  static bool pause() { return hpsweep_trace_thread(nullptr); }
+
+ private:
+  std::array<std::string, 3> assignments_;
+  std::array<char*, 4> variables_{};
+};
 
 struct FileEvent {
   tracing::Event kind;

@@ -71,3 +71,8 @@ constexpr bool is_settings(std::string_view path) {
 }
 
 }  // namespace hpsweep::tracing
+
+// hpsweep's own program is linked with the tracer, for the plugins that run inside it. This has the
+// calling thread traced by these variables, in the form of `environ`, or no longer if they are
+// null. Returns whether the thread has had an event since the last call.
+extern "C" [[gnu::visibility("default")]] bool hpsweep_trace_thread(char* const* variables);

@@ -1,7 +1,9 @@
 """Two trials never write over each other's file in silence."""
 
+import shutil
+
 import pytest
-from support import choice
+from support import ACTOR, choice
 
 XS = {"x": choice(1, 10, 3)}
 OWN_FOLDER = "--set=trial.cwd='{trial.dir}'"
@@ -99,3 +101,32 @@ def test_a_trial_in_its_own_folder_does_not_resume_from_an_old_result_in_silence
     command = ["sh", "-c", "cat last.pt; echo new >last.pt; echo hpsweep: loss=1"]
     sweep.write(trial={"command": command, "cwd": "{trial.dir}"})
     assert "has read last.pt from trial.inputs" in sweep.run(status=2).err
+
+
+def test_a_plugins_clash_is_seen_too(sweep):
+    plugin = shutil.copy(ACTOR, sweep.folder)
+    params = {"act": "write_file", "loss": choice(1, 2, 3)}
+    sweep.write(trial={"plugin": plugin}, params={**params, "file": "model.pt"})
+    assert "trial 1 has written over the model.pt of trial 0" in sweep.run(status=2).err
+    assert (sweep.directory / "trials" / "0" / "model.pt").read_text() == "0"
+
+    sweep.write(trial={"plugin": plugin}, params={**params, "file": "model-"}).run("--fresh")
+    assert sweep.trials("state") == ["completed"] * 3
+
+
+def test_two_trials_that_have_one_file_open_at_once_clash(sweep):
+    source = """
+        import pathlib, time
+        def meet(trial, name):
+            (trial.dir / name).touch()
+            while len(list(trial.dir.parent.glob("*/" + name))) < 2:
+                time.sleep(0.02)
+        def train(trial):
+            with open("best.pt", "w") as file:
+                meet(trial, "opened")
+                file.write(str(trial.params["x"]))
+            meet(trial, "closed")
+            return float(pathlib.Path("best.pt").read_text())
+    """
+    run = sweep.python(source, params={"x": choice(1, 2)}).run(ranks=2, status=2)
+    assert "written over the best.pt" in run.err and sweep.trials("score") == ["", ""]

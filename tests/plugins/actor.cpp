@@ -179,6 +179,12 @@ const std::map<std::string, std::function<void(Trial&)>> scripts{
        late_thread.join();
        train(trial);
      }},
+    {"write_file",
+     [](Trial& trial) {
+       auto name = trial.param<std::string>("file");
+       std::ofstream(name.ends_with('-') ? name + std::to_string(trial.id()) : name) << trial.id();
+       train(trial);
+     }},
     {"measure", measure_process},
     {"pieces", report_in_pieces},
     {"own_loop", own_loop},

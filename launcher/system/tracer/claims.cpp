@@ -8,7 +8,7 @@
 namespace hpsweep::tracing {
 namespace {
 
-constexpr int most_naps = 50;
+constexpr int most_naps = 250;
 
 void nap() {
   constexpr timespec two_milliseconds{0, 2'000'000};
@@ -30,11 +30,16 @@ Text Claim::holder() {
   return take_field(rest, ' ');
 }
 
+bool Claim::is_of_running_trial() {
+  const Text trial = holder();
+  return !trial.empty() && trial != context_.trial && !text_.ends_with(ended_mark);
+}
+
+// A file that is missing is about to be made, or has been deleted. An empty one may be open.
 void Claim::await_content(const Path& file) {
-  for (int naps = 0; naps < most_naps; ++naps, nap()) {
-    const Text trial = holder();
-    if (trial.empty() || trial == context_.trial || text_.ends_with(ended_mark)) return;
-    if (const auto status = status_of(file); status && status->st_size > 0) return;
+  for (int naps = 0; is_of_running_trial(); ++naps, nap()) {
+    const auto status = status_of(file);
+    if (status ? status->st_size > 0 || naps >= 2 * most_naps : naps >= most_naps) return;
   }
 }
 
@@ -43,7 +48,9 @@ Text Claim::keep_content(const Path& file) {
   const Text trial = holder();
   if (trial.empty() || trial == context_.trial) return {};
   const auto status = status_of(file);
-  if (!status || !S_ISREG(status->st_mode) || status->st_size == 0) return {};
+  if (!status || !S_ISREG(status->st_mode)) return {};
+  // An empty copy tells the rank that the two trials may have had the file open at once.
+  if (status->st_size == 0 && text_.ends_with(ended_mark)) return {};
   const Path kept{path_.text(), ".", trial}, unfinished{kept.text(), ".by-", context_.trial};
   const RawFile copy(unfinished, O_WRONLY | O_CREAT | O_TRUNC, status->st_mode & 0777);
   if (!copy.copy_from(RawFile(file, O_RDONLY))) {
@@ -54,9 +61,13 @@ Text Claim::keep_content(const Path& file) {
   return text_;
 }
 
-void Claim::take() const {
+bool Claim::take_if_free() const {
   if (!status_of(Path{context_.claims})) make_folders(context_.claims);
-  RawFile(path_, O_WRONLY | O_CREAT | O_TRUNC).write(context_.trial);
+  const RawFile claim(path_, O_WRONLY | O_CREAT | O_EXCL);
+  claim.write(context_.trial);
+  return claim.is_open();
 }
+
+void Claim::take() const { RawFile(path_, O_WRONLY | O_CREAT | O_TRUNC).write(context_.trial); }
 
 }  // namespace hpsweep::tracing

@@ -17,9 +17,13 @@ class Claim {
   void await_content(const Path& file);
   // Copies the file if another trial holds it. Returns that trial's claim if it has made a copy.
   Text keep_content(const Path& file);
+  // Of two trials that begin to write a file at once, only one finds it free.
+  [[nodiscard]] bool take_if_free() const;
   void take() const;
 
  private:
+  bool is_of_running_trial();
+
   const Context& context_;
   Path path_;
   std::array<char, 32> block_{};

@@ -4,13 +4,19 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace hpsweep::tracing {
 namespace {
 
+// With this model, they need no function of the loader.
+[[gnu::tls_model("initial-exec")]] constinit thread_local char* const* threads_variables = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool thread_has_told = false;
+
 // Not by getenv, which bash replaces with a function that is not ready while bash starts.
 Text variable(Text name) {
-  for (char* const* entry = ::environ; entry != nullptr && *entry != nullptr; ++entry) {
+  char* const* entry = threads_variables != nullptr ? threads_variables : ::environ;
+  for (; entry != nullptr && *entry != nullptr; ++entry) {
     if (std::strncmp(*entry, name.data(), name.size()) == 0 && (*entry)[name.size()] == '=')
       return *entry + name.size() + 1;
   }
@@ -47,7 +53,10 @@ void Context::tell(Event event, Text detail, Text name) const {
   const char kind = static_cast<char>(event);
   const Path record{Text(&kind, 1), detail, "\t", name, Text("\0", 1)};
   RawFile(Path{log}, O_WRONLY | O_APPEND).write(record.text());
+  thread_has_told = true;
 }
+
+bool is_traced() { return !variable(project_variable).empty(); }
 
 bool has_own_folder() { return variable(run_variable).find(separator) != Text::npos; }
 
@@ -72,3 +81,8 @@ bool NameSet::has(Text name) const {
 }
 
 }  // namespace hpsweep::tracing
+
+bool hpsweep_trace_thread(char* const* variables) {
+  hpsweep::tracing::threads_variables = variables;
+  return std::exchange(hpsweep::tracing::thread_has_told, false);
+}

@@ -25,6 +25,8 @@ struct Context {
   Text own_folder, inputs;
 };
 
+// False for hpsweep's own calls.
+bool is_traced();
 // Whether the variable's value has more than one field. It is quicker than making a Context.
 bool has_own_folder();
 

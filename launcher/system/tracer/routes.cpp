@@ -146,6 +146,7 @@ const char* route_reading(int folder, const char* path, Look look, Path& room) {
   const bool is_compiled = look == Look::content && text.ends_with(".pyc");
   const bool may_be_code = is_code(text) || has_no_suffix(text);
   if (!is_compiled && !may_be_code && !(is_relative && has_own_folder())) return path;
+  if (!is_traced()) return path;
 
   const Context context;
   room.locate(folder, text);
@@ -159,6 +160,7 @@ const char* route_reading(int folder, const char* path, Look look, Path& room) {
 }
 
 void before_loading(int folder, const char* path) {
+  if (!is_traced()) return;
   const Context context;
   Path file;
   file.locate(folder, path != nullptr ? path : "");
@@ -170,6 +172,7 @@ void before_loading(int folder, const char* path) {
 }
 
 void before_writing(int folder, const char* path, Write write) {
+  if (!is_traced()) return;
   const Text text = path != nullptr ? path : "";
   const Context context;
   Path file;
@@ -188,6 +191,7 @@ void before_writing(int folder, const char* path, Write write) {
   const NameSet::Added added = names_written.add(*name);
   if (added == NameSet::Added::no_room) return;  // As when a data set is unpacked.
   if (added == NameSet::Added::before && claim.holder() == context.trial) return;
+  if (claim.take_if_free()) return context.tell(Event::wrote, "", *name);
 
   // A trial that has read a file of results and writes it back is adding to it.
   const bool loses_content = write != Write::change && !settings_read.has(*name);
@@ -198,6 +202,7 @@ void before_writing(int folder, const char* path, Write write) {
 }
 
 bool find_twin(const char* path, Path& twin) {
+  if (!is_traced()) return false;
   const Context context;
   if (find_input(context, AT_FDCWD, path, twin)) return true;
   Path folder;

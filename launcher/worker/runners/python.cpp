@@ -70,6 +70,7 @@ class PythonRunner final : public Runner {
       processes_.explain_exit(run);
     }
     is_cut_off_ = false;
+    processes_.await_exit();
   }
 
   std::optional<std::string> clean_up(bool failed) override {

@@ -140,6 +140,13 @@ void PythonProcesses::explain_exit(TrialRun& run) {
   blame_child(run, child, death);
 }
 
+void PythonProcesses::await_exit() {
+  if (entry_.reuse) return;
+  Child& child = current().child();
+  for (const double until = steady_seconds() + 0.5; !child.has_ended() && steady_seconds() < until;)
+    await_input({child.descriptor()}, 0.05);
+}
+
 void PythonProcesses::end_run(bool is_cut_off) {
   if (!importer_ || (state_ == Importer::forks && !forked_)) return;
   const bool had_conflict = current().child().preload_conflict().has_value();

@@ -27,6 +27,9 @@ class PythonProcesses {
   Interpreter& begin_run(TrialRun& run, const TrialEnvironment::Settings& settings);
   // The run's process is gone in the middle of the run.
   [[noreturn]] void explain_exit(TrialRun& run);
+  // Python writes out some files only as it exits, and those are the run's too. This waits only a
+  // moment, since a slow exit is no part of the trial's time.
+  void await_exit();
   void end_run(bool is_cut_off);
   void shut_down();
 
