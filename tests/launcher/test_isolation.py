@@ -23,9 +23,12 @@ def imports(sweep):
 
 def test_each_run_is_a_new_process_with_what_the_file_has_loaded(sweep):
     source = """
-        import atexit, functools, logging, pathlib, resource, tempfile
+        import atexit, functools, logging, pathlib, resource, tempfile, time
         data, table, log = [1.0] * 4, open(__file__), open("log", "w")
-        folder, scratch = tempfile.TemporaryDirectory(), pathlib.Path(tempfile.mkdtemp(dir="."))
+        began, scratch = time.time(), pathlib.Path("scratch")
+        scratch.mkdir()
+        with tempfile.TemporaryDirectory():
+            print("loaded in", time.time() - began)
         atexit.register(scratch.rmdir)
         cached = functools.cache(lambda: [1.0])
         def train(trial):
@@ -34,21 +37,21 @@ def test_each_run_is_a_new_process_with_what_the_file_has_loaded(sweep):
             cached()[0] *= x
             weights = b"x" * (200 << 20 if x == 2 else 0)
             seen = [os.getenv("NEW"), logging.root.level, table.readline(), table.readline(),
-                    os.path.isdir(folder.name), scratch.exists()]
+                    scratch.exists()]
             os.environ["NEW"] = "1"
             logging.basicConfig(level=10)
             print(x, file=log)
-            trial.note(seen=seen, scratch=scratch.name)
+            trial.note(seen=seen)
             is_large = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > 200 << 10
             return {"loss": data[0] * cached()[0], "pid": os.getpid(), "is_large": is_large}
     """
     run = sweep.python(COUNTED + source, **THREE).run()
     assert sweep.trials("score") == ["1.0", "4.0", "9.0"]
     assert sweep.trials("is_large") == ["0.0", "1.0", "0.0"]
-    assert set(sweep.trials("note_seen")) == {'[null, 30, "\\n", "import os\\n", true, true]'}
+    assert set(sweep.trials("note_seen")) == {'[null, 30, "\\n", "import os\\n", true]'}
     assert (len(set(sweep.trials("pid"))), imports(sweep)) == (3, 1)
     assert (sweep.folder / "log").read_text().split() == ["1", "2", "3"]
-    assert not (sweep.folder / sweep.trials("note_scratch")[0]).exists()
+    assert not (sweep.folder / "scratch").exists()
     assert "warning" not in run.err
 
 
@@ -59,6 +62,8 @@ def test_each_run_is_a_new_process_with_what_the_file_has_loaded(sweep):
         ("lock = multiprocessing.Lock()", "made shared memory"),
         ("server = subprocess.Popen(['sleep', '99'])", "started a process"),
         ("scratch = tempfile.TemporaryFile()", "to read and write"),
+        ("scratch = tempfile.mkdtemp(dir='.')", "made a temporary file or folder"),
+        ("began = time.time(); is_late = lambda: time.time() > began + 60", "noted the time in began"),
         ("ctypes.CDLL('libcuda.so.1').cuInit(0)", "started CUDA"),
         ("number = os.environ['HPSWEEP_TRIAL']", "read HPSWEEP_TRIAL"),
         ("port = os.environ['MASTER_PORT']", "read MASTER_PORT"),

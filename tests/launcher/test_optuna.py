@@ -324,6 +324,28 @@ def test_a_script_that_would_delete_its_storages_file_is_refused(sweep, framewor
     assert read_storages() == before and (sweep.folder / "studies" / "copy.db").exists()
 
 
+def test_a_script_does_not_save_the_empty_study_over_its_own(sweep, frameworks):
+    source = """
+    import atexit, optuna, pathlib
+    def objective(trial): return 1
+    save = lambda: pathlib.Path("study.pkl").write_text(str(study.trials))
+    atexit.register(save)
+    study = optuna.create_study()
+    try:
+        try:
+            study.optimize(objective, n_trials=5)
+        finally:
+            save()
+    finally:
+        print(study.best_params)
+    """
+    (sweep.folder / "study.pkl").write_text("five trials")
+    write(sweep, source, 2).command("check", sweep.config)
+    sweep.run()
+    assert sweep.trials("state") == ["completed"] * 2
+    assert (sweep.folder / "study.pkl").read_text() == "five trials"
+
+
 def test_it_has_every_public_member_of_optunas_trial(sweep, frameworks):
     source = """
     import optuna

@@ -41,7 +41,7 @@ def test_a_split_that_the_file_draws_is_the_same_in_every_run_and_on_every_rank(
         import numpy
         rng = numpy.random.default_rng()
         names = list({f"class {it}" for it in range(20)})
-        split = [random.random(), numpy.random.rand(), rng.random(), names]
+        split = [random.random(), numpy.random.rand(), rng.random(), names, random.Random().random(), numpy.random.RandomState().rand()]
         def train(trial):
             for epoch in trial.epochs(state={}):
                 hold(trial, epoch)
@@ -129,3 +129,22 @@ def test_a_plugins_seeded_generator_goes_on_through_epochs_and_resumes_on_each_r
     sweep.run("--set", "sweep.epochs=4", "--accept-changes", ranks=2)
     assert sweep.metrics("loss") == ["0.0"] * 4
     assert sweep.metrics("first_epoch") == ["1.0", "1.0", "3.0", "3.0"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="slow")
+def test_generators_of_the_users_own_resume_without_being_passed(sweep):
+    source = """
+        import numpy, torch
+        at_top = numpy.random.default_rng(1)
+        def train(trial):
+            python, legacy = random.Random(2), numpy.random.RandomState(3)
+            loader = torch.utils.data.DataLoader(range(99), 4, True, generator=torch.Generator().manual_seed(4))
+            for epoch in trial.epochs(state={}):
+                hold(trial, epoch)
+                show(trial, epoch, [at_top.random(), python.random(), legacy.rand(), next(iter(loader)).tolist()])
+                trial.report(loss=1)
+    """
+    sweep.python(HOLD + source, sweep={"epochs": 5}, trial={"preload": []}).run()
+    unbroken = draws(sweep)
+    run_with_a_pause(sweep, ranks=0)
+    assert draws(sweep) == unbroken and len(unbroken) == 5

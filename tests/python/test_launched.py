@@ -174,7 +174,8 @@ def test_state_and_seeded_generators_come_back_from_what_was_saved(generators):
 
     load = {"type": "load", "generators": heard[-1]["generators"]}
     rank = ScriptedRank(OK, load, *served("structure"), *served("state/step"), OK, epoch(2))
-    assert next(rank.trial.epochs(state=(state := {"step": 0}))) == 2
+    state = {"step": 0}
+    assert next(rank.trial.epochs(state=state)) == 2
     assert (state, random.random()) == ({"step": 5}, following)
 
 

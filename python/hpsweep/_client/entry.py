@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import importlib.util
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -32,8 +32,12 @@ def _spec_of(module: Path) -> ModuleSpec | None:
     return importlib.util.spec_from_file_location(name, module)
 
 
-def import_file(module: Path) -> ModuleType:
-    """`module` is a file, or a folder joined to a name to import."""
+def import_file(module: Path, was_stopped: Callable[[], bool] = bool) -> ModuleType:
+    """`module` is a file, or a folder joined to a name to import.
+
+    `was_stopped` says whether StopImport has been raised. The file's handlers may have raised
+    another error in its place.
+    """
     sys.path.insert(0, str(module.parent))
     sys.argv = [str(module)]
     spec = _spec_of(module)
@@ -43,8 +47,11 @@ def import_file(module: Path) -> ModuleType:
     package, _, name = spec.name.rpartition(".")
     if package in sys.modules:
         setattr(sys.modules[package], name, loaded)
-    with contextlib.suppress(StopImport):
+    try:
         spec.loader.exec_module(loaded)
+    except BaseException:
+        if not was_stopped():
+            raise
     return loaded
 
 

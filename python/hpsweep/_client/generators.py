@@ -8,53 +8,36 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import json
 import os
 import random
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from .after_import import after_import
 from .origin import is_called_by_user, is_users, module_being_imported
+from .own_generators import set_state, state_of
 
-
-class _Kind(NamedTuple):
-    """`get` and `set` take the module, and a state that JSON can hold."""
-
-    seeders: tuple[str, ...]
-    get: Callable[[Any], Any]
-    set: Callable[[Any, Any], object]
-
-
-def _numpy_state(module: Any) -> Any:
-    return json.loads(json.dumps(module.get_state(legacy=False), default=lambda it: it.tolist()))
-
-
-def _torch_state(module: Any) -> str:
-    return bytes(module.get_rng_state().tolist()).hex()
-
-
-def _set_torch_state(module: Any, state: str | None) -> None:
-    torch = sys.modules["torch"]
-    if state and (module is torch or module.is_available()):
-        module.set_rng_state(torch.frombuffer(bytearray.fromhex(state), dtype=torch.uint8))
-
-
-_KINDS = {
-    "random": _Kind(
-        ("seed",),
-        lambda it: it.getstate(),
-        lambda it, state: it.setstate((state[0], tuple(state[1]), state[2])),
-    ),
-    "numpy.random": _Kind(("seed",), _numpy_state, lambda it, state: it.set_state(state)),
-    "torch": _Kind(("manual_seed",), _torch_state, _set_torch_state),
-    "torch.cuda": _Kind(
-        ("manual_seed", "manual_seed_all"),
-        lambda it: _torch_state(it) if it.is_initialized() else None,
-        _set_torch_state,
-    ),
+# The functions that seed each module's generator.
+_SEEDERS = {
+    "random": ("seed",),
+    "numpy.random": ("seed",),
+    "torch": ("manual_seed",),
+    "torch.cuda": ("manual_seed", "manual_seed_all"),
 }
+
+
+def _global_generator(name: str) -> Any:
+    """Nothing for that of a GPU that the trial does not have."""
+    module = importlib.import_module(name)
+    if name == "torch.cuda":
+        device = module.current_device() if module.is_available() else None  # That starts CUDA.
+        return None if device is None else module.default_generators[device]
+    if name == "torch":
+        return module.default_generator
+    return module.random.__self__ if name == "random" else module.mtrand._rand
 
 
 class Generators:
@@ -65,7 +48,8 @@ class Generators:
         self._torch_seed: int | None = None  # As hpsweep left it.
         self._undo = contextlib.ExitStack()
         self._python_state: Any = None
-        # For numpy.random.default_rng() without a seed.
+        self._own: dict[str, Any] = {}  # Those that the user has made, by name.
+        # For those that are made without a seed.
         self._process, self._rank, self._count = os.getpid(), 0, 0
         self._made_at_import: list[Any] = []
         self._users_at_import: set[str] | None = None
@@ -77,17 +61,20 @@ class Generators:
     def watch(self, seed: int | None) -> None:
         """Call it before the imports. With no seed it only notes which generators they seed."""
         self._seed = seed
-        for name in _KINDS:
+        for name in _SEEDERS:
             after_import(name, functools.partial(self._take_over, name))
 
     def stop_watching(self) -> None:
         self._undo.close()
 
     def _take_over(self, name: str, module: Any) -> None:
-        for seeder in _KINDS[name].seeders:
+        for seeder in _SEEDERS[name]:
             self._wrap(module, seeder, functools.partial(self._on_seeding, name))
         if name == "numpy.random" and self.has_seed:
             self._wrap(module, "default_rng", self._on_default_rng)
+            self._wrap(module.bit_generator, "randbits", self._on_entropy)
+        if name == "random" and self.has_seed:
+            self._wrap(module.Random, "seed", self._on_new_random)
         if self._seed is not None:
             self._seed_module(name, self._seed)
         elif name == "torch":
@@ -101,7 +88,8 @@ class Generators:
         def wrapper(*arguments: Any, **named: Any) -> Any:
             return call(original, *arguments, **named)
 
-        wrapper.__module__, wrapper.__qualname__ = module.__name__, name  # So that it pickles.
+        if not isinstance(module, type):  # So that it pickles.
+            wrapper.__module__, wrapper.__qualname__ = module.__name__, name
         setattr(module, name, wrapper)
 
         @self._undo.callback
@@ -121,14 +109,24 @@ class Generators:
             self._torch_seed = self._initial_torch_seed()
         return result
 
-    def _on_default_rng(self, make: Any, /, seed: Any = None) -> Any:
-        """The system's entropy would give a resumed trial another split of its data."""
-        if seed is not None or os.getpid() != self._process or not is_called_by_user():
-            return make(seed)
+    def _entropy(self) -> int | None:
+        """For a generator that the user makes without a seed. With the system's entropy, a resumed
+        trial would get another split of its data."""
+        if os.getpid() != self._process or not is_called_by_user(only_through=random.__file__):
+            return None
         self._count += 1
-        made = make([self._seed, self._rank, self._count])
-        if self._users_at_import is None:
-            self._made_at_import.append(made)
+        return (self._seed or 0) << 64 | self._rank << 32 | self._count
+
+    def _on_entropy(self, draw: Any, /, bits: int) -> Any:
+        return self._entropy() or draw(bits)
+
+    def _on_new_random(self, seed: Any, made: Any, /, a: Any = None, version: int = 2) -> Any:
+        return seed(made, self._entropy() if a is None else a, version)
+
+    def _on_default_rng(self, make: Any, /, seed: Any = None) -> Any:
+        count, made = self._count, make(seed)
+        if self._count != count and self._users_at_import is None:
+            self._made_at_import.append(made)  # Or every trial would draw the same numbers from it.
         return made
 
     def _note_direct_seeding(self) -> None:
@@ -150,7 +148,7 @@ class Generators:
             if name == "torch" and "torch.cuda" in self.users:
                 module.default_generator.manual_seed(seed)
             elif name != "torch.cuda" or "torch" in self.users:  # PyTorch's call seeds both.
-                getattr(module, _KINDS[name].seeders[-1])(seed)
+                getattr(module, _SEEDERS[name][-1])(seed)
         finally:
             self._is_seeding = False
         if name == "torch":
@@ -160,7 +158,7 @@ class Generators:
         """Seeds those that are not the user's."""
         self._note_direct_seeding()
         self._seed, self._count = seed, 0
-        for name in _KINDS:
+        for name in _SEEDERS:
             self._seed_module(name, seed)
         for index, made in enumerate(self._made_at_import):
             kind = type(made.bit_generator)
@@ -170,25 +168,32 @@ class Generators:
         if self._users_at_import is None:
             self._note_direct_seeding()
             self._users_at_import = set(self.users)
-        self.users, self._rank = set(self._users_at_import), rank
+        self.users, self._own, self._rank = set(self._users_at_import), {}, rank
         self._torch_seed = None  # An earlier trial of this process may have seeded it.
         self.seed(seed)
+
+    def follow(self, own: dict[str, Any]) -> None:
+        """Has these generators of the user's saved and restored too."""
+        reseeded = set(map(id, self._made_at_import))
+        self._own = {f"own {name}": it for name, it in own.items() if id(it) not in reseeded}
 
     def state(self) -> str:
         """Of the user's generators."""
         self._note_direct_seeding()
-        states = {name: _KINDS[name].get(sys.modules[name]) for name in sorted(self.users)}
-        return json.dumps(states) if states else ""
+        users = {name: _global_generator(name) for name in sorted(self.users)}
+        states = {k: state_of(it) for k, it in {**users, **self._own}.items() if it is not None}
+        return json.dumps(states, default=lambda array: array.tolist()) if states else ""
 
     def restore(self, text: str, seed: int) -> None:
         """One that the checkpoint lacks gets `seed`, or it would repeat the first epoch's draws."""
         self._note_direct_seeding()
         states, users, self.users = json.loads(text or "{}"), self.users, set()
         self.seed(seed)
-        self.users = users | states.keys()
+        self.users = users | (states.keys() & _SEEDERS.keys())
         for name, state in states.items():
-            __import__(name)
-            _KINDS[name].set(sys.modules[name], state)
+            generator = _global_generator(name) if name in _SEEDERS else self._own.get(name)
+            if generator is not None:
+                set_state(generator, state)
 
     def before_forks(self) -> None:
         """Python seeds `random` anew in a forked child."""

@@ -17,6 +17,7 @@ from .._frameworks.callbacks import PERSISTENT_WORKERS
 from .._state.objects import Objects
 from .generators import generators
 from .link import Link, Message, TrialOver, json_bytes, json_number, json_value
+from .own_generators import generators_in
 from .sigterm import Sigterm
 from .trial import Trial, numbers_in
 
@@ -131,6 +132,7 @@ class LaunchedTrial(Trial):
     def epochs(self, **objects: Any) -> Iterator[int]:
         self._ask("sync")  # After a break, the earlier loop's objects may have to be saved.
         self._objects = Objects(objects)
+        generators.follow(generators_in(sys._getframe(1)))
         self._ask("enter", has_state=bool(self._objects))
         return self._loop()
 

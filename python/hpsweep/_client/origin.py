@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import importlib.util
 import os
 import sys
+from collections.abc import Iterator
 from types import FrameType
+from typing import Any
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _HPSWEEP = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -29,13 +33,14 @@ def is_users(path: str) -> bool:
     return "-packages/" in path or not path.startswith(_STANDARD_LIBRARY)
 
 
-def is_called_by_user() -> bool:
-    """Directly, or through Python's own modules, and not by a library."""
+def is_called_by_user(only_through: str = _STANDARD_LIBRARY) -> bool:
+    """Directly, or through Python's own modules or just one of them, and not by a library."""
     frame: FrameType | None = sys._getframe(1)
     while frame and not _is_installed(path := frame.f_code.co_filename):
         if is_users(path):
             return True
-        if path.startswith("<frozen importlib"):
+        is_pythons = path.startswith(only_through) or path.startswith("<frozen ")
+        if path.startswith("<frozen importlib") or not (is_pythons or path.startswith(_HPSWEEP)):
             break
         frame = frame.f_back
     return False
@@ -53,3 +58,20 @@ def module_being_imported() -> str | None:
             module = path
         frame = frame.f_back
     return None
+
+
+@contextlib.contextmanager
+def noting_exit_handlers(handlers: list[Any]) -> Iterator[None]:
+    """The user's own."""
+    original = atexit.register
+
+    def register(function: Any, /, *arguments: Any, **named: Any) -> Any:
+        if is_called_by_user():
+            handlers.append(function)
+        return original(function, *arguments, **named)
+
+    atexit.register = register
+    try:
+        yield
+    finally:
+        atexit.register = original

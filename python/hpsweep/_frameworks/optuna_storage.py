@@ -6,6 +6,7 @@ database or delete from it, so each storage that this process opens is an empty 
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import os
@@ -17,9 +18,13 @@ from typing import Any
 
 from .._client.after_import import after_import
 from .._client.entry import StopImport, WrongEntry, import_file
+from .._client.origin import noting_exit_handlers
 
 # See optuna_script.py.
 SCRIPT_MODULE, SCRIPT_VARIABLE = "hpsweep._frameworks.optuna_script", "HPSWEEP_OPTUNA_SCRIPT"
+_EVENTS_WITH_EFFECTS = {
+    "os.remove", "os.rename", "os.system", "socket.connect", "sqlite3.connect", "subprocess.Popen",
+}  # fmt: skip
 
 
 def _empty_storage(optuna: Any) -> Any:
@@ -58,9 +63,16 @@ def _file_lost_to(event: str, arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if event in ("os.remove", "os.rename") else None
 
 
+def _has_effect(event: str, arguments: tuple[Any, ...]) -> bool:
+    """Outside this process."""
+    if event == "open":
+        return bool(arguments[2] & os.O_ACCMODE)
+    return event in _EVENTS_WITH_EFFECTS
+
+
 class _Guard:
     def __init__(self) -> None:
-        self.is_importing = self.has_intervened = False
+        self.is_importing = self.is_unwinding = self.has_intervened = False
         after_import("optuna", self._patch)
         sys.addaudithook(self._protect_files)
 
@@ -85,13 +97,16 @@ class _Guard:
         @functools.wraps(method)
         def guarded(*arguments: Any, **named: Any) -> Any:
             if self.is_importing:
-                self.has_intervened = True
+                self.is_unwinding = self.has_intervened = True
                 raise StopImport
             return method(*arguments, **named)
 
         return guarded
 
     def _protect_files(self, event: str, arguments: tuple[Any, ...]) -> None:
+        # The script's `finally` block would save the empty study over the real one.
+        if self.is_unwinding and _has_effect(event, arguments):
+            raise StopImport
         path = _file_lost_to(event, arguments) if self.is_importing else None
         if isinstance(path, (str, bytes, os.PathLike)) and _is_storage_file(os.fsdecode(path)):
             raise WrongEntry(
@@ -111,10 +126,14 @@ def import_script(path: Path) -> ModuleType:
     """Imports it as far as the call that would begin its study."""
     guard = guard_storage()
     guard.is_importing = True
+    exit_handlers: list[Any] = []
     try:
-        script = import_file(path)
+        with noting_exit_handlers(exit_handlers):
+            script = import_file(path, was_stopped=lambda: guard.is_unwinding)
+        for handler in exit_handlers if guard.is_unwinding else ():
+            atexit.unregister(handler)  # It too would find the study empty.
     finally:
-        guard.is_importing = False
+        guard.is_importing = guard.is_unwinding = False
     if guard.has_intervened:
         _guard_later_imports(script, path)
     return script

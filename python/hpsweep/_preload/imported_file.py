@@ -3,35 +3,18 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .._client.link import Link, Message
-from .._client.origin import is_called_by_user
+from .._client.origin import noting_exit_handlers
 from .early_imports import TORCH_COMPILER, Reason, early_imports
 from .import_watch import ImportWatch
 from .keeper import Request
+from .run_specifics import RunSpecifics
 from .template import Template
-
-
-@contextlib.contextmanager
-def _noting_exit_handlers(handlers: list[Any]) -> Iterator[None]:
-    """The user's own."""
-    original = atexit.register
-
-    def register(function: Any, /, *arguments: Any, **named: Any) -> Any:
-        if is_called_by_user():
-            handlers.append(function)
-        return original(function, *arguments, **named)
-
-    atexit.register = register
-    try:
-        yield
-    finally:
-        atexit.register = original
 
 
 class ImportedFile:
@@ -39,12 +22,13 @@ class ImportedFile:
 
     def __init__(self, load: Callable[[], Any], order: Message) -> None:
         self._order, self._template = order, Template()
+        self._specifics = RunSpecifics()
         self._exit_handlers: list[Any] = []
         self._why_unforkable: str | None = None
         self._is_spoilt = False
         with ImportWatch() as self._watch, self._template.importing():
             try:
-                with _noting_exit_handlers(self._exit_handlers):
+                with noting_exit_handlers(self._exit_handlers), self._specifics.watching():
                     self.function = load()
             except Exception:
                 # With a real trial's variables it may succeed, as init_process_group() does.
@@ -57,7 +41,7 @@ class ImportedFile:
             self._is_for_one_trial = differing is not None
 
     def _prepare_forks(self) -> None:
-        self._why_unforkable = self._template.why_unforkable()
+        self._why_unforkable = self._template.why_unforkable() or self._specifics.why_unforkable()
         try:
             self._keeper = ctypes.CDLL(self._order["keeper"])
         except OSError as error:  # As in a container with an older system.
