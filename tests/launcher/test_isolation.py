@@ -4,7 +4,7 @@ import gzip
 import signal
 
 import pytest
-from support import DOUBLES, SANITIZED, choice, send, wait_until
+from support import DOUBLES, SANITIZED, choice, full_only, send, wait_until
 
 THREE = {"params": {"x": choice(1, 2, 3)}}
 
@@ -265,3 +265,26 @@ def test_a_function_that_carries_on_through_sigterm_and_finishes_is_complete(swe
     run.signal_all(signal.SIGTERM, children_first=True)
     run.wait(None)
     assert sweep.trials("state") == ["completed"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="slow")
+@pytest.mark.parametrize(
+    "method", ["forkserver", *(pytest.param(it, marks=full_only) for it in ("fork", "spawn"))]
+)
+def test_a_loaders_workers_outlive_the_jobs_sigterm(sweep, method):
+    source = f"""
+        import pathlib, time, torch
+        def train(trial):
+            loader = torch.utils.data.DataLoader(range(20), num_workers=1, multiprocessing_context="{method}")
+            for epoch in trial.epochs(state={{}}):
+                for batch in loader:
+                    pathlib.Path("began").touch()
+                    while not trial._must_checkpoint(): time.sleep(0.01)
+                    time.sleep(0.12)
+                trial.report(loss=1)
+    """
+    run = sweep.python(source, sweep={"epochs": 2}, trial={"preload": []}).start()
+    wait_until((sweep.folder / "began").exists)
+    run.signal_all(signal.SIGTERM, children_first=True)
+    run.wait(75)
+    assert sweep.checkpoints() == ["trial0-epoch1.h5"]

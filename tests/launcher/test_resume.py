@@ -133,7 +133,9 @@ def test_chaos_ends_as_a_quiet_run_does(sweep, seed):
         ]
         rows = [(row["trial"], row["epoch"], row["loss"], row["age"]) for row in sweep.metrics()]
         kept = [name.removesuffix(".h5").split("-")[:2] for name in sweep.checkpoints()]
-        return trials, rows, kept
+        # A failed trial keeps the checkpoint that it has, which an interruption may have given it.
+        failed = [f"trial{row['trial']}" for row in sweep.trials() if row["state"] == "failed"]
+        return trials, rows, [it for it in kept if it[0] not in failed]
 
     sweep.run(ranks=4)
     quiet = outcome()

@@ -49,12 +49,24 @@ def _disk_error(error: BaseException | None) -> int:
     return 0
 
 
+def _remedy(error: BaseException) -> str:
+    """Lightning checks its devices against the ranks, and knows of no trial."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    module = frames[-1].f_globals.get("__name__", "") if frames else ""
+    if "lightning" not in module or frames[-1].f_code.co_name != "validate_settings":
+        return ""
+    return (
+        " Make trial.ranks that product, or with one rank,"
+        " pass hpsweep.lightning.Callback(trial) to the Trainer."
+    )
+
+
 def fail(link: Link, error: BaseException) -> NoReturn:
     """Prints the traceback, tells the rank, and waits to be dismissed."""
     message = " ".join(str(error).split())
     if not isinstance(error, WrongEntry):
         say(_users_traceback(error))
-        message = ": ".join(filter(None, (type(error).__name__, message)))
+        message = ": ".join(filter(None, (type(error).__name__, message))) + _remedy(error)
     link.send("failed", cause=message[:2000], error_number=_disk_error(error))
     while True:
         link.receive()

@@ -19,13 +19,19 @@ from .._state.arrays import DTYPES, LARGE_ARRAY_BYTES, Array
 
 Message = dict[str, Any]
 
-_PR_SET_PTRACER = 0x59616D61
+_PR_SET_PTRACER, _MFD_CLOEXEC = 0x59616D61, 1
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
-prctl = ctypes.CDLL(None).prctl
+_libc = ctypes.CDLL(None)
+prctl = _libc.prctl
 
 
 class TrialOver(BaseException):
     """Unwinds a trial that was stopped or paused. `except Exception` lets it pass."""
+
+
+def memory_file(name: str) -> int:
+    """Conda's Python has no os.memfd_create."""
+    return int(_libc.memfd_create(name.encode(), _MFD_CLOEXEC))
 
 
 def encode(kind: str, /, **fields: Any) -> bytes:

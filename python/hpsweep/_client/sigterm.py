@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
 import os
 import resource
 import signal
-import sys
-import threading
-import time
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
 
-_SECONDS_FOR_PARENT_TO_FOLLOW = 2
+from .link import memory_file
+from .loader_workers import shield_loader_workers
 
 
 class Sigterm:
@@ -22,7 +19,7 @@ class Sigterm:
     def __init__(self) -> None:
         self._received = self._ignored = 0
         self._pipe: tuple[int, int] | None = None
-        self._came_to_parent: Any = [0]
+        self._flag: int | None = None  # A file in memory, which tells the loaders' workers.
         self._children = resource.getrusage(resource.RUSAGE_CHILDREN)
         self._is_kept_in_forks = False
         self._handler = self._carry_on
@@ -41,9 +38,11 @@ class Sigterm:
         if self._pipe is None:
             # Python writes each signal's number here, whichever handler the trial has set.
             self._pipe = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-            self._came_to_parent = mmap.mmap(-1, 1)  # Forked children share it.
+            self._flag = memory_file("sigterm")
+            shield_loader_workers(Path(f"/proc/{os.getpid()}/fd/{self._flag}"))
         self._read_signals()
-        self._received = self._ignored = self._came_to_parent[0] = 0
+        self._received = self._ignored = 0
+        self._show(has_come=False)
         self._children = resource.getrusage(resource.RUSAGE_CHILDREN)
         signal.set_wakeup_fd(self._pipe[1], warn_on_full_buffer=False)
 
@@ -52,7 +51,11 @@ class Sigterm:
 
     def _carry_on(self, number: int, frame: object) -> None:
         self._ignored += self.is_ours()  # Else the trial's handler has called this one too.
-        self._came_to_parent[0] = 1
+        self._show(has_come=True)
+
+    def _show(self, has_come: bool) -> None:
+        if self._flag is not None:
+            os.ftruncate(self._flag, has_come)
 
     def _restore_default(self) -> None:
         if self._is_kept_in_forks:
@@ -60,29 +63,6 @@ class Sigterm:
         if self.is_ours():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
-        if loader := sys.modules.get("torch.utils.data._utils.signal_handling"):
-            self._shield_loader_worker(loader, os.getppid())
-
-    def _shield_loader_worker(self, loader: Any, parent: int) -> None:
-        """A DataLoader's worker that dies of the job's SIGTERM costs the trial its checkpoint."""
-        set_handlers = getattr(loader, "_set_worker_signal_handlers", None)
-
-        def stay_while_needed() -> None:
-            # A signal that the parent does not get too is meant for this worker alone.
-            until = time.monotonic() + _SECONDS_FOR_PARENT_TO_FOLLOW
-            while os.getppid() == parent and (self._came_to_parent[0] or time.monotonic() < until):
-                time.sleep(0.02)
-            os._exit(0)
-
-        def on_sigterm(number: int, frame: object) -> None:
-            threading.Thread(target=stay_while_needed, daemon=True).start()
-
-        def set_handlers_and_shield() -> None:
-            if set_handlers:
-                set_handlers()
-            signal.signal(signal.SIGTERM, on_sigterm)
-
-        loader._set_worker_signal_handlers = set_handlers_and_shield
 
     def _read_signals(self) -> None:
         with contextlib.suppress(BlockingIOError):

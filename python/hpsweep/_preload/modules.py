@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import io
 import os
 import sys
@@ -12,7 +11,7 @@ from collections.abc import Iterator
 
 from .._client.after_import import forget_pending_calls
 from .._client.generators import generators
-from .._client.link import Message
+from .._client.link import Message, memory_file
 from .early_imports import TORCH_COMPILER, Reason, early_imports
 from .import_watch import ImportWatch
 from .keeper import why_keeper_cannot_run
@@ -39,8 +38,7 @@ def _failure_text(it: Import, error: BaseException) -> str:
 
 @contextlib.contextmanager
 def _keeping_output(printed: list[bytes]) -> Iterator[None]:
-    memfd_create = ctypes.CDLL(None).memfd_create  # Conda's Python has no os.memfd_create.
-    logs = [memfd_create(name, 0) for name in (b"stdout", b"stderr")]
+    logs = [memory_file("stdout"), memory_file("stderr")]
     os.dup2(logs[0], 1)
     os.dup2(logs[1], 2)
     yield

@@ -28,7 +28,7 @@ def _names_used_by(member: Any) -> Iterator[str]:
 
 class RunSpecifics:
     def __init__(self) -> None:
-        self._began = [clock() for clock in _CLOCKS]
+        self._began: list[Any] = [clock() for clock in _CLOCKS]
         self._modules = set(sys.modules)
         self._temporary_paths: list[str] = []
 
