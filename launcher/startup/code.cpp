@@ -141,7 +141,7 @@ class CodeChoice {
              changed_files(ledger.listed(), config_, config_.directory).empty() &&
              changed_files(ledger.used(), config_, config_.directory).empty();
     };
-    const std::string last = earlier_.version() ? earlier_.version()->hash : "";
+    std::string last = earlier_.version() ? earlier_.version()->hash : "";
     if (!last.empty() && changes.empty() && !earlier_.is_in_doubt()) {
       const CodeLedger ledger(config_.directory, last);
       const bool is_empty = !ledger.exists() && !earlier_.has_scores();

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -97,9 +98,9 @@ void CheckpointDeletion::carry_out() const {
   const std::set<std::string_view> reported(lines.begin(), lines.end());
   const std::vector<fs::path> entries = entries_of(checkpoint);
   // A folder is removed only if that has left it empty.
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-    const auto stamp = stamp_of(directory_, *entry, 0);
-    if (stamp && reported.contains(*stamp)) fs::remove(*entry, stays);
+  for (const fs::path& entry : std::views::reverse(entries)) {
+    const auto stamp = stamp_of(directory_, entry, 0);
+    if (stamp && reported.contains(*stamp)) fs::remove(entry, stays);
   }
   if (read_manifest(directory_, file_) == manifest_)
     fs::remove(manifest_path(directory_, file_), stays);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "sweep/history/repeats.hpp"
@@ -151,7 +152,7 @@ void Checkpointing::release_unneeded(TrialId trial) {
     if (!is_in_use(checkpoint) && std::ranges::none_of(kept, overlaps))
       files.push_back(checkpoint.file);
   }
-  for (auto file = files.rbegin(); file != files.rend(); ++file) release(trial, std::move(*file));
+  for (std::string& file : std::views::reverse(files)) release(trial, std::move(file));
 }
 
 void Checkpointing::release_latest(TrialId trial) {

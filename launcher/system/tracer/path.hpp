@@ -21,7 +21,8 @@ using Text = std::string_view;
 
 // Takes the first field off the text.
 inline Text take_field(Text& text, char end) {
-  const Text field(text.data(), std::min(text.find(end), text.size()));
+  Text field = text;  // Not by substr, which may throw.
+  field.remove_suffix(text.size() - std::min(text.find(end), text.size()));
   text.remove_prefix(std::min(field.size() + 1, text.size()));
   return field;
 }
