@@ -161,6 +161,12 @@ class Sweep:
         self.config = folder / "sweep.toml"
         self.directory = folder / "runs" / "sweep"
         self.runs = []
+        self.prefix = []
+
+    def leave_the_network(self):
+        """Each later command gets a network namespace with nothing but loopback."""
+        enter = 'ip link set lo up && exec "$@"'
+        self.prefix = ["unshare", "--net", "--map-root-user", "sh", "-c", enter, "sh"]
 
     def write(self, **tables):
         tables["sweep"] = {"metric": "loss", "mode": "min", **tables.get("sweep", {})}
@@ -186,7 +192,7 @@ class Sweep:
         return self.write(trial={"command": command, **tables.pop("trial", {})}, **tables)
 
     def spawn(self, command, env=None):
-        self.runs.append(Run(command, self.folder, env))
+        self.runs.append(Run([*self.prefix, *command], self.folder, env))
         return self.runs[-1]
 
     def start(self, *arguments, ranks=0, env=None):

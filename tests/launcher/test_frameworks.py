@@ -97,6 +97,7 @@ def test_the_xgboost_example(sweep, frameworks):
 
 
 def test_the_mlflow_example(sweep, frameworks):
+    sweep.leave_the_network()
     losses = run_example(sweep, "with_mlflow", {"lr": choice(0.01, 1e-5)}, width=32, samples=1000)
     logged = [
         path.read_text().split()[1::3]
@@ -107,6 +108,7 @@ def test_the_mlflow_example(sweep, frameworks):
 
 
 def test_the_wandb_example(sweep, frameworks):
+    sweep.leave_the_network()
     run_example(sweep, "with_wandb", {"lr": choice(0.01, 1e-5)}, width=32, samples=1000)
     runs = [
         path.parents[2].name for path in sweep.directory.glob("trials/*/wandb/offline-*/*.wandb")
