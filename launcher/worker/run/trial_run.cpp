@@ -1,7 +1,9 @@
 #include "launcher/worker/run/trial_run.hpp"
 
+#include <algorithm>
 #include <map>
 #include <system_error>
+#include <variant>
 
 #include "core/base/backoff.hpp"
 #include "core/checkpoint/checkpoint.hpp"
@@ -49,6 +51,35 @@ std::pair<Outcome, std::string> failure_of_current_exception() {
   } catch (...) {
     return {Outcome::failed, "it threw something that is not a std::exception"};
   }
+}
+
+void hide_secrets(const Secrets& secrets, Value& value);
+
+void hide_secrets(const Secrets& secrets, Params& table) {
+  for (auto& [name, value] : table) {
+    name = secrets.hidden_in(name);
+    hide_secrets(secrets, value);
+  }
+}
+
+void hide_secrets(const Secrets& secrets, Value& value) {
+  if (auto* text = std::get_if<std::string>(&value.data)) *text = secrets.hidden_in(*text);
+  if (auto* table = std::get_if<Value::Table>(&value.data)) hide_secrets(secrets, *table);
+  if (auto* list = std::get_if<Value::List>(&value.data)) {
+    for (Value& item : *list) hide_secrets(secrets, item);
+  }
+}
+
+// A name that the config spells out is no secret, and the ranking needs it.
+Metrics without_secrets(const RankContext& context, Metrics metrics) {
+  const Objective& objective = context.config.objective;
+  for (auto& [name, value] : metrics) {
+    std::string shown = context.secrets.hidden_in(name);
+    if (shown != name && name != objective.metric &&
+        std::ranges::count(objective.other_metrics(), name) == 0)
+      name = std::move(shown);
+  }
+  return metrics;
 }
 
 }  // namespace
@@ -224,7 +255,7 @@ void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
   if (!is_root()) poll_messages();
   save_user_checkpoint_ = options.save_user_checkpoint;
   machine().report(
-      metrics,
+      without_secrets(context_, metrics),
       {options.epoch, options.last, {std::move(file), options.may_save, !!save_user_checkpoint_}},
       steady_seconds());
   drive();
@@ -233,11 +264,13 @@ void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
 }
 
 void TrialRun::note(Params notes) {
+  hide_secrets(context_.secrets, notes);
   machine().note(std::move(notes));
   drive();
 }
 
 void TrialRun::skip(std::string reason, Outcome outcome) {
+  reason = context_.secrets.hidden_in(reason);
   machine().skip(std::move(reason), outcome);
   drive();
 }
