@@ -19,8 +19,14 @@ class ClashGuard {
 
   // `replaced` is the claim of the trial whose content the tracer has kept, if any.
   void was_written(const std::string& name, std::string_view replaced);
+  // The run has read the settings in that file, and written them back.
+  void was_edited(const std::string& name) { written_[name].is_edited = true; }
+  // The run has read a file that `writer` has written last. `differs` if that is known not to be
+  // what this trial has written there.
+  void was_read(const std::string& name, std::string_view writer, bool differs);
   // The run has read that file from trial.inputs.
   void was_borrowed(const std::string& name) { borrowed_.insert(name); }
+  void was_adopted(const std::string& name) { borrowed_.erase(name); }
 
   // Both return why the sweep must stop, if it must.
   std::optional<std::string> check();
@@ -30,10 +36,12 @@ class ClashGuard {
   struct Written {
     std::optional<TrialId> replaced;
     bool replaced_is_whole = false;  // That trial's run had ended.
+    bool is_edited = false;
   };
   std::optional<std::string> find_clash(const std::string& name, const Written& written,
                                         bool run_has_ended);
   std::string rescue(const std::string& name, TrialId loser, TrialId winner);
+  [[nodiscard]] const char* remedy() const;
   [[nodiscard]] fs::path kept(const std::string& name, TrialId trial) const;
   [[nodiscard]] std::optional<TrialId> holder(const std::string& name) const;
 
@@ -41,6 +49,7 @@ class ClashGuard {
   TrialId trial_;
   std::map<std::string, Written> written_;
   std::set<std::string> borrowed_;
+  std::optional<std::string> wrong_input_;
   double next_check_ = 0;
 };
 

@@ -42,16 +42,36 @@ std::optional<std::string> CodeGuard::compare(const std::string& name, const std
   if (expected == expected_.end()) {
     if (name.ends_with(".json") && json_files_ == most_json_files) return std::nullopt;
     if (name.ends_with(".json")) ++json_files_;
+    if (was_added(name)) return stop_for(name, "added or edited");
     const std::string stored = name.starts_with('/') ? secrets_.hidden_in(name) : name;
     expected = expected_.emplace(name, ledger_.use(stored, digest)).first;
   }
   if (expected->second == digest || is_trial_output(config_.directory, name)) return std::nullopt;
+  return stop_for(name, "edited");
+}
+
+bool CodeGuard::was_added(const std::string& name) const {
+  if (name.starts_with('/') || !(tracing::is_source(name) || tracing::is_settings(name)) ||
+      !ledger_.is_newcomer(name, fs::path(code_.root) / name) ||
+      is_there(claim_of(config_.directory, name)))
+    return false;
+  const CodeFiles listed = ledger_.listed();
+  if (listed.contains(name)) return false;
+  // A new JSON file is data, unless it lies among code or in a folder such as configs.
+  const fs::path folder = fs::path(name).parent_path();
+  return !name.ends_with(".json") || folder.native().find("conf") != name.npos ||
+         std::ranges::any_of(listed, [&](const CodeFiles::value_type& it) {
+           return !it.first.ends_with(".json") && fs::path(it.first).parent_path() == folder;
+         });
+}
+
+std::string CodeGuard::stop_for(const std::string& name, const char* change) {
   ledger_.note_edit();
   return fmt::format(
-      "{} has been edited since the sweep began, and a trial has read it, so its score would not "
+      "{} has been {} since the sweep began, and a trial has read it, so its score would not "
       "compare with the others; undo the edit and run the same command, pass --accept-changes to "
       "rank old and new scores together, or pass --fresh to start again",
-      name);
+      name, change);
 }
 
 std::optional<std::string> CodeGuard::check_on_disk(const std::string& name) {

@@ -31,6 +31,8 @@ class CodeGuard {
     bool operator==(const Stamp&) const = default;
   };
   std::optional<std::string> compare(const std::string& name, const std::string& digest);
+  [[nodiscard]] bool was_added(const std::string& name) const;
+  std::string stop_for(const std::string& name, const char* change);
   std::optional<std::string> check_on_disk(const std::string& name);
 
   const Config& config_;

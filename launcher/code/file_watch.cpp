@@ -58,8 +58,16 @@ std::optional<std::string> FileWatch::take_events() {
       if (auto edit = code_.was_read(name, detail); !problem) problem = std::move(edit);
     } else if (clashes_ && kind == tracing::Event::wrote) {
       clashes_->was_written(name, detail);
+    } else if (clashes_ && kind == tracing::Event::edited) {
+      clashes_->was_edited(name);
+    } else if (clashes_ && kind == tracing::Event::read_replaced) {
+      clashes_->was_read(name, detail, true);
+    } else if (clashes_ && kind == tracing::Event::read_others) {
+      clashes_->was_read(name, detail, false);
     } else if (clashes_ && kind == tracing::Event::borrowed) {
       clashes_->was_borrowed(name);
+    } else if (clashes_ && kind == tracing::Event::adopted) {
+      clashes_->was_adopted(name);
     }
   }
   return problem;

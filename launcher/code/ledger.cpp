@@ -1,8 +1,10 @@
 #include "launcher/code/ledger.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "core/base/backoff.hpp"
 #include "core/base/text.hpp"
@@ -54,6 +56,16 @@ CodeFiles CodeLedger::listed() const {
   CodeFiles files;
   parse_files(folder_ / listed_file, files);
   return files;
+}
+
+// By the time of the last change of status, since mv and cp -p keep the time of modification.
+bool CodeLedger::is_newcomer(const std::string& name, const fs::path& file) const {
+  struct stat began{}, made{};
+  if (is_there(folder_ / key_of(name)) || ::stat((folder_ / listed_file).c_str(), &began) != 0 ||
+      ::lstat(file.c_str(), &made) != 0)
+    return false;
+  return std::pair(made.st_ctim.tv_sec, made.st_ctim.tv_nsec) >
+         std::pair(began.st_mtim.tv_sec, began.st_mtim.tv_nsec);
 }
 
 std::string CodeLedger::use(const std::string& name, const std::string& digest) {

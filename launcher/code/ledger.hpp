@@ -20,6 +20,8 @@ class CodeLedger {
   void begin(const CodeFiles& listed) const;
   [[nodiscard]] CodeFiles listed() const;
 
+  // Whether no trial has read the file yet, and it was made or changed after the version began.
+  [[nodiscard]] bool is_newcomer(const std::string& name, const fs::path& file) const;
   // Notes that a trial has read this content, and returns the digest that the file is to have.
   std::string use(const std::string& name, const std::string& digest);
   [[nodiscard]] CodeFiles used() const;

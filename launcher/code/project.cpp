@@ -15,6 +15,7 @@
 #include "launcher/store/paths.hpp"
 #include "launcher/system/file_events.hpp"
 #include "sweep/config/placeholders.hpp"
+#include "sweep/config/secrets.hpp"
 
 namespace hpsweep {
 namespace {
@@ -95,8 +96,19 @@ class Folders {
 
 // People share a sweep's directory more freely than their project.
 bool may_hold_credentials(const fs::path& file) {
-  static const RE2 name("(?i)secret|credential|token|passw|key|auth|kaggle|account");
-  return !tracing::is_source(file.native()) && RE2::PartialMatch(file.filename().native(), name);
+  static const RE2 camel_case("([a-z])([A-Z])"),
+      words(
+          "(?i)secret|credential|passw|^tokens\\.|(token|apikeys?)[^a-z]|"
+          "(^|[^a-z])(keys?|o?auth|kaggle|accounts?)[^a-z]");
+  if (tracing::is_source(file.native())) return false;
+  std::string name = file.filename();
+  RE2::GlobalReplace(&name, camel_case, "\\1_\\2");
+  return RE2::PartialMatch(name, words);
+}
+
+bool holds_value(const fs::path& file, const Secrets& secrets) {
+  const std::string text = read_file(file, tracing::largest_settings_bytes).value_or("");
+  return secrets.hidden_in(text) != text;
 }
 
 // In the order in which they are to be taken.
@@ -120,6 +132,7 @@ std::vector<fs::path> candidates(const Config& config, const fs::path& root) {
     const bool is_result =
         file == config.directory / layout::best || file == config.directory / layout::config;
     return !has_code_suffix(file) || is_hidden(file) || is_result ||
+           tracing::is_joblib_cache(file.native()) ||
            (is_json(file) && json_files[file.parent_path()] > most_json_in_folder) ||
            may_hold_credentials(file) || !folders.is_own(file.parent_path());
   });
@@ -177,10 +190,13 @@ CodeFiles list_code(const Config& config, const fs::path& root, const fs::path& 
   const Entry& entry = config.trial.entry;
   CodeFiles code;
   std::uintmax_t bytes = 0;
+  const Secrets secrets(entry, environment_variable);
+  const bool has_variables = !entry.variable_names().empty();
   const auto add = [&](const fs::path& file, std::uintmax_t largest) {
     std::error_code gone;
     const std::uintmax_t size = fs::file_size(file, gone);
     if (gone || size > largest || file == config_file || !is_within(file, root)) return;
+    if (has_variables && has_code_suffix(file) && holds_value(file, secrets)) return;
     if (const auto digest = digest_of(file)) code[name_in(root, file)] = *digest;
     bytes += size;
   };

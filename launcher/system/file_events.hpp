@@ -26,6 +26,12 @@ constexpr const char* run_variable = "HPSWEEP_TRACER_RUN";
 enum class Event : char {
   read = 'r',     // Code was read. The detail is its digest.
   wrote = 'w',    // The detail is the claim of the trial whose content was kept, if any was.
+  adopted = 'a',  // The trial has got its own copy of an input, to change it.
+  edited = 'e',   // Settings were read and written back.
+  // A file was read that another trial has written last. The detail is that trial. For the second
+  // kind, the tracer has no copy of what the reader itself may have written there.
+  read_replaced = 'x',
+  read_others = 'o',
   borrowed = 'b'  // A file was read from trial.inputs. The name starts from there.
 };
 
@@ -33,6 +39,9 @@ enum class Event : char {
 // that last wrote that file. Once that run has ended, the number has this after it. Before another
 // trial replaces the file, the tracer keeps its content as <claim>.<trial>.
 constexpr std::string_view ended_mark = " ended";
+// The copy has this after its name if the other trial has only edited the file. It then just serves
+// to tell whether its own trial still reads what it wrote.
+constexpr std::string_view edited_mark = ".edited";
 
 // A larger file of settings is data.
 constexpr std::int64_t largest_settings_bytes = 1 << 20;
@@ -59,6 +68,18 @@ class Digest {
 
 constexpr bool ends_with_any(std::string_view path, std::initializer_list<std::string_view> ends) {
   return std::ranges::any_of(ends, [&](std::string_view end) { return path.ends_with(end); });
+}
+
+// joblib keeps a function's source, and each result in a folder that is named by a hash.
+constexpr bool is_joblib_cache(std::string_view path) {
+  constexpr std::size_t hash_size = 32;
+  const std::size_t slash = path.rfind('/');
+  if (slash == path.npos) return false;
+  const std::string_view name(path.data() + slash + 1, path.size() - slash - 1);
+  if (name.starts_with("func_code.py")) return true;
+  return (name.starts_with("metadata.json") || name.starts_with("output.pkl")) &&
+         slash > hash_size &&
+         path.find_last_not_of("0123456789abcdef", slash - 1) == slash - hash_size - 1;
 }
 
 constexpr bool is_source(std::string_view path) {

@@ -1,6 +1,8 @@
 """Two trials never write over each other's file in silence."""
 
 import shutil
+import sys
+import textwrap
 
 import pytest
 from support import ACTOR, choice
@@ -130,3 +132,85 @@ def test_two_trials_that_have_one_file_open_at_once_clash(sweep):
     """
     run = sweep.python(source, params={"x": choice(1, 2)}).run(ranks=2, status=2)
     assert "written over the best.pt" in run.err and sweep.trials("score") == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("save", "load"),
+    [
+        ('sed -i "s/.*/$1/" config.yaml', "cat config.yaml"),
+        ("echo $1 >best.pt", "cat best.pt; rm -f best.pt"),
+    ],
+)
+def test_a_trial_never_reads_back_what_its_neighbour_wrote(sweep, save, load):
+    (sweep.folder / "config.yaml").write_text("0\n")
+    script = f"""
+        met() {{ until [ -e "$HPSWEEP_TRIAL_DIR/../$1/met" ]; do sleep 0.02; done; }}
+        [ $1 = 1 ] || met 0
+        {save}
+        touch "$HPSWEEP_TRIAL_DIR/met"
+        met 1
+        [ $1 = 1 ] || sleep 0.5
+        echo hpsweep: loss=$({load})
+    """
+    (sweep.folder / "train.sh").write_text(script)
+    sweep.write(trial={"command": ["sh", "train.sh", "{x}"]}, params={"x": choice(1, 2)})
+    assert "written over" in sweep.run(ranks=2, status=2).err
+    assert sweep.trials("score")[0] == ""
+    sweep.run(OWN_FOLDER, ranks=2)
+    assert sweep.trials("score")[0] == "1.0"
+
+
+def test_a_clash_beside_the_trials_own_folders_is_seen(sweep):
+    command = ["sh", "-c", "mkdir -p ../out; echo {x} >../out/model.pt; echo hpsweep: loss=1"]
+    sweep.write(trial={"command": command, "cwd": "{trial.dir}"}, params=XS)
+    told = sweep.run(status=2).err
+    assert "out/model.pt of trial 0" in told and "cwd =" not in told
+    assert (sweep.directory / "trials" / "0" / "model.pt").read_text() == "1\n"
+
+
+def test_a_trial_in_its_own_folder_uses_its_inputs_as_if_they_were_there(sweep):
+    source = """
+        import os, shutil, beside
+        shutil.copytree("data", "copy")
+        if os.path.exists("old.pt"):
+            os.remove("old.pt")
+        assert not os.path.exists("old.pt")
+        os.rename("first", "second")
+        os.chdir("data")
+        with open("a", "a") as file:
+            file.write("2")
+        print("hpsweep: loss=" + "".join(open(it).read() for it in ["a", "../copy/a", "../second"]))
+    """
+    files = {"data/a": "1", "old.pt": "old", "first": "3", "src/beside.py": ""}
+    files["src/train.py"] = textwrap.dedent(source)
+    files["inner.sh"] = f"#!/bin/sh\n{sys.executable} -u src/train.py"
+    for name, text in files.items():
+        (sweep.folder / name).parent.mkdir(exist_ok=True)
+        (sweep.folder / name).write_text(text)
+    (sweep.folder / "inner.sh").chmod(0o755)
+    trial = {"command": ["sh", "-c", "true; ./inner.sh"], "cwd": "{trial.dir}"}
+    sweep.write(trial=trial, params=XS).run()
+    assert sweep.trials("score") == ["1213.0"] * 3
+    assert all((sweep.folder / name).read_text() == text for name, text in files.items())
+
+
+def test_a_cache_a_growing_table_and_a_rotating_log_stop_nothing(sweep):
+    source = """
+        import logging.handlers, pathlib
+        def train(trial):
+            table = pathlib.Path("results.csv")
+            table.write_text((table.read_text() if table.exists() else "") + f"{trial.id}\\n")
+            log = logging.handlers.RotatingFileHandler("t.log", maxBytes=10, backupCount=2)
+            for _ in range(12):
+                log.emit(logging.makeLogRecord({"msg": trial.id}))
+            cache = pathlib.Path("cache/joblib/features")  # Laid out as joblib does.
+            (cache / ("0f" * 16)).mkdir(parents=True, exist_ok=True)
+            for file in (cache / "func_code.py", cache / ("0f" * 16) / "metadata.json"):
+                file.write_text(str(trial.id))
+            return 1
+    """
+    sweep.python(source, params=XS).run()
+    assert (sweep.folder / "results.csv").read_text() == "0\n1\n2\n"
+    sweep.run("--fresh")
+    assert sweep.trials("score") == ["1.0"] * 3
+    assert not list(sweep.directory.rglob("func_code.py"))

@@ -69,6 +69,8 @@ READS = {
     "vendor": ("vendor__own_py", "N = {}", "sys.path.insert(0, 'vendor') or __import__('own').N"),
     "yaml": ("settings_yaml", "{}", "open('settings.yaml').read()"),
     "shell": ("inner_sh", "echo {}", "subprocess.check_output(['sh', '-c', 'sh inner.sh'])"),
+    "own env": ("inner_sh", "echo {}", "subprocess.check_output(['sh', 'inner.sh'], env={})"),
+    "env -i": ("inner_sh", "echo {}", "subprocess.check_output(['env', '-i', 'sh', 'inner.sh'])"),
 }
 
 
@@ -309,3 +311,27 @@ def test_a_jobs_fresh_holds_for_its_first_start_alone(sweep):
         run_batch_script(sweep, f"export SLURM_JOB_END_TIME=4000000000; {before}\n{script}")
     assert len(sweep.records("launched")) == 3
     assert len(list(sweep.directory.parent.iterdir())) == 2
+
+
+@pytest.mark.parametrize("name", ["conf__override_yaml", "override_json"])
+def test_code_that_is_added_later_is_an_edit_and_data_is_not(sweep, name):
+    script = "cat data/*.json; echo hpsweep: loss=1$(cat conf/*.yaml override.json)"
+    write(sweep, train_sh=script)
+    trial = {"command": ["sh", "train.sh"]}
+    sweep.write(sweep={"trials": 1}, trial=trial, params={"x": {"uniform": [0, 1]}}).run()
+    write(sweep, data__late_json="\n")
+    sweep.run("--set=sweep.trials=2")
+    write(sweep, **{name: "5"})
+    assert "has been added" in sweep.run("--set=sweep.trials=3", status=2).err
+    sweep.run("--set=sweep.trials=3", "--accept-changes")
+    assert sweep.trials("score") == ["1.0", "1.0", "15.0"]
+    assert len(set(sweep.trials("code_version"))) == 2
+
+
+def test_only_whole_words_make_a_name_a_secrets(sweep):
+    plain = ["tokenizer_yaml", "keypoints_yaml", "author_yaml", "special_tokens_map_json"]
+    secret = ["hf_token_yaml", "api_keys_toml", "serviceAccountKey_json", "oauth2_json"]
+    write(sweep, train_sh="echo hpsweep: loss=1", **dict.fromkeys(plain + secret, ""))
+    sweep.write(trial={"command": ["sh", "train.sh"]}).run()
+    copied = {path.name.replace(".", "_") for path in sweep.directory.glob("snapshots/*/*/*")}
+    assert copied == {"train_sh", *plain}

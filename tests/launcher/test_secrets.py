@@ -66,3 +66,22 @@ def test_the_pasted_line_leaves_even_a_short_value_to_the_shell(sweep):
     line, *_, seen = sweep.log(0).splitlines()
     assert "q z" not in line
     assert sweep.spawn(["sh", "-c", line], {"PIN": "q z"}).wait().out.endswith(seen + "\n")
+
+
+def test_a_value_is_hidden_in_all_that_a_trial_hands_over(sweep):
+    source = """
+        import os, urllib.parse
+        def train(trial):
+            token = os.environ["A"]
+            print(urllib.parse.quote(token), urllib.parse.quote_plus(token))
+            trial.note(plain=token, nested={token: [token]})
+            if trial.id == 1:
+                trial.skip(token)
+            trial.report({"loss": 1, token: 2, os.environ["B"]: 3})
+    """
+    (sweep.folder / "settings.yaml").write_text(TOKEN)
+    trial = {"env": {"A": "${TOKEN}", "B": "${METRIC}"}}
+    sweep.python(source, sweep={"metric": "val_error"}, trial=trial, params={"x": choice(1, 2)})
+    sweep.run(env={**ENV, "METRIC": "val_error"})
+    assert sweep.trials("score") == ["3.0", ""]
+    assert_hidden(sweep)

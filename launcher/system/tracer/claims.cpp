@@ -15,6 +15,17 @@ void nap() {
   ::syscall(SYS_nanosleep, &two_milliseconds, nullptr);
 }
 
+// The file may have more after whole lines, and after whole blocks, where the copy may have been
+// made in the middle of a long write.
+bool begins_with(const RawFile& file, const RawFile& copy) {
+  std::array<char, 4096> one, other;
+  for (bool is_first = true;; is_first = false) {
+    const Text kept = copy.read(one), now = file.read(other);
+    if (!now.starts_with(kept)) return false;
+    if (kept.size() < one.size()) return kept == now || kept.ends_with('\n') || !is_first;
+  }
+}
+
 }  // namespace
 
 Claim::Claim(const Context& context, Text name)
@@ -44,14 +55,14 @@ void Claim::await_content(const Path& file) {
 }
 
 // It copies, because moving the file would part it from those that have it open or locked.
-Text Claim::keep_content(const Path& file) {
+Text Claim::keep_content(const Path& file, Text mark) {
   const Text trial = holder();
   if (trial.empty() || trial == context_.trial) return {};
   const auto status = status_of(file);
   if (!status || !S_ISREG(status->st_mode)) return {};
   // An empty copy tells the rank that the two trials may have had the file open at once.
   if (status->st_size == 0 && text_.ends_with(ended_mark)) return {};
-  const Path kept{path_.text(), ".", trial}, unfinished{kept.text(), ".by-", context_.trial};
+  const Path kept{path_.text(), ".", trial, mark}, unfinished{kept.text(), ".by-", context_.trial};
   const RawFile copy(unfinished, O_WRONLY | O_CREAT | O_TRUNC, status->st_mode & 0777);
   if (!copy.copy_from(RawFile(file, O_RDONLY))) {
     ::syscall(SYS_unlinkat, AT_FDCWD, unfinished.c_str(), 0);
@@ -59,6 +70,16 @@ Text Claim::keep_content(const Path& file) {
   }
   ::syscall(SYS_renameat2, AT_FDCWD, unfinished.c_str(), AT_FDCWD, kept.c_str(), 0);
   return text_;
+}
+
+std::optional<bool> Claim::has_own_content(const Path& file) const {
+  for (const Text mark : {edited_mark, Text()}) {
+    const RawFile copy(Path{path_.text(), ".", context_.trial, mark}, O_RDONLY);
+    if (!copy.is_open()) continue;
+    const RawFile now(file, O_RDONLY);
+    return !now.is_open() || begins_with(now, copy);
+  }
+  return std::nullopt;
 }
 
 bool Claim::take_if_free() const {

@@ -38,15 +38,31 @@ Context::Context() : left_alone(variable(project_variable)), log(variable(log_va
 
 std::optional<Text> Context::name_of(const Path& file) const {
   const Text path = file.text();
-  if (root.empty() || path.empty()) return std::nullopt;
-  for (Text rest = left_alone; !rest.empty();) {
-    if (below(path, take_field(rest, separator))) return std::nullopt;
-  }
+  if (root.empty() || path.empty() || is_left_alone(path) || is_joblib_cache(path))
+    return std::nullopt;
   const Text name = below(path, real_root).value_or(below(path, root).value_or(path));
   if (name.starts_with('.') ||
       holds_any(name, {"/.", "lib/python3", "lib64/python3", "-packages/"}))
     return std::nullopt;
   return name;
+}
+
+// From a trial's own folder, ../out leads into the sweep's directory, and is the same for all.
+std::optional<Text> Context::shared_name_of(const Path& file, Text path) const {
+  if (own_folder.empty() || !is_left_alone(file.text())) return name_of(file);
+  Path above{own_folder};
+  above.leave_folder();
+  const bool is_beside = path.starts_with("..") || below(file.text(), above.text());
+  if (!is_beside || below(file.text(), own_folder) || is_joblib_cache(file.text()))
+    return std::nullopt;
+  return file.text();
+}
+
+bool Context::is_left_alone(Text path) const {
+  for (Text rest = left_alone; !rest.empty();) {
+    if (below(path, take_field(rest, separator))) return true;
+  }
+  return false;
 }
 
 void Context::tell(Event event, Text detail, Text name) const {

@@ -17,6 +17,9 @@ struct Context {
 
   // Nothing for a file that belongs to a tool and not to the user, such as an installed package.
   [[nodiscard]] std::optional<Text> name_of(const Path& file) const;
+  // The same, for a file that trials may write over. `path` is as the trial gave it.
+  [[nodiscard]] std::optional<Text> shared_name_of(const Path& file, Text path) const;
+  [[nodiscard]] bool is_left_alone(Text path) const;
   void tell(Event event, Text detail, Text name) const;
 
   Text root, real_root, copy, claims, left_alone;

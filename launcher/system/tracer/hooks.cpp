@@ -16,6 +16,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "launcher/system/tracer/launch.hpp"
 #include "launcher/system/tracer/routes.hpp"
 
 namespace hpsweep::tracing {
@@ -44,7 +45,9 @@ class Routed {
     const int access = flags & O_ACCMODE;
     if (access == O_RDONLY) return read(folder, Look::content);
     const Write replace = access == O_RDWR ? Write::replace_and_read : Write::replace;
-    before_writing(folder, path_, (flags & (O_TRUNC | O_EXCL)) != 0 ? replace : Write::change);
+    const bool is_change = (flags & (O_TRUNC | O_EXCL)) == 0;
+    before_writing(folder, path_, is_change ? Write::change : replace);
+    if (is_change && folder == AT_FDCWD) path_ = route_changing(path_, room_);
     errno = errno_before_;
   }
 
@@ -188,27 +191,71 @@ HPSWEEP_HOOK(int, faccessat, int folder, const char* path, int mode, int flags) 
   return next_faccessat()(folder, *Routed(folder, path, Look::status), mode, flags);
 }
 
+HPSWEEP_HOOK(int, chdir, const char* path) {
+  Path room;
+  return next_chdir()(route_to_input(path, room));
+}
+HPSWEEP_DEFINE(int, mkdirat, int folder, const char* path, mode_t mode) {
+  before_making_folder(folder, path);
+  return static_cast<int>(::syscall(SYS_mkdirat, folder, path, mode));
+}
+HPSWEEP_DEFINE(int, mkdir, const char* path, mode_t mode) {
+  return hook_mkdirat(AT_FDCWD, path, mode);
+}
+
+// A copy of a file that keeps its attributes needs these.
+#define HPSWEEP_HOOK_ATTRIBUTES(list, get)                                                     \
+  HPSWEEP_DEFINE(ssize_t, list, const char* path, char* names, size_t size) {                  \
+    return ::syscall(SYS_##list, *Routed(AT_FDCWD, path, Look::status), names, size);          \
+  }                                                                                            \
+  HPSWEEP_DEFINE(ssize_t, get, const char* path, const char* name, void* value, size_t size) { \
+    return ::syscall(SYS_##get, *Routed(AT_FDCWD, path, Look::status), name, value, size);     \
+  }
+HPSWEEP_HOOK_ATTRIBUTES(listxattr, getxattr)
+HPSWEEP_HOOK_ATTRIBUTES(llistxattr, lgetxattr)
+
+#define HPSWEEP_LAUNCH(launch)                                                     \
+  const std::size_t room = Launch::room_for(arguments, variables) * sizeof(char*); \
+  const Launch launch(path, arguments, variables, static_cast<const char**>(__builtin_alloca(room)))
+
 HPSWEEP_DEFINE(int, execve, const char* path, char* const* arguments, char* const* variables) {
-  before_loading(AT_FDCWD, path);
-  return static_cast<int>(::syscall(SYS_execve, path, arguments, variables));
+  HPSWEEP_LAUNCH(it);
+  return static_cast<int>(::syscall(SYS_execve, it.program, it.arguments, it.variables));
 }
 HPSWEEP_DEFINE(int, execv, const char* path, char* const* arguments) {
   return hook_execve(path, arguments, ::environ);
 }
+HPSWEEP_HOOK(int, execvpe, const char* path, char* const* arguments, char* const* variables) {
+  HPSWEEP_LAUNCH(it);
+  return next_execvpe()(it.program, it.arguments, it.variables);
+}
+HPSWEEP_DEFINE(int, execvp, const char* path, char* const* arguments) {
+  return hook_execvpe(path, arguments, ::environ);
+}
+// Between fork and exec, another thread may have left the loader's lock held.
+[[gnu::constructor]] static void find_execvpe() { next_execvpe(); }
+
+#define HPSWEEP_HOOK_SPAWN(name)                                                           \
+  HPSWEEP_HOOK(int, name, pid_t* child, const char* path, const void* actions,             \
+               const void* options, char* const* arguments, char* const* variables) {      \
+    HPSWEEP_LAUNCH(it);                                                                    \
+    return next_##name()(child, it.program, actions, options, it.arguments, it.variables); \
+  }
+HPSWEEP_HOOK_SPAWN(posix_spawn)
+HPSWEEP_HOOK_SPAWN(posix_spawnp)
 
 HPSWEEP_HOOK(int, rename, const char* from, const char* to) {
-  return next_rename()(written(AT_FDCWD, from, Write::remove),
-                       written(AT_FDCWD, to, Write::replace));
+  before_renaming(AT_FDCWD, from, AT_FDCWD, to);
+  return next_rename()(from, to);
 }
 HPSWEEP_HOOK(int, renameat, int from_folder, const char* from, int folder, const char* to) {
-  return next_renameat()(from_folder, written(from_folder, from, Write::remove), folder,
-                         written(folder, to, Write::replace));
+  before_renaming(from_folder, from, folder, to);
+  return next_renameat()(from_folder, from, folder, to);
 }
 HPSWEEP_DEFINE(int, renameat2, int from_folder, const char* from, int folder, const char* to,
                unsigned flags) {
-  return static_cast<int>(::syscall(SYS_renameat2, from_folder,
-                                    written(from_folder, from, Write::remove), folder,
-                                    written(folder, to, Write::replace), flags));
+  before_renaming(from_folder, from, folder, to);
+  return static_cast<int>(::syscall(SYS_renameat2, from_folder, from, folder, to, flags));
 }
 HPSWEEP_HOOK(int, unlink, const char* path) {
   return next_unlink()(written(AT_FDCWD, path, Write::remove));

@@ -93,37 +93,85 @@ bool find_input(const Context& context, int folder, Text path, Path& input) {
   return true;
 }
 
-bool is_input(const Context& context, const Path& input) {
+// Held once the trial has deleted an input, which then stays in trial.inputs for the others.
+Claim deletion_of(const Context& context, const Path& file) {
+  return {context, Path{"deleted ", file.text()}.text()};
+}
+
+// Whether `input` stands in for `file`. What some trial has written is no input, but the snapshot
+// may have the settings as they were before, and then `input` is turned into that copy.
+bool is_input(const Context& context, Path& input, const Path& file) {
   const auto name = context.name_of(input);
-  if (name && !Claim(context, *name).holder().empty()) return false;  // It is some trial's output.
+  if (name && !Claim(context, *name).holder().empty()) {
+    if (!is_settings(*name) || context.copy.empty()) return false;
+    input.assign({Path{context.copy, "/", *name}.text()});
+  }
   Path copy{input.text()};
-  return status_of(input) || route_code(context, copy, Look::status, true);
+  return (status_of(input) || route_code(context, copy, Look::status, true)) &&
+         deletion_of(context, file).holder().empty();
 }
 
 // Turns `file` into the input of that name, if the trial's own folder lacks it. A folder is made
 // there instead, so that what the trial writes into it or deletes from it is the trial's own.
 bool route_input(const Context& context, int folder, Text path, Look look, Path& file) {
   Path input;
-  if (!find_input(context, folder, path, input) || status_of(file) || !is_input(context, input))
+  if (!find_input(context, folder, path, input) || status_of(file) ||
+      !is_input(context, input, file))
     return false;
   const auto inside = below(file.text(), context.own_folder);
   if (inside && is_folder(input)) {
     make_folders(file.text());
     return false;
   }
-  if (inside && look == Look::content && borrowed.add(*inside) == NameSet::Added::now)
+  if (inside && look == Look::content && !is_joblib_cache(file.text()) &&
+      borrowed.add(*inside) == NameSet::Added::now)
     context.tell(Event::borrowed, "", *inside);
   file.assign({input.text()});
   return true;
 }
 
-void make_folder_of_input(const Context& context, int folder, Text path, const Path& file) {
-  Path input, own{file.text()};
-  if (!find_input(context, folder, path, input)) return;
-  input.leave_folder();
+// The trial may have been told that the file's folder exists, since the inputs or the snapshot have
+// it.
+void make_folder_of(const Context& context, int folder, Text path, const Path& file) {
+  Path twin, own{file.text()};
   own.leave_folder();
-  if (below(own.text(), context.own_folder) && !status_of(own) && is_folder(input))
-    make_folders(own.text());
+  if (find_input(context, folder, path, twin)) {
+    if (!below(own.text(), context.own_folder)) return;
+    twin.leave_folder();
+  } else {
+    const auto name = context.name_of(own);
+    if (!name || name->starts_with('/') || context.copy.empty()) return;
+    twin.assign({context.copy, "/", *name});
+  }
+  if (!status_of(own) && is_folder(twin)) make_folders(own.text());
+}
+
+// np.memmap and HDF5 open a data set for writing though they only read it.
+bool is_too_large_to_copy(const Path& input) {
+  constexpr std::int64_t most_bytes = 64 << 20;
+  const auto status = status_of(input);
+  return status && status->st_size > most_bytes;
+}
+
+// Gives the trial a copy of its own of an input that it is about to change, move or delete.
+void adopt_input(const Context& context, int folder, Text path, const Path& file, Write write) {
+  Path input;
+  const auto inside = below(file.text(), context.own_folder);
+  if (!inside || !find_input(context, folder, path, input) || !is_input(context, input, file))
+    return;
+  route_code(context, input, Look::status, true);
+  const auto status = status_of(input);
+  if (!status || !S_ISREG(status->st_mode)) return;
+  if (write == Write::change && is_too_large_to_copy(input)) return;
+  make_folder_of(context, folder, path, file);
+  const RawFile own(file, O_WRONLY | O_CREAT | O_EXCL, (status->st_mode & 0777) | 0600);
+  if (own.is_open() && write != Write::remove && !own.copy_from(RawFile(input, O_RDONLY)))
+    ::syscall(SYS_unlinkat, AT_FDCWD, file.c_str(), 0);
+  if (write != Write::change) {
+    static_cast<void>(deletion_of(context, file).take_if_free());
+  } else if (own.is_open()) {
+    context.tell(Event::adopted, "", *inside);
+  }
 }
 
 // Outside the project, libraries keep temporary files and caches that any trial may replace.
@@ -135,6 +183,26 @@ bool is_scratch(Text name, bool is_relative) {
          std::ranges::any_of(folders, [&](Text it) { return below(name, it).has_value(); });
 }
 
+// A look at a claim is a call to the shared file system, so a data set is not followed to its end.
+// Only the rank knows what the trial's other processes have written.
+void check_reading(int folder, Text path) {
+  constexpr int most_data_files = 200;
+  static std::atomic<std::int64_t> data_files = 0;
+  const Context context;
+  if (context.trial.empty()) return;
+  Path file;
+  file.locate(folder, path);
+  const auto name = context.shared_name_of(file, path);
+  if (!name || is_scratch(*name, !path.starts_with('/'))) return;
+  if (!names_written.has(*name) && data_files++ >= most_data_files) return;
+  Claim claim(context, *name);
+  const Text holder = claim.holder();
+  if (holder.empty() || holder == context.trial) return;
+  const auto is_own = claim.has_own_content(file);
+  if (is_own == false) context.tell(Event::read_replaced, holder, *name);
+  if (!is_own && is_settings(*name)) context.tell(Event::read_others, holder, *name);
+}
+
 }  // namespace
 
 const char* route_reading(int folder, const char* path, Look look, Path& room) {
@@ -142,6 +210,7 @@ const char* route_reading(int folder, const char* path, Look look, Path& room) {
   if (text.empty()) return path;
   // Python looks at an extension module before it loads it.
   if (look == Look::status && text.ends_with(".so")) before_loading(folder, path);
+  if (look == Look::content && is_traced()) check_reading(folder, text);
   const bool is_relative = !text.starts_with('/');
   const bool is_compiled = look == Look::content && text.ends_with(".pyc");
   const bool may_be_code = is_code(text) || has_no_suffix(text);
@@ -157,6 +226,35 @@ const char* route_reading(int folder, const char* path, Look look, Path& room) {
   const bool is_borrowed = route_input(context, folder, text, look, room);
   const bool is_copied = may_be_code && route_code(context, room, look, is_relative);
   return is_borrowed || is_copied ? room.c_str() : path;
+}
+
+const char* route_to_input(const char* path, Path& room) {
+  if (path == nullptr || *path == '\0' || *path == '/' || !has_own_folder()) return path;
+  room.locate(AT_FDCWD, path);
+  return route_input(Context(), AT_FDCWD, path, Look::status, room) ? room.c_str() : path;
+}
+
+const char* route_changing(const char* path, Path& room) {
+  const char* input = route_to_input(path, room);
+  return input != path && is_too_large_to_copy(room) ? input : path;
+}
+
+void before_making_folder(int folder, const char* path) {
+  if (path == nullptr || !is_traced()) return;
+  Path file;
+  file.locate(folder, path);
+  make_folder_of(Context(), folder, path, file);
+}
+
+void before_renaming(int from_folder, const char* from, int folder, const char* to) {
+  if (from == nullptr || to == nullptr) return;
+  before_writing(from_folder, from, Write::move);
+  // A log that all trials append to is rotated to names such as train.log.1.
+  const Text name = last_part(to);
+  const bool is_rotation = last_part(from).find(".log") != Text::npos &&
+                           name.find(".log.") != Text::npos && name.back() >= '0' &&
+                           name.back() <= '9';
+  if (!is_rotation) before_writing(folder, to, Write::replace);
 }
 
 void before_loading(int folder, const char* path) {
@@ -177,28 +275,33 @@ void before_writing(int folder, const char* path, Write write) {
   const Context context;
   Path file;
   file.locate(folder, text);
-  if (write != Write::remove) make_folder_of_input(context, folder, text, file);
+  const bool goes_away = write == Write::remove || write == Write::move;
+  if (!goes_away) make_folder_of(context, folder, text, file);
+  if (goes_away || write == Write::change) adopt_input(context, folder, text, file, write);
   // Appending loses nothing, and neither does a database that changes a file in place.
   if (text.empty() || (write == Write::change && !is_code(text))) return;
-  const auto name = context.name_of(file);
+  const auto name = context.shared_name_of(file, text);
   if (!name) return;
   if (context.trial.empty() || is_scratch(*name, !text.starts_with('/'))) {
     if (is_code(*name)) names_written.add(*name);
     return;
   }
   Claim claim(context, *name);
-  if (write == Write::remove && !is_code(*name) && claim.holder().empty()) return;
+  if (goes_away && !is_code(*name) && claim.holder().empty()) return;
   const NameSet::Added added = names_written.add(*name);
   if (added == NameSet::Added::no_room) return;  // As when a data set is unpacked.
   if (added == NameSet::Added::before && claim.holder() == context.trial) return;
-  if (claim.take_if_free()) return context.tell(Event::wrote, "", *name);
-
   // A trial that has read a file of results and writes it back is adding to it.
-  const bool loses_content = write != Write::change && !settings_read.has(*name);
+  const bool is_edit = write == Write::change || settings_read.has(*name);
+  const Event event = is_edit ? Event::edited : Event::wrote;
+  if (claim.take_if_free()) return context.tell(event, "", *name);
+
   if (write == Write::replace && added == NameSet::Added::now) claim.await_content(file);
-  const Text kept = loses_content ? claim.keep_content(file) : "";
+  if (is_edit && write != Write::change && claim.is_of_running_trial())
+    claim.keep_content(file, edited_mark);
+  const Text kept = is_edit ? "" : claim.keep_content(file);
   claim.take();
-  context.tell(Event::wrote, kept, *name);
+  context.tell(event, kept, *name);
 }
 
 bool find_twin(const char* path, Path& twin) {
@@ -217,9 +320,9 @@ bool is_only_in_twin(const Path& folder, Text entry) {
   const Path path{folder.text(), "/", entry};
   if (status_of(path)) return false;
   const Context context;
-  Path file;
-  if (find_input(context, AT_FDCWD, path.text(), file)) return is_input(context, file);
+  Path file, input;
   file.locate(AT_FDCWD, path.text());
+  if (find_input(context, AT_FDCWD, path.text(), input)) return is_input(context, input, file);
   return route_code(context, file, Look::status, true);
 }
 

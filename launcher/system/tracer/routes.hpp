@@ -10,12 +10,20 @@ enum class Look { status, content };
 // own folder lacks, and otherwise `path` itself. It may lie in `room`.
 const char* route_reading(int folder, const char* path, Look look, Path& room);
 
+// The same, but never the snapshot's copy of a file that the trial's working directory has.
+const char* route_to_input(const char* path, Path& room);
+
+// For a change in place: the input itself, if that is too large for each trial to get a copy.
+const char* route_changing(const char* path, Path& room);
+
 // For a compiled program or library, which the kernel or the loader reads unseen.
 void before_loading(int folder, const char* path);
 
-enum class Write { replace, replace_and_read, change, remove };
+enum class Write { replace, replace_and_read, change, move, remove };
 // Claims the file, after keeping what another trial has left in it.
 void before_writing(int folder, const char* path, Write write);
+void before_renaming(int from_folder, const char* from, int folder, const char* to);
+void before_making_folder(int folder, const char* path);
 
 // Sets `twin` to the folder from which reads in this one may be served. Returns false if none is.
 bool find_twin(const char* path, Path& twin);
