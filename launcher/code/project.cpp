@@ -96,14 +96,7 @@ class Folders {
 
 // People share a sweep's directory more freely than their project.
 bool may_hold_credentials(const fs::path& file) {
-  static const RE2 camel_case("([a-z])([A-Z])"),
-      words(
-          "(?i)secret|credential|passw|^tokens\\.|(token|apikeys?)[^a-z]|"
-          "(^|[^a-z])(keys?|o?auth|kaggle|accounts?)[^a-z]");
-  if (tracing::is_source(file.native())) return false;
-  std::string name = file.filename();
-  RE2::GlobalReplace(&name, camel_case, "\\1_\\2");
-  return RE2::PartialMatch(name, words);
+  return !tracing::is_source(file.native()) && sounds_like_credential(file.filename());
 }
 
 bool holds_value(const fs::path& file, const Secrets& secrets) {
@@ -210,6 +203,15 @@ CodeFiles list_code(const Config& config, const fs::path& root, const fs::path& 
     add(file, tracing::largest_settings_bytes);
   }
   return code;
+}
+
+bool sounds_like_credential(std::string name) {
+  static const RE2 camel_case("([a-z])([A-Z])"),
+      words(
+          "(?i)secret|credential|passw|^tokens\\.|(token|apikeys?)($|[^a-z])|"
+          "(^|[^a-z])(keys?|o?auth|pass|pin|kaggle|accounts?)($|[^a-z])");
+  RE2::GlobalReplace(&name, camel_case, "\\1_\\2");
+  return RE2::PartialMatch(name, words);
 }
 
 std::optional<std::string> digest_of(const fs::path& file) {

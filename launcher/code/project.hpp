@@ -26,6 +26,9 @@ std::optional<fs::path> own_program(const Entry& entry);
 // Of a very large project it has those that are nearest to the entry.
 CodeFiles list_code(const Config& config, const fs::path& root, const fs::path& config_file);
 
+// For the name of a file or a variable: HF_TOKEN does, and tokenizer.yaml does not.
+bool sounds_like_credential(std::string name);
+
 // Nothing if the file cannot be read.
 std::optional<std::string> digest_of(const fs::path& file);
 // A code version, such as v1a2b3c4d, from any text.

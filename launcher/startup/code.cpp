@@ -12,6 +12,7 @@
 #include "launcher/code/ledger.hpp"
 #include "launcher/code/project.hpp"
 #include "launcher/code/snapshot.hpp"
+#include "launcher/code/variable_digests.hpp"
 #include "launcher/startup/earlier_code.hpp"
 #include "launcher/store/directory_probe.hpp"
 #include "launcher/store/layout.hpp"
@@ -42,7 +43,11 @@ class CodeChoice {
     const bool wants_snapshot = entry_.snapshot && !root_.empty();
     const std::optional<Snapshot> kept = wants_snapshot ? snapshot_to_keep() : std::nullopt;
     use(kept);
-    const std::vector<std::string> changes = earlier_.changes(document_, files_);
+    std::vector<std::string> changes = earlier_.changes(document_, files_);
+    if (const auto last = earlier_.snapshot()) {
+      for (std::string& name : changed_variables(entry_, find_snapshot(*last).folder()))
+        changes.push_back(std::move(name));
+    }
     admit(changes);
     if (kept) {
       tell_of_edits(*kept);
@@ -52,6 +57,8 @@ class CodeChoice {
       use(taken);
       taken.prune_others();
     }
+    if (!entry_.snapshot_path.empty() && !source_.only_checks && !source_.is_replay)
+      note_variables(entry_, entry_.snapshot_path);
     if (!root_.empty()) {
       entry_.code.version.hash = version_after(changes);
       entry_.code.listed = files_;

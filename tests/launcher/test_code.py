@@ -335,3 +335,19 @@ def test_only_whole_words_make_a_name_a_secrets(sweep):
     sweep.write(trial={"command": ["sh", "train.sh"]}).run()
     copied = {path.name.replace(".", "_") for path in sweep.directory.glob("snapshots/*/*/*")}
     assert copied == {"train_sh", *plain}
+
+
+def test_another_value_of_a_variable_is_a_change_except_inside_a_job(sweep):
+    trial = {"command": ["sh", "-c", "echo hpsweep: loss=$N", "${HF_TOKEN}"]}
+    trial["env"] = {"N": "${N_LAYERS}"}
+    sweep.write(sweep={"trials": 1}, trial=trial, params={"x": {"uniform": [0, 1]}})
+    sweep.run(env={"N_LAYERS": "1", "HF_TOKEN": "old"})
+    more, env = "--set=sweep.trials=2", {"N_LAYERS": "2", "HF_TOKEN": "new"}
+    assert "change of ${N_LAYERS}, since" in sweep.run(more, env=env, status=2).err
+    sweep.command("sbatch", sweep.config, env=env, status=2)
+    sweep.run(env={**env, "PBS_JOBID": "7"})
+    sweep.run(more, "--accept-changes", env=env)
+    sweep.run(more, env=env)
+    assert len(set(sweep.trials("code_version"))) == 2
+    (digests,) = sweep.directory.glob("snapshots/*/.variables")
+    assert digests.stat().st_mode & 0o77 == 0 and "TOKEN" not in digests.read_text()
