@@ -20,7 +20,6 @@ dependencies:
   - libboost-headers
   - libhwloc
   - liblzf
-  - muparser
   - nlohmann_json
   - re2
   - tomlplusplus

@@ -149,7 +149,7 @@ fs::path entry_folder(const Entry& entry) {
 }
 
 fs::path project_root(const Entry& entry) {
-  const fs::path folder = entry_folder(entry);
+  fs::path folder = entry_folder(entry);
   for (fs::path above = folder; above.has_relative_path(); above = above.parent_path()) {
     if (is_there(above / ".git")) return above;
   }
