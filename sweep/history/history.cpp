@@ -131,13 +131,17 @@ void History::on(const Killed& record) {
 
 std::vector<TrialId> History::best(std::size_t most) const {
   std::vector<Merit> ranked;
+  ranked.reserve(size());
   for (TrialId id = 0; id < size(); ++id) {
     Merit merit = ranking().merit(trials_[id]);
     if (trials_[id].state != TrialState::failed && merit.losses.eligible())
       ranked.push_back(std::move(merit));
   }
   std::vector<TrialId> ids(std::min(most, ranked.size()));
-  std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(ids));
+  // partial_sort uses a heap, which is slow when all the trials are wanted.
+  const auto last = ranked.begin() + std::ssize(ids);
+  std::ranges::nth_element(ranked, last);
+  std::sort(ranked.begin(), last);
   for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = ranked[i].trial;
   return ids;
 }

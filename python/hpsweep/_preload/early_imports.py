@@ -71,6 +71,7 @@ def _seeing_imports(see: Callable[[set[str]], None]) -> Iterator[None]:
 class EarlyImports:
     def __init__(self) -> None:
         self._pending: dict[str, _Early] = {}  # The trial's code has yet to import these.
+        self._all: dict[str, _Early] = {}  # To free one in a forked process would copy its pages.
         self._path: list[str] = []
         self._hooks = contextlib.ExitStack()
 
@@ -80,7 +81,9 @@ class EarlyImports:
     @contextlib.contextmanager
     def record(self, module: str, reason: Reason, watch: ImportWatch) -> Iterator[None]:
         """Import the module within it."""
-        early = self._pending.setdefault(module, _Early(reason, set(), {}, set()))
+        early = self._pending[module] = self._all.setdefault(
+            module, _Early(reason, set(), {}, set())
+        )
         loaded, read, watch.variables = set(sys.modules), watch.variables, set()
         try:
             with _seeing_imports(early.imported.update):
@@ -127,15 +130,15 @@ class EarlyImports:
         if sys.path != self._path:
             self._check_path()
         for module in names & self._pending.keys():
-            if early := self._pending.pop(module, None):
-                for inner in early.imported:
-                    self._pending.pop(inner, None)
+            imported = self._all[module].imported
+            for settled in [it for it in self._pending if it == module or it in imported]:
+                self._pending.pop(settled, None)
         if not self._pending:
             self.stop()
 
     def _check_path(self) -> None:
         added, self._path = [it for it in sys.path if it not in self._path], list(sys.path)
-        for module, early in list(self._pending.items()):
+        for module, early in list(self._pending.items()) if added else ():
             for name, file in early.files.items():
                 found = PathFinder.find_spec(name, added) and PathFinder.find_spec(name)
                 if found and found.origin and not os.path.samefile(found.origin, file):
