@@ -165,13 +165,13 @@ std::vector<ParameterImportance> parameter_importances(const Config& config,
   std::vector<TrialId> ranked = history.best(history.size());
   std::erase_if(ranked, [&](TrialId trial) { return !history[trial].ended(); });
   // Trials that lack folds, or were pruned, come last whatever their scores.
-  std::ranges::stable_sort(
-      ranked, {}, [&](TrialId trial) { return history.objective().loss(*history[trial].score); });
+  const auto loss_of = [&](TrialId trial) {
+    return history.objective().loss(*history[trial].score);
+  };
+  if (!std::ranges::is_sorted(ranked, {}, loss_of)) std::ranges::stable_sort(ranked, {}, loss_of);
   const Cube cube(space);
   if (cube.axes().empty() || !has_enough_configurations(cube, history, ranked)) return {};
-  const auto loss_at = [&](std::size_t rank) {
-    return history.objective().loss(*history[ranked[rank]].score);
-  };
+  const auto loss_at = [&](std::size_t rank) { return loss_of(ranked[rank]); };
   if (loss_at(0) == loss_at(ranked.size() - 1)) return {};
 
   // A few trials that diverged would account for all the variance.
