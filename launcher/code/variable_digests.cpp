@@ -17,8 +17,8 @@ namespace {
 // A line with the salt, and then one for each variable with its name and its digest.
 constexpr const char* digests_file = ".variables";
 
-// Credentials are renewed, and temporary folders belong to a login. A digest has just 16 bits, so
-// that it fits too many guesses to confirm one of a long value.
+// Credentials are renewed, and the home and temporary folders belong to a login. A digest has just
+// 16 bits, so that it fits too many guesses to confirm one of a long value.
 std::map<std::string, std::string> variable_digests(const Entry& entry, std::string_view salt) {
   constexpr std::array jobs{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "JOB_ID"};
   if (std::ranges::any_of(jobs, [](auto* it) { return environment_variable(it).has_value(); }))
@@ -26,7 +26,8 @@ std::map<std::string, std::string> variable_digests(const Entry& entry, std::str
   std::map<std::string, std::string> digests;
   for (const std::string& name : entry.variable_names()) {
     const auto value = environment_variable(name.c_str());
-    if (!value || sounds_like_credential(name) || name.find("TMP") != name.npos) continue;
+    const bool is_the_logins = name == "HOME" || name.find("TMP") != name.npos;
+    if (!value || sounds_like_credential(name) || is_the_logins) continue;
     digests[name] = fmt::format("{:04x}", crc32_of(fmt::format("{}{}", salt, *value)) & 0xffff);
   }
   return digests;
