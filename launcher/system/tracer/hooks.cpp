@@ -13,7 +13,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cerrno>
 #include <cstdio>
 
@@ -22,6 +21,9 @@
 
 namespace hpsweep::tracing {
 namespace {
+
+// From this type, compilers allow a cast to any function's.
+auto as_any(auto* function) { return reinterpret_cast<void (*)()>(function); }
 
 // The path that a call is to use. Finding it leaves errno as it was.
 class Routed {
@@ -124,20 +126,21 @@ Entry* next_entry(DIR* own, Entry* (*read)(DIR*)) {
   HPSWEEP_DEFINE(Result, name, __VA_ARGS__)
 
 // open takes its mode as a variable argument, and on POWER the caller has to know that.
-#define HPSWEEP_HOOK_OPEN(name, name_at, checked_name, checked_name_at)                     \
-  HPSWEEP_HOOK(int, name, const char* path, int flags, mode_t mode) {                       \
-    const auto next = std::bit_cast<int (*)(const char*, int, ...)>(next_##name());         \
-    return next(*Routed(AT_FDCWD, path, flags), flags, mode);                               \
-  }                                                                                         \
-  HPSWEEP_HOOK(int, name_at, int folder, const char* path, int flags, mode_t mode) {        \
-    const auto next = std::bit_cast<int (*)(int, const char*, int, ...)>(next_##name_at()); \
-    return next(folder, *Routed(folder, path, flags), flags, mode);                         \
-  }                                                                                         \
-  HPSWEEP_HOOK(int, checked_name, const char* path, int flags) {                            \
-    return next_##checked_name()(*Routed(AT_FDCWD, path, flags), flags);                    \
-  }                                                                                         \
-  HPSWEEP_HOOK(int, checked_name_at, int folder, const char* path, int flags) {             \
-    return next_##checked_name_at()(folder, *Routed(folder, path, flags), flags);           \
+#define HPSWEEP_HOOK_OPEN(name, name_at, checked_name, checked_name_at)                        \
+  HPSWEEP_HOOK(int, name, const char* path, int flags, mode_t mode) {                          \
+    const auto next = reinterpret_cast<int (*)(const char*, int, ...)>(as_any(next_##name())); \
+    return next(*Routed(AT_FDCWD, path, flags), flags, mode);                                  \
+  }                                                                                            \
+  HPSWEEP_HOOK(int, name_at, int folder, const char* path, int flags, mode_t mode) {           \
+    const auto next =                                                                          \
+        reinterpret_cast<int (*)(int, const char*, int, ...)>(as_any(next_##name_at()));       \
+    return next(folder, *Routed(folder, path, flags), flags, mode);                            \
+  }                                                                                            \
+  HPSWEEP_HOOK(int, checked_name, const char* path, int flags) {                               \
+    return next_##checked_name()(*Routed(AT_FDCWD, path, flags), flags);                       \
+  }                                                                                            \
+  HPSWEEP_HOOK(int, checked_name_at, int folder, const char* path, int flags) {                \
+    return next_##checked_name_at()(folder, *Routed(folder, path, flags), flags);              \
   }
 HPSWEEP_HOOK_OPEN(open, openat, __open_2, __openat_2)
 HPSWEEP_HOOK_OPEN(open64, openat64, __open64_2, __openat64_2)
