@@ -138,6 +138,7 @@ void audit_the_end(World& world, const History& history) {
 
   const std::vector<Candidate> ranked = rank_trials(world, history);
   std::vector<TrialId> best;
+  best.reserve(ranked.size());
   for (const Candidate& candidate : ranked) best.push_back(candidate.trial);
   require(history.best(accounts.size()) == best, "the trials are ranked in another order");
   std::vector<TrialId> front;
