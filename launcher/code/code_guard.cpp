@@ -7,6 +7,7 @@
 #include "core/base/text.hpp"
 #include "launcher/code/project.hpp"
 #include "launcher/code/tracer.hpp"
+#include "launcher/store/paths.hpp"
 #include "launcher/system/file_events.hpp"
 
 namespace hpsweep {
