@@ -15,7 +15,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from .._state.arrays import DTYPES, LARGE_ARRAY_BYTES, Array
+from .._state.arrays import LARGE_ARRAY_BYTES
+from .._state.pieces import DTYPES, Array
 
 Message = dict[str, Any]
 
@@ -139,7 +140,9 @@ class Link:
             raise TrialOver
         return message
 
-    def write_array(self, key: str, array: Array) -> None:
+    def write_array(self, key: str, piece: Any) -> None:
+        data = piece.data() if callable(piece.data) else piece.data
+        array = Array(piece.dtype, piece.shape, data)
         fields = {"key": key, "dtype": array.dtype, "shape": array.shape}
         address = _address_of(array.data) if os.getpid() == self._made_by else None
         if address is None:
@@ -148,7 +151,7 @@ class Link:
             return
         self._write(array.data)
 
-    def read_array(self, key: str) -> Array:
+    def read_array(self, key: str, box: Any = None, into: Any = None) -> Any:
         header = self.ask("read", key=key)
         data = bytearray(DTYPES[header["dtype"]] * math.prod(header["shape"]))
         if self._reader.readinto(data) != len(data):

@@ -6,8 +6,9 @@ import importlib
 import os
 from typing import Any
 
-from .._state.arrays import Array, tensor_of
+from .._state.arrays import tensor_of
 from .._state.packing import STRUCTURE, Unpacker, read_structure
+from .._state.pieces import Array
 
 FORMAT_VERSION = 1
 
@@ -63,7 +64,7 @@ def load_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
         if STRUCTURE not in file:
             return {name: _plugin_state(file[name]) for name in file if name != "random"}
 
-        def read(key: str) -> Array:
+        def read(key: str, box: Any = None, into: Any = None) -> Any:
             return _read(file[key])
 
         states = read_structure(read)["states"]
