@@ -186,6 +186,22 @@ def test_a_pool_of_processes_ends_in_good_order(sweep, pool):
         assert "left in order" in sweep.log(trial) and "Traceback" not in sweep.log(trial)
 
 
+def test_a_trials_child_ends_on_a_sigterm_that_comes_before_it_has_first_run(sweep):
+    source = """
+        import os, signal, time
+        def train(trial):
+            for _ in range(20):
+                if not (child := os.fork()):
+                    time.sleep(10)
+                    os._exit(0)
+                os.kill(child, signal.SIGTERM)
+                assert os.waitpid(child, 0)[1] == signal.SIGTERM
+            return 1
+    """
+    sweep.python(source).run()
+    assert sweep.trials("state") == ["completed"]
+
+
 def test_accelerate_and_jax_begin_anew_in_each_trial(sweep, frameworks):
     source = """
         import accelerate, jax

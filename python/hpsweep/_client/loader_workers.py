@@ -19,8 +19,9 @@ from .after_import import after_import
 _WORKER_MODULE = "torch.utils.data._utils.worker"
 _SECONDS_FOR_TRIAL_TO_FOLLOW = 2
 _SPARE_FORK_SERVER = (
-    "import os, signal; signal.signal(signal.SIGTERM, lambda *_: None); os.register_at_fork("
-    "after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL)); "
+    "import os, signal; signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM}); "
+    "os.register_at_fork(after_in_child="
+    "lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})); "
 )
 
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 import resource
 import signal
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,7 +25,10 @@ class Sigterm:
         self._is_kept_in_forks = False
         self._handler = self._carry_on
         signal.signal(signal.SIGTERM, self._handler)
-        os.register_at_fork(after_in_child=self._restore_default)
+        self._forking = threading.local()
+        os.register_at_fork(
+            before=self._hold_back, after_in_parent=self._let_in, after_in_child=self._begin_child
+        )
 
     @contextlib.contextmanager
     def kept_in_forks(self) -> Iterator[None]:
@@ -57,12 +61,25 @@ class Sigterm:
         if self._flag is not None:
             os.ftruncate(self._flag, has_come)
 
-    def _restore_default(self) -> None:
-        if self._is_kept_in_forks:
-            return
-        if self.is_ours():
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.set_wakeup_fd(-1)
+    def _hold_back(self) -> None:
+        """A child has our handler until it first runs, and would swallow a signal until then.
+
+        A Pool that has sent one to a new worker would wait for that worker for ever.
+        """
+        self._forking.has_blocked = self.is_ours() and signal.SIGTERM not in signal.pthread_sigmask(
+            signal.SIG_BLOCK, {signal.SIGTERM}
+        )
+
+    def _let_in(self) -> None:
+        if self._forking.has_blocked:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+
+    def _begin_child(self) -> None:
+        if not self._is_kept_in_forks:
+            if self.is_ours():
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.set_wakeup_fd(-1)
+        self._let_in()
 
     def _read_signals(self) -> None:
         with contextlib.suppress(BlockingIOError):
