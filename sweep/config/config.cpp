@@ -29,7 +29,7 @@ const std::map<std::string, std::vector<std::string>> known_tables{
                "gpus_per_rank", "limit_gpu_memory", "timeout", "stall_timeout", "retries",
                "interpreter",   "wrapper",          "env",     "cwd",           "inputs",
                "reuse",         "stop_grace",       "metrics", "snapshot",      "rank_variables",
-               "preload"}},
+               "preload",       "combine"}},
     {"data", {"format", "path", "validation", "limit_batches"}},
     {"params", {}},
     {"search", {}},
@@ -121,6 +121,8 @@ void read_trial(Section section, const fs::path& base, Config& config) {
   TrialConfig& trial = config.trial;
   read_entry(section, base, config);
   trial.ranks = section.integer("ranks", 1, 1'000'000, 1).value();
+  if (const auto combine = section.keyword("combine", {"mean", "first"}))
+    trial.combine = combine == "mean" ? Combine::mean : Combine::first;
   trial.gpus_per_rank = section.number("gpus_per_rank");
   const double gpus = trial.gpus_per_rank.value_or(0);
   if (gpus < 0 || gpus > 1024 || (gpus > 1 && std::trunc(gpus) != gpus) ||

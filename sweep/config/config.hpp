@@ -20,9 +20,13 @@ class Searcher;
 
 constexpr std::int64_t most_trials = 10'000'000;
 
+// How the reports of a trial's ranks become one.
+enum class Combine { mean, first };
+
 struct TrialConfig {
   Entry entry;
   int ranks = 1;
+  std::optional<Combine> combine;  // Nothing: the mean, with a guard against placeholders.
   std::optional<double> gpus_per_rank;
   bool limit_gpu_memory = false;
   std::optional<double> timeout;

@@ -48,8 +48,9 @@ struct Entry {
   std::vector<std::string> command, wrapper;
   Pairs env;
   std::string cwd;
-  std::string inputs;  // If each trial has its own cwd: where to read what that lacks.
-  Pairs patterns;      // A regular expression for each metric.
+  std::string inputs;      // If each trial has its own cwd: where to read what that lacks.
+  Pairs patterns;          // A regular expression for each metric.
+  std::string checkpoint;  // A pattern for what a command saves under its trial's directory.
   double stop_grace = 0;
   bool rank_variables = true;
 

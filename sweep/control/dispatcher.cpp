@@ -20,7 +20,8 @@ void Dispatcher::dispatch(Search search, Time now) {
     for (auto next = idle.begin(); goes_on && next != idle.end();) {
       const Slot& slot = **next++;
       if (!study_.health().takes_work(slot.number, now.wall)) continue;
-      if (auto assignment = study_.next(slot.number, now.wall, left)) {
+      const FreeSlot free{slot.number, static_cast<int>(slot.ranks.size())};
+      if (auto assignment = study_.next(free, now.wall, left)) {
         runs_.start(job, slot, std::move(*assignment), now);
       } else {
         goes_on = search == Search::every_slot;

@@ -91,6 +91,9 @@ void Membership::record_joining(const Offer& offer, const Config& config, Time n
   Joined joined = offer.job;
   joined.time = now.wall;
   joined.first_slot = has_launched ? 0 : history_.jobs().first_free_slot(joined.slots);
+  std::set<int> sizes;
+  for (const auto& ranks : offer.slots) sizes.insert(static_cast<int>(ranks.size()));
+  joined.sizes.assign(sizes.begin(), sizes.end());
   if (offer.batch.seconds_left) joined.allocation.deadline = now.wall + *offer.batch.seconds_left;
   study_.note(std::move(joined));
   if (!offer.code.hash.empty()) study_.note(Versioned{std::nullopt, offer.code});

@@ -14,13 +14,20 @@ enum class JobEnd {
   dead  // It was killed or fell silent, so another job has recorded its end.
 };
 
-enum class Interruption { none, deadline, signal, stop, stalled };
+enum class Interruption {
+  none,
+  deadline,
+  signal,
+  stop,
+  stalled,
+  ranks  // The trials that are left need slots of another size.
+};
 
 constexpr std::array<std::string_view, 4> stored_words(JobEnd /*any*/) {
   return {"done", "interrupted", "failed", "dead"};
 }
-constexpr std::array<std::string_view, 5> stored_words(Interruption /*any*/) {
-  return {"", "deadline", "signal", "stop", "stalled"};
+constexpr std::array<std::string_view, 6> stored_words(Interruption /*any*/) {
+  return {"", "deadline", "signal", "stop", "stalled", "ranks"};
 }
 
 }  // namespace hpsweep

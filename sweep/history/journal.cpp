@@ -72,7 +72,7 @@ void JournalParser::take_line(std::string_view line) {
     }
   } else {
     try {
-      consume_(decode<Record>(*body));
+      consume_(is_current_format() ? decode<Record>(*body) : migration_.read(*body));
     } catch (const Error& error) {
       throw JournalDamage(error.what(), lines_, sound_bytes_);
     }

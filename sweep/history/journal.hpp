@@ -4,13 +4,13 @@
 #include <optional>
 
 #include "core/base/error.hpp"
+#include "sweep/history/migration.hpp"
 #include "sweep/history/records.hpp"
 
 // The journal's bytes: a header line, then a checksummed line for each record.
 namespace hpsweep {
 
-// Each format only adds records to the one before.
-constexpr int journal_format = 2;
+constexpr int journal_format = 3;
 
 // The files between jobs have such lines too. A line is given here without its line end.
 void append_checksummed(std::string& journal, std::string_view body);
@@ -46,6 +46,7 @@ class JournalParser {
   void take_line(std::string_view line);
 
   std::function<void(const Record&)> consume_;
+  Migration migration_;
   std::string partial_;
   int format_ = 0;
   std::uint64_t lines_ = 0, sound_bytes_ = 0;

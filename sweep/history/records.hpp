@@ -6,6 +6,7 @@
 #include <string_view>
 #include <tuple>
 #include <variant>
+#include <vector>
 
 #include "hpsweep/value.hpp"
 #include "sweep/config/code_version.hpp"
@@ -13,7 +14,8 @@
 #include "sweep/history/gpu_use.hpp"
 
 // What the journal holds: events, and the decisions they led to. Times are Unix seconds.
-// Tags, fields and enum numbers are stored (docs/reference/formats.md): never change one.
+// Tags, fields and enum numbers are stored (docs/reference/formats.md): never change one. A new
+// format may append fields, which Migration then supplies for the older formats.
 namespace hpsweep {
 
 using TrialId = std::int32_t;
@@ -26,6 +28,8 @@ struct Checkpoint {
   std::string file;  // Its name inside checkpoints/, or a path under trials/.
   std::uint64_t bytes = 0;
   std::uint32_t crc = 0;
+  int ranks = 0;                  // Of the run that saved it, or 0 if that is unknown.
+  bool needs_same_ranks = false;  // It holds state that belongs to one rank.
   // These follow from the order of the records, so they are not stored.
   bool borrowed = false;      // From a PBT donor.
   bool follows_copy = false;  // It is newer than any PBT copy at the same epoch.
@@ -41,7 +45,10 @@ struct Checkpoint {
            !std::string_view(file).substr(file.rfind('/') + 1).starts_with("hpsweep-");
   }
 
-  void fields(auto& visit) { visit(epoch, file, bytes, crc); }
+  // Whether a run on that many ranks can resume from it.
+  [[nodiscard]] bool fits(int run_ranks) const { return !needs_same_ranks || ranks == run_ranks; }
+
+  void fields(auto& visit) { visit(epoch, file, bytes, crc, ranks, needs_same_ranks); }
   bool operator==(const Checkpoint& other) const {
     return std::tie(epoch, file, bytes, crc) ==
            std::tie(other.epoch, other.file, other.bytes, other.crc);
@@ -83,8 +90,9 @@ struct Joined {
   std::string job, array, task;  // SLURM's numbers, if it has them.
   int ranks = 0, first_slot = 0, slots = 0;
   Allocated allocation;
+  std::vector<int> sizes;  // The numbers of ranks that its slots have, each once.
   void fields(auto& visit) {
-    visit(time, name, host, job, array, task, ranks, first_slot, slots, allocation);
+    visit(time, name, host, job, array, task, ranks, first_slot, slots, allocation, sizes);
   }
 };
 
@@ -154,7 +162,8 @@ struct Started {
   TrialId trial = 0;
   double time = 0;
   int slot = 0;
-  void fields(auto& visit) { visit(trial, time, slot); }
+  int ranks = 1;
+  void fields(auto& visit) { visit(trial, time, slot, ranks); }
 };
 
 // Replaces the trial's rows from this epoch on.

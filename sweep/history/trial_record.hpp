@@ -34,6 +34,13 @@ struct MetricSum {
   [[nodiscard]] double mean() const { return sum / count; }
 };
 
+// Weights that were trained on one number of ranks went on training on another.
+struct Resize {
+  int epoch = 0;  // The last one before the change.
+  int from = 0, to = 0;
+  bool operator==(const Resize&) const = default;
+};
+
 // All that the journal says of one trial.
 struct TrialRecord {
   TrialId id = 0;
@@ -67,6 +74,7 @@ struct TrialRecord {
 
   // Of its latest run.
   int slot = 0;
+  int ranks = 0;
   int job = -1;   // As an index into Jobs::all().
   int code = -1;  // As an index into Jobs::code_versions().
   int saves = 0;
@@ -84,6 +92,9 @@ struct TrialRecord {
 
   std::vector<int> copies;  // Indices into Checkpoints::copies().
   Params first_params;      // If it has copies.
+
+  std::vector<Resize> resizes;  // In the order of their epochs.
+  bool combined_ranks = false;  // A run on several ranks has reported.
 
   GpuUse gpu;
 
@@ -114,6 +125,11 @@ struct TrialRecord {
   [[nodiscard]] bool copy_awaits() const {
     return verdict == Verdict::pause && !checkpoints.empty() && checkpoints.back().borrowed &&
            checkpoints.back().epoch == judged_epoch;
+  }
+  // The only number of ranks on which it can go on, if its checkpoint binds it to one.
+  [[nodiscard]] std::optional<int> bound_ranks() const {
+    if (checkpoints.empty() || !checkpoints.back().needs_same_ranks) return std::nullopt;
+    return checkpoints.back().ranks;
   }
   // Whether it saved that checkpoint after its training had diverged.
   [[nodiscard]] bool diverged_before(const Checkpoint& checkpoint) const {

@@ -65,6 +65,7 @@ void Trials::on(const Started& record, const Jobs& jobs) {
   set_state(trial, TrialState::running);
   ++trial.runs;
   trial.slot = record.slot;
+  trial.ranks = record.ranks;
   trial.job = jobs.with_slot(record.slot);
   trial.code = trial.job < 0 ? -1 : jobs.all()[trial.job].code;
   trial.saves = 0;
@@ -86,6 +87,7 @@ void Trials::on(const Reported& record) {
   if (record.epoch < 1) fail("it reports epoch {}", record.epoch);
   advance_clock(trial, record.time);
   trial.has_reported = true;
+  if (trial.ranks > 1) trial.combined_ranks = true;
   epochs_done_ += record.epoch - trial.epochs();
   if (record.epoch <= trial.judged_epoch) return;
   trial.judged_epoch = record.epoch;

@@ -150,10 +150,10 @@ bool Study::has_work() const {
   return policy_.has_work() || (!policy_.goal_met_by() && health_.has_test());
 }
 
-std::optional<Assignment> Study::next(int slot, double now, TimeLeft left) {
-  const auto id = choose_trial(slot, now);
+std::optional<Assignment> Study::next(FreeSlot slot, double now, TimeLeft left) {
+  const auto id = choose_trial(slot.number, now);
   if (!id) return std::nullopt;
-  emit(Started{*id, now, slot});
+  emit(Started{*id, now, slot.number, slot.ranks});
   const TrialRecord& trial = history_[*id];
   // Weights keep the seed that they began with, since the seed may have drawn their data split.
   Assignment assignment{.trial = *id,

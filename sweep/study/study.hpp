@@ -20,6 +20,11 @@ struct Decision {
   CheckpointPlan checkpoint;
 };
 
+struct FreeSlot {
+  int number = 0;
+  int ranks = 1;
+};
+
 // It has 31 bits, since NumPy and others take no more.
 std::uint64_t seed_of(const Config& config, const TrialRecord& trial);
 
@@ -67,7 +72,7 @@ class Study {
   // Whether a trial is still to be started or resumed.
   [[nodiscard]] bool has_work() const;
   // Work for a free slot, if there is any for now. A new trial needs a suggestion that is ready.
-  std::optional<Assignment> next(int slot, double now, TimeLeft left = TimeLeft::plenty);
+  std::optional<Assignment> next(FreeSlot slot, double now, TimeLeft left = TimeLeft::plenty);
 
   // Events of a running trial. `own` is a checkpoint that its code has saved with the report.
   Decision report(TrialId trial, const EpochReport& report, TimeLeft left, double now,

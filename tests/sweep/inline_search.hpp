@@ -10,15 +10,15 @@ class InlineSearchStudy : public Study {
   explicit InlineSearchStudy(Config config)
       : Study(std::move(config)), searcher_(this->config().make_searcher()) {}
 
-  std::optional<Assignment> next(int slot, double now) {
+  std::optional<Assignment> next(int slot, double now, int ranks = 1) {
     if (history().trials().count(TrialState::running) == 0 && !health().takes_work(slot, now))
       health().clear_suspects();
-    if (auto work = Study::next(slot, now)) return work;
+    if (auto work = Study::next({slot, ranks}, now)) return work;
     if (!health().takes_work(slot, now)) return std::nullopt;
     new_trials().request_suggestions(1);
     if (const auto request = new_trials().take_search_request())
       new_trials().suggested(serve(*searcher_, *request));
-    return Study::next(slot, now);
+    return Study::next({slot, ranks}, now);
   }
 
   Decision report(TrialId trial, const EpochReport& report, bool pause, double now) {

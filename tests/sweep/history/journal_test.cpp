@@ -17,11 +17,11 @@ using Records = std::vector<Record>;
 
 const Records one_of_each{Launched{1.5, "0.1.0", "n1", "7", 4, 2, "[sweep]\n\tname = 'a\\b'"},
                           Created{0, {{"lr", {0.1}}, {"sizes", {Value::List{{1}, {"é"}}}}}},
-                          Started{0, 2, 1},
+                          Started{0, 2, 1, 4},
                           Reported{0, 3, 1, 0.25, Verdict::stop, {{"loss", NAN}, {"a", -HUGE_VAL}}},
                           Amended{0, 1, {{"test", 5e-324}}},
                           Concluded{0, 1, Verdict::complete},
-                          Saved{0, {1, "0.h5", 5'000'000'000, 0xffffffff}},
+                          Saved{0, {1, "0.h5", 5'000'000'000, 0xffffffff, 4, true}},
                           Released{0, "0.h5"},
                           Ended{0, 4, TrialState::failed, "no\nluck"},
                           Reopened{0},
@@ -46,14 +46,44 @@ struct Copier {
 TEST(Journal, KeepsItsStoredFormat) {
   std::string expected;
   for (const char* body :
-       {"hpsweep-journal\t2", "launched\t1.5\t0.1.0\tn1\t7\t4\t2\t[sweep]\\n\\tname = 'a\\\\b'",
-        "created\t0\t2\tlr\tf\t0.1\tsizes\tl\t2\ti\t1\ts\té", "started\t0\t2\t1",
+       {"hpsweep-journal\t3", "launched\t1.5\t0.1.0\tn1\t7\t4\t2\t[sweep]\\n\\tname = 'a\\\\b'",
+        "created\t0\t2\tlr\tf\t0.1\tsizes\tl\t2\ti\t1\ts\té", "started\t0\t2\t1\t4",
         "reported\t0\t3\t1\t0.25\t2\t2\tloss\tnan\ta\t-inf", "amended\t0\t1\t1\ttest\t5e-324",
-        "concluded\t0\t1\t3", "saved\t0\t1\t0.h5\t5000000000\t4294967295", "released\t0\t0.h5",
-        "ended\t0\t4\t4\tno\\nluck", "reopened\t0", "closed\t5\tdone\t\t"}) {
+        "concluded\t0\t1\t3", "saved\t0\t1\t0.h5\t5000000000\t4294967295\t4\t1",
+        "released\t0\t0.h5", "ended\t0\t4\t4\tno\\nluck", "reopened\t0", "closed\t5\tdone\t\t"}) {
     expected += checksummed(body);
   }
   EXPECT_EQ(journal_of(one_of_each), expected);
+}
+
+// The records of a journal of format 2, as the present format writes them.
+std::vector<std::string> migrated(const std::vector<std::string>& bodies) {
+  std::vector<std::string> records;
+  JournalParser parser([&](const Record& record) { records.push_back(encode(record)); });
+  parser.feed(checksummed("hpsweep-journal\t2"));
+  for (const std::string& body : bodies) parser.feed(checksummed(body));
+  return records;
+}
+
+TEST(Journal, GivesOlderRunsTheRanksOfTheirJobs) {
+  const std::vector<std::string> expected{
+      "launched\t0\t\t\t\t5\t1\t[trial]\\ncombine = \"first\"\\nranks = 3\\n",
+      "started\t0\t1\t0\t3",
+      "joined\t0\ta\t\t\t\t\t5\t0\t1\t0\t0\t0\t0\t1\t3",
+      "joined\t0\tb\t\t\t\t\t4\t1\t2\t0\t0\t0\t0\t1\t2",
+      "started\t1\t1\t2\t2",
+      "started\t2\t1\t0\t3",
+      "saved\t1\t1\ta.h5\t9\t9\t0\t0",
+      "launched\t0\t\t\t\t4\t4\t[sweep]\\n\\n[trial]\\ncombine = \"first\"\\n",
+      "started\t1\t1\t2\t1",
+      "started\t1\t1\t2\t7"};
+  EXPECT_EQ(
+      migrated({"launched\t0\t\t\t\t5\t1\t[trial]\\nranks = 3\\n", "started\t0\t1\t0",
+                "joined\t0\ta\t\t\t\t\t5\t0\t1\t0\t0\t0\t0",
+                "joined\t0\tb\t\t\t\t\t4\t1\t2\t0\t0\t0\t0", "started\t1\t1\t2", "started\t2\t1\t0",
+                "saved\t1\t1\ta.h5\t9\t9", "launched\t0\t\t\t\t4\t4\t[sweep]\\n\\n[trial]\\n",
+                "started\t1\t1\t2", "hpsweep-journal\t3", "started\t1\t1\t2\t7"}),
+      expected);
 }
 
 TEST(Journal, ReadsBackInPiecesOfAnySize) {
@@ -121,10 +151,10 @@ TEST(Journal, RefusesALaterFormatWithoutCallingItDamage) {
 }
 
 TEST(Journal, CallsARecordThatCannotFollowDamage) {
-  for (const char* body :
-       {"novel\t1", "reopened", "reopened\t0\t0", "reopened\t1", "reopened\t-1", "created\t2\t0",
-        "reported\t0\t0\t0\t0\t0\t0", "amended\t0\t1\t0", "ended\t0\t0\t5\t",
-        "saved\t0\t1\t../a.h5\t0\t0", "saved\t0\t1\t..\t0\t0", "released\t0\t../journal"}) {
+  for (const char* body : {"novel\t1", "reopened", "reopened\t0\t0", "reopened\t1", "reopened\t-1",
+                           "created\t2\t0", "reported\t0\t0\t0\t0\t0\t0", "amended\t0\t1\t0",
+                           "ended\t0\t0\t5\t", "saved\t0\t1\t../a.h5\t0\t0\t1\t0",
+                           "saved\t0\t1\t..\t0\t0\t1\t0", "released\t0\t../journal"}) {
     History history({});
     JournalParser parser([&](const Record& record) { history.apply(record); });
     parser.feed(journal_of({Created{0}}));

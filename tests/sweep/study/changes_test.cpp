@@ -50,7 +50,7 @@ class ChangingSweep {
       study_->new_trials().request_suggestions(study_->config().search.learns ? 1 : 3);
       if (const auto request = study_->new_trials().take_search_request())
         study_->new_trials().suggested(serve(*searcher_, *request));
-      const auto work = study_->next(0, 0);
+      const auto work = study_->next({}, 0);
       if (work) train(*work);
       flush();
       if (!work && !study_->has_work()) break;
