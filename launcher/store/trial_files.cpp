@@ -1,6 +1,7 @@
 #include "launcher/store/trial_files.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -43,6 +44,16 @@ std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path
   write_manifest(config.directory, file, may_have_grown ? small_bytes : 0);
   sync_tree(real);
   return file;
+}
+
+void sync_file_system(const fs::path& directory) {
+  if (::syncfs(File(directory, O_RDONLY).descriptor()) != 0) fail_on_file("sync", directory, errno);
+}
+
+// torch.distributed.checkpoint writes that index, with which it can cut its shards anew.
+bool has_file_for_each_rank(const fs::path& checkpoint) {
+  std::error_code unknown;
+  return fs::is_directory(checkpoint, unknown) && !fs::exists(checkpoint / ".metadata", unknown);
 }
 
 std::optional<std::string> why_disk_is_full(std::error_code error, std::string_view cause) {

@@ -13,6 +13,12 @@ namespace hpsweep {
 // journal.
 std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path);
 
+// Writes out all that this node has changed in the directory's file system.
+void sync_file_system(const fs::path& directory);
+
+// Whether a checkpoint that several ranks have saved may hold state that only its rank can load.
+bool has_file_for_each_rank(const fs::path& checkpoint);
+
 // Both give a message with the remedy, if a trial's failure is to be put down to a full disk or
 // quota. The first goes by the error number behind the failure.
 std::optional<std::string> why_disk_is_full(std::error_code error, std::string_view cause);

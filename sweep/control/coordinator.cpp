@@ -154,7 +154,7 @@ void Coordinator::take(JobState& job, int rank, const ToCoordinator& any_message
 }
 
 void Coordinator::on(TrialId trial, const Amend& message) {
-  study_.amend(trial, message.epoch, message.metrics);
+  study_.amend(trial, message.epoch, message.metrics, message.corrects);
 }
 
 void Coordinator::on(TrialId trial, const Note& message) {

@@ -7,7 +7,8 @@
 #include "sweep/history/records.hpp"
 
 // What the threads of a job say to each other. Each rank has a worker, which trains, and a monitor.
-// Rank 0 also has the coordinator and the search service. Only a trial's rank 0 reports.
+// Rank 0 also has the coordinator and the search service. A trial's rank 0 reports for all its
+// ranks, and the others are its peers.
 namespace hpsweep {
 
 // Numbers the runs of one launch from 1, so that a late message is never taken for another run's.
@@ -58,7 +59,7 @@ struct StartRun {
   void fields(auto& visit) { visit(run_id, assignment); }
 };
 
-// The answer to a Report or a Conclude. Rank 0 passes the verdict on in the same form.
+// The answer to a Report or a Conclude.
 struct ReportReply {
   static constexpr std::string_view tag = "reply";
   RunId run_id = 0;
@@ -72,15 +73,57 @@ struct ReportReply {
   }
 };
 
-// From a trial's rank 0 to the others: whether code that saves by itself should save.
+// How many calls of each kind one rank's code has made in this run.
+struct CallCounts {
+  int rows = 0;
+  int saves = 0;          // Checkpoints of the code's own, apart from those that came with a row.
+  int iterations = 0;     // The last epoch whose pass through the loop of epochs() has ended.
+  std::int64_t asks = 0;  // For should_checkpoint.
+  bool has_returned = false;
+  void fields(auto& visit) { visit(rows, saves, iterations, asks, has_returned); }
+};
+
+// From a peer to its trial's rank 0, after a call.
+struct PeerNews {
+  static constexpr std::string_view tag = "peer";
+  RunId run_id = 0;
+  int rank = 0;  // In the trial.
+  CallCounts calls;
+  Metrics metrics;  // Of a new row, an addition to the latest, or what the code has returned.
+  std::string checkpoint;  // Its path, if the new row or save names one.
+  void fields(auto& visit) { visit(run_id, rank, calls, metrics, checkpoint); }
+};
+
+// From a trial's rank 0 to its peers, once it has the verdict on their latest call.
+struct RootNews {
+  static constexpr std::string_view tag = "root";
+  RunId run_id = 0;
+  CallCounts calls;
+  int epoch = 0;
+  Verdict verdict = Verdict::proceed;
+  CheckpointPlan checkpoint;
+  void fields(auto& visit) { visit(run_id, calls, epoch, verdict, checkpoint); }
+};
+
+// From a trial's rank 0 to its peers: code that can save after the reply has to save this row.
+struct SaveRow {
+  static constexpr std::string_view tag = "save-row";
+  RunId run_id = 0;
+  int row = 0;
+  void fields(auto& visit) { visit(run_id, row); }
+};
+
+// From a trial's rank 0 to its peers: the answer to should_checkpoint, up to that question.
 struct CheckpointRequest {
   static constexpr std::string_view tag = "checkpoint";
   RunId run_id = 0;
+  std::int64_t through = 0;
   bool save = false;
-  void fields(auto& visit) { visit(run_id, save); }
+  void fields(auto& visit) { visit(run_id, through, save); }
 };
 
-using ToWorker = std::variant<ReportReply, StartRun, CheckpointRequest>;
+using ToWorker =
+    std::variant<ReportReply, StartRun, PeerNews, RootNews, SaveRow, CheckpointRequest>;
 
 // The coordinator has ended this run, and its ranks are to leave it.
 struct CancelRun {
@@ -127,7 +170,8 @@ struct Amend {
   RunId run_id = 0;
   int epoch = 0;
   Metrics metrics;
-  void fields(auto& visit) { visit(run_id, epoch, metrics); }
+  bool corrects = false;  // A rank's report has come late, so even the sweep's metric may change.
+  void fields(auto& visit) { visit(run_id, epoch, metrics, corrects); }
 };
 
 // The names of metrics that come before the trial's first epoch, and have no row yet.

@@ -16,6 +16,8 @@ void check_count(const Metrics& metrics) {
        count_of(std::ssize(metrics), "metric"));
 }
 
+}  // namespace
+
 void check_metrics(const Metrics& metrics) {
   constexpr std::size_t longest_name = 256;
   check_count(metrics);
@@ -25,8 +27,6 @@ void check_metrics(const Metrics& metrics) {
          first_line(metric.first, 60), longest_name);
   }
 }
-
-}  // namespace
 
 void Epochs::enter_loop() {
   if (phase_ != Phase::own_loop) fail("it calls epochs() twice; a trial has one loop");

@@ -8,8 +8,8 @@
 
 namespace hpsweep {
 
-// How far a run has trained, and how its reports become rows. A report with the sweep's metric ends
-// an epoch and makes its row. Any other report joins the nearest row.
+// How far a run has trained, and how one rank's reports become rows. A report with the sweep's
+// metric ends an epoch and makes its row. Any other report joins the nearest row.
 class Epochs {
  public:
   // The trial's code has a loop of its own, unless and until it lets epochs() drive one.
@@ -39,14 +39,15 @@ class Epochs {
   // These two throw Error on metrics that no table could hold. `epoch` is for code that counts its
   // epochs itself.
   EpochReport make_row(const Metrics& metrics, std::optional<int> epoch, bool last, double now);
-  // Returns what the coordinator has to hear of it now.
+  // Returns an Amend for the latest row, or EarlyMetrics, or nothing.
   std::optional<ToCoordinator> add(const Metrics& metrics, Verdict verdict);
   // For the metrics that wait for a row, when no further row will come.
-  Amend add_unsent_to_latest_row() { return {run_, done_, std::exchange(unsent_, {})}; }
-  // Only a trial's rank 0 makes rows. The others count with it.
+  Metrics take_unsent() { return std::exchange(unsent_, {}); }
+  // Ranks that have made unequally many rows in the loop's body go on from the same epoch.
   void follow(int done) { done_ = done; }
 
   [[nodiscard]] Phase phase() const { return phase_; }
+  [[nodiscard]] bool is_own_loop() const { return phase_ == Phase::own_loop; }
   [[nodiscard]] int done() const { return done_; }
   [[nodiscard]] int iteration() const { return iteration_; }
   [[nodiscard]] std::optional<int> limit() const;
@@ -64,6 +65,9 @@ class Epochs {
   Metrics latest_row_, unsent_;
   double began_, latest_seconds_ = 0;
 };
+
+// Throws Error on metrics that no table could hold.
+void check_metrics(const Metrics& metrics);
 
 inline bool ends_trial(Verdict verdict) {
   return verdict == Verdict::stop || verdict == Verdict::complete;

@@ -6,12 +6,11 @@
 
 namespace hpsweep {
 
-// The coordinator's replies to a run's reports, and which of them the run has to wait for. On a
-// trial's other ranks, they are the verdicts that its rank 0 passes on.
+// The coordinator's replies to a run's reports, and which of them the run has to wait for.
 class Replies {
  public:
   void receive(const ReportReply& reply) { latest_ = reply; }
-  [[nodiscard]] const std::optional<ReportReply>& latest() const { return latest_; }
+  [[nodiscard]] bool has_come() const { return latest_.has_value(); }
 
   // Whether the run has to wait for the reply to this report.
   bool is_needed_for(const EpochReport& report, double now);

@@ -28,7 +28,6 @@ Saves::Saves(const Config& config, const StartRun& start, double now)
     : config_(config),
       start_(start),
       plan_(start.assignment.checkpoint),
-      is_requested_(plan_.next_epoch),
       saved_epoch_(start.assignment.resume_from ? start.assignment.resume_from->epoch : -1),
       saved_at_(now) {}
 
@@ -60,12 +59,6 @@ void Saves::take_plan(const ReportReply& reply) {
 
 bool Saves::is_urgent(double now) const {
   return winding_down_ || now - saved_at_ >= plan_.within_seconds;
-}
-
-std::optional<CheckpointRequest> Saves::update_request(double now) {
-  const bool save = plan_.next_epoch || is_urgent(now);
-  if (save == std::exchange(is_requested_, save)) return std::nullopt;
-  return CheckpointRequest{start_.run_id, save};
 }
 
 std::optional<action::WriteCheckpoint> Saves::begin_write(int epoch, Verdict verdict) {
@@ -111,10 +104,8 @@ void Saves::complete(Report& report, const Offer& offer, double now) {
   const bool code_saves = writer_ == Writer::code;
   report.saves_on_request = code_saves ? offer.saves_on_request : has_state();
   report.report.can_checkpoint =
-      report.saves_on_request || (code_saves && (offer.may_save || offer.checkpoint));
-  if (!offer.checkpoint) return;
-  report.checkpoint = {report.report.epoch, *offer.checkpoint};
-  note_save(now);
+      report.saves_on_request || (code_saves && (offer.may_save || report.checkpoint));
+  if (report.checkpoint) note_save(now);
 }
 
 void Saves::check(const Offer& offer) const {

@@ -11,12 +11,12 @@ namespace hpsweep {
 
 // A run's checkpoints: the one that it resumes from, and those that it saves. On a rank, nothing
 // else decides whether to save. A save has three steps. The coordinator's plan *requests* it,
-// hpsweep or the trial's own code *writes* it, and a message to the coordinator *commits* it.
+// every rank *writes* its part, and rank 0's message to the coordinator *commits* it.
 class Saves {
  public:
   // What code with a loop of its own says about checkpoints in a report.
   struct Offer {
-    std::optional<std::string> checkpoint;  // One that it has just saved.
+    std::optional<std::string> checkpoint;  // The path of one that it has just saved.
     bool may_save = false;                  // It looks out for is_requested().
     bool saves_on_request = false;          // It can save after the reply.
   };
@@ -33,11 +33,10 @@ class Saves {
   // Requests.
   void take_plan(const ReportReply& reply);
   void wind_down() { winding_down_ = true; }
-  // On the trial's rank 0. Returns the message for its other ranks, if the request has changed.
-  std::optional<CheckpointRequest> update_request(double now);
-  void follow(const CheckpointRequest& request) { is_requested_ = request.save; }
+  [[nodiscard]] const CheckpointPlan& plan() const { return plan_; }
+  [[nodiscard]] bool is_winding_down() const { return winding_down_; }
   // Whether code that saves by itself should do so.
-  [[nodiscard]] bool is_requested() const { return is_requested_; }
+  [[nodiscard]] bool is_requested(double now) const { return plan_.next_epoch || is_urgent(now); }
   // Whether that cannot wait for the end of the epoch.
   [[nodiscard]] bool is_urgent(double now) const;
   // Whether code that can save after the reply has to.
@@ -62,7 +61,8 @@ class Saves {
   CheckpointSaved commit(Checkpoint checkpoint, double seconds, double now);
   // For a checkpoint that the code has saved between two epochs' reports.
   CheckpointSaved commit_between_reports(Checkpoint checkpoint, double now);
-  // Says in an epoch's report what the trial can save. A checkpoint in it is committed with it.
+  // Says in an epoch's report what the trial can save. If the report has a checkpoint, it commits
+  // it.
   void complete(Report& report, const Offer& offer, double now);
   // Throws Error if the offer does not go with the trial's loop.
   void check(const Offer& offer) const;
@@ -82,7 +82,7 @@ class Saves {
   Writer writer_ = Writer::code;
 
   CheckpointPlan plan_;
-  bool is_requested_, pauses_once_saved_ = false, winding_down_ = false;
+  bool pauses_once_saved_ = false, winding_down_ = false;
 
   int saved_epoch_;  // Of hpsweep's latest write, or else of the checkpoint that was resumed.
   double saved_at_;

@@ -234,11 +234,11 @@ Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, 
   return {facts.verdict, checkpointing_.plan(trial, facts, now)};
 }
 
-void Study::amend(TrialId trial, int epoch, Metrics metrics) {
+void Study::amend(TrialId trial, int epoch, Metrics metrics, bool corrects) {
   const Row* row = history_[trial].row(epoch);
   if (!row) return;
   // The value that was judged stands, unless an Optuna objective returns another.
-  if (history_.scores().objective_in(*row) && !config_.objective.returned) {
+  if (history_.scores().objective_in(*row) && !config_.objective.returned && !corrects) {
     std::erase_if(metrics,
                   [&](const auto& metric) { return metric.first == config_.objective.metric; });
   }

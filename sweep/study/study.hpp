@@ -77,7 +77,8 @@ class Study {
   // Events of a running trial. `own` is a checkpoint that its code has saved with the report.
   Decision report(TrialId trial, const EpochReport& report, TimeLeft left, double now,
                   const std::optional<Checkpoint>& own = {});
-  void amend(TrialId trial, int epoch, Metrics metrics);
+  // `corrects` lets it replace the value of the sweep's metric.
+  void amend(TrialId trial, int epoch, Metrics metrics, bool corrects = false);
   // The trial left its loop of its own accord, after its latest report.
   Decision conclude(TrialId trial, bool can_checkpoint);
   // It has been told to save. Its next reports may come before the checkpoint is whole.

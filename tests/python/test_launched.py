@@ -1,5 +1,7 @@
 """What the client says to its rank, and what it makes of the answers."""
 
+import contextlib
+import copy
 import json
 import math
 import random
@@ -47,7 +49,13 @@ class ScriptedRank:
             "device": "cpu",
             "dir": ".",
         }
-        begin = {"attributes": told | sizes, "params": {"x": 1}, "metric": "loss", "epochs_done": 0}
+        begin = {
+            "attributes": told | sizes,
+            "params": {"x": 1},
+            "metric": "loss",
+            "epochs_done": 0,
+            "combine": "mean",
+        }
         self.trial = LaunchedTrial(Process({}, self._link, self, self._fail), begin)
 
     def facts(self):
@@ -107,18 +115,54 @@ def test_code_that_begins_to_save_waits_for_its_next_answer():
 
 
 def test_the_loop_yields_the_epochs_that_the_rank_names():
-    rank = ScriptedRank(OK, OK, epoch(7), epoch(8), epoch(0))
+    rank = ScriptedRank(OK, epoch(7), epoch(8), epoch(0))
     assert list(rank.trial.epochs()) == [7, 8]
-    assert rank.types() == ["sync", "enter", "next", "next", "next"]
+    assert rank.types() == ["enter", "next", "next", "next"]
 
 
-def test_a_break_is_told_at_the_next_call_even_within_the_limit():
-    rank = ScriptedRank(OK, OK, epoch(1), answer(seconds=1000), OK, answer())
-    for _ in rank.trial.epochs():
-        rank.trial.report(loss=1)
+def wrapped(epochs):
+    yield from epochs
+
+
+class Bar:
+    """Holds the loop, as a progress bar does."""
+
+    def __init__(self, epochs):
+        self.epochs = epochs
+
+    def __iter__(self):
+        for number in self.epochs:
+            yield number + 0
+
+
+WRAPPERS = [iter, enumerate, wrapped, Bar]
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS)
+def test_a_break_is_told_at_once(wrap):
+    rank = ScriptedRank(OK, epoch(1), OK)
+    for _ in wrap(rank.trial.epochs()):
         break
-    rank.trial.report(tested=1)
-    assert rank.types()[3:] == ["report", "leave", "report"]
+    assert rank.types() == ["enter", "next", "leave"]
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS)
+def test_a_call_after_an_exception_does_not_make_it_a_break(wrap):
+    rank = ScriptedRank(OK, epoch(1), answer(seconds=1000), answer())
+    with pytest.raises(KeyError):
+        try:
+            for _ in wrap(rank.trial.epochs()):
+                with contextlib.nullcontext():
+                    rank.trial.report(loss=1)
+                    {}.pop(0)
+        finally:
+            rank.trial.report(peak=1)
+    assert rank.types()[2:] == ["report", "abandon", "report"]
+
+
+def test_a_copy_of_what_holds_the_trial_shares_it():
+    trial = ScriptedRank().trial
+    assert copy.deepcopy([trial])[0] is trial
 
 
 def test_an_exception_in_the_loop_is_never_taken_for_a_break():
@@ -126,10 +170,10 @@ def test_an_exception_in_the_loop_is_never_taken_for_a_break():
         for _ in trial.epochs():
             raise KeyError
 
-    rank = ScriptedRank(OK, OK, epoch(1))
+    rank = ScriptedRank(OK, epoch(1))
     with pytest.raises(KeyError):
         rank.trial.run(train)
-    assert rank.types() == ["sync", "enter", "next"]
+    assert rank.types() == ["enter", "next"]
 
 
 def test_a_run_that_is_over_is_unwound_past_except_exception():
@@ -158,7 +202,7 @@ def test_what_the_function_returns_goes_to_the_rank(result, metrics):
 
 
 def test_state_and_seeded_generators_come_back_from_what_was_saved(generators):
-    rank = ScriptedRank(OK, OK, epoch(1), {"type": "save"}, OVER)
+    rank = ScriptedRank(OK, epoch(1), {"type": "save"}, OVER)
     generators.users.add("random")
     with pytest.raises(TrialOver):
         for _ in rank.trial.epochs(state=(state := {"step": 0})):
@@ -173,7 +217,7 @@ def test_state_and_seeded_generators_come_back_from_what_was_saved(generators):
         ]
 
     load = {"type": "load", "generators": heard[-1]["generators"]}
-    rank = ScriptedRank(OK, load, *served("structure"), *served("state/step"), OK, epoch(2))
+    rank = ScriptedRank(load, *served("structure"), *served("state/step"), OK, epoch(2))
     state = {"step": 0}
     assert next(rank.trial.epochs(state=state)) == 2
     assert (state, random.random()) == ({"step": 5}, following)

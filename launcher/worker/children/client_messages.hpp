@@ -29,10 +29,11 @@ struct Word {
   void fields(auto& /*field*/) {}
 };
 namespace tags {
-inline constexpr std::string_view done = "done", heartbeat = "heartbeat", listening = "listening",
+inline constexpr std::string_view abandon = "abandon", must_checkpoint = "must_checkpoint",
+                                  done = "done", heartbeat = "heartbeat", listening = "listening",
                                   ok = "ok", over = "over", quit = "quit", save = "save",
                                   save_own = "save_own", serve_forks = "serve_forks",
-                                  should_checkpoint = "should_checkpoint", sync = "sync";
+                                  should_checkpoint = "should_checkpoint";
 }
 
 // --- Starting a process ---
@@ -116,7 +117,7 @@ struct ForkRequest {
 struct Begin {
   static constexpr std::string_view tag = "begin";
   Params params;
-  std::string metric, directory;
+  std::string metric, combine, directory;
   int epochs_done = 0;
   Variables attributes, variables;
   bool is_repeat = false, keeps_process = false;
@@ -124,22 +125,23 @@ struct Begin {
   void fields(auto& field) {
     field("params", params)("metric", metric)("directory", directory)("epochs_done", epochs_done);
     field("attributes", attributes)("variables", variables)("is_repeat", is_repeat);
-    field("keeps_process", keeps_process)("optuna", optuna);
+    field("keeps_process", keeps_process)("combine", combine)("optuna", optuna);
   }
 };
 using Ok = Word<tags::ok>;      // Answers a request that has no answer of its own.
 using Over = Word<tags::over>;  // May take the place of any answer.
-using Sync = Word<tags::sync>;  // Asks for nothing but an answer.
 
 struct Report {
   static constexpr std::string_view tag = "report";
   Metrics metrics;
   std::optional<Bytes> checkpoint;
+  std::optional<bool> needs_same_ranks;  // Of that checkpoint, if the code knows.
   bool may_save = false, saves_on_request = false;
   bool awaits_answer = false;  // It need not, within the limit of the latest ReportAnswer.
   void fields(auto& field) {
     field("metrics", metrics)("checkpoint", checkpoint)("may_save", may_save);
     field("saves_on_request", saves_on_request)("awaits_answer", awaits_answer);
+    field("needs_same_ranks", needs_same_ranks);
   }
 };
 struct ReportAnswer {
@@ -171,11 +173,12 @@ struct Epoch {
 };
 
 using ShouldCheckpoint = Word<tags::should_checkpoint>;
+// Whether that cannot wait for the end of the epoch. The ranks do not agree on this one.
+using MustCheckpoint = Word<tags::must_checkpoint>;
 struct CheckpointAnswer {
   static constexpr std::string_view tag = "checkpoint_answer";
-  bool should = false;
-  bool must = false;  // It cannot wait for the end of the epoch.
-  void fields(auto& field) { field("should", should)("must", must); }
+  bool save = false;
+  void fields(auto& field) { field("save", save); }
 };
 
 struct Note {
@@ -228,6 +231,8 @@ struct Leave {  // The loop over epochs() was left by a break.
   Sigterm sigterm;
   void fields(auto& field) { field("sigterm", sigterm); }
 };
+// It was left in another way, perhaps by an exception. This has no answer.
+using Abandon = Word<tags::abandon>;
 struct Prune {
   static constexpr std::string_view tag = "prune";
   Sigterm sigterm;
@@ -264,8 +269,11 @@ struct Load {
 struct Served {
   static constexpr std::string_view tag = "served";
   std::string generators;  // After Save.
-  Bytes checkpoint;        // After SaveOwn.
-  void fields(auto& field) { field("generators", generators)("checkpoint", checkpoint); }
+  Bytes checkpoint;        // After SaveOwn, as in a Report.
+  std::optional<bool> needs_same_ranks;
+  void fields(auto& field) {
+    field("generators", generators)("checkpoint", checkpoint)("needs_same_ranks", needs_same_ranks);
+  }
 };
 // Its bytes follow the line. With an address, the rank first tries to copy them from the client's
 // memory, and they follow only if the answer says that it could not.
@@ -289,9 +297,10 @@ struct Read {  // Asks for an Array.
   void fields(auto& field) { field("key", key); }
 };
 
-using FromClient = std::variant<Report, Heartbeat, Next, ShouldCheckpoint, Array, Read, Served,
-                                Enter, StateSize, Leave, Warn, Note, Skip, Ask, Prune, Returned,
-                                Sync, Done, Failed, Hello, Imported, Listening, Greeting>;
+using FromClient =
+    std::variant<Report, Heartbeat, Next, ShouldCheckpoint, Array, Read, Served, Enter, StateSize,
+                 Leave, Warn, Note, Skip, Ask, Prune, Returned, Abandon, MustCheckpoint, Done,
+                 Failed, Hello, Imported, Listening, Greeting>;
 using ToClient =
     std::variant<Ok, Over, ReportAnswer, Epoch, CheckpointAnswer, Save, SaveOwn, Load, Array,
                  Copied, Begin, Quit, Import, ServeForks, ServeNode, ForkRequest>;

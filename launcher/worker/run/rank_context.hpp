@@ -12,6 +12,7 @@
 #include "sweep/config/config.hpp"
 #include "sweep/config/secrets.hpp"
 #include "sweep/protocol/ranks.hpp"
+#include "sweep/run/peers.hpp"
 
 namespace hpsweep {
 
@@ -54,7 +55,8 @@ struct RankContext {
   TrialCommunicator& comm;
   Activity activity;
   Secrets secrets{config.trial.entry, environment_variable};
-  FileWatch files{config};  // Only the worker thread uses it.
+  FileWatch files{config};  // Only the worker thread uses these two.
+  SilentPeers silent_peers;
 
   // "rank 3 on n2", and its rank in the trial where that differs.
   [[nodiscard]] std::string name() const {

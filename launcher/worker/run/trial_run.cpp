@@ -16,6 +16,15 @@ namespace {
 
 constexpr const char* in_trial_code = "in the trial's code";
 
+const char* waiting_text(action::Wait::For what) {
+  switch (what) {
+    case action::Wait::For::root: return "waiting for the report of the trial's rank 0";
+    case action::Wait::For::peers: return "waiting for the reports of the trial's other ranks";
+    case action::Wait::For::coordinator: break;
+  }
+  return "waiting for the coordinator";
+}
+
 std::string out_of_step_cause(const Placement& placement, const std::vector<std::string>& steps) {
   std::map<std::string, std::vector<RankLocation>> ranks;
   for (std::size_t i = 0; i < steps.size(); ++i)
@@ -87,7 +96,8 @@ Metrics without_secrets(const RankContext& context, Metrics metrics) {
 TrialRun::TrialRun(RankContext& context, Capture& capture, StartRun start)
     : context_(context),
       capture_(capture),
-      machine_(context.config, std::move(start), context.comm.rank(), steady_seconds()),
+      machine_(context.config, std::move(start), context.comm.rank(), context.silent_peers,
+               steady_seconds()),
       background_(context, [this] {
         const auto [outcome, cause] = failure_of_current_exception();
         return explained(outcome, cause);
@@ -126,6 +136,7 @@ RunMachine& TrialRun::machine() {
 void TrialRun::poll_messages() {
   while (const auto message = context_.world.receive(to_worker))
     machine_.receive(decode<ToWorker>(message->bytes));
+  if (const auto news = machine().news_for_peers(steady_seconds())) perform(*news);
 }
 
 void TrialRun::drive() {
@@ -144,8 +155,7 @@ void TrialRun::drive() {
               context_.world.wait_for_message(to_worker, waiting->next_sleep());
             } else {
               waiting.emplace();
-              set_doing(is_root() ? "waiting for the coordinator"
-                                  : "waiting for the report of the trial's rank 0");
+              set_doing(waiting_text(held.what));
             }
             poll_messages();
           } else {
@@ -166,6 +176,10 @@ void TrialRun::perform(const action::SendToPeers& send) const {
     send_to_worker(context_.world, context_.placement.slot[i].rank, send.message);
 }
 
+void TrialRun::perform(const action::SendToRoot& send) const {
+  send_to_worker(context_.world, context_.placement.slot.front().rank, send.message);
+}
+
 void TrialRun::perform(const action::LoadCheckpoint& load) {
   set_doing("reading its checkpoint");
   const Checkpoint& from = load.checkpoint;
@@ -174,6 +188,7 @@ void TrialRun::perform(const action::LoadCheckpoint& load) {
 }
 
 void TrialRun::perform(const action::WriteCheckpoint& write) {
+  if (!is_root()) return;
   set_doing("writing a checkpoint");
   const double began = steady_seconds();
   const Assignment& run = assignment();
@@ -205,18 +220,31 @@ void TrialRun::perform(const action::AwaitWrite& /*wait*/) {
   background_.wait([this] { return cancelled(); });
 }
 
+// Rank 0 syncs the checkpoint's files, but cannot reach what another node has yet to write out.
+std::string TrialRun::saved_by_this_rank(const fs::path& path) const {
+  if (context_.placement.self.node != context_.placement.slot.front().node)
+    sync_file_system(context_.config.directory);
+  std::error_code unknown;
+  return path.empty() ? "" : fs::weakly_canonical(path, unknown).string();
+}
+
 void TrialRun::perform(const action::SaveUserCheckpoint& /*save*/) {
   set_doing("writing a checkpoint");
-  const double began = steady_seconds();
-  const std::string file =
-      adopt_checkpoint(context_.config, assignment().trial, save_user_checkpoint_());
-  const double now = steady_seconds();
-  machine_.checkpoint_saved({.file = file}, now - began, now);
+  machine_.code_has_saved(saved_by_this_rank(save_user_checkpoint_()));
+}
+
+void TrialRun::perform(const action::AdoptCheckpoint& adopt) {
+  set_doing("writing a checkpoint");
+  machine_.checkpoint_adopted(
+      {.file = adopt_checkpoint(context_.config, assignment().trial, adopt.path),
+       .ranks = context_.comm.size(),
+       .needs_same_ranks = needs_same_ranks_.value_or(adopt.from_several_ranks &&
+                                                      has_file_for_each_rank(adopt.path))});
 }
 
 void TrialRun::perform(const action::Synchronize& step) {
   set_doing(in_trial_code);
-  machine_.synchronized(context_.comm.agree(step.step, step.word));
+  context_.comm.agree(step.step);
 }
 
 void TrialRun::enter_loop(Save save, Load load) {
@@ -231,14 +259,14 @@ int TrialRun::next_epoch() {
   drive();
   set_doing(in_trial_code);
   constexpr std::size_t large_state_bytes = 64 << 20;
-  if (state_bytes_ >= large_state_bytes && machine_.expects_copy(steady_seconds()))
+  if (is_root() && state_bytes_ >= large_state_bytes && machine_.expects_copy(steady_seconds()))
     background_.reserve(state_bytes_);
   if (machine_.iteration() > 0) context_.activity.epoch = machine_.iteration();
   return machine_.iteration();
 }
 
-void TrialRun::break_loop(Break how) {
-  machine().break_loop(how);
+void TrialRun::break_loop() {
+  machine().break_loop();
   drive();
   set_doing(in_trial_code);
 }
@@ -247,12 +275,8 @@ void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
   heartbeat();
   if (const auto problem = context_.files.before_report()) halt_sweep(*problem);
   std::optional<std::string> file;
-  if (options.checkpoint) {
-    file = is_root() && machine_.has_own_loop()
-               ? adopt_checkpoint(context_.config, assignment().trial, *options.checkpoint)
-               : "";
-  }
-  if (!is_root()) poll_messages();
+  if (options.checkpoint) file = saved_by_this_rank(*options.checkpoint);
+  if (context_.comm.size() > 1) poll_messages();
   save_user_checkpoint_ = options.save_user_checkpoint;
   machine().report(
       without_secrets(context_, metrics),
@@ -299,19 +323,22 @@ std::optional<fs::path> TrialRun::user_checkpoint() const {
 }
 
 bool TrialRun::should_checkpoint() {
-  if (!is_root()) poll_messages();
-  machine().poll_checkpoint(steady_seconds());
-  drive();
+  poll_messages();
+  if (context_.config.trial.entry.kind != Entry::Kind::command) {
+    machine().ask_should_checkpoint(steady_seconds());
+    drive();
+    set_doing(in_trial_code);
+  }
   return machine_.should_checkpoint();
 }
 
 bool TrialRun::root_has_left() {
-  if (!is_root()) poll_messages();
+  if (context_.comm.size() > 1) poll_messages();
   return machine_.root_has_left();
 }
 
 void TrialRun::returned() {
-  machine().returned(steady_seconds());
+  machine().returned();
   drive();
 }
 
@@ -350,6 +377,14 @@ void TrialRun::finish() {
   capture_.flush();
   set_doing("waiting for the trial's other ranks to end");
   const auto end = context_.comm.end_trial(machine().knows_why_it_ended());
+  if (!end.explained && !context_.comm.out_of_step()) {
+    try {
+      machine_.all_returned();
+      drive();
+    } catch (...) {
+      fail_with_current_exception();
+    }
+  }
   machine_.finish(end.explained,
                   end.steps.empty() ? "" : out_of_step_cause(context_.placement, end.steps),
                   std::move(unread_));

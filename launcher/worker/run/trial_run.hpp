@@ -18,7 +18,6 @@ class TrialRun {
  public:
   using Save = std::function<void(CheckpointWriter&)>;
   using Load = std::function<void(StateReader&)>;
-  using Break = RunMachine::Break;
 
   TrialRun(RankContext& context, Capture& capture, StartRun start);
 
@@ -41,12 +40,13 @@ class TrialRun {
   // Ends the whole sweep, and pauses this run. It always throws.
   [[noreturn]] void halt_sweep(const std::string& cause);
 
-  // The loop that hpsweep drives. With no `save`, there are no checkpoints.
+  // The loop that hpsweep drives. Entering it and ending an epoch are collective. With no `save`,
+  // there are no checkpoints.
   void enter_loop(Save save, Load load);
   // About how large the state is, if the runner can tell before it is saved.
   void note_state_size(std::size_t bytes) { state_bytes_ = bytes; }
   int next_epoch();  // 0 after the last.
-  void break_loop(Break how = Break::together);
+  void break_loop();
   void abandon_loop() { machine_.abandon_loop(); }
 
   struct ReportOptions {
@@ -54,7 +54,7 @@ class TrialRun {
     std::optional<fs::path> checkpoint;  // One that the code has just saved.
     bool last = false;
     bool may_save = false;  // The code looks out for should_checkpoint().
-    // It can save one after the reply, if that calls for it.
+    // It can save one after the reply, if that calls for it. A rank other than 0 need name no path.
     std::function<fs::path()> save_user_checkpoint;
   };
   void report(const Metrics& metrics, const ReportOptions& options);
@@ -71,9 +71,12 @@ class TrialRun {
   // These are for code that owns its loop and its checkpoints.
   [[nodiscard]] std::optional<fs::path> user_checkpoint() const;
   bool should_checkpoint();
+  // The code says so of the checkpoints that it reports from now on. Otherwise their files tell.
+  void note_needs_same_ranks(std::optional<bool> needs) { needs_same_ranks_ = needs; }
   // Whether that cannot wait for the end of the epoch.
   [[nodiscard]] bool must_checkpoint() const { return machine_.must_checkpoint(steady_seconds()); }
-  // Whether a verdict has ended the run, though this rank's code may not have got that far.
+  // Whether a verdict has ended the run, though this rank's code may not have got that far. Ask it
+  // now and then while the code computes, since rank 0 then answers its peers' questions.
   bool root_has_left();
   [[nodiscard]] bool cancelled() const { return context_.activity.cancelled == machine_.id(); }
 
@@ -95,11 +98,14 @@ class TrialRun {
   [[nodiscard]] RunEnded explained(Outcome outcome, const std::string& cause) const;
   void perform(const action::Send& send) const;
   void perform(const action::SendToPeers& send) const;
+  void perform(const action::SendToRoot& send) const;
   void perform(const action::LoadCheckpoint& load);
   void perform(const action::WriteCheckpoint& write);
   void perform(const action::AwaitWrite& wait);
   void perform(const action::SaveUserCheckpoint& save);
+  void perform(const action::AdoptCheckpoint& adopt);
   void perform(const action::Synchronize& step);
+  [[nodiscard]] std::string saved_by_this_rank(const fs::path& path) const;
 
   RankContext& context_;
   Capture& capture_;
@@ -109,6 +115,7 @@ class TrialRun {
   Load load_;
   std::size_t state_bytes_ = 0;
   std::function<fs::path()> save_user_checkpoint_;
+  std::optional<bool> needs_same_ranks_;
   std::optional<std::vector<std::string>> unread_;
   BackgroundCheckpoint background_;
 };

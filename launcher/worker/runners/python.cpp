@@ -86,6 +86,7 @@ class PythonRunner final : public Runner {
     run.context().activity.keeper = python.child().keeper();
     client::Begin begin{.params = run.assignment().params,
                         .metric = config_.objective.metric,
+                        .combine = config_.trial.combine == Combine::first ? "first" : "mean",
                         .directory = environment_.working_directory(settings),
                         .epochs_done = run.epochs_done(),
                         .attributes = settings.placeholders.attributes,

@@ -14,7 +14,7 @@ void PythonTrial::check_cancelled() {
   // A rank that does not report is by now in a collective that rank 0 will never join.
   constexpr double seconds_to_follow = 1;
   const double now = steady_seconds();
-  if (!due_by_ && run_.root_has_left()) due_by_ = now + seconds_to_follow;
+  if (run_.root_has_left() && !due_by_) due_by_ = now + seconds_to_follow;
   if (run_.cancelled() || (due_by_ && now > *due_by_)) throw TrialOver();
 }
 
@@ -65,6 +65,8 @@ void PythonTrial::serve(const client::Begin& begin) {
       let_reports_gather();
     } else if constexpr (std::same_as<Message, client::StateSize>) {
       run_.note_state_size(message.bytes);
+    } else if constexpr (std::same_as<Message, client::Abandon>) {
+      abandon_loop();
     } else if constexpr (std::same_as<Message, client::Ask>) {
       run_.asked(message.name, message.value, message.range);
     } else if constexpr (std::same_as<Message, client::Warn>) {
@@ -77,18 +79,13 @@ void PythonTrial::serve(const client::Begin& begin) {
     std::visit(take, received);
 }
 
-void PythonTrial::report(const Metrics& metrics, const TrialRun::ReportOptions& options) {
-  run_.report(metrics, options);
-  const double* score = find_named(metrics, run_.context().config.objective.metric);
-  if (score != nullptr && std::exchange(scored_epoch_, run_.epochs_done()) != run_.epochs_done())
-    score_ = *score;
-}
-
 fs::path PythonTrial::save_own_checkpoint() {
   python_.send(client::SaveOwn{}, idle_);
   client::FromClient received;
   while (!std::holds_alternative<client::Served>(received = receive())) continue;
-  return std::get<client::Served>(received).checkpoint.text;
+  const auto& served = std::get<client::Served>(received);
+  run_.note_needs_same_ranks(served.needs_same_ranks);
+  return served.checkpoint.text;
 }
 
 client::ReportAnswer PythonTrial::on(const client::Report& report) {
@@ -97,7 +94,8 @@ client::ReportAnswer PythonTrial::on(const client::Report& report) {
   if (report.checkpoint) options.checkpoint = report.checkpoint->text;
   if (report.saves_on_request)
     options.save_user_checkpoint = [this] { return save_own_checkpoint(); };
-  this->report(report.metrics, options);
+  run_.note_needs_same_ranks(report.needs_same_ranks);
+  run_.report(report.metrics, options);
   // In a loop of their own, the other ranks learn only from an answer that rank 0 has paused.
   const bool follows_root = !run_.is_root() && loop_ != Loop::running;
   return {run_.told_to_stop(), follows_root ? 0 : seconds_between_answers,
@@ -121,7 +119,11 @@ client::Epoch PythonTrial::on(const client::Next& next) {
 }
 
 client::CheckpointAnswer PythonTrial::on(const client::ShouldCheckpoint& /*request*/) {
-  return {run_.should_checkpoint(), run_.must_checkpoint()};
+  return {run_.should_checkpoint()};
+}
+
+client::CheckpointAnswer PythonTrial::on(const client::MustCheckpoint& /*request*/) {
+  return {run_.must_checkpoint()};
 }
 
 client::Ok PythonTrial::on(const client::Note& note) {
@@ -134,10 +136,17 @@ client::Ok PythonTrial::on(const client::Skip& skip) {
   return {};
 }
 
-void PythonTrial::leave_loop() {
+// If the function then returns, it has ended its training as by a break.
+void PythonTrial::abandon_loop() {
   if (loop_ != Loop::running) return;
+  loop_ = Loop::abandoned;
+  run_.abandon_loop();
+}
+
+void PythonTrial::leave_loop() {
+  if (!loop_is_open()) return;
   loop_ = Loop::left;
-  run_.break_loop(TrialRun::Break::alone);
+  run_.break_loop();
 }
 
 client::Ok PythonTrial::on(const client::Leave& leave) {
@@ -155,23 +164,14 @@ client::Ok PythonTrial::on(const client::Prune& prune) {
 client::Ok PythonTrial::on(const client::Returned& returned) {
   end_if_cut_short(returned);
   leave_loop();
-  if (!returned.metrics) return {};
-  report(*returned.metrics, {.last = true, .may_save = returned.may_save});
-  const Objective& objective = run_.context().config.objective;
-  const double* score = find_named(*returned.metrics, objective.metric);
-  if (run_.is_root() && !objective.returned && score != nullptr &&
-      std::abs(*score - score_) > 1e-6 * std::abs(*score)) {
-    run_.warn(fmt::format(
-        "the {} that the function returns does not count, since its last epoch has been reported; "
-        "set sweep.score to \"mean\" or \"best\", or return the value under another name",
-        objective.metric));
-  }
+  if (returned.metrics)
+    run_.report(*returned.metrics, {.last = true, .may_save = returned.may_save});
   return {};
 }
 
 // By SIGTERM, through the trial's own handler or through the end of a program that it ran.
 void PythonTrial::end_if_cut_short(const client::Returned& returned) {
-  const bool is_in_loop = loop_ == Loop::running;
+  const bool is_in_loop = loop_is_open();
   if (loop_ == Loop::left || !(run_.is_root() || is_in_loop)) return;
   const Config& config = run_.context().config;
   const int least_epochs = config.epochs.value_or(config.objective.metric.empty() ? 0 : 1);

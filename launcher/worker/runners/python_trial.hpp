@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <functional>
 #include <optional>
 
@@ -19,7 +18,7 @@ class PythonTrial {
   void serve(const client::Begin& begin);
 
  private:
-  enum class Loop { not_entered, running, left };
+  enum class Loop { not_entered, running, abandoned, left };
 
   void check_cancelled();
   client::FromClient receive();
@@ -32,15 +31,18 @@ class PythonTrial {
   client::Ok on(const client::Enter& enter);
   client::Epoch on(const client::Next& next);
   client::CheckpointAnswer on(const client::ShouldCheckpoint& request);
+  client::CheckpointAnswer on(const client::MustCheckpoint& request);
   client::Ok on(const client::Note& note);
   client::Ok on(const client::Skip& skip);
   client::Ok on(const client::Leave& leave);
   client::Ok on(const client::Prune& prune);
   client::Ok on(const client::Returned& returned);
-  static client::Ok on(const client::Sync& /*sync*/) { return {}; }
 
-  void report(const Metrics& metrics, const TrialRun::ReportOptions& options);
   fs::path save_own_checkpoint();
+  [[nodiscard]] bool loop_is_open() const {
+    return loop_ == Loop::running || loop_ == Loop::abandoned;
+  }
+  void abandon_loop();
   void leave_loop();
   void end_if_cut_short(const client::Returned& returned);
   void end_if_terminated(bool by_sigterm);
@@ -54,8 +56,6 @@ class PythonTrial {
   Loop loop_ = Loop::not_entered;
   bool has_state_ = false, over_ = false;
   int iteration_ = 0;
-  int scored_epoch_ = -1;  // The first value for an epoch stands.
-  double score_ = NAN;
   double answered_at_ = 0;
   std::optional<double> due_by_;  // When a function that is unwinding must have returned.
 };

@@ -17,9 +17,12 @@ from .._frameworks.callbacks import PERSISTENT_WORKERS
 from .._state.objects import Objects
 from .generators import generators
 from .link import Link, Message, TrialOver, json_bytes, json_number, json_value
+from .loop import is_closed_by_break
 from .own_generators import generators_in
 from .sigterm import Sigterm
 from .trial import Trial, numbers_in
+
+_Save = Callable[[], "str | None"]
 
 _NO_OBJECTS = Objects({})
 _LONGEST_NOTE = 10_000
@@ -76,13 +79,14 @@ class LaunchedTrial(Trial):
         for name in ("id", "rank", "world_size", "local_rank", "local_world_size", "num_nodes"):
             setattr(self, name, int(told[name]))
         self._metric, self._epochs_at_start = begin["metric"], begin["epochs_done"]
+        self._combine = begin["combine"]
         self._resume_from: str | None = told.get("resume_from")
         self._process, self._link, self._begin = process, process.link, begin
         self._pid = os.getpid()
         self._objects = _NO_OBJECTS
         self._stored_generators: str | None = None
-        self._loop_was_closed = self._may_save = self._ended = self._told_to_stop = False
-        self._save_own: Callable[[], str] | None = None
+        self._loop_was_abandoned = self._may_save = self._ended = self._told_to_stop = False
+        self._save_own: _Save | None = None
         self._beat_at = 0.0
         self._limit = _Limit({})
         self._at_end = contextlib.ExitStack()
@@ -98,9 +102,22 @@ class LaunchedTrial(Trial):
                 self._stored_generators = request["generators"]
                 return {}
             assert self._save_own
-            return {"checkpoint": json_bytes(os.path.abspath(self._save_own()))}
+            path = self._save_own()
+            return {} if path is None else self._checkpoint_fields(path)
         except Exception as error:
             self._process.fail(error)
+
+    def _checkpoint_fields(self, path: str | os.PathLike[str]) -> Message:
+        fields: Message = {"checkpoint": json_bytes(os.path.abspath(path))}
+        if self._needs_same_ranks is not None:
+            fields["needs_same_ranks"] = self._needs_same_ranks
+        return fields
+
+    def __deepcopy__(self, memo: object = None) -> LaunchedTrial:
+        """A copy of a model that holds the trial, as for a moving average, shares the trial."""
+        return self
+
+    __copy__ = __deepcopy__
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(_OTHER_PROCESS)
@@ -118,19 +135,18 @@ class LaunchedTrial(Trial):
                 self._refuse_if_ended()
                 self._link.send(kind, **fields)
 
-    def _ask(self, kind: str, save: Callable[[], str] | None = None, /, **fields: Any) -> Message:
+    def _ask(self, kind: str, save: _Save | None = None, /, **fields: Any) -> Message:
         if os.getpid() != self._pid:
             raise RuntimeError(_OTHER_PROCESS)
         with self._link.lock:
             self._refuse_if_ended()
             self._save_own, self._limit = save, _Limit({})
-            if self._loop_was_closed:
-                self._loop_was_closed = False
-                self._link.ask("leave", self._serve, sigterm=self._process.sigterm.facts())
+            if self._loop_was_abandoned:
+                self._loop_was_abandoned = False
+                self._link.send("abandon")
             return self._link.ask(kind, self._serve, **fields)
 
     def epochs(self, **objects: Any) -> Iterator[int]:
-        self._ask("sync")  # After a break, the earlier loop's objects may have to be saved.
         self._objects = Objects(objects)
         generators.follow(generators_in(sys._getframe(1)))
         self._ask("enter", has_state=bool(self._objects))
@@ -156,10 +172,17 @@ class LaunchedTrial(Trial):
             try:
                 yield answer["epoch"]
             except GeneratorExit:
-                # A break looks like an exception from here, and after one nothing may be saved.
-                # Only the trial's next call shows that it was a break.
-                self._loop_was_closed, self._limit = True, _Limit({})
+                self._close_loop(is_closed_by_break(sys._getframe()))
                 raise
+
+    def _close_loop(self, by_break: bool) -> None:
+        """Python drops an exception from here. If the run is over, the next call says so again."""
+        if not by_break:
+            # The garbage collector may have closed it, in the middle of another message.
+            self._loop_was_abandoned, self._limit = True, _Limit({})
+        elif os.getpid() == self._pid and not self._ended:
+            with contextlib.suppress(TrialOver):
+                self._ask("leave", sigterm=self._process.sigterm.facts())
 
     def _check_after_first_epoch(self, checksums: dict[str, int]) -> None:
         self._objects.check()
@@ -176,7 +199,7 @@ class LaunchedTrial(Trial):
         self,
         numbers: dict[str, float],
         checkpoint: str | os.PathLike[str] | None = None,
-        save: Callable[[], str] | None = None,
+        save: _Save | None = None,
     ) -> None:
         self._may_save = self._may_save or checkpoint is not None
         fields = {"metrics": _json_metrics(numbers), "may_save": self._may_save}
@@ -184,7 +207,7 @@ class LaunchedTrial(Trial):
         if is_plain and self._limit.allows(self._metric in numbers or not self._metric):
             return self._send("report", awaits_answer=False, **fields)
         if checkpoint is not None:
-            fields["checkpoint"] = json_bytes(os.path.abspath(checkpoint))
+            fields.update(self._checkpoint_fields(checkpoint))
         answer = self._ask(
             "report", save, awaits_answer=True, saves_on_request=bool(save), **fields
         )
@@ -204,7 +227,6 @@ class LaunchedTrial(Trial):
         self._ask("note", notes=notes)
 
     def skip(self, reason: str = "") -> NoReturn:
-        self._loop_was_closed = False  # A break would complete the trial.
         self._ask("skip", reason=str(reason)[:_LONGEST_NOTE])
         raise TrialOver
 
@@ -217,7 +239,7 @@ class LaunchedTrial(Trial):
     @property
     def should_checkpoint(self) -> bool:
         self._may_save = True
-        return bool(self._ask("should_checkpoint")["should"])
+        return bool(self._ask("should_checkpoint")["save"])
 
     @property
     def resume_from(self) -> Path | None:
@@ -225,7 +247,7 @@ class LaunchedTrial(Trial):
         return None if self._resume_from is None else Path(self._resume_from)
 
     def _must_checkpoint(self) -> bool:
-        return bool(self._ask("should_checkpoint")["must"])
+        return bool(self._ask("must_checkpoint")["save"])
 
     def _warn(self, text: str) -> None:
         self._send("warn", text=text)
@@ -252,7 +274,6 @@ class LaunchedTrial(Trial):
     def _finish(self, result: Any, exited: bool) -> None:
         is_number = isinstance(result, (int, float)) or getattr(result, "ndim", None) == 0
         metrics = {self._metric: result} if is_number and self._metric else result
-        self._loop_was_closed = False  # The rank knows that a return leaves the loop.
         self._ask(
             "returned",
             metrics=_json_metrics(numbers_in(metrics)) if isinstance(metrics, Mapping) else None,

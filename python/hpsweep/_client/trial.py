@@ -52,7 +52,8 @@ class Trial:
         self.rank = self.local_rank = 0
         self.world_size = self.local_world_size = self.num_nodes = 1
         self._dir = dir
-        self._metric = ""
+        self._metric, self._combine = "", "mean"
+        self._needs_same_ranks: bool | None = None  # Of the checkpoints that a callback saves.
         self._epochs_at_start = 0
 
     @property
@@ -81,7 +82,7 @@ class Trial:
         checkpoint: str | os.PathLike[str] | None = None,
         **more: Any,
     ) -> None:
-        """Rank 0's report counts, and one that has the sweep's metric is an epoch.
+        """A report that has the sweep's metric is an epoch. The ranks' values are averaged.
 
         Outside epochs(), it raises to end a trial that was stopped. `checkpoint` is a file or
         directory that the code has just saved under `dir`.
@@ -117,9 +118,9 @@ class Trial:
         self,
         numbers: dict[str, float],
         checkpoint: str | os.PathLike[str] | None = None,
-        save: Callable[[], str] | None = None,
+        save: Callable[[], str | None] | None = None,
     ) -> None:
-        """`save` is called if the verdict calls for a checkpoint."""
+        """`save` is called on every rank if the verdict calls for a checkpoint."""
         print("report:", *(f"{name}={value:.5g}" for name, value in numbers.items()))
 
     def _must_checkpoint(self) -> bool:

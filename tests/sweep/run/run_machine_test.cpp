@@ -2,69 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include "core/base/text.hpp"
-#include "tests/sweep/configs.hpp"
+#include "tests/sweep/run/driven.hpp"
 
 namespace hpsweep {
 namespace {
-
-// Run 7 of a trial of three epochs.
-class Driven {
- public:
-  explicit Driven(int rank = 0, std::optional<Checkpoint> from = {})
-      : machine_(config_, {7, {.trial = 4, .run = 2, .resume_from = std::move(from)}}, rank, 0) {}
-
-  RunMachine* operator->() { return &machine_; }
-
-  // Performs the actions up to the call's end or a wait, and names them.
-  std::string actions() {
-    std::vector<std::string> names;
-    while (true) {
-      const Action next = machine_.next(0);
-      if (const auto* send = std::get_if<action::Send>(&next)) {
-        sent.push_back(send->message);
-        names.emplace_back(std::visit([](const auto& held) { return held.tag; }, send->message));
-      } else if (const auto* write = std::get_if<action::WriteCheckpoint>(&next)) {
-        names.push_back(write->file);
-        write->in_background ? machine_.checkpoint_copied()
-                             : machine_.checkpoint_saved({.file = write->file}, 0, 0);
-      } else if (std::holds_alternative<action::AwaitWrite>(next)) {
-        names.emplace_back("await-write");
-      } else if (std::holds_alternative<action::LoadCheckpoint>(next)) {
-        names.emplace_back("load");
-      } else if (const auto* step = std::get_if<action::Synchronize>(&next)) {
-        names.emplace_back("sync");
-        machine_.synchronized(step->word);
-      } else if (!std::holds_alternative<action::SendToPeers>(next)) {
-        names.emplace_back(std::holds_alternative<action::Wait>(next)     ? "wait"
-                           : std::holds_alternative<action::Unwind>(next) ? "unwind"
-                                                                          : "return");
-        return join(names, " ");
-      }
-    }
-  }
-
-  std::string report(ReportReply reply, const RunMachine::ReportOptions& options = {}) {
-    machine_.report({{"loss", 1}}, options, 0);
-    EXPECT_EQ(actions(), "report wait");
-    reply.run_id = 7;
-    machine_.receive(reply);
-    return actions();
-  }
-
-  void begin_first_epoch(bool has_state) {
-    machine_.enter_loop(has_state);
-    actions();
-    machine_.next_epoch();
-    actions();
-  }
-
-  std::vector<ToCoordinator> sent;
-
- private:
-  Config config_ = config_of("epochs = 3");
-  RunMachine machine_;
-};
 
 TEST(RunMachine, SavesAtTheEndOfTheLoopsBodyAndThenPauses) {
   Driven run;
@@ -114,7 +55,7 @@ TEST(RunMachine, AQuickEpochSkipsAReplyThatIsKnownUnlessItCouldSave) {
     Driven run;
     run.report({.next_judged_epoch = next_judged_epoch});
     run->report({{"loss", 1}}, {.saves = {.may_save = may_save}}, now);
-    return run.actions();
+    return run.actions(now);
   };
   EXPECT_EQ(second_report(3, false, 0.001), "report return");
   EXPECT_EQ(second_report(2, false, 0.001), "report wait");
@@ -137,25 +78,30 @@ TEST(RunMachine, WaitsForItsOwnReplyOrACancellation) {
 TEST(RunMachine, ADelayedPauseComesWithTheCodesNextCheckpoint) {
   Driven run;
   EXPECT_EQ(run.report({.checkpoint = {.next_epoch = true}, .pause_once_saved = true}), "return");
+  run->ask_should_checkpoint(0);
   EXPECT_TRUE(run->should_checkpoint());
   run->report({}, {.saves = {.checkpoint = "trials/4/a"}}, 0);
   EXPECT_EQ(run.actions(), "saved unwind");
 }
 
-TEST(RunMachine, AnotherRankLeavesAtTheReportAtWhichRankZeroDid) {
-  Driven run(1);
-  run->receive(ReportReply{7, 2, Verdict::stop});
-  for (const char* expected : {"return", "unwind"}) {
-    run->report({{"loss", 1}}, {}, 0);
-    EXPECT_EQ(run.actions(), expected);
-  }
+TEST(RunMachine, ALoopThatAnExceptionHasLeftIsSavedOnlyIfTheFunctionReturns) {
+  Driven run;
+  run.begin_first_epoch(true);
+  run.report({});
+  run->abandon_loop();
+  run->report({{"peak", 1}}, {}, 0);
+  EXPECT_EQ(run.actions(), "amend return");
+  run->break_loop();
+  EXPECT_EQ(run.actions(), "sync conclude wait");
+  EXPECT_EQ(run.reply({.verdict = Verdict::complete, .checkpoint = {.now = true}}),
+            "trial4-epoch1-run2.h5 saved return");
 }
 
 TEST(RunMachine, CodeThatDoesNotFitItsCheckpointFailsToResume) {
   const Checkpoint ours{1, "a.h5"}, theirs{1, "trials/4/a"};
   EXPECT_THROW(Driven(0, ours)->enter_loop(false), Error);
   EXPECT_THROW(Driven(0, theirs)->enter_loop(true), Error);
-  EXPECT_THROW(Driven(0, ours)->returned(0), Error);
+  EXPECT_THROW(Driven(0, ours)->returned(), Error);
   Driven run(0, ours);
   run->fail(Outcome::failed, "the first cause");
   run.actions();
@@ -170,10 +116,10 @@ TEST(RunMachine, LetsQuickEpochsRunAheadUpToTheFirstThatMayEndTheTrial) {
     Driven run;
     run->restart_clock(1);
     run->report({{"loss", 1}}, {.saves = {.may_save = may_save}}, 1 + seconds);
-    run.actions();
+    run.actions(1 + seconds);
     EXPECT_EQ(run->epochs_without_reply(), 0);
     run->receive(ReportReply{.run_id = 7, .epoch = 1, .next_judged_epoch = next_judged_epoch});
-    run.actions();
+    run.actions(1 + seconds);
     const int epochs = run->epochs_without_reply();
     run->wind_down();
     EXPECT_EQ(run->epochs_without_reply(), 0);

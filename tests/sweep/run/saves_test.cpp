@@ -15,6 +15,7 @@ class SavesTest : public testing::Test {
   }
   Report report(const Saves::Offer& offer) {
     Report made{.report = {.epoch = 1}};
+    if (offer.checkpoint) made.checkpoint = {1, *offer.checkpoint};
     saves_.begin_call();
     saves_.complete(made, offer, 0);
     return made;
@@ -69,23 +70,21 @@ TEST_F(SavesTest, ExpectsACopyInTheEpochInWhichTheIntervalPasses) {
   EXPECT_TRUE(saves_.expects_copy(90, 10));
 }
 
-TEST_F(SavesTest, TellsTheOtherRanksOfEachChangeOfTheRequest) {
+TEST_F(SavesTest, RequestsACheckpointAfterTheIntervalAndAtTheEndOfTheJob) {
   saves_.take_plan({.checkpoint = {.within_seconds = 60}});
-  EXPECT_FALSE(saves_.update_request(59));
-  EXPECT_TRUE(saves_.update_request(60).value().save);
-  EXPECT_FALSE(saves_.update_request(61));
-  EXPECT_TRUE(saves_.is_requested());
+  EXPECT_FALSE(saves_.is_requested(59));
+  EXPECT_TRUE(saves_.is_requested(60));
   saves_.commit_between_reports({1, "trials/4/a"}, 62);
-  EXPECT_FALSE(saves_.update_request(63).value().save);
+  EXPECT_FALSE(saves_.is_requested(63));
   saves_.wind_down();
-  EXPECT_TRUE(saves_.update_request(64).value().save);
+  EXPECT_TRUE(saves_.is_requested(64));
 }
 
 TEST_F(SavesTest, ACheckpointBetweenTwoReportsMeetsThePlan) {
   saves_.take_plan({.checkpoint = {.next_epoch = true}});
-  EXPECT_TRUE(saves_.update_request(0).value().save);
+  EXPECT_TRUE(saves_.is_requested(0));
   EXPECT_EQ(saves_.commit_between_reports({1, "trials/4/a"}, 0).run_id, 7);
-  EXPECT_FALSE(saves_.update_request(0).value().save);
+  EXPECT_FALSE(saves_.is_requested(0));
 }
 
 TEST_F(SavesTest, APauseWaitsForACheckpointOfTheCurrentCall) {
@@ -94,7 +93,7 @@ TEST_F(SavesTest, APauseWaitsForACheckpointOfTheCurrentCall) {
   report({.may_save = true});
   saves_.take_plan({.pause_once_saved = true});
   EXPECT_FALSE(saves_.completes_pause());
-  EXPECT_EQ(report({.checkpoint = "trials/4/b"}).checkpoint.value().epoch, 1);
+  report({.checkpoint = "trials/4/b"});
   EXPECT_TRUE(saves_.completes_pause());
 }
 

@@ -35,7 +35,7 @@ void Auditor::check_start(TrialId trial, int run, int position, const State& sta
   const Origin& due = trials_.at(trial).starts.at(run - 1);
   require(state.origin == due, "a rank began from other weights than its trial's latest", trial);
   if (due == Origin{}) return;
-  require(state.position == part_for(position), "a rank resumed from another rank's part", trial);
+  require(state.position == position, "a rank resumed from another rank's part", trial);
   if (position > 0) tally_->count(Incident::peer_restored);
   if (due.trial != trial) tally_->count(Incident::copy_restored);
 }
@@ -212,7 +212,7 @@ void Auditor::on(const Saved& record) {
   // That one may be gone by now, and then has to be released again before any run needs it.
   const bool is_new = origins_.emplace(file, origin).second;
   for (int position = 0; is_new && position < config_->trial.ranks; ++position) {
-    const State* part = disk_->find(file, part_for(position));
+    const State* part = disk_->find(file, position);
     require(part != nullptr, "a checkpoint counts before it is whole", record.trial);
     require(part->origin == origin, "a checkpoint has other weights than it says", record.trial);
   }

@@ -16,8 +16,9 @@ namespace hpsweep::simulator {
 struct Mischief {
   using Run = std::pair<TrialId, int>;
 
-  std::set<Run> faults;    // The run has earned a failure.
-  std::set<Run> restarts;  // One of its ranks has given it up, wherever the others had got to.
+  std::set<Run> faults;      // The run has earned a failure.
+  std::set<Run> restarts;    // One of its ranks has given it up, wherever the others had got to.
+  std::set<Run> late_peers;  // Rank 0 may not have waited for another rank's first report.
   std::set<TrialId> stop_requests;
   std::set<TrialId> abandoned_loops;  // By an exception, after which nothing may be saved.
   std::set<std::string> damaged_files;

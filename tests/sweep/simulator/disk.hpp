@@ -24,11 +24,8 @@ struct State {
   int position = 0;  // Of the rank that trained it. It stands for what differs between the ranks.
 };
 
-// Whose saved state the trial's rank of that position resumes from. hpsweep promises no more than
-// rank 0's, to every rank. The ranks load by this rule, and the auditor checks by it.
-constexpr int part_for(int /*position*/) { return 0; }
-
-// The checkpoints. Each has a part from every rank that has written one.
+// The checkpoints. Each has a part from every rank that has written one. Rank 0's part of a
+// checkpoint of hpsweep's is its main file, and without that file the others are temporary.
 class Disk {
  public:
   void write(const std::string& file, int position, const State& state) {
@@ -46,7 +43,7 @@ class Disk {
   [[nodiscard]] std::vector<std::string> names(bool users = false) const {
     std::vector<std::string> names;
     for (const auto& [name, parts] : files_) {
-      if (Checkpoint{.file = name}.is_users() == users) names.push_back(name);
+      if (Checkpoint{.file = name}.is_users() == users && parts.contains(0)) names.push_back(name);
     }
     return names;
   }

@@ -32,6 +32,24 @@ int scored_epoch(const Objective& objective, const Account& trial) {
   return scored;
 }
 
+// Each rank reports its position. A row lacks a late rank's only if its run has ended early.
+void audit_means(World& world, const History& history, TrialId id) {
+  const Account& trial = world.auditor.accounts().at(id);
+  const double mean = world.scenario.mean_position(world.config.trial.ranks);
+  for (const Row& row : history[id].rows) {
+    const Account::Epoch& epoch = trial.epochs.at(row.epoch - 1);
+    if (*find_named(epoch.metrics, "position") == mean) continue;
+    require(world.mischief.late_peers.contains({id, epoch.run}), "a row is not the ranks' mean",
+            id);
+    if (epoch.run != trial.runs() || trial.state != TrialState::completed) continue;
+    const Metrics stored = history.scores().metrics_of(row);
+    if (*find_named(stored, "position") == mean) world.tally.count(Incident::late_row_corrected);
+    require(*find_named(stored, "position") == mean || world.mischief.may_lose_epochs ||
+                world.scenario.jobs > 0,
+            "a late rank's report was lost", id);
+  }
+}
+
 // Checks every score on the way. The best comes first.
 std::vector<Candidate> rank_trials(World& world, const History& history) {
   const Objective& objective = world.config.objective;
@@ -43,6 +61,7 @@ std::vector<Candidate> rank_trials(World& world, const History& history) {
     require(history[id].score.has_value() == (trial.rows > 0 && !trial.skipped),
             "a score was lost or made up", id);
     if (!history[id].score) continue;
+    audit_means(world, history, id);
     const int epoch = scored_epoch(objective, trial);
     const double loss = loss_at(objective, trial, epoch);
     require(history[id].score_epoch == epoch && objective.loss(*history[id].score) == loss,
@@ -97,10 +116,9 @@ void audit_files(const World& world) {
   }
   for (const std::string& file : world.disk.names())
     require(held.contains(file), "a checkpoint has leaked");
-  // hpsweep cannot know of a file that the trial saved and never got to report. And another rank
-  // than 0 may write its part at any time.
+  // hpsweep cannot know of a file that the trial saved and never got to report.
   for (const std::string& file : world.disk.names(true)) {
-    require(held.contains(file) || !world.auditor.was_journalled(file) || !world.disk.find(file, 0),
+    require(held.contains(file) || !world.auditor.was_journalled(file),
             "a checkpoint of the trial's own has leaked");
   }
   // A goal leaves configurations without all their repeats.

@@ -4,6 +4,7 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <tuple>
 
 #include "tests/sweep/simulator/rank.hpp"
 
@@ -18,6 +19,7 @@ class JobRanks {
   virtual ~JobRanks() = default;
 
   World& world;
+  std::map<std::tuple<RunId, TrialId, int, int>, bool> answers;  // By run, and by epoch.
   bool hazard(double chance) {
     return has_hazards_ && chance > 0 && world.random.uniform() < chance;
   }

@@ -1,5 +1,7 @@
 #include "tests/sweep/simulator/rank.hpp"
 
+#include <cmath>
+
 #include "tests/sweep/simulator/job_ranks.hpp"
 #include "tests/sweep/simulator/require.hpp"
 
@@ -38,13 +40,14 @@ void Rank::receive(const ToWorker& message) {
   if (!worker_runs_) return;
   inbox_.push_back(message);
   if (waiting_) return drive(*std::exchange(waiting_, std::nullopt));
-  take_start();
+  machine_ ? take_messages() : take_start();
 }
 
 void Rank::receive(const ToMonitor& message) {
   if (!monitor_runs_) return;
   if (const auto* cancel = std::get_if<CancelRun>(&message)) cancelled_ = cancel->run_id;
   winding_down_ = winding_down_ || std::holds_alternative<WindDown>(message);
+  if (part_ && part_->is_written && cancelled_ == machine_->id() && worker_runs_) end_write();
   if (waiting_ && worker_runs_) drive(*std::exchange(waiting_, std::nullopt));
 }
 
@@ -63,75 +66,127 @@ void Rank::take_start() {
     inbox_.pop_front();
     const auto* start = std::get_if<StartRun>(&message);
     if (start == nullptr) continue;
-    for (int other = 1; position_ == 0 && other < job_.world.config.trial.ranks; ++other)
-      job_.send(world_rank(), world_rank() + other, message);
-    machine_.emplace(job_.world.config, *start, position_, job_.world.now);
+    if (position_ == 0) send_to_peers(message);
+    machine_.emplace(job_.world.config, *start, position_, silent_peers_, job_.world.now);
     out_of_step_ = false;
     work(0.05, [this] { code_.begin(); });
   }
 }
 
-void Rank::drive(Then then) {
+void Rank::send_to_peers(const ToWorker& message) {
+  for (int other = 1; other < job_.world.config.trial.ranks; ++other)
+    job_.send(world_rank(), world_rank() + other, message);
+}
+
+void Rank::take_messages() {
   for (; !inbox_.empty() && !std::holds_alternative<StartRun>(inbox_.front()); inbox_.pop_front())
     machine_->receive(inbox_.front());
+  if (const auto news = machine().news_for_peers(job_.world.now)) {
+    job_.world.tally.count(Incident::answer_for_peer);
+    send_to_peers(news->message);
+  }
+}
+
+void Rank::wait(const action::Wait& wait, Then then) {
+  waiting_ = std::move(then);
+  if (wait.until <= job_.world.now || std::isinf(wait.until)) return;
+  job_.at(wait.until, [this] {
+    if (waiting_ && worker_runs_) drive(*std::exchange(waiting_, std::nullopt));
+  });
+}
+
+void Rank::drive(Then then) {
+  take_messages();
   while (true) {
     const Action next = machine().next(job_.world.now);
     if (std::holds_alternative<action::Return>(next)) return then();
-    if (std::holds_alternative<action::Unwind>(next)) return code_.unwind();
-    if (std::holds_alternative<action::Wait>(next)) return void(waiting_ = std::move(then));
+    if (std::holds_alternative<action::Unwind>(next)) return has_left_ ? finish() : code_.unwind();
+    if (const auto* pause = std::get_if<action::Wait>(&next)) return wait(*pause, std::move(then));
     if (const auto* send = std::get_if<action::Send>(&next)) {
       job_.send(world_rank(), send->message);
     } else if (const auto* to_peers = std::get_if<action::SendToPeers>(&next)) {
-      for (int other = 1; other < job_.world.config.trial.ranks; ++other)
-        job_.send(world_rank(), world_rank() + other, to_peers->message);
+      send_to_peers(to_peers->message);
+    } else if (const auto* to_root = std::get_if<action::SendToRoot>(&next)) {
+      job_.send(world_rank(), world_rank() - position_, to_root->message);
     } else if (const auto* from = std::get_if<action::LoadCheckpoint>(&next)) {
       if (!code_.load(from->checkpoint)) return;
     } else if (const auto* step = std::get_if<action::Synchronize>(&next)) {
-      return join({step->step, step->word, [this, then](std::optional<std::uint64_t> word) {
-                     if (!word) return leave();
-                     machine_->synchronized(*word);
-                     drive(then);
+      return join({step->step, 0, [this, then](auto word) { word ? drive(then) : leave(); }});
+    } else if (const auto* write = std::get_if<action::WriteCheckpoint>(&next)) {
+      // The ranks first compare what they have to save.
+      const Step compare{Step::Kind::all_reduce, static_cast<std::uint64_t>(write->epoch)};
+      return join({compare, 0, [this, then, write = *write](auto word) {
+                     word ? write_part(write, then) : leave();
                    }});
     } else if (std::holds_alternative<action::AwaitWrite>(next)) {
-      if (is_writing_) return void(awaiting_write_ = std::move(then));
+      if (part_) return void(awaiting_write_ = [this, then] { drive(then); });
+    } else if (const auto* adopt = std::get_if<action::AdoptCheckpoint>(&next)) {
+      machine_->checkpoint_adopted({.file = adopt->path});
     } else {
-      const auto* write = std::get_if<action::WriteCheckpoint>(&next);
-      require(!is_writing_, "two checkpoints are written at once");
-      if (write && write->in_background) {
-        write_in_background(*write);
-        continue;
-      }
-      const double seconds = job_.write_seconds(0.1);
-      const std::string file = write ? write->file : code_.user_checkpoint_name();
-      return work(seconds, [=, this] {
+      return work(job_.write_seconds(0.1), [=, this] {
         if (machine().over()) return leave();
-        if (!code_.save(file)) return;
-        machine_->checkpoint_saved({.file = file}, seconds, job_.world.now);
+        if (!code_.save(code_.user_checkpoint_name())) return;
+        machine_->code_has_saved(code_.user_checkpoint_name());
         drive(then);
       });
     }
   }
 }
 
-// As BackgroundCheckpoint. One write in three outlasts an epoch or two.
-void Rank::write_in_background(const action::WriteCheckpoint& write) {
+// One write in three outlasts an epoch or two, if it is in the background.
+void Rank::write_part(const action::WriteCheckpoint& write, Then then) {
+  require(!part_, "two checkpoints are written at once");
   World& world = job_.world;
-  const double seconds =
-      job_.write_seconds(world.random.below(3) == 0 ? 2.5 * world.random.uniform() : 0.1);
-  is_writing_ = true;
-  machine_->checkpoint_copied();
-  job_.after(seconds, [=, this, copy = code_.state(), run = machine_->id()] {
+  const bool is_long = write.in_background && world.random.below(3) == 0;
+  const double seconds = job_.write_seconds(is_long ? 2.5 * world.random.uniform() : 0.1);
+  part_ = {write, code_.state()};
+  busy_ = !write.in_background;
+  job_.after(seconds, [this, run = machine_->id()] {
     if (!worker_runs_) return;
     require(machine_ && machine_->id() == run, "a write has outlived its run");
-    is_writing_ = false;
-    if (cancelled_ != run && job_.disk_is_full()) {
-      job_.send(world_rank(), RunEnded{run, Outcome::out_of_space, "the disk is full"});
-    } else if (cancelled_ != run) {
-      job_.write(write.file, position_, copy);
-      job_.send(world_rank(), CheckpointSaved{run, {write.epoch, write.file}, 0.1});
+    if (cancelled_ == run) return end_write();
+    part_->is_written = true;
+    if (job_.disk_is_full()) {
+      part_->has_failed = true;
+      return job_.send(world_rank(), RunEnded{run, Outcome::out_of_space, "the disk is full"});
     }
-    if (awaiting_write_) drive(*std::exchange(awaiting_write_, std::nullopt));
+    if (position_ > 0) job_.write(part_->write.file, position_, part_->copy);
+    peer(0).commit_parts();
   });
+  if (write.in_background) {
+    machine_->checkpoint_copied();
+    return drive(std::move(then));
+  }
+  awaiting_write_ = [=, this] {
+    busy_ = false;
+    active_at_ = job_.awake();
+    if (machine().over()) return leave();
+    machine_->checkpoint_saved({.file = write.file}, seconds, job_.world.now);
+    drive(then);
+  };
+}
+
+// On rank 0, whose part is the checkpoint's main file, and so comes last.
+void Rank::commit_parts() {
+  const int size = job_.world.config.trial.ranks;
+  for (int other = 0; other < size; ++other) {
+    const Rank& rank = peer(other);
+    if (!rank.part_ || !rank.part_->is_written || rank.part_->has_failed) return;
+  }
+  if (!worker_runs_) return;
+  const action::WriteCheckpoint write = part_->write;
+  job_.write(write.file, 0, part_->copy);
+  if (size > 1) job_.world.tally.count(Incident::parts_committed);
+  if (write.in_background)
+    job_.send(world_rank(), CheckpointSaved{machine_->id(), {write.epoch, write.file}, 0.1});
+  for (int other = 0; other < size; ++other) {
+    if (peer(other).worker_runs_) peer(other).end_write();
+  }
+}
+
+void Rank::end_write() {
+  part_.reset();
+  if (awaiting_write_) (*std::exchange(awaiting_write_, std::nullopt))();
 }
 
 // As TrialCommunicator: the last rank to come shows whether all are at the same step.
@@ -176,17 +231,24 @@ void Rank::leave() {
         machine().knows_why_it_ended() ? 1U : 0U,
         [=, this](std::optional<std::uint64_t> explained) {
           if (!explained) return leave();
-          machine_->finish(*explained != 0, out_of_step_ && *explained == 0 ? "out of step" : "",
-                           {});
-          drive([=, this] {
-            if (!was_cut_off) clean_up();
-            work(job_.hazard(job_.world.scenario.delayed) ? 2 : 0.001, [this] {
-              if (position_ == 0) job_.send(world_rank(), machine_->release());
-              machine_.reset();
-              take_start();
-            });
-          });
+          has_left_ = {*explained != 0, was_cut_off};
+          if (*explained != 0 || out_of_step_) return finish();
+          machine_->all_returned();
+          drive([this] { finish(); });
         }});
+}
+
+void Rank::finish() {
+  const auto [is_explained, was_cut_off] = *std::exchange(has_left_, std::nullopt);
+  machine_->finish(is_explained, out_of_step_ && !is_explained ? "out of step" : "", {});
+  drive([this, was_cut_off] {
+    if (!was_cut_off) clean_up();
+    work(job_.hazard(job_.world.scenario.delayed) ? 2 : 0.001, [this] {
+      if (position_ == 0) job_.send(world_rank(), machine_->release());
+      machine_.reset();
+      take_start();
+    });
+  });
 }
 
 }  // namespace hpsweep::simulator

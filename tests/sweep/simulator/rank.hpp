@@ -37,6 +37,7 @@ class Rank {
   void work(double seconds, Then then);
   void fail(Outcome outcome, const std::string& cause);
   void leave();
+  [[nodiscard]] bool root_has_left() const { return machine_->root_has_left(); }
 
  private:
   struct Collective {
@@ -44,23 +45,40 @@ class Rank {
     std::uint64_t word = 0;
     std::function<void(std::optional<std::uint64_t>)> then;  // Nothing: out of step.
   };
+  // This rank's part of a checkpoint, until all parts are committed or the run is cancelled.
+  struct Part {
+    action::WriteCheckpoint write;
+    State copy;
+    bool is_written = false, has_failed = false;
+  };
+  struct Left {  // All ranks have left the trial's code.
+    bool is_explained = false, was_cut_off = false;
+  };
 
   [[nodiscard]] int world_rank() const;
   [[nodiscard]] Rank& peer(int position) const;
   void take_start();
-  void write_in_background(const action::WriteCheckpoint& write);
+  void take_messages();
+  void send_to_peers(const ToWorker& message);
+  void wait(const action::Wait& wait, Then then);
+  void write_part(const action::WriteCheckpoint& write, Then then);
+  void commit_parts();
+  void end_write();
   void join(Collective collective);
   void clean_up();
+  void finish();
 
   JobRanks& job_;
   int slot_, position_;
   TrialCode code_{job_, *this};
   std::deque<ToWorker> inbox_;
+  SilentPeers silent_peers_;
   std::optional<RunMachine> machine_;
   std::optional<Then> waiting_;  // For a message.
-  bool is_writing_ = false;
+  std::optional<Part> part_;
   std::optional<Then> awaiting_write_;
   std::optional<Collective> collective_;
+  std::optional<Left> has_left_;
   RunId cancelled_ = 0;
   bool worker_runs_ = true, monitor_runs_ = true, is_damaged_ = false;
   bool winding_down_ = false, out_of_step_ = false, busy_ = false;

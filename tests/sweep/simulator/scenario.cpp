@@ -73,7 +73,7 @@ bool trials_are_sound(const Scenario& scenario) {
     return fate == Fate::code_edited || fate == Fate::rank_broken;
   };
   const double chances = scenario.failing + scenario.hanging + scenario.crashing +
-                         scenario.too_large + scenario.stopping;
+                         scenario.too_large + scenario.stopping + scenario.restarting;
   return chances == 0 && scenario.settings.at("trial.timeout") == "0" &&
          std::ranges::none_of(scenario.fates, makes_trials_fail) && scenario.most_slots > 1 &&
          scenario.jobs == 0;
@@ -87,6 +87,7 @@ void draw_settings(Dice& dice, Scenario& scenario, bool large) {
   settings = {{"trial.plugin", "'synthetic'"},
               {"trial.stall_timeout", "30"},
               {"trial.ranks", dice.one_of({"1", "1", "2", "3"})},
+              {"trial.combine", "'mean'"},
               {"trial.retries", dice.one_of({"0", "0", "2"})},
               {"trial.timeout", dice.one_of({"0", "0", "0", "15"})},
               {"params.x.uniform", "[0, 1]"},
@@ -158,7 +159,8 @@ Scenario draw_scenario(std::uint64_t seed, int jobs) {
                     .skipping = dice.sometimes(0.05),
                     .too_large = large || dice.one_in(2) ? 0 : dice.sometimes(0.04),
                     .breaks_late = dice.one_in(2),
-                    .catches_the_end = dice.one_in(3)};
+                    .catches_the_end = dice.one_in(3),
+                    .one_rank_reports = dice.one_in(4)};
   for (int count = jobs > 0 ? 0 : dice.below(5); count > 0; --count) {
     const auto any = static_cast<Fate>(dice.below(static_cast<int>(Fate::job_frozen)));
     scenario.fates.push_back(dice.one_in(3) ? (dice.one_in(3) ? Fate::power_lost : Fate::killed)

@@ -67,8 +67,21 @@ struct Scenario {
 
   // Chances for each epoch that are in the trial's nature, and the same in each of its runs.
   double breaking = 0, throwing = 0, skipping = 0, too_large = 0;
-  bool breaks_late = false;      // As in Python, where only the next call shows a break.
+  bool breaks_late = false;      // As in Python, if only the function's return shows a break.
   bool catches_the_end = false;  // It catches every exception, and goes on making calls.
+  // In a loop of the code's own, only rank 0 reports and saves. In that of epochs(), only the last.
+  bool one_rank_reports = false;
+
+  [[nodiscard]] bool has_own_loop() const {
+    return code != Code::epochs && code != Code::epochs_without_state;
+  }
+  [[nodiscard]] bool reports(int position, int ranks) const {
+    if (!one_rank_reports || code == Code::saves_on_request) return true;
+    return position == (has_own_loop() ? 0 : ranks - 1);
+  }
+  [[nodiscard]] double mean_position(int ranks) const {
+    return !reports(0, ranks) ? ranks - 1 : reports(ranks - 1, ranks) ? (ranks - 1) / 2.0 : 0;
+  }
 };
 
 // Any mix of code, scheduler, searcher and hazards. With `jobs`, their clocks differ and their

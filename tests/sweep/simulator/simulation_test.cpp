@@ -141,7 +141,8 @@ TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
                          .code = drawn.code,
                          .breaking = drawn.breaking,
                          .throwing = drawn.throwing,
-                         .breaks_late = drawn.breaks_late};
+                         .breaks_late = drawn.breaks_late,
+                         .one_rank_reports = drawn.one_rank_reports};
     Scenario rough = quiet;
     rough.most_slots = drawn.most_slots;
     rough.fates = drawn.fates;

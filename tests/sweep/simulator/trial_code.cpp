@@ -31,6 +31,10 @@ std::string TrialCode::user_checkpoint_name() const {
   return fmt::format("trials/{}/{}{}-{}", run().trial, only_for_resuming, run().run, epoch_);
 }
 
+bool TrialCode::reports(int position) const {
+  return world_.scenario.reports(position, world_.config.trial.ranks);
+}
+
 void TrialCode::note_fault() { world_.mischief.faults.emplace(run().trial, run().run); }
 
 void TrialCode::fail(const std::string& cause) {
@@ -40,7 +44,7 @@ void TrialCode::fail(const std::string& cause) {
 
 bool TrialCode::load(const Checkpoint& checkpoint) {
   if (rank_.machine().over()) return rank_.leave(), false;
-  const State* saved = world_.disk.find(checkpoint.file, part_for(rank_.position()));
+  const State* saved = world_.disk.find(checkpoint.file, rank_.position());
   // The run may have ended by now, or rank 0 may be so far ahead that it has saved again.
   const Account& trial = world_.auditor.accounts().at(run().trial);
   const bool is_current = is_latest_run() && trial.state == TrialState::running &&
@@ -62,6 +66,10 @@ bool TrialCode::load(const Checkpoint& checkpoint) {
 bool TrialCode::save(const std::string& file) {
   if (job_.disk_is_full()) return rank_.fail(Outcome::out_of_space, "the disk is full"), false;
   job_.write(file, rank_.position(), state_);
+  // Rank 0 gathers the state of ranks that save none.
+  for (State other = state_; ++other.position < world_.config.trial.ranks;) {
+    if (!reports(other.position)) job_.write(file, other.position, other);
+  }
   return true;
 }
 
@@ -76,7 +84,7 @@ void TrialCode::begin() {
   const bool misfit = job_.code_was_edited() && from;
   if (misfit) note_fault();
   if (!from && skips()) return;
-  if (!misfit && scenario.code != Code::epochs && scenario.code != Code::epochs_without_state) {
+  if (!misfit && scenario.has_own_loop()) {
     if (!from || load(*from)) own_loop();
     return;
   }
@@ -112,8 +120,8 @@ bool TrialCode::skips() {
 
 void TrialCode::train_epoch(Then then) {
   const Scenario& scenario = world_.scenario;
-  if (!std::exchange(has_trained_, true))
-    world_.auditor.check_start(run().trial, run().run, rank_.position(), state_);
+  const bool is_first = !std::exchange(has_trained_, true);
+  if (is_first) world_.auditor.check_start(run().trial, run().run, rank_.position(), state_);
   if (skips()) return;
   state_ = {state_.shape, {run().trial, run().run, epoch_}, state_.age + 1, rank_.position()};
   const bool too_large = by_nature("memory", scenario.too_large);
@@ -126,26 +134,33 @@ void TrialCode::train_epoch(Then then) {
     note_fault();
     return rank_.work(0.3, [this] { fail("bad luck"); });
   }
-  if (is_latest_run() && job_.hazard(scenario.hanging)) {
+  // Rank 0 waits only so long for another rank's first report, and then commits its checkpoint.
+  const bool risks_patience = is_first && rank_.position() > 0 && scenario.has_own_loop() &&
+                              scenario.code != Code::saves_on_request;
+  const bool may_be_late = !risks_patience || !can_save(scenario.code);
+  if (risks_patience && may_be_late) world_.mischief.late_peers.emplace(run().trial, run().run);
+  if (is_latest_run() && may_be_late && job_.hazard(scenario.hanging)) {
     note_fault();
     return job_.after(20 + 40 * world_.random.uniform(), [this, then] { rank_.work(0, then); });
   }
   // So quick that it does not wait for every reply.
   const bool is_quick = !can_save(scenario.code) && run().seed % 2 == 0;
-  const double seconds = job_.hazard(scenario.straggling)      ? 25
-                         : scenario.code == Code::reports_once ? 8
-                         : is_quick                            ? 0.005
-                                                               : 1;
+  const double seconds = may_be_late && job_.hazard(scenario.straggling) ? 25
+                         : scenario.code == Code::reports_once           ? 8
+                         : is_quick                                      ? 0.005
+                                                                         : 1;
   rank_.work(seconds * (0.8 + 0.2 * world_.random.uniform()), std::move(then));
 }
 
 void TrialCode::report(Saves::Offer offer, Then then) {
+  if (!reports(rank_.position())) return then();
   Random noise = nature().fork("loss"), talent(run().seed);
   const double level = 20 * talent.uniform();
   const double loss = noise.below(50) == 0 ? NAN : std::round(level + 10 * noise.uniform());
   const auto size = static_cast<double>(talent.below(9) + noise.below(2));
   rank_.machine().report({{"loss", loss},
                           {"size", size},
+                          {"position", rank_.position()},
                           {"age", state_.age},
                           {"by", 1000.0 * run().trial + run().run}},
                          {.saves = std::move(offer)}, world_.now);
@@ -174,14 +189,19 @@ void TrialCode::end_iteration() {
 }
 
 void TrialCode::break_loop() {
-  const auto tell = [this](RunMachine::Break how) {
-    rank_.machine().break_loop(how);
-    rank_.drive([this] { return_from_trial(); });
-  };
-  if (!world_.scenario.breaks_late) return tell(RunMachine::Break::together);
+  if (!world_.scenario.breaks_late) {
+    rank_.machine().break_loop();
+    return rank_.drive([this] { return_from_trial(); });
+  }
   // Each rank goes on into the code after the loop, for a time of its own.
   world_.tally.count(Incident::late_break);
-  rank_.work(0.5 * world_.random.uniform(), [tell] { tell(RunMachine::Break::alone); });
+  rank_.machine().abandon_loop();
+  rank_.work(0.5 * world_.random.uniform(), [this] {
+    report_test_score([this] {
+      rank_.machine().break_loop();
+      rank_.drive([this] { return_from_trial(); });
+    });
+  });
 }
 
 // The exception leaves the state half updated. The trial catches it, or only reports on its way
@@ -200,6 +220,11 @@ void TrialCode::own_loop() {
   if (epoch_ >= world_.config.epochs.value_or(1)) return return_from_trial();
   ++epoch_;
   train_epoch([this] {
+    if (!reports(rank_.position())) {
+      world_.tally.count(Incident::silent_peer);
+      // Its rank kills it.
+      return rank_.root_has_left() || rank_.machine().over() ? rank_.leave() : own_loop();
+    }
     const Code code = world_.scenario.code;
     const Then go_on = [this] { own_loop(); };
     if (code == Code::saves_then_reports) {
@@ -223,9 +248,14 @@ void TrialCode::own_loop() {
 
 // Passes on the checkpoint's name, if there is one. Each rank that is asked saves its own state.
 void TrialCode::save_if_asked(const std::function<void(std::optional<std::string>)>& then) {
-  rank_.machine().poll_checkpoint(world_.now);
+  rank_.machine().ask_should_checkpoint(world_.now);
   rank_.drive([this, then] {
-    if (!rank_.machine().should_checkpoint()) return then(std::nullopt);
+    const bool saves = rank_.machine().should_checkpoint();
+    const auto asked =
+        job_.answers.try_emplace({rank_.machine().id(), run().trial, run().run, epoch_}, saves)
+            .first;
+    require(asked->second == saves, "the ranks disagree on should_checkpoint", run().trial);
+    if (!saves) return then(std::nullopt);
     rank_.work(job_.write_seconds(0), [this, then] {
       if (save(user_checkpoint_name())) then(user_checkpoint_name());
     });
@@ -239,7 +269,7 @@ void TrialCode::report_test_score(Then then) {
 
 void TrialCode::return_from_trial() {
   report_test_score([this] {
-    rank_.machine().returned(world_.now);
+    rank_.machine().returned();
     rank_.drive([this] { rank_.leave(); });
   });
 }
@@ -260,7 +290,7 @@ void TrialCode::unwind() {
   is_refused();
   machine.skip("too late");
   is_refused();
-  machine.returned(world_.now);
+  machine.returned();
   is_refused();
   rank_.fail(Outcome::failed, "it raised another error in its handler");
 }

@@ -41,6 +41,7 @@ class TrialCode {
 
   [[nodiscard]] const Assignment& run() const;
   [[nodiscard]] bool is_latest_run() const;
+  [[nodiscard]] bool reports(int position) const;
   [[nodiscard]] Random nature() const;
   [[nodiscard]] bool by_nature(std::string_view what, double chance) const;
 

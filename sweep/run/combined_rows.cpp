@@ -1,0 +1,188 @@
+#include "sweep/run/combined_rows.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/error.hpp"
+#include "core/base/value.hpp"
+
+namespace hpsweep {
+namespace {
+
+constexpr const char* combine_remedy =
+    R"(set trial.combine = "mean" if every rank's value is real, or "first" if only rank 0's is)";
+
+// What people report on a rank that has computed no value. NaN needs no guard, since a mean of NaN
+// cannot be taken for a score.
+bool looks_like_placeholder(double value) {
+  return value == 0 || value == -1 || (std::abs(value) >= 999 && value == std::round(value));
+}
+
+}  // namespace
+
+// A rank that has not replaced its value, when another has, has only the older one to give.
+double CombinedRows::Column::mean() const {
+  const Sample& newest = *std::ranges::max_element(samples, {}, &Sample::times);
+  double sum = 0, count = 0;
+  bool are_equal = true;  // A sum of equal values may be rounded.
+  for (const Sample& sample : samples) {
+    if (sample.times < newest.times) continue;
+    sum += sample.value;
+    ++count;
+    are_equal = are_equal && sample.value == newest.value;
+  }
+  return are_equal ? newest.value : sum / count;
+}
+
+bool CombinedRows::Column::ranks_differ() const {
+  const double newest = std::ranges::max_element(samples, {}, &Sample::times)->value, all = mean();
+  const double tolerance = std::isfinite(newest) ? 1e-6 * std::abs(newest) : 0;
+  return !std::isnan(newest) && all != newest && !(std::abs(all - newest) <= tolerance);
+}
+
+CombinedRows::CombinedRows(const Config& config, RunId run, int epochs_done)
+    : config_(config), run_(run) {
+  if (epochs_done > 0) rows_[0].report.epoch = epochs_done;
+}
+
+void CombinedRows::hold(EpochReport report) {
+  put(0, ++count_, report.metrics, false);
+  rows_[count_].report = std::move(report);
+}
+
+void CombinedRows::take_row(int rank, int row, const Metrics& metrics) {
+  if (row <= released_) return void(late_rows_[rank].emplace_back(row, metrics));
+  catch_up(rank);
+  put(rank, row, metrics, false);
+}
+
+void CombinedRows::catch_up(int rank) {
+  if (const auto late = late_rows_.extract(rank)) {
+    for (const auto& [row, metrics] : late.mapped()) put(rank, row, metrics, false);
+  }
+}
+
+void CombinedRows::take_addition(int rank, int row, const Metrics& metrics) {
+  put(rank, row, metrics, true);
+}
+
+void CombinedRows::put(int rank, int row, const Metrics& metrics, bool is_addition) {
+  const bool is_released = row <= released_;
+  if (is_released && !rows_.contains(row)) return;
+  Row& target = rows_[row];
+  for (const auto& [name, value] : metrics) {
+    auto column = std::ranges::find(target.columns, name, &Column::name);
+    if (column == target.columns.end()) column = target.columns.insert(column, {name});
+    auto sample = std::ranges::lower_bound(column->samples, rank, {}, &Sample::rank);
+    const bool is_first = sample == column->samples.end() || sample->rank != rank;
+    if (name == config_.objective.metric && !config_.objective.returned) {
+      // The first value stands, since it may have been judged.
+      if (is_addition && (target.has_score || !is_first)) continue;
+      target.has_score = !is_addition;
+    }
+    if (is_first) sample = column->samples.insert(sample, {rank, target.samples++});
+    ++sample->times;
+    sample->value = value;
+    column->has_changed = true;
+  }
+  if (!is_released) return;
+  target.is_corrected = target.is_corrected || !is_addition;
+  if (changed_.empty() || changed_.back() != row) changed_.push_back(row);
+}
+
+void CombinedRows::refuse_placeholder(const Column& column) const {
+  const std::vector<Sample>& samples = column.samples;
+  const double other = samples.back().value;
+  const auto is_same = [&](const Sample& sample) { return sample.value == other; };
+  if (samples.size() < 2 || samples.front().rank != 0 || !looks_like_placeholder(other) ||
+      looks_like_placeholder(samples.front().value) ||
+      !std::all_of(samples.begin() + 1, samples.end(), is_same)) {
+    return;
+  }
+  const Objective& objective = config_.objective;
+  if (column.name != objective.metric &&
+      std::ranges::count(objective.other_metrics(), column.name) == 0)
+    return;
+  fail(
+      "its {} is {} on every rank but 0, which may be a placeholder that the mean must not "
+      "include; "
+      "{}, and pass --retry-failed",
+      column.name, other, combine_remedy);
+}
+
+// Once for the sweep's metric, and once for all the others.
+void CombinedRows::warn_of_mean(const Column& column) {
+  bool& has_warned = column.name == config_.objective.metric ? has_warned_of_score_ : has_warned_;
+  if (has_warned || !column.ranks_differ()) return;
+  has_warned = true;
+  warnings_.emplace_back(
+      Warning{fmt::format("{} differs between a trial's ranks, so their mean is recorded; {}",
+                          column.name, combine_remedy)});
+}
+
+Metrics CombinedRows::take_changes(Row& row) {
+  // The tables' columns must not depend on which rank's message came first.
+  std::ranges::sort(row.columns, {}, [](const Column& column) {
+    return std::pair(column.samples.front().rank, column.samples.front().order);
+  });
+  Metrics metrics;
+  for (Column& column : row.columns) {
+    if (!std::exchange(column.has_changed, false)) continue;
+    if (!config_.trial.combine) warn_of_mean(column);
+    metrics.emplace_back(column.name, column.mean());
+  }
+  return metrics;
+}
+
+EpochReport CombinedRows::release() {
+  Row& row = rows_.at(++released_);
+  // Later in the training, a rank may well get an error rate of 0.
+  const bool is_first_epoch = released_ == 1 && !rows_.contains(0);
+  if (is_first_epoch && !config_.trial.combine) {
+    for (const Column& column : row.columns) refuse_placeholder(column);
+  }
+  EpochReport report = std::move(row.report);
+  report.metrics = take_changes(row);
+  row.report = {.epoch = report.epoch};
+  return report;
+}
+
+void CombinedRows::drop_held() {
+  rows_.erase(rows_.upper_bound(released_), rows_.end());
+  count_ = released_;
+}
+
+std::vector<ToCoordinator> CombinedRows::take_news() {
+  std::vector<ToCoordinator> news;
+  for (const int number : std::exchange(changed_, {})) {
+    Row& row = rows_.at(number);
+    Amend amendment{run_, row.report.epoch, take_changes(row),
+                    std::exchange(row.is_corrected, false)};
+    if (!amendment.metrics.empty()) news.emplace_back(std::move(amendment));
+  }
+  for (ToCoordinator& warning : std::exchange(warnings_, {})) news.push_back(std::move(warning));
+  return news;
+}
+
+void CombinedRows::forget_before(int row) {
+  // A rank that never reports would otherwise have all rows kept.
+  constexpr int most_rows = 1000;
+  const int first = std::clamp(row, released_ - most_rows, released_);
+  if (changed_.empty()) rows_.erase(rows_.begin(), rows_.lower_bound(first));
+}
+
+bool CombinedRows::agrees_with_score(double value) const {
+  const auto row = rows_.find(released_);
+  if (row == rows_.end()) return true;
+  const std::vector<Column>& columns = row->second.columns;
+  const auto column = std::ranges::find(columns, config_.objective.metric, &Column::name);
+  const auto differs = [&](double score) {
+    return std::abs(value - score) > 1e-6 * std::abs(value);
+  };
+  return column == columns.end() || !differs(column->mean()) ||
+         !differs(column->samples.front().value);
+}
+
+}  // namespace hpsweep

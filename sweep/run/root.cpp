@@ -1,0 +1,325 @@
+#include "sweep/run/root.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/text.hpp"
+#include "core/base/value.hpp"
+
+namespace hpsweep {
+namespace {
+
+using For = action::Wait::For;
+
+Warning cut_off_warning(const std::string& metric, int epochs) {
+  return {fmt::format(
+      "the command reports {}more often than sweep.epochs allows, so it is cut off after {}, and "
+      "what it would save later is lost; if it evaluates before training, make the pattern skip "
+      "that line; if it has several processes, let one report; or else raise sweep.epochs",
+      metric.empty() ? "" : metric + " ", count_of(epochs, "epoch"))};
+}
+
+Warning silent_peer_warning() {
+  return {
+      "a trial's rank 0 has waited in vain for the first report of its other ranks; in a loop of "
+      "your own, call report on every rank, or set trial.combine = \"first\""};
+}
+
+Warning late_result_warning(const std::string& metric) {
+  return {fmt::format(
+      "the {} that the function returns does not count, since its last epoch has been reported; "
+      "set sweep.score to \"mean\" or \"best\", or return the value under another name",
+      metric)};
+}
+
+}  // namespace
+
+Root::Root(const RunParts& parts, SilentPeers& silent, double now)
+    : run_(parts),
+      peers_(parts.config.trial.ranks, silent),
+      rows_(parts.config, id(), parts.epochs.done()),
+      verdict_(parts.start.assignment.verdict),
+      reported_at_(now),
+      asked_at_(now) {}
+
+void Root::receive(const ToWorker& message) {
+  if (const auto* reply = std::get_if<ReportReply>(&message)) replies_.receive(*reply);
+  const auto* news = std::get_if<PeerNews>(&message);
+  if (news == nullptr) return;
+  const bool is_row = news->calls.rows > peers_.receive(*news).rows;
+  if (news->calls.has_returned) {
+    results_[news->rank] = news->metrics;
+  } else if (is_row) {
+    rows_.take_row(news->rank, news->calls.rows, news->metrics);
+  } else if (!news->metrics.empty()) {
+    rows_.take_addition(news->rank, news->calls.rows, news->metrics);
+  }
+}
+
+void Root::tell_peers(ToWorker message) {
+  if (!is_alone()) run_.agenda.add(action::SendToPeers{std::move(message)});
+}
+
+void Root::tell_peers_verdict() {
+  tell_peers(RootNews{id(), calls_, run_.epochs.done(), verdict_, run_.saves.plan()});
+}
+
+void Root::ask_coordinator(ToCoordinator question, double now) {
+  replies_.ask(now);
+  run_.agenda.send(std::move(question));
+  run_.agenda.wait(For::coordinator, [this](double /*now*/) { return replies_.has_come(); });
+  run_.agenda.then([this](double later) {
+    const ReportReply& reply = *replies_.take(later);
+    verdict_ = reply.verdict;
+    run_.saves.take_plan(reply);
+  });
+}
+
+std::optional<CheckpointRequest> Root::decide_through(std::int64_t question, double now) {
+  if (question <= run_.answers.decided()) return std::nullopt;
+  run_.answers.decide(question, run_.saves.is_requested(now));
+  return CheckpointRequest{id(), question, run_.answers.latest()};
+}
+
+std::optional<CheckpointRequest> Root::answer_peers(double now) {
+  return decide_through(peers_.most_asks(), now);
+}
+
+std::optional<CheckpointRequest> Root::update_request(double now) {
+  if (run_.saves.is_requested(now) == run_.answers.latest()) return std::nullopt;
+  return decide_through(run_.answers.decided() + 1, now);
+}
+
+void Root::ask(double now) {
+  asked_at_ = now;
+  run_.answers.ask();
+  calls_.asks = run_.answers.asked();
+  if (const auto answer = decide_through(calls_.asks, now)) tell_peers(*answer);
+}
+
+// `owe` says whether a peer is still awaited, given whether there is patience left.
+void Root::await_peers(const std::function<bool(bool)>& owe, const FirstReport& first, double now) {
+  const auto wait = [this, owe](double until) {
+    run_.agenda.wait(For::peers, [owe, until](double later) { return !owe(later < until); }, until);
+  };
+  wait(now + patience_seconds(first));
+  // A peer that looks out for should_checkpoint has a part of the checkpoint to write, most likely.
+  run_.agenda.then([=, this, writing = now - asked_at_](double /*now*/) {
+    if (first.has_checkpoint && !first.is_command && peers_.most_asks() > 0)
+      wait(now + std::max(20.0, 2 * writing));
+  });
+}
+
+FirstReport Root::first_report(bool has_checkpoint, double now) {
+  return {.is_command = run_.config.trial.entry.kind == Entry::Kind::command,
+          .has_checkpoint = has_checkpoint,
+          .needs_metrics = run_.config.trial.combine != Combine::first,
+          .time_is_short = run_.saves.is_winding_down(),
+          .worked_seconds = now - std::exchange(reported_at_, now)};
+}
+
+void Root::hold(EpochReport row) {
+  rows_.hold(std::move(row));
+  calls_.rows = rows_.count();
+}
+
+void Root::take_row(EpochReport row, const Saves::Offer& offer, double now) {
+  hold(std::move(row));
+  if (!run_.epochs.is_own_loop()) {
+    // Any rank may report until the loop's body ends.
+    if (is_alone()) send_held_rows(offer);
+    return;
+  }
+  if (!is_alone()) await_row(offer, now);
+  if (offer.checkpoint) adopt(*offer.checkpoint);
+  send_held_rows({.may_save = offer.may_save, .saves_on_request = offer.saves_on_request});
+  if (offer.saves_on_request) run_.agenda.then([this](double later) { save_on_request(later); });
+  run_.agenda.then([this](double later) { obey_verdict(true, later); });
+}
+
+void Root::await_row(const Saves::Offer& offer, double now) {
+  const FirstReport first = first_report(offer.checkpoint.has_value(), now);
+  // Code that saves on request does so on all ranks together, so all of them report.
+  const bool all_report = offer.saves_on_request;
+  await_peers(
+      [=, this](bool is_patient) { return peers_.owe_row(calls_, is_patient || all_report); },
+      first, now);
+  run_.agenda.then([this, first](double /*now*/) {
+    // A script that prints on rank 0 alone is as it should be.
+    if (first.needs_metrics && !first.is_command && peers_.owe_row(calls_, true))
+      run_.agenda.send(silent_peer_warning());
+    peers_.note_silent(calls_);
+    run_.answers.skip_to(peers_.most_asks(calls_.rows));
+    calls_.asks = run_.answers.asked();
+  });
+}
+
+// For the epochs that only other ranks have reported, such as a pipeline's last stage.
+void Root::hold_peers_rows(double now) {
+  for (const int rows = peers_.most_rows(); calls_.rows < rows;)
+    hold(run_.epochs.make_row({}, std::nullopt, false, now));
+}
+
+void Root::send_news() {
+  for (ToCoordinator& news : rows_.take_news()) run_.agenda.send(std::move(news));
+}
+
+void Root::send_held_rows(const Saves::Offer& offer) {
+  run_.agenda.then([this, offer](double now) {
+    if (rows_.released() == rows_.count()) return;
+    if (ends_trial(verdict_)) {
+      run_.epochs.follow(run_.epochs.done() - (rows_.count() - rows_.released()));
+      rows_.drop_held();
+      calls_.rows = rows_.count();
+      return;
+    }
+    Report message{id(), rows_.release(), std::exchange(adopted_, std::nullopt)};
+    send_news();
+    rows_.forget_before(peers_.fewest_rows(rows_.released()));
+    if (message.checkpoint) message.checkpoint->epoch = message.report.epoch;
+    run_.saves.complete(message, offer, now);
+    message.awaits_reply = replies_.is_needed_for(message.report, now);
+    message.awaits_reply ? ask_coordinator(std::move(message), now)
+                         : run_.agenda.send(std::move(message));
+    if (!is_alone()) send_held_rows(offer);
+  });
+}
+
+void Root::take_addition(const Metrics& metrics) {
+  rows_.take_addition(0, calls_.rows, metrics);
+  // The peers may add the same metrics, so the means wait until the ranks next meet.
+  if (is_alone()) send_news();
+}
+
+void Root::take_excess() {
+  // A function can catch the end of its trial, but a command is killed before it can save.
+  if (verdict_ == Verdict::complete && run_.config.trial.entry.kind == Entry::Kind::command)
+    run_.agenda.send(cut_off_warning(run_.config.objective.metric, run_.epochs.done()));
+  send_news();
+  ++calls_.rows;
+  verdict_ = Verdict::stop;
+  tell_peers_verdict();
+  run_.agenda.end(Outcome::returned);
+}
+
+void Root::adopt(const std::string& path) {
+  run_.agenda.then([this, path](double /*now*/) {
+    run_.agenda.add(action::AdoptCheckpoint{path, peers_.name_checkpoint(path, calls_)});
+  });
+}
+
+void Root::take_save(const std::string& path, double now) {
+  ++calls_.saves;
+  await_peers([this](bool is_patient) { return peers_.owe_save(calls_, is_patient); },
+              first_report(true, now), now);
+  adopt(path);
+  run_.agenda.then([this](double later) {
+    adopted_->epoch = run_.epochs.done();
+    send_news();
+    run_.agenda.send(run_.saves.commit_between_reports(*std::exchange(adopted_, {}), later));
+    obey_verdict(false, later);
+  });
+}
+
+void Root::save_on_request(double now) {
+  if (!run_.saves.asks_code_to_save()) return;
+  ++calls_.saves;
+  tell_peers(SaveRow{id(), calls_.rows});
+  run_.agenda.add(action::SaveUserCheckpoint{});
+  run_.agenda.wait(For::peers,
+                   [this](double /*now*/) { return !peers_.owe_requested_save(calls_); });
+  run_.agenda.then([this](double /*now*/) { adopt(saved_path_); });
+  run_.agenda.then([this, now](double later) {
+    adopted_->epoch = run_.epochs.done();
+    run_.agenda.send(run_.saves.commit(*std::exchange(adopted_, {}), later - now, later));
+  });
+}
+
+// For a loop of the trial's own. That of epochs() obeys as the next epoch begins.
+void Root::obey_verdict(bool follows_row, double now) {
+  if (verdict_ == Verdict::proceed && run_.saves.completes_pause()) verdict_ = Verdict::pause;
+  if (run_.config.trial.entry.kind == Entry::Kind::command) {
+    if (const auto request = update_request(now)) tell_peers(*request);
+  }
+  if (follows_row || verdict_ == Verdict::pause) tell_peers_verdict();
+  if (verdict_ == Verdict::pause) run_.agenda.end(Outcome::paused);
+  // An Optuna objective learns of it from should_prune(), and is cut off only at its next report.
+  const bool ends_itself = run_.config.objective.returned && is_alone();
+  if (verdict_ == Verdict::stop && !ends_itself) run_.agenda.end(Outcome::returned);
+}
+
+void Root::close_iteration(const Step& step) {
+  const int epoch = static_cast<int>(step.count);
+  const bool breaks = step.kind == Step::Kind::loop_break;
+  // The ranks meet first, since a peer that is out of step would send no news.
+  run_.agenda.add(action::Synchronize{step});
+  run_.agenda.wait(For::peers, [=, this](double /*now*/) { return !peers_.owe_iteration(epoch); });
+  run_.agenda.then([this](double now) {
+    hold_peers_rows(now);
+    send_held_rows({});
+  });
+  run_.agenda.then([this, breaks](double now) {
+    if (breaks && !ends_trial(verdict_))
+      ask_coordinator(Conclude{id(), run_.saves.has_state()}, now);
+  });
+  run_.agenda.then([this, epoch](double /*now*/) {
+    send_news();
+    calls_.iterations = epoch;
+    peers_.level(calls_.rows);
+    tell_peers_verdict();
+  });
+}
+
+void Root::take_result(const Metrics& metrics, bool may_save, double now) {
+  results_[0] = metrics;
+  result_may_save_ = may_save;
+  if (is_alone()) send_results(now);
+}
+
+void Root::returned() {
+  // A peer that reports once more than rank 0 did must not wait for a verdict.
+  calls_.has_returned = true;
+  if (run_.epochs.is_own_loop()) tell_peers_verdict();
+}
+
+void Root::all_returned() {
+  run_.agenda.wait(For::peers, [this](double /*now*/) { return peers_.have_returned(); });
+  run_.agenda.then([this](double now) {
+    if (calls_.rows == 0 && !ends_trial(verdict_)) hold_peers_rows(now);
+    for (int rank = 1; rank < run_.config.trial.ranks; ++rank) {
+      if (peers_.calls_of(rank).rows == calls_.rows) rows_.catch_up(rank);
+    }
+    peers_.note_silent(calls_);
+    send_held_rows({});
+  });
+  run_.agenda.then([this](double now) { send_results(now); });
+}
+
+// What the ranks have returned is one last report, with all that has found no row so far.
+void Root::send_results(double now) {
+  std::map<int, Metrics> results = std::exchange(results_, {});
+  Metrics own = run_.epochs.take_unsent(), all;
+  merge(own, results[0]);
+  results.erase(0);
+  for (const auto& [rank, metrics] : results) merge(all, metrics);
+  merge(all, own);
+  if (all.empty()) return send_news();
+  const Objective& objective = run_.config.objective;
+  const bool is_row =
+      run_.epochs.done() == 0 || run_.epochs.kind_of(all, true, verdict_) == Epochs::Kind::epoch;
+  if (is_row) {
+    hold(run_.epochs.make_row(own, std::nullopt, true, now));
+    for (const auto& [rank, metrics] : results) rows_.take_result(rank, metrics);
+    return send_held_rows({.may_save = result_may_save_});
+  }
+  const double* result = find_named(own, objective.metric);
+  if (!objective.returned && result != nullptr && !rows_.agrees_with_score(*result))
+    run_.agenda.send(late_result_warning(objective.metric));
+  rows_.take_addition(0, calls_.rows, own);
+  for (const auto& [rank, metrics] : results) rows_.take_addition(rank, calls_.rows, metrics);
+  send_news();
+}
+
+}  // namespace hpsweep
