@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import importlib
-import math
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ._client.launched import LaunchedTrial
 from ._client.trial import Trial, numbers_in
-from ._frameworks.callbacks import Ranks
+from ._frameworks import lightning_files
+from ._frameworks.callbacks import ProcessesOfOneRank, Ranks, Wrappers, retune
 from ._frameworks.lightning_devices import start_processes_on_demand
 from ._frameworks.lightning_position import Position
-from ._state.retune import follow_cycles, options_of, retuned
-from ._state.stateful import load_state
+from ._frameworks.unsaved_changes import Optimization
+from ._state.retune import options_of
 
 __all__ = ["Callback"]
 
@@ -30,6 +32,22 @@ def _packages() -> list[Any]:
         return [importlib.import_module(_OLD_NAME)]
 
 
+def _tunables(trainer: Any) -> list[Any]:
+    return [*trainer.optimizers, *(config.scheduler for config in trainer.lr_scheduler_configs)]
+
+
+def _is_sharded(trainer: Any) -> bool:
+    """Such a strategy loads a checkpoint only once it has cut up the model."""
+    return bool(trainer.strategy.restore_checkpoint_after_setup)
+
+
+def _optimizations(trainer: Any) -> Iterator[Optimization]:
+    schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
+    for optimizer in trainer.optimizers:
+        own = [scheduler for scheduler in schedulers if scheduler.optimizer is optimizer]
+        yield Optimization(trainer.lightning_module, optimizer, own, _is_sharded(trainer))
+
+
 class Callback(*(package.Callback for package in _packages())):  # type: ignore[misc]
     """Reports what the module logs after each validation, stops when told to, and checkpoints.
 
@@ -40,56 +58,75 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         self._trial = trial
         self._options: list[Any] = []
         self._stored: dict[str, Any] | None = None
-        self._positions: list[Any] | None = None  # By rank, while this callback saves.
+        self._while_saving: dict[str, Any] = {}  # Left out of the trainer's own checkpoints.
         self._validated = self._within_epoch = False
         self._reports = trial._epochs_at_start
-        self._wrapped: list[tuple[Any, str]] = []
+        self._wrappers = Wrappers()
         if isinstance(trial, LaunchedTrial) and trial.world_size == 1:
             for package in _packages():
                 environments = importlib.import_module(f"{package.__name__}.plugins.environments")
                 start_processes_on_demand(trial, environments.TorchElasticEnvironment)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"options": self._options, "reports": self._reports, "positions": self._positions}
+        return {"options": self._options, "reports": self._reports, **self._while_saving}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._stored = state_dict
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
-        if self._positions and not self._within_epoch:
-            checkpoint["epoch"] -= (
-                1  # The epoch that has just ended, as in ModelCheckpoint's files.
-            )
-
-    @staticmethod
-    def _tunables(trainer: Any) -> list[Any]:
-        return [*trainer.optimizers, *(it.scheduler for it in trainer.lr_scheduler_configs)]
+        if self._while_saving and not self._within_epoch:
+            checkpoint["epoch"] -= 1  # The one that has just ended, as in ModelCheckpoint's files.
 
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
-        self._ranks = Ranks(self._trial, trainer.global_rank, trainer.world_size)
-
-    def on_fit_start(self, trainer: Any, module: Any) -> None:
-        if self._trial.resume_from and not trainer.ckpt_path:
+        trial = self._trial
+        kind = ProcessesOfOneRank if trial.world_size == 1 else Ranks
+        self._ranks = kind(trial, trainer.global_rank, trainer.world_size)
+        lightning_files.allow_trial_as_hyperparameter(trial, trainer, module)
+        if stage != "fit":
+            return
+        if trial.world_size not in (1, trainer.world_size):
             raise ValueError(
-                "the trial has a checkpoint; pass ckpt_path=trial.resume_from to fit()"
+                f"the Trainer uses {trainer.world_size} of the trial's {trial.world_size} ranks; "
+                "pass it devices=trial.local_world_size and num_nodes=trial.num_nodes"
             )
-        self._options = [options_of(thing) for thing in self._tunables(trainer)]
+
+        # Not in on_fit_start, where a callback for fine-tuning puts back the checkpoint's groups.
+        def make_optimizers(make: Any, trainer: Any) -> None:
+            make(trainer)
+            self._options = [options_of(thing) for thing in _tunables(trainer)]
+
+        self._wrappers.wrap(trainer.strategy, "setup", make_optimizers)
+        if trial.resume_from:
+            self._prepare_load(trainer, trial.resume_from)
         # Lightning's own answer to SIGTERM is to exit without a checkpoint. The launcher gets the
         # signal too, and has the trial save and pause.
-        if isinstance(self._trial, LaunchedTrial):
-            self._wrap(trainer._signal_connector, "register_signal_handlers", lambda _: None)
+        if isinstance(trial, LaunchedTrial):
+            connector = trainer._signal_connector
+            self._wrappers.wrap(connector, "register_signal_handlers", lambda _: None)
 
-    def _wrap(self, owner: Any, name: str, wrapper: Any) -> None:
-        setattr(owner, name, functools.partial(wrapper, getattr(owner, name)))
-        self._wrapped.append((owner, name))
+    def _prepare_load(self, trainer: Any, path: Path) -> None:
+        def load_optimizers(load: Any, *arguments: Any, **more: Any) -> Any:
+            if _is_sharded(trainer):
+                self._stored = lightning_files.read_callback_state(path, self.state_key)
+            stored = (self._stored or {}).get("optimizers", ())
+            with contextlib.ExitStack() as stack:
+                for optimization, facts in zip(_optimizations(trainer), stored):
+                    stack.enter_context(optimization.loading(facts))
+                return load(*arguments, **more)
+
+        method = "load_checkpoint" if _is_sharded(trainer) else "load_optimizer_state_dict"
+        self._wrappers.wrap(trainer.strategy, method, load_optimizers)
 
     def on_fit_end(self, *arguments: Any) -> None:
-        while self._wrapped:
-            delattr(*self._wrapped.pop())
+        self._wrappers.close()
 
     on_exception = on_fit_end
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
+        if self._trial.resume_from and not trainer.ckpt_path:
+            raise ValueError(
+                "the trial has a checkpoint; pass ckpt_path=trial.resume_from to fit()"
+            )
         self._position = position = Position(self._trial, trainer)
 
         def begin_epoch(begin: Any) -> None:
@@ -107,20 +144,16 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
             self._after_epoch(trainer)
 
         loop = trainer.fit_loop
-        self._wrap(loop, "on_advance_start", begin_epoch)
-        self._wrap(loop, "on_advance_end", end_epoch)
-        self._wrap(loop.epoch_loop, "on_run_start", position.begin_batches)
-        self._wrap(loop.epoch_loop, "on_advance_end", end_batch)
+        self._wrappers.wrap(loop, "on_advance_start", begin_epoch)
+        self._wrappers.wrap(loop, "on_advance_end", end_epoch)
+        self._wrappers.wrap(loop.epoch_loop, "on_run_start", position.begin_batches)
+        self._wrappers.wrap(loop.epoch_loop, "on_advance_end", end_batch)
         stored, self._stored = self._stored, None
         if stored and self._trial.resume_from:
             self._resume(trainer, stored)
 
     def _resume(self, trainer: Any, stored: dict[str, Any]) -> None:
-        for thing, old, new in zip(self._tunables(trainer), stored["options"], self._options):
-            if old != new:
-                load_state(thing, retuned(thing.state_dict(), old, new))
-        if stored["options"] != self._options:
-            follow_cycles(self._tunables(trainer))
+        retune(_tunables(trainer), stored["options"], self._options)
         # A PBT copy keeps its own count of epochs, and Lightning has restored the donor's.
         if stored["reports"] == trainer.current_epoch:
             count = trainer.fit_loop.epoch_progress.current
@@ -128,7 +161,7 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
             for name in ("ready", "started", "processed", "completed"):
                 setattr(count, name, getattr(count, name) + ahead)
         if positions := stored.get("positions"):
-            self._position.resume(positions[trainer.global_rank % len(positions)])
+            self._position.resume(positions)
 
     def on_validation_batch_end(self, *arguments: Any, **more: Any) -> None:
         self._trial.heartbeat()
@@ -158,15 +191,7 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
             self._report_epoch(trainer)
 
     def _report_epoch(self, trainer: Any) -> None:
-        metrics = numbers_in(trainer.callback_metrics)
-        name = self._trial._metric
-        mine = metrics.get(name, math.nan)
-        first = self._ranks.broadcast(mine)
-        if not math.isnan(first) and not math.isclose(mine, first, rel_tol=1e-5):
-            self._trial._warn(
-                f"{name} differs between the trial's ranks, and only rank 0's counts; pass "
-                "sync_dist=True to self.log"
-            )
+        metrics = numbers_in(self._position.own_metrics())
         self._validated = False
         self._reports += 1
         # The launcher cannot know that this is the last epoch, whose weights may have to be kept.
@@ -178,11 +203,21 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         else:
             self._ranks.report(metrics, save=lambda: self._save(trainer))
 
-    def _save(self, trainer: Any) -> str:
-        path = str(
-            self._trial.dir / f"hpsweep-report{self._reports}-step{trainer.global_step}.ckpt"
-        )
-        self._positions = self._ranks.all_gather(self._position.state(self._within_epoch))
-        trainer.save_checkpoint(path)
-        self._positions = None
-        return path
+    def _save(self, trainer: Any) -> str | None:
+        """Returns the path on those ranks that have written to it."""
+        path = self._trial.dir / f"hpsweep-report{self._reports}-step{trainer.global_step}.ckpt"
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._while_saving.clear)
+            self._while_saving.update(
+                positions=self._ranks.all_gather(self._position.state(self._within_epoch)),
+                optimizers=[
+                    stack.enter_context(it.saving(self._ranks)) for it in _optimizations(trainer)
+                ],
+            )
+            lightning_files.write(trainer, path)
+        if not _is_sharded(trainer):
+            self._position.warn_of_drift(self._ranks)
+        # A place within an epoch counts the batches of one rank.
+        is_bound = self._within_epoch or not lightning_files.can_be_cut_anew(path)
+        self._trial._needs_same_ranks = is_bound
+        return str(path) if trainer.is_global_zero or path.is_dir() else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import numbers
@@ -12,13 +13,19 @@ from typing import Any
 
 from ._client.launched import LaunchedTrial
 from ._client.trial import Trial
-from ._frameworks.callbacks import PERSISTENT_WORKERS, Ranks, random_states, set_random_states
-from ._state.retune import follow_cycles, options_of, retuned
-from ._state.stateful import load_state
+from ._frameworks.callbacks import Ranks, Wrappers
+from ._frameworks.transformers_resume import (
+    OUR_STATE,
+    Resume,
+    first_options,
+    fsdp_settings,
+    optimization_of,
+)
+from ._frameworks.unsaved_changes import Switches
 
 __all__ = ["Callback"]
 
-_OUR_STATE, _TRAINER_STATE = "hpsweep.json", "trainer_state.json"
+_transformers = importlib.import_module("transformers")
 
 
 def _numbers(logs: dict[str, Any]) -> dict[str, float]:
@@ -26,19 +33,7 @@ def _numbers(logs: dict[str, Any]) -> dict[str, float]:
     return {k: float(v) for k, v in logs.items() if isinstance(v, numbers.Real) and k != "epoch"}
 
 
-def _draws_random_numbers(loader: Any) -> bool:
-    """Whether making a batch does. Of a stream, only a batch taken from it could tell."""
-    if isinstance(loader.dataset, importlib.import_module("torch.utils.data").IterableDataset):
-        return True
-    before = random_states([])
-    loader.collate_fn([loader.dataset[0]])
-    after = random_states([])
-    set_random_states(before, [])
-    same_torch = before["torch"].equal(after["torch"])
-    return not same_torch or any(before[name] != after[name] for name in ("python", "numpy"))
-
-
-class Callback(importlib.import_module("transformers").TrainerCallback):  # type: ignore[misc]
+class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
     """Reports each evaluation, stops when told to, and checkpoints.
 
     Pass `resume_from_checkpoint=trial.resume_from` to `train`.
@@ -52,27 +47,20 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
         self._first_step = 0
         self._unreported: dict[str, float] = {}
         self._save_is_ours = self._save_is_trainers = False
-        self._options: dict[str, Any] | None = None
-        self._stored: dict[str, Any] | None = None
+        self._switches: Switches | None = None
+        self._resume: Resume | None = None
+        self._until_first_epoch, self._until_saved = Wrappers(), contextlib.ExitStack()
+        # The Trainer works out its place in the data from the number of steps, and so of ranks.
+        trial._needs_same_ranks = True
+        if not isinstance(trial, LaunchedTrial):
+            return
+        trial._at_end.enter_context(self._until_first_epoch)
         if checkpoint := trial.resume_from:
-            self._stored = json.loads((checkpoint / _OUR_STATE).read_text())
-            if self._stored and self._stored["reports"] not in (0, self._reports):
-                self._rewind(checkpoint, self._reports / self._stored["reports"])
-
-    def _rewind(self, checkpoint: Path, share: float) -> None:
-        """A PBT copy keeps its own count of steps, and the Trainer would read the donor's."""
-        copy = self._trial.dir / f"copy-rank{self._trial.rank}"
-        shutil.rmtree(copy, ignore_errors=True)
-        copy.mkdir()
-        for file in checkpoint.iterdir():
-            if file.name != _TRAINER_STATE:
-                (copy / file.name).symlink_to(file)
-        state = json.loads((checkpoint / _TRAINER_STATE).read_text())
-        state.update(global_step=round(state["global_step"] * share), epoch=state["epoch"] * share)
-        (copy / _TRAINER_STATE).write_text(json.dumps(state))
-        assert isinstance(self._trial, LaunchedTrial)
-        self._trial._resume_from = str(copy)
-        self._trial._at_end.callback(shutil.rmtree, copy, ignore_errors=True)
+            self._resume = Resume(trial, checkpoint)
+            # No hook comes between the making of the optimizer and the loading of its state.
+            self._until_first_epoch.wrap(
+                _transformers.Trainer, "_load_optimizer_and_scheduler", self._resume.load_optimizer
+            )
 
     def on_init_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if args.world_size != self._trial.world_size:
@@ -81,8 +69,6 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
                 "ranks; without GPUs, pass use_cpu=True to TrainingArguments"
             )
         args.restore_callback_states_from_checkpoint = True  # Such as early stopping's count.
-        if given["optimizer"] is not None:
-            self._options = options_of(given["optimizer"])
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if args.save_only_model or args.save_strategy == "best":
@@ -90,7 +76,12 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
                 "hpsweep cannot checkpoint a Trainer that has save_only_model or "
                 'save_strategy="best"; remove it, and set sweep.score = "best" instead'
             )
-        if self._stored and state.global_step == 0:
+        if (fsdp := fsdp_settings()) and fsdp.state_dict_type.name == "LOCAL_STATE_DICT":
+            raise ValueError(
+                "the Trainer cannot resume from FSDP's LOCAL_STATE_DICT; set state_dict_type to "
+                "SHARDED_STATE_DICT"
+            )
+        if self._resume and state.global_step == 0:
             raise ValueError(
                 "the trial has a checkpoint; call train(resume_from_checkpoint=trial.resume_from)"
             )
@@ -100,42 +91,25 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
         if not Path(args.output_dir).resolve().is_relative_to(self._trial.dir.resolve()):
             args.output_dir = str(self._trial.dir)
         optimizer, scheduler = given["optimizer"], given["lr_scheduler"]
-        self._options = self._options or self._options_from(args, optimizer)
-        for group in self._options["param_groups"]:
-            group.setdefault("initial_lr", group["lr"])
-        if self._stored:
-            self._retune(optimizer, scheduler, self._stored["options"], state.global_step)
-            self._warn_of_differences(state, given["train_dataloader"])
+        self._optimization = optimization_of(given["model"], optimizer, scheduler)
+        self._watch_switches(given["model"])
+        if self._resume:
+            self._options = self._resume.retune(optimizer, scheduler, state.global_step)
+            self._resume.warn_of_differences(state, given["train_dataloader"])
+        else:
+            self._options = first_options(optimizer)
 
-    @staticmethod
-    def _options_from(args: Any, optimizer: Any) -> dict[str, Any]:
-        """As the Trainer made the optimizer, whose groups have by now been loaded."""
-        count = len(optimizer.param_groups)
-        decays = [args.weight_decay] + [0.0] * (count - 1)
-        groups = [{**optimizer.defaults, "weight_decay": decay} for decay in decays]
-        return {"param_groups": json.loads(json.dumps(groups, default=str))}
+    def _watch_switches(self, model: Any) -> None:
+        """From when all callbacks have had on_train_begin, and none has had on_epoch_begin."""
 
-    def _retune(self, optimizer: Any, scheduler: Any, old: dict[str, Any], step: int) -> None:
-        if old != self._options:
-            load_state(optimizer, retuned(optimizer.state_dict(), old, self._options))
-            follow_cycles([scheduler])
-        if hasattr(scheduler, "base_lrs"):
-            scheduler.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
-            scheduler._last_lr = [group["lr"] for group in optimizer.param_groups]
-        assert self._stored
-        if hasattr(scheduler, "lr_lambdas") and step != self._stored["step"]:
-            scheduler.last_epoch = step - 1  # The schedule goes by the copy's count too.
-            scheduler.optimizer._opt_called = True  # Or PyTorch warns of the order of the steps.
-            scheduler.step()
+        def begin_first_epoch(begin: Any, *arguments: Any, **more: Any) -> Any:
+            self._until_first_epoch.close()
+            self._switches = Switches(model)
+            self._switches.restore(self._resume.switches if self._resume else {})
+            return begin(*arguments, **more)
 
-    def _warn_of_differences(self, state: Any, loader: Any) -> None:
-        if getattr(loader, "base_dataloader", loader).persistent_workers:
-            self._trial._warn(PERSISTENT_WORKERS)
-        elif state.epoch % 1 and _draws_random_numbers(loader):
-            self._trial._warn(
-                "a trial resumed within an epoch, where the Trainer does not restore the random "
-                "numbers that the data set or the collator draws; it differs from an unbroken one"
-            )
+        handler = importlib.import_module("transformers.trainer_callback").CallbackHandler
+        self._until_first_epoch.wrap(handler, "on_epoch_begin", begin_first_epoch)
 
     def on_substep_end(self, *arguments: Any, **given: Any) -> None:
         self._trial.heartbeat()
@@ -163,7 +137,9 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
         if not self._training:
             self._report_aside(_numbers(metrics))
         elif state.global_step > self._first_step:  # Else it is that of eval_on_start.
-            self._add(args, state, control, _numbers(metrics), is_evaluation=True)
+            # compute_metrics may give its numbers on one rank only.
+            completed = self._ranks.completed(_numbers(metrics))
+            self._add(args, state, control, completed, is_evaluation=True)
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **given: Any) -> None:
         if not self._training:
@@ -191,7 +167,7 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
                 self._ranks.report(metrics)
             return
         self._reports += 1
-        if self._ranks.should_checkpoint() or control.should_training_stop:
+        if self._trial.should_checkpoint or control.should_training_stop:
             self._ask_for_save(control)
         if not self._save_is_ours:
             self._report(None)
@@ -199,22 +175,34 @@ class Callback(importlib.import_module("transformers").TrainerCallback):  # type
     def _ask_for_save(self, control: Any) -> None:
         if not self._save_is_ours:
             self._save_is_ours, self._save_is_trainers = True, control.should_save
+            saving = self._optimization.saving(self._ranks)
+            self._optimizer_facts = self._until_saved.enter_context(saving)
         control.should_save = True
 
     def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if not self._save_is_ours:
             return
         self._save_is_ours = False
-        self._ranks.all_gather(None)  # Each rank writes its own random state.
+        assert self._switches
+        ours = {
+            "options": self._options,
+            "reports": self._reports,
+            "step": state.global_step,
+            "switches": self._switches.changed(),
+            "optimizer": self._optimizer_facts,
+        }
+        self._until_saved.close()
+        if not fsdp_settings():
+            self._switches.warn_of_drift(self._trial, self._ranks)
+        self._ranks.barrier()  # Each rank writes its random state, and under FSDP its shards.
         path = self._trial.dir / f"hpsweep-report{self._reports}-step{state.global_step}"
         if state.is_world_process_zero:
             # hpsweep and the Trainer each delete their own checkpoints.
             take = shutil.copytree if self._save_is_trainers else os.rename
             shutil.rmtree(path, ignore_errors=True)  # From a run that was killed before its report.
             take(Path(args.output_dir, f"checkpoint-{state.global_step}"), path)
-            ours = {"options": self._options, "reports": self._reports, "step": state.global_step}
-            (path / _OUR_STATE).write_text(json.dumps(ours))
-        self._report(str(path))
+            (path / OUR_STATE).write_text(json.dumps(ours))
+        self._report(str(path))  # Its collective waits for rank 0's move.
 
     def _report(self, checkpoint: str | None) -> None:
         metrics, self._unreported = self._unreported, {}

@@ -45,7 +45,7 @@ def test_the_examples_under_slurm(sweep, fashion, cluster, name, flags, ranks):
     sweep.config = EXAMPLES / f"{name}.toml"
     run = cluster.srun(sweep, flags, *cut_down(sweep, f"trial.ranks={ranks}")).wait()
     assert_it_learned_and_stopped_the_worst(sweep)
-    assert "sync_dist" not in run.err
+    assert "differs between" not in run.err
     assert len(sweep.records("reported")) == sum(map(int, sweep.trials("epochs")))
     path = sweep.directory / sweep.best()["checkpoint"]
     if name == "ddp":
@@ -164,14 +164,14 @@ LIGHTNING = """
 """
 
 
-def test_lightning_is_paused_within_an_epoch_and_warns_of_an_unreduced_metric(sweep):
+def test_lightning_is_paused_within_an_epoch_and_averages_an_unreduced_metric(sweep):
     params = {"lr": 1.0, "seconds": 0.03, "steps": 60}
     sweep.python(LIGHTNING, sweep={"epochs": 2}, trial={"ranks": 2}, params=params)
     run = sweep.start(ranks=2)
     sweep.await_records("reported")
     run.signal_ranks(signal.SIGUSR1)
-    assert run.wait(75).err.count("sync_dist=True to self.log") == 1
-    assert sweep.trials("epochs") == ["1"]
+    run.wait(75)
+    assert (sweep.trials("epochs"), sweep.metrics("loss")) == (["1"], ["1.5"])
     sweep.run(ranks=2)
     assert sweep.metrics("weight") == ["60.0", "120.0"]
     assert len(sweep.records("reported")) == 2

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import importlib
 import math
 import time
@@ -10,6 +12,7 @@ from typing import Any
 
 from .._client.link import TrialOver
 from .._client.trial import Trial
+from .._state.retune import follow_cycles, retuned
 
 PERSISTENT_WORKERS = (
     "a DataLoader with persistent_workers=True keeps random state that no checkpoint holds, so a "
@@ -17,8 +20,25 @@ PERSISTENT_WORKERS = (
 )
 
 
+class _Order(enum.Enum):
+    SAVE, GO_ON, END = range(3)
+
+
+def _mean(values: list[float]) -> float:
+    """Equal values, as after Lightning's sync_dist, keep their last bit."""
+    return values[0] if len(set(values)) == 1 else sum(values) / len(values)
+
+
+def combined(rows: list[dict[str, float]], how: str) -> dict[str, float]:
+    """The processes' metrics as one row, by the rule that trial.combine names."""
+    if how == "first":
+        return rows[0]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: _mean([row[name] for row in rows if name in row]) for name in names}
+
+
 class Ranks:
-    """The processes of a trainer. Rank 0 speaks to the launcher, and tells the others what follows.
+    """The processes of a trainer, each of which is a rank of the trial and reports for itself.
 
     Every method is collective.
     """
@@ -39,8 +59,8 @@ class Ranks:
             importlib.import_module("torch.distributed").all_gather_object(values, value)
         return values
 
-    def should_checkpoint(self) -> bool:
-        return bool(self.broadcast(self._is_root and self._trial.should_checkpoint))
+    def barrier(self) -> None:
+        self.all_gather(None)
 
     def must_checkpoint(self) -> bool:
         """Call it after each step. It asks about four times a second, at the same step on all."""
@@ -55,31 +75,78 @@ class Ranks:
         self._steps_to_poll, self._polled_at = self._steps_between, now
         return bool(wanted)
 
+    def completed(self, metrics: dict[str, float]) -> dict[str, float]:
+        """With what only other ranks have logged, so that all agree on which report is an epoch."""
+        row = combined(self.all_gather(metrics), self._trial._combine)
+        return {name: metrics.get(name, value) for name, value in row.items()}
+
     def report(
         self,
         metrics: dict[str, float],
         saved: str | None = None,
-        save: Callable[[], str] | None = None,
+        save: Callable[[], str | None] | None = None,
     ) -> None:
         """Calls `save` if the verdict needs a checkpoint, and raises if it ends the trial."""
+        self._trial._report(self.completed(metrics), saved, save)
 
-        def save_together() -> str:
+
+class ProcessesOfOneRank(Ranks):
+    """Only the first has a link to the launcher. It reports for all, and passes on the verdict."""
+
+    def report(
+        self,
+        metrics: dict[str, float],
+        saved: str | None = None,
+        save: Callable[[], str | None] | None = None,
+    ) -> None:
+        def save_together() -> str | None:
             assert save
-            self.broadcast("save")
+            self.broadcast(_Order.SAVE)
             return save()
 
+        row = combined(self.all_gather(metrics), self._trial._combine)
         if self._is_root:
             try:
-                self._trial._report(metrics, saved, save and save_together)
-                word = self.broadcast("go on")
+                self._trial._report(row, saved, save and save_together)
             except TrialOver:
-                word = self.broadcast("over")
-        else:
-            while (word := self.broadcast(None)) == "save":
-                assert save
-                save()
-        if word == "over":
+                self.broadcast(_Order.END)
+                raise
+            self.broadcast(_Order.GO_ON)
+            return
+        while (order := self.broadcast(None)) is _Order.SAVE:
+            assert save
+            save()
+        if order is _Order.END:
             raise TrialOver
+
+
+class Wrappers(contextlib.ExitStack):
+    """Stands in for the hooks that a framework lacks. Closing it puts the methods back."""
+
+    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        """`wrapper` is given the method itself, and then the method's arguments."""
+        method = getattr(owner, name)
+        if name in vars(owner):
+            self.callback(setattr, owner, name, method)
+        else:
+            self.callback(delattr, owner, name)
+        setattr(owner, name, lambda *arguments, **more: wrapper(method, *arguments, **more))
+
+
+def retune(things: list[Any], old: list[Any], new: list[Any]) -> None:
+    """Gives optimizers and schedulers the options that differ from those of the run that saved."""
+    for thing, then, now in zip(things, old, new):
+        if then == now:
+            continue
+        if not hasattr(thing, "param_groups"):
+            thing.load_state_dict(retuned(thing.state_dict(), then, now))
+            continue
+        for group, before, after in zip(
+            thing.param_groups, then["param_groups"], now["param_groups"]
+        ):
+            group.update(retuned(group, before, after))
+    if old != new:
+        follow_cycles(things)
 
 
 def random_states(generators: list[Any]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ import time
 from typing import Any
 
 from .._client.trial import Trial
-from .callbacks import PERSISTENT_WORKERS, random_states, set_random_states
+from .callbacks import PERSISTENT_WORKERS, Ranks, random_states, set_random_states
+from .unsaved_changes import Switches
 
 # Reading an epoch's batches again must not use up the job that is to train on the rest.
 _MOST_SECONDS_TO_SKIP = 300
@@ -26,6 +27,8 @@ class Position:
         self._epoch_loop = trainer.fit_loop.epoch_loop
         self._states_at_first_batch: dict[str, Any] = {}
         self._to_resume: dict[str, Any] | None = None
+        self._switches: Switches | None = None
+        self._borrowed_metrics: dict[str, Any] = {}
 
     def _train_loaders(self) -> list[Any]:
         return list(self._fit_loop._combined_loader.flattened)
@@ -41,24 +44,44 @@ class Position:
         found = [getattr(owner, "generator", None) for owner in owners]
         return [it for it in found if isinstance(it, torch.Generator)]
 
+    def own_metrics(self) -> dict[str, Any]:
+        """Those that this rank has logged."""
+        metrics = self._trainer.callback_metrics.items()
+        return {name: it for name, it in metrics if it is not self._borrowed_metrics.get(name)}
+
     def state(self, within_epoch: bool) -> dict[str, Any]:
+        assert self._switches
         trainer, results = self._trainer, self._epoch_loop._results.values()
         return {
             "random": random_states(self._generators()),
             "random_at_first_batch": self._states_at_first_batch if within_epoch else None,
-            "metrics": {name: it.detach().cpu() for name, it in trainer.callback_metrics.items()},
+            "metrics": {name: it.detach().cpu() for name, it in self.own_metrics().items()},
+            "switches": self._switches.changed(),
             "epochs_since_reload": trainer.current_epoch
             - self._fit_loop._last_train_dl_reload_epoch,
             "loses_gradients": within_epoch and self._fit_loop._should_accumulate(),
             "loses_means": within_epoch and any(it.meta.on_epoch for it in results),
         }
 
-    def resume(self, state: dict[str, Any]) -> None:
-        """Call it once Lightning has loaded the checkpoint, before the first epoch."""
-        trainer, self._to_resume = self._trainer, state
+    def warn_of_drift(self, ranks: Ranks) -> None:
+        assert self._switches
+        self._switches.warn_of_drift(self._trial, ranks)
+
+    def resume(self, states: list[dict[str, Any]]) -> None:
+        """Call it with all ranks' states once Lightning has loaded them, before the first epoch."""
+        trainer = self._trainer
+        is_new_rank = trainer.global_rank >= len(states)
+        self._to_resume = state = states[0 if is_new_rank else trainer.global_rank]
+        if state["random_at_first_batch"] and len(states) != trainer.world_size:
+            raise ValueError(
+                f"the checkpoint was taken within an epoch on {len(states)} devices, and the "
+                f"Trainer has {trainer.world_size}; resume the trial on {len(states)}"
+            )
         # Plateau schedulers and EarlyStopping read these.
         device = trainer.strategy.root_device
-        trainer.callback_metrics.update({k: it.to(device) for k, it in state["metrics"].items()})
+        metrics = {name: it.to(device) for name, it in state["metrics"].items()}
+        trainer.callback_metrics.update(metrics)
+        self._borrowed_metrics = metrics if is_new_rank else {}
         reloaded = trainer.current_epoch - state["epochs_since_reload"]
         self._fit_loop._last_train_dl_reload_epoch = reloaded
         if state["loses_gradients"]:
@@ -80,6 +103,9 @@ class Position:
                 loop.on_iteration_done()
 
     def before_epoch(self) -> None:
+        if self._switches is None:  # Only now has every on_train_start frozen its layers.
+            self._switches = Switches(self._trainer.lightning_module)
+            self._switches.restore((self._to_resume or {}).get("switches", {}))
         if self._to_resume and not self._to_resume["random_at_first_batch"]:
             self._forget_restart()
             set_random_states(self._to_resume["random"], self._generators())
