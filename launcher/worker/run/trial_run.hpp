@@ -74,7 +74,7 @@ class TrialRun {
   // The code says so of the checkpoints that it reports from now on. Otherwise their files tell.
   void note_needs_same_ranks(std::optional<bool> needs) { needs_same_ranks_ = needs; }
   // Whether that cannot wait for the end of the epoch.
-  [[nodiscard]] bool must_checkpoint() const { return machine_.must_checkpoint(steady_seconds()); }
+  [[nodiscard]] bool must_checkpoint() { return machine().must_checkpoint(steady_seconds()); }
   // Whether a verdict has ended the run, though this rank's code may not have got that far. Ask it
   // now and then while the code computes, since rank 0 then answers its peers' questions.
   bool root_has_left();
