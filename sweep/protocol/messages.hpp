@@ -98,7 +98,7 @@ struct PeerNews {
 struct RootNews {
   static constexpr std::string_view tag = "root";
   RunId run_id = 0;
-  CallCounts calls;
+  CallCounts calls;  // With the questions up to its latest row.
   int epoch = 0;
   Verdict verdict = Verdict::proceed;
   CheckpointPlan checkpoint;

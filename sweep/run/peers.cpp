@@ -7,7 +7,7 @@
 
 namespace hpsweep {
 
-// A late row only has to be corrected, but a checkpoint must not count while a part is missing.
+// A late row only has to be corrected, while a checkpoint that is held delays a pause.
 double patience_seconds(const FirstReport& report) {
   if (!report.needs_metrics && !report.has_checkpoint) return 0;
   if (report.is_command) return 2;  // Its output is not read meanwhile.
@@ -30,6 +30,7 @@ CallCounts Peers::receive(const PeerNews& news) {
   if (news.calls.saves > before.saves) silent_.of_saves.erase(news.rank);
   if (news.calls.rows > before.rows || news.calls.saves > before.saves)
     peer.checkpoint = news.checkpoint;
+  name_checkpoints_ = name_checkpoints_ || !news.checkpoint.empty();
   return before;
 }
 
@@ -71,16 +72,27 @@ void Peers::note_silent(const CallCounts& root) {
   }
 }
 
+void Peers::note_passed(const CallCounts& root) {
+  CallCounts later = root;
+  ++later.rows;
+  note_silent(later);
+}
+
 void Peers::level(int rows) {
   for (std::size_t rank = 1; rank < peers_.size(); ++rank) peers_[rank].calls.rows = rows;
 }
 
-bool Peers::name_checkpoint(const std::string& path, const CallCounts& root) const {
-  bool is_named = false;
+bool Peers::have_passed(const CallCounts& root) const {
+  return !any([&](int /*rank*/, const CallCounts& peer) {
+    const bool is_level = peer.rows == root.rows && peer.saves == root.saves;
+    return peer.asks > 0 && peer.asks <= root.asks && !is_level && !peer.has_returned;
+  });
+}
+
+void Peers::check_same_checkpoint(const std::string& path, const CallCounts& root) const {
   for (int rank = 1; rank < std::ssize(peers_); ++rank) {
     const auto& [calls, checkpoint] = peers_[rank];
     if (calls.rows != root.rows || calls.saves != root.saves || checkpoint.empty()) continue;
-    is_named = true;
     if (checkpoint == path) continue;
     fail(
         "its rank {} reports the checkpoint {}, and rank 0 reports {}; save the ranks' files in "
@@ -88,7 +100,6 @@ bool Peers::name_checkpoint(const std::string& path, const CallCounts& root) con
         "folder, and report that folder on every rank",
         rank, checkpoint, path);
   }
-  return is_named;
 }
 
 int Peers::fewest_rows(int of_root) const {

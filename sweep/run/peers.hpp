@@ -45,12 +45,18 @@ class Peers {
   [[nodiscard]] bool have_returned() const;
   // Call it when the wait for a row is over, and when all have returned.
   void note_silent(const CallCounts& root);
+  // The code has trained on since rank 0's call that had these counts.
+  void note_passed(const CallCounts& root);
   // At the end of an iteration of epochs(), all ranks go on from rank 0's count.
   void level(int rows);
 
-  // Whether a peer has named the checkpoint that rank 0 has just reported, with a row or apart from
-  // one. Throws Error if it has named another.
-  [[nodiscard]] bool name_checkpoint(const std::string& path, const CallCounts& root) const;
+  // Whether those that ask should_checkpoint have made a call since rank 0's had these counts.
+  [[nodiscard]] bool have_passed(const CallCounts& root) const;
+
+  // Throws Error if a peer has named another checkpoint in the same call.
+  void check_same_checkpoint(const std::string& path, const CallCounts& root) const;
+  // Whether any has named one in this run.
+  [[nodiscard]] bool name_checkpoints() const { return name_checkpoints_; }
 
   [[nodiscard]] int fewest_rows(int of_root) const;
   [[nodiscard]] int most_rows() const;
@@ -69,6 +75,7 @@ class Peers {
 
   std::vector<Known> peers_;  // By rank. The first is not used.
   SilentPeers& silent_;
+  bool name_checkpoints_ = false;
 };
 
 }  // namespace hpsweep

@@ -24,7 +24,8 @@ Warning cut_off_warning(const std::string& metric, int epochs) {
 Warning silent_peer_warning() {
   return {
       "a trial's rank 0 has waited in vain for the first report of its other ranks; in a loop of "
-      "your own, call report on every rank, or set trial.combine = \"first\""};
+      "your own, call report on every rank, with trial.combine = \"first\" if only rank 0's values "
+      "are real"};
 }
 
 Warning late_result_warning(const std::string& metric) {
@@ -63,7 +64,9 @@ void Root::tell_peers(ToWorker message) {
 }
 
 void Root::tell_peers_verdict() {
-  tell_peers(RootNews{id(), calls_, run_.epochs.done(), verdict_, run_.saves.plan()});
+  RootNews news{id(), calls_, run_.epochs.done(), verdict_, run_.saves.plan()};
+  news.calls.asks = asks_at_row_;
+  tell_peers(news);
 }
 
 void Root::ask_coordinator(ToCoordinator question, double now) {
@@ -94,9 +97,12 @@ std::optional<CheckpointRequest> Root::update_request(double now) {
 
 void Root::ask(double now) {
   asked_at_ = now;
-  run_.answers.ask();
-  calls_.asks = run_.answers.asked();
-  if (const auto answer = decide_through(calls_.asks, now)) tell_peers(*answer);
+  if (own_.held_is_passed()) commit_held(false);
+  run_.agenda.then([this](double later) {
+    run_.answers.ask();
+    calls_.asks = run_.answers.asked();
+    if (const auto answer = decide_through(calls_.asks, later)) tell_peers(*answer);
+  });
 }
 
 // `owe` says whether a peer is still awaited, given whether there is patience left.
@@ -113,7 +119,7 @@ void Root::await_peers(const std::function<bool(bool)>& owe, const FirstReport& 
 }
 
 FirstReport Root::first_report(bool has_checkpoint, double now) {
-  return {.is_command = run_.config.trial.entry.kind == Entry::Kind::command,
+  return {.is_command = is_command(),
           .has_checkpoint = has_checkpoint,
           .needs_metrics = run_.config.trial.combine != Combine::first,
           .time_is_short = run_.saves.is_winding_down(),
@@ -133,8 +139,14 @@ void Root::take_row(EpochReport row, const Saves::Offer& offer, double now) {
     return;
   }
   if (!is_alone()) await_row(offer, now);
-  if (offer.checkpoint) adopt(*offer.checkpoint);
-  send_held_rows({.may_save = offer.may_save, .saves_on_request = offer.saves_on_request});
+  run_.agenda.then([this, path = offer.checkpoint](double /*now*/) {
+    commit_held(path.has_value());
+    if (!path) return;
+    is_command() || !peers_.owe_row(calls_, true) ? own_.adopt(*path, calls_)
+                                                  : own_.hold(*path, calls_);
+  });
+  send_held_rows(
+      {.may_save = offer.may_save || offer.checkpoint, .saves_on_request = offer.saves_on_request});
   if (offer.saves_on_request) run_.agenda.then([this](double later) { save_on_request(later); });
   run_.agenda.then([this](double later) { obey_verdict(true, later); });
 }
@@ -148,11 +160,11 @@ void Root::await_row(const Saves::Offer& offer, double now) {
       first, now);
   run_.agenda.then([this, first](double /*now*/) {
     // A script that prints on rank 0 alone is as it should be.
-    if (first.needs_metrics && !first.is_command && peers_.owe_row(calls_, true))
+    if (patience_seconds(first) > 0 && !first.is_command && peers_.owe_row(calls_, true))
       run_.agenda.send(silent_peer_warning());
     peers_.note_silent(calls_);
     run_.answers.skip_to(peers_.most_asks(calls_.rows));
-    calls_.asks = run_.answers.asked();
+    calls_.asks = asks_at_row_ = run_.answers.asked();
   });
 }
 
@@ -175,10 +187,10 @@ void Root::send_held_rows(const Saves::Offer& offer) {
       calls_.rows = rows_.count();
       return;
     }
-    Report message{id(), rows_.release(), std::exchange(adopted_, std::nullopt)};
+    Report message{id(), rows_.release()};
+    message.checkpoint = own_.take_adopted(message.report.epoch);
     send_news();
     rows_.forget_before(peers_.fewest_rows(rows_.released()));
-    if (message.checkpoint) message.checkpoint->epoch = message.report.epoch;
     run_.saves.complete(message, offer, now);
     message.awaits_reply = replies_.is_needed_for(message.report, now);
     message.awaits_reply ? ask_coordinator(std::move(message), now)
@@ -195,7 +207,7 @@ void Root::take_addition(const Metrics& metrics) {
 
 void Root::take_excess() {
   // A function can catch the end of its trial, but a command is killed before it can save.
-  if (verdict_ == Verdict::complete && run_.config.trial.entry.kind == Entry::Kind::command)
+  if (verdict_ == Verdict::complete && is_command())
     run_.agenda.send(cut_off_warning(run_.config.objective.metric, run_.epochs.done()));
   send_news();
   ++calls_.rows;
@@ -204,9 +216,12 @@ void Root::take_excess() {
   run_.agenda.end(Outcome::returned);
 }
 
-void Root::adopt(const std::string& path) {
-  run_.agenda.then([this, path](double /*now*/) {
-    run_.agenda.add(action::AdoptCheckpoint{path, peers_.name_checkpoint(path, calls_)});
+// A pause that has waited for it comes now, unless the code has a newer checkpoint to pause with.
+void Root::commit_held(bool has_newer) {
+  if (!own_.commit_held()) return;
+  run_.agenda.then([this, has_newer](double now) {
+    if (!has_newer) obey_verdict(false, now);
+    run_.saves.begin_call();
   });
 }
 
@@ -214,12 +229,14 @@ void Root::take_save(const std::string& path, double now) {
   ++calls_.saves;
   await_peers([this](bool is_patient) { return peers_.owe_save(calls_, is_patient); },
               first_report(true, now), now);
-  adopt(path);
-  run_.agenda.then([this](double later) {
-    adopted_->epoch = run_.epochs.done();
+  run_.agenda.then([this, path](double /*now*/) {
+    // A command does not wait at its report, and may exit right after it.
+    const bool is_whole = is_command() || !peers_.owe_save(calls_, true);
+    commit_held(true);
+    if (!is_whole) return own_.hold(path, calls_);
     send_news();
-    run_.agenda.send(run_.saves.commit_between_reports(*std::exchange(adopted_, {}), later));
-    obey_verdict(false, later);
+    own_.commit_between_reports(path, calls_);
+    run_.agenda.then([this](double later) { obey_verdict(false, later); });
   });
 }
 
@@ -230,17 +247,14 @@ void Root::save_on_request(double now) {
   run_.agenda.add(action::SaveUserCheckpoint{});
   run_.agenda.wait(For::peers,
                    [this](double /*now*/) { return !peers_.owe_requested_save(calls_); });
-  run_.agenda.then([this](double /*now*/) { adopt(saved_path_); });
-  run_.agenda.then([this, now](double later) {
-    adopted_->epoch = run_.epochs.done();
-    run_.agenda.send(run_.saves.commit(*std::exchange(adopted_, {}), later - now, later));
-  });
+  run_.agenda.then(
+      [this, now](double /*later*/) { own_.commit_on_request(saved_path_, calls_, now); });
 }
 
 // For a loop of the trial's own. That of epochs() obeys as the next epoch begins.
 void Root::obey_verdict(bool follows_row, double now) {
   if (verdict_ == Verdict::proceed && run_.saves.completes_pause()) verdict_ = Verdict::pause;
-  if (run_.config.trial.entry.kind == Entry::Kind::command) {
+  if (is_command()) {
     if (const auto request = update_request(now)) tell_peers(*request);
   }
   if (follows_row || verdict_ == Verdict::pause) tell_peers_verdict();
@@ -292,6 +306,7 @@ void Root::all_returned() {
       if (peers_.calls_of(rank).rows == calls_.rows) rows_.catch_up(rank);
     }
     peers_.note_silent(calls_);
+    commit_held(true);
     send_held_rows({});
   });
   run_.agenda.then([this](double now) { send_results(now); });

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "sweep/run/combined_rows.hpp"
+#include "sweep/run/own_checkpoints.hpp"
 #include "sweep/run/peers.hpp"
 #include "sweep/run/replies.hpp"
 #include "sweep/run/role.hpp"
@@ -29,7 +30,7 @@ class Root final : public Role {
 
   void receive(const ToWorker& message) override;
   void code_has_saved(std::string path) override { saved_path_ = std::move(path); }
-  void checkpoint_adopted(Checkpoint checkpoint) { adopted_ = std::move(checkpoint); }
+  void checkpoint_adopted(Checkpoint checkpoint) { own_.adopted(std::move(checkpoint)); }
   // These two return the message for the peers, if there is one. The first is for the questions of
   // peers that have asked before rank 0, and the second for a command, which asks none.
   std::optional<CheckpointRequest> answer_peers(double now);
@@ -42,6 +43,9 @@ class Root final : public Role {
  private:
   [[nodiscard]] RunId id() const { return run_.start.run_id; }
   [[nodiscard]] bool is_alone() const { return run_.config.trial.ranks == 1; }
+  [[nodiscard]] bool is_command() const {
+    return run_.config.trial.entry.kind == Entry::Kind::command;
+  }
   void tell_peers(ToWorker message);
   void tell_peers_verdict();
   void ask_coordinator(ToCoordinator question, double now);
@@ -54,7 +58,7 @@ class Root final : public Role {
   void hold_peers_rows(double now);
   void send_held_rows(const Saves::Offer& offer);
   void send_news();
-  void adopt(const std::string& path);
+  void commit_held(bool has_newer);
   void save_on_request(double now);
   void obey_verdict(bool follows_row, double now);
   void send_results(double now);
@@ -62,13 +66,14 @@ class Root final : public Role {
   RunParts run_;
   Peers peers_;
   CombinedRows rows_;
+  OwnCheckpoints own_{run_, peers_};
   Replies replies_;
   CallCounts calls_;
+  std::int64_t asks_at_row_ = 0;
   Verdict verdict_;
   double reported_at_;  // Its latest row or save.
   double asked_at_;     // Its latest should_checkpoint.
   std::string saved_path_;
-  std::optional<Checkpoint> adopted_;
   std::map<int, Metrics> results_;  // By rank.
   bool result_may_save_ = false;
 };

@@ -178,6 +178,21 @@ TEST(Root, ACheckpointBetweenTwoEpochsCountsOnceEveryRankHasGotPastIt) {
   EXPECT_EQ(pair.root.actions(299), "saved return");
 }
 
+TEST(Root, ACheckpointThatARankHasNotReportedCountsOnlyOnceTheCodeHasTrainedOn) {
+  Pair pair;
+  pair.root->report({{"loss", 1}}, with_checkpoint, 0);
+  EXPECT_EQ(pair.root.actions(1e6), "warning report wait");
+  EXPECT_FALSE(pair.root.last<Report>().checkpoint);
+  EXPECT_EQ(pair.root.reply({.pause_once_saved = true}), "return");
+  pair.root->ask_should_checkpoint(0);
+  EXPECT_EQ(pair.root.actions(), "saved unwind");
+  EXPECT_EQ(pair.root.last<CheckpointSaved>().checkpoint.epoch, 1);
+  // The slot's next run knows that this rank saves nothing.
+  Pair next_run("mean", pair.root.silent);
+  next_run.root.report({}, with_checkpoint);
+  EXPECT_TRUE(next_run.root.last<Report>().checkpoint);
+}
+
 TEST(Root, RanksThatNameDifferentCheckpointsAreRefused) {
   Pair pair;
   pair.peer->report({{"loss", 1}}, {.saves = {.checkpoint = "trials/4/b"}}, 0);

@@ -79,6 +79,7 @@ TEST(RunMachine, ADelayedPauseComesWithTheCodesNextCheckpoint) {
   Driven run;
   EXPECT_EQ(run.report({.checkpoint = {.next_epoch = true}, .pause_once_saved = true}), "return");
   run->ask_should_checkpoint(0);
+  run.actions();
   EXPECT_TRUE(run->should_checkpoint());
   run->report({}, {.saves = {.checkpoint = "trials/4/a"}}, 0);
   EXPECT_EQ(run.actions(), "saved unwind");

@@ -41,12 +41,14 @@ void Rank::receive(const ToWorker& message) {
   inbox_.push_back(message);
   if (waiting_) return drive(*std::exchange(waiting_, std::nullopt));
   machine_ ? take_messages() : take_start();
+  pass_barrier();
 }
 
 void Rank::receive(const ToMonitor& message) {
   if (!monitor_runs_) return;
   if (const auto* cancel = std::get_if<CancelRun>(&message)) cancelled_ = cancel->run_id;
   winding_down_ = winding_down_ || std::holds_alternative<WindDown>(message);
+  pass_barrier();
   if (part_ && part_->is_written && cancelled_ == machine_->id() && worker_runs_) end_write();
   if (waiting_ && worker_runs_) drive(*std::exchange(waiting_, std::nullopt));
 }
@@ -121,6 +123,8 @@ void Rank::drive(Then then) {
     } else if (std::holds_alternative<action::AwaitWrite>(next)) {
       if (part_) return void(awaiting_write_ = [this, then] { drive(then); });
     } else if (const auto* adopt = std::get_if<action::AdoptCheckpoint>(&next)) {
+      if (adopt->path != code_.user_checkpoint_name())
+        job_.world.tally.count(Incident::checkpoint_held);
       machine_->checkpoint_adopted({.file = adopt->path});
     } else {
       return work(job_.write_seconds(0.1), [=, this] {
@@ -217,6 +221,24 @@ void Rank::fail(Outcome outcome, const std::string& cause) {
   drive([this] { leave(); });
 }
 
+void Rank::await_ranks(int epoch, Then then) {
+  barrier_ = epoch;
+  at_barrier_ = std::move(then);
+  for (int other = 0; other < job_.world.config.trial.ranks; ++other) peer(other).pass_barrier();
+}
+
+void Rank::pass_barrier() {
+  if (!at_barrier_ || !worker_runs_) return;
+  if (machine().over() || root_has_left()) {
+    at_barrier_.reset();
+    return leave();
+  }
+  for (int other = 0; other < job_.world.config.trial.ranks; ++other) {
+    if (peer(other).barrier_ < barrier_) return;
+  }
+  work(0, *std::exchange(at_barrier_, std::nullopt));
+}
+
 void Rank::clean_up() {
   if (!is_damaged_) return;
   job_.world.tally.count(Incident::rank_damaged);
@@ -246,6 +268,7 @@ void Rank::finish() {
     work(job_.hazard(job_.world.scenario.delayed) ? 2 : 0.001, [this] {
       if (position_ == 0) job_.send(world_rank(), machine_->release());
       machine_.reset();
+      barrier_ = 0;
       take_start();
     });
   });

@@ -37,6 +37,8 @@ class Rank {
   void work(double seconds, Then then);
   void fail(Outcome outcome, const std::string& cause);
   void leave();
+  // Until all the trial's ranks have begun that epoch. The code is killed if the run ends first.
+  void await_ranks(int epoch, Then then);
   [[nodiscard]] bool root_has_left() const { return machine_->root_has_left(); }
 
  private:
@@ -65,6 +67,7 @@ class Rank {
   void commit_parts();
   void end_write();
   void join(Collective collective);
+  void pass_barrier();
   void clean_up();
   void finish();
 
@@ -79,6 +82,8 @@ class Rank {
   std::optional<Then> awaiting_write_;
   std::optional<Collective> collective_;
   std::optional<Left> has_left_;
+  std::optional<Then> at_barrier_;
+  int barrier_ = 0;  // The latest epoch that it has come to in this run.
   RunId cancelled_ = 0;
   bool worker_runs_ = true, monitor_runs_ = true, is_damaged_ = false;
   bool winding_down_ = false, out_of_step_ = false, busy_ = false;

@@ -49,8 +49,10 @@ History run_to_the_end(World& world) {
   for (int launch = 0; launch < most_launches; ++launch, world.now += 100) {
     if (scenario.edits.contains(launch)) world.edit_config(scenario.edits.at(launch));
     // A whole trial fits, but for one that has a single epoch, another epoch would not.
+    const bool waits_in_vain = !scenario.reports(1, 2) && world.config.trial.ranks > 1;
     const double time_limit =
-        scenario.code == Code::reports_once ? 13 : 4 + 1.6 * *world.config.epochs;
+        (waits_in_vain ? 16 : 0) +
+        (scenario.code == Code::reports_once ? 13 : 4 + 1.6 * *world.config.epochs);
     const Fate fate = launch < fated ? scenario.fates[launch] : Fate::none;
     const bool is_limited =
         launch < fated ? fate == Fate::time_limit || (fate == Fate::sigusr1 && launch % 2 == 0)

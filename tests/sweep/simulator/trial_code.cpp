@@ -134,21 +134,18 @@ void TrialCode::train_epoch(Then then) {
     note_fault();
     return rank_.work(0.3, [this] { fail("bad luck"); });
   }
-  // Rank 0 waits only so long for another rank's first report, and then commits its checkpoint.
-  const bool risks_patience = is_first && rank_.position() > 0 && scenario.has_own_loop() &&
-                              scenario.code != Code::saves_on_request;
-  const bool may_be_late = !risks_patience || !can_save(scenario.code);
-  if (risks_patience && may_be_late) world_.mischief.late_peers.emplace(run().trial, run().run);
-  if (is_latest_run() && may_be_late && job_.hazard(scenario.hanging)) {
+  if (is_first && rank_.position() > 0 && scenario.has_own_loop())
+    world_.mischief.late_peers.emplace(run().trial, run().run);
+  if (is_latest_run() && job_.hazard(scenario.hanging)) {
     note_fault();
     return job_.after(20 + 40 * world_.random.uniform(), [this, then] { rank_.work(0, then); });
   }
   // So quick that it does not wait for every reply.
   const bool is_quick = !can_save(scenario.code) && run().seed % 2 == 0;
-  const double seconds = may_be_late && job_.hazard(scenario.straggling) ? 25
-                         : scenario.code == Code::reports_once           ? 8
-                         : is_quick                                      ? 0.005
-                                                                         : 1;
+  const double seconds = job_.hazard(scenario.straggling)      ? 25
+                         : scenario.code == Code::reports_once ? 8
+                         : is_quick                            ? 0.005
+                                                               : 1;
   rank_.work(seconds * (0.8 + 0.2 * world_.random.uniform()), std::move(then));
 }
 
@@ -219,6 +216,12 @@ void TrialCode::throw_from_loop() {
 void TrialCode::own_loop() {
   if (epoch_ >= world_.config.epochs.value_or(1)) return return_from_trial();
   ++epoch_;
+  if (!has_trained_ || !can_save(world_.scenario.code)) return own_epoch();
+  // As the gradients' all-reduce, of which hpsweep knows nothing.
+  rank_.await_ranks(epoch_, [this] { own_epoch(); });
+}
+
+void TrialCode::own_epoch() {
   train_epoch([this] {
     if (!reports(rank_.position())) {
       world_.tally.count(Incident::silent_peer);

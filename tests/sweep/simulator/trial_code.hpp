@@ -29,6 +29,7 @@ class TrialCode {
   void break_loop();
   void throw_from_loop();
   void own_loop();
+  void own_epoch();
   void save_if_asked(const std::function<void(std::optional<std::string>)>& then);
   void train_epoch(Then then);
   void report(Saves::Offer offer, Then then);
