@@ -9,7 +9,7 @@ namespace hpsweep {
 
 // A late row only has to be corrected, while a checkpoint that is held delays a pause.
 double patience_seconds(const FirstReport& report) {
-  if (!report.needs_metrics && !report.has_checkpoint) return 0;
+  if (report.has_waited_in_vain || (!report.needs_metrics && !report.has_checkpoint)) return 0;
   if (report.is_command) return 2;  // Its output is not read meanwhile.
   const double least = report.has_checkpoint ? 10 : 5;
   return report.time_is_short ? least : std::clamp(report.worked_seconds, least, 60.0);

@@ -17,7 +17,8 @@ struct SilentPeers {
 // A report of rank 0's, of a kind that a peer has not made yet.
 struct FirstReport {
   bool is_command = false, has_checkpoint = false, needs_metrics = true, time_is_short = false;
-  double worked_seconds = 0;  // Since rank 0's previous report.
+  bool has_waited_in_vain = false;  // For an earlier row.
+  double worked_seconds = 0;        // Since rank 0's previous report.
 };
 // How long to wait for the peer to make it too.
 double patience_seconds(const FirstReport& report);

@@ -123,6 +123,7 @@ FirstReport Root::first_report(bool has_checkpoint, double now) {
           .has_checkpoint = has_checkpoint,
           .needs_metrics = run_.config.trial.combine != Combine::first,
           .time_is_short = run_.saves.is_winding_down(),
+          .has_waited_in_vain = has_waited_in_vain_,
           .worked_seconds = now - std::exchange(reported_at_, now)};
 }
 
@@ -160,8 +161,10 @@ void Root::await_row(const Saves::Offer& offer, double now) {
       first, now);
   run_.agenda.then([this, first](double /*now*/) {
     // A script that prints on rank 0 alone is as it should be.
-    if (patience_seconds(first) > 0 && !first.is_command && peers_.owe_row(calls_, true))
-      run_.agenda.send(silent_peer_warning());
+    if (patience_seconds(first) > 0 && peers_.owe_row(calls_, true)) {
+      has_waited_in_vain_ = true;
+      if (!first.is_command) run_.agenda.send(silent_peer_warning());
+    }
     peers_.note_silent(calls_);
     run_.answers.skip_to(peers_.most_asks(calls_.rows));
     calls_.asks = asks_at_row_ = run_.answers.asked();

@@ -75,7 +75,7 @@ class Root final : public Role {
   double asked_at_;     // Its latest should_checkpoint.
   std::string saved_path_;
   std::map<int, Metrics> results_;  // By rank.
-  bool result_may_save_ = false;
+  bool result_may_save_ = false, has_waited_in_vain_ = false;
 };
 
 }  // namespace hpsweep

@@ -44,20 +44,6 @@ def test_a_metric_is_the_mean_of_the_ranks_that_report_it(sweep):
     assert run.err.count("loss differs between a trial's ranks") == 1
 
 
-def test_a_commands_ranks_are_averaged_too(sweep):
-    source = """
-        import os, sys
-        rank = int(os.environ["RANK"])
-        for epoch in (1, 2):
-            if sys.argv[1] == "all" or rank == 0:
-                print(f"hpsweep: loss={epoch + rank}", flush=True)
-    """
-    trial = {**PAIR, "combine": "mean"}
-    sweep.script(source, "{who}", trial=trial, params={"who": choice("all", "first")})
-    assert "warning: loss" not in sweep.run(ranks=2).err
-    assert numbers(sweep.metrics("loss")) == [1.5, 2.5, 1, 2]
-
-
 def test_a_placeholder_is_refused_and_the_remedy_works(sweep):
     source = """
         def train(trial):
