@@ -249,17 +249,18 @@ def test_a_plain_loop_says_that_persistent_workers_do_not_resume_exactly(sweep):
     assert sweep.run().err.count("persistent_workers=True") == 1
 
 
-def test_a_dict_that_the_code_has_replaced_is_warned_of(sweep):
+def test_a_dict_that_the_code_never_changes_is_warned_of(sweep):
     source = """
         import numpy
         def train(trial):
             stale, fresh = {"w": numpy.zeros(2)}, {"w": numpy.zeros(2)}
+            w = stale["w"]
             for epoch in trial.epochs(stale=stale, fresh=fresh):
-                stale, fresh["w"] = {"w": stale["w"] + 1}, fresh["w"] + 1
+                w, fresh["w"] = w + 1, fresh["w"] + 1
                 trial.report(loss=1)
     """
     said = sweep.python(source, sweep={"epochs": 2}).run().err
-    assert "assign to stale[key]" in said and "fresh[key]" not in said
+    assert "new value to stale[key]" in said and "fresh[key]" not in said
 
 
 @full_only

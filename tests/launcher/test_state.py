@@ -12,8 +12,8 @@ import torch
 from support import ROOT, SANITIZED, TIMEOUT
 
 sys.path.insert(0, str(ROOT / "python"))
-from hpsweep._state.arrays import Array
 from hpsweep._state.objects import Objects
+from memory_checkpoint import reader, save
 
 pytestmark = [
     pytest.mark.skipif(SANITIZED, reason="no C++ runs here"),
@@ -33,19 +33,8 @@ class Holder:
         self.value = state["held"]
 
 
-def save(objects):
-    file = {}
-
-    def write(path, array):
-        assert path not in file
-        file[path] = array._replace(data=bytes(array.data))
-
-    objects.save(write)
-    return file
-
-
 def load(file, **given):
-    Objects(given).load(lambda path: Array(*file[path][:2], memoryview(bytearray(file[path].data))))
+    Objects(given).load(reader([file]))
 
 
 def round_trip(value, initial=None):
@@ -225,8 +214,8 @@ def test_a_class_that_cannot_be_imported_is_taken_from_the_new_state():
     assert (back["a"], back["b"]) == (1, 7)
 
 
-class Sharded(torch.Tensor):
-    """A test double for a DTensor, which has no memory of its own either."""
+class Wrapper(torch.Tensor):
+    """A subclass that has no memory of its own."""
 
     @classmethod
     def __torch_dispatch__(cls, *arguments):
@@ -240,7 +229,7 @@ class Sharded(torch.Tensor):
         lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]),
         lambda: torch.ones(2).to_mkldnn(),
         lambda: torch.quantize_per_tensor(torch.ones(2), 0.1, 0, torch.quint4x2),
-        lambda: torch.Tensor._make_wrapper_subclass(Sharded, (2,)),
+        lambda: torch.Tensor._make_wrapper_subclass(Wrapper, (2,)),
         lambda: np.array([None]),
         lambda: [{"deep": print}],
     ],
@@ -345,8 +334,9 @@ def test_a_learning_rate_that_is_a_tensor_stays_that_tensor(first, expected):
 def test_a_tensor_returns_to_its_device():
     """The meta device stands in for a GPU, since it is the only other one that there always is."""
     file = save(Objects({"state": {"weight": torch.ones(2), "count": torch.ones(2)}}))
-    structure = file["structure"].data.replace(b'"device": "cpu"', b'"device": "meta"', 1)
-    file["structure"] = file["structure"]._replace(data=structure)
+    (piece,) = file["structure"]
+    structure = piece.data.replace(b'"device": "cpu"', b'"device": "meta"', 1)
+    file["structure"] = [piece._replace(data=structure)]
     load(file, state=(state := {}))
     assert [it.device.type for it in state.values()] == ["meta", "cpu"]
 

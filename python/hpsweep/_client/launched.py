@@ -147,7 +147,7 @@ class LaunchedTrial(Trial):
             return self._link.ask(kind, self._serve, **fields)
 
     def epochs(self, **objects: Any) -> Iterator[int]:
-        self._objects = Objects(objects)
+        self._objects = Objects(objects, sys._getframe(1))
         generators.follow(generators_in(sys._getframe(1)))
         self._ask("enter", has_state=bool(self._objects))
         return self._loop()
@@ -155,8 +155,11 @@ class LaunchedTrial(Trial):
     def _loop(self) -> Iterator[int]:
         checksums = {} if self._epochs_at_start or self.rank else self._objects.checksums()
         for count in itertools.count():
+            self._objects.follow()
             if count == 1:
                 self._check_after_first_epoch(checksums)
+            for text in self._objects.new_warnings() if count else ():
+                self._warn(text)
             if count <= 1 and self._objects:  # An optimizer makes its state in the first epoch.
                 self._send("state_size", bytes=self._objects.size_in_bytes)
             # Rank 0 saves the other ranks' generators with its own, which it is asked for.
@@ -190,7 +193,7 @@ class LaunchedTrial(Trial):
         for name, _ in checksums.items() & later.items():
             self._warn(
                 f"the {name} that epochs() was given did not change in the first epoch, so a "
-                f"resume would start from its first values; assign to {name}[key], not to {name}"
+                f"resume would start from its first values; assign each new value to {name}[key]"
             )
         if self._epochs_at_start and _has_persistent_workers():
             self._warn(PERSISTENT_WORKERS)

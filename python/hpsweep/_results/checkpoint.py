@@ -6,9 +6,10 @@ import importlib
 import os
 from typing import Any
 
-from .._state.arrays import tensor_of
-from .._state.packing import STRUCTURE, Unpacker, read_structure
+from .._state.packing import STRUCTURE, read_structure
 from .._state.pieces import Array
+from .._state.tensors import tensor_of
+from .._state.unpacking import Unpacker
 
 FORMAT_VERSION = 1
 

@@ -1,132 +1,126 @@
-"""The objects that Trial.epochs saves and restores."""
+"""Saves and restores the objects of Trial.epochs."""
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
-from .arrays import Array, Reader, Writer, is_instance, refuse, size_in_bytes
-from .packing import STRUCTURE, Packer, Unpacker, read_structure, write_structure
+from .arrays import is_instance
+from .given import Given
+from .implicit import Implicit, optimizers_in, weights_in
+from .notes import Note, Noted
+from .optimizers import loading_exactly
+from .packing import STRUCTURE, Beginning, Packer, read_structure, write_structure
+from .pieces import Piece, Reader, Writer
+from .placing import Layouts
 from .retune import follow_cycles, options_of, retuned
 from .stateful import is_stateful, load_state, state_of
+from .trees import fill, keys_of, members_of, replaced, walk
+from .unpacking import Unpacker
 
-_SCALARS = (bool, int, float, str, type(None))
+_IMPLICIT = "implicit state"
+_SETUP, _VALUES = f"{_IMPLICIT}/setup", f"{_IMPLICIT}/values"
 # Where optax.inject_hyperparams keeps a learning rate: in the state, and not in the optimizer.
 _OPTAX_OPTION = re.compile(r"/hyperparams/[^/]+$")
 
 
-def _keys(value: Any) -> Any:
-    """Of a dict, a list or a tuple. Anything else has none."""
-    if isinstance(value, list) or type(value) is tuple:
-        return range(len(value))
-    return value.keys() if isinstance(value, dict) and not is_stateful(value) else ()
-
-
-def _members(value: Any, path: str) -> list[tuple[Any, Any, str]]:
-    """The key, value and path of each member that is no mere number or text."""
-    items = ((key, value[key]) for key in _keys(value))
-    return [(key, it, f"{path}[{key!r}]") for key, it in items if not isinstance(it, _SCALARS)]
-
-
-def _walk(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    yield path, value
-    for _, member, where in _members(value, path):
-        yield from _walk(member, where)
-
-
-def _replaced(container: Any, members: dict[Any, Any]) -> Any:
-    if all(container[key] is member for key, member in members.items()):
-        return container
-    result = list(container) if isinstance(container, tuple) else copy.copy(container)
-    for key, member in members.items():
-        result[key] = member
-    return tuple(result) if isinstance(container, tuple) else result
-
-
-def _fill(target: Any, source: Any) -> Any:
-    """`target` with the contents of `source`, or `source` if `target` cannot be changed."""
-    if is_instance(target, "torch", "Tensor") and target.shape == source.shape:
-        if not (target.layout == sys.modules["torch"].strided and 0 in target.stride()):
-            target.detach().copy_(source.detach())
-            return target
-    elif is_instance(target, "numpy", "ndarray") and target.shape == source.shape:
-        if target.flags.writeable:
-            target[...] = source
-            return target
-    elif hasattr(target, "clear"):
-        target.clear()
-        (target.update if hasattr(target, "update") else target.extend)(source)
-        return target
-    return source
-
-
 class Objects:
-    """Each is a stateful object, or a dict or list of values and such objects."""
+    """A state_dict() may be collective. The constructor, `check`, `save` and `load` call each one
+    once, in the order of the objects, so all ranks have to call those alike."""
 
-    def __init__(self, given: dict[str, Any]) -> None:
-        self._objects = {name: thing for name, thing in given.items() if thing is not None}
-        for name, thing in self._objects.items():
-            if name in (STRUCTURE, "random") or "/" in name:
-                raise ValueError(f"a checkpoint cannot have an object named {name}; rename it")
-            if not (is_stateful(thing) or isinstance(thing, (dict, list))):
-                raise TypeError(
-                    f"epochs() was given a {type(thing).__name__} as {name}; it takes objects with "
-                    "state_dict() and load_state_dict(), and dicts: keep the value in a dict, and "
-                    "assign each new value to its key"
-                )
-        things = self._all()
-        self._stateful = {path for path, thing in things.items() if is_stateful(thing)}
-        self._ids = {path: id(thing) for path, thing in things.items()}
-        self._options = {path: options_of(things[path]) for path in self._stateful}
-        packer = Packer(None)
+    def __init__(self, given: dict[str, Any], frame: FrameType | None = None) -> None:
+        """`frame` is calling epochs(). Its variables are followed."""
+        self._given = Given(given, frame)
+        members = self._given.members()
+        self._ids = {path: id(thing) for path, thing in members.items()}
+        self._options = {path: options_of(it) for path, it in members.items() if is_stateful(it)}
+        packer = Packer()
         self._pack(packer)  # Refuses it now, not hours later.
-        self.size_in_bytes = sum(map(size_in_bytes, packer.values.values()))
-        self._pytree_classes = packer.pytree_classes
+        # Only now, since state_dict() has made FSDP put its shards in place of whole parameters.
+        self._implicit = Implicit(self._given.things())
+        self._pack_implicit(packer)
+        self._beginning = Beginning(packer.pytree_classes, self._layouts(packer))
         self._optax_options = {
             path: value.tolist()
             for path, value in packer.values.items()
             if _OPTAX_OPTION.search(path) and is_instance(value, "jax", "Array")
         }
+        self.size_in_bytes, self.shard_bytes = packer.size_in_bytes, packer.shard_bytes
+        self._made_earlier: list[str] | None = None  # In the loop of the run that it has loaded.
+        self._has_said: set[str] = set()
 
     def __bool__(self) -> bool:
-        return bool(self._objects)
+        return bool(self._given.objects)
 
-    def _all(self) -> dict[str, Any]:
-        return dict(it for name, thing in self._objects.items() for it in _walk(thing, name))
+    def _layouts(self, packer: Packer) -> Layouts:
+        if "torch.distributed.tensor" not in sys.modules:
+            return Layouts(packer.values)
+        variables = {f"variable {k}": it for k, it in sorted(self._given.variables.read().items())}
+        return Layouts({**packer.values, **weights_in(self._given.things()), **variables})
 
     def _state(self, thing: Any, path: str) -> Any:
-        if not is_stateful(thing):
-            members = {key: self._state(it, where) for key, it, where in _members(thing, path)}
-            return _replaced(thing, members)
-        if path not in self._stateful:
-            remedy = "put it there before epochs() is called, or keep only its state_dict()"
-            refuse(path, f"a {type(thing).__name__} that a resume would not have", remedy)
-        return state_of(thing)
+        if is_stateful(thing):
+            self._given.admit(thing, path)
+            return state_of(thing, path)
+        members = {key: self._state(it, where) for key, it, where in members_of(thing, path)}
+        return replaced(thing, members)
 
     def _pack(self, packer: Packer) -> dict[str, Any]:
-        return {k: packer.pack(self._state(thing, k), k) for k, thing in self._objects.items()}
+        return {k: packer.pack(self._state(it, k), k) for k, it in self._given.objects.items()}
+
+    def _pack_implicit(self, packer: Packer) -> dict[str, Any]:
+        if not self._implicit:
+            return {}
+        things = self._given.things()
+        self._given.obstacles.update(dict.fromkeys(self._implicit.obstacles(things)))
+        values = self._implicit.values(things, packer.values.values())
+        return {
+            "setup": packer.pack(self._implicit.setup(things), _SETUP, stored=False),
+            "values": packer.pack(values, _VALUES),
+            "made_in_loop": self._given.made_in_loop(),
+        }
+
+    def follow(self) -> None:
+        """Call it where an epoch ends. It refuses a rebinding that it cannot follow."""
+        self._implicit.watch(self._given.follow())
+
+    def new_warnings(self) -> list[str]:
+        """Call it after an epoch. A trial that is never interrupted is still right, and goes on."""
+        found = [f"the trial could not resume, since {it}" for it in self._given.obstacles]
+        found += (
+            f"the loop made {name} in an earlier run, and has not made it again since the resume; "
+            "make it before epochs() is called"
+            for name in self._made_earlier or ()
+            if name not in self._given.made_in_loop()
+        )
+        new = [text for text in found if text not in self._has_said]
+        self._has_said.update(new)
+        return new
 
     def check(self) -> None:
-        """Refuses what training has since added, if that cannot be stored."""
-        packer = Packer(None, self._pytree_classes)
+        """After a run's first epoch: refuses what training has added, if it must."""
+        packer = Packer(None, self._beginning)
         self._pack(packer)
-        self.size_in_bytes = sum(map(size_in_bytes, packer.values.values()))
+        self._pack_implicit(packer)
+        self.size_in_bytes, self.shard_bytes = packer.size_in_bytes, packer.shard_bytes
+        if self._made_earlier is None and (obstacles := list(self._given.obstacles)):
+            raise TypeError(f"the trial could not resume, since {obstacles[0]}")
 
     def checksums(self) -> dict[str, int]:
         """Of each dict or list that holds arrays of its own."""
         sums: dict[str, int] = {}
 
-        def add(path: str, array: Array) -> None:
+        def add(path: str, piece: Piece) -> None:
             name = path.partition("/")[0]
-            sums[name] = zlib.crc32(array.data, sums.get(name, 0))
+            sums[name] = zlib.crc32(piece.data(), sums.get(name, 0))
 
-        for name, thing in self._objects.items():
-            if any(is_stateful(it) for _, it in _walk(thing, name)):
+        for name, thing in self._given.objects.items():
+            if any(is_stateful(it) for _, it in walk(thing, name)):
                 continue
             packer = Packer(add)
             node = packer.pack(thing, name)
@@ -136,46 +130,71 @@ class Objects:
         return sums
 
     def save(self, write: Writer) -> None:
-        packer = Packer(write, self._pytree_classes)
+        self.follow()  # A break may have ended the epoch.
+        packer, members = Packer(write, self._beginning), self._given.members()
+        states = self._pack(packer)
+        if implicit := self._pack_implicit(packer):
+            # It may differ for no reason that matters, as where rank 0 alone has called eval().
+            text = json.dumps(implicit).encode()
+            packer.pack(Noted(text, Note(is_loose=True)), f"{_IMPLICIT}/{STRUCTURE}")
         structure = {
-            "states": self._pack(packer),
+            "states": {name: states.pop(name) for name in self._given.passed},
+            "followed": states,
+            "has_implicit": bool(implicit),
+            "obstacles": list(self._given.obstacles),
             "options": {**self._options, **self._optax_options},
             # The code may hold other names for what it has changed in place, and never replaced.
-            "in_place": [path for path, it in self._all().items() if self._ids.get(path) == id(it)],
+            "in_place": [path for path, it in members.items() if self._ids.get(path) == id(it)],
         }
         if torch := sys.modules.get("torch"):
-            packer.pack(torch.get_rng_state(), "random/torch")
+            packer.pack(Noted(torch.get_rng_state(), Note(is_loose=True)), "random/torch")
         write_structure(structure, write)
 
     def load(self, read: Reader) -> None:
         structure = read_structure(read)
-        options, in_place = structure["options"], set(structure.get("in_place", ()))
-        current = Packer(None)
-        self._pack(current)
-        mutated = [k for k, value in self._optax_options.items() if options.get(k, value) != value]
-        for name, thing in self._objects.items():
+        if obstacles := structure.get("obstacles"):
+            raise ValueError(f"the trial cannot resume, since {obstacles[0]}")
+        for name in self._given.passed:
             if name not in structure["states"]:
                 raise ValueError(
                     f"the checkpoint has no {name}; undo the change to the code, or use --fresh"
                 )
-            # These move each tensor to its device themselves, which takes less of the GPU's memory.
-            moves_tensors = is_instance(thing, "torch.nn", "Module") or hasattr(
-                thing, "param_groups"
-            )
-            unpacker = Unpacker(read, current.values, mutated, on_device=not moves_tensors)
-            state = unpacker.unpack(structure["states"][name], name)
-            self._restore(thing, state, name, options, in_place | {name})
-        if any(options.get(path) != new for path, new in self._options.items()):
-            follow_cycles(self._all().values())
+        has_implicit = self._implicit and structure.get("has_implicit")
+        implicit = read_structure(read, f"{_IMPLICIT}/{STRUCTURE}") if has_implicit else {}
+        self._made_earlier, setup = implicit.get("made_in_loop", []), {}
+        layouts, things = self._beginning.layouts, self._given.things()
+        if implicit:
+            current = Packer()
+            current.pack(self._implicit.setup(things), _SETUP)
+            setup = Unpacker(read, current, layouts).unpack(implicit["setup"], _SETUP)
+            self._implicit.restore_setup(things, setup)
 
-    def _restore(self, thing: Any, state: Any, path: str, options: Any, in_place: set[str]) -> Any:
-        if is_stateful(thing):
-            load_state(thing, retuned(state, options.get(path), self._options[path]))
-            return thing
-        members = {
-            key: self._restore(member, state[key], where, options, in_place)
-            for key, member, where in _members(thing, path)
-            if key in _keys(state)
-        }
-        state = _replaced(state, members)
-        return _fill(thing, state) if path in in_place else state
+        current, options = Packer(), structure["options"]
+        self._pack(current)
+        self._pack_implicit(current)
+        mutated = [k for k, value in self._optax_options.items() if options.get(k, value) != value]
+        unpacker = Unpacker(read, current, layouts, mutated)
+        nodes = {**structure["states"], **structure.get("followed", {})}
+        in_place = {*structure.get("in_place", ()), *nodes}
+
+        def restore(thing: Any, state: Any, path: str) -> Any:
+            if is_stateful(thing):
+                old, new = options.get(path), self._options[path]
+                old, new = self._implicit.options(path, setup, state, old, new)
+                load_state(thing, retuned(state, old, new))
+                return thing
+            members = (it for it in members_of(thing, path) if it[0] in keys_of(state))
+            state = replaced(state, {k: restore(it, state[k], where) for k, it, where in members})
+            return fill(thing, state) if path in in_place else state
+
+        with contextlib.ExitStack() as stack:
+            for optimizer in set(optimizers_in(things).values()):
+                stack.enter_context(loading_exactly(optimizer))
+            for name, thing in self._given.objects.items():
+                if name in nodes:
+                    restore(thing, unpacker.unpack(nodes[name], name), name)
+        if implicit:
+            values = unpacker.unpack(implicit["values"], _VALUES)
+            self._implicit.restore_values(self._given.things(), values)
+        if any(options.get(path) != new for path, new in self._options.items()):
+            follow_cycles(self._given.members().values())

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import collections
 import random
-import re
 import sys
 from typing import Any
 
 from .arrays import is_instance
-
-_COMPILED = re.compile(r"(?<![^.])_orig_mod(\.|$)")
+from .modules import is_module, load_module, module_state
+from .optimizers import is_optimizer, load_optimizer, optimizer_state
 
 
 def _has_state_dict(thing: Any) -> bool:
@@ -32,42 +30,12 @@ def is_stateful(thing: Any) -> bool:
     )
 
 
-def _unwrapped(thing: Any) -> Any:
-    """The model inside DistributedDataParallel and torch.compile, whose keys have no prefix."""
-    torch = sys.modules.get("torch")
-    while torch and isinstance(thing, torch.nn.Module):
-        if isinstance(thing, (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)):
-            thing = thing.module
-        elif hasattr(thing, "_orig_mod"):
-            thing = thing._orig_mod
-        else:
-            break
-    return thing
-
-
-def _uncompiled(key: str) -> str:
-    """The key as it would be if no submodule were compiled."""
-    return _COMPILED.sub("", key).removesuffix(".")
-
-
-def _renamed(state: Any, current: Any = None) -> Any:
-    """A module's state dict without torch.compile's prefixes, or with those of `current`."""
-    if not any("_orig_mod" in key for key in (*state, *(current or ()))):
-        return state
-
-    def rename(items: Any, keys: Any) -> Any:
-        names = {_uncompiled(key): key for key in keys}
-        plain = {_uncompiled(key): item for key, item in items.items()}
-        return collections.OrderedDict((names.get(key, key), item) for key, item in plain.items())
-
-    result = rename(state, current or ())
-    result._metadata = rename(getattr(state, "_metadata", {}), getattr(current, "_metadata", ()))
-    return result
-
-
-def state_of(thing: Any) -> Any:
-    if is_instance(thing, "torch.nn", "Module"):
-        return _renamed(_unwrapped(thing).state_dict())
+def state_of(thing: Any, path: str) -> Any:
+    """For a Packer. It calls state_dict() once, which may be collective."""
+    if is_module(thing):
+        return module_state(thing)
+    if is_optimizer(thing):
+        return optimizer_state(thing, path)
     if _has_state_dict(thing):
         return thing.state_dict()
     if _is_nnx(thing):
@@ -79,11 +47,10 @@ def state_of(thing: Any) -> Any:
 
 
 def load_state(thing: Any, state: Any) -> None:
-    if is_instance(thing, "torch.nn", "Module"):
-        module = _unwrapped(thing)
-        module.load_state_dict(_renamed(state, module.state_dict()))
-    elif is_instance(thing, "torch.optim", "Optimizer"):
-        _load_optimizer(thing, state)
+    if is_module(thing):
+        load_module(thing, state)
+    elif is_optimizer(thing):
+        load_optimizer(thing, state)
     elif _has_state_dict(thing):
         thing.load_state_dict(state)
     elif _is_nnx(thing):
@@ -94,23 +61,3 @@ def load_state(thing: Any, state: Any) -> None:
         thing.bit_generator.state = state
     else:
         thing.set_state(state)
-
-
-def _load_optimizer(optimizer: Any, state: Any) -> None:
-    """A learning rate that is a tensor stays the same tensor, on its device.
-
-    PyTorch would put the checkpoint's copy in its place, which neither a CUDA graph nor the code
-    that holds the first tensor would see.
-    """
-    torch = sys.modules["torch"]
-    earlier = [dict(group) for group in optimizer.param_groups]
-    optimizer.load_state_dict(state)
-    filled: set[int] = set()  # Groups begin with the same tensor, and may since have parted.
-    for group, before in zip(optimizer.param_groups, earlier):
-        for name, tensor in before.items():
-            if torch.is_tensor(tensor) and torch.is_tensor(group.get(name)):
-                group[name] = group[name].to(tensor.device)
-                if id(tensor) not in filled or torch.equal(tensor, group[name]):
-                    tensor.detach().copy_(group[name].detach())
-                    group[name] = tensor
-                    filled.add(id(tensor))

@@ -1,0 +1,108 @@
+"""Sees when the code binds another object to a variable that it passed to epochs()."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+_IS_FUNCTION = 1  # CO_OPTIMIZED.
+_LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME")
+_LONGEST_ROUTE = 4
+_GONE: Any = object()
+
+# A variable's name, and the attributes and keys that lead on from it, as in self.nets["a"].
+Route = tuple[Any, ...]
+
+
+class _Arguments(NamedTuple):
+    """What the source of a call mentions."""
+
+    variables: set[str]
+    words: set[Any]  # Attributes and constants.
+    is_spread: bool  # Whether it has **, so that the objects were named elsewhere.
+
+
+def _arguments(frame: FrameType) -> _Arguments:
+    """Of the call of epochs() that the frame is making.
+
+    An object often has several names, such as `model` and `best`, and only the one that was passed
+    says which object the loop trains.
+    """
+    variables: set[str] = set()
+    words: set[Any] = set()
+    has_begun = is_spread = False
+    for it in dis.get_instructions(frame.f_code):
+        if it.offset > frame.f_lasti:
+            break
+        values = it.argval if isinstance(it.argval, tuple) else (it.argval,)
+        if it.opname in ("LOAD_ATTR", "LOAD_METHOD") and it.argval == "epochs":
+            variables, words, has_begun = set(), set(), True
+        elif it.opname.startswith(_LOADS):
+            variables.update(values)
+        elif it.opname.startswith("LOAD_"):
+            words.update(value for value in values if isinstance(value, (str, int)))
+        is_spread = it.opname == "CALL_FUNCTION_EX"
+    return _Arguments(variables, words, is_spread) if has_begun else _Arguments(set(), set(), True)
+
+
+def _member(holder: Any, key: Any) -> Any:
+    """It runs none of the user's code, such as a property."""
+    if issubclass(type(holder), dict):
+        return dict.get(holder, key, _GONE)
+    if type(holder) in (list, tuple):
+        return holder[key] if isinstance(key, int) and -len(holder) <= key < len(holder) else _GONE
+    try:
+        fields = object.__getattribute__(holder, "__dict__")
+    except AttributeError:
+        return _GONE
+    return fields.get(key, fields.get("_modules", {}).get(key, _GONE))
+
+
+class Variables:
+    """Those of the function that called epochs(), and of its file."""
+
+    def __init__(self, frame: FrameType | None) -> None:
+        self._frame = frame
+        self._seen: dict[tuple[str, Route], Any] = {}  # By the path of the object that it held.
+
+    def read(self) -> dict[str, Any]:
+        if self._frame is None:
+            return {}
+        variables = self._frame.f_locals
+        found = {**self._frame.f_globals, **variables}
+        if type(variables) is dict and self._frame.f_code.co_flags & _IS_FUNCTION:
+            variables.clear()  # Before Python 3.13 the frame keeps this copy, and all its tensors.
+        return found
+
+    def routes_to(self, given: dict[str, Any]) -> dict[Route, Any]:
+        """What the arguments of the call lead to. Call it while epochs() is being called."""
+        if self._frame is None:
+            return {}
+        variables, arguments = self.read(), _arguments(self._frame)
+        names = arguments.variables
+        for keyword, thing in given.items() if arguments.is_spread else ():
+            holders = [name for name, it in variables.items() if it is thing]
+            names.update(holders if len(holders) == 1 else {keyword}.intersection(holders))
+        routes: dict[Route, Any] = {(k,): it for k, it in variables.items() if k in names}
+        ends = routes
+        for _ in range(_LONGEST_ROUTE - 1):
+            steps = ((route, key) for route in ends for key in arguments.words)
+            members = {(*route, key): _member(ends[route], key) for route, key in steps}
+            ends = {route: it for route, it in members.items() if it is not _GONE}
+            routes = {**routes, **ends}
+        return routes
+
+    def watch(self, path: str, route: Route, value: Any) -> None:
+        self._seen[path, route] = value
+
+    def rebound(self, variables: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
+        """The path, the variable's name and its new value, for each change since the last call."""
+        for (path, route), seen in self._seen.items():
+            value: Any = variables
+            for key in route:
+                value = _member(value, key)
+            if value is not seen and value is not _GONE and value is not None:
+                self._seen[path, route] = value
+                yield path, ".".join(map(str, route)), value
