@@ -9,7 +9,7 @@ target_compile_features(hpsweep_plugin INTERFACE cxx_std_20)
 
 hpsweep_folder(core/comm USES core/base LIBRARIES MPI::MPI_CXX Threads::Threads)
 hpsweep_folder(core/hdf5 USES core/base LIBRARIES HDF5::HDF5 liblzf::liblzf)
-hpsweep_folder(core/checkpoint USES core/hdf5)
+hpsweep_folder(core/checkpoint USES core/hdf5 LIBRARIES ZLIB::ZLIB Threads::Threads)
 hpsweep_folder(core/data USES core/hdf5 LIBRARIES HDF5::HDF5 ZLIB::ZLIB)
 
 if(NCCL_FOUND)

@@ -12,7 +12,7 @@ inline std::filesystem::path parts_folder(std::filesystem::path checkpoint) {
   return checkpoint.replace_extension(".parts");
 }
 
-inline std::filesystem::path part_path(const std::filesystem::path& checkpoint, int rank) {
+inline std::filesystem::path part_file(const std::filesystem::path& checkpoint, int rank) {
   return parts_folder(checkpoint) / ("rank" + std::to_string(rank) + ".h5");
 }
 

@@ -10,6 +10,7 @@ std::string Step::name(std::uint64_t number) const {
     case Kind::broadcast: return fmt::format("broadcast {}", number);
     case Kind::epoch_end: return fmt::format("the end of epoch {}", count);
     case Kind::loop_break: return fmt::format("a break from the loop in epoch {}", count);
+    case Kind::checkpoint: return fmt::format("the checkpoint of epoch {}", count);
     case Kind::trial_end: return "the end of the trial";
     case Kind::none: break;
   }

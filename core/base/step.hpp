@@ -10,7 +10,7 @@ namespace hpsweep {
 
 // A point that all the ranks of a trial must reach together.
 struct Step {
-  enum class Kind { none, all_reduce, broadcast, epoch_end, loop_break, trial_end };
+  enum class Kind { none, all_reduce, broadcast, epoch_end, loop_break, checkpoint, trial_end };
 
   Kind kind = Kind::none;
   std::uint64_t count = 0;  // Of elements; for the steps of the loop, the epoch.

@@ -4,6 +4,9 @@
 #include <immintrin.h>
 #endif
 
+#include <zlib.h>
+
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -49,13 +52,25 @@ std::uint32_t block_crc32(std::string_view bytes, std::uint32_t so_far) {
 
 }  // namespace
 
-Fingerprint fingerprint(const File& file, const std::function<void()>& on_progress) {
+void Fingerprint::append(std::string_view more) {
+  crc = block_crc32(more, crc);
+  bytes += more.size();
+}
+
+void Fingerprint::append(const Fingerprint& more) {
+  crc = crc32_combine(crc, more.crc, static_cast<z_off_t>(more.bytes));
+  bytes += more.bytes;
+}
+
+Fingerprint fingerprint(std::string_view bytes) { return {bytes.size(), block_crc32(bytes, 0)}; }
+
+Fingerprint fingerprint(const File& file, std::uint64_t begin, std::uint64_t end,
+                        const std::function<void()>& on_progress) {
   constexpr std::uint64_t block_bytes = 256 << 10;  // It stays in the core's cache.
-  const std::uint64_t size = file.size();
-  Fingerprint print{size};
-  for (std::uint64_t at = 0; at < size; at += block_bytes) {
-    print.crc = block_crc32(file.read(at, std::min(block_bytes, size - at)), print.crc);
-    if (on_progress) on_progress();
+  Fingerprint print;
+  for (std::uint64_t at = begin; at < end; at += block_bytes) {
+    print.append(file.read(at, std::min(block_bytes, end - at)));
+    on_progress();
   }
   return print;
 }

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <deque>
+#include <limits>
+#include <utility>
 
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
@@ -27,6 +29,19 @@ MPI_Datatype reducible_type(DType dtype) {
     case DType::float64: return MPI_DOUBLE;
     default: fail("MPI cannot reduce {}; convert it to int32 or float32 first", name_of(dtype));
   }
+}
+
+int mpi_count(std::size_t bytes) {
+  if (std::cmp_greater(bytes, std::numeric_limits<int>::max()))
+    fail("the ranks' lists of their arrays take more than 2 GB; save fewer and larger arrays");
+  return static_cast<int>(bytes);
+}
+
+// Where each rank's bytes begin, and last where they all end.
+std::vector<int> offsets_for(const std::vector<int>& sizes) {
+  std::vector<int> offsets{0};
+  for (const int size : sizes) offsets.push_back(mpi_count(std::size_t{0} + offsets.back() + size));
+  return offsets;
 }
 
 }  // namespace
@@ -103,6 +118,25 @@ struct TrialCommunicator::State {
     }
   }
 
+  template <class Post>
+  void complete(Post post) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    {
+      const auto lock = lock_mpi();
+      check_mpi(post(&request), "exchanging lists between a trial's ranks");
+    }
+    wait(request, Backoff());
+  }
+
+  // Returns the ranks' sizes on rank 0.
+  std::vector<int> gather_sizes(int own) {
+    std::vector<int> sizes(rank == 0 ? size : 0);
+    complete([&](MPI_Request* request) {
+      return MPI_Igather(&own, 1, MPI_INT, sizes.data(), 1, MPI_INT, 0, comm.native(), request);
+    });
+    return sizes;
+  }
+
   std::vector<std::string> gather_mismatched_steps() {
     std::string mine = *mismatched_step, all(rank == 0 ? size * description_bytes : 0, '\0');
     mine.resize(description_bytes - 1);
@@ -157,6 +191,46 @@ std::uint64_t TrialCommunicator::agree(const Step& step, std::uint64_t flags) {
   const auto all_flags = state_->compare(step, flags);
   if (!all_flags) throw TrialOver();
   return *all_flags;
+}
+
+// A rank throws only before an agree(), so none leaves the others in a real collective.
+std::vector<std::string> TrialCommunicator::gather(const Step& step, std::string text) {
+  const int own_size = mpi_count(text.size());
+  agree(step);
+  if (size() == 1) return {std::move(text)};
+  const std::vector<int> sizes = state_->gather_sizes(own_size), offsets = offsets_for(sizes);
+  std::string all(offsets.back(), '\0');
+  agree(step);
+  state_->complete([&](MPI_Request* request) {
+    return MPI_Igatherv(text.data(), own_size, MPI_BYTE, all.data(), sizes.data(), offsets.data(),
+                        MPI_BYTE, 0, state_->comm.native(), request);
+  });
+  std::vector<std::string> texts(sizes.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) texts[i] = all.substr(offsets[i], sizes[i]);
+  return texts;
+}
+
+std::string TrialCommunicator::scatter(const Step& step, std::vector<std::string> texts) {
+  std::vector<int> sizes;
+  std::string all;
+  for (std::string& text : texts) {
+    sizes.push_back(mpi_count(text.size()));
+    all += std::exchange(text, {});
+  }
+  const std::vector<int> offsets = offsets_for(sizes);
+  agree(step);
+  if (size() == 1) return all;
+  int own_size = 0;
+  state_->complete([&](MPI_Request* request) {
+    return MPI_Iscatter(sizes.data(), 1, MPI_INT, &own_size, 1, MPI_INT, 0, state_->comm.native(),
+                        request);
+  });
+  std::string own(own_size, '\0');
+  state_->complete([&](MPI_Request* request) {
+    return MPI_Iscatterv(all.data(), sizes.data(), offsets.data(), MPI_BYTE, own.data(), own_size,
+                         MPI_BYTE, 0, state_->comm.native(), request);
+  });
+  return own;
 }
 
 TrialCommunicator::TrialEnd TrialCommunicator::end_trial(bool knows_why) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/base/step.hpp"
@@ -31,6 +32,9 @@ class TrialCommunicator final : public Communicator {
   // Collective. Returns the bitwise OR of the ranks' `flags`. Throws TrialOver if they are out of
   // step.
   std::uint64_t agree(const Step& step, std::uint64_t flags = 0);
+  // Collective, and they throw as agree() does. Only rank 0 has the lists, which are by rank.
+  std::vector<std::string> gather(const Step& step, std::string text);
+  std::string scatter(const Step& step, std::vector<std::string> texts);
 
   struct TrialEnd {
     bool explained = false;  // Some rank knows why the trial ended, and has said so.

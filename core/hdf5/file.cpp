@@ -1,13 +1,12 @@
 #include "core/hdf5/file.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "core/base/shape.hpp"
 #include "core/base/text.hpp"
+#include "core/hdf5/shapes.hpp"
 #include "core/hdf5/types.hpp"
 
 namespace hpsweep {
@@ -15,39 +14,7 @@ namespace {
 
 static_assert(std::is_same_v<hid_t, std::int64_t>);
 
-constexpr std::size_t chunk_bytes = 4 << 20;
-constexpr std::size_t chunks_per_slab = 16;
-
-// Whole trailing dimensions as far as they fit, so that a chunk is contiguous in memory.
-std::vector<hsize_t> chunk_shape(std::span<const std::int64_t> shape, std::size_t element_bytes) {
-  std::vector<hsize_t> chunk(shape.size());
-  std::size_t room = chunk_bytes / element_bytes;
-  for (std::size_t i = shape.size(); i-- > 0;) {
-    const std::size_t extent = std::max<std::int64_t>(shape[i], 1);
-    const std::size_t pieces = (extent + room - 1) / room;
-    chunk[i] = (extent + pieces - 1) / pieces;
-    room = pieces > 1 ? 1 : room / extent;
-  }
-  return chunk;
-}
-
-Hdf5Id make_space(std::span<const std::int64_t> shape) {
-  const std::vector<hsize_t> extents(shape.begin(), shape.end());
-  return Hdf5Id(shape.empty()
-                    ? H5Screate(H5S_SCALAR)
-                    : H5Screate_simple(static_cast<int>(shape.size()), extents.data(), nullptr));
-}
-
-Hdf5Id link_options() {
-  Hdf5Id options(H5Pcreate(H5P_LINK_CREATE));
-  H5Pset_create_intermediate_group(options, 1);
-  H5Pset_char_encoding(options, H5T_CSET_UTF8);
-  return options;
-}
-
-std::string shape_text(const std::vector<std::int64_t>& shape) {
-  return fmt::format("[{}]", fmt::join(shape, ", "));
-}
+constexpr std::int64_t chunks_per_slab = 16;
 
 }  // namespace
 
@@ -61,6 +28,13 @@ std::timed_mutex& hdf5_mutex() {
 void start_hdf5() {
   const std::lock_guard held(hdf5_mutex());
   file_access();
+}
+
+void convert_numbers(DType from, DType to, std::size_t count, void* numbers) {
+  const std::lock_guard held(hdf5_mutex());
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  if (H5Tconvert(hdf5_type(from), hdf5_type(to), count, numbers, nullptr, H5P_DEFAULT) < 0)
+    fail("cannot convert {} to {}", name_of(from), name_of(to));
 }
 
 std::string hdf5_version() {
@@ -136,8 +110,7 @@ void Hdf5File::in_slabs(hid_t dataset, std::span<const std::int64_t> shape,
     return;
   }
   const std::size_t row_bytes = element_count(shape.subspan(1)) * element_bytes;
-  const auto rows_per_slab =
-      static_cast<std::int64_t>(chunk_shape(shape, element_bytes)[0] * chunks_per_slab);
+  const std::int64_t rows_per_slab = chunk_shape(shape, element_bytes)[0] * chunks_per_slab;
   std::vector<std::int64_t> slab(shape.begin(), shape.end());
   std::vector<hsize_t> start(shape.size());
   for (std::int64_t row = 0; row < shape[0]; row += rows_per_slab) {
@@ -166,7 +139,7 @@ void Hdf5File::write_dataset(const std::string& key, const std::optional<DType>&
       H5Pset_layout(layout, H5D_COMPACT);  // Inside the object's header, which has a checksum.
     } else if (dtype && element_count(shape) > 0) {
       H5Pset_chunk(layout, static_cast<int>(shape.size()),
-                   chunk_shape(shape, element_bytes).data());
+                   extents_of(chunk_shape(shape, element_bytes)).data());
       H5Pset_fletcher32(layout);
     }
     const Hdf5Id type = make_type(), space = make_space(shape), links = link_options();
@@ -200,13 +173,7 @@ void Hdf5File::make_group(const std::string& key) {
 void Hdf5File::set_attribute(const std::string& key, const std::string& name,
                              const Attribute& value) {
   const auto held = lock();
-  const auto* text = std::get_if<std::string>(&value);
-  const char* characters = text ? text->c_str() : nullptr;
-  const Hdf5Id type = text ? hdf5_text_type() : hdf5_type(DType::int64), space = make_space({});
-  const Hdf5Id attribute(checked(H5Acreate_by_name(file_, key.c_str(), name.c_str(), type, space,
-                                                   H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
-  checked(H5Awrite(attribute, type,
-                   text ? static_cast<const void*>(&characters) : &std::get<std::int64_t>(value)));
+  checked(write_attribute(file_, key, name, value));
 }
 
 std::optional<ArrayType> Hdf5File::find(const std::string& key) {
@@ -222,12 +189,7 @@ std::optional<ArrayType> Hdf5File::find(const std::string& key) {
 }
 
 void Hdf5File::read(const std::string& key, const ArrayType& type, void* data) {
-  const auto stored = find(key);
-  if (!stored || stored->shape != type.shape) {
-    fail("{} has {} for {}, where the trial needs {}; undo the change to its code, or use --fresh",
-         path_.string(), stored ? shape_text(stored->shape) : "nothing", key,
-         shape_text(type.shape));
-  }
+  expect_shape(path_, key, find(key), type.shape);
   auto held = lock();
   const hid_t dataset = checked(H5Dopen2(file_, key.c_str(), H5P_DEFAULT));
   held.unlock();

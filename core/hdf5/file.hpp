@@ -19,6 +19,9 @@ void start_hdf5();
 
 std::string hdf5_version();
 
+// In place, so `numbers` has room for `count` of the larger type.
+void convert_numbers(DType from, DType to, std::size_t count, void* numbers);
+
 // An HDF5 file as h5py reads and writes one. Each call takes the lock for itself.
 class Hdf5File final : public StateWriter, public StateReader {
  public:

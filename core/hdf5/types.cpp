@@ -77,4 +77,33 @@ std::optional<DType> dtype_from_hdf5(hid_t type) {
   return std::nullopt;
 }
 
+std::vector<hsize_t> extents_of(std::span<const std::int64_t> shape) {
+  return {shape.begin(), shape.end()};
+}
+
+Hdf5Id make_space(std::span<const std::int64_t> shape) {
+  return Hdf5Id(shape.empty() ? H5Screate(H5S_SCALAR)
+                              : H5Screate_simple(static_cast<int>(shape.size()),
+                                                 extents_of(shape).data(), nullptr));
+}
+
+Hdf5Id link_options() {
+  Hdf5Id options(H5Pcreate(H5P_LINK_CREATE));
+  H5Pset_create_intermediate_group(options, 1);
+  H5Pset_char_encoding(options, H5T_CSET_UTF8);
+  return options;
+}
+
+herr_t write_attribute(hid_t file, const std::string& key, const std::string& name,
+                       const std::variant<std::int64_t, std::string>& value) {
+  const auto* text = std::get_if<std::string>(&value);
+  const char* characters = text ? text->c_str() : nullptr;
+  const Hdf5Id type = text ? hdf5_text_type() : hdf5_type(DType::int64), space = make_space({});
+  const Hdf5Id attribute(H5Acreate_by_name(file, key.c_str(), name.c_str(), type, space,
+                                           H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+  if (attribute < 0) return -1;
+  return H5Awrite(attribute, type,
+                  text ? static_cast<const void*>(&characters) : &std::get<std::int64_t>(value));
+}
+
 }  // namespace hpsweep

@@ -3,8 +3,11 @@
 #include <hdf5.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
+#include <variant>
+#include <vector>
 
 #include "hpsweep/dtype.hpp"
 
@@ -35,5 +38,12 @@ Hdf5Id file_access();
 Hdf5Id hdf5_type(DType dtype);
 Hdf5Id hdf5_text_type();
 std::optional<DType> dtype_from_hdf5(hid_t type);
+
+std::vector<hsize_t> extents_of(std::span<const std::int64_t> shape);
+Hdf5Id make_space(std::span<const std::int64_t> shape);
+// Link properties that make the groups along a key.
+Hdf5Id link_options();
+herr_t write_attribute(hid_t file, const std::string& key, const std::string& name,
+                       const std::variant<std::int64_t, std::string>& value);
 
 }  // namespace hpsweep

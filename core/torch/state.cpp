@@ -75,11 +75,10 @@ std::string group_key(const std::string& key, std::size_t group, const char* nam
 // For each group, the rate that the trial's parameters gave it, before any decay.
 using Rates = std::vector<double>;
 
-void for_each_tensor(const torch::nn::Module& model, const std::string& key, auto visit) {
-  for (const auto& tensors : {model.named_parameters(), model.named_buffers()}) {
-    for (const auto& item : tensors) {
-      if (item.value().defined()) visit(key + "/" + item.key(), item.value());
-    }
+void for_each_tensor(const torch::OrderedDict<std::string, torch::Tensor>& tensors,
+                     const std::string& key, auto visit) {
+  for (const auto& item : tensors) {
+    if (item.value().defined()) visit(key + "/" + item.key(), item.value());
   }
 }
 
@@ -164,7 +163,8 @@ class Torch final : public Framework {
   }
 
   void save_random_state(StateWriter& writer) override {
-    save_state(writer, "random/torch", at::detail::getDefaultCPUGenerator().get_state());
+    detail::MarkingWriter marking(writer, {{}, StatePiece::Kind::loose});
+    save_state(marking, "random/torch", at::detail::getDefaultCPUGenerator().get_state());
   }
 
   void end() override {
@@ -188,27 +188,37 @@ torch::Device device(const Trial& trial) {
 }
 
 void save_state(StateWriter& writer, const std::string& key, const torch::Tensor& tensor) {
-  const torch::Tensor host = tensor.detach().cpu().contiguous();
-  writer.write(key, {dtype_of(host), host.sizes().vec()}, host.const_data_ptr());
+  torch::Tensor host;
+  writer.write_piece(key, {{dtype_of(tensor), tensor.sizes().vec()}}, [&] {
+    host = tensor.detach().cpu().contiguous();
+    return host.const_data_ptr();
+  });
 }
 
 void load_state(StateReader& reader, const std::string& key, torch::Tensor& tensor) {
   const torch::NoGradGuard no_grad;
-  const torch::Tensor host = torch::empty(tensor.sizes(), tensor.scalar_type());
+  const bool is_on_host = tensor.is_cpu() && tensor.is_contiguous();
+  const torch::Tensor host =
+      is_on_host ? tensor : torch::empty(tensor.sizes(), tensor.scalar_type());
   reader.read(key, {dtype_of(host), host.sizes().vec()}, host.data_ptr());
-  tensor.copy_(host);
+  if (!is_on_host) tensor.copy_(host);
 }
 
+// Batch normalisation's buffers may follow each rank's own data, and serve any number of ranks.
 void save_state(StateWriter& writer, const std::string& key, const torch::nn::Module& model) {
-  for_each_tensor(model, key, [&](const std::string& path, const torch::Tensor& tensor) {
-    save_state(writer, path, tensor);
-  });
+  detail::MarkingWriter marking(writer, {{}, StatePiece::Kind::loose});
+  for_each_tensor(model.named_parameters(), key,
+                  [&](const auto& path, const auto& tensor) { save_state(writer, path, tensor); });
+  for_each_tensor(model.named_buffers(), key,
+                  [&](const auto& path, const auto& tensor) { save_state(marking, path, tensor); });
 }
 
 void load_state(StateReader& reader, const std::string& key, torch::nn::Module& model) {
-  for_each_tensor(model, key, [&](const std::string& path, torch::Tensor tensor) {
-    load_state(reader, path, tensor);
-  });
+  for (const auto& tensors : {model.named_parameters(), model.named_buffers()}) {
+    for_each_tensor(tensors, key, [&](const std::string& path, torch::Tensor tensor) {
+      load_state(reader, path, tensor);
+    });
+  }
 }
 
 void save_state(StateWriter& writer, const std::string& key, const optim::Optimizer& optimizer) {

@@ -1,5 +1,6 @@
 #include "launcher/leader/launch.hpp"
 
+#include "core/base/checkpoint_files.hpp"
 #include "launcher/leader/follower.hpp"
 #include "launcher/store/arrays.hpp"
 #include "launcher/store/layout.hpp"
@@ -94,9 +95,8 @@ Launch::End Launch::run(Monitor& monitor) {
   // If the sweep goes on, release the lock early, since the other jobs are waiting for a leader.
   if (leader_ && !leader_->study().history().jobs().closed()) leader_->release_lock();
   if (!closing_.ranks_lost) attempt([&] { dismiss_ranks(); });
-  std::error_code gone;
   for (const std::string& file : job_.relay.stray_checkpoints())
-    fs::remove(job_.config.directory / layout::checkpoint(file), gone);
+    remove_checkpoint(job_.config.directory / layout::checkpoint(file));
   attempt([&] { job_.await(job_.views.logs().writer(), "the logs", meanwhile); });
   if (leader_) leader_->release_lock();
 

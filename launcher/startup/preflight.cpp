@@ -19,15 +19,15 @@ using slurm::Severity;
 std::vector<std::string> placements_of(const slurm::Plan& plan) {
   const std::vector<int> watchers = coordinator_watchers(plan);
   const std::string job = random_name();
-  std::map<std::string, int> slots_by_node;
-  for (const std::vector<int>& slot : plan.slots) ++slots_by_node[plan.ranks[slot.front()].node];
+  std::map<std::string, int> ranks_by_node;
+  for (const slurm::RankPlan& rank : plan.ranks) ranks_by_node[rank.node] += rank.slot ? 1 : 0;
   std::vector<std::string> texts;
   for (const slurm::RankPlan& rank : plan.ranks) {
     Placement placement{.self = rank,
                         .coordinator_node = plan.ranks[0].node,
                         .watches_coordinator = std::ranges::count(watchers, rank.rank) > 0,
                         .job = job,
-                        .slots_on_node = std::max(1, slots_by_node[rank.node])};
+                        .ranks_on_node = std::max(1, ranks_by_node[rank.node])};
     for (const int member : rank.slot ? plan.slots[*rank.slot] : std::vector<int>{}) {
       placement.slot.push_back(plan.ranks[member]);
     }

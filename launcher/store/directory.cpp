@@ -6,6 +6,7 @@
 #include <array>
 #include <ctime>
 
+#include "core/base/checkpoint_files.hpp"
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/manifest.hpp"
@@ -69,8 +70,10 @@ bool is_probe(const fs::path& path) { return path.filename().string().starts_wit
 fs::path set_aside_unknown_work(const fs::path& directory, const Recovery::Plan& plan) {
   fs::path aside = unused_name_beside(directory / "unjournalled");
   make_directories(aside / layout::checkpoints);
-  for (const std::string& file : plan.unknown)
+  for (const std::string& file : plan.unknown) {
+    move_entry(parts_folder(layout::checkpoint(file)), directory, aside);
     move_entry(layout::checkpoint(file), directory, aside);
+  }
   for (const char* name : {layout::trials_csv, layout::metrics_csv, layout::results, layout::best,
                            layout::damaged_journal}) {
     move_entry(name, directory, aside);
@@ -117,7 +120,8 @@ SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock
   spared_ = plan.spared;
   std::vector<std::string> unneeded = plan.unneeded;
   std::erase_if(unneeded, [&](const std::string& file) {
-    return !is_there(path_ / layout::checkpoint(file));
+    const fs::path checkpoint = path_ / layout::checkpoint(file);
+    return !is_there(checkpoint) && !is_there(parts_folder(checkpoint));
   });
   if (!unneeded.empty()) await_sync();
   for (const std::string& file : unneeded) {
@@ -150,10 +154,9 @@ void SweepDirectory::replace_journal() {
 }
 
 void SweepDirectory::remove_strays(const History& history) const {
-  std::vector<std::string> files;
-  for (const fs::path& path : list_directory(path_ / layout::checkpoints)) {
-    files.push_back(path.filename());
-    if (PendingFile::is_temporary(path)) delete_checkpoint(files.back());
+  const std::vector<std::string> files = list_checkpoints(path_);
+  for (const std::string& file : files) {
+    if (PendingFile::is_temporary(file)) delete_checkpoint(file);
   }
   for (const std::string& file : stray_checkpoints(history, files, spared_))
     delete_checkpoint(file);

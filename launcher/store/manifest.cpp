@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/checkpoint_files.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
@@ -89,11 +90,8 @@ CheckpointDeletion::CheckpointDeletion(fs::path directory, std::string file)
 
 void CheckpointDeletion::carry_out() const {
   const fs::path checkpoint = directory_ / layout::checkpoint(file_);
+  if (!Checkpoint{.file = file_}.is_users()) return remove_checkpoint(checkpoint);
   std::error_code stays;
-  if (!Checkpoint{.file = file_}.is_users()) {
-    fs::remove(checkpoint, stays);
-    return;
-  }
   const auto lines = split(manifest_, '\n');
   const std::set<std::string_view> reported(lines.begin(), lines.end());
   const std::vector<fs::path> entries = entries_of(checkpoint);

@@ -1,6 +1,10 @@
 #include "launcher/store/paths.hpp"
 
 #include <algorithm>
+#include <set>
+
+#include "core/base/checkpoint_files.hpp"
+#include "launcher/store/layout.hpp"
 
 namespace hpsweep {
 
@@ -17,6 +21,13 @@ std::vector<fs::path> list_directory(const fs::path& directory) {
   }
   std::ranges::sort(paths);
   return paths;
+}
+
+std::vector<std::string> list_checkpoints(const fs::path& directory) {
+  std::set<std::string> names;
+  for (const fs::path& path : list_directory(directory / layout::checkpoints))
+    names.insert(main_file_of(path.filename()));
+  return {names.begin(), names.end()};
 }
 
 }  // namespace hpsweep

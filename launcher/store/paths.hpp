@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "core/base/files.hpp"
@@ -11,5 +12,9 @@ bool is_there(const fs::path& path);
 
 // The directory's entries, sorted. Empty if it cannot be read.
 std::vector<fs::path> list_directory(const fs::path& directory);
+
+// The names in a sweep's checkpoints/. A folder of parts counts as its main file, which it may
+// lack.
+std::vector<std::string> list_checkpoints(const fs::path& directory);
 
 }  // namespace hpsweep

@@ -39,9 +39,7 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
     bool others_run) {
   const fs::path& directory = config.directory;
   // Read these files before the journal. If the sweep is running, the journal is then the newer.
-  std::vector<std::string> checkpoints;
-  for (const fs::path& path : list_directory(directory / layout::checkpoints))
-    checkpoints.push_back(path.filename());
+  const std::vector<std::string> checkpoints = list_checkpoints(directory);
   const std::vector<Progress> table = tabled_progress(directory);
 
   Recovery recovery(history);

@@ -35,6 +35,18 @@ bool read_memory_of(pid_t pid, std::uintptr_t address, std::span<char> bytes) {
   return true;
 }
 
+bool write_memory_of(pid_t pid, std::uintptr_t address, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const iovec here{const_cast<char*>(bytes.data()), bytes.size()};
+    const iovec there{std::bit_cast<void*>(address), bytes.size()};
+    const ssize_t size = ::process_vm_writev(pid, &here, 1, &there, 1, 0);
+    if (size <= 0) return false;
+    address += size;
+    bytes.remove_prefix(size);
+  }
+  return true;
+}
+
 std::string process_number_space() {
   std::error_code unknown;
   return fmt::format("{} {}",

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 // What /proc tells of processes.
 namespace hpsweep {
@@ -26,6 +27,7 @@ std::optional<ProcessInfo> process_info(pid_t pid);
 
 // Copies from another process's memory. Returns false if the system does not allow that.
 bool read_memory_of(pid_t pid, std::uintptr_t address, std::span<char> bytes);
+bool write_memory_of(pid_t pid, std::uintptr_t address, std::string_view bytes);
 
 // The same in two processes if they mean the same by a process number.
 std::string process_number_space();

@@ -1,73 +1,21 @@
-// What core/ reads from and writes to the disk: data sets, HDF5 files and checkpoints.
-#include <fcntl.h>
+// What core/ reads from and writes to the disk: data sets and HDF5 files.
 #include <gtest/gtest.h>
-#include <sys/resource.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <csignal>
-#include <fstream>
 #include <future>
 #include <limits>
 #include <numeric>
 
 #include "core/base/files.hpp"
-#include "core/base/random.hpp"
 #include "core/base/text.hpp"
-#include "core/checkpoint/checkpoint.hpp"
 #include "core/data/shards.hpp"
 #include "core/data/source.hpp"
 #include "core/hdf5/file.hpp"
-
-// HDF5 never frees its cache of a file that a full disk kept from closing.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" const char* __lsan_default_suppressions() { return "leak:libhdf5"; }
+#include "tests/core/folder.hpp"
 
 namespace hpsweep {
 namespace {
-
-// Whether the action throws this kind of error, with these words.
-template <class Kind = Error>
-testing::AssertionResult throws(const std::function<void()>& action, std::string_view words,
-                                ExitStatus status = ExitStatus::failed) {
-  try {
-    action();
-    return testing::AssertionFailure() << "nothing was thrown";
-  } catch (const Kind& error) {
-    const std::string_view message = error.what();
-    return testing::AssertionResult(error.status() == status && message.find(words) != message.npos)
-           << message;
-  }
-}
-
-std::string random_bytes(std::size_t size) {
-  Random random(size);
-  std::string bytes(size, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random.next());
-  return bytes;
-}
-
-class Folder : public testing::Test {
- protected:
-  void SetUp() override {
-    std::string name = fs::temp_directory_path() / "hpsweep-XXXXXX";
-    ASSERT_NE(mkdtemp(name.data()), nullptr);
-    root = name;
-  }
-  void TearDown() override { fs::remove_all(root); }
-
-  void write(const fs::path& name, const std::string& bytes) const {
-    fs::remove(root / name);  // Truncating makes some file systems flush.
-    std::ofstream(root / name, std::ios::binary) << bytes;
-  }
-  [[nodiscard]] std::string listing() const {
-    std::vector<std::string> names;
-    for (const auto& entry : fs::directory_iterator(root)) names.push_back(entry.path().filename());
-    return join(names);
-  }
-
-  fs::path root;
-};
 
 std::string idx(const std::vector<std::uint32_t>& shape, const std::string& values) {
   std::string bytes{0, 0, 8, static_cast<char>(shape.size())};
@@ -255,115 +203,6 @@ TEST_F(Hdf5, AnImpatientWriterDoesNotWaitForTheLibrary) {
     Hdf5File(root / "a.h5", Hdf5File::Mode::create, {.timeout_seconds = 0.01}).close();
   });
   EXPECT_TRUE(throws([&] { writer.get(); }, "holds the HDF5 library"));
-}
-
-class Checkpoints : public Folder {
- protected:
-  [[nodiscard]] fs::path path() const { return root / "3.h5"; }
-
-  Fingerprint save(const std::vector<float>& weights) {
-    CheckpointWriter writer(path(), {3, 7, {{"lr", {0.5}}}}, nullptr, {});
-    save_state(writer, "model/w", weights);
-    return writer.finish();
-  }
-
-  std::vector<float> load(const Fingerprint& print) {
-    std::vector<float> weights;
-    read_checkpoint(path(), print, [&](StateReader& in) { load_state(in, "model/w", weights); },
-                    {});
-    return weights;
-  }
-};
-
-TEST_F(Checkpoints, ReadBackWithTheirLabelAndTheSameBytesEachTime) {
-  const Fingerprint print = save({1, 2, 3});
-  EXPECT_EQ(load(print), (std::vector<float>{1, 2, 3}));
-  EXPECT_EQ(listing(), "3.h5");
-  EXPECT_TRUE(save({1, 2, 3}) == print);
-  Hdf5File file(path(), Hdf5File::Mode::read, {});
-  EXPECT_EQ(file.integer_attribute("format_version"), 1);
-  EXPECT_EQ(file.integer_attribute("trial"), 3);
-  EXPECT_EQ(file.integer_attribute("epoch"), 7);
-  EXPECT_NE(read_file(path())->find(R"({"lr": 0.5})"), std::string::npos);
-}
-
-TEST_F(Checkpoints, HaveTheCrcOfZlibAtAnySize) {
-  for (const std::size_t size : {0, 63, 64, 65, 127, 128, 1000, 262'144 + 70, 600'001}) {
-    const std::string bytes = random_bytes(size);
-    replace_file(path(), bytes);
-    EXPECT_EQ(fingerprint(File(path(), O_RDONLY), {}).crc, crc32_of(bytes)) << size;
-  }
-}
-
-TEST_F(Checkpoints, HoldTheArraysAsTheyWereGivenWhateverRoomThereIsForCopies) {
-  CopyBuffer buffer;
-  for (const std::uint64_t room : {10'000, 5000, 0, 10'000}) {
-    buffer.begin(room);
-    fs::remove(path());
-    const std::vector<float> given(1000, static_cast<float>(room + 1));
-    std::vector<float> weights = given;
-    CheckpointWriter writer(path(), {}, &buffer, {});
-    save_state(writer, "model/v", weights);
-    save_state(writer, "model/w", weights);
-    EXPECT_EQ(listing().empty(), room == 10'000);  // Otherwise it has begun to write.
-    std::ranges::fill(weights, 0);
-    EXPECT_EQ(load(writer.finish()), given);
-    buffer.release();
-  }
-}
-
-TEST_F(Checkpoints, AreCalledDamagedIfFlippedCutOrGone) {
-  const Fingerprint print = save({1, 2, 3});
-  const std::string whole = read_file(path()).value();
-  for (std::size_t at = 0; at < whole.size(); at += 41) {
-    std::string flipped = whole;
-    flipped[at] ^= 1;
-    for (const std::string& damaged : {flipped, whole.substr(0, at)}) {
-      write(path(), damaged);
-      ASSERT_TRUE(throws<DamagedCheckpoint>([&] { load(print); }, "3.h5 is damaged")) << at;
-    }
-  }
-  fs::remove(path());
-  EXPECT_TRUE(throws<DamagedCheckpoint>([&] { load(print); }, "3.h5 is missing"));
-}
-
-TEST_F(Checkpoints, OfALaterFormatAreRefused) {
-  Hdf5File file(path(), Hdf5File::Mode::create, {});
-  file.set_attribute("/", "format_version", 2);
-  file.close();
-  const std::string bytes = read_file(path()).value();
-  EXPECT_TRUE(throws([&] { load({bytes.size(), crc32_of(bytes)}); }, "use a newer hpsweep"));
-}
-
-TEST_F(Checkpoints, ThatFailLeaveTheOldFileAndNoOther) {
-  const Fingerprint print = save({1});
-  const auto give_up = [&] {
-    CheckpointWriter writer(path(), {}, nullptr, {});
-    save_state(writer, "step", 1);
-    fail("no luck");
-  };
-  EXPECT_TRUE(throws(give_up, "no luck"));
-  EXPECT_EQ(listing(), "3.h5");
-  EXPECT_EQ(load(print), std::vector<float>{1});
-}
-
-// A limit on the size of files stands in for the disk.
-TEST_F(Checkpoints, SayWhenTheDiskIsFullWhereverItFills) {
-  const std::vector<float> weights(10'000, 1);
-  const Fingerprint print = save(weights);
-  std::signal(SIGXFSZ, SIG_IGN);
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  for (const rlim_t room : std::vector<rlim_t>{0, 100, 3000, print.bytes / 2, print.bytes - 1}) {
-    const rlimit tight{room, usual.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &tight);
-    const auto outcome = throws<OutOfSpace>([&] { save(weights); }, "free some space");
-    setrlimit(RLIMIT_FSIZE, &usual);
-    EXPECT_TRUE(outcome) << room << " bytes";
-    EXPECT_EQ(listing(), "3.h5");
-    EXPECT_EQ(load(print), weights);
-  }
-  EXPECT_EQ(load(save({2})), std::vector<float>{2});
 }
 
 }  // namespace

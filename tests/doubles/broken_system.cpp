@@ -3,7 +3,8 @@
 // As Cray's MPI does without its GPU library, it aborts if MPICH_GPU_SUPPORT_ENABLED is 1.
 // The file TRACE_MPI gets the thread level asked for, and each attribute that a library makes.
 // With BROKEN_SYNC=hold, the sync of a checkpoint waits while the file `hold` exists, and with
-// BROKEN_SYNC=full it finds the disk full. BROKEN_PTRACE forbids reading another process's memory.
+// BROKEN_SYNC=full it finds the disk full. BROKEN_PART_SYNC does the same to a checkpoint's parts.
+// BROKEN_PTRACE forbids reading and writing another process's memory.
 #include <mpi.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -79,7 +80,9 @@ int fsync(int descriptor) {
   const auto path =
       std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor), unknown);
   const std::string_view fault =
-      path.parent_path().filename() == "checkpoints" ? variable("BROKEN_SYNC") : "";
+      path.parent_path().filename() == "checkpoints" ? variable("BROKEN_SYNC")
+      : path.parent_path().extension() == ".parts"   ? variable("BROKEN_PART_SYNC")
+                                                     : "";
   while (fault == "hold" && ::access("hold", F_OK) == 0) ::usleep(10'000);
   errno = ENOSPC;
   return fault == "full" ? -1 : static_cast<int>(::syscall(SYS_fsync, descriptor));
@@ -90,6 +93,14 @@ ssize_t process_vm_readv(pid_t pid, const iovec* here, unsigned long here_count,
   errno = EPERM;
   if (!variable("BROKEN_PTRACE").empty()) return -1;
   return ::syscall(SYS_process_vm_readv, pid, here, here_count, there, there_count, flags);
+}
+
+ssize_t process_vm_writev(pid_t pid, const iovec* here, unsigned long here_count,
+                          const iovec* there, unsigned long there_count,
+                          unsigned long flags) noexcept {
+  errno = EPERM;
+  if (!variable("BROKEN_PTRACE").empty()) return -1;
+  return ::syscall(SYS_process_vm_writev, pid, here, here_count, there, there_count, flags);
 }
 
 int flock(int /*descriptor*/, int /*operation*/) {

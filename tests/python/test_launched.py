@@ -4,7 +4,6 @@ import contextlib
 import copy
 import json
 import math
-import random
 import socket
 
 import pytest
@@ -12,6 +11,7 @@ from hpsweep._client import launched
 from hpsweep._client.generators import Generators
 from hpsweep._client.launched import LaunchedTrial, Process
 from hpsweep._client.link import Link, TrialOver
+from hpsweep._state.pieces import DTYPES
 
 NO_SIGTERM = {"has_come": False, "reached_the_trial": False, "child_has_ended": False}
 OK, OVER = {"type": "ok"}, {"type": "over"}
@@ -68,15 +68,17 @@ class ScriptedRank:
         raise error
 
     def heard(self):
-        """The messages. An array's bytes are put into its message."""
+        """The messages. The bytes of each piece that was fetched are put into its description."""
         self._link.close()
-        messages = []
+        messages, pieces = [], []
         with self._own, self._own.makefile("rb") as lines:
             for line in lines:
                 messages.append(json.loads(line, parse_constant=pytest.fail))
-                if messages[-1]["type"] == "array":
-                    size = {"uint8": 1, "int64": 8}[messages[-1]["dtype"]]
-                    messages[-1]["bytes"] = lines.read(size * math.prod(messages[-1]["shape"]))
+                pieces += messages[-1].get("pieces", [])
+                if messages[-1]["type"] == "memory":
+                    piece = pieces.pop(0)
+                    size = DTYPES[piece["dtype"]] * math.prod(piece["shape"])
+                    piece["bytes"] = lines.read(size)
         return messages
 
     def types(self):
@@ -201,26 +203,18 @@ def test_what_the_function_returns_goes_to_the_rank(result, metrics):
     assert (message["metrics"], message["has_result"]) == (metrics, result is not None)
 
 
-def test_state_and_seeded_generators_come_back_from_what_was_saved(generators):
-    rank = ScriptedRank(OK, epoch(1), {"type": "save"}, OVER)
+def test_a_save_describes_its_arrays_and_sends_only_those_that_are_fetched(generators):
     generators.users.add("random")
+    fetch = {"type": "fetch", "indices": [0], "is_last": True}
+    rank = ScriptedRank(OK, epoch(1), {"type": "save"}, fetch, OVER)
     with pytest.raises(TrialOver):
         for _ in rank.trial.epochs(state=(state := {"step": 0})):
             state["step"] = 5
-    following = random.random()
-    heard = rank.heard()
-    stored = {it["key"]: it for it in heard if it["type"] == "array"}
-
-    def served(key):
-        return {name: stored[key][name] for name in ("type", "dtype", "shape")}, stored[key][
-            "bytes"
-        ]
-
-    load = {"type": "load", "generators": heard[-1]["generators"]}
-    rank = ScriptedRank(load, *served("structure"), *served("state/step"), OK, epoch(2))
-    state = {"step": 0}
-    assert next(rank.trial.epochs(state=state)) == 2
-    assert (state, random.random()) == ({"step": 5}, following)
+    (pieces,) = [it["pieces"] for it in rank.heard() if "pieces" in it]
+    assert {it["key"]: it["bytes"] for it in pieces if "bytes" in it} == {
+        "state/step": (5).to_bytes(8, "little")
+    }
+    assert (pieces[-1]["key"], pieces[-1]["is_loose"]) == ("random/generators", True)
 
 
 def test_a_note_keeps_its_types_and_a_long_one_is_refused():

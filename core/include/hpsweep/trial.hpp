@@ -29,7 +29,7 @@
 namespace hpsweep {
 
 // Rises whenever a plugin has to be compiled again.
-constexpr int plugin_abi = 1;
+constexpr int plugin_abi = 2;
 
 // Something for trial.epochs() to save and restore.
 struct Stateful {
@@ -42,6 +42,34 @@ template <class T>
 Stateful named(const std::string& key, T& object) {
   return {key, [key, &object](StateWriter& writer) { save_state(writer, key, object); },
           [key, &object](StateReader& reader) { load_state(reader, key, object); }};
+}
+
+// As named(), for what may differ between ranks without binding a resume to their number.
+template <class T>
+Stateful loose(const std::string& key, T& object) {
+  return {key,
+          [key, &object](StateWriter& writer) {
+            detail::MarkingWriter marking(writer, {{}, StatePiece::Kind::loose});
+            save_state(marking, key, object);
+          },
+          named(key, object).load};
+}
+
+// For a vector or a tensor that is this rank's part of an array of the shape `whole`, and begins at
+// the index `start`. A resume on any number of ranks fills the part that each then has.
+template <class T>
+Stateful sharded(const std::string& key, T& part, std::vector<std::int64_t> whole,
+                 std::vector<std::int64_t> start) {
+  const StatePiece place{{}, StatePiece::Kind::shard, std::move(whole), std::move(start)};
+  return {key,
+          [key, place, &part](StateWriter& writer) {
+            detail::MarkingWriter marking(writer, place);
+            save_state(marking, key, part);
+          },
+          [key, place, &part](StateReader& reader) {
+            detail::ShardReader cutting(reader, place);
+            load_state(cutting, key, part);
+          }};
 }
 
 class Trial {

@@ -31,8 +31,9 @@ struct Word {
 namespace tags {
 inline constexpr std::string_view abandon = "abandon", must_checkpoint = "must_checkpoint",
                                   done = "done", heartbeat = "heartbeat", listening = "listening",
-                                  ok = "ok", over = "over", quit = "quit", save = "save",
-                                  save_own = "save_own", serve_forks = "serve_forks",
+                                  load = "load", next = "next", ok = "ok", over = "over",
+                                  quit = "quit", save = "save", save_own = "save_own",
+                                  serve_forks = "serve_forks",
                                   should_checkpoint = "should_checkpoint";
 }
 
@@ -160,11 +161,7 @@ struct Enter {
   bool has_state = false;
   void fields(auto& field) { field("has_state", has_state); }
 };
-struct Next {
-  static constexpr std::string_view tag = "next";
-  std::string generators;  // On the other ranks, the states of those that the user has seeded.
-  void fields(auto& field) { field("generators", generators); }
-};
+using Next = Word<tags::next>;
 struct Epoch {
   static constexpr std::string_view tag = "epoch";
   int epoch = 0;  // 0 after the last.
@@ -201,8 +198,8 @@ struct Warn {
 };
 struct StateSize {  // Of the arrays that were given to epochs().
   static constexpr std::string_view tag = "state_size";
-  std::uint64_t bytes = 0;
-  void fields(auto& field) { field("bytes", bytes); }
+  std::uint64_t bytes = 0, shard_bytes = 0;
+  void fields(auto& field) { field("bytes", bytes)("shard_bytes", shard_bytes); }
 };
 struct Ask {  // An Optuna objective has taken a value.
   static constexpr std::string_view tag = "ask";
@@ -257,52 +254,69 @@ struct Failed {
 using Done = Word<tags::done>;  // The function is unwound.
 using Quit = Word<tags::quit>;
 
-// --- Checkpoints. The rank may send the first three before any answer; Served ends each. ---
+// --- Checkpoints. The rank may send the first four before any answer; Served ends each. ---
 
 using Save = Word<tags::save>;
 using SaveOwn = Word<tags::save_own>;
-struct Load {
-  static constexpr std::string_view tag = "load";
-  std::string generators;
-  void fields(auto& field) { field("generators", generators); }
+using Load = Word<tags::load>;  // Answered by a Read for each array.
+struct Fetch {                  // After Save. Answered by a Memory for each of these pieces.
+  static constexpr std::string_view tag = "fetch";
+  std::vector<int> indices;
+  bool is_last = false;
+  void fields(auto& field) { field("indices", indices)("is_last", is_last); }
+};
+struct Piece {
+  std::string key;
+  ArrayType type;
+  bool is_loose = false;
+  std::optional<std::vector<std::int64_t>> whole;  // Only a shard has it.
+  std::vector<std::int64_t> start;
+  void fields(auto& field) {
+    field("key", key)("dtype", type.dtype)("shape", type.shape)("is_loose", is_loose);
+    field("whole", whole)("start", start);
+  }
 };
 struct Served {
   static constexpr std::string_view tag = "served";
-  std::string generators;  // After Save.
-  Bytes checkpoint;        // After SaveOwn, as in a Report.
+  std::vector<Piece> pieces;  // After Save.
+  Bytes checkpoint;           // These two come after SaveOwn.
   std::optional<bool> needs_same_ranks;
   void fields(auto& field) {
-    field("generators", generators)("checkpoint", checkpoint)("needs_same_ranks", needs_same_ranks);
+    field("pieces", pieces)("checkpoint", checkpoint)("needs_same_ranks", needs_same_ranks);
   }
 };
-// Its bytes follow the line. With an address, the rank first tries to copy them from the client's
-// memory, and they follow only if the answer says that it could not.
-struct Array {
-  static constexpr std::string_view tag = "array";
-  std::string key;
-  ArrayType type;
+// Where an array is or belongs. With an address it is answered by Copied. Unless that says that the
+// rank has copied the bytes, they follow through the socket.
+struct Memory {
+  static constexpr std::string_view tag = "memory";
   std::optional<std::uint64_t> address;
-  void fields(auto& field) {
-    field("key", key)("dtype", type.dtype)("shape", type.shape)("address", address);
-  }
+  void fields(auto& field) { field("address", address); }
 };
 struct Copied {
   static constexpr std::string_view tag = "copied";
   bool is_copied = false;
   void fields(auto& field) { field("is_copied", is_copied); }
 };
-struct Read {  // Asks for an Array.
+struct Read {  // Of a box, which spans the axes that it leaves out. Answered by Found.
   static constexpr std::string_view tag = "read";
   std::string key;
-  void fields(auto& field) { field("key", key); }
+  std::vector<std::int64_t> start, shape;
+  void fields(auto& field) { field("key", key)("start", start)("shape", shape); }
+};
+struct Found {  // A large array awaits a Memory. A small one's bytes follow the line.
+  static constexpr std::string_view tag = "found";
+  std::optional<DType> dtype;  // None if there is no such array.
+  std::vector<std::int64_t> shape;
+  bool is_large = false;
+  void fields(auto& field) { field("dtype", dtype)("shape", shape)("is_large", is_large); }
 };
 
 using FromClient =
-    std::variant<Report, Heartbeat, Next, ShouldCheckpoint, Array, Read, Served, Enter, StateSize,
+    std::variant<Report, Heartbeat, Next, ShouldCheckpoint, Memory, Read, Served, Enter, StateSize,
                  Leave, Warn, Note, Skip, Ask, Prune, Returned, Abandon, MustCheckpoint, Done,
                  Failed, Hello, Imported, Listening, Greeting>;
 using ToClient =
-    std::variant<Ok, Over, ReportAnswer, Epoch, CheckpointAnswer, Save, SaveOwn, Load, Array,
+    std::variant<Ok, Over, ReportAnswer, Epoch, CheckpointAnswer, Save, SaveOwn, Load, Fetch, Found,
                  Copied, Begin, Quit, Import, ServeForks, ServeNode, ForkRequest>;
 
 std::string to_line(const ToClient& message);

@@ -23,10 +23,10 @@ struct Placement {
   std::string coordinator_node;
   bool watches_coordinator = false;
   std::string job;        // Keeps its files apart from those of the sweep's other jobs.
-  int slots_on_node = 1;  // Those whose rank 0 is on this rank's node, or 1 if there are none.
+  int ranks_on_node = 1;  // Of all slots.
 
   void fields(auto& visit) {
-    visit(self, slot, coordinator_node, watches_coordinator, job, slots_on_node);
+    visit(self, slot, coordinator_node, watches_coordinator, job, ranks_on_node);
   }
 };
 

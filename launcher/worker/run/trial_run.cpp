@@ -6,7 +6,6 @@
 #include <variant>
 
 #include "core/base/backoff.hpp"
-#include "core/checkpoint/checkpoint.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/trial_files.hpp"
 #include "sweep/history/asked_space.hpp"
@@ -98,7 +97,7 @@ TrialRun::TrialRun(RankContext& context, Capture& capture, StartRun start)
       capture_(capture),
       machine_(context.config, std::move(start), context.comm.rank(), context.silent_peers,
                steady_seconds()),
-      background_(context, [this] {
+      checkpointer_(context, machine_.id(), assignment(), [this] {
         const auto [outcome, cause] = failure_of_current_exception();
         return explained(outcome, cause);
       }) {
@@ -182,42 +181,25 @@ void TrialRun::perform(const action::SendToRoot& send) const {
 
 void TrialRun::perform(const action::LoadCheckpoint& load) {
   set_doing("reading its checkpoint");
-  const Checkpoint& from = load.checkpoint;
-  read_checkpoint(context_.config.directory / layout::checkpoint(from.file), {from.bytes, from.crc},
-                  load_, [this] { heartbeat(); });
+  CheckpointReader reader = checkpointer_.open(load.checkpoint);
+  load_(reader);
 }
 
 void TrialRun::perform(const action::WriteCheckpoint& write) {
-  if (!is_root()) return;
   set_doing("writing a checkpoint");
-  const double began = steady_seconds();
-  const Assignment& run = assignment();
-  // Unlike heartbeat(), this lets the write go on after the trial's code has failed.
-  const auto on_progress = [this] {
-    if (cancelled()) throw TrialOver();
-    ++context_.activity.heartbeats;
-  };
-  auto writer = std::make_unique<CheckpointWriter>(
-      context_.config.directory / layout::checkpoint(write.file),
-      CheckpointLabel{run.trial, write.epoch, run.params},
-      write.in_background ? &background_.begin_copy() : nullptr, on_progress);
-  save_state(*writer, "random/seed", static_cast<std::int64_t>(run.seed));
-  save_(*writer);
   if (write.in_background) {
-    const double seconds = steady_seconds() - began;
-    background_.start(std::move(writer),
-                      {machine_.id(), {write.epoch, write.file}, seconds, seconds});
+    checkpointer_.start_write(write, *state_);
     return machine_.checkpoint_copied();
   }
-  const Fingerprint print = writer->finish();
+  const double began = steady_seconds();
+  Checkpoint checkpoint = checkpointer_.write(write, *state_);
   const double now = steady_seconds();
-  machine_.checkpoint_saved({write.epoch, write.file, print.bytes, print.crc}, now - began, now);
+  machine_.checkpoint_saved(std::move(checkpoint), now - began, now);
 }
 
-// A plugin may be holding HDF5's lock, which the write needs, so a cancellation ends the wait.
 void TrialRun::perform(const action::AwaitWrite& /*wait*/) {
   set_doing("writing a checkpoint");
-  background_.wait([this] { return cancelled(); });
+  checkpointer_.await_write();
 }
 
 // Rank 0 syncs the checkpoint's files, but cannot reach what another node has yet to write out.
@@ -247,9 +229,9 @@ void TrialRun::perform(const action::Synchronize& step) {
   context_.comm.agree(step.step);
 }
 
-void TrialRun::enter_loop(Save save, Load load) {
-  machine().enter_loop(save != nullptr);
-  save_ = std::move(save);
+void TrialRun::enter_loop(StateSource* state, Load load) {
+  machine().enter_loop(state != nullptr);
+  state_ = state;
   load_ = std::move(load);
   drive();
 }
@@ -258,9 +240,7 @@ int TrialRun::next_epoch() {
   machine().next_epoch();
   drive();
   set_doing(in_trial_code);
-  constexpr std::size_t large_state_bytes = 64 << 20;
-  if (is_root() && state_bytes_ >= large_state_bytes && machine_.expects_copy(steady_seconds()))
-    background_.reserve(state_bytes_);
+  if (machine_.expects_copy(steady_seconds())) checkpointer_.reserve(state_size_);
   if (machine_.iteration() > 0) context_.activity.epoch = machine_.iteration();
   return machine_.iteration();
 }
@@ -389,7 +369,7 @@ void TrialRun::finish() {
                   end.steps.empty() ? "" : out_of_step_cause(context_.placement, end.steps),
                   std::move(unread_));
   drive();
-  background_.wait([] { return false; });  // For a write that has been cancelled.
+  checkpointer_.clean_up();
   set_doing("cleaning up");
 }
 

@@ -4,9 +4,8 @@
 
 #include "core/base/duration.hpp"
 #include "core/base/files.hpp"
-#include "hpsweep/state.hpp"
-#include "launcher/worker/run/background_checkpoint.hpp"
 #include "launcher/worker/run/capture.hpp"
+#include "launcher/worker/run/checkpointer.hpp"
 #include "sweep/run/run_machine.hpp"
 
 namespace hpsweep {
@@ -16,8 +15,7 @@ namespace hpsweep {
 // Any call throws TrialOver once the run is over, for whatever reason.
 class TrialRun {
  public:
-  using Save = std::function<void(CheckpointWriter&)>;
-  using Load = std::function<void(StateReader&)>;
+  using Load = std::function<void(CheckpointReader&)>;
 
   TrialRun(RankContext& context, Capture& capture, StartRun start);
 
@@ -40,11 +38,11 @@ class TrialRun {
   // Ends the whole sweep, and pauses this run. It always throws.
   [[noreturn]] void halt_sweep(const std::string& cause);
 
-  // The loop that hpsweep drives. Entering it and ending an epoch are collective. With no `save`,
+  // The loop that hpsweep drives. Entering it and ending an epoch are collective. With no `state`,
   // there are no checkpoints.
-  void enter_loop(Save save, Load load);
+  void enter_loop(StateSource* state, Load load);
   // About how large the state is, if the runner can tell before it is saved.
-  void note_state_size(std::size_t bytes) { state_bytes_ = bytes; }
+  void note_state_size(Checkpointer::StateSize size) { state_size_ = size; }
   int next_epoch();  // 0 after the last.
   void break_loop();
   void abandon_loop() { machine_.abandon_loop(); }
@@ -111,13 +109,13 @@ class TrialRun {
   Capture& capture_;
   RunMachine machine_;
   std::atomic<bool> over_ = false;  // The machine's, for heartbeat().
-  Save save_;
+  StateSource* state_ = nullptr;
   Load load_;
-  std::size_t state_bytes_ = 0;
+  Checkpointer::StateSize state_size_;
   std::function<fs::path()> save_user_checkpoint_;
   std::optional<bool> needs_same_ranks_;
   std::optional<std::vector<std::string>> unread_;
-  BackgroundCheckpoint background_;
+  Checkpointer checkpointer_;
 };
 
 }  // namespace hpsweep

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/base/error.hpp"
+#include "core/base/shape.hpp"
 #include "core/hdf5/file.hpp"
 #include "sweep/config/section.hpp"
 
@@ -102,8 +103,26 @@ std::unique_lock<std::timed_mutex> PluginTrial::lock_hdf5() {
   return std::unique_lock(hdf5_mutex());
 }
 
+void PluginTrial::save(StateWriter& writer) const {
+  for (const Stateful& object : objects_) object.save(writer);
+  if (tools_.framework == nullptr) return;
+  tools_.framework->save_random_state(writer);
+  const std::string states = tools_.framework->seeded_generators();
+  if (states.empty()) return;
+  writer.write_piece(generators_key,
+                     {{DType::uint8, {std::ssize(states)}}, StatePiece::Kind::loose},
+                     [&] { return states.data(); });
+}
+
+void PluginTrial::load(StateReader& reader) {
+  for (const Stateful& object : objects_) object.load(reader);
+  const auto type = reader.find(generators_key);
+  stored_generators_.emplace(type ? byte_count(*type) : 0, '\0');
+  if (type) reader.read(generators_key, *type, stored_generators_->data());
+}
+
 void PluginTrial::enter_loop(std::vector<Stateful> objects) {
-  std::set<std::string_view> keys{"random"};
+  std::set<std::string_view> keys{"random", own_group};
   for (const Stateful& object : objects) {
     if (keys.insert(object.key).second) continue;
     fail(
@@ -112,34 +131,22 @@ void PluginTrial::enter_loop(std::vector<Stateful> objects) {
         object.key);
   }
   objects_ = std::move(objects);
-  const TrialRun::Save save = [this](StateWriter& writer) {
-    for (const Stateful& object : objects_) object.save(writer);
-    if (tools_.framework == nullptr) return;
-    tools_.framework->save_random_state(writer);
-    generators_.save(writer, tools_.framework->seeded_generators());
-  };
   failing_trial_on_error(run(), [&] {
-    run().enter_loop(objects_.empty() ? nullptr : save, [this](StateReader& reader) {
-      for (const Stateful& object : objects_) object.load(reader);
-      stored_generators_ = generators_.load(reader);
-    });
+    run().enter_loop(objects_.empty() ? nullptr : &state_,
+                     [this](StateReader& reader) { load(reader); });
   });
 }
 
 int PluginTrial::next_epoch() {
   Framework* framework = tools_.framework;
-  iteration_ = failing_trial_on_error(run(), [&] {
-    if (framework != nullptr && iteration_ > 0 && !objects_.empty() && world_size() > 1)
-      generators_.share(framework->seeded_generators(), iteration_);
-    return run().next_epoch();
-  });
-  if (framework == nullptr) return iteration_;
+  const int epoch = failing_trial_on_error(run(), [&] { return run().next_epoch(); });
+  if (framework == nullptr) return epoch;
   if (const auto states = std::exchange(stored_generators_, std::nullopt)) {
     framework->restore_generators(*states, epoch_seed());
   } else {
     framework->reseed(epoch_seed());
   }
-  return iteration_;
+  return epoch;
 }
 
 void PluginTrial::leave_loop(bool by_exception) {

@@ -3,7 +3,6 @@
 #include "core/base/framework.hpp"
 #include "hpsweep/trial.hpp"
 #include "launcher/worker/run/trial_run.hpp"
-#include "launcher/worker/runners/seeded_generators.hpp"
 
 namespace hpsweep {
 
@@ -21,8 +20,7 @@ class PluginTrial final : public Trial {
         world_(run.context().world),
         id_(run.assignment().trial),
         tools_(tools),
-        read_(run.assignment().params.size()),
-        generators_(run.context().comm) {}
+        read_(run.assignment().params.size()) {}
 
   // From now on its reports are dropped, and its other calls throw.
   void end();
@@ -55,6 +53,8 @@ class PluginTrial final : public Trial {
   [[nodiscard]] TrialRun& run() const;
   const Value* find_param(std::string_view name) override;
   [[noreturn]] void reject_param(std::string_view name, std::string_view wanted) override;
+  void save(StateWriter& writer) const;
+  void load(StateReader& reader);
   void enter_loop(std::vector<Stateful> objects) override;
   int next_epoch() override;
   void leave_loop(bool by_exception) override;
@@ -65,9 +65,8 @@ class PluginTrial final : public Trial {
   const Tools& tools_;
   std::vector<bool> read_;
   std::vector<Stateful> objects_;
-  SeededGenerators generators_;
+  WrittenState state_{[this](StateWriter& writer) { save(writer); }};
   std::optional<std::string> stored_generators_;  // Until the first epoch after a resume.
-  int iteration_ = 0;
   Communicator* gpu_ = nullptr;
 };
 

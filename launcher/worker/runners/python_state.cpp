@@ -1,56 +1,121 @@
 #include "launcher/worker/runners/python_state.hpp"
 
-#include <algorithm>
+#include <string>
 
+#include "core/base/duration.hpp"
+#include "core/base/error.hpp"
 #include "core/base/shape.hpp"
 #include "launcher/system/procfs.hpp"
 
 namespace hpsweep {
+namespace {
 
-void PythonState::receive_bytes(std::span<char> bytes) {
-  constexpr std::size_t piece_bytes = 256 << 10;
-  for (std::string piece; !bytes.empty(); bytes = bytes.subspan(piece.size())) {
-    python_.receive_bytes(piece, std::min(piece_bytes, bytes.size()), idle_);
-    std::ranges::copy(piece, bytes.begin());
-  }
+struct MemoryIsGone {};
+
+StatePiece::Kind kind_of(const client::Piece& piece) {
+  if (piece.whole) return StatePiece::Kind::shard;
+  return piece.is_loose ? StatePiece::Kind::loose : StatePiece::Kind::plain;
 }
 
-void PythonState::fetch(const client::Array& array, std::span<char> bytes) {
-  if (array.address) {
-    // A site may forbid this, as with Yama's ptrace_scope of 2.
-    const bool is_copied = copy_in_parts(bytes.size(), [&](std::size_t offset, std::size_t count) {
-      return read_memory_of(python_.pid(), *array.address + offset, bytes.subspan(offset, count));
-    });
-    python_.send(client::Copied{is_copied}, idle_);
-    if (is_copied) return;
+// Python's box spans any further axes of the array.
+ArrayBox box_of(const client::Read& read, const std::vector<std::int64_t>& whole) {
+  ArrayBox box{read.start, read.shape};
+  for (std::size_t axis = box.shape.size(); axis < whole.size(); ++axis) {
+    box.start.push_back(0);
+    box.shape.push_back(whole[axis]);
   }
-  receive_bytes(bytes);
+  return box;
 }
 
-void PythonState::save(CheckpointWriter& writer) {
-  python_.send(client::Save{}, idle_);
+}  // namespace
+
+template <class Message>
+Message PythonState::await() {
   client::FromClient received;
-  while (!std::holds_alternative<client::Served>(received = receive_())) {
-    if (const auto* array = std::get_if<client::Array>(&received))
-      writer.write_fetched(array->key, array->type, [&](auto bytes) { fetch(*array, bytes); });
-  }
-  generators_.save(writer, std::get<client::Served>(received).generators);
+  while (!std::holds_alternative<Message>(received = receive_())) continue;
+  return std::get<Message>(std::move(received));
 }
 
-void PythonState::load(StateReader& reader) {
-  python_.send(client::Load{generators_.load(reader)}, idle_);
+// Memory that goes away halfway means that Python has ended, and the socket then tells why.
+template <class Transfer>
+void PythonState::in_pythons_memory(Transfer transfer) {
+  try {
+    transfer();
+  } catch (const MemoryIsGone&) {
+    const double due_by = steady_seconds() + 10;
+    python_.receive_line([&] {
+      idle_();
+      if (steady_seconds() > due_by)
+        fail(
+            "an array was freed during a checkpoint; let no other thread change the trial's state");
+    });
+    throw Interpreter::Exited();
+  }
+  python_.send(client::Copied{true}, idle_);
+}
+
+// Only PyTorch's meshes give shards here. Pipeline stages then share keys, and replicas drift
+// apart.
+Description PythonState::describe() {
+  python_.send(client::Save{}, idle_);
+  Description description{.shards_may_conflict = true};
+  sizes_.clear();
+  const auto served = await<client::Served>();
+  for (const client::Piece& it : served.pieces) {
+    sizes_.push_back(byte_count(it.type));
+    description.pieces.push_back(
+        {it.key, {it.type, kind_of(it), it.whole.value_or(std::vector<std::int64_t>()), it.start}});
+  }
+  return description;
+}
+
+void PythonState::fetch(std::span<const int> indices, Pass pass, const Take& take) {
+  python_.send(client::Fetch{{indices.begin(), indices.end()}, pass == Pass::last}, idle_);
+  for (const int index : indices) fetch_array(index, take);
+  await<client::Served>();
+}
+
+void PythonState::fetch_array(int index, const Take& take) {
+  if (const auto address = await<client::Memory>().address) {
+    const auto copy = [&](std::size_t offset, std::span<char> into) {
+      if (!read_memory_of(python_.pid(), *address + offset, into)) throw MemoryIsGone();
+    };
+    if (char first = 0; read_memory_of(python_.pid(), *address, {&first, 1}))
+      return in_pythons_memory([&] { take(index, copy); });
+    python_.send(client::Copied{false}, idle_);
+  }
   std::string bytes;
+  python_.receive_bytes(bytes, sizes_[index], idle_);
+  take(index, bytes_at(bytes.data()));
+}
+
+void PythonState::load(CheckpointReader& reader) {
+  python_.send(client::Load{}, idle_);
   for (client::FromClient received;
        !std::holds_alternative<client::Served>(received = receive_());) {
-    const auto* read = std::get_if<client::Read>(&received);
-    if (read == nullptr) continue;
-    const auto type = reader.find(read->key);
-    if (!type) throw DamagedCheckpoint(fmt::format("the checkpoint has no {}", read->key));
-    bytes.resize(byte_count(*type));
-    reader.read(read->key, *type, bytes.data());
-    python_.send(client::Array{read->key, *type}, idle_);
-    python_.send_bytes(bytes, idle_);
+    if (const auto* read = std::get_if<client::Read>(&received)) send_array(reader, *read);
   }
+}
+
+void PythonState::send_array(CheckpointReader& reader, const client::Read& read) {
+  constexpr std::size_t large_array_bytes = 256 << 10;
+  const auto whole = reader.find(read.key);
+  if (!whole) return python_.send(client::Found{}, idle_);
+  const ArrayBox box = box_of(read, whole->shape);
+  const std::size_t size = byte_count({whole->dtype, box.shape});
+  python_.send(client::Found{whole->dtype, box.shape, size >= large_array_bytes}, idle_);
+  if (size >= large_array_bytes) {
+    const auto address = await<client::Memory>().address;
+    const auto copy = [&](std::size_t offset, std::string_view bytes) {
+      if (!write_memory_of(python_.pid(), *address + offset, bytes)) throw MemoryIsGone();
+    };
+    if (address && write_memory_of(python_.pid(), *address, "?"))
+      return in_pythons_memory([&] { reader.read_box(read.key, box, copy); });
+    python_.send(client::Copied{false}, idle_);
+  }
+  std::string bytes(size, '\0');
+  reader.read_box(read.key, box, sink_at(bytes.data()));
+  python_.send_bytes(bytes, idle_);
 }
 
 }  // namespace hpsweep

@@ -2,36 +2,41 @@
 
 #include <functional>
 #include <span>
+#include <utility>
+#include <vector>
 
-#include "core/checkpoint/checkpoint.hpp"
+#include "core/checkpoint/reader.hpp"
+#include "core/checkpoint/state_source.hpp"
 #include "launcher/worker/children/interpreter.hpp"
-#include "launcher/worker/runners/seeded_generators.hpp"
 
 namespace hpsweep {
 
-// Moves the objects that epochs() was given between Python and a checkpoint.
-class PythonState {
+// Moves the objects that epochs() was given between Python and a checkpoint. A large array goes
+// straight from or to Python's memory, unless the site forbids that, as Yama's ptrace_scope of 2
+// does. All others go through the socket.
+class PythonState final : public StateSource {
  public:
   using Receive = std::function<client::FromClient()>;
 
-  PythonState(Interpreter& python, SeededGenerators& generators, Receive receive,
-              Interpreter::Idle idle)
-      : python_(python),
-        generators_(generators),
-        receive_(std::move(receive)),
-        idle_(std::move(idle)) {}
+  PythonState(Interpreter& python, Receive receive, Interpreter::Idle idle)
+      : python_(python), receive_(std::move(receive)), idle_(std::move(idle)) {}
 
-  void save(CheckpointWriter& writer);
-  void load(StateReader& reader);
+  Description describe() override;
+  void fetch(std::span<const int> indices, Pass pass, const Take& take) override;
+  void load(CheckpointReader& reader);
 
  private:
-  void receive_bytes(std::span<char> bytes);
-  void fetch(const client::Array& array, std::span<char> bytes);
+  template <class Message>
+  Message await();
+  template <class Transfer>
+  void in_pythons_memory(Transfer transfer);
+  void fetch_array(int index, const Take& take);
+  void send_array(CheckpointReader& reader, const client::Read& read);
 
   Interpreter& python_;
-  SeededGenerators& generators_;
   Receive receive_;
   Interpreter::Idle idle_;
+  std::vector<std::size_t> sizes_;  // Of the pieces, in bytes.
 };
 
 }  // namespace hpsweep

@@ -64,7 +64,7 @@ void PythonTrial::serve(const client::Begin& begin) {
       attempt([&] { on(message); });
       let_reports_gather();
     } else if constexpr (std::same_as<Message, client::StateSize>) {
-      run_.note_state_size(message.bytes);
+      run_.note_state_size({message.bytes, message.shard_bytes});
     } else if constexpr (std::same_as<Message, client::Abandon>) {
       abandon_loop();
     } else if constexpr (std::same_as<Message, client::Ask>) {
@@ -103,19 +103,16 @@ client::ReportAnswer PythonTrial::on(const client::Report& report) {
 }
 
 client::Ok PythonTrial::on(const client::Enter& enter) {
-  const TrialRun::Save save = [this](CheckpointWriter& writer) { state_.save(writer); };
-  run_.enter_loop(enter.has_state ? save : nullptr,
-                  [this](StateReader& reader) { state_.load(reader); });
+  run_.enter_loop(enter.has_state ? &state_ : nullptr,
+                  [this](CheckpointReader& reader) { state_.load(reader); });
   loop_ = Loop::running;
-  has_state_ = enter.has_state;
   return {};
 }
 
-client::Epoch PythonTrial::on(const client::Next& next) {
-  if (has_state_ && iteration_ > 0) generators_.share(next.generators, iteration_);
-  iteration_ = run_.next_epoch();
-  if (iteration_ == 0) loop_ = Loop::left;
-  return {iteration_, static_cast<std::int64_t>(run_.epoch_seed())};
+client::Epoch PythonTrial::on(const client::Next& /*next*/) {
+  const int epoch = run_.next_epoch();
+  if (epoch == 0) loop_ = Loop::left;
+  return {epoch, static_cast<std::int64_t>(run_.epoch_seed())};
 }
 
 client::CheckpointAnswer PythonTrial::on(const client::ShouldCheckpoint& /*request*/) {

@@ -50,12 +50,10 @@ class PythonTrial {
   TrialRun& run_;
   Interpreter& python_;
   Interpreter::Idle idle_ = [this] { check_cancelled(); };
-  SeededGenerators generators_{run_.context().comm};
-  PythonState state_{python_, generators_, [this] { return receive(); }, idle_};
+  PythonState state_{python_, [this] { return receive(); }, idle_};
 
   Loop loop_ = Loop::not_entered;
-  bool has_state_ = false, over_ = false;
-  int iteration_ = 0;
+  bool over_ = false;
   double answered_at_ = 0;
   std::optional<double> due_by_;  // When a function that is unwinding must have returned.
 };

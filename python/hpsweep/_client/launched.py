@@ -15,16 +15,19 @@ from typing import Any, NamedTuple, NoReturn
 
 from .._frameworks.callbacks import PERSISTENT_WORKERS
 from .._state.objects import Objects
+from .._state.pieces import Piece
 from .generators import generators
 from .link import Link, Message, TrialOver, json_bytes, json_number, json_value
 from .loop import is_closed_by_break
 from .own_generators import generators_in
 from .sigterm import Sigterm
+from .transfer import Transfer
 from .trial import Trial, numbers_in
 
 _Save = Callable[[], "str | None"]
 
 _NO_OBJECTS = Objects({})
+_GENERATORS = "random/generators"
 _LONGEST_NOTE = 10_000
 _OTHER_PROCESS = (
     "a trial can be used only in the process that it was given to; pass on trial.params, or for "
@@ -83,7 +86,7 @@ class LaunchedTrial(Trial):
         self._resume_from: str | None = told.get("resume_from")
         self._process, self._link, self._begin = process, process.link, begin
         self._pid = os.getpid()
-        self._objects = _NO_OBJECTS
+        self._objects, self._transfer = _NO_OBJECTS, Transfer(process.link)
         self._stored_generators: str | None = None
         self._loop_was_abandoned = self._may_save = self._ended = self._told_to_stop = False
         self._save_own: _Save | None = None
@@ -95,11 +98,19 @@ class LaunchedTrial(Trial):
         """The rank is in the middle of an exchange, so an error here ends the trial at once."""
         try:
             if request["type"] == "save":
-                self._objects.save(self._link.write_array)
-                return {"generators": generators.state()}
+                self._objects.save(self._transfer.write)
+                if states := generators.state().encode():
+                    piece = Piece("uint8", (len(states),), lambda: memoryview(states), loose=True)
+                    self._transfer.write(_GENERATORS, piece)
+                return {"pieces": self._transfer.describe()}
+            if request["type"] == "fetch":
+                self._transfer.fetch(request["indices"], request["is_last"])
+                return {}
             if request["type"] == "load":
-                self._objects.load(self._link.read_array)
-                self._stored_generators = request["generators"]
+                self._objects.load(self._transfer.read)
+                self._stored_generators = ""
+                with contextlib.suppress(KeyError):
+                    self._stored_generators = str(self._transfer.read(_GENERATORS).data, "utf-8")
                 return {}
             assert self._save_own
             path = self._save_own()
@@ -161,10 +172,9 @@ class LaunchedTrial(Trial):
             for text in self._objects.new_warnings() if count else ():
                 self._warn(text)
             if count <= 1 and self._objects:  # An optimizer makes its state in the first epoch.
-                self._send("state_size", bytes=self._objects.size_in_bytes)
-            # Rank 0 saves the other ranks' generators with its own, which it is asked for.
-            is_needed = self.rank > 0 and count > 0 and self._objects
-            answer = self._ask("next", generators=generators.state() if is_needed else "")
+                sizes = self._objects.size_in_bytes, self._objects.shard_bytes
+                self._send("state_size", bytes=sizes[0], shard_bytes=sizes[1])
+            answer = self._ask("next")
             if self._stored_generators is None:
                 generators.seed(answer["seed"])
             else:

@@ -15,9 +15,6 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from .._state.arrays import LARGE_ARRAY_BYTES
-from .._state.pieces import DTYPES, Array
-
 Message = dict[str, Any]
 
 _PR_SET_PTRACER, _MFD_CLOEXEC = 0x59616D61, 1
@@ -68,13 +65,6 @@ def json_bytes(text: str) -> list[int]:
     return list(os.fsencode(text))
 
 
-def _address_of(data: memoryview) -> int | None:
-    """Of an array that is large enough to be copied more quickly without the socket."""
-    if data.nbytes < LARGE_ARRAY_BYTES or data.readonly:  # ctypes takes no read-only buffer.
-        return None
-    return ctypes.addressof(ctypes.c_char.from_buffer(data))
-
-
 class Peer(NamedTuple):
     pid: int
     uid: int
@@ -91,7 +81,7 @@ class Link:
         self.socket, self._on_loss = connection, on_loss
         self.lock = threading.RLock()
         self._reader = connection.makefile("rb")
-        self._made_by = os.getpid()  # The process whose memory the rank would read.
+        self._made_by = os.getpid()
 
     @classmethod
     def to_rank(cls, address: str, on_loss: Callable[[], NoReturn]) -> Link:
@@ -108,7 +98,7 @@ class Link:
         self._reader.close()
         self.socket.close()
 
-    def _write(self, data: bytes | memoryview) -> None:
+    def send_bytes(self, data: bytes | memoryview) -> None:
         try:
             with self.lock:
                 self.socket.sendall(data, socket.MSG_NOSIGNAL)
@@ -116,7 +106,7 @@ class Link:
             self._on_loss()
 
     def send(self, kind: str, /, **fields: Any) -> None:
-        self._write(encode(kind, **fields))
+        self.send_bytes(encode(kind, **fields))
 
     def receive(self) -> Message:
         try:
@@ -133,27 +123,17 @@ class Link:
         """Before it answers, the rank may call on `serve` to save or to load."""
         with self.lock:
             self.send(kind, **fields)
-            while (message := self.receive())["type"] in ("save", "load", "save_own"):
+            while (message := self.receive())["type"] in ("save", "fetch", "load", "save_own"):
                 assert serve is not None
                 self.send("served", **serve(message))
         if message["type"] == "over":
             raise TrialOver
         return message
 
-    def write_array(self, key: str, piece: Any) -> None:
-        data = piece.data() if callable(piece.data) else piece.data
-        array = Array(piece.dtype, piece.shape, data)
-        fields = {"key": key, "dtype": array.dtype, "shape": array.shape}
-        address = _address_of(array.data) if os.getpid() == self._made_by else None
-        if address is None:
-            self.send("array", **fields)
-        elif self.ask("array", address=address, **fields)["is_copied"]:
-            return
-        self._write(array.data)
-
-    def read_array(self, key: str, box: Any = None, into: Any = None) -> Any:
-        header = self.ask("read", key=key)
-        data = bytearray(DTYPES[header["dtype"]] * math.prod(header["shape"]))
-        if self._reader.readinto(data) != len(data):
+    def receive_into(self, data: memoryview) -> None:
+        if self._reader.readinto(data) != data.nbytes:
             self._on_loss()
-        return Array(header["dtype"], tuple(header["shape"]), memoryview(data))
+
+    def is_of_this_process(self) -> bool:
+        """Whether the rank would find this process's memory, and not its parent's."""
+        return os.getpid() == self._made_by

@@ -11,7 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .checkpoint import open_hdf5
+from .hdf5 import open_hdf5
+
+_FORMAT_VERSION = 1  # Of results.h5.
 
 _T = TypeVar("_T")
 
@@ -34,7 +36,7 @@ def _find(directory: str | os.PathLike[str]) -> Path:
 
 def _read(directory: str | os.PathLike[str], take: Callable[[Any], _T]) -> _T:
     def attempt() -> _T:
-        with open_hdf5(_find(directory)) as file:
+        with open_hdf5(_find(directory), _FORMAT_VERSION) as file:
             return take(file)
 
     try:
