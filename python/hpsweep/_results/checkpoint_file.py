@@ -75,17 +75,23 @@ def open_checkpoint(given: str | os.PathLike[str]) -> Any:
     return file
 
 
-def array_of(dataset: Any) -> Array:
+def array_of(dataset: Any, box: Box | None = None) -> Array:
     """The bytes as they are stored, since h5py would widen bfloat16."""
     h5py, numpy = importlib.import_module("h5py"), importlib.import_module("numpy")
-    stored = dataset.id.get_type()
-    data = bytearray(stored.get_size() * math.prod(dataset.shape))
+    stored, shape = dataset.id.get_type(), dataset.shape
+    in_file = in_memory = h5py.h5s.ALL
+    if box and box.shape:
+        further = shape[len(box.shape) :]
+        shape, in_file = (*box.shape, *further), dataset.id.get_space()
+        in_file.select_hyperslab((*box.start, *(0 for _ in further)), shape)
+        in_memory = h5py.h5s.create_simple(shape)
+    data = bytearray(stored.get_size() * math.prod(shape))
     if data:
-        raw = numpy.ndarray(dataset.shape, f"u{stored.get_size()}", data)
-        dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, raw, mtype=stored)
+        raw = numpy.ndarray(shape, f"u{stored.get_size()}", data)
+        dataset.id.read(in_memory, in_file, raw, mtype=stored)
     is_short_float = stored.get_class() == h5py.h5t.FLOAT and stored.get_size() == 2
     dtype = "bfloat16" if is_short_float and stored.get_ebias() == 127 else dataset.dtype.name
-    return Array(dtype, dataset.shape, memoryview(data))
+    return Array(dtype, shape, memoryview(data))
 
 
 def own_group(file: Any, rank: int) -> Any:
@@ -101,13 +107,12 @@ def reader_for(file: Any, rank: int) -> Reader:
     own = own_group(file, rank)
 
     def read(key: str, box: Box | None = None, into: memoryview | None = None) -> Array:
-        assert box is None, "outside a trial every array is read whole"
         item = own[key] if key in own else file[key]
         if is_group(item):
             raise ValueError(
                 f"rank {rank}'s shards of {key} are no part of the lower ranks' {key}; read them "
                 f"with h5py, from the group {item.name}"
             )
-        return array_of(item)
+        return array_of(item, box)
 
     return read
