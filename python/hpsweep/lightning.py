@@ -12,9 +12,10 @@ from typing import Any
 from ._client.launched import LaunchedTrial
 from ._client.trial import Trial, numbers_in
 from ._frameworks import lightning_files
-from ._frameworks.callbacks import ProcessesOfOneRank, Ranks, Wrappers, retune
+from ._frameworks.callbacks import ProcessesOfOneRank, Ranks, Wrappers
 from ._frameworks.lightning_devices import start_processes_on_demand
 from ._frameworks.lightning_position import Position
+from ._frameworks.retuning import retune
 from ._frameworks.unsaved_changes import Optimization
 from ._state.retune import options_of
 
@@ -64,8 +65,7 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         self._wrappers = Wrappers()
         if isinstance(trial, LaunchedTrial) and trial.world_size == 1:
             for package in _packages():
-                environments = importlib.import_module(f"{package.__name__}.plugins.environments")
-                start_processes_on_demand(trial, environments.TorchElasticEnvironment)
+                start_processes_on_demand(trial, package)
 
     def state_dict(self) -> dict[str, Any]:
         return {"options": self._options, "reports": self._reports, **self._while_saving}
@@ -84,9 +84,9 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         lightning_files.allow_trial_as_hyperparameter(trial, trainer, module)
         if stage != "fit":
             return
-        if trial.world_size not in (1, trainer.world_size):
+        if trial.world_size not in (1, devices := trainer.num_devices * trainer.num_nodes):
             raise ValueError(
-                f"the Trainer uses {trainer.world_size} of the trial's {trial.world_size} ranks; "
+                f"the trial has {trial.world_size} ranks, and the Trainer is set up for {devices}; "
                 "pass it devices=trial.local_world_size and num_nodes=trial.num_nodes"
             )
 
@@ -192,6 +192,8 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
 
     def _report_epoch(self, trainer: Any) -> None:
         metrics = numbers_in(self._position.own_metrics())
+        if not _is_sharded(trainer):
+            self._position.warn_of_drift(self._ranks)
         self._validated = False
         self._reports += 1
         # The launcher cannot know that this is the last epoch, whose weights may have to be kept.
@@ -215,8 +217,6 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
                 ],
             )
             lightning_files.write(trainer, path)
-        if not _is_sharded(trainer):
-            self._position.warn_of_drift(self._ranks)
         # A place within an epoch counts the batches of one rank.
         is_bound = self._within_epoch or not lightning_files.can_be_cut_anew(path)
         self._trial._needs_same_ranks = is_bound

@@ -27,6 +27,9 @@ __all__ = ["Callback"]
 
 _transformers = importlib.import_module("transformers")
 
+# The Trainer measures these on each rank. None is a placeholder, of which the launcher would warn.
+_MEASURED = ("_runtime", "_per_second", "_preparation_time", "_delta", "train_loss")
+
 
 def _numbers(logs: dict[str, Any]) -> dict[str, float]:
     """The Trainer's `epoch` is left out, since the tables have a column of that name."""
@@ -97,7 +100,7 @@ class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
             self._options = self._resume.retune(optimizer, scheduler, state.global_step)
             self._resume.warn_of_differences(state, given["train_dataloader"])
         else:
-            self._options = first_options(optimizer)
+            self._options = first_options(optimizer, scheduler)
 
     def _watch_switches(self, model: Any) -> None:
         """From when all callbacks have had on_train_begin, and none has had on_epoch_begin."""
@@ -154,7 +157,7 @@ class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
         if self._reports > 0:
             metrics.pop(self._trial._metric, None)
         if self._trial._metric or self._reports == 0:
-            self._ranks.report(metrics)
+            self._send(metrics)
 
     def _add(
         self, args: Any, state: Any, control: Any, metrics: Any, is_evaluation: bool = False
@@ -164,7 +167,7 @@ class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
         name = self._trial._metric
         if not (name in metrics if name else is_evaluation):
             if is_evaluation and self._reports == 0:  # So that a misspelt metric is noticed.
-                self._ranks.report(metrics)
+                self._send(metrics)
             return
         self._reports += 1
         if self._trial.should_checkpoint or control.should_training_stop:
@@ -185,7 +188,7 @@ class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
         self._save_is_ours = False
         assert self._switches
         ours = {
-            "options": self._options,
+            **self._options,
             "reports": self._reports,
             "step": state.global_step,
             "switches": self._switches.changed(),
@@ -206,4 +209,8 @@ class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
 
     def _report(self, checkpoint: str | None) -> None:
         metrics, self._unreported = self._unreported, {}
-        self._ranks.report(metrics, checkpoint)
+        self._send(metrics, checkpoint)
+
+    def _send(self, metrics: dict[str, float], checkpoint: str | None = None) -> None:
+        measured = {name: value for name, value in metrics.items() if name.endswith(_MEASURED)}
+        self._ranks.report({**metrics, **self._ranks.combined(measured)}, checkpoint)

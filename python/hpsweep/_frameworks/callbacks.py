@@ -12,7 +12,6 @@ from typing import Any
 
 from .._client.link import TrialOver
 from .._client.trial import Trial
-from .._state.retune import follow_cycles, retuned
 
 PERSISTENT_WORKERS = (
     "a DataLoader with persistent_workers=True keeps random state that no checkpoint holds, so a "
@@ -75,9 +74,12 @@ class Ranks:
         self._steps_to_poll, self._polled_at = self._steps_between, now
         return bool(wanted)
 
+    def combined(self, metrics: dict[str, float]) -> dict[str, float]:
+        return combined(self.all_gather(metrics), self._trial._combine)
+
     def completed(self, metrics: dict[str, float]) -> dict[str, float]:
         """With what only other ranks have logged, so that all agree on which report is an epoch."""
-        row = combined(self.all_gather(metrics), self._trial._combine)
+        row = self.combined(metrics)
         return {name: metrics.get(name, value) for name, value in row.items()}
 
     def report(
@@ -104,8 +106,9 @@ class ProcessesOfOneRank(Ranks):
             self.broadcast(_Order.SAVE)
             return save()
 
-        row = combined(self.all_gather(metrics), self._trial._combine)
+        row = self.combined(metrics)
         if self._is_root:
+            self._warn_of_mean(metrics, row)
             try:
                 self._trial._report(row, saved, save and save_together)
             except TrialOver:
@@ -119,6 +122,17 @@ class ProcessesOfOneRank(Ranks):
         if order is _Order.END:
             raise TrialOver
 
+    def _warn_of_mean(self, own: dict[str, float], row: dict[str, float]) -> None:
+        """As the launcher does for ranks, since another process may have logged a placeholder."""
+        for name, value in () if self._trial._combine else own.items():
+            if not (math.isnan(value) or math.isclose(value, row[name], rel_tol=1e-6)):
+                self._trial._warn(
+                    f"{name} differs between a trial's devices, so their mean is recorded; set "
+                    'trial.combine = "mean" if every value is real, or "first" if only that of '
+                    "device 0 is"
+                )
+                return
+
 
 class Wrappers(contextlib.ExitStack):
     """Stands in for the hooks that a framework lacks. Closing it puts the methods back."""
@@ -131,22 +145,6 @@ class Wrappers(contextlib.ExitStack):
         else:
             self.callback(delattr, owner, name)
         setattr(owner, name, lambda *arguments, **more: wrapper(method, *arguments, **more))
-
-
-def retune(things: list[Any], old: list[Any], new: list[Any]) -> None:
-    """Gives optimizers and schedulers the options that differ from those of the run that saved."""
-    for thing, then, now in zip(things, old, new):
-        if then == now:
-            continue
-        if not hasattr(thing, "param_groups"):
-            thing.load_state_dict(retuned(thing.state_dict(), then, now))
-            continue
-        for group, before, after in zip(
-            thing.param_groups, then["param_groups"], now["param_groups"]
-        ):
-            group.update(retuned(group, before, after))
-    if old != new:
-        follow_cycles(things)
 
 
 def random_states(generators: list[Any]) -> dict[str, Any]:

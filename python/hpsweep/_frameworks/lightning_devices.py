@@ -6,6 +6,7 @@ called again instead, in one more interpreter for each device.
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import subprocess
@@ -21,24 +22,34 @@ from .._client.launched import LaunchedTrial, Process
 from .._client.link import Link, Message
 from .._client.sigterm import Sigterm
 from .._client.worker import call, load_function
+from .callbacks import Wrappers
 
 _SECONDS_TO_EXIT = 5
 
 
-def start_processes_on_demand(trial: LaunchedTrial, environment: Any) -> None:
-    """`environment` is Lightning's TorchElasticEnvironment, which is first to learn the count."""
-    validate = environment.validate_settings
+def start_processes_on_demand(trial: LaunchedTrial, lightning: Any) -> None:
+    """Lightning's TorchElasticEnvironment learns the count first, when it has to check it."""
 
-    def start_and_validate(self: Any, num_devices: int, num_nodes: int) -> None:
+    def start_and_validate(validate: Any, self: Any, num_devices: int, num_nodes: int) -> None:
         if num_devices > 1 and num_nodes == 1 and self.world_size() == 1:
             _start(trial, num_devices)
         validate(self, num_devices, num_nodes)
 
+    def validate_and_set_up(set_up: Any, strategy: Any) -> None:
+        """DDP's launcher asks for that check. The sharded strategies have no launcher here."""
+        if strategy.launcher is None and getattr(strategy, "cluster_environment", None):
+            devices = len(strategy.parallel_devices)
+            strategy.cluster_environment.validate_settings(devices, strategy.num_nodes)
+        set_up(strategy)
+
     alone = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "TORCHELASTIC_RUN_ID": "hpsweep"}
     for name, value in alone.items():
         os.environ.setdefault(name, value)
-    environment.validate_settings = start_and_validate
-    trial._at_end.callback(setattr, environment, "validate_settings", validate)
+    environments = importlib.import_module(f"{lightning.__name__}.plugins.environments")
+    strategies = importlib.import_module(f"{lightning.__name__}.strategies")
+    wrappers = trial._at_end.enter_context(Wrappers())
+    wrappers.wrap(environments.TorchElasticEnvironment, "validate_settings", start_and_validate)
+    wrappers.wrap(strategies.Strategy, "setup_environment", validate_and_set_up)
 
 
 def _start(trial: LaunchedTrial, count: int) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 
 from .._client.launched import LaunchedTrial
 from .._state.arrays import is_instance
-from .._state.retune import follow_cycles, options_of
-from .callbacks import PERSISTENT_WORKERS, random_states, retune, set_random_states
+from .._state.retune import options_of
+from .callbacks import PERSISTENT_WORKERS, random_states, set_random_states
+from .retuning import retune
 from .unsaved_changes import Optimization
 
 OUR_STATE, _TRAINER_STATE = "hpsweep.json", "trainer_state.json"
@@ -33,8 +34,9 @@ def optimization_of(model: Any, optimizer: Any, scheduler: Any) -> Optimization:
     return Optimization(model, _unwrapped(optimizer), [scheduler], bool(fsdp_settings()))
 
 
-def first_options(optimizer: Any) -> Any:
-    return _before_warm_up(options_of(optimizer))
+def first_options(optimizer: Any, scheduler: Any) -> dict[str, Any]:
+    """Call it before the two are loaded or used. The keys are those of OUR_STATE."""
+    return {"options": _before_warm_up(options_of(optimizer)), "schedule": options_of(scheduler)}
 
 
 def _before_warm_up(options: Any) -> Any:
@@ -62,7 +64,7 @@ class Resume:
         self._trial = trial
         self._stored = json.loads((checkpoint / OUR_STATE).read_text())
         self._is_copy = not checkpoint.resolve().is_relative_to(trial.dir.resolve())
-        self._options: Any = None
+        self._options: dict[str, Any] | None = None
         if self._stored["reports"] not in (0, trial._epochs_at_start):
             self._rewind(checkpoint, trial._epochs_at_start / self._stored["reports"])
 
@@ -89,7 +91,7 @@ class Resume:
         if checkpoint is None or trainer.is_deepspeed_enabled:  # DeepSpeed has loaded it already.
             load(trainer, checkpoint)
             return
-        self._options = first_options(trainer.optimizer)
+        self._options = first_options(trainer.optimizer, trainer.lr_scheduler)
         optimization = optimization_of(trainer.model, trainer.optimizer, trainer.lr_scheduler)
         with optimization.loading(self._stored.get("optimizer", {})):
             if is_instance(trainer.model, "torch.distributed.fsdp", "FullyShardedDataParallel"):
@@ -98,22 +100,18 @@ class Resume:
                 loaders._init_optim_state(_unwrapped(trainer.optimizer))
             load(trainer, checkpoint)
 
-    def retune(self, optimizer: Any, scheduler: Any, step: int) -> Any:
-        """Call it after the load. Returns the options with which this run made its optimizer."""
-        old, new = _before_warm_up(self._stored["options"]), self._options
+    def retune(self, optimizer: Any, scheduler: Any, step: int) -> dict[str, Any]:
+        """Call it after the load. Returns this run's first_options()."""
+        stored, new = self._stored, self._options
+        old = {"options": _before_warm_up(stored["options"]), "schedule": stored.get("schedule")}
         if new is None and self._is_copy:
             raise ValueError(
                 "hpsweep cannot give PBT's new values to an optimizer that DeepSpeed or your own "
                 "_load_optimizer_and_scheduler loads; let the Trainer load it"
             )
-        # A checkpoint without "optimizer" has the Trainer's defaults for each group's options.
-        if new and old != new and (self._is_copy or "optimizer" in self._stored):
-            retune([_unwrapped(optimizer)], [old], [new])
-            follow_cycles([scheduler])
-            if hasattr(scheduler, "base_lrs"):
-                groups = zip(optimizer.param_groups, scheduler.base_lrs)
-                scheduler.base_lrs = [group.get("initial_lr", rate) for group, rate in groups]
-                scheduler._last_lr = [group["lr"] for group in optimizer.param_groups]
+        # A checkpoint without "schedule" has the Trainer's defaults for each group's options.
+        if new and (self._is_copy or "schedule" in stored):
+            retune([_unwrapped(optimizer), scheduler], list(old.values()), list(new.values()))
         if hasattr(scheduler, "lr_lambdas") and step != self._stored["step"]:
             scheduler.last_epoch = step - 1  # The schedule goes by the copy's count too.
             scheduler.optimizer._opt_called = True  # Or PyTorch warns of the order of the steps.
