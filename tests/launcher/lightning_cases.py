@@ -105,7 +105,7 @@ def strategy_for(case, devices, on_cpus):
 
 def train(trial, interrupt):
     case, on_cpus = begin(trial), trial.device == "cpu"
-    devices = trial.params.get("devices", trial.local_world_size)
+    devices = trial.params.get("devices", trial.world_size)
     others = {
         "ema": callbacks.EMAWeightAveraging(decay=0.8),
         "finetuning": callbacks.BackboneFinetuning(1, lambda _: 1.5),
@@ -113,7 +113,8 @@ def train(trial, interrupt):
     trainer = lightning.Trainer(
         max_epochs=trial.max_epochs,
         accelerator="cpu" if on_cpus else "cuda",
-        devices=devices,
+        devices=devices // trial.num_nodes,
+        num_nodes=trial.num_nodes,
         strategy=strategy_for(case, devices, on_cpus),
         plugins=plugins.AsyncCheckpointIO(SlowDisk()) if "async" in case else None,
         callbacks=[

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from support import BUILD, HPSWEEP, ROOT, choice, mpirun
+from test_trainers import STRATEGIES, assert_twins_agree, write_failing_once
 from test_training import arrays, write_mlp
 
 pytestmark = pytest.mark.gpu
@@ -187,6 +188,15 @@ def test_ddp_over_nccl_in_python(sweep):
     )
     start_with_nccl(sweep, 2).wait()
     assert sweep.trials("loss") == ["1.5"]
+
+
+@pytest.mark.parametrize("framework", STRATEGIES)
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_the_trainers_resume_sharded_models_over_nccl(sweep, frameworks, framework, optimizer):
+    cases = [f"{strategy}+{optimizer}" for strategy in STRATEGIES[framework]]
+    write_failing_once(sweep, framework, 2, cases)
+    start_with_nccl(sweep, 2).wait(seconds=900)
+    assert_twins_agree(sweep, cases)
 
 
 def test_preloaded_scripts_start_cuda_anew_after_a_device_assert(sweep):

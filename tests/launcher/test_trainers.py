@@ -16,7 +16,7 @@ SOURCE = """
 """
 
 
-def write(sweep, framework, ranks, params, **tables):
+def write(sweep, framework, ranks, params, /, **tables):
     """An epoch has three steps."""
     source = SOURCE.format(folder=str(ROOT / "tests" / "launcher"), framework=framework)
     tables["sweep"] = {"epochs": 4, **tables.get("sweep", {})}
@@ -24,9 +24,9 @@ def write(sweep, framework, ranks, params, **tables):
     return python(sweep, source, params={"lr": 0.05, **params}, **tables)
 
 
-def write_failing_once(sweep, framework, ranks, cases, **params):
+def write_failing_once(sweep, framework, ranks, cases):
     """Each case has an unbroken trial, and one that fails in its third epoch and is resumed."""
-    params = {"case": choice(*cases), "fails": choice(-1, 7), **params}
+    params = {"case": choice(*cases), "fails": choice(-1, 7)}
     more = {"trial": {"retries": 1}, "checkpoint": {"interval": "0s"}}
     return write(sweep, framework, ranks, params, **more)
 
@@ -137,6 +137,25 @@ def test_pbt_trains_a_sharded_model_as_it_does_a_whole_one(sweep, framework):
         losses("tensor")
     rates, last_rates, _ = losses("add_group", ranks=1)
     assert last_rates[-1] == pytest.approx(rates[-1] / 2)
+
+
+@full_only
+def test_lightning_moves_to_another_number_of_ranks_only_between_epochs(sweep):
+    params = {"case": "fsdp2+first_only", "stops": [3, 5]}
+    write(sweep, "lightning", 2, params).run(ranks=2, status=75)
+    assert "waits for a job" in sweep.run("--set=trial.ranks=1", status=None).err
+    sweep.run(ranks=2, status=75)
+    sweep.run("--set=trial.ranks=1")
+    assert sweep.metrics("which") == ["0.5", "0.5", "0.0", "0.0"]
+    losses = list(map(float, sweep.metrics("loss")))
+    assert losses == sorted(losses, reverse=True)
+
+
+@full_only
+def test_the_trainer_keeps_its_number_of_ranks(sweep, frameworks):
+    write(sweep, "transformers", 1, {"case": "ddp", "stops": [2]}).run(status=75)
+    assert "waits for a job" in sweep.run("--set=trial.ranks=2", ranks=2, status=None).err
+    assert sweep.trials("epochs") == ["1"]
 
 
 @full_only
