@@ -3,7 +3,6 @@
 import accelerate
 import hpsweep.transformers
 import torch
-import transformers
 from trainer_cases import (
     BATCHES,
     Network,
@@ -13,6 +12,7 @@ from trainer_cases import (
     optimizer_for,
     samples,
 )
+from transformers import Trainer, TrainerCallback, TrainingArguments
 
 
 def allow_fsdp_on_cpus():
@@ -49,13 +49,13 @@ def fsdp_arguments(case, on_cpus):
 def train(trial, interrupt):
     case, on_cpus = begin(trial), trial.device == "cpu"
 
-    class Trainer(transformers.Trainer):
+    class OwnTrainer(Trainer):
         def create_optimizer(self, model=None):
             if case & {"adam", "master", "sgd", "unfreeze", "add_group"}:
                 self.optimizer = optimizer_for(case, model or self.model, trial.params["lr"])
             return super().create_optimizer(model)
 
-    class Events(transformers.TrainerCallback):
+    class Events(TrainerCallback):
         def on_epoch_begin(self, args, state, control, model, optimizer, lr_scheduler, **given):
             if state.epoch == 1:
                 fine_tune(case, model, optimizer, lr_scheduler)
@@ -70,7 +70,7 @@ def train(trial, interrupt):
             if state.is_world_process_zero:
                 metrics["loss"] = metrics["eval_loss"]
 
-    arguments = transformers.TrainingArguments(
+    arguments = TrainingArguments(
         output_dir=trial.dir,
         max_steps=100,
         max_grad_norm=0,  # The last bit of a norm depends on the sharding.
@@ -84,7 +84,7 @@ def train(trial, interrupt):
         disable_tqdm=True,
         **fsdp_arguments(case, on_cpus),
     )
-    trainer = Trainer(
+    trainer = OwnTrainer(
         Network(case),
         arguments,
         train_dataset=[{"x": it} for it in samples(4 * BATCHES)],

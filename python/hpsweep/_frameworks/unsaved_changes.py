@@ -13,7 +13,6 @@ from typing import Any
 
 from .._client.trial import Trial
 from .._state.arrays import is_instance
-from .._state.stateful import load_state
 from .callbacks import Ranks, Wrappers
 
 _PLACEHOLDER = "hpsweep_placeholder"
@@ -108,14 +107,10 @@ class Optimization:
 
     @contextlib.contextmanager
     def loading(self, stored: dict[str, Any]) -> Iterator[None]:
-        def load_exactly(load: Any, state_dict: Any) -> None:
-            """PyTorch alone would round float32 master weights to their parameters' type."""
-            wrappers.close()
-            load_state(self._optimizer, state_dict)
-
-        with Wrappers() as wrappers, contextlib.ExitStack() as undo:
+        """Meanwhile the trainer can load the state that it saved when `saving` gave `stored`."""
+        with Wrappers() as undo:
             if stored:
-                wrappers.wrap(self._optimizer, "load_state_dict", load_exactly)
+                undo.wrap(self._optimizer, "load_state_dict", self._load_unrounded)
                 self._add_groups(stored["groups"])
                 self._add_schedules(stored["schedules"])
                 undo.enter_context(self._some_state(stored["have_state"]))
@@ -125,6 +120,19 @@ class Optimization:
                     undo.callback(parameter.requires_grad_, parameter.requires_grad)
                     parameter.requires_grad_(has_state or parameter in self._optimizer.state)
             yield
+
+    def _load_unrounded(self, load: Any, state_dict: Any) -> None:
+        """PyTorch gives the state its parameter's type, which rounds float32 master weights."""
+        load(state_dict)
+        # ZeroRedundancyOptimizer has another optimizer hold this rank's share.
+        held = getattr(self._optimizer, "optim", self._optimizer).state
+        numbers = (number for group in state_dict["param_groups"] for number in group["params"])
+        for number, parameter in zip(numbers, self._held()):
+            state = held.get(parameter, {})
+            for key, value in (state_dict["state"].get(number) or {}).items():
+                is_cast = key != "step" and is_instance(state.get(key), "torch", "Tensor")
+                if is_cast and state[key].dtype != value.dtype:
+                    state[key] = value.to(state[key].device)
 
     @contextlib.contextmanager
     def _some_state(self, have_state: list[bool]) -> Iterator[None]:
