@@ -77,8 +77,8 @@ void Peer::take_save(const std::string& path, double /*now*/) {
   tell({}, path);
 }
 
-void Peer::close_iteration(const Step& step) {
-  calls_.iterations = static_cast<int>(step.count);
+void Peer::meet(const Step& step) {
+  ++calls_.iterations;
   tell();
   run_.agenda.add(action::Synchronize{step});
   run_.agenda.wait(action::Wait::For::root,

@@ -14,7 +14,7 @@ class Peer final : public Role {
   void take_addition(const Metrics& metrics) override;
   void take_excess() override;
   void take_save(const std::string& path, double now) override;
-  void close_iteration(const Step& step) override;
+  void meet(const Step& step) override;
   void ask(double now) override;
   void take_result(const Metrics& metrics, bool may_save, double now) override;
   void returned() override;

@@ -55,8 +55,8 @@ bool Peers::owe_requested_save(const CallCounts& root) const {
   });
 }
 
-bool Peers::owe_iteration(int epoch) const {
-  return any([&](int /*rank*/, const CallCounts& peer) { return peer.iterations < epoch; });
+bool Peers::owe_meeting(int meeting) const {
+  return any([&](int /*rank*/, const CallCounts& peer) { return peer.iterations < meeting; });
 }
 
 bool Peers::have_returned() const {

@@ -42,13 +42,13 @@ class Peers {
   [[nodiscard]] bool owe_save(const CallCounts& root, bool is_patient) const;
   // For a save that rank 0 has asked of all that have reported its row.
   [[nodiscard]] bool owe_requested_save(const CallCounts& root) const;
-  [[nodiscard]] bool owe_iteration(int epoch) const;
+  [[nodiscard]] bool owe_meeting(int meeting) const;
   [[nodiscard]] bool have_returned() const;
   // Call it when the wait for a row is over, and when all have returned.
   void note_silent(const CallCounts& root);
   // The code has trained on since rank 0's call that had these counts.
   void note_passed(const CallCounts& root);
-  // At the end of an iteration of epochs(), all ranks go on from rank 0's count.
+  // After a meeting, all ranks go on from rank 0's count.
   void level(int rows);
 
   // Whether those that ask should_checkpoint have made a call since rank 0's had these counts.

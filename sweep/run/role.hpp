@@ -25,8 +25,9 @@ class Role {
   virtual void take_excess() = 0;
   // A checkpoint of the code's own, which has come without a row.
   virtual void take_save(const std::string& path, double now) = 0;
-  // Collective. Afterwards all ranks have the same epoch, verdict and plan.
-  virtual void close_iteration(const Step& step) = 0;
+  // Collective, in the loop of epochs(). Afterwards all ranks have the same epoch, verdict and
+  // plan.
+  virtual void meet(const Step& step) = 0;
   // Afterwards the answer to the rank's latest should_checkpoint is known.
   virtual void ask(double now) = 0;
   // What the function has returned. It is followed by returned(), unless the run is over first.

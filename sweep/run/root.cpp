@@ -114,7 +114,7 @@ void Root::await_peers(const std::function<bool(bool)>& owe, const FirstReport& 
   // A peer that looks out for should_checkpoint has a part of the checkpoint to write, most likely.
   run_.agenda.then([=, this, writing = now - asked_at_](double /*now*/) {
     if (first.has_checkpoint && !first.is_command && peers_.most_asks() > 0)
-      wait(now + std::max(20.0, 2 * writing));
+      wait(now + std::clamp(2 * writing, 20.0, 600.0));
   });
 }
 
@@ -267,12 +267,12 @@ void Root::obey_verdict(bool follows_row, double now) {
   if (verdict_ == Verdict::stop && !ends_itself) run_.agenda.end(Outcome::returned);
 }
 
-void Root::close_iteration(const Step& step) {
-  const int epoch = static_cast<int>(step.count);
+void Root::meet(const Step& step) {
   const bool breaks = step.kind == Step::Kind::loop_break;
   // The ranks meet first, since a peer that is out of step would send no news.
   run_.agenda.add(action::Synchronize{step});
-  run_.agenda.wait(For::peers, [=, this](double /*now*/) { return !peers_.owe_iteration(epoch); });
+  run_.agenda.wait(For::peers,
+                   [this](double /*now*/) { return !peers_.owe_meeting(calls_.iterations + 1); });
   run_.agenda.then([this](double now) {
     hold_peers_rows(now);
     send_held_rows({});
@@ -281,9 +281,9 @@ void Root::close_iteration(const Step& step) {
     if (breaks && !ends_trial(verdict_))
       ask_coordinator(Conclude{id(), run_.saves.has_state()}, now);
   });
-  run_.agenda.then([this, epoch](double /*now*/) {
+  run_.agenda.then([this](double /*now*/) {
     send_news();
-    calls_.iterations = epoch;
+    ++calls_.iterations;
     peers_.level(calls_.rows);
     tell_peers_verdict();
   });

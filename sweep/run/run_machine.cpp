@@ -57,7 +57,7 @@ void RunMachine::enter_loop(bool has_state) {
   // The code may catch the error of a checkpoint that does not fit, and is then not in the loop.
   if (has_own_loop()) agenda_.add(saves_.enter_loop(has_state));
   epochs_.enter_loop();
-  agenda_.then([this](double /*now*/) { agenda_.add(action::Synchronize{}); });
+  agenda_.then([this](double /*now*/) { role().meet({}); });
 }
 
 void RunMachine::next_epoch() {
@@ -82,7 +82,7 @@ void RunMachine::close_iteration(Step::Kind kind) {
     if (epochs_.done() < epoch && (!breaks || epochs_.has_unsent()))
       role().take_row(epochs_.make_row({}, std::nullopt, false, now), {}, now);
   });
-  role().close_iteration({kind, static_cast<std::uint64_t>(epoch)});
+  role().meet({kind, static_cast<std::uint64_t>(epoch)});
   agenda_.then([this](double /*now*/) {
     if (saves_.write_is_due(epochs_.done())) agenda_.add(saves_.await_write());
   });

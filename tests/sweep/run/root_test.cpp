@@ -38,6 +38,19 @@ struct Pair {
     return rank->should_checkpoint();
   }
 
+  void begin_loop() {
+    for (auto [rank, other] : {std::pair(&peer, &root), std::pair(&root, &peer)}) {
+      (*rank)->enter_loop(true);
+      rank->actions();
+      rank->pass_to(*other);
+    }
+    for (Driven* rank : {&root, &peer}) {
+      EXPECT_EQ(rank->actions(), "return");
+      (*rank)->next_epoch();
+      rank->actions();
+    }
+  }
+
   void end() {
     peer->returned();
     peer.actions();
@@ -72,8 +85,7 @@ TEST(Root, APlaceholderIsRefusedAndAnyOtherMeanIsAnnouncedUnlessTheConfigSays) {
 
 TEST(Root, InTheLoopOfEpochsAnyRankMayReportAndAllSave) {
   Pair pair;
-  pair.root.begin_first_epoch(true);
-  pair.peer.begin_first_epoch(true);
+  pair.begin_loop();
   pair.peer->report({{"loss", 2}}, {}, 0);
   EXPECT_EQ(pair.peer.actions(), "return");
   pair.root->next_epoch();
@@ -87,6 +99,13 @@ TEST(Root, InTheLoopOfEpochsAnyRankMayReportAndAllSave) {
             "trial4-epoch1-run2.h5 saved unwind");
   pair.root.pass_to(pair.peer);
   EXPECT_EQ(pair.peer.actions(), "trial4-epoch1-run2.h5 unwind");
+}
+
+TEST(Root, AllRanksBeginTheLoopAfterAnEpochThatRankZeroHasReportedAlone) {
+  Pair pair("first");
+  pair.root.report({});
+  pair.begin_loop();
+  EXPECT_EQ(pair.peer->iteration(), 2);
 }
 
 TEST(Root, WaitsWithoutLimitForARankThatHasReportedSoFar) {
