@@ -237,6 +237,9 @@ def fsdp1(trial):
     optimizer = torch.optim.Adam(model.parameters(), 0.05)
     for _ in trial.epochs(model=model, optimizer=optimizer):
         step(trial, model, optimizer)
+        with torch.no_grad():
+            model(torch.ones(2, 3))
+    assert not any(key.startswith("implicit state/setup") for key in trial.saved)
     assert all(it.shard for it in trial.saved["model/0.weight"])
     return {"model": model.state_dict()}
 

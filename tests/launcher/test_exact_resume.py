@@ -179,6 +179,51 @@ def modes_attributes_and_buffers(trial):
     return model[3].scale.item()
 
 
+class Recurrent(nn.Module):
+    """It carries its state over, and builds a table and a function at its first call."""
+
+    def __init__(self):
+        super().__init__()
+        self.cell, self.state, self.scaling = nn.LSTM(4, 4), None, Scaling()
+
+    def forward(self, x):
+        if not hasattr(self, "table"):
+            self.register_buffer("table", torch.randn(4), persistent=False)
+        x, state = self.cell(x + self.table, self.state)
+        self.state = tuple(it.detach() for it in state)
+        return self.scaling(x)
+
+
+class Scaling(nn.Module):
+    is_built = False
+
+    def forward(self, x):
+        if not self.is_built:
+            self.is_built, self.function = True, lambda it: 2 * it
+        return self.function(x)
+
+
+@exact
+def layers_that_build_and_carry_things(trial):
+    normed = nn.utils.weight_norm(nn.Linear(4, 4)), nn.utils.spectral_norm(nn.Linear(4, 4))
+    model = network(Recurrent(), *normed)
+    optimizer = SGD(model.parameters(), 0.05)
+    for _ in trial.epochs(model=model, optimizer=optimizer):
+        step(trial, model, optimizer)
+        with torch.no_grad():
+            model(torch.ones(5, 3))
+
+
+@exact
+def a_model_that_is_scripted(trial):
+    model = network(torch.jit.script(nn.BatchNorm1d(4)))
+    optimizer = SGD(model.parameters(), 0.05)
+    epochs = trial.epochs(model=model, optimizer=optimizer)
+    model = torch.jit.script(model)
+    for _ in epochs:
+        step(trial, model, optimizer)
+
+
 def accumulating(zeroes):
     def train(trial):
         model, count = network(), {"batches": 0}

@@ -6,7 +6,7 @@ import weakref
 from types import FrameType
 from typing import Any, NoReturn
 
-from .arrays import refuse
+from .arrays import is_instance, refuse
 from .implicit import Things, weights_in
 from .modules import is_ddp, is_module, layers_of, unwrapped
 from .optimizers import innermost, is_optimizer
@@ -19,8 +19,9 @@ from .variables import Variables
 _RESERVED = (STRUCTURE, "random", "hpsweep")
 
 
-def _is_container(thing: Any) -> bool:
-    return isinstance(thing, (dict, list)) and not is_stateful(thing)
+def _container_kind(thing: Any) -> type | None:
+    kinds = (kind for kind in (dict, list) if isinstance(thing, kind))
+    return None if is_stateful(thing) else next(kinds, None)
 
 
 def _kind(thing: Any) -> Any:
@@ -34,12 +35,13 @@ def _kind(thing: Any) -> Any:
 def _wraps(one: Any, other: Any) -> bool:
     """Whether both train the same tensors, as a model and its DDP do."""
     if is_module(one) and is_module(other):
-        if not (unwrapped(one) in other.modules() or unwrapped(other) in one.modules()):
+        is_nested = unwrapped(one) in other.modules() or unwrapped(other) in one.modules()
+        if not (is_nested or is_instance(other, "torch.jit", "ScriptModule")):
             return False
         return {*one.parameters(), *one.buffers()} == {*other.parameters(), *other.buffers()}
     if is_optimizer(one) and is_optimizer(other):
         return bool(innermost(one) is innermost(other))
-    return False
+    return is_module(one) and callable(other) and not is_stateful(other)  # As a compiled forward.
 
 
 class Given:
@@ -50,7 +52,7 @@ class Given:
         for name, thing in self.objects.items():
             if name in _RESERVED or "/" in name:
                 raise ValueError(f"a checkpoint cannot have an object named {name}; rename it")
-            if not (is_stateful(thing) or _is_container(thing)):
+            if not (is_stateful(thing) or _container_kind(thing)):
                 raise TypeError(
                     f"epochs() was given a {type(thing).__name__} as {name}; it takes objects with "
                     "state_dict() and load_state_dict(), and dicts: keep the value in a dict, and "
@@ -145,7 +147,11 @@ class Given:
                 continue  # The variable that it was found in serves other ends too.
             if is_stateful(old) and is_stateful(new) and not isinstance(container, tuple):
                 self.admit(new, path)
-            elif not (is_argument and _is_container(old) and isinstance(new, type(old))):
+            elif not (
+                is_argument
+                and _container_kind(old)
+                and _container_kind(old) is _container_kind(new)
+            ):
                 self._refuse_rebinding(path, name, new)
             container[key] = new
             new_ones.append(new)

@@ -7,6 +7,7 @@ import sys
 import zlib
 from typing import Any
 
+from .arrays import is_instance
 from .modules import layers_of, loose_buffers, unwrapped
 from .notes import Note, Noted
 from .sharded import is_dtensor, memory_id
@@ -24,6 +25,23 @@ def _base_fields() -> frozenset[str]:
     return frozenset(vars(sys.modules["torch"].nn.Module()))
 
 
+def _is_derived(value: Any) -> bool:
+    """Each step makes it anew: it is part of a graph, or views weights that FSDP has freed."""
+    if not is_dense(value):
+        return False
+    return bool(value.requires_grad or (value.numel() and not value.untyped_storage().nbytes()))
+
+
+def _is_scalar(value: Any) -> bool:
+    return type(value) in SCALARS or is_instance(value, "numpy", "number")
+
+
+def _is_storable(value: Any) -> bool:
+    if type(value) is tuple:  # As an LSTM's state is.
+        return all(_is_storable(it) and not _is_derived(it) for it in value)
+    return _is_scalar(value) or memory_id(value) is not None
+
+
 def _fields(layer: Any) -> dict[str, Any]:
     """Its attributes, and the buffers that its state dict leaves out."""
     fields = {"training": layer.training}
@@ -33,8 +51,7 @@ def _fields(layer: Any) -> dict[str, Any]:
     if not all(kind.__module__.startswith(_WRAPPERS) for kind in kinds):
         fields.update((k, it) for k, it in vars(layer).items() if k not in _base_fields())
         fields.update((k, layer._buffers.get(k)) for k in sorted(layer._non_persistent_buffers_set))
-    # A tensor that is part of a graph is computed anew in each step, as under weight_norm.
-    return {k: it for k, it in fields.items() if not (is_dense(it) and it.requires_grad)}
+    return {name: value for name, value in fields.items() if not _is_derived(value)}
 
 
 def _contents(value: Any) -> Any:
@@ -67,13 +84,13 @@ class _Layer:
         if name not in self._fields or is_dtensor(value):  # Another rank's shard may have.
             return True
         first, contents = self._fields[name]
-        if isinstance(value, SCALARS):
+        if _is_scalar(value):
             return type(value) is not type(first) or value != first
         return _contents(value) != contents if is_dense(value) else value is not first
 
     def changes(self, layer: Any, loose: set[Any]) -> dict[str, Any]:
         changed = {k: it for k, it in _fields(layer).items() if self._has_changed(k, it)}
-        if not all(isinstance(it, SCALARS) or memory_id(it) for it in changed.values()):
+        if not all(map(_is_storable, changed.values())):
             # The layer has built something that cannot be stored, and its flags may say so.
             changed = {k: it for k, it in changed.items() if k == "training" or k in layer._buffers}
         found: dict[str, Any] = {}
@@ -81,7 +98,8 @@ class _Layer:
             is_first = memory_id(value) and value is self._fields.get(name, (None,))[0]
             is_loose = name not in layer._buffers or memory_id(value) in loose
             noted = Noted(value, Note(is_loose=is_loose))
-            found.setdefault("filled" if is_first else "assigned", {})[name] = noted
+            how = "filled" if is_first else "registered" if name in layer._buffers else "assigned"
+            found.setdefault(how, {})[name] = noted
         if types := {k: it for k, it in _types(layer).items() if self._types.get(k, it) != it}:
             found["types"] = types
         return found
@@ -105,6 +123,8 @@ def restore_layers(module: Any, changes: dict[str, Any]) -> None:
         found = changes.get(name, {})
         for field, value in found.get("assigned", {}).items():
             setattr(layer, field, value)
+        for field, value in found.get("registered", {}).items():
+            layer.register_buffer(field, value, persistent=False)
         for field, value in found.get("filled", {}).items():
             setattr(layer, field, fill(getattr(layer, field), value))
         for field, (dtype, shape) in found.get("types", {}).items():

@@ -17,7 +17,7 @@ from .notes import Note, Noted
 from .optimizers import loading_exactly
 from .packing import STRUCTURE, Beginning, Packer, read_structure, write_structure
 from .pieces import Piece, Reader, Writer
-from .placing import Layouts
+from .placing import Layouts, leads_to_mesh
 from .retune import follow_cycles, options_of, retuned
 from .stateful import is_stateful, load_state, state_of
 from .trees import fill, keys_of, members_of, replaced, walk
@@ -60,7 +60,8 @@ class Objects:
     def _layouts(self, packer: Packer) -> Layouts:
         if "torch.distributed.tensor" not in sys.modules:
             return Layouts(packer.values)
-        variables = {f"variable {k}": it for k, it in sorted(self._given.variables.read().items())}
+        named = sorted(self._given.variables.read().items())
+        variables = {f"variable {name}": it for name, it in named if leads_to_mesh(it)}
         return Layouts({**packer.values, **weights_in(self._given.things()), **variables})
 
     def _state(self, thing: Any, path: str) -> Any:
@@ -188,7 +189,7 @@ class Objects:
             return fill(thing, state) if path in in_place else state
 
         with contextlib.ExitStack() as stack:
-            for optimizer in set(optimizers_in(things).values()):
+            for optimizer in set(optimizers_in(things).values()) if implicit else ():
                 stack.enter_context(loading_exactly(optimizer))
             for name, thing in self._given.objects.items():
                 if name in nodes:

@@ -48,15 +48,16 @@ def _zero_state(zero: Any, path: str) -> dict[str, Any]:
     return {**torch.optim.Optimizer.state_dict(zero), "state": state}
 
 
-def optimizer_state(optimizer: Any, path: str) -> Noted:
+def optimizer_state(optimizer: Any, path: str) -> Any:
     if is_zero(zero := innermost(optimizer)):
         return Noted(_zero_state(zero, path), Note(is_moved=True))
     state = optimizer.state_dict()
-    if isinstance(state, dict) and isinstance(state.get("state"), dict):
-        state = {**state, "state": dict(state["state"])}
-        for index, weight in enumerate(weights_of(optimizer)):
-            state["state"][index] = Noted(state["state"].get(index, ABSENT), Note(weight))
-    return Noted(state, Note(is_moved=True))
+    if not (isinstance(state, dict) and isinstance(state.get("state"), dict)):
+        return state
+    noted = dict(state["state"])
+    for index, weight in enumerate(weights_of(optimizer)):
+        noted[index] = Noted(noted.get(index, ABSENT), Note(weight))
+    return Noted({**state, "state": noted}, Note(is_moved=True))
 
 
 def _load_zero(zero: Any, state: Any) -> None:

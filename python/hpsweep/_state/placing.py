@@ -33,6 +33,13 @@ def _submesh(mesh: Any, dims: Any) -> Any:
     return None
 
 
+def leads_to_mesh(value: Any) -> bool:
+    """By its type, since isinstance would wake a lazy proxy."""
+    return issubclass(type(value), sys.modules["torch.distributed.tensor"].DTensor) or issubclass(
+        type(value), sys.modules["torch.distributed.device_mesh"].DeviceMesh
+    )
+
+
 class Layouts:
     """How the state is sharded as the code has just made it. It keeps no tensor alive."""
 

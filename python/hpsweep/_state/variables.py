@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dis
+import functools
 from collections.abc import Iterator
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 _IS_FUNCTION = 1  # CO_OPTIMIZED.
@@ -24,8 +25,9 @@ class _Arguments(NamedTuple):
     is_spread: bool  # Whether it has **, so that the objects were named elsewhere.
 
 
-def _arguments(frame: FrameType) -> _Arguments:
-    """Of the call of epochs() that the frame is making.
+@functools.lru_cache
+def _arguments(code: CodeType, offset: int) -> _Arguments:
+    """Of the call of epochs() that is at this offset.
 
     An object often has several names, such as `model` and `best`, and only the one that was passed
     says which object the loop trains.
@@ -33,8 +35,8 @@ def _arguments(frame: FrameType) -> _Arguments:
     variables: set[str] = set()
     words: set[Any] = set()
     has_begun = is_spread = False
-    for it in dis.get_instructions(frame.f_code):
-        if it.offset > frame.f_lasti:
+    for it in dis.get_instructions(code):
+        if it.offset > offset:
             break
         values = it.argval if isinstance(it.argval, tuple) else (it.argval,)
         if it.opname in ("LOAD_ATTR", "LOAD_METHOD") and it.argval == "epochs":
@@ -57,7 +59,8 @@ def _member(holder: Any, key: Any) -> Any:
         fields = object.__getattribute__(holder, "__dict__")
     except AttributeError:
         return _GONE
-    return fields.get(key, fields.get("_modules", {}).get(key, _GONE))
+    layers = fields.get("_modules")  # Where a PyTorch module keeps its submodules.
+    return fields.get(key, layers.get(key, _GONE) if isinstance(layers, dict) else _GONE)
 
 
 class Variables:
@@ -80,8 +83,8 @@ class Variables:
         """What the arguments of the call lead to. Call it while epochs() is being called."""
         if self._frame is None:
             return {}
-        variables, arguments = self.read(), _arguments(self._frame)
-        names = arguments.variables
+        variables, arguments = self.read(), _arguments(self._frame.f_code, self._frame.f_lasti)
+        names = set(arguments.variables)
         for keyword, thing in given.items() if arguments.is_spread else ():
             holders = [name for name, it in variables.items() if it is thing]
             names.update(holders if len(holders) == 1 else {keyword}.intersection(holders))
