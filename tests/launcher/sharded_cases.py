@@ -3,6 +3,7 @@
 Each case trains on 4 ranks with and without a resume, and is then loaded on other numbers of ranks.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -315,6 +316,7 @@ def run_ranks(size, check, names, folder):
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
+    gc.freeze()  # As hpsweep does before it forks.
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     folder, names = Path(sys.argv[1]), sys.argv[2:] or list(CASES)

@@ -1,6 +1,7 @@
 """A resume does not change the training, whatever the loop does to its objects. No launcher runs."""
 
 import copy
+import gc
 import re
 import types
 
@@ -17,6 +18,15 @@ pytestmark = [
 ]
 EPOCHS = 5
 EXACT = []
+
+
+@pytest.fixture(autouse=True, scope="module")
+def frozen_imports():
+    """As in a forked trial. The search for schedulers then passes over PyTorch's own objects."""
+    SGD(network().parameters())  # It imports much more.
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def exact(train):

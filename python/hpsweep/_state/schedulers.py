@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import itertools
 import json
 import sys
 import types
@@ -63,8 +64,10 @@ def parts_of(thing: Any) -> dict[str, Any]:
 def _candidates(variables: dict[str, Any]) -> list[Any]:
     """The collector lists nothing that the file's import made, so the variables are needed too."""
     everything = [*variables.values(), *gc.get_objects()]
-    kinds = {kind for kind in set(map(type, everything)) if _has_step(kind)}
-    return list({id(it): it for it in everything if type(it) in kinds}.values())
+    kinds = list(map(type, everything))
+    wanted = set(filter(_has_step, set(kinds)))
+    found = itertools.compress(everything, map(wanted.__contains__, kinds))
+    return list({id(it): it for it in found}.values())
 
 
 def _has_step(kind: type) -> bool:
