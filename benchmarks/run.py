@@ -12,7 +12,7 @@ from alone import scale, teardown, waiting
 from contenders import CORES
 from jobs import jobs
 from overhead import baseline, empty, script, startup
-from stalls import stalls
+from stalls import checkpoints, stalls
 from sweeps import HAS_GPU, Figures
 from target import calibrate, target
 from training import asha, gpu, grid, grid16, step
@@ -32,6 +32,7 @@ PARTS: dict[str, Part] = {
 }
 ONLY_BY_NAME: dict[str, Part] = {
     "baseline": lambda options: repeated(lambda: baseline(options.baseline))(options),
+    "checkpoints": repeated(checkpoints),
     "calibrate": lambda _: calibrate(),
 }
 
@@ -55,7 +56,7 @@ def main() -> None:
         "parts",
         nargs="*",
         metavar="PART",
-        help=f"of {', '.join(parts)}; by default all but {' and '.join(ONLY_BY_NAME)}",
+        help=f"of {', '.join(parts)}; by default all but {', '.join(ONLY_BY_NAME)}",
     )
     parser.add_argument("--repeats", type=int, default=3, help="runs of each part; 3 by default")
     parser.add_argument("--seeds", type=int, default=10, help="for target; 10 by default")

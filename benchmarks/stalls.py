@@ -7,32 +7,49 @@ import sys
 from collections.abc import Iterator
 
 from contenders import HERE, Tables, column, command_for, timed
+from stalled_trials import SAVING_EPOCHS
 
 TRIALS = HERE / "stalled_trials.py"
 
 
+def _checkpoints_on(name: str, cores: list[int], ranks: int) -> Iterator[tuple[str, float]]:
+    tables: Tables = {
+        "sweep": {"epochs": SAVING_EPOCHS},
+        "trial": {"python": f"{TRIALS}:large_state", "gpus_per_rank": 0, "ranks": ranks},
+        "checkpoint": {"interval": 0},
+    }
+    command = command_for(tables, ranks if ranks > 1 else 0)
+    command = ["taskset", "-c", ",".join(map(str, cores)), *command]
+    timed(*command)
+    # The memory for the first copy is mapped during the first epoch.
+    mapping, first, further = column("metrics.csv", "lost")
+    pauses = column("metrics.csv", "paused")[1:]
+    timed(*command, "--accept-changes", "--set", f"sweep.epochs={SAVING_EPOCHS + 1}")
+
+    saves = {"torch.save with an fsync": "peer_save"}
+    if ranks > 1:
+        saves = {"dcp.save": "peer_save", "dcp.async_save": "peer_async_save"}
+    peers = {peer: column("trials.csv", metric)[0] for peer, metric in saves.items()}
+    for peer, seconds in peers.items():
+        yield f"2 GB, {name}: {peer}, s lost", seconds
+    for which, lost, pause in zip(("first", "further"), (mapping + first, further), pauses):
+        yield f"2 GB, {name}: a trial's {which} checkpoint, s paused for the copy", pause
+        yield f"2 GB, {name}: a trial's {which} checkpoint, s lost", lost
+        for peer, seconds in peers.items():
+            yield f"2 GB, {name}: a trial's {which} checkpoint / {peer}", lost / seconds
+    (load,), (peer_load,) = column("trials.csv", "load"), column("trials.csv", "peer_load")
+    peer = "dcp.load" if ranks > 1 else "torch.load"
+    yield f"2 GB, {name}: {peer}, s", peer_load
+    yield f"2 GB, {name}: a resume's load, s", load
+    yield f"2 GB, {name}: a resume's load / {peer}", load / peer_load
+
+
 def checkpoints() -> Iterator[tuple[str, float]]:
-    """Training has one thread. The write has a core beside it, or has to share that one."""
+    """A rank trains on one thread. The write has a core beside it, or has to share that one."""
     cores = sorted(os.sched_getaffinity(0))
-    peer = 0.0
-    for name, allowed in (("a spare core", cores[:2]), ("no spare core", cores[:1])):
-        tables: Tables = {
-            "sweep": {"epochs": 3},
-            "trial": {"python": f"{TRIALS}:large_state", "gpus_per_rank": 0},
-            "params": {"time_torch_save": not peer},
-            "checkpoint": {"interval": 0, "keep": 0},
-        }
-        timed("taskset", "-c", ",".join(map(str, allowed)), *command_for(tables, 0))
-        if not peer:
-            peer = column("trials.csv", "torch_save")[0]
-            yield "2 GB: torch.save with an fsync, s", peer
-        # The memory for the first copy is mapped during the first epoch.
-        mapping, first, further = column("metrics.csv", "lost")
-        pauses = column("metrics.csv", "paused")[1:]
-        for which, seconds, pause in zip(("first", "further"), (mapping + first, further), pauses):
-            yield f"2 GB, {name}: a trial's {which} checkpoint, s paused for the copy", pause
-            yield f"2 GB, {name}: a trial's {which} checkpoint, s lost", seconds
-            yield f"2 GB, {name}: a trial's {which} checkpoint / torch.save", seconds / peer
+    yield from _checkpoints_on("a spare core", cores[:2], 1)
+    yield from _checkpoints_on("no spare core", cores[:1], 1)
+    yield from _checkpoints_on("2 ranks on 2 cores", cores[:2], 2)
 
 
 def reports() -> Iterator[tuple[str, float]]:

@@ -138,3 +138,22 @@ def test_a_part_that_finds_the_disk_full_pauses_the_sweep_and_leaves_no_file(swe
     assert (sweep.trials("state"), all_files(sweep)) == (["paused"], [])
     sweep.run(ranks=2)
     assert sweep.trials("state") == ["completed"]
+
+
+def test_a_plugins_shards_are_cut_anew_for_another_number_of_ranks(sweep):
+    for epochs, ranks in enumerate([2, 3, 1], 1):
+        sweep.write(sweep={"epochs": epochs}, trial={"ranks": ranks}, params={"act": "shards"})
+        sweep.run("--accept-changes", ranks=ranks)
+        with h5py.File(sweep.directory / sweep.best()["checkpoint"]) as file:
+            assert (file["w"][()] == np.arange(100_003) + epochs).all()
+    assert not (sweep.folder / "wrong").exists()
+    assert len(sweep.records("reported")) == 3
+    assert sweep.metrics("origins") == ["1.0", "1.0", "0.0"]  # The third rank got rank 0's.
+    assert all_files(sweep) == ["trial0-epoch3-run3.h5"]
+
+
+def test_a_plugins_shards_that_overlap_fail_the_trial_and_leave_no_file(sweep):
+    sweep.write(sweep={"epochs": 1}, trial={"ranks": 2}, params={"act": "shards", "shift": -1})
+    sweep.run(ranks=2, status=1)
+    assert "rank 0's shard of [50001] from [0] overlaps rank 1's" in sweep.trials("error")[0]
+    assert all_files(sweep) == []

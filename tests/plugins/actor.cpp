@@ -9,6 +9,7 @@
 #include <hpsweep/trial.hpp>
 #include <iostream>
 #include <map>
+#include <numeric>
 #include <system_error>
 #include <thread>
 
@@ -100,6 +101,27 @@ void report_in_pieces(Trial& trial) {
   trial.report({{"test", 7}});
 }
 
+// Element i of the whole vector is i plus the epochs so far. The file `last` may name the last
+// epoch.
+void train_shards(Trial& trial) {
+  constexpr std::int64_t whole = 100'003;
+  const std::int64_t start = whole * trial.rank() / trial.world_size();
+  std::vector<std::int64_t> part(whole * (trial.rank() + 1) / trial.world_size() - start);
+  std::vector<std::int64_t> expected = part;
+  std::iota(part.begin(), part.end(), start);
+  int origin = trial.rank(), last = 0;
+  std::ifstream("last") >> last;
+  const hpsweep::Stateful shard =
+      hpsweep::sharded("w", part, {whole}, {start + trial.param("shift", 0) * trial.rank()});
+  for (const int epoch : trial.epochs(shard, hpsweep::loose("origin", origin))) {
+    std::iota(expected.begin(), expected.end(), start + epoch - 1);
+    if (part != expected) std::ofstream("wrong") << epoch;
+    for (std::int64_t& number : part) ++number;
+    trial.report({{"loss", 1}, {"origins", trial.communicator().all_reduce(origin)}});
+    if (epoch == last) break;
+  }
+}
+
 void own_loop(Trial& trial) {
   for (int step = 1; step <= trial.param("steps", 100); ++step) {
     trial.communicator().all_reduce(1);
@@ -188,6 +210,7 @@ const std::map<std::string, std::function<void(Trial&)>> scripts{
     {"measure", measure_process},
     {"pieces", report_in_pieces},
     {"own_loop", own_loop},
+    {"shards", train_shards},
     {"other_metric", [](Trial& trial) { trial.report({{"lose", 1}, {"acc", 2}}); }},
     {"names",
      [](Trial& trial) {
