@@ -31,6 +31,10 @@ inline constexpr std::array filled{checkpoints, logs,      trials, tensorboard,
 
 inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::to_string(trial); }
 
+// In a trial's directory: what its ranks have noted for the checkpoint that is about to be
+// reported.
+constexpr const char* new_notes = ".hpsweep-notes";
+
 inline fs::path log(TrialId trial) { return fs::path(logs) / fmt::format("{}.log", trial); }
 
 // A log keeps at least this much of its head and of its tail, and never passes four times this.

@@ -73,6 +73,10 @@ std::optional<std::string> stamp_of(const fs::path& directory, const fs::path& e
 
 }  // namespace
 
+fs::path notes_of(const fs::path& directory, const std::string& file) {
+  return manifest_path(directory, file) += ".notes";
+}
+
 // It is not synced: a manifest that is lost or torn only spares files.
 void write_manifest(const fs::path& directory, const std::string& file, std::uint64_t least_bytes) {
   std::string lines;
@@ -100,8 +104,9 @@ void CheckpointDeletion::carry_out() const {
     const auto stamp = stamp_of(directory_, entry, 0);
     if (stamp && reported.contains(*stamp)) fs::remove(entry, stays);
   }
-  if (read_manifest(directory_, file_) == manifest_)
-    fs::remove(manifest_path(directory_, file_), stays);
+  if (read_manifest(directory_, file_) != manifest_) return;
+  fs::remove_all(notes_of(directory_, file_), stays);
+  fs::remove(manifest_path(directory_, file_), stays);
 }
 
 }  // namespace hpsweep

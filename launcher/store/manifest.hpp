@@ -13,6 +13,10 @@ namespace hpsweep {
 // Files of less than `least_bytes` are left out, and so are never deleted.
 void write_manifest(const fs::path& directory, const std::string& file, std::uint64_t least_bytes);
 
+// The folder of what a resume from that checkpoint needs beside it, such as the states of random
+// generators. It is deleted with the checkpoint, and need not exist.
+fs::path notes_of(const fs::path& directory, const std::string& file);
+
 // Deletes a checkpoint, whoever wrote it. It reads the manifest when it is constructed, so it
 // spares a checkpoint that is reported under the same name before carry_out().
 class CheckpointDeletion {

@@ -22,6 +22,14 @@ void sync_tree(const fs::path& path) {
   sync_directory(path.parent_path());
 }
 
+// An earlier checkpoint of the same name may have left notes.
+void adopt_notes(const fs::path& written, const fs::path& kept) {
+  fs::remove_all(kept);
+  if (!fs::exists(written)) return;
+  fs::rename(written, kept);
+  sync_tree(kept);
+}
+
 }  // namespace
 
 std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path) {
@@ -39,10 +47,12 @@ std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path
   std::string file = layout::trial_directory(trial) / inside;
   // A command does not wait at its report, so it may have put small files into the folder since.
   constexpr std::uint64_t small_bytes = 1 << 20;
-  const bool may_have_grown =
-      config.trial.entry.kind == Entry::Kind::command && fs::is_directory(real, unknown);
+  const Entry& entry = config.trial.entry;
+  const bool may_have_grown = entry.kind == Entry::Kind::command && entry.checkpoint.empty() &&
+                              fs::is_directory(real, unknown);
   write_manifest(config.directory, file, may_have_grown ? small_bytes : 0);
   sync_tree(real);
+  adopt_notes(own / layout::new_notes, notes_of(config.directory, file));
   return file;
 }
 

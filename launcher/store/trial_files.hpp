@@ -9,8 +9,8 @@
 // The files that a trial's own code writes. `directory` is the sweep's.
 namespace hpsweep {
 
-// Syncs a checkpoint that the trial has saved, writes its manifest, and returns its name for the
-// journal.
+// Syncs a checkpoint that the trial has saved, writes its manifest, takes over its notes, and
+// returns its name for the journal.
 std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path);
 
 // Writes out all that this node has changed in the directory's file system.

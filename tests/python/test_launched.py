@@ -55,6 +55,9 @@ class ScriptedRank:
             "metric": "loss",
             "epochs_done": 0,
             "combine": "mean",
+            "changes_params": False,
+            "new_notes": "",
+            "notes": "",
         }
         self.trial = LaunchedTrial(Process({}, self._link, self, self._fail), begin)
 

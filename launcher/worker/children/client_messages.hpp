@@ -122,11 +122,16 @@ struct Begin {
   int epochs_done = 0;
   Variables attributes, variables;
   bool is_repeat = false, keeps_process = false;
+  bool changes_params = false;  // The scheduler may, as PBT does.
+  // Folders: for the notes of the next checkpoint of the code's own, and of the one that it
+  // resumes.
+  std::string new_notes, notes;
   std::optional<Value> optuna;
   void fields(auto& field) {
     field("params", params)("metric", metric)("directory", directory)("epochs_done", epochs_done);
     field("attributes", attributes)("variables", variables)("is_repeat", is_repeat);
     field("keeps_process", keeps_process)("combine", combine)("optuna", optuna);
+    field("changes_params", changes_params)("new_notes", new_notes)("notes", notes);
   }
 };
 using Ok = Word<tags::ok>;      // Answers a request that has no answer of its own.

@@ -1,4 +1,6 @@
 #include "launcher/worker/runners/python.hpp"
+#include "launcher/store/layout.hpp"
+#include "launcher/store/manifest.hpp"
 
 #include "core/base/random.hpp"
 #include "core/base/text.hpp"
@@ -92,7 +94,11 @@ class PythonRunner final : public Runner {
                         .attributes = settings.placeholders.attributes,
                         .variables = settings.variables,
                         .is_repeat = config_.repeats > 1,
-                        .keeps_process = config_.trial.entry.reuse};
+                        .keeps_process = config_.trial.entry.reuse,
+                        .changes_params = config_.scheduler.changes_params,
+                        .new_notes = run.directory() / layout::new_notes};
+    if (const auto& from = run.assignment().resume_from; from && from->is_users())
+      begin.notes = notes_of(config_.directory, from->file);
     if (config_.objective.returned)
       begin.optuna = optuna_settings(config_, run.assignment().configuration);
     try {

@@ -13,12 +13,12 @@ import json
 import os
 import random
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from .after_import import after_import
 from .origin import is_called_by_user, is_users, module_being_imported
 from .own_generators import set_state, state_of
+from .wrapping import wrap
 
 # The functions that seed each module's generator.
 _SEEDERS = {
@@ -29,7 +29,7 @@ _SEEDERS = {
 }
 
 
-def _global_generator(name: str) -> Any:
+def global_generator(name: str) -> Any:
     """Nothing for that of a GPU that the trial does not have."""
     module = importlib.import_module(name)
     if name == "torch.cuda":
@@ -38,6 +38,16 @@ def _global_generator(name: str) -> Any:
     if name == "torch":
         return module.default_generator
     return module.random.__self__ if name == "random" else module.mtrand._rand
+
+
+def global_generators() -> dict[str, Any]:
+    """Those that the process has used so far, or may have."""
+    cuda = sys.modules.get("torch.cuda")
+    is_used = {
+        **{name: name in sys.modules for name in _SEEDERS},
+        "torch.cuda": cuda and cuda.is_initialized(),
+    }
+    return {name: global_generator(name) for name, used in is_used.items() if used}
 
 
 class Generators:
@@ -50,7 +60,7 @@ class Generators:
         self._python_state: Any = None
         self._own: dict[str, Any] = {}  # Those that the user has made, by name.
         # For those that are made without a seed.
-        self._process, self._rank, self._count = os.getpid(), 0, 0
+        self._process, self._rank, self.made_without_seed = os.getpid(), 0, 0
         self._made_at_import: list[Any] = []
         self._users_at_import: set[str] | None = None
 
@@ -69,33 +79,16 @@ class Generators:
 
     def _take_over(self, name: str, module: Any) -> None:
         for seeder in _SEEDERS[name]:
-            self._wrap(module, seeder, functools.partial(self._on_seeding, name))
+            wrap(self._undo, module, seeder, functools.partial(self._on_seeding, name))
         if name == "numpy.random" and self.has_seed:
-            self._wrap(module, "default_rng", self._on_default_rng)
-            self._wrap(module.bit_generator, "randbits", self._on_entropy)
+            wrap(self._undo, module, "default_rng", self._on_default_rng)
+            wrap(self._undo, module.bit_generator, "randbits", self._on_entropy)
         if name == "random" and self.has_seed:
-            self._wrap(module.Random, "seed", self._on_new_random)
+            wrap(self._undo, module.Random, "seed", self._on_new_random)
         if self._seed is not None:
             self._seed_module(name, self._seed)
         elif name == "torch":
             self._torch_seed = self._initial_torch_seed()
-
-    def _wrap(self, module: Any, name: str, call: Callable[..., Any]) -> None:
-        if not (original := getattr(module, name, None)):
-            return
-
-        @functools.wraps(original)
-        def wrapper(*arguments: Any, **named: Any) -> Any:
-            return call(original, *arguments, **named)
-
-        if not isinstance(module, type):  # So that it pickles.
-            wrapper.__module__, wrapper.__qualname__ = module.__name__, name
-        setattr(module, name, wrapper)
-
-        @self._undo.callback
-        def unwrap() -> None:
-            if getattr(module, name) is wrapper:  # torch._dynamo wraps it in turn.
-                setattr(module, name, original)
 
     def _on_seeding(self, name: str, seed: Any, /, *arguments: Any, **named: Any) -> Any:
         result = seed(*arguments, **named)
@@ -114,8 +107,8 @@ class Generators:
         trial would get another split of its data."""
         if os.getpid() != self._process or not is_called_by_user(only_through=random.__file__):
             return None
-        self._count += 1
-        return (self._seed or 0) << 64 | self._rank << 32 | self._count
+        self.made_without_seed += 1
+        return (self._seed or 0) << 64 | self._rank << 32 | self.made_without_seed
 
     def _on_entropy(self, draw: Any, /, bits: int) -> Any:
         return self._entropy() or draw(bits)
@@ -124,8 +117,8 @@ class Generators:
         return seed(made, self._entropy() if a is None else a, version)
 
     def _on_default_rng(self, make: Any, /, seed: Any = None) -> Any:
-        count, made = self._count, make(seed)
-        if self._count != count and self._users_at_import is None:
+        count, made = self.made_without_seed, make(seed)
+        if self.made_without_seed != count and self._users_at_import is None:
             self._made_at_import.append(made)  # Or every trial would draw the same numbers from it.
         return made
 
@@ -157,7 +150,7 @@ class Generators:
     def seed(self, seed: int) -> None:
         """Seeds those that are not the user's."""
         self._note_direct_seeding()
-        self._seed, self._count = seed, 0
+        self._seed, self.made_without_seed = seed, 0
         for name in _SEEDERS:
             self._seed_module(name, seed)
         for index, made in enumerate(self._made_at_import):
@@ -180,9 +173,9 @@ class Generators:
     def state(self) -> str:
         """Of the user's generators."""
         self._note_direct_seeding()
-        users = {name: _global_generator(name) for name in sorted(self.users)}
+        users = {name: global_generator(name) for name in sorted(self.users)}
         states = {k: state_of(it) for k, it in {**users, **self._own}.items() if it is not None}
-        return json.dumps(states, default=lambda array: array.tolist()) if states else ""
+        return json.dumps(states) if states else ""
 
     def restore(self, text: str, seed: int) -> None:
         """One that the checkpoint lacks gets `seed`, or it would repeat the first epoch's draws."""
@@ -191,7 +184,7 @@ class Generators:
         self.seed(seed)
         self.users = users | (states.keys() & _SEEDERS.keys())
         for name, state in states.items():
-            generator = _global_generator(name) if name in _SEEDERS else self._own.get(name)
+            generator = global_generator(name) if name in _SEEDERS else self._own.get(name)
             if generator is not None:
                 set_state(generator, state)
 

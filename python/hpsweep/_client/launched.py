@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import itertools
 import json
@@ -11,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
 from .._frameworks.callbacks import PERSISTENT_WORKERS
@@ -19,6 +21,7 @@ from .._state.pieces import Piece
 from .generators import generators
 from .link import Link, Message, TrialOver, json_bytes, json_number, json_value
 from .loop import is_closed_by_break
+from .own_checkpoints import OwnCheckpoints
 from .own_generators import generators_in
 from .sigterm import Sigterm
 from .transfer import Transfer
@@ -90,6 +93,8 @@ class LaunchedTrial(Trial):
         self._stored_generators: str | None = None
         self._loop_was_abandoned = self._may_save = self._ended = self._told_to_stop = False
         self._save_own: _Save | None = None
+        self._top: FrameType | None = None  # It calls the function. None once epochs() is called.
+        self._should_have_saved: bool | None = None
         self._beat_at = 0.0
         self._limit = _Limit({})
         self._at_end = contextlib.ExitStack()
@@ -158,7 +163,7 @@ class LaunchedTrial(Trial):
             return self._link.ask(kind, self._serve, **fields)
 
     def epochs(self, **objects: Any) -> Iterator[int]:
-        self._objects = Objects(objects, sys._getframe(1))
+        self._top, self._objects = None, Objects(objects, sys._getframe(1))
         generators.follow(generators_in(sys._getframe(1)))
         self._ask("enter", has_state=bool(self._objects))
         return self._loop()
@@ -208,6 +213,26 @@ class LaunchedTrial(Trial):
         if self._epochs_at_start and _has_persistent_workers():
             self._warn(PERSISTENT_WORKERS)
 
+    @functools.cached_property
+    def _own(self) -> OwnCheckpoints:
+        assert self._top
+        own = OwnCheckpoints(self._begin, self.rank, self.world_size, self._top, self._warn)
+        return self._at_end.enter_context(contextlib.closing(own))
+
+    def _before_own_report(self, numbers: dict[str, float], has_saved: bool) -> None:
+        self._may_save = self._may_save or has_saved
+        if not (self._top and (self._may_save or self._resume_from) and os.getpid() == self._pid):
+            return
+        is_epoch = self._metric in numbers if self._metric else bool(numbers)
+        # Rank 0 may have saved without the other ranks' knowledge.
+        may_have_saved = has_saved or (self.rank > 0 and self._should_have_saved is not False)
+        with self._link.lock:
+            self._own.before_report(sys._getframe(2), is_epoch, may_have_saved)
+
+    def retune(self, *optimizers: Any) -> None:
+        if self._top:
+            self._own.mutation.retune(optimizers)
+
     def _report(
         self,
         numbers: dict[str, float],
@@ -252,11 +277,14 @@ class LaunchedTrial(Trial):
     @property
     def should_checkpoint(self) -> bool:
         self._may_save = True
-        return bool(self._ask("should_checkpoint")["save"])
+        self._should_have_saved = bool(self._ask("should_checkpoint")["save"])
+        return self._should_have_saved
 
     @property
     def resume_from(self) -> Path | None:
         self._may_save, self._limit = True, _Limit({})
+        if self._top:
+            self._own.generators.on_reading_resume_from(sys._getframe(1))
         return None if self._resume_from is None else Path(self._resume_from)
 
     def _must_checkpoint(self) -> bool:
@@ -266,6 +294,9 @@ class LaunchedTrial(Trial):
         self._send("warn", text=text)
 
     def run(self, function: Callable[[Trial], Any]) -> None:
+        self._top = sys._getframe()
+        if self._begin["notes"] or self._begin["changes_params"]:
+            self._own.begin()
         try:
             try:
                 result, exited = function(self), False
@@ -281,7 +312,7 @@ class LaunchedTrial(Trial):
         finally:
             with self._link.lock:
                 self._ended = True
-            self._objects, self._save_own = _NO_OBJECTS, None
+            self._objects, self._save_own, self._top = _NO_OBJECTS, None, None
             self._at_end.close()
 
     def _finish(self, result: Any, exited: bool) -> None:

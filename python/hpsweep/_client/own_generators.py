@@ -20,12 +20,14 @@ def _is_a(thing: Any, module: str, name: str) -> bool:
     return issubclass(type(thing), getattr(sys.modules.get(module), name, ()))
 
 
-def generators_in(frame: FrameType) -> dict[str, Any]:
+def generators_in(frame: FrameType, is_traced: bool = False) -> dict[str, Any]:
     """By name: those among the frame's variables and its module's, and those of its loaders."""
     variables = frame.f_locals
     found = {**frame.f_globals, **variables}
-    if type(variables) is dict and frame.f_code.co_flags & _IS_FUNCTION:
-        variables.clear()  # Before Python 3.13 the frame keeps this copy, and so all its tensors.
+    # Before Python 3.13 the frame keeps this copy, and so all its tensors. But when a trace
+    # function returns, Python writes the copy back into the frame.
+    if type(variables) is dict and frame.f_code.co_flags & _IS_FUNCTION and not is_traced:
+        variables.clear()
     for name, it in list(found.items()):
         if _is_a(it, "torch.utils.data", "DataLoader"):
             found[f"{name}.generator"] = it.generator
@@ -37,14 +39,21 @@ def generators_in(frame: FrameType) -> dict[str, Any]:
     }
 
 
+def _with_lists(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: _with_lists(value) for key, value in state.items()}
+    return state.tolist() if hasattr(state, "tolist") else state
+
+
 def state_of(generator: Any) -> Any:
+    """In types that JSON and torch.load's weights_only take."""
     if isinstance(generator, random.Random):
         return generator.getstate()
     if hasattr(generator, "bit_generator"):
-        return generator.bit_generator.state
+        return _with_lists(generator.bit_generator.state)
     if hasattr(generator, "initial_seed"):
         return bytes(generator.get_state().tolist()).hex()
-    return generator.get_state(legacy=False)
+    return _with_lists(generator.get_state(legacy=False))
 
 
 def set_state(generator: Any, state: Any) -> None:
@@ -58,3 +67,12 @@ def set_state(generator: Any, state: Any) -> None:
         generator.set_state(torch.frombuffer(bytearray.fromhex(state), dtype=torch.uint8))
     else:
         generator.set_state(state)
+
+
+def reseed(generator: Any, seed: int) -> None:
+    if hasattr(generator, "bit_generator"):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    elif hasattr(generator, "initial_seed"):
+        generator.manual_seed(seed)
+    else:
+        generator.seed(seed)

@@ -87,7 +87,9 @@ class Trial:
         Outside epochs(), it raises to end a trial that was stopped. `checkpoint` is a file or
         directory that the code has just saved under `dir`.
         """
-        self._report(numbers_in({**(metrics or {}), **more}), checkpoint)
+        numbers = numbers_in({**(metrics or {}), **more})
+        self._before_own_report(numbers, checkpoint is not None)
+        self._report(numbers, checkpoint)
 
     def note(self, /, **values: Any) -> None:
         """Records values that are not metrics. Each is a column note_<name> of trials.csv."""
@@ -113,6 +115,16 @@ class Trial:
     def resume_from(self) -> Path | None:
         """The last checkpoint that the code reported, if the trial is to go on from it."""
         return None
+
+    def retune(self, *optimizers: Any) -> None:
+        """Gives PyTorch optimizers, and their schedulers, the values that PBT has changed.
+
+        Code that loads its own checkpoint calls it after that. A decayed learning rate keeps its
+        decay. If nothing has changed, it does nothing.
+        """
+
+    def _before_own_report(self, numbers: dict[str, float], has_saved: bool) -> None:
+        """For the user's own calls, and not for a callback's."""
 
     def _report(
         self,

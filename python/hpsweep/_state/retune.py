@@ -15,11 +15,12 @@ from typing import Any
 _PLAIN = (bool, int, float, str, type(None))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """As JSON, without the weights of an optimizer's group."""
     if isinstance(value, dict):
-        return {k: _plain(v) for k, v in value.items() if isinstance(k, str) and k != "params"}
+        return {k: plain(v) for k, v in value.items() if isinstance(k, str) and k != "params"}
     if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if hasattr(value, "item") and math.prod(value.shape) == 1:
         return value.item()
     return value if isinstance(value, _PLAIN) else None
@@ -28,13 +29,13 @@ def _plain(value: Any) -> Any:
 def options_of(thing: Any) -> Any:
     """As JSON. Nothing unless it is an optimizer or a learning-rate scheduler."""
     if hasattr(thing, "param_groups"):
-        return _plain({"param_groups": thing.param_groups})
+        return plain({"param_groups": thing.param_groups})
     if (
         hasattr(thing, "optimizer")
         and hasattr(thing, "state_dict")
         and not hasattr(thing, "parameters")
     ):
-        return _plain(thing.state_dict())
+        return plain(thing.state_dict())
     return None
 
 
@@ -68,6 +69,13 @@ def retuned(state: Any, old: Any, new: Any) -> Any:
     return _like(state, new)
 
 
+def set_rate(group: dict[str, Any], rate: Any) -> None:
+    if hasattr(group["lr"], "fill_"):
+        group["lr"].fill_(float(rate))  # A CUDA graph may hold the tensor's address.
+    else:
+        group["lr"] = rate
+
+
 def follow_cycles(things: Iterable[Any]) -> None:
     """Call it after a load in which some options were new.
 
@@ -87,8 +95,5 @@ def follow_cycles(things: Iterable[Any]) -> None:
             warnings.simplefilter("ignore")  # It warns of a call from outside step().
             rates = thing.get_lr()
         for group, rate in zip(thing.optimizer.param_groups, rates):
-            if hasattr(group["lr"], "fill_"):
-                group["lr"].fill_(float(rate))  # A CUDA graph may hold the tensor's address.
-            else:
-                group["lr"] = rate
+            set_rate(group, rate)
         thing._last_lr = list(rates)
