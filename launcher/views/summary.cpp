@@ -317,10 +317,12 @@ std::string repeated_epochs_text(const Config& config, const History& history) {
     epochs += trial.epochs() - saved;
   }
   if (trials == 0) return "";
-  const char* remedy = any_saves ? "lower checkpoint.interval to lose less"
+  const char* remedy = !config.trial.entry.checkpoint.empty()
+                           ? "have the command save more often to lose less"
+                       : any_saves ? "lower checkpoint.interval to lose less"
                        : config.trial.entry.kind == Entry::Kind::command
-                           ? "to keep them, have the command print epoch=N and checkpoint=PATH, "
-                             "and start from HPSWEEP_RESUME_FROM"
+                           ? "to keep them, name what the command saves in trial.checkpoint, and "
+                             "pass it {trial.resume_from}"
                            : "to keep them, pass the model and the optimizer to trial.epochs(), "
                              "or if you do, lower checkpoint.interval";
   return fmt::format(

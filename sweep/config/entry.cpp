@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <string_view>
 
 #include "core/base/text.hpp"
 #include "sweep/config/config.hpp"
@@ -36,7 +37,7 @@ class EntryReader {
       section_.reject(given[1], "cannot go with trial." + given[0] + "; keep one");
     const bool is_function = given[0] == "python" || given[0] == "optuna";
     if (!is_function) refuse({"interpreter", "reuse"}, "python");
-    if (given[0] != "command") refuse({"metrics"}, "command");
+    if (given[0] != "command") refuse({"metrics", "checkpoint", "checkpoint_order"}, "command");
     read_snapshot();
     if (given[0] == "plugin") return read_plugin();
     read_process_options();
@@ -103,6 +104,34 @@ class EntryReader {
     config_.fixed.push_back({"trial.command", {fixed}});
     if (const Value* patterns = section_.find("metrics"))
       add_pairs("metrics", "", *patterns, entry_.patterns);
+    read_checkpoint();
+  }
+
+  void read_checkpoint() {
+    if (const auto order = section_.keyword("checkpoint_order", {"before", "after"}))
+      entry_.checkpoint_order = order == "before" ? SaveOrder::before : SaveOrder::after;
+    const auto written = section_.text("checkpoint");
+    if (!written) {
+      if (entry_.checkpoint_order)
+        section_.reject("checkpoint_order", "needs trial.checkpoint; add that, or remove it");
+      return;
+    }
+    constexpr std::string_view directory = "{trial.dir}/";
+    std::string_view text = trim(*written);
+    if (text.starts_with(directory)) text.remove_prefix(directory.size());
+    const fs::path whole = fs::path(text).lexically_normal();
+    const fs::path pattern = whole.has_filename() ? whole : whole.parent_path();
+    entry_.checkpoint = pattern;
+    if (pattern.empty() || pattern.is_absolute() || pattern == "." || *pattern.begin() == ".." ||
+        text.starts_with('~') || pattern.filename() == "**") {
+      section_.reject_value("checkpoint",
+                            R"(a path under {trial.dir}, such as "last.pth" or "**/last.pth")");
+    }
+    if (text.find_first_of("{}[]$") != text.npos) {
+      section_.reject("checkpoint",
+                      "has a placeholder or brackets, and takes only *, ? and **/; write * for "
+                      "the part of the name that varies");
+    }
   }
 
   void read_preload() {

@@ -30,6 +30,9 @@ struct LaunchCode {
   }
 };
 
+// When a command saves an epoch: before or after it prints that epoch's metric.
+enum class SaveOrder { before, after };
+
 // The code that a trial runs, and how it is started.
 struct Entry {
   enum class Kind { plugin, python, command };
@@ -51,6 +54,7 @@ struct Entry {
   std::string inputs;      // If each trial has its own cwd: where to read what that lacks.
   Pairs patterns;          // A regular expression for each metric.
   std::string checkpoint;  // A pattern for what a command saves under its trial's directory.
+  std::optional<SaveOrder> checkpoint_order;  // Without the key, hpsweep finds it out.
   double stop_grace = 0;
   bool rank_variables = true;
 

@@ -89,7 +89,8 @@ bool Runs::delays_pause(const JobState& job, Run& run, const Report& message, Ti
   const TrialRecord& trial = study_.history()[run.trial()];
   if (trial.copy_awaits() && !copy_would_lose_score(study_.history(), trial)) return false;
   if (left != TimeLeft::no_epoch) {
-    if (run.is_at_baseline()) return true;
+    // A command with trial.checkpoint saves when it will, which may not be in every epoch.
+    if (run.is_at_baseline() || !config_.trial.entry.checkpoint.empty()) return true;
   } else if (job.deadline().is_set() &&
              (!job.winding_down() || job.winding_down()->only_time_is_short)) {
     return true;
@@ -145,7 +146,7 @@ void Runs::refuse_scheduler(TrialId trial) const {
                                        : "scheduler." + scheduler.pausing_option,
       trial,
       config_.trial.entry.kind == Entry::Kind::command
-          ? "have it print epoch=N and checkpoint=PATH, and start from HPSWEEP_RESUME_FROM"
+          ? "name what it saves in trial.checkpoint, and pass it {trial.resume_from}"
           : "pass its model and optimizer to trial.epochs()");
 }
 

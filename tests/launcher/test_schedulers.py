@@ -124,7 +124,7 @@ def test_repeats_are_summed_up_and_can_be_raised(sweep):
         ({"scheduler": PBT}, "pass its model and optimizer to trial.epochs()"),
         (
             {"scheduler": PROMOTE, "trial": {"command": ["echo", "hpsweep: loss=1"]}},
-            "checkpoint=PATH",
+            "trial.checkpoint",
         ),
         ({"scheduler": PBT, "trial": {"command": ["true"]}}, "Python function or a plugin"),
         ({"scheduler": {**PBT, "mutate": ["rl"]}}, "not searched"),

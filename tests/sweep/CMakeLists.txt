@@ -8,7 +8,7 @@ hpsweep_unit_test(control_test simulator control/coordinator_test.cpp control/gp
                   control/relay_test.cpp control/run_test.cpp control/slot_pool_test.cpp
                   simulator/simulation_test.cpp)
 hpsweep_unit_test(run_test "hpsweep_run;hpsweep_study" run/epochs_test.cpp run/run_machine_test.cpp
-                  run/root_test.cpp run/saves_test.cpp)
+                  run/root_test.cpp run/save_pairing_test.cpp run/saves_test.cpp)
 
 hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp history/journal_test.cpp
                   policy/schedule/asha_test.cpp policy/schedule/schedulers_test.cpp

@@ -13,6 +13,12 @@ namespace {
 [[gnu::tls_model("initial-exec")]] constinit thread_local char* const* threads_variables = nullptr;
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool thread_has_told = false;
 
+bool holds_any(Text path, std::initializer_list<Text> parts) {
+  return std::ranges::any_of(parts, [&](Text part) { return path.find(part) != path.npos; });
+}
+
+}  // namespace
+
 // Not by getenv, which bash replaces with a function that is not ready while bash starts.
 Text variable(Text name) {
   char* const* entry = threads_variables != nullptr ? threads_variables : ::environ;
@@ -22,12 +28,6 @@ Text variable(Text name) {
   }
   return {};
 }
-
-bool holds_any(Text path, std::initializer_list<Text> parts) {
-  return std::ranges::any_of(parts, [&](Text part) { return path.find(part) != path.npos; });
-}
-
-}  // namespace
 
 Context::Context() : left_alone(variable(project_variable)), log(variable(log_variable)) {
   for (Text* field : {&root, &real_root, &copy, &claims})

@@ -28,6 +28,8 @@ struct Context {
   Text own_folder, inputs;
 };
 
+// Empty if it is not set.
+Text variable(Text name);
 // False for hpsweep's own calls.
 bool is_traced();
 // Whether the variable's value has more than one field. It is quicker than making a Context.

@@ -16,8 +16,10 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "launcher/system/save_events.hpp"
 #include "launcher/system/tracer/launch.hpp"
 #include "launcher/system/tracer/routes.hpp"
+#include "launcher/system/tracer/save_call.hpp"
 
 namespace hpsweep::tracing {
 namespace {
@@ -46,9 +48,13 @@ class Routed {
 
   void open(int folder, int flags) {
     const int access = flags & O_ACCMODE;
-    if (access == O_RDONLY) return read(folder, Look::content);
+    if (access == O_RDONLY) {
+      save_call_.announce(folder, path_, Access::read);
+      return read(folder, Look::content);
+    }
     const Write replace = access == O_RDWR ? Write::replace_and_read : Write::replace;
     const bool is_change = (flags & (O_TRUNC | O_EXCL)) == 0;
+    save_call_.announce(folder, path_, is_change ? Access::change : Access::create);
     before_writing(folder, path_, is_change ? Write::change : replace);
     if (is_change && folder == AT_FDCWD) path_ = route_changing(path_, room_);
     errno = errno_before_;
@@ -57,14 +63,35 @@ class Routed {
   int errno_before_ = errno;
   const char* path_;
   Path room_;
+  SaveCall save_call_;
 };
 
-const char* written(int folder, const char* path, Write write) {
-  const int errno_before = errno;
-  before_writing(folder, path, write);
-  errno = errno_before;
-  return path;
-}
+// For a call that gives a file a name or takes one away, and opens nothing.
+class Named {
+ public:
+  Named(int folder, const char* path, Access access) : path_(path) {
+    const int errno_before = errno;
+    save_call_.announce(folder, path, access);
+    if (access == Access::remove) before_writing(folder, path, Write::remove);
+    errno = errno_before;
+  }
+  const char* operator*() const { return path_; }
+
+ private:
+  const char* path_;
+  SaveCall save_call_;
+};
+
+class Renamed {
+ public:
+  Renamed(int from_folder, const char* from, int folder, const char* to)
+      : from_(from_folder, from, Access::leave), to_(folder, to, Access::arrive) {
+    before_renaming(from_folder, from, folder, to);
+  }
+
+ private:
+  Named from_, to_;
+};
 
 int routed_status(int folder, const char* path, void* status, int flags) {
   return static_cast<int>(
@@ -147,7 +174,7 @@ HPSWEEP_HOOK_OPEN(open64, openat64, __open64_2, __openat64_2)
 
 #define HPSWEEP_HOOK_CREATE(creat, fopen, freopen)                               \
   HPSWEEP_HOOK(int, creat, const char* path, mode_t mode) {                      \
-    return next_##creat()(written(AT_FDCWD, path, Write::replace), mode);        \
+    return next_##creat()(*Routed(AT_FDCWD, path, O_WRONLY | O_TRUNC), mode);    \
   }                                                                              \
   HPSWEEP_HOOK(FILE*, fopen, const char* path, const char* mode) {               \
     return next_##fopen()(*Routed(path, mode), mode);                            \
@@ -247,26 +274,39 @@ HPSWEEP_HOOK_SPAWN(posix_spawn)
 HPSWEEP_HOOK_SPAWN(posix_spawnp)
 
 HPSWEEP_HOOK(int, rename, const char* from, const char* to) {
-  before_renaming(AT_FDCWD, from, AT_FDCWD, to);
+  const Renamed renamed(AT_FDCWD, from, AT_FDCWD, to);
   return next_rename()(from, to);
 }
 HPSWEEP_HOOK(int, renameat, int from_folder, const char* from, int folder, const char* to) {
-  before_renaming(from_folder, from, folder, to);
+  const Renamed renamed(from_folder, from, folder, to);
   return next_renameat()(from_folder, from, folder, to);
 }
 HPSWEEP_DEFINE(int, renameat2, int from_folder, const char* from, int folder, const char* to,
                unsigned flags) {
-  before_renaming(from_folder, from, folder, to);
+  const Renamed renamed(from_folder, from, folder, to);
   return static_cast<int>(::syscall(SYS_renameat2, from_folder, from, folder, to, flags));
 }
+HPSWEEP_HOOK(int, link, const char* from, const char* to) {
+  return next_link()(from, *Named(AT_FDCWD, to, Access::arrive));
+}
+HPSWEEP_HOOK(int, linkat, int from_folder, const char* from, int folder, const char* to,
+             int flags) {
+  return next_linkat()(from_folder, from, folder, *Named(folder, to, Access::arrive), flags);
+}
+HPSWEEP_HOOK(int, symlink, const char* target, const char* path) {
+  return next_symlink()(target, *Named(AT_FDCWD, path, Access::arrive));
+}
+HPSWEEP_HOOK(int, symlinkat, const char* target, int folder, const char* path) {
+  return next_symlinkat()(target, folder, *Named(folder, path, Access::arrive));
+}
 HPSWEEP_HOOK(int, unlink, const char* path) {
-  return next_unlink()(written(AT_FDCWD, path, Write::remove));
+  return next_unlink()(*Named(AT_FDCWD, path, Access::remove));
 }
 HPSWEEP_HOOK(int, remove, const char* path) {
-  return next_remove()(written(AT_FDCWD, path, Write::remove));
+  return next_remove()(*Named(AT_FDCWD, path, Access::remove));
 }
 HPSWEEP_HOOK(int, unlinkat, int folder, const char* path, int flags) {
-  return next_unlinkat()(folder, written(folder, path, Write::remove), flags);
+  return next_unlinkat()(folder, *Named(folder, path, Access::remove), flags);
 }
 
 HPSWEEP_HOOK(int, closedir, DIR* own) {

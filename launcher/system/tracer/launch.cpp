@@ -6,14 +6,15 @@
 #include <array>
 
 #include "launcher/system/file_events.hpp"
+#include "launcher/system/save_events.hpp"
 #include "launcher/system/tracer/routes.hpp"
 
 namespace hpsweep::tracing {
 namespace {
 
 constexpr Text preload_variable = "LD_PRELOAD", library_name = "/file-tracer.so";
-constexpr std::array<Text, 5> needed{project_variable, log_variable, run_variable, "ASAN_OPTIONS",
-                                     preload_variable};
+constexpr std::array<Text, 6> needed{project_variable, log_variable,   run_variable,
+                                     saves_variable,   "ASAN_OPTIONS", preload_variable};
 
 // As the process got them, since env -i clears its own variables before it starts a program.
 constinit std::array<const char*, needed.size() + 1> at_start{};

@@ -139,6 +139,7 @@ void ReportLines::take_segment(std::deque<PrintedReport>& reports) {
   // After other text it may be a traceback's source line, and after + it is a shell's trace.
   if (const auto at = line.rfind(marker); at != line.npos && !line.starts_with('+')) {
     PrintedReport report = parse_report(line.substr(at + marker.size()), metric_, at == 0);
+    report.line = line;
     if (has_news(report)) return reports.push_back(std::move(report));
   }
   match_patterns(line);
@@ -153,6 +154,7 @@ void ReportLines::match_patterns(std::string_view line) {
     const auto [value, text] = matched_number(pattern->pattern(), line, group);
     std::erase_if(matched_.warnings, [&key = name](const auto& pair) { return pair.first == key; });
     if (value) merge(matched_.metrics, {{name, *value}});
+    if (value && (name == metric_ || metric_.empty())) matched_.line = line;
     if (value && text == group) continue;
     matched_.warnings.emplace_back(
         name,

@@ -17,6 +17,7 @@ struct PrintedReport {
   Metrics metrics;
   std::optional<int> epoch;
   std::optional<std::string> checkpoint;
+  std::string line;       // The one with the sweep's metric.
   std::string mistake;    // If this is not empty, nothing else counts.
   Entry::Pairs warnings;  // By the metric's name: numbers that could not be read as they stand.
 };

@@ -2,14 +2,20 @@
 
 #include <fcntl.h>
 
+#include <csignal>
+#include <memory>
+
 #include "core/base/text.hpp"
 #include "launcher/code/launchers.hpp"
+#include "launcher/system/save_events.hpp"
+#include "launcher/system/signals.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/children/report_lines.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
 #include "launcher/worker/runners/environment.hpp"
 #include "launcher/worker/runners/pasteable.hpp"
 #include "launcher/worker/runners/preload.hpp"
+#include "launcher/worker/runners/script_checkpoints.hpp"
 
 namespace hpsweep {
 namespace {
@@ -18,8 +24,9 @@ namespace {
 class CommandRun {
  public:
   CommandRun(TrialRun& run, const Child::Options& options, const ReportLines& lines,
-             std::set<std::string>& warned_of)
+             std::set<std::string>& warned_of, std::unique_ptr<ScriptCheckpoints> checkpoints)
       : run_(run),
+        checkpoints_(std::move(checkpoints)),
         warned_of_(warned_of),
         directory_(options.directory),
         flag_(options.variables.at("HPSWEEP_CHECKPOINT_FLAG")),
@@ -41,7 +48,7 @@ class CommandRun {
     while (!child_->has_ended()) {
       run_.context().activity.busy_task = child_->pid();
       run_.context().activity.keeper = child_->keeper();
-      listen(0.05);
+      listen(checkpoints_ ? checkpoints_->poll_seconds() : 0.05);
       pass_reports_on();
       if (run_.cancelled() || run_.root_has_left()) throw TrialOver();
       update_flag();
@@ -50,12 +57,14 @@ class CommandRun {
     drain();
     preload.restart_after_conflict(run_, *child_);
     pass_reports_on();
+    if (checkpoints_) checkpoints_->finish(!child_->failure());
     if (const auto failure = child_->failure())
       blame_child(run_, *child_, "the command " + *failure + last_words());
     pause_if_job_ends(run_, *child_);
   }
 
   void stop(double grace) {
+    checkpoints_.reset();  // The command may save as it ends, and must not wait for this rank.
     child_->terminate();
     child_->end_within(grace, [this](double seconds) {
       listen(seconds);
@@ -90,9 +99,11 @@ class CommandRun {
     return true;
   }
 
+  [[nodiscard]] int gate() const { return checkpoints_ ? checkpoints_->gate().descriptor() : -1; }
+
   void listen(double seconds) {
     await_input({child_->descriptor(), streams_[0].pipe.reader.descriptor(),
-                 streams_[1].pipe.reader.descriptor()},
+                 streams_[1].pipe.reader.descriptor(), gate()},
                 seconds);
     for (Stream& stream : streams_) read(stream);
   }
@@ -106,32 +117,55 @@ class CommandRun {
     const double now = steady_seconds();
     if (bytes >= flood_bytes) flooded_at_ = now;
     const bool is_rapid = bytes > 0 && now - listened_at_ < seconds;
-    if (is_rapid && now - flooded_at_ > 0.1) await_input({child_->descriptor()}, seconds);
+    if (is_rapid && now - flooded_at_ > 0.1) await_input({child_->descriptor(), gate()}, seconds);
     listened_at_ = steady_seconds();
   }
 
   // Bounded, since a process that a wrapper has started elsewhere may still be writing.
-  void drain() {
+  void read_all() {
     for (Stream& stream : streams_) {
       for (int left = 1000; left > 0 && read(stream);) --left;
-      stream.lines.feed("\n", reports_);
     }
   }
 
-  void pass_reports_on() {
-    for (; !reports_.empty(); reports_.pop_front()) {
-      const PrintedReport& report = reports_.front();
-      if (!report.mistake.empty()) throw Error(report.mistake);
+  void drain() {
+    read_all();
+    for (Stream& stream : streams_) stream.lines.feed("\n", reports_);
+  }
+
+  // Those before the first mistake.
+  std::deque<PrintedReport> take_reports() {
+    std::deque<PrintedReport> taken;
+    for (; !reports_.empty() && reports_.front().mistake.empty(); reports_.pop_front()) {
+      PrintedReport& report = reports_.front();
       for (const auto& [metric, text] : report.warnings) {
         if (warned_of_.insert(metric).second)
           run_.warn(fmt::format("trial {} {}", run_.assignment().trial, text));
       }
-      if (report.metrics.empty() && !report.checkpoint) continue;
-      resumes_itself_ = resumes_itself_ || report.epoch || report.checkpoint;
-      TrialRun::ReportOptions options{.epoch = report.epoch, .may_save = resumes_itself_};
-      if (report.checkpoint) options.checkpoint = directory_ / *report.checkpoint;
-      run_.report(report.metrics, options);
+      if (!report.metrics.empty() || report.checkpoint) taken.push_back(std::move(report));
     }
+    return taken;
+  }
+
+  void pass_reports_on() {
+    if (checkpoints_) {
+      checkpoints_->follow([this] {
+        read_all();
+        if (child_->job_signalled() || times_caught(SIGTERM) + times_caught(SIGINT) > 0)
+          checkpoints_->distrust();
+        return take_reports();
+      });
+    } else {
+      for (const PrintedReport& printed : take_reports()) report(printed);
+    }
+    if (!reports_.empty()) throw Error(reports_.front().mistake);
+  }
+
+  void report(const PrintedReport& printed) {
+    resumes_itself_ = resumes_itself_ || printed.epoch || printed.checkpoint;
+    TrialRun::ReportOptions options{.epoch = printed.epoch, .may_save = resumes_itself_};
+    if (printed.checkpoint) options.checkpoint = directory_ / *printed.checkpoint;
+    run_.report(printed.metrics, options);
   }
 
   void update_flag() {
@@ -146,6 +180,7 @@ class CommandRun {
   }
 
   TrialRun& run_;
+  std::unique_ptr<ScriptCheckpoints> checkpoints_;  // With trial.checkpoint.
   std::set<std::string>& warned_of_;  // The metrics with numbers that could not be read.
   fs::path directory_, flag_;
   std::array<Stream, 2> streams_;
@@ -171,6 +206,9 @@ class CommandRunner final : public Runner {
     TrialEnvironment::Settings settings = environment_.settings_for(run);
     settings.variables["HPSWEEP_PARAMS"] = to_json({run.assignment().params});
     make_directories(run.directory());
+    auto checkpoints = entry_.checkpoint.empty()
+                           ? nullptr
+                           : std::make_unique<ScriptCheckpoints>(run, memory_, settings);
     Child::Options options =
         environment_.options(settings, fill_all(entry_.command, settings.placeholders));
     options.directory = environment_.working_directory(settings);
@@ -178,6 +216,7 @@ class CommandRunner final : public Runner {
     options.variables["HPSWEEP_CHECKPOINT_FLAG"] =
         run.directory() /
         fmt::format(".save-{}-{}", run.assignment().run, run.context().comm.rank());
+    if (checkpoints) options.variables[tracing::saves_variable] = checkpoints->gate().variable();
     adapt_to_launcher(run.context().config.trial, options);
     if (run.is_root()) {
       // hpsweep removes a trial's directory if that stays empty.
@@ -187,7 +226,7 @@ class CommandRunner final : public Runner {
     }
     if (preload_.apply(options, [&] { run.heartbeat(); })) run.restart_clock();
 
-    CommandRun command(run, options, lines_, warned_of_);
+    CommandRun command(run, options, lines_, warned_of_, std::move(checkpoints));
     try {
       command.follow(preload_);
     } catch (...) {
@@ -261,6 +300,7 @@ class CommandRunner final : public Runner {
   ReportLines lines_;
   Preload preload_;
   std::set<std::string> warned_of_;
+  ScriptCheckpoints::Memory memory_;
 };
 
 }  // namespace

@@ -168,8 +168,8 @@ TrialEnvironment::Settings TrialEnvironment::settings_for(
   variables["HPSWEEP_TRIAL"] = attributes["id"] = std::to_string(assignment.trial);
   variables["HPSWEEP_SEED"] = attributes["seed"] = std::to_string(assignment.seed);
   variables["HPSWEEP_TRIAL_DIR"] = attributes["dir"] = directory;
-  variables["HPSWEEP_RESUME_FROM"] = resume_from.value_or("");
-  if (resume_from) attributes["resume_from"] = *resume_from;
+  variables["HPSWEEP_RESUME_FROM"] = "";
+  if (resume_from) settings.resume_from(*resume_from);
   if (port) variables["MASTER_PORT"] = std::to_string(*port);
   settings.placeholders.variable = [this, variables](const std::string& name) -> std::string {
     if (variables.contains(name)) return variables.at(name);

@@ -18,6 +18,10 @@ class TrialEnvironment {
     PlaceholderValues placeholders;
     Variables variables;  // Those that change from trial to trial.
     std::optional<Port> port;
+
+    void resume_from(const fs::path& checkpoint) {
+      variables["HPSWEEP_RESUME_FROM"] = placeholders.attributes["resume_from"] = checkpoint;
+    }
   };
   // Collective over the slot.
   [[nodiscard]] Settings settings_for(TrialRun& run) const;

@@ -45,10 +45,10 @@ void configure_asha(Section& section, Config& config) {
   };
   config.scheduler.pauses_trials = section.flag("promote", false);
   if (!config.scheduler.pauses_trials) return;
-  if (!config.trial.entry.patterns.empty()) {
+  if (!config.trial.entry.patterns.empty() && config.trial.entry.checkpoint.empty()) {
     section.reject("promote",
-                   "needs checkpoints, which a script that is read by trial.metrics does not "
-                   "report; remove it, or print hpsweep: lines with checkpoint=PATH");
+                   "needs checkpoints; name what the command saves in trial.checkpoint, or remove "
+                   "scheduler.promote");
   }
   config.make_scheduler = [=] {
     return std::make_unique<PromotingAsha>(grace, reduction, epochs, scalar);
@@ -96,8 +96,9 @@ std::vector<std::string> read_mutable(Section& section, const Space& space) {
 void configure_pbt(Section& section, Config& config) {
   if (config.trial.entry.kind == Entry::Kind::command) {
     section.reject("algorithm",
-                   "is pbt, which copies checkpoints between trials, and so does not work with a "
-                   "command; make the trial a Python function or a plugin, or use asha");
+                   "is pbt, which does not work with a command, since that would load the copied "
+                   "trial's learning rate and epoch with its weights; make the trial a Python "
+                   "function or a plugin, or use asha");
   }
   if (config.objective.mean) {
     section.reject(
@@ -133,6 +134,10 @@ void configure_replay(Section& section, Config& config) {
         section.reject_value("changes", wanted);
       changes[*parse_number<int>(epoch)] = *as<Params>(params);
     }
+    if (!config.trial.entry.checkpoint.empty())
+      section.reject("changes",
+                     "would be undone by the checkpoint that the command loads; make the trial a "
+                     "Python function or a plugin");
     section.note("changes", *given);
   }
   if (const Value* given = section.find("original_trials")) {
