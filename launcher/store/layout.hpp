@@ -34,6 +34,7 @@ inline fs::path trial_directory(TrialId trial) { return fs::path(trials) / std::
 // In a trial's directory: what its ranks have noted for the checkpoint that is about to be
 // reported.
 constexpr const char* new_notes = ".hpsweep-notes";
+constexpr const char* first_note = "first";  // Among the notes of a checkpoint: that of rank 0.
 
 inline fs::path log(TrialId trial) { return fs::path(logs) / fmt::format("{}.log", trial); }
 

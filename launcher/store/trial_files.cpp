@@ -22,15 +22,29 @@ void sync_tree(const fs::path& path) {
   sync_directory(path.parent_path());
 }
 
-// An earlier checkpoint of the same name may have left notes.
-void adopt_notes(const fs::path& written, const fs::path& kept) {
-  fs::remove_all(kept);
-  if (!fs::exists(written)) return;
-  fs::rename(written, kept);
+// Rank 0's note is named for its checkpoint, since a checkpoint that has been held is adopted only
+// at a later report. Without that note, the others' are of no use.
+void adopt_notes(const fs::path& written, const fs::path& checkpoint, const fs::path& kept) {
+  fs::remove_all(kept);  // An earlier checkpoint may have had the same name.
+  const fs::path first = written / first_note_name(checkpoint);
+  if (!fs::exists(first)) return;
+  make_directories(kept);
+  fs::rename(first, kept / layout::first_note);
+  std::error_code gone;  // A rank that has gone on may have deleted its note.
+  for (const fs::path& note : fs::directory_iterator(written, gone)) {
+    if (note.filename().native().starts_with("rank"))
+      fs::rename(note, kept / note.filename(), gone);
+  }
+  fs::remove(written, gone);
   sync_tree(kept);
 }
 
 }  // namespace
+
+std::string first_note_name(const fs::path& checkpoint) {
+  return fmt::format("{}-{:08x}", layout::first_note,
+                     crc32_of(fs::weakly_canonical(checkpoint).native()));
+}
 
 std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path) {
   const fs::path own = config.directory / layout::trial_directory(trial);
@@ -52,7 +66,7 @@ std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path
                               fs::is_directory(real, unknown);
   write_manifest(config.directory, file, may_have_grown ? small_bytes : 0);
   sync_tree(real);
-  adopt_notes(own / layout::new_notes, notes_of(config.directory, file));
+  adopt_notes(own / layout::new_notes, real, notes_of(config.directory, file));
   return file;
 }
 

@@ -9,6 +9,9 @@
 // The files that a trial's own code writes. `directory` is the sweep's.
 namespace hpsweep {
 
+// The name in layout::new_notes of rank 0's note for that checkpoint.
+std::string first_note_name(const fs::path& checkpoint);
+
 // Syncs a checkpoint that the trial has saved, writes its manifest, takes over its notes, and
 // returns its name for the journal.
 std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path);

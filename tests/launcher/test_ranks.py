@@ -148,3 +148,17 @@ def test_ranks_that_leave_the_loop_in_different_epochs_fail_at_once(sweep):
     """
     sweep.python(TOGETHER + source, sweep={"epochs": 3}, trial=PAIR).run(ranks=2, status=None)
     assert "reached a break from the loop in epoch 1" in sweep.trials("error")[0]
+
+
+def test_a_commands_ranks_are_averaged_too(sweep):
+    source = """
+        import os, sys
+        rank = int(os.environ["RANK"])
+        for epoch in (1, 2):
+            value = epoch + rank if sys.argv[1] == "all" or rank == 0 else None
+            print(f"hpsweep: loss={value}", flush=True)
+    """
+    trial = {**PAIR, "combine": "mean"}
+    sweep.script(source, "{who}", trial=trial, params={"who": choice("all", "first")})
+    assert "warning: loss" not in sweep.run(ranks=2).err
+    assert numbers(sweep.metrics("loss")) == [1.5, 2.5, 1, 2]

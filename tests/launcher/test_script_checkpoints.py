@@ -52,7 +52,7 @@ SCRIPT = """
             write(last)
 
     def evaluate():
-        if rank == 0:
+        if rank == 0 or "chorus" in habit:
             loss = float(options.x) + abs(epoch - 3)
             print(f"{'Test' if 'stamped' in habit else f'epoch {epoch}'}: loss {loss} age {epoch}")
 
@@ -205,7 +205,7 @@ def test_a_trial_that_a_rule_stops_has_the_weights_that_met_it(sweep):
     assert (sweep.best()["epochs"], best_weights(sweep)) == (3, 3)
 
 
-@pytest.mark.parametrize("habit", ["after", "after shards", "before shards"])
+@pytest.mark.parametrize("habit", ["after chorus", "after shards", "before shards chorus"])
 def test_several_ranks_resume_from_the_same_epoch(sweep, habit):
     write(sweep, habit, habit.split()[0], trial={"ranks": 2})
     run = run_until(sweep, "save-4", ranks=2)

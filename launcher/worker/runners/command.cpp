@@ -93,7 +93,7 @@ class CommandRun {
     if (!read_available(stream.pipe.reader.descriptor(), text)) return false;
     bytes_read_ += text.size();
     run_.capture().add(text);
-    if (run_.is_root()) stream.lines.feed(text, reports_);
+    stream.lines.feed(text, reports_);
     stream.tail += text;
     if (stream.tail.size() > 2 * tail_bytes) stream.tail.erase(0, stream.tail.size() - tail_bytes);
     return true;
@@ -135,6 +135,10 @@ class CommandRun {
 
   // Those before the first mistake.
   std::deque<PrintedReport> take_reports() {
+    if (!run_.is_root()) {  // Another rank may print val_loss=None.
+      std::erase_if(reports_, [](const PrintedReport& it) { return !it.mistake.empty(); });
+      for (PrintedReport& report : reports_) report.warnings.clear();
+    }
     std::deque<PrintedReport> taken;
     for (; !reports_.empty() && reports_.front().mistake.empty(); reports_.pop_front()) {
       PrintedReport& report = reports_.front();

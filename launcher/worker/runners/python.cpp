@@ -86,9 +86,11 @@ class PythonRunner final : public Runner {
   void serve(TrialRun& run, const TrialEnvironment::Settings& settings, Interpreter& python) {
     run.context().activity.busy_task = python.pid();
     run.context().activity.keeper = python.child().keeper();
+    std::string combine;  // Empty if the key is not set.
+    if (config_.trial.combine) combine = config_.trial.combine == Combine::first ? "first" : "mean";
     client::Begin begin{.params = run.assignment().params,
                         .metric = config_.objective.metric,
-                        .combine = config_.trial.combine == Combine::first ? "first" : "mean",
+                        .combine = combine,
                         .directory = environment_.working_directory(settings),
                         .epochs_done = run.epochs_done(),
                         .attributes = settings.placeholders.attributes,

@@ -18,11 +18,6 @@
 #include "launcher/store/trial_files.hpp"
 
 namespace hpsweep {
-namespace {
-
-constexpr const char* script_note_name = "script";
-
-}  // namespace
 
 ScriptCheckpoints::ScriptCheckpoints(TrialRun& run, Memory& memory,
                                      TrialEnvironment::Settings& settings)
@@ -54,7 +49,7 @@ std::optional<ScriptCheckpoints::Note> ScriptCheckpoints::read_note(const TrialR
   if (!run.user_checkpoint()) return std::nullopt;
   const auto text =
       read_file(notes_of(run.context().config.directory, run.assignment().resume_from->file) /
-                script_note_name);
+                layout::first_note);
   return text ? std::optional(decode<Note>(*text)) : std::nullopt;
 }
 
@@ -199,10 +194,10 @@ void ScriptCheckpoints::report(const std::optional<ScriptSave>& save) {
 fs::path ScriptCheckpoints::keep(const ScriptSave& save, int epoch) {
   const Note note{origins_.extract(save.number).mapped(), pairing_.habit(), counters_};
   if (note.habit.gap_seconds) memory_.habit = note.habit;
+  fs::path copy = kept_.keep(save.number, note.origin, epoch, run_.assignment().run);
   const fs::path notes = run_.directory() / layout::new_notes;
   make_directories(notes);
-  File(notes / script_note_name, O_WRONLY | O_CREAT | O_TRUNC).write(encode(note));
-  fs::path copy = kept_.keep(save.number, note.origin, epoch, run_.assignment().run);
+  File(notes / first_note_name(copy), O_WRONLY | O_CREAT | O_TRUNC).write(encode(note));
   run_.note_needs_same_ranks(ranks_.have_peers_written() && has_file_for_each_rank(copy));
   return copy;
 }

@@ -219,7 +219,10 @@ class LaunchedTrial(Trial):
         own = OwnCheckpoints(self._begin, self.rank, self.world_size, self._top, self._warn)
         return self._at_end.enter_context(contextlib.closing(own))
 
-    def _before_own_report(self, numbers: dict[str, float], has_saved: bool) -> None:
+    def _before_own_report(
+        self, numbers: dict[str, float], checkpoint: str | os.PathLike[str] | None
+    ) -> None:
+        has_saved = checkpoint is not None
         self._may_save = self._may_save or has_saved
         if not (self._top and (self._may_save or self._resume_from) and os.getpid() == self._pid):
             return
@@ -227,7 +230,7 @@ class LaunchedTrial(Trial):
         # Rank 0 may have saved without the other ranks' knowledge.
         may_have_saved = has_saved or (self.rank > 0 and self._should_have_saved is not False)
         with self._link.lock:
-            self._own.before_report(sys._getframe(2), is_epoch, may_have_saved)
+            self._own.before_report(sys._getframe(2), is_epoch, checkpoint, may_have_saved)
 
     def retune(self, *optimizers: Any) -> None:
         if self._top:

@@ -9,14 +9,17 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Union
 
 from .link import Message
-from .loop_generators import LoopGenerators
+from .loop_generators import LoopGenerators, Note
 from .mutation import Mutation
+
+Checkpoint = Union[str, "os.PathLike[str]", None]
 
 
 class Notes:
@@ -25,41 +28,37 @@ class Notes:
         self._rank, self._ranks = rank, ranks
         self._written: Path | None = None
 
-    def read(self) -> tuple[dict[str, Any], dict[str, Any] | None] | None:
-        """Rank 0's note, and this rank's if every rank has one."""
+    def read(self) -> tuple[Note, Note | None] | None:
+        """Rank 0's note, and this rank's if every rank has one of the same report."""
         folder = Path(self._stored)
-        if not (self._stored and (folder / "0").exists()):
+        if not (self._stored and (folder / "first").exists()):
             return None
-        first = json.loads((folder / "0").read_text())
-        names = [self._name(rank, first["report"]) for rank in range(self._ranks)]
+        first = json.loads((folder / "first").read_text())
+        names = ["first", *(f"rank{rank}-{first['report']}" for rank in range(1, self._ranks))]
         if first["ranks"] != self._ranks or not set(os.listdir(folder)).issuperset(names):
             return first, None
         return first, json.loads((folder / names[self._rank]).read_text())
 
-    @staticmethod
-    def _name(rank: int, report: str) -> str:
-        """Another rank's counts only if it is of the same report as rank 0's."""
-        return f"{rank}-{report}" if rank else "0"
-
-    def write(self, report: str, note: dict[str, Any]) -> None:
-        self.remove()
-        path = self._new / self._name(self._rank, report)
-        unfinished = path.with_name(f"unfinished-{self._rank}")
-        # If rank 0 has not waited for this rank, it may take the folder away in between.
+    def write(self, report: str, checkpoint: Checkpoint, note: Note) -> None:
+        """launcher/store/trial_files.cpp goes by these names."""
+        if self._rank == 0:
+            assert checkpoint is not None
+            name = f"first-{zlib.crc32(os.fsencode(os.path.realpath(checkpoint))):08x}"
+        else:
+            name = f"rank{self._rank}-{report}"
+            if self._written:
+                self._written.unlink(missing_ok=True)  # Rank 0 had not saved.
+        unfinished = self._new / f"unfinished{self._rank}"
+        # If rank 0 has not waited for this rank, it may remove the empty folder in between.
         with contextlib.suppress(FileNotFoundError):
             self._new.mkdir(parents=True, exist_ok=True)
             unfinished.write_text(json.dumps({**note, "ranks": self._ranks, "report": report}))
-            self._written = unfinished.replace(path)
-
-    def remove(self) -> None:
-        """The last note, unless it has been stored."""
-        if self._written:
-            self._written.unlink(missing_ok=True)
+            self._written = unfinished.replace(self._new / name)
 
     def close(self) -> None:
-        self.remove()
         if self._written:
             with contextlib.suppress(OSError):
+                self._written.unlink(missing_ok=True)
                 self._new.rmdir()
 
 
@@ -87,11 +86,15 @@ class OwnCheckpoints:
         self.mutation.close()
         self._notes.close()
 
-    def before_report(self, frame: FrameType, is_epoch: bool, may_have_saved: bool) -> None:
+    def before_report(
+        self, frame: FrameType, is_epoch: bool, checkpoint: Checkpoint, may_have_saved: bool
+    ) -> None:
         if is_epoch:
             self.mutation.before_epoch_is_reported()
         self._epochs += is_epoch
         self._reports_since_epoch = 0 if is_epoch else self._reports_since_epoch + 1
         if note := self.generators.on_report(frame, is_epoch, may_have_saved):
             report = f"{self._epochs}-{self._reports_since_epoch}"
-            self._notes.write(report, {"generators": note, "mutation": self.mutation.note()})
+            self._notes.write(
+                report, checkpoint, {"generators": note, "mutation": self.mutation.note()}
+            )

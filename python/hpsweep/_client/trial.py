@@ -88,7 +88,7 @@ class Trial:
         directory that the code has just saved under `dir`.
         """
         numbers = numbers_in({**(metrics or {}), **more})
-        self._before_own_report(numbers, checkpoint is not None)
+        self._before_own_report(numbers, checkpoint)
         self._report(numbers, checkpoint)
 
     def note(self, /, **values: Any) -> None:
@@ -123,7 +123,9 @@ class Trial:
         decay. If nothing has changed, it does nothing.
         """
 
-    def _before_own_report(self, numbers: dict[str, float], has_saved: bool) -> None:
+    def _before_own_report(
+        self, numbers: dict[str, float], checkpoint: str | os.PathLike[str] | None
+    ) -> None:
         """For the user's own calls, and not for a callback's."""
 
     def _report(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .optimizers import is_zero
-from .retune import _plain as plain
+from .retune import plain
 
 Groups = list[list[str]]  # The names of each group's parameters.
 

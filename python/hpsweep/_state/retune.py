@@ -64,8 +64,10 @@ def retuned(state: Any, old: Any, new: Any) -> Any:
             )
         return result
     if isinstance(state, (list, tuple)) and isinstance(old, list) and isinstance(new, list):
-        alike = len(state) == len(old) == len(new)
-        return type(state)(map(retuned, state, old, new)) if alike else type(state)(new)
+        if not len(old) == len(new) <= len(state):
+            return type(state)(new)
+        # What training has added, such as a parameter group, stays.
+        return type(state)([*map(retuned, state, old, new), *state[len(old) :]])
     return _like(state, new)
 
 
