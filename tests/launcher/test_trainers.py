@@ -159,6 +159,13 @@ def test_the_trainer_keeps_its_number_of_ranks(sweep, frameworks):
 
 
 @full_only
+def test_accelerate_resumes_a_sharded_model(sweep, frameworks):
+    cases = ["fsdp2", "fsdp", "fsdp2+save_state"]
+    write_failing_once(sweep, "accelerate", 2, cases).run(ranks=2)
+    assert_twins_agree(sweep, cases)
+
+
+@full_only
 def test_the_trainer_is_refused_a_state_dict_that_it_cannot_load(sweep, frameworks):
     write(sweep, "transformers", 2, {"case": "fsdp+local"}).run(ranks=2, status=None)
     assert "set state_dict_type to SHARDED_STATE_DICT" in sweep.trials("error")[0]

@@ -89,7 +89,7 @@ def begin(trial):
 
 def before_step(trial, step, interrupt):
     """A trial with `fails` is run again from its checkpoint, which spares the start of a job."""
-    if step == trial.params.get("fails") and not trial.resume_from:
+    if step == trial.params.get("fails") and trial._epochs_at_start == 0:
         raise RuntimeError("failing on purpose")
     if step in trial.params.get("stops", ()):
         interrupt(trial, f"{trial.id}-{step}")
