@@ -15,7 +15,7 @@ class World {
     int source = 0;
     std::string bytes;
   };
-  static constexpr int channels = 5;
+  static constexpr int channels = 6;
 
   // Starts MPI. `one_node` lets it skip the search for a network.
   explicit World(bool one_node);

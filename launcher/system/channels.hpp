@@ -7,7 +7,7 @@
 // The protocol's messages, over MPI.
 namespace hpsweep {
 
-enum Channel { to_coordinator, to_worker, to_monitor, start_up, between_scripts };
+enum Channel { to_coordinator, to_worker, to_monitor, start_up, between_scripts, between_writers };
 
 inline void send_to_coordinator(World& world, const ToCoordinator& message) {
   world.send(0, to_coordinator, encode(message));

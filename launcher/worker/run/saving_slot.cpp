@@ -8,9 +8,6 @@
 
 namespace hpsweep {
 
-// The start-up is over, so its channel is free.
-constexpr Channel between_writers = start_up;
-
 int SavingSlot::ranks_on_this_node() const {
   const Placement& placement = context_.placement;
   return std::ranges::count(placement.slot, placement.self.node, &slurm::RankPlan::node);
