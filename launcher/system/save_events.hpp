@@ -62,5 +62,10 @@ constexpr std::size_t checkpoint_length(std::string_view pattern, std::string_vi
   }
   return at == path.size() || path[at] == '/' ? at : 0;
 }
+static_assert(checkpoint_length("**/last.pt", "last.pt") == 7);
+static_assert(checkpoint_length("**/last.pt", "a/b/last.pt") == 11);
+static_assert(checkpoint_length("**/last.pt", "a/not-last.pt") == 0);
+static_assert(checkpoint_length("step-*", "step-10/rank0.pt") == 7);
+static_assert(checkpoint_length("*.p?", "a/b.pt") == 0 && checkpoint_length("*", ".kept") == 0);
 
 }  // namespace hpsweep::tracing

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import json
 import os
 import random
 import sys
 from typing import Any
 
+from .._state.random_state import global_generator, plain_state, set_generator_state
 from .after_import import after_import
 from .origin import is_called_by_user, is_users, module_being_imported
-from .own_generators import set_state, state_of
 from .wrapping import wrap
 
 # The functions that seed each module's generator.
@@ -27,27 +26,6 @@ _SEEDERS = {
     "torch": ("manual_seed",),
     "torch.cuda": ("manual_seed", "manual_seed_all"),
 }
-
-
-def global_generator(name: str) -> Any:
-    """Nothing for that of a GPU that the trial does not have."""
-    module = importlib.import_module(name)
-    if name == "torch.cuda":
-        device = module.current_device() if module.is_available() else None  # That starts CUDA.
-        return None if device is None else module.default_generators[device]
-    if name == "torch":
-        return module.default_generator
-    return module.random.__self__ if name == "random" else module.mtrand._rand
-
-
-def global_generators() -> dict[str, Any]:
-    """Those that the process has used so far, or may have."""
-    cuda = sys.modules.get("torch.cuda")
-    is_used = {
-        **{name: name in sys.modules for name in _SEEDERS},
-        "torch.cuda": cuda and cuda.is_initialized(),
-    }
-    return {name: global_generator(name) for name, used in is_used.items() if used}
 
 
 class Generators:
@@ -174,7 +152,7 @@ class Generators:
         """Of the user's generators."""
         self._note_direct_seeding()
         users = {name: global_generator(name) for name in sorted(self.users)}
-        states = {k: state_of(it) for k, it in {**users, **self._own}.items() if it is not None}
+        states = {k: plain_state(it) for k, it in {**users, **self._own}.items() if it is not None}
         return json.dumps(states) if states else ""
 
     def restore(self, text: str, seed: int) -> None:
@@ -186,7 +164,7 @@ class Generators:
         for name, state in states.items():
             generator = global_generator(name) if name in _SEEDERS else self._own.get(name)
             if generator is not None:
-                set_state(generator, state)
+                set_generator_state(generator, state)
 
     def before_forks(self) -> None:
         """Python seeds `random` anew in a forked child."""

@@ -14,10 +14,17 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from .._state.random_state import (
+    global_generator,
+    global_generators,
+    plain_state,
+    reseed,
+    set_generator_state,
+)
 from .after_import import after_import
-from .generators import generators, global_generator, global_generators
+from .generators import generators
 from .origin import is_users
-from .own_generators import generators_in, reseed, set_state, state_of
+from .own_generators import generators_in
 from .training_loop import Loop, LoopEntry, Place, frames_below, training_loop
 from .wrapping import wrap
 
@@ -38,7 +45,7 @@ _NO_LOOP = (
 
 
 def _digest(generator: Any) -> int:
-    return zlib.crc32(json.dumps(state_of(generator)).encode())
+    return zlib.crc32(json.dumps(plain_state(generator)).encode())
 
 
 def _places(frames: list[FrameType]) -> list[Place]:
@@ -129,7 +136,7 @@ class LoopGenerators:
                 found.append((generator, state, digest))
         for generator, state, digest in found:
             if is_exact:
-                set_state(generator, state)
+                set_generator_state(generator, state)
             else:  # Ranks that have drawn alike so far get the same seed, and no others do.
                 reseed(generator, zlib.crc32(json.dumps(state).encode(), digest))
 
@@ -151,7 +158,9 @@ class LoopGenerators:
             return self._resumed[0]
         return {
             "loop": self._loop,
-            "states": {name: state_of(it) for name, it in {**global_generators(), **own}.items()},
+            "states": {
+                name: plain_state(it) for name, it in {**global_generators(), **own}.items()
+            },
             "own_at_last_epoch": self._own_at_last_epoch,
             "made_without_seed": generators.made_without_seed,
         }

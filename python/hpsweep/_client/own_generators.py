@@ -7,12 +7,9 @@ import sys
 from types import FrameType
 from typing import Any
 
+from .._state.random_state import is_generator
+
 _IS_FUNCTION = 1  # CO_OPTIMIZED.
-_KINDS = (
-    ("numpy.random", "Generator"),
-    ("numpy.random", "RandomState"),
-    ("torch", "Generator"),
-)
 
 
 def _is_a(thing: Any, module: str, name: str) -> bool:
@@ -32,47 +29,9 @@ def generators_in(frame: FrameType, is_traced: bool = False) -> dict[str, Any]:
         if _is_a(it, "torch.utils.data", "DataLoader"):
             found[f"{name}.generator"] = it.generator
             found[f"{name}.sampler.generator"] = getattr(it.sampler, "generator", None)
+    # A subclass of Random, such as SystemRandom, may have no state.
     return {
         name: it
         for name, it in found.items()
-        if type(it) is random.Random or any(_is_a(it, *kind) for kind in _KINDS)
+        if is_generator(it) and (type(it) is random.Random or not isinstance(it, random.Random))
     }
-
-
-def _with_lists(state: Any) -> Any:
-    if isinstance(state, dict):
-        return {key: _with_lists(value) for key, value in state.items()}
-    return state.tolist() if hasattr(state, "tolist") else state
-
-
-def state_of(generator: Any) -> Any:
-    """In types that JSON and torch.load's weights_only take."""
-    if isinstance(generator, random.Random):
-        return generator.getstate()
-    if hasattr(generator, "bit_generator"):
-        return _with_lists(generator.bit_generator.state)
-    if hasattr(generator, "initial_seed"):
-        return bytes(generator.get_state().tolist()).hex()
-    return _with_lists(generator.get_state(legacy=False))
-
-
-def set_state(generator: Any, state: Any) -> None:
-    """`state` has been through JSON."""
-    if isinstance(generator, random.Random):
-        generator.setstate((state[0], tuple(state[1]), state[2]))
-    elif hasattr(generator, "bit_generator"):
-        generator.bit_generator.state = state
-    elif hasattr(generator, "initial_seed"):
-        torch = sys.modules["torch"]
-        generator.set_state(torch.frombuffer(bytearray.fromhex(state), dtype=torch.uint8))
-    else:
-        generator.set_state(state)
-
-
-def reseed(generator: Any, seed: int) -> None:
-    if hasattr(generator, "bit_generator"):
-        generator.bit_generator.state = type(generator.bit_generator)(seed).state
-    elif hasattr(generator, "initial_seed"):
-        generator.manual_seed(seed)
-    else:
-        generator.seed(seed)

@@ -12,6 +12,19 @@ from typing import Any
 
 from .._client.link import TrialOver
 from .._client.trial import Trial
+from .._state.random_state import (
+    global_generator,
+    global_generators,
+    plain_state,
+    set_generator_state,
+)
+
+_STORED_NAMES = {
+    "random": "python",
+    "numpy.random": "numpy",
+    "torch": "torch",
+    "torch.cuda": "cuda",
+}
 
 PERSISTENT_WORKERS = (
     "a DataLoader with persistent_workers=True keeps random state that no checkpoint holds, so a "
@@ -149,23 +162,13 @@ class Wrappers(contextlib.ExitStack):
 
 def random_states(generators: list[Any]) -> dict[str, Any]:
     """Of the global generators and of these, in types that torch.load reads with weights_only."""
-    torch, random = importlib.import_module("torch"), importlib.import_module("random")
-    name, key, *rest = importlib.import_module("numpy.random").get_state()
-    return {
-        "python": random.getstate(),
-        "numpy": (name, key.tolist(), *rest),
-        "torch": torch.get_rng_state(),
-        "cuda": torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None,
-        "generators": [generator.get_state() for generator in generators],
-    }
+    states = {_STORED_NAMES[name]: plain_state(it) for name, it in global_generators().items()}
+    return {**states, "generators": list(map(plain_state, generators))}
 
 
 def set_random_states(states: dict[str, Any], generators: list[Any]) -> None:
-    torch = importlib.import_module("torch")
-    importlib.import_module("random").setstate(states["python"])
-    importlib.import_module("numpy.random").set_state(states["numpy"])
-    torch.set_rng_state(states["torch"])
-    if states["cuda"] is not None and torch.cuda.is_initialized():
-        torch.cuda.set_rng_state(states["cuda"])
+    for name, stored in _STORED_NAMES.items():
+        if states.get(stored) is not None and (generator := global_generator(name)) is not None:
+            set_generator_state(generator, states[stored])
     for generator, state in zip(generators, states["generators"]):
-        generator.set_state(state)
+        set_generator_state(generator, state)

@@ -53,8 +53,7 @@ def _draws_random_numbers(loader: Any) -> bool:
     loader.collate_fn([loader.dataset[0]])
     after = random_states([])
     set_random_states(before, [])
-    same_torch = before["torch"].equal(after["torch"])
-    return not same_torch or any(before[name] != after[name] for name in ("python", "numpy"))
+    return any(state != after[name] for name, state in before.items())
 
 
 class Resume:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import random
 import sys
 from typing import Any
 
 from .arrays import is_instance
 from .modules import is_module, load_module, module_state
 from .optimizers import is_optimizer, load_optimizer, optimizer_state
+from .random_state import generator_state, is_generator, set_generator_state
 
 
 def _has_state_dict(thing: Any) -> bool:
@@ -21,13 +21,7 @@ def _is_nnx(thing: Any) -> bool:
 
 def is_stateful(thing: Any) -> bool:
     """Whether it is restored through its own methods."""
-    return (
-        _has_state_dict(thing)
-        or _is_nnx(thing)
-        or isinstance(thing, random.Random)
-        or is_instance(thing, "numpy.random", "Generator")
-        or is_instance(thing, "torch", "Generator")
-    )
+    return _has_state_dict(thing) or _is_nnx(thing) or is_generator(thing)
 
 
 def state_of(thing: Any, path: str) -> Any:
@@ -41,9 +35,7 @@ def state_of(thing: Any, path: str) -> Any:
     if _is_nnx(thing):
         nnx = sys.modules["flax.nnx"]
         return nnx.to_pure_dict(nnx.state(thing))
-    if isinstance(thing, random.Random):
-        return thing.getstate()
-    return thing.bit_generator.state if hasattr(thing, "bit_generator") else thing.get_state()
+    return generator_state(thing)
 
 
 def load_state(thing: Any, state: Any) -> None:
@@ -55,9 +47,5 @@ def load_state(thing: Any, state: Any) -> None:
         thing.load_state_dict(state)
     elif _is_nnx(thing):
         sys.modules["flax.nnx"].update(thing, state)
-    elif isinstance(thing, random.Random):
-        thing.setstate(state)
-    elif hasattr(thing, "bit_generator"):
-        thing.bit_generator.state = state
     else:
-        thing.set_state(state)
+        set_generator_state(thing, state)
