@@ -109,7 +109,8 @@ class EntryReader {
 
   void read_checkpoint() {
     if (const auto order = section_.keyword("checkpoint_order", {"before", "after"}))
-      entry_.checkpoint_order = order == "before" ? SaveOrder::before : SaveOrder::after;
+      entry_.checkpoint_order =
+          order == "before" ? CheckpointOrder::before : CheckpointOrder::after;
     const auto written = section_.text("checkpoint");
     if (!written) {
       if (entry_.checkpoint_order)

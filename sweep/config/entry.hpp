@@ -31,7 +31,7 @@ struct LaunchCode {
 };
 
 // When a command saves an epoch: before or after it prints that epoch's metric.
-enum class SaveOrder { before, after };
+enum class CheckpointOrder { before, after };
 
 // The code that a trial runs, and how it is started.
 struct Entry {
@@ -54,7 +54,7 @@ struct Entry {
   std::string inputs;      // If each trial has its own cwd: where to read what that lacks.
   Pairs patterns;          // A regular expression for each metric.
   std::string checkpoint;  // A pattern for what a command saves under its trial's directory.
-  std::optional<SaveOrder> checkpoint_order;  // Without the key, hpsweep finds it out.
+  std::optional<CheckpointOrder> checkpoint_order;  // Without the key, hpsweep finds it out.
   double stop_grace = 0;
   bool rank_variables = true;
 

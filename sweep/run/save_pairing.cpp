@@ -47,43 +47,43 @@ double SavePairing::seconds_to_line(const ScriptSave& save, double now) const {
 // The training lies on one side of a save, and the save's line on the other. Where the command
 // saves in every epoch, the order of its first lines and saves tells which. Elsewhere the time
 // does.
-std::optional<SaveOrder> SavePairing::find_order(const std::vector<ScriptSave>& saves,
-                                                 double now) const {
+std::optional<CheckpointOrder> SavePairing::find_order(const std::vector<ScriptSave>& saves,
+                                                       double now) const {
   const ScriptSave& save = saves.front();
   if (save.lines_before == 0) return order_by_first_epoch(saves, now);
   const double since = seconds_since_line(save), until = seconds_to_line(save, now);
   if (!save.next_line_at) {
     const bool trains = until > std::max(since, telling_seconds) && !saves_.is_open();
-    return trains || has_exited_ ? std::optional(SaveOrder::after) : std::nullopt;
+    return trains || has_exited_ ? std::optional(CheckpointOrder::after) : std::nullopt;
   }
-  if (since <= std::max(until, telling_seconds)) return SaveOrder::after;
-  if (save.lines_before > 1 || (since > 1 && since > 50 * until)) return SaveOrder::before;
+  if (since <= std::max(until, telling_seconds)) return CheckpointOrder::after;
+  if (save.lines_before > 1 || (since > 1 && since > 50 * until)) return CheckpointOrder::before;
   // Either it is slow to save after each line, or it saves before every second line.
-  if (std::ranges::count(saves, 2, &ScriptSave::lines_before) > 0) return SaveOrder::after;
-  return lines() > 2 || has_exited_ ? std::optional(SaveOrder::before) : std::nullopt;
+  if (std::ranges::count(saves, 2, &ScriptSave::lines_before) > 0) return CheckpointOrder::after;
+  return lines() > 2 || has_exited_ ? std::optional(CheckpointOrder::before) : std::nullopt;
 }
 
 // A save before the first line is that epoch's, unless it is of the untrained model. Then a whole
 // epoch lies between it and the line, and the epoch's own save follows the line at once.
-std::optional<SaveOrder> SavePairing::order_by_first_epoch(const std::vector<ScriptSave>& saves,
-                                                           double now) const {
+std::optional<CheckpointOrder> SavePairing::order_by_first_epoch(
+    const std::vector<ScriptSave>& saves, double now) const {
   constexpr double much = 10;
   if (lines() == 0) return std::nullopt;
   const double until = seconds_to_line(saves.front(), now);
-  if (until < telling_seconds) return SaveOrder::before;
-  if (saves.size() == 1) return has_exited_ ? std::optional(SaveOrder::before) : std::nullopt;
+  if (until < telling_seconds) return CheckpointOrder::before;
+  if (saves.size() == 1) return has_exited_ ? std::optional(CheckpointOrder::before) : std::nullopt;
   const ScriptSave& second = saves[1];
   const double since = seconds_since_line(second);
-  if (has_exited_ && !second.next_line_at) return SaveOrder::after;
-  if (much * since > until) return SaveOrder::before;
+  if (has_exited_ && !second.next_line_at) return CheckpointOrder::after;
+  if (much * since > until) return CheckpointOrder::before;
   if (seconds_to_line(second, now) > std::max(much * since, telling_seconds) && !saves_.is_open())
-    return SaveOrder::after;
-  return second.next_line_at ? std::optional(SaveOrder::before) : std::nullopt;
+    return CheckpointOrder::after;
+  return second.next_line_at ? std::optional(CheckpointOrder::before) : std::nullopt;
 }
 
 // What a command saves as it ends belongs to its last line, whatever its habit.
 int SavePairing::line_of(const ScriptSave& save) const {
-  const int line = save.lines_before + (habit_.order == SaveOrder::before ? 1 : 0);
+  const int line = save.lines_before + (habit_.order == CheckpointOrder::before ? 1 : 0);
   return has_exited_ ? std::min(line, lines()) : line;
 }
 
@@ -97,7 +97,7 @@ bool SavePairing::is_useless(const std::vector<ScriptSave>& saves, double now) c
   }
   const int line = line_of(save);
   if (line <= paired_ || line < passed_ || (has_failed_ && line > lines())) return true;
-  if (habit_.order == SaveOrder::after) return false;
+  if (habit_.order == CheckpointOrder::after) return false;
   // A resumed command may save what it has loaded, and nothing in its first epoch.
   const bool is_far = save.lines_before == 0 && save.next_line_at && habit_.gap_seconds &&
                       seconds_to_line(save, now) > 4 * *habit_.gap_seconds + 1;
@@ -107,7 +107,7 @@ bool SavePairing::is_useless(const std::vector<ScriptSave>& saves, double now) c
 // Whether a save for the next line to pass may yet begin. One that begins later is committed alone.
 bool SavePairing::awaits_save(double now) const {
   const double least_seconds = habit_.order && !has_missed_a_line_ ? 10 : 1;
-  if (has_exited_ || has_failed_ || habit_.order == SaveOrder::before) return false;
+  if (has_exited_ || has_failed_ || habit_.order == CheckpointOrder::before) return false;
   // While a rank waits for a verdict, it cannot time the lines.
   if (!habit_.order && now - line_times_[passed_ + 1] < least_seconds) return true;
   if (passed_ + 1 < lines()) return false;

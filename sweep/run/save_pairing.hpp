@@ -12,7 +12,7 @@ namespace hpsweep {
 
 // How a command saves. It is learned once, and goes with each checkpoint.
 struct SaveHabit {
-  std::optional<SaveOrder> order;
+  std::optional<CheckpointOrder> order;
   std::optional<double> gap_seconds;  // The longest so far between a save and its line.
   void fields(auto& visit) { visit(order, gap_seconds); }
 };
@@ -60,10 +60,10 @@ class SavePairing {
   [[nodiscard]] std::vector<ScriptSave> unpaired() const;
   [[nodiscard]] double seconds_since_line(const ScriptSave& save) const;
   [[nodiscard]] double seconds_to_line(const ScriptSave& save, double now) const;
-  [[nodiscard]] std::optional<SaveOrder> find_order(const std::vector<ScriptSave>& saves,
-                                                    double now) const;
-  [[nodiscard]] std::optional<SaveOrder> order_by_first_epoch(const std::vector<ScriptSave>& saves,
-                                                              double now) const;
+  [[nodiscard]] std::optional<CheckpointOrder> find_order(const std::vector<ScriptSave>& saves,
+                                                          double now) const;
+  [[nodiscard]] std::optional<CheckpointOrder> order_by_first_epoch(
+      const std::vector<ScriptSave>& saves, double now) const;
   [[nodiscard]] int line_of(const ScriptSave& save) const;
   [[nodiscard]] bool is_useless(const std::vector<ScriptSave>& saves, double now) const;
   [[nodiscard]] bool awaits_save(double now) const;

@@ -148,13 +148,13 @@ TEST(SavePairing, AFileThatStaysOpenHoldsNoLineForEver) {
 }
 
 TEST(SavePairing, WhatAResumedCommandSavesAtItsStartIsNoNewEpoch) {
-  EXPECT_EQ(PlayedCommand({SaveOrder::before, 0.1}).play("S TL TSL").pairs(), "- 2");
-  EXPECT_EQ(PlayedCommand({SaveOrder::after, 0.1}).play("S TLR").pairs(), "2");
+  EXPECT_EQ(PlayedCommand({CheckpointOrder::before, 0.1}).play("S TL TSL").pairs(), "- 2");
+  EXPECT_EQ(PlayedCommand({CheckpointOrder::after, 0.1}).play("S TLR").pairs(), "2");
 }
 
 TEST(SavePairing, AFolderIsWholeOnceEveryRankHasWrittenItsFile) {
   using enum ScriptWrite::Kind;
-  PlayedCommand command({SaveOrder::before});
+  PlayedCommand command({CheckpointOrder::before});
   command.play("T").write(create, "/0").close(50).line().wait(20);
   EXPECT_EQ(command.write(create, "/1", false).close(100).wait(20).pairs(), "");
   EXPECT_EQ(command.write(create, "/0").pairs(), "1");
