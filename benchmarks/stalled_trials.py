@@ -115,7 +115,8 @@ def large_state(trial: Any) -> dict[str, float]:
         return {}
     time_peer = _time_dcp if trial.world_size > 1 else _time_torch
     first, second = (time_peer(model, trial.dir / "peer") for _ in range(2))
-    return {"load": load, **{name: min(first[name], second[name]) for name in first}}
+    best = {name: min(first[name], second[name]) for name in first}
+    return {"load": load, "peer_first_save": first["peer_save"], **best}
 
 
 def slowdown(report: Callable[[int], object]) -> float:

@@ -32,6 +32,8 @@ def _checkpoints_on(name: str, cores: list[int], ranks: int) -> Iterator[tuple[s
     peers = {peer: column("trials.csv", metric)[0] for peer, metric in saves.items()}
     for peer, seconds in peers.items():
         yield f"2 GB, {name}: {peer}, s lost", seconds
+    first_try = column("trials.csv", "peer_first_save")[0]
+    yield f"2 GB, {name}: {next(iter(peers))} at its first try, s lost", first_try
     for which, lost, pause in zip(("first", "further"), (mapping + first, further), pauses):
         yield f"2 GB, {name}: a trial's {which} checkpoint, s paused for the copy", pause
         yield f"2 GB, {name}: a trial's {which} checkpoint, s lost", lost

@@ -13,10 +13,11 @@
 namespace hpsweep {
 namespace {
 
-// A thread has to have some megabytes to move, or starting it takes longer.
+// With less to move, a thread takes longer to start than to do its work.
+constexpr std::size_t thread_bytes = 1 << 20;
+
 std::size_t threads_for(std::size_t bytes) {
-  constexpr std::size_t least_bytes = 2 << 20;
-  return bytes < 2 * least_bytes ? 1 : std::min(copying_threads(), bytes / least_bytes);
+  return bytes < 2 * thread_bytes ? 1 : std::min(copying_threads(), bytes / thread_bytes);
 }
 
 }  // namespace
@@ -34,10 +35,10 @@ ArraySink sink_at(void* data) {
 }
 
 void copy_array(const ArrayBytes& array, std::span<char> into) {
-  const std::size_t threads = threads_for(into.size());
-  in_parallel(threads, threads, [&](std::size_t part, std::size_t /*thread*/) {
-    const std::size_t begin = into.size() * part / threads;
-    array(begin, into.subspan(begin, into.size() * (part + 1) / threads - begin));
+  const std::size_t blocks = (into.size() + thread_bytes - 1) / thread_bytes;
+  in_parallel(blocks, threads_for(into.size()), [&](std::size_t block, std::size_t /*thread*/) {
+    const std::size_t begin = block * thread_bytes;
+    array(begin, into.subspan(begin, std::min(thread_bytes, into.size() - begin)));
   });
 }
 

@@ -41,10 +41,38 @@ namespace {
   std::memcpy(folded.data(), lanes.data(), step);
   return crc32_of(bytes, crc32_of({folded.data(), step}, ~0U));
 }
+
+// The same with registers of twice the width, which is twice as fast where the CPU has it.
+[[gnu::target("avx2,vpclmulqdq")]] std::uint32_t widely_folded_crc32(std::string_view bytes,
+                                                                     std::uint32_t so_far) {
+  constexpr std::size_t step = 128;
+  if (bytes.size() < 4 * step) return folded_crc32(bytes, so_far);
+  struct Lane {
+    __m256i bits;
+  };
+  // x^(1024 - 32) and x^(1024 + 32).
+  const __m256i powers = _mm256_set_epi64x(0x14a7fe880, 0x1e88ef372, 0x14a7fe880, 0x1e88ef372);
+  std::array<Lane, 4> lanes{};
+  std::memcpy(lanes.data(), bytes.data(), step);
+  lanes[0].bits ^= _mm256_set_epi64x(0, 0, 0, ~so_far);
+  for (bytes.remove_prefix(step); bytes.size() >= step; bytes.remove_prefix(step)) {
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < lanes.size(); ++i) {
+      lanes[i].bits = _mm256_clmulepi64_epi128(lanes[i].bits, powers, 0x00) ^
+                      _mm256_clmulepi64_epi128(lanes[i].bits, powers, 0x11) ^
+                      _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes.data()) + i);
+    }
+  }
+  std::array<char, step> folded{};
+  std::memcpy(folded.data(), lanes.data(), step);
+  return crc32_of(bytes, crc32_of({folded.data(), step}, ~0U));
+}
 #endif
 
 std::uint32_t block_crc32(std::string_view bytes, std::uint32_t so_far) {
 #ifdef __x86_64__
+  if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2"))
+    return widely_folded_crc32(bytes, so_far);
   if (__builtin_cpu_supports("pclmul")) return folded_crc32(bytes, so_far);
 #endif
   return crc32_of(bytes, so_far);
