@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import test_sharded
 from support import BUILD, HPSWEEP, ROOT, choice, mpirun
 from test_trainers import STRATEGIES, assert_twins_agree, write_failing_once
 from test_training import arrays, write_mlp
@@ -197,6 +198,20 @@ def test_the_trainers_resume_sharded_models_over_nccl(sweep, frameworks, framewo
     write_failing_once(sweep, framework, 2, cases)
     start_with_nccl(sweep, 2).wait(seconds=900)
     assert_twins_agree(sweep, cases)
+
+
+def test_the_fsdp_example_is_interrupted_and_resumed_over_nccl(sweep, monkeypatch):
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    test_sharded.write_example(sweep)
+    with monkeypatch.context() as patch:
+        patch.setenv("UNBROKEN", "1")
+        start_with_nccl(sweep, 2).wait()
+    losses, whole, _ = test_sharded.outcome(sweep)
+    start_with_nccl(sweep, 2).wait(75)
+    start_with_nccl(sweep, 2).wait()
+    resumed_losses, resumed, _ = test_sharded.outcome(sweep)
+    assert resumed_losses == losses
+    test_sharded.assert_same_states(resumed, whole)
 
 
 def test_preloaded_scripts_start_cuda_anew_after_a_device_assert(sweep):

@@ -53,8 +53,10 @@ def test_sharded_state_in_gloo_processes(sweep, cases):
 def write_example(sweep):
     """One small trial of it, which is interrupted in its second epoch."""
     source = """
-        import fsdp
+        import fsdp, torch
         def train(trial):
+            if trial.device != "cpu":
+                torch.use_deterministic_algorithms(True)
             report, epochs = trial.report, iter(range(1, 9))
             def interrupt_and_report(**metrics):
                 if next(epochs) == 2:
