@@ -1,10 +1,11 @@
-"""A resume does not change the training, whatever the loop does to its objects. No launcher runs."""
+"""A resume does not change the training, whatever the loop does to its objects."""
 
 import copy
 import gc
 import re
 import types
 
+import h5py
 import pytest
 import torch
 from memory_checkpoint import Trial, reader, whole_states
@@ -415,7 +416,7 @@ def a_late_tie(trial):
 @pytest.mark.parametrize(
     ("train", "cause"),
     [
-        (another_optimizer, "optimizer was replaced by a SGD"),
+        (another_optimizer, "optimizer was replaced by a differently built SGD"),
         (another_architecture, r"objects\['model'\] was replaced"),
         (a_copy_that_the_optimizer_does_not_train, "optimizer has parameters that are in nothing"),
         (another_schedule, r"decay \(followed\) has got a new function"),
@@ -456,3 +457,28 @@ def test_a_value_that_only_a_variable_has_is_refused(first):
 
     with pytest.raises(TypeError, match=r"to total, which epochs\(\) was given as state\['sum'\]"):
         Trial(1).run(train)
+
+
+def test_the_launcher_saves_what_was_bound_before_a_break_and_passes_warnings_on(sweep):
+    source = """
+        class Box:
+            def __init__(self, weight): self.weight = weight
+            def state_dict(self): return {"weight": self.weight}
+            def load_state_dict(self, state): self.weight = state["weight"]
+        class Other(Box): pass
+        def train(trial):
+            model = Box(0)
+            for epoch in trial.epochs(model=model):
+                model = (Box if epoch == 1 else Other)(model.weight + 1)
+                trial.report(loss=-model.weight)
+                if epoch == 3:
+                    break
+            model = Box(-1)
+    """
+    run = sweep.python(source, sweep={"epochs": 5}).run()
+    assert (
+        run.err.count("could not resume, since model was replaced by a differently built Other")
+        == 1
+    )
+    with h5py.File(sweep.directory / sweep.best()["checkpoint"]) as file:
+        assert file["model/weight"][()] == 3

@@ -130,12 +130,17 @@ SHARDED = """
         else:
             optimizer = torch.optim.Adam(fully_shard(model).parameters(), trial.params["lr"])
         inner = getattr(optimizer, "optim", optimizer)
-        for epoch in trial.epochs(model=model, optimizer=optimizer):
+        def mine():
+            tensors = [*model.state_dict().values(), *(it["exp_avg"] for it in inner.state.values())]
+            return sorted(getattr(it, "_local_tensor", it).sum().item() for it in tensors)
+        left = {"sums": mine()}
+        for epoch in trial.epochs(model=model, optimizer=optimizer, left=left):
+            assert left["sums"] == mine()
             rate = inner.param_groups[0]["lr"]
             loss = (model(torch.randn(2, 4, 3)[trial.rank]) - 3).square().mean()
             optimizer.zero_grad(), loss.backward(), optimizer.step()
-            steps = min(state["step"] for state in inner.state.values())
-            trial.report(loss=loss, rate=rate, steps=steps)
+            left["sums"] = mine()
+            trial.report(loss=loss, rate=rate)
 """
 
 
@@ -167,10 +172,9 @@ def test_a_promoted_trial_computes_what_an_unbroken_one_does(sweep, kind):
 @pytest.mark.parametrize("kind", ["fsdp", "zero"])
 def test_pbt_copies_the_shards_and_its_rates_reach_the_optimizer(sweep, kind):
     write_sharded(sweep, kind, algorithm="pbt", interval=1, mutate=["lr"]).run(ranks=2)
-    assert sweep.records("copied")
+    assert sweep.records("copied") and sweep.trials("state") == ["completed"] * 4
     for row in sweep.metrics():
         assert float(row["rate"]) == pytest.approx(float(row["params_lr"]))
-        assert float(row["steps"]) == int(row["epoch"])
 
 
 def test_jax_arrays_that_are_sharded_over_ranks(sweep, frameworks):

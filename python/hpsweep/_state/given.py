@@ -128,7 +128,7 @@ class Given:
         is_first = path in self._modules and self._modules[path]() is thing
         if not is_first and _kind(thing) != self._kinds[path]:
             self.obstacles[
-                f"{path} was replaced by a {type(thing).__name__} that is built otherwise; make "
+                f"{path} was replaced by a differently built {type(thing).__name__}; make "
                 "both before epochs() is called, and pass both"
             ] = None
 
