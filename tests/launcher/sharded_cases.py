@@ -172,7 +172,9 @@ def values_that_the_loop_makes(trial):
 
 @case([3, 1])
 def zero(trial):
-    model = nn.parallel.DistributedDataParallel(network(nn.BatchNorm1d(7)))
+    # With this option, DDP sums the gradients of its first step in the same order as later ones.
+    model = network(nn.BatchNorm1d(7))
+    model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
     rate = trial.params.get("lr", 0.05)
     optimizer = ZeroRedundancyOptimizer(model.module[:2].parameters(), torch.optim.Adam, lr=rate)
     decay = torch.optim.lr_scheduler.StepLR(optimizer, 100)
@@ -181,9 +183,6 @@ def zero(trial):
             optimizer.add_param_group({"params": model.module[2].parameters(), "lr": rate / 2})
         model.train().zero_grad()
         backward(trial, model)
-        # DDP sums the gradients of its first step in another order.
-        for weight in model.parameters():
-            weight.grad = weight.grad.bfloat16().float()
         optimizer.step()
         decay.step()
         if dist.get_rank() == 0:
