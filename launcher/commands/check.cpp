@@ -9,6 +9,7 @@
 #include "sweep/config/params.hpp"
 #include "sweep/control/config_changes.hpp"
 #include "sweep/history/code_changes.hpp"
+#include "sweep/history/sizes.hpp"
 
 namespace hpsweep {
 namespace {
@@ -84,6 +85,11 @@ History check_earlier_sweep(const Config& config, const ConfigSource& source, sl
     write_error(fmt::format("hpsweep: the sweep would accept a change of {}\n", join(changes)));
   if (const auto found = find_code_change(config, history))
     plan.findings.push_back({slurm::Severity::warning, found->code, found->message, found->remedy});
+  history.pause_running();
+  for (const SizeWait& wait : size_waits(history, {config.trial.ranks})) {
+    const auto [code, message, remedy] = wait.finding();
+    plan.findings.push_back({slurm::Severity::warning, code, message, remedy});
+  }
   for (const Added& waiting : read_additions(config.directory, history)) history.apply(waiting);
   return history;
 }

@@ -166,7 +166,9 @@ ExitStatus Launch::announce(const Usage& usage) {
   Console& console = job_.views.console();
   if (closing_.kind == Closing::Kind::interrupted) {
     job_.views.summarize("Interrupted", usage);
-    console.error(fmt::format("interrupted: {}; run the same command to resume", closing_.message));
+    const char* remedy = closing_.reason == Interruption::ranks ? "resume with that setting"
+                                                                : "run the same command to resume";
+    console.error(fmt::format("interrupted: {}; {}", closing_.message, remedy));
     return ExitStatus::interrupted;
   }
   if (closing_.kind == Closing::Kind::failed) {

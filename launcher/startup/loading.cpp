@@ -93,6 +93,14 @@ std::optional<Config> read_with_stored_search(Document& document, const Document
   }
 }
 
+// Code that was written when only rank 0's reports counted may report anything on the other ranks.
+// So such a sweep keeps that rule, until the user has chosen the other.
+bool keeps_rank_zero_rule(const Config& config, const JournalOutline& outline) {
+  if (config.trial.combine || !outline.predates_combine || !outline.config) return false;
+  const Value* stored = outline.config->find({"trial", "combine"});
+  return stored && lower_case(trim(to_plain_text(*stored))) == "first";
+}
+
 LoadedConfig read_with_overrides(Document& document, const ConfigSource& source) {
   const fs::path file = fs::absolute(source.file).lexically_normal();
   std::error_code unknown;
@@ -116,7 +124,12 @@ LoadedConfig read_with_overrides(Document& document, const ConfigSource& source)
   } else {
     document = std::move(as_new);
   }
+  if (keeps_rank_zero_rule(config, outline)) {
+    document.put({"trial", "combine"}, {"first"});
+    config.trial.combine = Combine::first;
+  }
   config.accepts_changes = source.accept_changes;
+  config.retries_failed = source.retry_failed;
   return {.config = std::move(config), .budget_changed = outline.budget_changed};
 }
 

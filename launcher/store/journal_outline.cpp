@@ -1,6 +1,9 @@
 #include "launcher/store/journal_outline.hpp"
 
 #include <fstream>
+#include <string>
+#include <string_view>
+#include <variant>
 
 #include "launcher/store/layout.hpp"
 #include "launcher/store/paths.hpp"
@@ -11,17 +14,22 @@ namespace hpsweep {
 JournalOutline outline_journal(const fs::path& directory) {
   JournalOutline outline{.budget_changed = !list_directory(directory / layout::additions).empty()};
   std::string config;
+  JournalParser parser([&](const Record& record) {
+    if (const auto* launch = std::get_if<Launched>(&record)) config = launch->config;
+    if (const auto* version = std::get_if<Versioned>(&record)) outline.code = version->code;
+    if (const auto* run = std::get_if<Started>(&record)) outline.predates_combine = run->ranks > 1;
+  });
   std::ifstream journal(directory / layout::journal);
-  for (std::string line; std::getline(journal, line);) {
+  for (std::string line; std::getline(journal, line) && !journal.eof();) {
     const std::string_view rest = std::string_view(line).substr(line.find('\t') + 1);
     const std::string_view tag = rest.substr(0, rest.find('\t'));
     if (tag == Added::tag || tag == Changed::tag) outline.budget_changed = true;
-    if ((tag != Launched::tag && tag != Versioned::tag) || journal.eof()) continue;
+    const bool tells_old_ranks = !parser.is_current_format() && !outline.predates_combine &&
+                                 (tag == Joined::tag || tag == Started::tag);
+    if (tag != journal_tag && tag != Launched::tag && tag != Versioned::tag && !tells_old_ranks)
+      continue;
     try {
-      JournalParser([&](const Record& record) {
-        if (const auto* launch = std::get_if<Launched>(&record)) config = launch->config;
-        if (const auto* version = std::get_if<Versioned>(&record)) outline.code = version->code;
-      }).feed(journal_header() + line + '\n');
+      if (checked_body(line)) parser.feed(line + '\n');
     } catch (const Error&) {
       return {};
     }

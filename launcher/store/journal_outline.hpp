@@ -13,6 +13,8 @@ struct JournalOutline {
   std::optional<Document> config;   // Of the last launch.
   std::optional<CodeVersion> code;  // Of the last job.
   bool budget_changed = false;
+  // Trials ran on several ranks before there was trial.combine, so rank 0 alone has scored them.
+  bool predates_combine = false;
 };
 
 // It decodes only the few lines that it needs. The resume reads them all, and reports any damage.

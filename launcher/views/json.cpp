@@ -5,6 +5,7 @@
 #include "launcher/views/json_values.hpp"
 #include "launcher/views/summary.hpp"
 #include "sweep/history/repeats.hpp"
+#include "sweep/history/sizes.hpp"
 
 namespace hpsweep {
 namespace {
@@ -85,6 +86,9 @@ std::string status_json(const SweepStatus& status) {
     findings.push_back(
         {{"code", code}, {"severity", "warning"}, {"message", message}, {"remedy", remedy}});
   }
+  Json waiting = Json::array();
+  for (const auto& [ranks, trials] : size_waits(history, sizes_on_offer(history.jobs())))
+    waiting.push_back({{"ranks", ranks}, {"trials", trials}});
   Json versions = Json::array();
   for (const auto& [hash, commit, dirty] : history.jobs().code_versions())
     versions.push_back({{"version", hash}, {"commit", unless_empty(commit)}, {"dirty", dirty}});
@@ -130,6 +134,7 @@ std::string status_json(const SweepStatus& status) {
        {"nodes", nodes},
        {"jobs", jobs},
        {"running", alive},
+       {"waiting", waiting},
        {"findings", findings},
        {"code", versions},
        {"gpu_percent", or_null(history.trials().gpu().percent())},

@@ -12,11 +12,11 @@
 namespace hpsweep {
 namespace {
 
-constexpr std::int64_t format_version = 1;
+constexpr std::int64_t best_format = 1, results_format = 2;
 
 Value::Table best_table(const History& history, const Winner& won) {
   const TrialRecord& trial = history[won.trial];
-  Value::Table best{{"format_version", {format_version}}, {"trial", {std::int64_t{trial.id}}}},
+  Value::Table best{{"format_version", {best_format}}, {"trial", {std::int64_t{trial.id}}}},
       metrics;
   if (won.score) best.push_back({"score", {*won.score}});
   if (won.repeats) {
@@ -86,7 +86,7 @@ void write_all(const Config& config, const History& history,
 
   PendingFile pending(directory / layout::results);
   Hdf5File file(pending.temporary(), Hdf5File::Mode::create, {.timeout_seconds = 5});
-  file.set_attribute("/", "format_version", format_version);
+  file.set_attribute("/", "format_version", results_format);
   if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
   Value::Table importance;
   for (const ParameterImportance& measured : importances)

@@ -172,8 +172,10 @@ std::string state_text(const SweepStatus& status) {
                           : !status.error.empty()          ? status.error
                           : !status.signal.empty()         ? status.signal
                                                            : word_for(status.reason);
-  return fmt::format("{} ({}); to resume it, run the same command again", word_for(status.state),
-                     why);
+  const char* remedy = status.reason == Interruption::ranks
+                           ? "resume it with that setting"
+                           : "to resume it, run the same command again";
+  return fmt::format("{} ({}); {}", word_for(status.state), why, remedy);
 }
 
 std::string status_text(const SweepStatus& status, const Terminal& terminal) {
@@ -196,6 +198,7 @@ std::string status_text(const SweepStatus& status, const Terminal& terminal) {
   add(gpu_text(history), "");
   add(code_versions_text(history), "");
   add(repeated_epochs_text(config, history), yellow);
+  add(ranks_text(history), yellow);
   add(findings_text(history), yellow);
   add(failures_text(history), red);
   add(jobs_text(status), bold, true);

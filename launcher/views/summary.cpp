@@ -8,6 +8,7 @@
 #include "launcher/store/layout.hpp"
 #include "sweep/analysis/next_steps.hpp"
 #include "sweep/history/repeats.hpp"
+#include "sweep/history/sizes.hpp"
 #include "sweep/study/significance.hpp"
 
 namespace hpsweep {
@@ -328,6 +329,25 @@ std::string repeated_epochs_text(const Config& config, const History& history) {
   return fmt::format(
       "Paused: {} {} no checkpoint of the last epoch, so a resume trains {} again; {}\n",
       count_of(trials, "trial"), trials == 1 ? "has" : "have", count_of(epochs, "epoch"), remedy);
+}
+
+std::string ranks_text(const History& history) {
+  std::string text;
+  for (const SizeWait& wait : size_waits(history, sizes_on_offer(history.jobs()))) {
+    const Found found = wait.finding();
+    text += fmt::format("Waiting: {}; {}\n", found.message, found.remedy);
+  }
+  std::vector<TrialId> resized;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    if (!history[id].resizes.empty()) resized.push_back(id);
+  }
+  if (resized.empty()) return text;
+  return text +
+         fmt::format("Ranks changed: trial {} went {}{}\n", resized.front(),
+                     resizes_text(history[resized.front()]),
+                     resized.size() > 1
+                         ? fmt::format("; ranks_changed in trials.csv has all {}", resized.size())
+                         : "");
 }
 
 std::string failures_text(const History& history) {

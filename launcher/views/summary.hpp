@@ -40,6 +40,8 @@ std::string next_steps_text(const Config& config, const History& history,
 bool has_top_replay(const std::filesystem::path& directory);
 // Says how many epochs of the paused trials a resume will train again, if any.
 std::string repeated_epochs_text(const Config& config, const History& history);
+// Names the trials that wait for a job of another size, and those whose ranks have changed.
+std::string ranks_text(const History& history);
 
 struct FailureGroup {
   std::string cause;  // That of its first trial.

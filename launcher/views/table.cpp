@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "sweep/history/repeats.hpp"
+#include "sweep/history/sizes.hpp"
 
 namespace hpsweep {
 namespace {
@@ -163,6 +164,19 @@ void add_code_versions(Table& table, const History& history) {
   add_own_column(table, {"code_version", std::move(hashes)});
 }
 
+void add_ranks(Table& table, const History& history) {
+  Column::Integers ranks(history.size());
+  Column::Texts changes;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    ranks[id] = history[id].ranks;
+    if (history[id].resizes.empty()) continue;
+    changes.resize(history.size());
+    changes[id] = resizes_text(history[id]);
+  }
+  add_own_column(table, {"ranks", std::move(ranks)});
+  if (!changes.empty()) add_own_column(table, {"ranks_changed", std::move(changes)});
+}
+
 void add_notes(Table& table, const History& history) {
   for (const std::string& name : history.trials().note_names()) {
     Column::Values cells;
@@ -238,6 +252,7 @@ Table trials_table(const Config& config, const History& history) {
   }
   add_ranking(table, history);
   add_code_versions(table, history);
+  add_ranks(table, history);
   add_notes(table, history);
   add_gpu_columns(table, history);
   return table;

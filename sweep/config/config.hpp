@@ -84,7 +84,8 @@ struct Config {
   // The settings that a resume must not change, beside the space.
   Value::Table fixed;
 
-  bool accepts_changes = false;  // --accept-changes. It is set only on the rank that read the file.
+  // --accept-changes and --retry-failed. They are set only on the rank that read the file.
+  bool accepts_changes = false, retries_failed = false;
 
   [[nodiscard]] bool searches() const;
   [[nodiscard]] bool trains_one_model() const { return !searches() && repeats == 1; }

@@ -30,6 +30,11 @@ struct SchedulerTraits {
   bool changes_params = false;  // Of a trial that has begun.
   bool replays = false;         // It trains again what another sweep has trained.
   std::string pausing_option;   // The option that makes it pause trials, if it does not always.
+
+  // "the scheduler pbt" or "scheduler.promote", for messages.
+  [[nodiscard]] std::string pausing_setting() const {
+    return pausing_option.empty() ? "the scheduler " + name : "scheduler." + pausing_option;
+  }
 };
 
 }  // namespace hpsweep

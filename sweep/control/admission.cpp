@@ -5,6 +5,7 @@
 
 #include "core/base/text.hpp"
 #include "sweep/config/stored.hpp"
+#include "sweep/study/combine_rule.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
@@ -31,8 +32,10 @@ std::map<KeyPath, Value> shared_settings(const std::string& config) {
 
 std::vector<std::string> differences(const std::string& live, const std::string& offered) {
   if (live == offered) return {};
-  std::vector<std::string> found =
-      refused_changes(read_stored_config(live), read_stored_config(offered));
+  const Config live_config = read_stored_config(live), offered_config = read_stored_config(offered);
+  std::vector<std::string> found = refused_changes(live_config, offered_config);
+  const auto rule = combine_difference(live_config, offered_config);
+  if (rule && offered_config.trial.ranks > 1) found.push_back(rule->text);
   if (!found.empty()) return found;
   const auto before = shared_settings(live), now = shared_settings(offered);
   const auto shown = [](const std::map<KeyPath, Value>& settings, const KeyPath& key) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/text.hpp"
+#include "sweep/history/sizes.hpp"
 
 namespace hpsweep {
 
@@ -45,6 +46,7 @@ void Advice::give_on_job(JobState& job, Time now, bool at_end) {
 
 void Advice::give_on_sweep(const std::list<JobState>& jobs, Time now, bool at_end) {
   warn_of_bad_slots(jobs);
+  warn_of_waiting_trials();
   spelling_.give(now.awake, at_end);
   for (const auto& warning : {take_unread_warning(at_end), take_nan_warning(at_end)}) {
     if (warning) outbox_.notify(Notice::Kind::warning, *warning);
@@ -72,6 +74,22 @@ void Advice::warn_of_bad_slots(const std::list<JobState>& jobs) {
                              "stays idle until one of them has been tried on another slot",
                              slot);
     outbox_.on_behalf_of(*job, [&] { outbox_.notify(Notice::Kind::warning, text); });
+  }
+}
+
+void Advice::warn_of_waiting_trials() {
+  const std::vector<int> needed = study_.policy().waiting().sizes();
+  if (needed.empty()) return;
+  const std::set<int> offered = sizes_on_offer(history_.jobs());
+  const auto is_told = [&](int size) {
+    return offered.contains(size) || awaited_sizes_.contains(size);
+  };
+  if (std::ranges::all_of(needed, is_told)) return;
+  for (const SizeWait& wait : size_waits(history_, offered)) {
+    if (!awaited_sizes_.insert(wait.ranks).second) continue;
+    const Found found = wait.finding();
+    outbox_.notify(Notice::Kind::warning,
+                   fmt::format("warning: {}; {}", found.message, found.remedy));
   }
 }
 

@@ -30,6 +30,7 @@ class Advice {
 
  private:
   void warn_of_bad_slots(const std::list<JobState>& jobs);
+  void warn_of_waiting_trials();
   std::optional<std::string> take_unread_warning(bool at_end);
   std::optional<std::string> take_nan_warning(bool at_end);
 
@@ -39,6 +40,7 @@ class Advice {
   Outbox& outbox_;
   MetricSpelling spelling_{config_, history_, outbox_};
   std::map<std::string, int> times_unread_;  // Searched parameters that no trial has read yet.
+  std::set<int> awaited_sizes_;              // Those that the user has been told of.
   int nan_scores_ = 0;
   bool watches_for_nan_ = true;
 };

@@ -6,6 +6,7 @@
 #include "core/base/text.hpp"
 #include "sweep/config/stored.hpp"
 #include "sweep/study/changes.hpp"
+#include "sweep/study/combine_rule.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
@@ -34,6 +35,10 @@ std::vector<std::string> check_config_changes(const Config& config, const Histor
   std::vector<SettingChange> changes = setting_changes(before, config);
   if (may_be_misspelt(before.objective, config.objective, history))
     std::erase_if(changes, is_of_objective);
+  if (const auto change = combine_change(before, config, history)) {
+    if (changes.empty() && settles_combine(before, config, history)) return {change->text};
+    changes.push_back(*change);
+  }
   if (changes.empty()) return {};
 
   if (before.original_trials != config.original_trials && !before.original_trials.empty()) {

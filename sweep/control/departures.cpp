@@ -1,9 +1,13 @@
 #include "sweep/control/departures.hpp"
 
 #include <algorithm>
+#include <set>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "core/base/text.hpp"
+#include "sweep/history/sizes.hpp"
 
 namespace hpsweep {
 namespace {
@@ -16,6 +20,20 @@ Closing node_is_bad() {
   return failure(
       "trials fail in this job before their first report, but work in other jobs, so this job "
       "leaves the sweep; see their logs, and leave a bad node out with --exclude");
+}
+
+Closing code_never_saves(const Config& config, const std::set<TrialId>& trials) {
+  return failure(
+      fmt::format(
+          "{} needs checkpoints, and trial {} makes none{}; {}, or choose a scheduler that "
+          "pauses no trial, with --fresh{}",
+          config.scheduler.pausing_setting(), *trials.begin(),
+          trials.size() > 1 ? ", nor has any other" : "",
+          config.trial.entry.kind == Entry::Kind::command
+              ? "name what it saves in trial.checkpoint, and pass it {trial.resume_from}"
+              : "pass its model and optimizer to trial.epochs()",
+          trials.size() > 1 ? ". If other trials will save, raise sweep.give_up_after" : ""),
+      ExitStatus::bad_input);
 }
 
 }  // namespace
@@ -50,14 +68,29 @@ std::optional<Closing> Departures::reason_to_give_up(Time now) {
   const auto is_interrupted = [](const JobState& job) {
     return job.winding_down() || job.is_out_of_time();
   };
-  if (!study_.health().blames_code() || std::ranges::any_of(membership_.jobs(), is_interrupted) ||
-      any_job_will_train(now))
+  const bool never_saves = study_.non_savers().blames_code();
+  if ((!never_saves && !study_.health().blames_code()) ||
+      std::ranges::any_of(membership_.jobs(), is_interrupted) || any_job_will_train(now))
     return std::nullopt;
   const Config& config = study_.config();
+  if (never_saves) return code_never_saves(config, study_.non_savers().trials());
   return failure(fmt::format(
       "gave up, as {} failed before any had reported{}; fix the cause and run again "
       "with --retry-failed, or raise sweep.give_up_after",
       count_of(config.give_up_after, "trial"), config.objective.scalar() ? "" : " every metric"));
+}
+
+bool Departures::has_work_for(const JobState& job) const {
+  const std::vector<int>& sizes = history_.jobs().find(job.name())->joined.sizes;
+  return std::ranges::any_of(sizes, [this](int ranks) { return study_.has_work_for(ranks); });
+}
+
+Closing Departures::other_ranks_are_needed() const {
+  std::vector<std::string> waits;
+  for (const SizeWait& wait : size_waits(history_, sizes_on_offer(history_.jobs())))
+    waits.push_back(wait.summary());
+  const std::string text = join(waits, ", and ");
+  return {JobEnd::interrupted, Interruption::ranks, text, text};
 }
 
 bool Departures::any_job_will_train(Time now) const {
@@ -85,6 +118,9 @@ std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
   if (job.has_lost_ranks()) return job.winding_down();
   if (history_.jobs().present().size() > 1) return reason_to_leave_others(job, now);
   if (!study_.has_work()) return Closing{};
+  // If its time were the reason, the job would be requeued with nothing to do.
+  if (!has_work_for(job) && (!job.winding_down() || job.winding_down()->only_time_is_short))
+    return other_ranks_are_needed();
   if (job.winding_down()) return job.winding_down();
   return job.is_out_of_time() ? no_epoch_fits() : no_slot_is_left();
 }
@@ -92,7 +128,7 @@ std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
 // The job trains nothing, and other jobs are there.
 std::optional<Closing> Departures::reason_to_leave_others(JobState& job, Time now) {
   if (job.winding_down()) return reason_while_winding_down(job, now);
-  if (study_.has_work()) {
+  if (has_work_for(job)) {
     if (job.is_out_of_time()) return no_epoch_fits();
     const auto is_broken = [&](const Slot& slot) { return study_.health().is_broken(slot.number); };
     if (std::ranges::all_of(job.slots().all(), is_broken)) return node_is_bad();
@@ -100,8 +136,8 @@ std::optional<Closing> Departures::reason_to_leave_others(JobState& job, Time no
     for (const Slot& slot : job.slots().all()) {
       if (is_broken(slot) || slot.state == SlotState::closed || slot.state == SlotState::stuck)
         continue;
-      // The slot is suspect, and another slot is to show whether it is sound.
-      if (!study_.health().takes_work(slot.number, now.wall)) return std::nullopt;
+      // The slot rests, until another slot has shown what is to blame.
+      if (!study_.takes_work(slot.number, now.wall)) return std::nullopt;
       has_slot = true;
     }
     if (!has_slot) return no_slot_is_left();

@@ -33,6 +33,8 @@ class Departures {
   std::optional<Closing> reason_to_leave_others(JobState& job, Time now);
   [[nodiscard]] std::optional<Closing> reason_while_winding_down(const JobState& job,
                                                                  Time now) const;
+  [[nodiscard]] bool has_work_for(const JobState& job) const;
+  [[nodiscard]] Closing other_ranks_are_needed() const;
   [[nodiscard]] bool any_job_will_train(Time now) const;
   [[nodiscard]] bool trials_may_be_orphaned(Time now) const;
   [[nodiscard]] bool others_may_leave_work(const JobState& job, double idle_since) const;

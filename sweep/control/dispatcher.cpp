@@ -8,7 +8,7 @@ namespace hpsweep {
 
 void Dispatcher::dispatch(Search search, Time now) {
   std::optional<int> idle_slots;
-  bool goes_on = true;
+  int size_without_work = 0;
   for (JobState& job : membership_.jobs()) {
     if (job.winding_down() || job.has_left()) continue;
     const auto& idle = job.slots().idle();
@@ -17,14 +17,14 @@ void Dispatcher::dispatch(Search search, Time now) {
       if (!idle.empty()) job.run_out_of_time();
       continue;
     }
-    for (auto next = idle.begin(); goes_on && next != idle.end();) {
+    for (auto next = idle.begin(); next != idle.end();) {
       const Slot& slot = **next++;
-      if (!study_.health().takes_work(slot.number, now.wall)) continue;
-      const FreeSlot free{slot.number, static_cast<int>(slot.ranks.size())};
-      if (auto assignment = study_.next(free, now.wall, left)) {
+      if (slot.size() == size_without_work) break;  // A job's slots are all of one size.
+      if (!study_.takes_work(slot.number, now.wall)) continue;
+      if (auto assignment = study_.next({slot.number, slot.size()}, now.wall, left)) {
         runs_.start(job, slot, std::move(*assignment), now);
-      } else {
-        goes_on = search == Search::every_slot;
+      } else if (search == Search::until_no_work) {
+        size_without_work = slot.size();
       }
     }
     idle_slots = idle_slots.value_or(0) + static_cast<int>(idle.size());
@@ -62,7 +62,7 @@ bool Dispatcher::will_train(const JobState& job, Time now) const {
     const bool is_coming =
         slot.state == SlotState::awaiting_release ||
         (slot.state == SlotState::idle && study_.new_trials().awaits_suggestion());
-    return is_coming && study_.health().takes_work(slot.number, now.wall);
+    return is_coming && study_.takes_work(slot.number, now.wall);
   });
 }
 

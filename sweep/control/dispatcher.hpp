@@ -14,8 +14,8 @@ class Dispatcher {
   Dispatcher(Study& study, Membership& membership, Runs& runs, Pace& pace, Outbox& outbox)
       : study_(study), membership_(membership), runs_(runs), pace_(pace), outbox_(outbox) {}
 
-  // What one idle slot cannot have, the next cannot have either, unless it is a trial that has
-  // failed on a suspect slot. So it is nearly always enough to stop at the first slot without work.
+  // What one idle slot cannot have, the next of that size cannot have either, unless it is a trial
+  // that has failed on a suspect slot. So it is nearly always enough to ask for the first of them.
   enum class Search { until_no_work, every_slot };
   void dispatch(Search search, Time now);
   void take(const Suggested& suggested);

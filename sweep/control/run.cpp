@@ -17,9 +17,9 @@ bool Run::take_save() {
   return false;
 }
 
-void Run::reported(double seconds, bool at_baseline) {
+void Run::reported(double seconds, bool can_checkpoint) {
   is_adopted_ = false;
-  at_baseline_ = at_baseline;
+  reports_without_saving_ = can_checkpoint ? 0 : reports_without_saving_ + 1;
   // One quick epoch does not make the next one quick.
   epoch_seconds_ = std::max(seconds, 0.8 * epoch_seconds_);
   shortest_epoch_seconds_ =

@@ -34,9 +34,16 @@ class Run {
   // Counts a checkpoint that the job tells of. Returns false if the journal has it already.
   bool take_save();
 
-  // `at_baseline` says that this report may be of the model before its loop, which cannot save yet.
-  void reported(double seconds, bool at_baseline);
-  [[nodiscard]] bool is_at_baseline() const { return at_baseline_; }
+  void reported(double seconds, bool can_checkpoint);
+  // Whether its latest report could bring no checkpoint.
+  [[nodiscard]] bool cannot_save() const { return reports_without_saving_ > 0; }
+  // One such report may be of the model before its loop. And code that looks out for
+  // should_checkpoint may miss one request. Two of either show that the run makes no checkpoints.
+  [[nodiscard]] bool makes_no_checkpoints() const {
+    return reports_without_saving_ > 1 || ignored_pauses_ > 1;
+  }
+  // The scheduler has paused the trial, which could have saved and has not.
+  void ignored_pause() { ++ignored_pauses_; }
   // A cautious guess at the length of the next epoch.
   [[nodiscard]] double epoch_seconds() const { return epoch_seconds_; }
   void answered(const ReportReply& reply, double now);
@@ -76,9 +83,9 @@ class Run {
   double answered_at_ = 0;
   double stop_by_ = INFINITY, pause_by_ = INFINITY, release_by_ = INFINITY;
   double epoch_seconds_ = 0, shortest_epoch_seconds_ = 0;  // Of its recent epochs.
-  int repeated_saves_ = 0;
+  int repeated_saves_ = 0, reports_without_saving_ = 0, ignored_pauses_ = 0;
   bool is_ending_ = false;  // By the latest answer.
-  bool is_adopted_ = false, at_baseline_ = false, yields_ = false;
+  bool is_adopted_ = false, yields_ = false;
   bool pause_delayed_ = false, warned_of_silence_ = false, broke_slot_ = false;
 };
 

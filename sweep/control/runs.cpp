@@ -6,6 +6,7 @@
 #include "core/base/duration.hpp"
 #include "core/base/error.hpp"
 #include "core/base/invariant.hpp"
+#include "sweep/history/sizes.hpp"
 #include "sweep/protocol/timeouts.hpp"
 
 namespace hpsweep {
@@ -16,6 +17,11 @@ void Runs::add_slot(const Slot& slot) {
 }
 
 void Runs::start(JobState& job, const Slot& slot, Assignment assignment, Time now) {
+  const std::vector<Resize>& resizes = study_.history()[assignment.trial].resizes;
+  if (!resizes.empty() && resizes.back().epoch == assignment.resume_from->epoch) {
+    outbox_.notify(Notice::Kind::trial_warning, fmt::format("trial {} changes {}", assignment.trial,
+                                                            resize_text(resizes.back())));
+  }
   begin(job, slot, {++last_id_, assignment.trial, assignment.resume_from, now.awake}, now);
   outbox_.to(job).to_workers.emplace_back(slot.ranks.front(),
                                           StartRun{last_id_, std::move(assignment)});
@@ -54,12 +60,8 @@ Run& Runs::begin(JobState& job, const Slot& slot, Run::Start start, Time now) {
 void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now) {
   Run& run = runs_[slot.number];
   const EpochReport& report = message.report;
-  const bool cannot_pause =
-      config_.scheduler.pauses_trials && !report.can_checkpoint && !report.last;
-  const bool at_baseline =
-      cannot_pause && report.epoch == 1 && config_.trial.entry.kind != Entry::Kind::command;
-  if (cannot_pause && !at_baseline) refuse_scheduler(run.trial());
-  run.reported(report.seconds, at_baseline);
+  run.reported(report.seconds, report.can_checkpoint);
+  if (message.saves_on_request) study_.non_savers().code_can_save();
   // Journalling this checkpoint twice does no harm, since nothing has followed it.
   if (message.checkpoint) run.take_save();
   job.watchdog().saw_epoch(report.seconds);
@@ -70,16 +72,35 @@ void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now
   const Decision decision = study_.report(run.trial(), report, left, now.wall, message.checkpoint);
   if (message.saves_on_request && decision.checkpoint.now) study_.saving(run.trial(), now.wall);
   outbox_.notify(Notice::Kind::epoch_ended, "", run.trial());
-  if (!message.awaits_reply) return;
   ReportReply reply{run.id(), report.epoch, decision.verdict, decision.checkpoint};
-  if (left == TimeLeft::plenty)
+  if (message.awaits_reply && left == TimeLeft::plenty)
     reply.next_judged_epoch = study_.policy().next_judged_epoch(run.trial());
-  run.set_yields(decision.verdict == Verdict::pause && left != TimeLeft::no_epoch);
-  if (decision.verdict == Verdict::pause && delays_pause(job, run, message, left, now)) {
-    reply.verdict = Verdict::proceed;
-    reply.pause_once_saved = true;
+  if (message.awaits_reply) {
+    run.set_yields(decision.verdict == Verdict::pause && left != TimeLeft::no_epoch);
+    if (decision.verdict == Verdict::pause && delays_pause(job, run, message, left, now)) {
+      reply.verdict = Verdict::proceed;
+      reply.pause_once_saved = true;
+    }
   }
-  answer(job, slot, reply, now);
+  const bool goes_on = reply.verdict == Verdict::proceed;
+  if (goes_on && run.makes_no_checkpoints() && set_aside_non_saver(job, slot, now)) return;
+  if (message.awaits_reply) answer(job, slot, reply, now);
+}
+
+// Returns false if the run goes on.
+bool Runs::set_aside_non_saver(JobState& job, const Slot& slot, Time now) {
+  const TrialId trial = latest(slot).trial();
+  // A command with trial.checkpoint saves when it will, which may be many epochs later.
+  if (!config_.scheduler.pauses_trials || !config_.trial.entry.checkpoint.empty() ||
+      !study_.non_savers().add(trial))
+    return false;
+  outbox_.notify(Notice::Kind::trial_warning,
+                 fmt::format("warning: trial {} makes no checkpoint, so {} cannot pause it", trial,
+                             config_.scheduler.pausing_setting()));
+  if (!study_.non_savers().defers(trial) || !study_.new_trials().remain()) return false;
+  study_.paused(trial, now.wall);
+  cancel(job, slot, now);
+  return true;
 }
 
 // A pause without a checkpoint throws away the trial's work, so it is put off where that can help.
@@ -89,8 +110,11 @@ bool Runs::delays_pause(const JobState& job, Run& run, const Report& message, Ti
   const TrialRecord& trial = study_.history()[run.trial()];
   if (trial.copy_awaits() && !copy_would_lose_score(study_.history(), trial)) return false;
   if (left != TimeLeft::no_epoch) {
-    // A command with trial.checkpoint saves when it will, which may not be in every epoch.
-    if (run.is_at_baseline() || !config_.trial.entry.checkpoint.empty()) return true;
+    // The scheduler's pause can wait for good, unless a donor's checkpoint takes the place of one.
+    if (!trial.copy_awaits() || !config_.trial.entry.checkpoint.empty()) {
+      if (message.report.can_checkpoint) run.ignored_pause();
+      return true;
+    }
   } else if (job.deadline().is_set() &&
              (!job.winding_down() || job.winding_down()->only_time_is_short)) {
     return true;
@@ -120,8 +144,10 @@ void Runs::take(JobState& job, const Slot& slot, const RunEnded& message, Time n
   const Run& run = latest(slot);
   const TrialId trial = run.trial();
   const History& history = study_.history();
-  if (message.outcome == Outcome::returned && run.is_at_baseline() && !history[trial].told_to_end())
-    refuse_scheduler(trial);
+  const bool made_none =
+      run.makes_no_checkpoints() || (run.cannot_save() && !history[trial].told_to_end());
+  if (config_.scheduler.pauses_trials && message.outcome == Outcome::returned && made_none)
+    study_.non_savers().add(trial);
   ends_.record(trial, message, run.resumed_from(), now);
   message.on_all_ranks ? end(job, slot, now) : cancel(job, slot, now);
   if (message.outcome != Outcome::paused) return;
@@ -129,7 +155,7 @@ void Runs::take(JobState& job, const Slot& slot, const RunEnded& message, Time n
   // All ranks obey a verdict together. One that pauses alone wants the trial started again.
   if (!job.winding_down() && !message.on_all_ranks) return;
   if (!job.winding_down() && run.yields().value_or(history[trial].parked())) {
-    if (!history[trial].parked()) refuse_scheduler(trial);
+    if (!history[trial].parked()) fail_unsaved_pause(trial, now);
     return;
   }
   // Close the slot, so that it does not resume the trial that it has just paused.
@@ -137,17 +163,12 @@ void Runs::take(JobState& job, const Slot& slot, const RunEnded& message, Time n
   if (!job.winding_down()) job.run_out_of_time();
 }
 
-void Runs::refuse_scheduler(TrialId trial) const {
-  const SchedulerTraits& scheduler = config_.scheduler;
-  reject(
-      "{} needs checkpoints, and trial {} makes none; {}, or choose a scheduler that pauses no "
-      "trial, with --fresh",
-      scheduler.pausing_option.empty() ? "the scheduler " + scheduler.name
-                                       : "scheduler." + scheduler.pausing_option,
-      trial,
-      config_.trial.entry.kind == Entry::Kind::command
-          ? "name what it saves in trial.checkpoint, and pass it {trial.resume_from}"
-          : "pass its model and optimizer to trial.epochs()");
+// Otherwise it would train the same epochs and be paused again, without end.
+void Runs::fail_unsaved_pause(TrialId trial, Time now) {
+  ends_.fail(trial,
+             fmt::format("{} has paused it, but it did not save when it was asked to",
+                         config_.scheduler.pausing_setting()),
+             now);
 }
 
 void Runs::release(JobState& job, const Slot& slot, RunId run_id) {

@@ -49,7 +49,8 @@ class Runs {
   Run& begin(JobState& job, const Slot& slot, Run::Start start, Time now);
   void answer(const JobState& job, const Slot& slot, const ReportReply& reply, Time now);
   bool delays_pause(const JobState& job, Run& run, const Report& message, TimeLeft left, Time now);
-  [[noreturn]] void refuse_scheduler(TrialId trial) const;
+  bool set_aside_non_saver(JobState& job, const Slot& slot, Time now);
+  void fail_unsaved_pause(TrialId trial, Time now);
   void end(JobState& job, const Slot& slot, Time now, std::optional<double> seconds = {});
 
   Study& study_;

@@ -22,6 +22,7 @@ struct Slot {
   std::vector<int> ranks;  // Within its job. The trial's rank 0 is the first.
   SlotState state = SlotState::idle;
 
+  [[nodiscard]] int size() const { return static_cast<int>(ranks.size()); }
   // Whether the study has the slot's trial as running.
   [[nodiscard]] bool trains() const {
     return state == SlotState::running || state == SlotState::awaiting_cause;

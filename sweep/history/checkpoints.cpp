@@ -71,6 +71,8 @@ void Checkpoints::on(const Concluded& record, TrialRecord& trial) const {
 
 void Checkpoints::on(const Saved& record, TrialRecord& trial) {
   check_file_name(record.trial, record.checkpoint.file);
+  if (record.checkpoint.needs_same_ranks && record.checkpoint.ranks < 1)
+    fail("it binds a checkpoint to {} ranks", record.checkpoint.ranks);
   // Listed twice, a file that was written again would be released with its older self.
   forget_checkpoint(trial, record.checkpoint.file);
   // A checkpoint that the trial wrote while pausing goes before the donor's, from which it resumes.

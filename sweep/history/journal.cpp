@@ -6,9 +6,11 @@
 namespace hpsweep {
 namespace {
 
-// A release with a later format appends such a line with its own version before its first record.
-constexpr std::string_view format_tag = "hpsweep-journal\t";
 constexpr std::size_t checksum_digits = 8;
+
+bool is_header(std::string_view body) {
+  return body.starts_with(journal_tag) && body.substr(journal_tag.size()).starts_with('\t');
+}
 
 }  // namespace
 
@@ -28,7 +30,7 @@ std::optional<std::string_view> checked_body(std::string_view line) {
 
 std::string journal_header() {
   std::string header;
-  append_checksummed(header, fmt::format("{}{}", format_tag, journal_format));
+  append_checksummed(header, fmt::format("{}\t{}", journal_tag, journal_format));
   return header;
 }
 
@@ -52,7 +54,7 @@ void JournalParser::feed(std::string_view bytes) {
 void JournalParser::take_line(std::string_view line) {
   ++lines_;
   const auto body = checked_body(line);
-  if (lines_ == 1 && !(body && body->starts_with(format_tag))) {
+  if (lines_ == 1 && !(body && is_header(*body))) {
     throw JournalDamage("it is not the header of an hpsweep journal", 1, 0);
   }
   if (!body) {
@@ -61,8 +63,8 @@ void JournalParser::take_line(std::string_view line) {
   }
   if (first_bad_line_) throw JournalDamage("its checksum is wrong", *first_bad_line_, sound_bytes_);
 
-  if (body->starts_with(format_tag)) {
-    const std::string_view version = body->substr(format_tag.size());
+  if (is_header(*body)) {
+    const std::string_view version = body->substr(journal_tag.size() + 1);
     format_ = parse_number<int>(version).value_or(0);
     if (format_ < 1 || format_ > journal_format) {
       fail(

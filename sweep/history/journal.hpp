@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <string_view>
 
 #include "core/base/error.hpp"
 #include "sweep/history/migration.hpp"
@@ -11,6 +12,8 @@
 namespace hpsweep {
 
 constexpr int journal_format = 3;
+// That of the header. A release with a later format appends a header before its first record.
+constexpr std::string_view journal_tag = "hpsweep-journal";
 
 // The files between jobs have such lines too. A line is given here without its line end.
 void append_checksummed(std::string& journal, std::string_view body);

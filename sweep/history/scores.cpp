@@ -20,6 +20,11 @@ void note_divergence(TrialRecord& trial, int epoch, double value) {
   }
 }
 
+void note_combining(TrialRecord& trial, const Metrics& metrics, const std::string& metric) {
+  if (trial.ranks > 1 && (metric.empty() || find_named(metrics, metric)))
+    trial.combined_ranks = true;
+}
+
 }  // namespace
 
 void Scores::set_objective(Objective objective) {
@@ -36,6 +41,7 @@ void Scores::add_row(TrialRecord& trial, const Reported& record) {
   }
   Row& row = trial.rows.emplace_back(Row{record.epoch, record.seconds});
   add_values(row, record.metrics);
+  note_combining(trial, record.metrics, objective().metric);
   score_row(trial, row);
 }
 
@@ -44,6 +50,7 @@ void Scores::amend_row(TrialRecord& trial, const Amended& record) {
   if (!row) fail("it amends epoch {}, which was never reported", record.epoch);
   const auto earlier = std::ssize(row->values);
   add_values(const_cast<Row&>(*row), record.metrics);
+  note_combining(trial, record.metrics, objective().metric);
   const Row added{.epoch = row->epoch,
                   .values = {row->values.begin() + earlier, row->values.end()}};
   const auto is_amended = [&](const std::string& name) { return find_named(record.metrics, name); };

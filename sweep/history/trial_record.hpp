@@ -94,7 +94,7 @@ struct TrialRecord {
   Params first_params;      // If it has copies.
 
   std::vector<Resize> resizes;  // In the order of their epochs.
-  bool combined_ranks = false;  // A run on several ranks has reported.
+  bool combined_ranks = false;  // A run on several ranks has reported the sweep's metric.
 
   GpuUse gpu;
 

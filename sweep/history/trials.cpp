@@ -13,6 +13,15 @@ void advance_clock(TrialRecord& trial, double time) {
   trial.last_seen = time;
 }
 
+// The run trains the epochs after its checkpoint, also those that earlier runs have trained.
+void set_ranks(TrialRecord& trial, int ranks) {
+  const int epoch = trial.checkpoints.empty() ? 0 : trial.checkpoints.back().epoch;
+  int before = std::exchange(trial.ranks, ranks);
+  for (; !trial.resizes.empty() && trial.resizes.back().epoch >= epoch; trial.resizes.pop_back())
+    before = trial.resizes.back().from;
+  if (epoch > 0 && before != ranks) trial.resizes.push_back({epoch, before, ranks});
+}
+
 }  // namespace
 
 std::vector<TrialId> Trials::trials_of(TrialId configuration) const {
@@ -65,7 +74,7 @@ void Trials::on(const Started& record, const Jobs& jobs) {
   set_state(trial, TrialState::running);
   ++trial.runs;
   trial.slot = record.slot;
-  trial.ranks = record.ranks;
+  set_ranks(trial, record.ranks);
   trial.job = jobs.with_slot(record.slot);
   trial.code = trial.job < 0 ? -1 : jobs.all()[trial.job].code;
   trial.saves = 0;
@@ -87,7 +96,6 @@ void Trials::on(const Reported& record) {
   if (record.epoch < 1) fail("it reports epoch {}", record.epoch);
   advance_clock(trial, record.time);
   trial.has_reported = true;
-  if (trial.ranks > 1) trial.combined_ranks = true;
   epochs_done_ += record.epoch - trial.epochs();
   if (record.epoch <= trial.judged_epoch) return;
   trial.judged_epoch = record.epoch;

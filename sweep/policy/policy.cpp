@@ -39,14 +39,14 @@ void Policy::observe(const Record& record) {
   } else if (const auto* amended = std::get_if<Amended>(&record)) {
     check_goal(amended->trial, amended->metrics);
   } else if (const auto* started = std::get_if<Started>(&record)) {
-    waiting_.erase(started->trial);
+    dequeue(started->trial);
   } else if (const auto* adopted = std::get_if<Adopted>(&record)) {
-    waiting_.erase(adopted->trial);
+    dequeue(adopted->trial);
   } else if (const auto* promoted = std::get_if<Promoted>(&record)) {
     unpark(promoted->trial);
   } else if (const auto* ended = std::get_if<Ended>(&record)) {
     unpark(ended->trial);
-    waiting_.erase(ended->trial);
+    dequeue(ended->trial);
     if (history_[ended->trial].ended()) scheduler_->forget(ended->trial);
   }
   new_trials_.observe(record);
@@ -60,7 +60,7 @@ void Policy::check_goal(TrialId trial, const Metrics& metrics) {
 
 void Policy::enqueue(TrialId trial) {
   if (!history_[trial].parked()) {
-    waiting_.insert(trial);
+    waiting_.add(history_[trial]);
   } else if (parked_.insert(trial).second) {
     scheduler_->park(history_[trial]);
   }
@@ -70,19 +70,48 @@ void Policy::unpark(TrialId trial) {
   if (parked_.erase(trial) > 0) scheduler_->unpark(trial);
 }
 
-Plan Policy::plan_for_slot() {
-  if (Plan plan = tail_.plan(waiting_, new_trials_); !plan.empty()) return plan;
-  if (Plan plan = plan_for_waiting(); !plan.empty()) return plan;
-  if (Plan plan = plan_for_parked(); !plan.empty()) return plan;
+void Policy::dequeue(TrialId trial) {
+  waiting_.remove(trial);
+  deferred_.erase(trial);
+}
+
+bool Policy::has_work_for(int ranks) const {
+  if (new_trials_.remain() || !deferred_.empty() || waiting_.next_for(ranks) ||
+      needless_bound_trial())
+    return true;
+  if (!goal_met_by_ && scheduler_->promotion(false)) {
+    return std::ranges::any_of(
+        parked_, [&](TrialId trial) { return history_[trial].checkpoints.back().fits(ranks); });
+  }
+  // Any slot can stop the parked trials, once no result is still to come.
+  return !parked_.empty() && waiting_.empty();
+}
+
+// Once the goal is met, such a trial is stopped, and that takes no slot of its size.
+std::optional<TrialId> Policy::needless_bound_trial() const {
+  if (!goal_met_by_) return std::nullopt;
+  return waiting_.find_bound([this](TrialId trial) { return !history_[trial].told_to_end(); });
+}
+
+Plan Policy::plan_for_slot(int ranks) {
+  while (!deferred_.empty() && !new_trials_.remain())
+    enqueue(deferred_.extract(deferred_.begin()).value());
+  if (const auto needless = needless_bound_trial()) return {.stop = {*needless}};
+  const auto next = waiting_.next_for(ranks);
+  if (next && history_[*next].bound_ranks()) return {.run = next};
+  if (Plan plan = tail_.plan(waiting_.unbound(), new_trials_); !plan.empty()) return plan;
+  if (Plan plan = plan_for_waiting(ranks); !plan.empty()) return plan;
+  if (Plan plan = plan_for_parked(ranks); !plan.empty()) return plan;
   if (new_trials_.has_ready()) return {.create = new_trials_.take(), .run = history_.size()};
-  if (new_trials_.remain() || !history_.trials().running().empty()) return {};
+  if (new_trials_.remain() || !history_.trials().running().empty() || !waiting_.empty()) return {};
   // No result is still to come that could promote them.
   return {.stop = {parked_.begin(), parked_.end()}};
 }
 
-Plan Policy::plan_for_waiting() const {
-  if (waiting_.empty()) return {};
-  const TrialRecord& trial = history_[*waiting_.begin()];
+Plan Policy::plan_for_waiting(int ranks) const {
+  const auto next = waiting_.next_for(ranks);
+  if (!next) return {};
+  const TrialRecord& trial = history_[*next];
   // One that was cut off on its way out runs again even so: it may be the winner, unsaved.
   if (goal_met_by_) return trial.told_to_end() ? Plan{.run = trial.id} : Plan{.stop = {trial.id}};
   // A point of `hpsweep add` goes ahead of a trial that a longer one has overtaken.
@@ -90,13 +119,14 @@ Plan Policy::plan_for_waiting() const {
   return {.run = trial.id};
 }
 
-Plan Policy::plan_for_parked() {
+Plan Policy::plan_for_parked(int ranks) {
   const std::int64_t unended =
       new_trials_.configurations_left() + history_.size() - history_.trials().count_ended();
   if (const auto hopeless = scheduler_->unpromotable(unended)) return {.stop = {*hopeless}};
   const auto promoted = goal_met_by_ ? std::nullopt : scheduler_->promotion(new_trials_.remain());
   if (!promoted) return {};
-  Plan plan{.run = promoted};
+  Plan plan{.promote = promoted};
+  if (history_[*promoted].checkpoints.back().fits(ranks)) plan.run = promoted;
   auto params = scheduler_->new_params(history_[*promoted]);
   if (params && *params != history_[*promoted].params)
     plan.copy = {*promoted, *promoted, std::move(*params)};
@@ -110,11 +140,11 @@ Verdict Policy::judge(TrialId trial, const EpochReport& report) const {
   if (report.last) return Verdict::complete;
   if (goal_met_by_) return Verdict::stop;
   // The trial was told to pause, but has no checkpoint of that epoch yet.
-  if (record.verdict == Verdict::pause && report.epoch >= record.judged_epoch)
-    return Verdict::pause;
-  if (report.epoch <= record.judged_epoch) return Verdict::proceed;
+  const bool owes_pause = record.verdict == Verdict::pause && report.epoch >= record.judged_epoch;
+  if (report.epoch <= record.judged_epoch) return owes_pause ? Verdict::pause : Verdict::proceed;
   if (stops_trial(report.metrics) || any_met(config_.sweep_rules, report.metrics))
     return Verdict::stop;
+  if (owes_pause) return Verdict::pause;
   if (!find_named(report.metrics, config_.objective.metric)) return Verdict::proceed;
   return scheduler_->judge(trial, report.epoch,
                            history_.ranking().losses_at_report(record, report.metrics));
@@ -124,7 +154,8 @@ Plan Policy::plan_after_epoch(TrialId trial) const {
   Scheduler::Advice advice = scheduler_->advise(history_, trial);
   const auto others_have_trained_less = [&] {
     const auto parked = scheduler_->promotion(false);
-    return new_trials_.remain() || !waiting_.empty() ||
+    return new_trials_.remain() || !deferred_.empty() ||
+           waiting_.next_for(history_[trial].ranks).has_value() ||
            (parked && history_[*parked].epochs() < history_[trial].epochs());
   };
   Plan plan{.copy = std::move(advice.copy), .wants_weights = advice.checkpoint};

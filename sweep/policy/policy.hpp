@@ -9,6 +9,7 @@
 #include "sweep/policy/plan.hpp"
 #include "sweep/policy/schedule/scheduler.hpp"
 #include "sweep/policy/tail.hpp"
+#include "sweep/policy/waiting_trials.hpp"
 #include "sweep/protocol/messages.hpp"
 
 namespace hpsweep {
@@ -25,9 +26,12 @@ class Policy {
   void observe(const Record& record);
   // The trial is paused, and may run again. A replay leaves this out, and a launch makes up for it.
   void enqueue(TrialId trial);
+  // In place of enqueue(): the trial runs again only once all new trials have started.
+  void defer(TrialId trial) { deferred_.insert(trial); }
 
-  // Carry the plan out, and ask again until a plan runs a trial or is empty.
-  Plan plan_for_slot();
+  // For a slot of that many ranks. Carry the plan out, and ask again until a plan runs a trial or
+  // is empty.
+  Plan plan_for_slot(int ranks);
 
   // Of a report that the history has yet to take.
   [[nodiscard]] Verdict judge(TrialId trial, const EpochReport& report) const;
@@ -40,8 +44,11 @@ class Policy {
 
   // Whether a trial is still to be started or resumed.
   [[nodiscard]] bool has_work() const {
-    return !waiting_.empty() || !parked_.empty() || new_trials_.remain();
+    return !waiting_.empty() || !parked_.empty() || !deferred_.empty() || new_trials_.remain();
   }
+  // False if there is no work, or if all of it has to wait for slots of other sizes.
+  [[nodiscard]] bool has_work_for(int ranks) const;
+  [[nodiscard]] const WaitingTrials& waiting() const { return waiting_; }
   // The trial that met a rule of stop.sweep.
   [[nodiscard]] std::optional<TrialId> goal_met_by() const { return goal_met_by_; }
   [[nodiscard]] const NewTrials& new_trials() const { return new_trials_; }
@@ -50,16 +57,19 @@ class Policy {
  private:
   void check_goal(TrialId trial, const Metrics& metrics);
   void unpark(TrialId trial);
-  [[nodiscard]] Plan plan_for_waiting() const;
-  Plan plan_for_parked();
+  void dequeue(TrialId trial);
+  [[nodiscard]] std::optional<TrialId> needless_bound_trial() const;
+  [[nodiscard]] Plan plan_for_waiting(int ranks) const;
+  Plan plan_for_parked(int ranks);
 
   const Config& config_;
   const History& history_;
   std::unique_ptr<Scheduler> scheduler_;
   NewTrials new_trials_;
   Tail tail_;
-  std::set<TrialId> waiting_;  // Paused trials that only lack a slot.
-  std::set<TrialId> parked_;   // Paused trials that go on only if the scheduler says so.
+  WaitingTrials waiting_;
+  std::set<TrialId> deferred_;
+  std::set<TrialId> parked_;  // Paused trials that go on only if the scheduler says so.
   std::optional<TrialId> goal_met_by_;
 };
 

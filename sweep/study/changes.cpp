@@ -10,6 +10,7 @@
 #include "sweep/policy/search/earlier.hpp"
 #include "sweep/policy/search/points.hpp"
 #include "sweep/policy/search/searcher.hpp"
+#include "sweep/study/combine_rule.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
@@ -161,7 +162,7 @@ bool have_same_names(const Space& a, const Space& b) { return sorted_names(a) ==
 std::string why_not_acceptable(const SettingChange& change, const Config& before, const Config& now,
                                const History& history) {
   if (now.scheduler.replays) return "a replay needs a directory of its own";
-  if (is_of_the_search(change)) return "";
+  if (is_of_the_search(change) || change.key == "combine") return "";
   if (change.table == "sweep") {
     if (change.key == "epochs") return why_not_these_epochs(before, now, history);
     return change.key == "seed" ? "the old trials' seeds and validation data came from the old seed"
@@ -174,6 +175,30 @@ std::string why_not_acceptable(const SettingChange& change, const Config& before
                               program_of(before.trial.entry) == program_of(now.trial.entry) &&
                               !have_same_names(before.space, now.space);
   return follows_params ? "" : "old and new scores would come from different programs";
+}
+
+// The notes precede the launch, so that no cut of the journal leaves the new rule without them.
+void Changes::note_combine_change() {
+  const auto& last = history_.jobs().last_launch();
+  if (!last || last->config.empty()) return;
+  const Config before = read_stored_config(last->config);
+  const auto change = combine_change(before, config_, history_);
+  if (!change) return;
+  std::int64_t scored = 0;
+  for (TrialId id = 0; id < history_.size(); ++id) {
+    if (!history_[id].combined_ranks) continue;
+    ++scored;
+    const std::string extent = fmt::format(" up to epoch {}", history_[id].epochs());
+    const Value* earlier = find_named(history_[id].notes, "combine");
+    std::string note = earlier ? to_plain_text(*earlier) : "";
+    if (note.ends_with(extent)) continue;  // It has not trained since the last change.
+    note += fmt::format("{}{}{}", earlier ? ", then " : "", combine_rule(before), extent);
+    emit_(Noted{id, {{"combine", {note}}}});
+  }
+  news_.push_back(fmt::format(
+      "accepted a change of {}; the old rule has scored {}, which note_combine in trials.csv "
+      "marks. If those scores are wrong, pass --fresh to start again",
+      change->text, count_of(scored, "trial")));
 }
 
 // It compares with the config of the last change, and not of the last launch, since the journal may

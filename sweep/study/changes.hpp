@@ -25,6 +25,8 @@ class Changes {
   Changes(const Config& config, const History& history, Emit emit)
       : config_(config), history_(history), emit_(std::move(emit)) {}
 
+  // Before a launch: if it changes trial.combine, the trials that the old rule has scored say so.
+  void note_combine_change();
   // At the start of a launch. `may_train_on` is false if the sweep has met its goal.
   void accept(bool may_train_on);
   // It takes each request once.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <variant>
 
 #include "core/base/random.hpp"
 #include "core/base/text.hpp"
@@ -50,6 +51,7 @@ Study::Study(Config config)
       policy_(config_, history_),
       checkpointing_(config_, history_, [this](Record record) { emit(std::move(record)); }),
       health_(config_, history_),
+      non_savers_(config_, history_),
       changes_(config_, history_, [this](Record record) { emit(std::move(record)); }) {}
 
 void Study::replay(const Record& record) {
@@ -57,6 +59,7 @@ void Study::replay(const Record& record) {
   history_.apply(record);
   policy_.observe(record);
   health_.observe(record);
+  if (std::holds_alternative<Saved>(record)) non_savers_.code_can_save();
 }
 
 void Study::emit(Record record) {
@@ -66,6 +69,7 @@ void Study::emit(Record record) {
 
 void Study::launch(Launched launched) {
   const double now = launched.time;
+  changes_.note_combine_change();
   emit(std::move(launched));
   resume(now);
 }
@@ -150,8 +154,12 @@ bool Study::has_work() const {
   return policy_.has_work() || (!policy_.goal_met_by() && health_.has_test());
 }
 
+bool Study::has_work_for(int ranks) const {
+  return policy_.has_work_for(ranks) || (!policy_.goal_met_by() && health_.has_test());
+}
+
 std::optional<Assignment> Study::next(FreeSlot slot, double now, TimeLeft left) {
-  const auto id = choose_trial(slot.number, now);
+  const auto id = choose_trial(slot, now);
   if (!id) return std::nullopt;
   emit(Started{*id, now, slot.number, slot.ranks});
   const TrialRecord& trial = history_[*id];
@@ -169,14 +177,17 @@ std::optional<Assignment> Study::next(FreeSlot slot, double now, TimeLeft left) 
   return assignment;
 }
 
-std::optional<TrialId> Study::choose_trial(int slot, double now) {
-  if (!health_.takes_work(slot, now)) return std::nullopt;
-  if (const auto test = policy_.goal_met_by() ? std::nullopt : health_.take_test(slot)) {
+std::optional<TrialId> Study::choose_trial(FreeSlot slot, double now) {
+  if (!takes_work(slot.number, now)) return std::nullopt;
+  if (const auto test = policy_.goal_met_by() ? std::nullopt : health_.take_test(slot.number)) {
     reopen(*test);
-    if (history_[*test].state == TrialState::paused && !history_[*test].parked()) return test;
+    const TrialRecord& trial = history_[*test];
+    if (trial.state == TrialState::paused && !trial.parked() &&
+        trial.bound_ranks().value_or(slot.ranks) == slot.ranks)
+      return test;
   }
   while (true) {
-    Plan plan = policy_.plan_for_slot();
+    Plan plan = policy_.plan_for_slot(slot.ranks);
     if (plan.empty()) return std::nullopt;
     const auto chosen = plan.run;
     carry_out(std::move(plan), now);
@@ -197,7 +208,10 @@ void Study::carry_out(Plan plan, double now) {
     emit(*plan.copy);
     checkpointing_.release_unneeded(plan.copy->trial);
   }
-  if (plan.run && history_[*plan.run].parked()) emit(Promoted{*plan.run});
+  if (plan.promote) {
+    emit(Promoted{*plan.promote});
+    if (plan.run != plan.promote) policy_.enqueue(*plan.promote);
+  }
 }
 
 Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, double now,
@@ -317,7 +331,7 @@ bool Study::killed(TrialId trial) {
 
 void Study::await_slot(TrialId trial) {
   checkpointing_.paused(trial);
-  policy_.enqueue(trial);
+  non_savers_.defers(trial) ? policy_.defer(trial) : policy_.enqueue(trial);
 }
 
 void Study::reopen(TrialId trial) {

@@ -12,6 +12,7 @@
 #include "sweep/study/changes.hpp"
 #include "sweep/study/checkpointing.hpp"
 #include "sweep/study/node_health.hpp"
+#include "sweep/study/non_savers.hpp"
 
 namespace hpsweep {
 
@@ -47,6 +48,8 @@ class Study {
   NewTrials& new_trials() { return policy_.new_trials(); }
   [[nodiscard]] const NodeHealth& health() const { return health_; }
   NodeHealth& health() { return health_; }
+  [[nodiscard]] const NonSavers& non_savers() const { return non_savers_; }
+  NonSavers& non_savers() { return non_savers_; }
   Changes& changes() { return changes_; }
 
   void launch(Launched launched);
@@ -71,6 +74,12 @@ class Study {
 
   // Whether a trial is still to be started or resumed.
   [[nodiscard]] bool has_work() const;
+  // False also if all such trials have to wait for slots of other sizes.
+  [[nodiscard]] bool has_work_for(int ranks) const;
+  // False while the slot has to rest, until other trials have shown what is to blame for a fault.
+  [[nodiscard]] bool takes_work(int slot, double now) const {
+    return health_.takes_work(slot, now) && !non_savers_.holds_trials_back();
+  }
   // Work for a free slot, if there is any for now. A new trial needs a suggestion that is ready.
   std::optional<Assignment> next(FreeSlot slot, double now, TimeLeft left = TimeLeft::plenty);
 
@@ -107,7 +116,7 @@ class Study {
  private:
   void emit(Record record);
   void resume(double now);
-  std::optional<TrialId> choose_trial(int slot, double now);
+  std::optional<TrialId> choose_trial(FreeSlot slot, double now);
   void carry_out(Plan plan, double now);
   void await_slot(TrialId trial);
   void reopen(TrialId trial);
@@ -119,6 +128,7 @@ class Study {
   Policy policy_;
   Checkpointing checkpointing_;
   NodeHealth health_;
+  NonSavers non_savers_;
   Changes changes_;
   std::vector<Record> records_;
 };

@@ -136,3 +136,34 @@ def test_a_scheduler_that_cannot_work_is_refused(sweep, tables, words):
     defaults = {"sweep": {"trials": 2, "epochs": 3}, "trial": {"python": "train.py:train"}}
     sweep.write(**{**defaults, **tables}, params={"lr": {"uniform": [0, 1]}})
     assert words in sweep.run(status=2).err
+
+
+@pytest.mark.parametrize(
+    "scheduler", [{"algorithm": "asha", "promote": True}, {"algorithm": "pbt"}]
+)
+def test_trials_that_make_no_checkpoint_end_the_sweep_only_if_none_does(sweep, scheduler):
+    source = """
+    def train(trial):
+        if trial.id == 0 or not trial.params["saves"]:
+            for epoch in range(1, 5):
+                trial.report(loss=1 / epoch)
+        elif trial.id == 3:
+            trial.report(loss=1e9)
+        else:
+            for epoch in trial.epochs(state={}):
+                trial.report(loss=trial.params["x"] / epoch)
+    """
+    sweep.python(
+        source,
+        sweep={"trials": 8, "epochs": 4},
+        params={"x": {"uniform": [0.0, 1.0]}, "saves": True},
+        search={"algorithm": "random"},
+        scheduler=scheduler,
+    )
+    assert "trial 0 makes no checkpoint" in sweep.run().err
+    ends = [(row["state"], row["epochs"]) for row in sweep.trials()]
+    assert (len(ends), ends[0], ends[3]) == (8, ("completed", "4"), ("completed", "1"))
+
+    refused = sweep.run("--fresh", "--set", "params.saves=false", status=2)
+    assert "needs checkpoints, and trial 0 makes none" in refused.err
+    assert sweep.trials("epochs") == ["2"] * 5

@@ -102,6 +102,7 @@ Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
     const auto& held = history[donor].checkpoints;
     // Its latest weights may be on their way to the disk. Those before them will do.
     return !std::isfinite(members_[donor].losses->first) || held.empty() || held.back().borrowed ||
+           !held.back().fits(history[trial].ranks) ||
            held.back().epoch < members_[donor].due_epoch - options_.interval;
   });
   if (donors.empty()) return advice;

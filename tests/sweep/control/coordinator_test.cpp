@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <functional>
+#include <set>
+
 #include "tests/sweep/configs.hpp"
 
 namespace hpsweep {
@@ -304,6 +307,145 @@ TEST(Coordinator, WarnsIfEveryScoreIsNan) {
     }
     EXPECT_EQ(launch.notices.find("NaN") != std::string::npos, std::isnan(last));
   }
+}
+
+const Overrides promoting{"sweep.epochs=4", "scheduler.algorithm=asha", "scheduler.promote=true",
+                          "scheduler.reduction=2"};
+const Overrides population{"sweep.epochs=4", "scheduler.algorithm=pbt", "scheduler.mutate=x",
+                           "scheduler.quantile=0.5"};
+
+Overrides with(Overrides overrides, const Overrides& more) {
+  overrides.insert(overrides.end(), more.begin(), more.end());
+  return overrides;
+}
+
+enum class Code { saves, saves_bound, returns_at_once, never_saves, ignores_requests };
+
+// Trains on the first slot, until the job leaves or has had that many runs.
+void train(Launch& launch, const std::function<Code(TrialId)>& code_of, int runs = 1000) {
+  for (; !launch.closing && runs > 0; --runs) {
+    const auto [id, work] = launch.runs.at(0);
+    const Code code = code_of(work.trial);
+    const bool saves = code == Code::saves || code == Code::saves_bound;
+    const int ranks = launch.study.config().trial.ranks;
+    ASSERT_TRUE(!work.resume_from || work.resume_from->fits(ranks));
+    std::optional<Outcome> outcome;
+    for (int epoch = work.resume_from ? work.resume_from->epoch + 1 : 1; !outcome; ++epoch) {
+      const EpochReport report{
+          epoch, 1, {{"loss", work.trial}}, epoch == 4, saves || code == Code::ignores_requests};
+      const Effects effects = launch.send(0, Report{id, report, {}, saves});
+      if (!effects.to_monitors.empty()) break;  // It is cancelled.
+      const auto reply = std::get<ReportReply>(effects.to_workers.at(0).second);
+      const Checkpoint checkpoint{.epoch = epoch,
+                                  .file = checkpoint_name(work.trial, epoch, work.run),
+                                  .ranks = ranks,
+                                  .needs_same_ranks = code == Code::saves_bound};
+      if (saves && reply.checkpoint.now) launch.send(0, CheckpointSaved{id, checkpoint});
+      if (reply.verdict != Verdict::proceed || code == Code::returns_at_once)
+        outcome = reply.verdict == Verdict::pause ? Outcome::paused : Outcome::returned;
+    }
+    if (outcome) launch.send(0, RunEnded{id, *outcome, "", true});
+    launch.send(0, SlotReleased{id});
+  }
+}
+
+std::function<Code(TrialId)> all(Code code) {
+  return [code](TrialId /*trial*/) { return code; };
+}
+
+TEST(Coordinator, LetsBoundTrialsWaitForAJobOfTheirSize) {
+  for (const Overrides& scheduler : {promoting, population}) {
+    Launch first({.overrides = with(scheduler, {"trial.ranks=2"})});
+    train(first, all(Code::saves_bound), 3);
+
+    Launch other({.overrides = scheduler, .journal = first.journal});
+    train(other, all(Code::saves_bound));
+    const History& history = other.study.history();
+    EXPECT_EQ(history.size(), 10);
+    EXPECT_EQ(history.trials().count(TrialState::failed), 0);
+    EXPECT_TRUE(history[0].state == TrialState::paused && history[0].bound_ranks() == 2);
+    EXPECT_EQ(other.closing->reason, Interruption::ranks);
+    EXPECT_THAT(other.closing->message, HasSubstr("for a job with trial.ranks = 2"));
+    EXPECT_THAT(other.notices, HasSubstr("--set trial.ranks=2"));
+    EXPECT_EQ(other.notices.find("--set"), other.notices.rfind("--set"));
+
+    // A promotion that follows may be of a trial that is bound to one rank by now.
+    std::vector<Record> journal = other.journal;
+    for (const char* ranks : {"trial.ranks=2", "trial.ranks=1", "trial.ranks=2"}) {
+      Launch next({.overrides = with(scheduler, {ranks}), .journal = journal});
+      train(next, all(Code::saves_bound));
+      journal = next.journal;
+    }
+    const Launch last({.overrides = scheduler, .journal = journal});
+    EXPECT_EQ(last.closing->kind, JobEnd::done);
+    EXPECT_EQ(last.study.history()[0].epochs(), 4);
+    EXPECT_TRUE(last.study.history()[0].resizes.empty());
+  }
+}
+
+TEST(Coordinator, DoesNotHaveAJobRequeuedForTrialsThatItCannotTake) {
+  const Overrides two_trials = with(population, {"params.x.int=[0, 1]"});
+  Launch first({.overrides = with(two_trials, {"trial.ranks=2"})});
+  train(first, all(Code::saves_bound), 1);
+  Launch other({.overrides = two_trials, .journal = first.journal});
+  for (int epoch = 1; epoch < 3; ++epoch) other.report(0, epoch, 1, false);
+  other.send(0, Signalled{Signal::sigusr1});
+  other.end(0, Outcome::returned);
+  EXPECT_EQ(other.closing->reason, Interruption::ranks);
+}
+
+TEST(Coordinator, SaysThatATrialGoesOnWithOtherRanks) {
+  Launch first({.overrides = with(promoting, {"trial.ranks=2"})});
+  train(first, all(Code::saves), 1);
+  Launch other({.overrides = with(promoting, {"trial.ranks=3"}), .journal = first.journal});
+  train(other, all(Code::saves));
+  EXPECT_EQ(other.closing->kind, JobEnd::done);
+  EXPECT_THAT(other.study.history()[0].resizes, testing::ElementsAre(Resize{1, 2, 3}));
+  EXPECT_TRUE(other.study.history()[1].resizes.empty());
+  EXPECT_THAT(other.notices, HasSubstr("trial 0 changes from 2 ranks to 3 after epoch 1"));
+}
+
+TEST(Coordinator, GoesOnPastTrialsThatMakeNoCheckpoint) {
+  for (const Overrides& scheduler : {promoting, population}) {
+    for (const Code odd : {Code::returns_at_once, Code::never_saves, Code::ignores_requests}) {
+      for (const std::set<TrialId>& trials : {std::set{0}, {9}, {0, 1, 2, 3, 5, 6, 7}}) {
+        Launch launch({.overrides = scheduler});
+        train(launch, [&](TrialId trial) { return trials.contains(trial) ? odd : Code::saves; });
+        ASSERT_EQ(launch.closing->kind, JobEnd::done) << launch.closing->message;
+        for (const TrialId id : trials) {
+          const TrialRecord& trial = launch.study.history()[id];
+          EXPECT_EQ(trial.state, TrialState::completed) << trial.error;
+          EXPECT_EQ(trial.epochs(), odd == Code::returns_at_once ? 1 : 4);
+        }
+      }
+    }
+  }
+}
+
+TEST(Coordinator, SoonRefusesToPauseCodeThatNeverSaves) {
+  for (const Overrides& scheduler : {promoting, population}) {
+    for (const Code code : {Code::returns_at_once, Code::never_saves, Code::ignores_requests}) {
+      Launch launch({.overrides = scheduler});
+      train(launch, all(code));
+      EXPECT_EQ(launch.closing->status, ExitStatus::bad_input);
+      EXPECT_THAT(launch.closing->message, HasSubstr("needs checkpoints, and trial 0 makes none"));
+      EXPECT_EQ(launch.study.history().size(), 5);
+      EXPECT_LE(launch.study.history().trials().epochs_done(), 10);
+
+      Launch mended({.overrides = scheduler, .journal = launch.journal});
+      train(mended, all(Code::saves));
+      EXPECT_EQ(mended.closing->kind, JobEnd::done);
+    }
+  }
+}
+
+TEST(Coordinator, HearsEveryRunningTrialBeforeItBlamesTheCodeForNotSaving) {
+  Launch launch({.slots = 2, .overrides = promoting});
+  train(launch, all(Code::returns_at_once), 5);
+  EXPECT_EQ(launch.states(), "crcccc");
+  EXPECT_FALSE(launch.closing);
+  launch.report(1, 1, 1, true);
+  EXPECT_EQ(launch.states(), "crccccr");
 }
 
 TEST(Coordinator, ClosesInGoodOrderWhenAnInvariantBreaks) {

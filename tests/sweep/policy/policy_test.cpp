@@ -23,7 +23,7 @@ class Planner {
   }
 
   NewTrial start_new() {
-    const Plan plan = policy_.plan_for_slot();
+    const Plan plan = policy_.plan_for_slot(1);
     const NewTrial made = plan.create.value();
     EXPECT_EQ(plan.run, made.trial);
     apply(made.repeat ? Record(Repeated{made.trial, made.configuration, *made.repeat, made.params})
@@ -55,11 +55,11 @@ class Planner {
 TEST(Policy, ResumesATrialBeforeItCreatesAnother) {
   Planner planner("[params]\nx.int = [0, 1]");
   planner.pause(planner.start_new().trial);
-  const Plan plan = planner->plan_for_slot();
+  const Plan plan = planner->plan_for_slot(1);
   EXPECT_TRUE(plan.run == 0 && !plan.create);
   planner.apply(Started{0});
   EXPECT_EQ(planner.start_new().trial, 1);
-  EXPECT_TRUE(planner->plan_for_slot().empty());
+  EXPECT_TRUE(planner->plan_for_slot(1).empty());
   EXPECT_FALSE(planner->has_work());
 }
 
@@ -83,9 +83,9 @@ TEST(Policy, StopsTheTrialThatCannotBePromotedAndRunsTheOther) {
     planner.report(trial, loss);
     planner.pause(trial);
   }
-  EXPECT_THAT(planner->plan_for_slot().stop, testing::ElementsAre(0));
+  EXPECT_THAT(planner->plan_for_slot(1).stop, testing::ElementsAre(0));
   planner.apply(Ended{0, 0, TrialState::stopped});
-  EXPECT_EQ(planner->plan_for_slot().run, 1);
+  EXPECT_EQ(planner->plan_for_slot(1).run, 1);
 }
 
 TEST(Policy, PausesALoserToCopyAWinner) {
@@ -105,7 +105,7 @@ TEST(Policy, WantsNoFurtherTrialOnceTheGoalIsMet) {
   planner.pause(planner.start_new().trial);
   planner.report(0, 0);
   EXPECT_EQ(planner->goal_met_by(), 0);
-  EXPECT_THAT(planner->plan_for_slot().stop, testing::ElementsAre(1));
+  EXPECT_THAT(planner->plan_for_slot(1).stop, testing::ElementsAre(1));
   EXPECT_FALSE(planner->new_trials().remain());
 }
 

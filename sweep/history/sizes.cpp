@@ -1,0 +1,69 @@
+#include "sweep/history/sizes.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <span>
+#include <utility>
+
+#include "core/base/text.hpp"
+
+namespace hpsweep {
+
+std::set<int> sizes_on_offer(const Jobs& jobs) {
+  std::vector<const JobRecord*> offering = jobs.present();
+  if (offering.empty() && jobs.last_launch()) offering = {&jobs.latest_leader()};
+  std::set<int> sizes;
+  for (const JobRecord* job : offering)
+    sizes.insert(job->joined.sizes.begin(), job->joined.sizes.end());
+  return sizes;
+}
+
+std::string SizeWait::summary() const {
+  constexpr std::size_t most_named = 8;
+  const std::size_t named = std::min(trials.size(), most_named);
+  return fmt::format(
+      "{} {}{} {} for a job with trial.ranks = {}", named == 1 ? "trial" : "trials",
+      fmt::join(std::span(trials).first(named), ", "),
+      named < trials.size() ? fmt::format(" and {} more", trials.size() - named) : "",
+      named == 1 ? "waits" : "wait", ranks);
+}
+
+Found SizeWait::finding() const {
+  return {
+      "other-ranks",
+      fmt::format("{}, because {} state that cannot be divided anew among other ranks", summary(),
+                  trials.size() == 1 ? "its checkpoint holds" : "their checkpoints hold"),
+      fmt::format("run the sweep with --set trial.ranks={}{}", ranks,
+                  ranks > 1 ? fmt::format(", on {} ranks or more", ranks) : "")};
+}
+
+std::vector<SizeWait> size_waits(const History& history, const std::set<int>& sizes) {
+  std::map<int, std::vector<TrialId>> by_ranks;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    const auto ranks = history[id].bound_ranks();
+    if (ranks && history[id].state == TrialState::paused && !sizes.contains(*ranks))
+      by_ranks[*ranks].push_back(id);
+  }
+  std::vector<SizeWait> waits;
+  waits.reserve(by_ranks.size());
+  for (auto& [ranks, trials] : by_ranks) waits.push_back({ranks, std::move(trials)});
+  return waits;
+}
+
+std::string resize_text(const Resize& resize) {
+  return fmt::format("from {} to {} after epoch {}", count_of(resize.from, "rank"), resize.to,
+                     resize.epoch);
+}
+
+std::string resizes_text(const TrialRecord& trial) {
+  std::vector<std::string> parts;
+  parts.reserve(trial.resizes.size());
+  for (const Resize& resize : trial.resizes) parts.push_back(resize_text(resize));
+  return join(parts, ", and ");
+}
+
+}  // namespace hpsweep
