@@ -199,7 +199,7 @@ void Task::step() {
 
 void Task::check_slots() {
   for (int slot = 0; slot < slots_; ++slot) {
-    const Assignment* run = ranks_[slot * std::size_t(world.config.trial.ranks)].uncancelled_run();
+    const Assignment* run = ranks_[slot * std::size_t(size())].uncancelled_run();
     if (run) trained_at_ = awake();
     if (!run || history()[run->trial].runs == run->run) current_at_[slot] = awake();
     require(awake() - current_at_[slot] < 60 || fate_ == Fate::rank_frozen,
@@ -251,7 +251,7 @@ void Task::read_orders() {
 
 void Task::take_lead() {
   connection_.reset();
-  lead_ = std::make_shared<Lead>(world.config);
+  lead_ = std::make_shared<Lead>(config());
   array_.lock = {this, lead_->term = array_.lock.term + 1, world.now};
   const bool takes_over = relay_.has_joined() || array_.others_are_at_work(*this);
   lead_->spared = world.recover(lead_->study, takes_over).spared;

@@ -50,10 +50,11 @@ std::int64_t Auditor::trial_budget() const {
   return (config_->trials + extra_configurations_) * config_->repeats;
 }
 
-bool Auditor::work_waits() const {
+bool Auditor::work_waits(int size) const {
   // Under PBT a parked trial waits only for a slot.
   const bool any_waits = std::ranges::any_of(waiting_, [&](TrialId id) {
-    return !trials_[id].parked() || (config_->scheduler.changes_params && !goal_met_);
+    return trials_[id].fits(size) &&
+           (!trials_[id].parked() || (config_->scheduler.changes_params && !goal_met_));
   });
   return any_waits || (!goal_met_ && std::ssize(trials_) < trial_budget());
 }
@@ -72,7 +73,23 @@ void Auditor::on(const Launched& /*record*/) {
   }
 }
 
+void Auditor::on(const Closed& record) {
+  if (record.reason == Interruption::ranks) {
+    const int size = sizes_.at(jobs_.begin()->second);
+    require(!work_waits(size), "a job left for lack of trials of its size, and there was one");
+    awaited_size_.reset();
+    for (const TrialId id : waiting_) {
+      if (!trials_[id].fits(size) && (!awaited_size_ || !trials_[id].parked()))
+        awaited_size_ = trials_[id].checkpoints.back().ranks;
+    }
+    require(awaited_size_.has_value(), "a job asked for another size, and no trial needs one");
+    tally_->count(Incident::waited_for_size);
+  }
+  jobs_.clear();
+}
+
 void Auditor::on(const Joined& record) {
+  sizes_[record.name] = record.sizes.at(0);
   for (int slot = record.first_slot; slot < record.first_slot + record.slots; ++slot)
     require(jobs_.emplace(slot, record.name).second, "two jobs have one slot", slot);
 }
@@ -146,6 +163,7 @@ void Auditor::on(const Copied& record) {
   require(!trials_.at(record.donor).checkpoints.empty(), "a donor has no checkpoint", record.donor);
   Checkpoint checkpoint = trials_[record.donor].checkpoints.back();
   Account& trial = trials_.at(record.trial);
+  require(trials_[record.donor].fits(trial.ranks.back()), "a copy does not fit", record.trial);
   std::erase_if(trial.checkpoints,
                 [&](const Checkpoint& held) { return held.file == checkpoint.file; });
   checkpoint.epoch = static_cast<int>(trial.epochs.size());
@@ -162,6 +180,9 @@ void Auditor::on(const Started& record) {
   trial.starts.push_back(trial.checkpoints.empty() ? Origin{}
                                                    : origins_.at(trial.checkpoints.back().file));
   trial.job = jobs_.at(record.slot);
+  require(record.ranks == sizes_.at(trial.job) && trial.fits(record.ranks),
+          "started on ranks that its checkpoint does not fit", record.trial);
+  trial.ranks.push_back(record.ranks);
   trial.reported = 0;
 }
 
@@ -189,10 +210,11 @@ void Auditor::on(const Reported& record) {
   require(record.epoch == std::ssize(trial.epochs) + 1, "an epoch was left out", record.trial);
   const Losses losses =
       Ranking(config_->objective).losses(*find_named(record.metrics, "loss"), record.metrics);
-  const Verdict due = record.epoch == config_->epochs     ? Verdict::complete
-                      : trial.verdict() == Verdict::pause ? Verdict::pause
-                      : goal_met_ ? Verdict::stop
-                                  : scheduler_->judge(record.trial, record.epoch, losses);
+  const Verdict due = record.epoch == config_->epochs ? Verdict::complete
+                      : goal_met_                     ? Verdict::stop
+                      : trial.verdict() == Verdict::pause
+                          ? Verdict::pause
+                          : scheduler_->judge(record.trial, record.epoch, losses);
   require(any_verdict || record.verdict == due, "a verdict that is not the scheduler's",
           record.trial);
   scheduler_->observe(record.trial, record.epoch, losses);
@@ -211,7 +233,7 @@ void Auditor::on(const Saved& record) {
   // A report that the last leader journalled and never answered comes again, with its checkpoint.
   // That one may be gone by now, and then has to be released again before any run needs it.
   const bool is_new = origins_.emplace(file, origin).second;
-  for (int position = 0; is_new && position < config_->trial.ranks; ++position) {
+  for (int position = 0; is_new && position < trial.ranks.back(); ++position) {
     const State* part = disk_->find(file, position);
     require(part != nullptr, "a checkpoint counts before it is whole", record.trial);
     require(part->origin == origin, "a checkpoint has other weights than it says", record.trial);
@@ -276,13 +298,21 @@ void Auditor::on(const Ended& record) {
   } else if (record.state == TrialState::paused) {
     const int saved = trial.checkpoints.empty() ? 0 : trial.checkpoints.back().epoch;
     require(trial.reported <= saved || was_faulty || mischief_->may_lose_epochs ||
+                mischief_->non_savers.contains(record.trial) ||
                 mischief_->restarts.contains({record.trial, trial.runs()}) ||
                 mischief_->jobs_that_may_lose_epochs.contains(trial.job),
             "a pause threw finished epochs away", record.trial);
   }
+  if (mischief_->non_savers.contains(record.trial) && trial.verdict() == Verdict::pause &&
+      record.state == TrialState::completed)
+    tally_->count(Incident::returned_without_checkpoint);
+  if (mischief_->non_savers.contains(record.trial) && record.state == TrialState::completed &&
+      trial.runs() > 1 && trial.rows == config_->epochs)
+    tally_->count(Incident::non_saver_ran_again);
   // A trial that is stopped is not first made to train again up to where it was.
   trial.ended_unsaved = mischief_->stop_requests.contains(record.trial) ||
                         mischief_->abandoned_loops.contains(record.trial) ||
+                        mischief_->non_savers.contains(record.trial) ||
                         (goal_met_ && trial.state == TrialState::paused);
   set_state(record.trial, record.state);
 }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 
 #include "sweep/policy/schedule/scheduler.hpp"
@@ -21,6 +22,7 @@ struct Mischief {
   std::set<Run> late_peers;  // Rank 0 may not have waited for another rank's first report.
   std::set<TrialId> stop_requests;
   std::set<TrialId> abandoned_loops;  // By an exception, after which nothing may be saved.
+  std::set<TrialId> non_savers;       // That have begun.
   std::set<std::string> damaged_files;
   // A trial may be paused with epochs that it has not saved: anywhere until the next launch, or in
   // one of these jobs.
@@ -40,6 +42,7 @@ struct Account {
   std::vector<Checkpoint> checkpoints;
   std::vector<Epoch> epochs;   // All that it has ever reached.
   std::vector<Origin> starts;  // By run: the state that it is to begin with.
+  std::vector<int> ranks;      // By run.
   int rows = 0;                // The epoch of its latest report.
   int reported = 0;            // The same, but 0 until its latest run reports.
   bool is_repeat = false, skipped = false;
@@ -49,6 +52,11 @@ struct Account {
 
   [[nodiscard]] int runs() const { return static_cast<int>(starts.size()); }
   [[nodiscard]] bool ended() const { return state > TrialState::paused; }
+  // `size` is 0 for any.
+  [[nodiscard]] bool fits(int size) const {
+    return size == 0 || checkpoints.empty() || !checkpoints.back().needs_same_ranks ||
+           checkpoints.back().ranks == size;
+  }
   [[nodiscard]] Verdict verdict() const {
     return epochs.empty() ? Verdict::proceed : epochs.back().verdict;
   }
@@ -74,7 +82,10 @@ class Auditor {
 
   [[nodiscard]] const std::vector<Account>& accounts() const { return trials_; }
   [[nodiscard]] std::set<std::string> jobs() const;
-  [[nodiscard]] bool work_waits() const;
+  // For slots of that many ranks, or with 0 for any.
+  [[nodiscard]] bool work_waits(int size = 0) const;
+  // The size that a trial needed when a job last closed the sweep for that reason.
+  [[nodiscard]] std::optional<int> awaited_size() const { return awaited_size_; }
   [[nodiscard]] bool goal_met() const { return goal_met_; }
   [[nodiscard]] bool any_reopened() const { return any_reopened_; }
   [[nodiscard]] bool has_taken(const std::string& request) const {
@@ -93,7 +104,7 @@ class Auditor {
 
   void on(const auto& /*record*/) {}
   void on(const Launched& record);
-  void on(const Closed& /*record*/) { jobs_.clear(); }
+  void on(const Closed& record);
   void on(const Joined& record);
   void on(const Led& /*record*/) { tally_->count(Incident::lead_taken_over); }
   void on(const Left& record);
@@ -131,6 +142,8 @@ class Auditor {
   std::set<TrialId> waiting_;
   std::map<std::string, Origin> origins_;  // Of each checkpoint that was ever journalled.
   std::map<int, std::string> jobs_;        // By slot.
+  std::map<std::string, int> sizes_;       // By job.
+  std::optional<int> awaited_size_;
   std::set<std::string> requests_;
   std::deque<Params> added_points_;        // That no trial has yet.
   std::int64_t extra_configurations_ = 0;  // Added, or in the place of skipped ones.

@@ -33,6 +33,10 @@ class Disk {
   }
   void erase(const std::string& file) { files_.erase(file); }
 
+  [[nodiscard]] int parts(const std::string& file) const {
+    const auto found = files_.find(file);
+    return found == files_.end() ? 0 : static_cast<int>(found->second.size());
+  }
   [[nodiscard]] const State* find(const std::string& file, int position) const {
     const auto parts = files_.find(file);
     if (parts == files_.end()) return nullptr;

@@ -35,9 +35,9 @@ int scored_epoch(const Objective& objective, const Account& trial) {
 // Each rank reports its position. A row lacks a late rank's only if its run has ended early.
 void audit_means(World& world, const History& history, TrialId id) {
   const Account& trial = world.auditor.accounts().at(id);
-  const double mean = world.scenario.mean_position(world.config.trial.ranks);
   for (const Row& row : history[id].rows) {
     const Account::Epoch& epoch = trial.epochs.at(row.epoch - 1);
+    const double mean = world.scenario.mean_position(trial.ranks.at(epoch.run - 1));
     if (*find_named(epoch.metrics, "position") == mean) continue;
     require(world.mischief.late_peers.contains({id, epoch.run}), "a row is not the ranks' mean",
             id);
@@ -50,6 +50,22 @@ void audit_means(World& world, const History& history, TrialId id) {
   }
 }
 
+void audit_ranks(const Account& trial, const TrialRecord& record) {
+  require(record.ranks == (trial.ranks.empty() ? 0 : trial.ranks.back()),
+          "the history has other ranks", record.id);
+  if (trial.state != TrialState::completed) return;
+  std::vector<Resize> resizes;
+  for (int epoch = 1; epoch < trial.rows; ++epoch) {
+    const int from = trial.ranks.at(trial.epochs[epoch - 1].run - 1);
+    const int to = trial.ranks.at(trial.epochs[epoch].run - 1);
+    if (from != to) resizes.push_back({epoch, from, to});
+  }
+  std::vector<Resize> told = record.resizes;
+  // A last run may have trained no epoch.
+  std::erase_if(told, [&](const Resize& resize) { return resize.epoch >= trial.rows; });
+  require(told == resizes, "a change of ranks was lost or made up", record.id);
+}
+
 // Checks every score on the way. The best comes first.
 std::vector<Candidate> rank_trials(World& world, const History& history) {
   const Objective& objective = world.config.objective;
@@ -57,6 +73,7 @@ std::vector<Candidate> rank_trials(World& world, const History& history) {
   for (TrialId id = 0; id < history.size(); ++id) {
     const Account& trial = world.auditor.accounts().at(id);
     require(history[id].state == trial.state, "the history has another state", id);
+    audit_ranks(trial, history[id]);
     if (trial.state == TrialState::failed) continue;
     require(history[id].score.has_value() == (trial.rows > 0 && !trial.skipped),
             "a score was lost or made up", id);

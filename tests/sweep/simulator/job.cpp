@@ -15,7 +15,7 @@ Job::Job(World& whole, Fate fate, bool has_hazards, int slots)
     : JobRanks(whole, has_hazards),
       fate_(fate),
       slots_(slots),
-      study_(world.config),
+      study_(config()),
       searcher_(world.config.make_searcher()),
       idle_since_(slots, world.now),
       began_(world.now) {}
@@ -182,10 +182,9 @@ void Job::check_slots() {
   const bool is_calm = !struck_ && !deadline_ && !has_bad_slot_ && fate_ != Fate::code_edited &&
                        !(has_hazards_ && world.scenario.failing + world.scenario.hanging > 0) &&
                        !world.config.trial.timeout;
-  const bool work_waits = is_calm && world.auditor.work_waits();
+  const bool work_waits = is_calm && world.auditor.work_waits(size());
   for (int slot = 0; slot < slots_; ++slot) {
-    if (!work_waits || ranks_[slot * std::size_t(world.config.trial.ranks)].in_run())
-      idle_since_[slot] = world.now;
+    if (!work_waits || ranks_[slot * std::size_t(size())].in_run()) idle_since_[slot] = world.now;
     require(world.now - idle_since_[slot] < 30, "a slot idles while there is work", slot);
   }
 }

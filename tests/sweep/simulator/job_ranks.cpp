@@ -4,12 +4,19 @@
 
 namespace hpsweep::simulator {
 
+JobRanks::JobRanks(World& whole, bool has_hazards)
+    : world(whole), has_hazards_(has_hazards), config_(world.config) {
+  config_.trial.ranks = world.size_of_next_job(has_hazards);
+}
+
 Offer JobRanks::make_ranks(int slots) {
   Offer offer{.job = {.slots = slots}};
-  offer.config = text_of(world.settings);
+  Settings settings = world.settings;
+  settings["trial.ranks"] = std::to_string(size());
+  offer.config = text_of(settings);
   for (int slot = 0; slot < slots; ++slot) {
     offer.slots.emplace_back();
-    for (int position = 0; position < world.config.trial.ranks; ++position) {
+    for (int position = 0; position < size(); ++position) {
       offer.slots.back().push_back(static_cast<int>(ranks_.size()));
       offer.ranks.push_back({static_cast<int>(ranks_.size()), "n1"});
       ranks_.emplace_back(*this, slot, position);

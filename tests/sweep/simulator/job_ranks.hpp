@@ -13,13 +13,16 @@ namespace hpsweep::simulator {
 // A job's ranks, and the network between them.
 class JobRanks {
  public:
-  JobRanks(World& whole, bool has_hazards) : world(whole), has_hazards_(has_hazards) {}
+  JobRanks(World& whole, bool has_hazards);
   JobRanks(const JobRanks&) = delete;
   JobRanks& operator=(const JobRanks&) = delete;
   virtual ~JobRanks() = default;
 
   World& world;
   std::map<std::tuple<RunId, TrialId, int, int>, bool> answers;  // By run, and by epoch.
+  // The sweep's, but with this job's trial.ranks.
+  [[nodiscard]] const Config& config() const { return config_; }
+  [[nodiscard]] int size() const { return config_.trial.ranks; }
   bool hazard(double chance) {
     return has_hazards_ && chance > 0 && world.random.uniform() < chance;
   }
@@ -51,6 +54,7 @@ class JobRanks {
   std::list<event::Message> in_flight_;  // To rank 0.
 
  private:
+  Config config_;
   std::map<std::array<int, 3>, double> delivered_until_;  // Messages do not overtake each other.
 };
 

@@ -7,7 +7,7 @@
 
 namespace hpsweep::simulator {
 
-int Rank::world_rank() const { return slot_ * job_.world.config.trial.ranks + position_; }
+int Rank::world_rank() const { return slot_ * job_.size() + position_; }
 
 Rank& Rank::peer(int position) const { return job_.rank(world_rank() - position_ + position); }
 
@@ -69,14 +69,14 @@ void Rank::take_start() {
     const auto* start = std::get_if<StartRun>(&message);
     if (start == nullptr) continue;
     if (position_ == 0) send_to_peers(message);
-    machine_.emplace(job_.world.config, *start, position_, silent_peers_, job_.world.now);
+    machine_.emplace(job_.config(), *start, position_, silent_peers_, job_.world.now);
     out_of_step_ = false;
     work(0.05, [this] { code_.begin(); });
   }
 }
 
 void Rank::send_to_peers(const ToWorker& message) {
-  for (int other = 1; other < job_.world.config.trial.ranks; ++other)
+  for (int other = 1; other < job_.size(); ++other)
     job_.send(world_rank(), world_rank() + other, message);
 }
 
@@ -165,14 +165,14 @@ void Rank::write_part(const action::WriteCheckpoint& write, Then then) {
     busy_ = false;
     active_at_ = job_.awake();
     if (machine().over()) return leave();
-    machine_->checkpoint_saved({.file = write.file}, seconds, job_.world.now);
+    machine_->checkpoint_saved(code_.checkpoint(write.epoch, write.file), seconds, job_.world.now);
     drive(then);
   };
 }
 
 // On rank 0, whose part is the checkpoint's main file, and so comes last.
 void Rank::commit_parts() {
-  const int size = job_.world.config.trial.ranks;
+  const int size = job_.size();
   for (int other = 0; other < size; ++other) {
     const Rank& rank = peer(other);
     if (!rank.part_ || !rank.part_->is_written || rank.part_->has_failed) return;
@@ -182,7 +182,8 @@ void Rank::commit_parts() {
   job_.write(write.file, 0, part_->copy);
   if (size > 1) job_.world.tally.count(Incident::parts_committed);
   if (write.in_background)
-    job_.send(world_rank(), CheckpointSaved{machine_->id(), {write.epoch, write.file}, 0.1});
+    job_.send(world_rank(),
+              CheckpointSaved{machine_->id(), code_.checkpoint(write.epoch, write.file), 0.1});
   for (int other = 0; other < size; ++other) {
     if (peer(other).worker_runs_) peer(other).end_write();
   }
@@ -196,7 +197,7 @@ void Rank::end_write() {
 // As TrialCommunicator: the last rank to come shows whether all are at the same step.
 void Rank::join(Collective collective) {
   collective_ = std::move(collective);
-  const int size = job_.world.config.trial.ranks;
+  const int size = job_.size();
   std::optional<std::uint64_t> word = 0;
   for (int other = 0; other < size; ++other) {
     const auto& theirs = peer(other).collective_;
@@ -224,7 +225,7 @@ void Rank::fail(Outcome outcome, const std::string& cause) {
 void Rank::await_ranks(int epoch, Then then) {
   barrier_ = epoch;
   at_barrier_ = std::move(then);
-  for (int other = 0; other < job_.world.config.trial.ranks; ++other) peer(other).pass_barrier();
+  for (int other = 0; other < job_.size(); ++other) peer(other).pass_barrier();
 }
 
 void Rank::pass_barrier() {
@@ -233,7 +234,7 @@ void Rank::pass_barrier() {
     at_barrier_.reset();
     return leave();
   }
-  for (int other = 0; other < job_.world.config.trial.ranks; ++other) {
+  for (int other = 0; other < job_.size(); ++other) {
     if (peer(other).barrier_ < barrier_) return;
   }
   work(0, *std::exchange(at_barrier_, std::nullopt));

@@ -105,6 +105,16 @@ void draw_settings(Dice& dice, Scenario& scenario, bool large) {
     settings["sweep.repeats"] = std::to_string(1 + dice.below(3));
 }
 
+// Too few for the code to be blamed.
+std::set<int> draw_non_savers(Dice& dice, const Scenario& scenario) {
+  const int trials = std::stoi(scenario.settings.at("sweep.trials"));
+  if (!can_save(scenario.code) || scenario.one_rank_reports || trials < 2 || !dice.one_in(3))
+    return {};
+  std::set<int> drawn{dice.one_in(2) ? 0 : dice.below(trials)};
+  if (scenario.settings.at("sweep.give_up_after") == "0") drawn.insert(dice.below(trials));
+  return drawn;
+}
+
 // The numbers grow with the launch, so that one edit does not undo another.
 Settings draw_edit(Dice& dice, const Scenario& scenario, int launch) {
   const Settings& first = scenario.settings;
@@ -171,6 +181,9 @@ Scenario draw_scenario(std::uint64_t seed, int jobs) {
   for (int launch = 1; user_edits && launch <= std::ssize(scenario.fates); ++launch) {
     if (dice.one_in(2)) scenario.edits[launch] = draw_edit(dice, scenario, launch);
   }
+  scenario.resizing = dice.one_in(3);
+  scenario.binding = dice.below(3) / 2.0;
+  scenario.non_savers = draw_non_savers(dice, scenario);
   return scenario;
 }
 

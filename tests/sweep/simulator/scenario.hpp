@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ enum class Code {
 };
 
 inline bool can_save(Code code) { return code < Code::epochs_without_state; }
+inline bool has_own_loop(Code code) {
+  return code != Code::epochs && code != Code::epochs_without_state;
+}
 
 // What befalls a launch.
 enum class Fate {
@@ -64,6 +68,7 @@ struct Scenario {
   double stopping = 0, adding = 0;  // `hpsweep stop` for one trial, and `hpsweep add`.
   bool bad_slot = false;            // In the first launch, every trial fails at once on slot 0.
   bool retrying = false;            // Resumes are with --retry-failed.
+  bool resizing = false;            // Each of those launches or jobs draws its own trial.ranks.
 
   // Chances for each epoch that are in the trial's nature, and the same in each of its runs.
   double breaking = 0, throwing = 0, skipping = 0, too_large = 0;
@@ -71,13 +76,14 @@ struct Scenario {
   bool catches_the_end = false;  // It catches every exception, and goes on making calls.
   // In a loop of the code's own, only rank 0 reports and saves. In that of epochs(), only the last.
   bool one_rank_reports = false;
+  // The share of the trials that hold state of one rank, so that their checkpoints bind their size.
+  double binding = 0;
+  // These trials make no checkpoint, whatever `code` says. Some report once and return.
+  std::set<int> non_savers;
 
-  [[nodiscard]] bool has_own_loop() const {
-    return code != Code::epochs && code != Code::epochs_without_state;
-  }
   [[nodiscard]] bool reports(int position, int ranks) const {
     if (!one_rank_reports || code == Code::saves_on_request) return true;
-    return position == (has_own_loop() ? 0 : ranks - 1);
+    return position == (has_own_loop(code) ? 0 : ranks - 1);
   }
   [[nodiscard]] double mean_position(int ranks) const {
     return !reports(0, ranks) ? ranks - 1 : reports(ranks - 1, ranks) ? (ranks - 1) / 2.0 : 0;

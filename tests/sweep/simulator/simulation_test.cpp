@@ -101,6 +101,12 @@ TEST(Simulation, ARankFreezesBetweenAPbtCopyAndItsCheckpoint) {
                   {"scheduler.quantile", "0.5"}});
 }
 
+// Nothing else could make it run again here.
+TEST(Simulation, TheFirstTrialIsSetAsideBecauseItMakesNoCheckpoint) {
+  simulate_until(Incident::non_saver_ran_again, {.non_savers = {0}},
+                 {{"sweep.trials", "4"}, {"sweep.epochs", "4"}, {"scheduler.algorithm", "'pbt'"}});
+}
+
 TEST(Simulation, AFrozenJobEndsACheckpointAfterTheSweepsEnd) {
   simulate_until(
       Incident::saved_after_the_end,

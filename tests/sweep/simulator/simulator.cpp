@@ -48,11 +48,6 @@ History run_to_the_end(World& world) {
   const auto most_launches = fated + 10 + (world.config.all_trials() + 10) * 40;
   for (int launch = 0; launch < most_launches; ++launch, world.now += 100) {
     if (scenario.edits.contains(launch)) world.edit_config(scenario.edits.at(launch));
-    // A whole trial fits, but for one that has a single epoch, another epoch would not.
-    const bool waits_in_vain = !scenario.reports(1, 2) && world.config.trial.ranks > 1;
-    const double time_limit =
-        (waits_in_vain ? 16 : 0) +
-        (scenario.code == Code::reports_once ? 13 : 4 + 1.6 * *world.config.epochs);
     const Fate fate = launch < fated ? scenario.fates[launch] : Fate::none;
     const bool is_limited =
         launch < fated ? fate == Fate::time_limit || (fate == Fate::sigusr1 && launch % 2 == 0)
@@ -60,6 +55,11 @@ History run_to_the_end(World& world) {
     const auto slots = launch == 0 ? scenario.most_slots
                                    : 1 + static_cast<int>(world.random.below(scenario.most_slots));
     Job job(world, fate, launch < fated, slots);
+    // A whole trial fits, but for one that has a single epoch, another epoch would not.
+    const bool waits_in_vain = !scenario.reports(1, 2) && job.size() > 1;
+    const double time_limit =
+        (waits_in_vain ? 16 : 0) +
+        (scenario.code == Code::reports_once ? 13 : 4 + 1.6 * *world.config.epochs);
     try {
       const Closing closing = job.run(launch == 0, scenario.retrying && launch <= fated,
                                       is_limited ? std::optional(time_limit) : std::nullopt);

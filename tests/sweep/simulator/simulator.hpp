@@ -17,6 +17,8 @@ struct Simulated {
 //  - no finished work is discarded, and no trial fails that has done nothing wrong;
 //  - no report is credited to another run, and the scores and the best trial follow from them;
 //  - a checkpoint is whole when it counts, and every rank resumes from the right one;
+//  - a trial waits for a job of its size if and only if its checkpoint binds it to one, and the
+//    history knows each change of its ranks;
 //  - no checkpoint that is needed is deleted, and none that is not stays;
 //  - the sweep has the trials that its config, its additions and its skipped trials call for;
 //  - no sound slot idles while there is work, no broken one gets work, and the sweep ends;

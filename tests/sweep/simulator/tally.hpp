@@ -18,6 +18,9 @@ enum class Incident {
   silent_peer,
   late_row_corrected,
   checkpoint_held,
+  resized,
+  waited_for_size,
+  returned_without_checkpoint,
   checkpoint_lost,
   late_break,
   break_before_report,
@@ -50,6 +53,7 @@ enum class Incident {
   out_of_time_beside_dead_job,
   trial_left_to_dead_job,
   copy_given_up,
+  non_saver_ran_again,
   power_lost_after_late_checkpoint,
   saved_after_the_end
 };
@@ -64,6 +68,9 @@ inline constexpr auto incident_names = std::to_array<std::string_view>({
     "a rank other than 0 never reports",
     "a rank reports so late that a row is corrected",
     "a checkpoint is held until the code has trained on",
+    "a trial resumes on another number of ranks",
+    "a job ends because the trials that are left need another number of ranks",
+    "a trial returns that the scheduler could not pause",
     "a checkpoint is damaged",
     "a break comes to light late, as in Python",
     "a trial breaks before it has reported the epoch",
@@ -93,6 +100,7 @@ inline constexpr auto incident_names = std::to_array<std::string_view>({
     "the last leader runs out of time beside a dead job",
     "a job leaves a trial to one that has died",
     "a trial is cut off between a PBT copy and the checkpoint of its best epoch",
+    "a trial that makes no checkpoint runs again, and trains to its end",
     "the leader loses power after a checkpoint has come too late for its run",
     "a frozen job ends a checkpoint after the sweep's end",
 });

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/base/error.hpp"
@@ -31,8 +32,14 @@ std::string TrialCode::user_checkpoint_name() const {
   return fmt::format("trials/{}/{}{}-{}", run().trial, only_for_resuming, run().run, epoch_);
 }
 
+Checkpoint TrialCode::checkpoint(int epoch, std::string file) const {
+  const bool binds = job_.size() > 1 && Random(world_.scenario.seed).fork(run().trial).uniform() <
+                                            world_.scenario.binding;
+  return {.epoch = epoch, .file = std::move(file), .ranks = job_.size(), .needs_same_ranks = binds};
+}
+
 bool TrialCode::reports(int position) const {
-  return world_.scenario.reports(position, world_.config.trial.ranks);
+  return world_.scenario.reports(position, job_.size());
 }
 
 void TrialCode::note_fault() { world_.mischief.faults.emplace(run().trial, run().run); }
@@ -44,7 +51,8 @@ void TrialCode::fail(const std::string& cause) {
 
 bool TrialCode::load(const Checkpoint& checkpoint) {
   if (rank_.machine().over()) return rank_.leave(), false;
-  const State* saved = world_.disk.find(checkpoint.file, rank_.position());
+  const int parts = world_.disk.parts(checkpoint.file);
+  const State* saved = world_.disk.find(checkpoint.file, rank_.position() % std::max(parts, 1));
   // The run may have ended by now, or rank 0 may be so far ahead that it has saved again.
   const Account& trial = world_.auditor.accounts().at(run().trial);
   const bool is_current = is_latest_run() && trial.state == TrialState::running &&
@@ -58,6 +66,11 @@ bool TrialCode::load(const Checkpoint& checkpoint) {
   require(saved->shape == state_.shape, "a trial's parameters do not fit its checkpoint",
           run().trial);
   state_ = *saved;
+  if (parts != job_.size()) {
+    require(!is_current || !checkpoint.needs_same_ranks, "a rank lacks its own state", run().trial);
+    state_.position = rank_.position();  // Its shard is cut anew.
+    if (is_current) world_.tally.count(Incident::resized);
+  }
   if (rank_.position() > 0 || !job_.hazard(world_.scenario.damaged)) return true;
   world_.mischief.damaged_files.insert(checkpoint.file);
   return rank_.fail(Outcome::lost_checkpoint, "damaged"), false;
@@ -67,7 +80,7 @@ bool TrialCode::save(const std::string& file) {
   if (job_.disk_is_full()) return rank_.fail(Outcome::out_of_space, "the disk is full"), false;
   job_.write(file, rank_.position(), state_);
   // Rank 0 gathers the state of ranks that save none.
-  for (State other = state_; ++other.position < world_.config.trial.ranks;) {
+  for (State other = state_; ++other.position < job_.size();) {
     if (!reports(other.position)) job_.write(file, other.position, other);
   }
   return true;
@@ -79,17 +92,22 @@ void TrialCode::begin() {
   state_ = {.shape = *find_named(run().params, "shape")};
   epoch_ = from ? from->epoch : 0;
   has_trained_ = false;
+  const bool is_non_saver = scenario.non_savers.contains(run().trial);
+  code_ = is_non_saver ? Code::never_saves : scenario.code;
+  const bool gives_up = is_non_saver && (scenario.seed + run().trial) % 2 == 0;
+  last_epoch_ = gives_up ? 1 : world_.config.epochs.value_or(1);
+  if (is_non_saver) world_.mischief.non_savers.insert(run().trial);
   if (job_.is_bad(rank_.slot())) return fail("a bad node");
   if (restarts()) return;
   const bool misfit = job_.code_was_edited() && from;
   if (misfit) note_fault();
   if (!from && skips()) return;
-  if (!misfit && scenario.has_own_loop()) {
+  if (!misfit && has_own_loop(code_)) {
     if (!from || load(*from)) own_loop();
     return;
   }
   try {
-    rank_.machine().enter_loop(scenario.code == Code::epochs && !misfit);
+    rank_.machine().enter_loop(code_ == Code::epochs && !misfit);
   } catch (const Error& error) {
     return rank_.fail(Outcome::failed, error.what());
   }
@@ -112,7 +130,7 @@ bool TrialCode::skips() {
   if (world_.scenario.skipping == 0) return false;
   Random random = nature().fork("skip").fork(run().trial);
   if (random.uniform() >= world_.scenario.skipping) return false;
-  if (random.below(2) == 0 && rank_.position() + 1 < world_.config.trial.ranks) return false;
+  if (random.below(2) == 0 && rank_.position() + 1 < job_.size()) return false;
   rank_.machine().skip("it does not fit");
   rank_.drive([] { require(false, "a trial went on after it had skipped itself"); });
   return true;
@@ -134,18 +152,18 @@ void TrialCode::train_epoch(Then then) {
     note_fault();
     return rank_.work(0.3, [this] { fail("bad luck"); });
   }
-  if (is_first && rank_.position() > 0 && scenario.has_own_loop())
+  if (is_first && rank_.position() > 0 && has_own_loop(code_))
     world_.mischief.late_peers.emplace(run().trial, run().run);
   if (is_latest_run() && job_.hazard(scenario.hanging)) {
     note_fault();
     return job_.after(20 + 40 * world_.random.uniform(), [this, then] { rank_.work(0, then); });
   }
   // So quick that it does not wait for every reply.
-  const bool is_quick = !can_save(scenario.code) && run().seed % 2 == 0;
-  const double seconds = job_.hazard(scenario.straggling)      ? 25
-                         : scenario.code == Code::reports_once ? 8
-                         : is_quick                            ? 0.005
-                                                               : 1;
+  const bool is_quick = !can_save(code_) && run().seed % 2 == 0;
+  const double seconds = job_.hazard(scenario.straggling) ? 25
+                         : code_ == Code::reports_once    ? 8
+                         : is_quick                       ? 0.005
+                                                          : 1;
   rank_.work(seconds * (0.8 + 0.2 * world_.random.uniform()), std::move(then));
 }
 
@@ -214,9 +232,9 @@ void TrialCode::throw_from_loop() {
 }
 
 void TrialCode::own_loop() {
-  if (epoch_ >= world_.config.epochs.value_or(1)) return return_from_trial();
+  if (epoch_ >= last_epoch_) return return_from_trial();
   ++epoch_;
-  if (!has_trained_ || !can_save(world_.scenario.code)) return own_epoch();
+  if (!has_trained_ || !can_save(code_)) return own_epoch();
   // As the gradients' all-reduce, of which hpsweep knows nothing.
   rank_.await_ranks(epoch_, [this] { own_epoch(); });
 }
@@ -228,13 +246,12 @@ void TrialCode::own_epoch() {
       // Its rank kills it.
       return rank_.root_has_left() || rank_.machine().over() ? rank_.leave() : own_loop();
     }
-    const Code code = world_.scenario.code;
     const Then go_on = [this] { own_loop(); };
-    if (code == Code::saves_then_reports) {
+    if (code_ == Code::saves_then_reports) {
       save_if_asked([=, this](std::optional<std::string> file) {
         report({.checkpoint = std::move(file), .may_save = true}, go_on);
       });
-    } else if (code == Code::reports_then_saves) {
+    } else if (code_ == Code::reports_then_saves) {
       report({.may_save = true}, [=, this] {
         save_if_asked([=, this](std::optional<std::string> file) {
           if (!file) return go_on();
@@ -244,7 +261,7 @@ void TrialCode::own_epoch() {
         });
       });
     } else {
-      report({.saves_on_request = code == Code::saves_on_request}, go_on);
+      report({.saves_on_request = code_ == Code::saves_on_request}, go_on);
     }
   });
 }

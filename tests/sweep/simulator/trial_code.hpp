@@ -21,6 +21,8 @@ class TrialCode {
   void unwind();
 
   [[nodiscard]] const State& state() const { return state_; }
+  // What the trial has just written.
+  [[nodiscard]] Checkpoint checkpoint(int epoch, std::string file) const;
   [[nodiscard]] std::string user_checkpoint_name() const;
 
  private:
@@ -49,8 +51,9 @@ class TrialCode {
   JobRanks& job_;
   World& world_;
   Rank& rank_;
+  Code code_ = Code::epochs;
   State state_;
-  int epoch_ = 0;
+  int epoch_ = 0, last_epoch_ = 0;
   bool has_trained_ = false;    // In this run.
   bool has_restarted_ = false;  // In the life of its rank.
 };

@@ -68,6 +68,11 @@ void World::lose_power() {
   tally.count(Incident::journal_end_lost);
 }
 
+int World::size_of_next_job(bool has_hazards) {
+  if (scenario.resizing && has_hazards) return 1 + static_cast<int>(random.below(3));
+  return auditor.awaited_size().value_or(config.trial.ranks);
+}
+
 void World::edit_config(const Settings& edit) {
   Settings edited = edit;
   edited.insert(settings.begin(), settings.end());

@@ -47,6 +47,8 @@ class World {
   [[nodiscard]] bool syncs() const { return !synced_; }
   void lose_power();
 
+  // Its trial.ranks. Once the hazards are over, the user does as the last job has asked.
+  int size_of_next_job(bool has_hazards);
   // The user edits the config, and undoes the edit if hpsweep refuses it.
   void edit_config(const Settings& edit);
   // The user runs `hpsweep add`, a few times at most.
