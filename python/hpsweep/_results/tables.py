@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from .hdf5 import open_hdf5
 
-_FORMAT_VERSION = 1  # Of results.h5.
+_FORMAT_VERSION = 2  # Of results.h5.
 
 _T = TypeVar("_T")
 
