@@ -102,7 +102,14 @@ class Ranks:
         save: Callable[[], str | None] | None = None,
     ) -> None:
         """Calls `save` if the verdict needs a checkpoint, and raises if it ends the trial."""
-        self._trial._report(self.completed(metrics), saved, save)
+        try:
+            self._trial._report(self.completed(metrics), saved, save)
+            is_over = False
+        except TrialOver:
+            is_over = True
+        # Within an epoch only rank 0 hears of a pause, and the others' next step would fail.
+        if any(self.all_gather(is_over)):
+            raise TrialOver
 
 
 class ProcessesOfOneRank(Ranks):
