@@ -84,7 +84,7 @@ def test_the_files_agree(sweep):
     with h5py.File(sweep.directory / best["checkpoint"]) as checkpoint:
         assert checkpoint["model/age"][()] == 2
         assert {key: checkpoint.attrs[key] for key in ("format_version", "trial", "epoch")} == {
-            "format_version": 1,
+            "format_version": 2,
             "trial": 2,
             "epoch": 2,
         }
