@@ -268,6 +268,8 @@ def test_several_sweeps_are_compared_and_each_keeps_its_own_report(sweep, page):
     for tab in range(len(stored) + 1):
         page.find(f"nav button:nth-child({tab + 2})").click()
         assert "Best configuration: trial" in page.text()
+    of_jobs = [path.name for path in stored].index("format-2-jobs")
+    page.find(f"nav button:nth-child({of_jobs + 3})").click()
     assert re.match(r"[2-9] jobs", page.text("#jobs"))
     refused = sweep.command("report", sweep.directory, "-o", sweep.config, status=2)
     assert "ends in .html" in refused.err

@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 
 import h5py
+import hpsweep
 import pytest
 from support import DOUBLES, HPSWEEP, choice, full_only, send, wait_until
 
@@ -268,3 +269,35 @@ def test_the_stored_sweep_of_format_2_opens_whole_and_resumes(sweep):
     assert sweep.metrics()[: len(before)] == before
     assert sweep.trials("state") == ["completed", "stopped", *["completed"] * 5]
     assert sweep.trials("note_kind").count("stored") == 6
+
+
+def open_format_3(sweep, name):
+    """Its trials have two ranks, and the second is paused after its second epoch."""
+    stored = Path(__file__).parents[1] / "fixtures" / name
+    sweep.directory = old = shutil.copytree(stored, sweep.folder / "old")
+    assert (sweep.trials("state"), sweep.trials("ranks")) == (["completed", "paused"], ["2", "2"])
+    assert sweep.status()["counts"]["paused"] == 1
+    moved = ["--set", f"trial.python={old}/train.py:train", "--set", f"trial.cwd={old}"]
+    return [old / "config.toml", *moved]
+
+
+def test_the_stored_sweep_with_checkpoints_in_parts_opens_whole_and_resumes(sweep):
+    resume = open_format_3(sweep, "format-3-parts")
+    paused = sweep.directory / "checkpoints" / "trial1-epoch2.h5"
+    whole = [[3.0 * row + column + 2 for column in range(3)] for row in range(4)]
+    with h5py.File(paused) as file:
+        assert file["model/weight"][()].tolist() == whole
+    assert hpsweep.load_checkpoint(paused)["model"]["weight"].tolist() == whole
+    assert "trial 1 waits" in sweep.command("check", *resume, "--set", "trial.ranks=1").out
+
+    assert "goes back" not in sweep.command(*resume, ranks=2).err
+    assert sweep.metrics("total") == ["78.0", "90.0", "102.0"] * 2
+    assert sweep.metrics("position") == ["1.5", "3.0", "4.5"] * 2
+
+
+def test_the_stored_sweep_with_checkpoints_of_its_own_opens_whole_and_resumes(sweep):
+    resume = open_format_3(sweep, "format-3-own")
+    assert (sweep.directory / sweep.best()["checkpoint"] / "rank1.txt").read_text() == "2 4\n"
+    assert "goes back" not in sweep.command(*resume, ranks=2).err
+    assert sweep.metrics("position") == ["1.5", "3.0", "4.5"] * 2
+    assert [fields[2] for fields in sweep.records("reported") if fields[0] == "1"] == list("123")
