@@ -77,7 +77,7 @@ struct ReportReply {
 struct CallCounts {
   int rows = 0;
   int saves = 0;          // Checkpoints of the code's own, apart from those that came with a row.
-  int iterations = 0;     // The last epoch whose pass through the loop of epochs() has ended.
+  int iterations = 0;     // Meetings: as the loop of epochs() begins, and after each pass.
   std::int64_t asks = 0;  // For should_checkpoint.
   bool has_returned = false;
   void fields(auto& visit) { visit(rows, saves, iterations, asks, has_returned); }

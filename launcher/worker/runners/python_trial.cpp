@@ -26,6 +26,9 @@ client::FromClient PythonTrial::receive() {
     if (const auto full = why_disk_is_full(error, failed->cause)) throw OutOfSpace(*full);
     blame_child(run_, python_.child(), failed->cause);
   }
+  // A warning may also come in the middle of a save.
+  if (const auto* warning = std::get_if<client::Warn>(&message))
+    run_.warn(first_line(warning->text, 500));
   check_cancelled();
   return message;
 }
@@ -69,8 +72,6 @@ void PythonTrial::serve(const client::Begin& begin) {
       abandon_loop();
     } else if constexpr (std::same_as<Message, client::Ask>) {
       run_.asked(message.name, message.value, message.range);
-    } else if constexpr (std::same_as<Message, client::Warn>) {
-      run_.warn(first_line(message.text, 500));
     } else if constexpr (requires { this->on(message); }) {
       answer(message);
     }
