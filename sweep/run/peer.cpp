@@ -72,9 +72,18 @@ void Peer::take_addition(const Metrics& metrics) {
   if (run_.config.trial.combine != Combine::first) tell(metrics);
 }
 
-void Peer::take_save(const std::string& path, double /*now*/) {
+// It waits to hear whether the run pauses, or it would go on into a collective that rank 0 has
+// left. Rank 0 may save at another step, so the wait has an end.
+void Peer::take_save(const std::string& path, double now) {
   ++calls_.saves;
   tell({}, path);
+  if (run_.config.trial.entry.kind == Entry::Kind::command) return leave_with_root();
+  const double until = now + 20;
+  const auto has_heard = [this, until](double later) {
+    return root_.calls.saves >= calls_.saves || root_is_done() || later >= until;
+  };
+  run_.agenda.wait(action::Wait::For::root, has_heard, until);
+  run_.agenda.then([this](double /*now*/) { leave_with_root(); });
 }
 
 void Peer::meet(const Step& step) {

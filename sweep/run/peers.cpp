@@ -41,11 +41,11 @@ bool Peers::owe_row(const CallCounts& root, bool is_patient) const {
   });
 }
 
-bool Peers::owe_save(const CallCounts& root, bool is_patient) const {
+bool Peers::owe_save(const CallCounts& root) const {
   return any([&](int rank, const CallCounts& peer) {
     const bool has_gone_on = peer.rows > root.rows || (root.asks > 0 && peer.asks > root.asks);
     if (peer.has_returned || has_gone_on || peer.saves != root.saves - 1) return false;
-    return peer.saves > 0 || (is_patient && !silent_.of_saves.contains(rank));
+    return peer.saves > 0 || !silent_.of_saves.contains(rank);
   });
 }
 

@@ -39,7 +39,7 @@ class Peers {
 
   // `root` has rank 0's counts, with the call that waits. `is_patient` ends after a while.
   [[nodiscard]] bool owe_row(const CallCounts& root, bool is_patient) const;
-  [[nodiscard]] bool owe_save(const CallCounts& root, bool is_patient) const;
+  [[nodiscard]] bool owe_save(const CallCounts& root) const;
   // For a save that rank 0 has asked of all that have reported its row.
   [[nodiscard]] bool owe_requested_save(const CallCounts& root) const;
   [[nodiscard]] bool owe_meeting(int meeting) const;

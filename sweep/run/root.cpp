@@ -230,16 +230,20 @@ void Root::commit_held(bool has_newer) {
 
 void Root::take_save(const std::string& path, double now) {
   ++calls_.saves;
-  await_peers([this](bool is_patient) { return peers_.owe_save(calls_, is_patient); },
+  // Ranks that go by their own clocks may save at different steps, so this wait always has an end.
+  await_peers([this](bool is_patient) { return is_patient && peers_.owe_save(calls_); },
               first_report(true, now), now);
   run_.agenda.then([this, path](double /*now*/) {
     // A command does not wait at its report, and may exit right after it.
-    const bool is_whole = is_command() || !peers_.owe_save(calls_, true);
+    const bool is_whole = is_command() || !peers_.owe_save(calls_);
     commit_held(true);
-    if (!is_whole) return own_.hold(path, calls_);
+    if (!is_whole) {
+      own_.hold(path, calls_);
+      return tell_peers_verdict();
+    }
     send_news();
     own_.commit_between_reports(path, calls_);
-    run_.agenda.then([this](double later) { obey_verdict(false, later); });
+    run_.agenda.then([this](double later) { obey_verdict(true, later); });
   });
 }
 
@@ -255,12 +259,12 @@ void Root::save_on_request(double now) {
 }
 
 // For a loop of the trial's own. That of epochs() obeys as the next epoch begins.
-void Root::obey_verdict(bool follows_row, double now) {
+void Root::obey_verdict(bool peers_wait, double now) {
   if (verdict_ == Verdict::proceed && run_.saves.completes_pause()) verdict_ = Verdict::pause;
   if (is_command()) {
     if (const auto request = update_request(now)) tell_peers(*request);
   }
-  if (follows_row || verdict_ == Verdict::pause) tell_peers_verdict();
+  if (peers_wait || verdict_ == Verdict::pause) tell_peers_verdict();
   if (verdict_ == Verdict::pause) run_.agenda.end(Outcome::paused);
   // An Optuna objective learns of it from should_prune(), and is cut off only at its next report.
   const bool ends_itself = run_.config.objective.returned && is_alone();

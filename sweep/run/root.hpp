@@ -60,7 +60,7 @@ class Root final : public Role {
   void send_news();
   void commit_held(bool has_newer);
   void save_on_request(double now);
-  void obey_verdict(bool follows_row, double now);
+  void obey_verdict(bool peers_wait, double now);
   void send_results(double now);
 
   RunParts run_;

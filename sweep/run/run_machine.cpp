@@ -136,7 +136,7 @@ void RunMachine::report(const Metrics& metrics, const ReportOptions& options, do
       agenda_.send(std::move(*news));
     }
   }
-  if (options.saves.checkpoint) role().take_save(*options.saves.checkpoint, now);
+  if (options.saves.checkpoint) return role().take_save(*options.saves.checkpoint, now);
   if (peer_) peer_->leave_with_root();
 }
 

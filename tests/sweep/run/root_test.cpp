@@ -192,9 +192,23 @@ TEST(Root, ACheckpointBetweenTwoEpochsCountsOnceEveryRankHasGotPastIt) {
   pair.root->report({}, with_checkpoint, 100);
   EXPECT_EQ(pair.root.actions(299), "wait");  // Twice as long as its own part took.
   pair.peer->report({}, with_checkpoint, 0);
-  EXPECT_EQ(pair.peer.actions(), "return");
+  EXPECT_EQ(pair.peer.actions(), "wait");
   pair.peer.pass_to(pair.root);
-  EXPECT_EQ(pair.root.actions(299), "saved return");
+  pair.root->wind_down();
+  EXPECT_EQ(pair.root.actions(299), "saved unwind");
+  pair.root.pass_to(pair.peer);
+  EXPECT_EQ(pair.peer.actions(), "unwind");
+}
+
+TEST(Root, RanksThatSaveAtDifferentStepsDoNotWaitForEachOtherForEver) {
+  Pair pair;
+  pair.peer->report({}, with_checkpoint, 0);
+  EXPECT_EQ(pair.peer.actions(100), "return");
+  pair.peer.pass_to(pair.root);
+  for (const char* expected : {"saved return", "return"}) {
+    pair.root->report({}, with_checkpoint, 0);
+    EXPECT_EQ(pair.root.actions(100), expected);
+  }
 }
 
 TEST(Root, ACheckpointThatARankHasNotReportedCountsOnlyOnceTheCodeHasTrainedOn) {
