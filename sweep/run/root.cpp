@@ -28,6 +28,12 @@ Warning silent_peer_warning() {
       "are real"};
 }
 
+Warning unequal_warning() {
+  return {
+      "a trial's ranks have reported unequally many epochs, so some means lack a rank; call report "
+      "equally often on every rank"};
+}
+
 Warning late_result_warning(const std::string& metric) {
   return {fmt::format(
       "the {} that the function returns does not count, since its last epoch has been reported; "
@@ -310,7 +316,9 @@ void Root::all_returned() {
   run_.agenda.then([this](double now) {
     if (calls_.rows == 0 && !ends_trial(verdict_)) hold_peers_rows(now);
     for (int rank = 1; rank < run_.config.trial.ranks; ++rank) {
-      if (peers_.calls_of(rank).rows == calls_.rows) rows_.catch_up(rank);
+      const int rows = peers_.calls_of(rank).rows;
+      if (rows == calls_.rows) rows_.catch_up(rank);
+      if (rows != calls_.rows && rows > 0 && !is_command()) run_.agenda.send(unequal_warning());
     }
     peers_.note_silent(calls_);
     commit_held(true);

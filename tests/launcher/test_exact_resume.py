@@ -406,6 +406,20 @@ def another_schedule(trial):
         decay.step()
 
 
+def another_layer_without_weights(trial):
+    model = network(nn.Identity())
+    for epoch in trial.epochs(model=model):
+        if epoch == trial.params["at"]:
+            model[1] = nn.Sigmoid()
+
+
+def a_further_layer_without_weights(trial):
+    model = network()
+    for epoch in trial.epochs(model=model):
+        if epoch == trial.params["at"]:
+            model.append(nn.Sigmoid())
+
+
 def a_late_tie(trial):
     model = network(nn.Linear(4, 4), nn.Linear(4, 4))
     for epoch in trial.epochs(model=model):
@@ -420,6 +434,8 @@ def a_late_tie(trial):
         (another_architecture, r"objects\['model'\] was replaced"),
         (a_copy_that_the_optimizer_does_not_train, "optimizer has parameters that are in nothing"),
         (another_schedule, r"decay \(followed\) has got a new function"),
+        (another_layer_without_weights, "model.1 has got other layers"),
+        (a_further_layer_without_weights, "model has got other layers"),
         (a_late_tie, "model.2.weight was tied"),
     ],
 )

@@ -52,7 +52,10 @@ def test_the_schema_has_the_parsers_keys_and_keywords(sweep):
             continue
         assert offered(sweep, f"{name}.zzzzzz=1") == set(table["properties"])
         for key, rule in table["properties"].items():
+            if "enum" in rule and name == "trial":
+                sweep.write(trial={"command": ["true"]})  # A plugin takes fewer keys.
             assert "enum" not in rule or offered(sweep, f"{name}.{key}=zzzzzz") == set(rule["enum"])
+        sweep.write(data={"path": "."})
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"params": {"model": {"lr": {"uniform": [1]}}}}, SCHEMA)
 

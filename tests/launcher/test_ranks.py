@@ -162,3 +162,25 @@ def test_a_commands_ranks_are_averaged_too(sweep):
     sweep.script(source, "{who}", trial=trial, params={"who": choice("all", "first")})
     assert "warning: loss" not in sweep.run(ranks=2).err
     assert numbers(sweep.metrics("loss")) == [1.5, 2.5, 1, 2]
+
+
+@pytest.mark.parametrize("scheduler", [{}, {"algorithm": "asha", "promote": True, "reduction": 2}])
+def test_code_that_also_saves_within_an_epoch_keeps_the_weights_of_its_score(sweep, scheduler):
+    source = """
+        def saved(trial, step):
+            if trial.should_checkpoint:
+                (path := trial.dir / f"hpsweep-{step}").write_text(str(step))
+                return path
+        def train(trial):
+            step = int(trial.resume_from.read_text()) if trial.resume_from else 0
+            while step < 16:
+                step += 1
+                if step % 4 == 0:
+                    trial.report(loss=trial.params["x"] - step, checkpoint=saved(trial, step))
+                elif path := saved(trial, step):
+                    trial.report(checkpoint=path)
+    """
+    tables = {"sweep": {"epochs": 4}, "params": {"x": choice(3, 0, 1, 2)}, "scheduler": scheduler}
+    sweep.python(source, trial={**PAIR, "combine": "mean"}, **tables).run(ranks=2)
+    best = sweep.best()
+    assert best["score"] == -int((sweep.directory / best["checkpoint"]).read_text())

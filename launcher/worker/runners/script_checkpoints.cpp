@@ -124,7 +124,7 @@ void ScriptCheckpoints::hold(PrintedReport report) {
   if (!is_epoch) return;
   if (!run_.is_root()) return ranks_.tell_of_line();
   pairing_.line(now());
-  if (pairing_.lines() == 2) warn_of_no_save();
+  if (pairing_.lines() == 3) warn_of_no_save();
 }
 
 void ScriptCheckpoints::check_resume(PrintedReport& first) const {
@@ -214,8 +214,8 @@ void ScriptCheckpoints::warn_of_no_save() {
   }
   const auto largest = kept_.largest_file();
   run_.warn(fmt::format(
-      "trial.checkpoint = \"{}\" matches nothing that the command has saved so far, and without "
-      "that no trial can resume; {}",
+      "trial.checkpoint = \"{}\" matches nothing that the command has saved so far, and no trial "
+      "can resume before it does; unless it saves later, {}",
       entry_.checkpoint,
       largest ? fmt::format("correct it, if the checkpoint is {}", *largest)
               : "have the command save under {trial.dir}"));

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, NoReturn
 from .._frameworks.callbacks import PERSISTENT_WORKERS
 from .._state.objects import Objects
 from .._state.pieces import Piece
+from .checkpoint_places import CheckpointPlaces
 from .generators import generators
 from .link import Link, Message, TrialOver, json_bytes, json_number, json_value
 from .loop import is_closed_by_break
@@ -95,6 +96,7 @@ class LaunchedTrial(Trial):
         self._save_own: _Save | None = None
         self._top: FrameType | None = None  # It calls the function. None once epochs() is called.
         self._should_have_saved: bool | None = None
+        self._places = CheckpointPlaces()
         self._beat_at = 0.0
         self._limit = _Limit({})
         self._at_end = contextlib.ExitStack()
@@ -244,8 +246,11 @@ class LaunchedTrial(Trial):
     ) -> None:
         self._may_save = self._may_save or checkpoint is not None
         fields = {"metrics": _json_metrics(numbers), "may_save": self._may_save}
+        may_be_epoch = self._metric in numbers or not self._metric
+        if may_be_epoch and numbers:
+            self._places.begin_epoch()
         is_plain = checkpoint is None and save is None and os.getpid() == self._pid
-        if is_plain and self._limit.allows(self._metric in numbers or not self._metric):
+        if is_plain and self._limit.allows(may_be_epoch):
             return self._send("report", awaits_answer=False, **fields)
         if checkpoint is not None:
             fields.update(self._checkpoint_fields(checkpoint))
@@ -280,7 +285,8 @@ class LaunchedTrial(Trial):
     @property
     def should_checkpoint(self) -> bool:
         self._may_save = True
-        self._should_have_saved = bool(self._ask("should_checkpoint")["save"])
+        is_requested = bool(self._ask("should_checkpoint")["save"])
+        self._should_have_saved = self._places.answer(is_requested, sys._getframe(1))
         return self._should_have_saved
 
     @property

@@ -99,6 +99,12 @@ class Implicit:
 
     def obstacles(self, things: Things) -> Iterable[str]:
         """The changes that a resume could not make again."""
+        for path, module in _those(things, is_module).items():
+            for name in self._layers[path].replaced(module) if path in self._layers else ():
+                yield (
+                    f"{f'{path}.{name}'.rstrip('.')} has got other layers than it began with; "
+                    "build them all before the loop, and switch between them with an attribute"
+                )
         for path, groups in self._groups_of(things).items():
             if any("" in names for names in groups):
                 yield (

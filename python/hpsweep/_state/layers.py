@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import sys
+import weakref
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 from .arrays import is_instance
@@ -73,12 +75,27 @@ def _types(layer: Any) -> dict[str, tuple[Any, tuple[int, ...]]]:
     }
 
 
+def _length(layer: Any) -> int | None:
+    is_list = any(is_instance(layer, "torch.nn", it) for it in ("Sequential", "ModuleList"))
+    return len(layer) if is_list else None
+
+
 class _Layer:
     """One layer as it was when epochs() was called."""
 
     def __init__(self, layer: Any) -> None:
         self._fields = {k: (it, _contents(it)) for k, it in _fields(layer).items()}
         self._types = _types(layer)
+        # A lazy layer is about to take another class.
+        self._kind = getattr(layer, "cls_to_become", None) or type(layer)
+        self._layer, self._length = weakref.ref(layer), _length(layer)
+
+    def is_replaced_by(self, layer: Any) -> bool:
+        """By another kind, or by a container of another length. A wrapper hides the kind."""
+        if type(layer).__module__.startswith(_WRAPPERS):
+            return False
+        is_alike = layer is self._layer() or isinstance(layer, self._kind)
+        return not is_alike or _length(layer) != self._length
 
     def _has_changed(self, name: str, value: Any) -> bool:
         if name not in self._fields or is_dtensor(value):  # Another rank's shard may have.
@@ -110,6 +127,12 @@ class Layers:
 
     def __init__(self, module: Any) -> None:
         self._first = {name: _Layer(layer) for name, layer in layers_of(module).items()}
+
+    def replaced(self, module: Any) -> Iterator[str]:
+        """The names of those that a resume would build differently."""
+        for name, layer in layers_of(module).items():
+            if name in self._first and self._first[name].is_replaced_by(layer):
+                yield name
 
     def changes(self, module: Any) -> dict[str, Any]:
         loose, layers = loose_buffers(module), layers_of(module)

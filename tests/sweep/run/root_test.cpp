@@ -139,7 +139,7 @@ TEST(Root, ALateRowCorrectsTheMeanIfItsRankCatchesUp) {
     pair.peer->report({{"loss", 3}}, {}, 0);
     pair.peer.actions();
     pair.end();
-    return pair.root.actions() == "amend return" && pair.root.last<Amend>().corrects &&
+    return pair.root.actions().starts_with("amend") && pair.root.last<Amend>().corrects &&
            pair.root.last<Amend>().metrics == Metrics{{"loss", 2}};
   };
   EXPECT_TRUE(corrected(1));
