@@ -144,7 +144,8 @@ def test_a_kill_in_a_save_costs_only_that_save(sweep, habit, order):
     assert_true_rows(sweep)
     assert best_weights(sweep) == 6
     assert len(os.listdir(sweep.directory / "trials/0/.kept")) == 1
-    assert len(os.listdir(sweep.directory / "manifests")) == 2
+    # A manifest and a folder of notes. The kill may have come as those of another were deleted.
+    assert 2 <= len(os.listdir(sweep.directory / "manifests")) <= 4
 
 
 @pytest.mark.parametrize("habit", ["after", "before"])
@@ -227,7 +228,7 @@ def test_a_script_that_is_not_given_its_checkpoint_counts_from_the_start(sweep):
 
 
 def test_a_pattern_that_matches_nothing_is_named_in_the_first_trial(sweep):
-    run = run_until(write(sweep, "before", trial={"checkpoint": "last.pt"}), "train-3")
+    run = run_until(write(sweep, "before", trial={"checkpoint": "last.pt"}), "train-4")
     wait_until(lambda: "if the checkpoint is last.pth" in run.err)
 
 
