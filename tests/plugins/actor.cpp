@@ -111,8 +111,8 @@ void train_shards(Trial& trial) {
   std::iota(part.begin(), part.end(), start);
   int origin = trial.rank(), last = 0;
   std::ifstream("last") >> last;
-  const hpsweep::Stateful shard =
-      hpsweep::sharded("w", part, {whole}, {start + trial.param("shift", 0) * trial.rank()});
+  const hpsweep::Stateful shard = hpsweep::sharded(
+      "w", part, {whole}, {start + std::int64_t{trial.rank()} * trial.param("shift", 0)});
   for (const int epoch : trial.epochs(shard, hpsweep::loose("origin", origin))) {
     std::iota(expected.begin(), expected.end(), start + epoch - 1);
     if (part != expected) std::ofstream("wrong") << epoch;

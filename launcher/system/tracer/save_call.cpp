@@ -33,7 +33,7 @@ bool connect_to(int socket, Text name) {
   address.sun_family = AF_UNIX;
   address.sun_path[0] = '\0';
   const std::size_t size = std::min(name.size(), sizeof address.sun_path - 1);
-  std::copy_n(name.data(), size, address.sun_path + 1);
+  std::copy_n(name.begin(), size, address.sun_path + 1);
   return despite_signals(SYS_connect, socket, &address,
                          offsetof(sockaddr_un, sun_path) + 1 + size) == 0;
 }

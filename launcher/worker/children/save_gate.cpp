@@ -33,7 +33,7 @@ bool has_hung_up(const File& socket) {
 }
 
 SaveGate::Call parse_save_call(std::string_view record) {
-  tracing::SaveHeader header{};
+  tracing::SaveHeader header{tracing::Access::read};
   timespec now{};
   std::memcpy(&header, record.data(), std::min(sizeof header, record.size()));
   ::clock_gettime(CLOCK_MONOTONIC, &now);

@@ -78,7 +78,8 @@ class Objects:
         if not self._implicit:
             return {}
         things = self._given.things()
-        self._given.obstacles.update(dict.fromkeys(self._implicit.obstacles(things)))
+        if not self._given.obstacles:  # One change often makes several.
+            self._given.obstacles.update(dict.fromkeys(self._implicit.obstacles(things)))
         values = self._implicit.values(things, packer.values.values())
         return {
             "setup": packer.pack(self._implicit.setup(things), _SETUP, stored=False),

@@ -210,7 +210,7 @@ TEST_F(Checkpoints, HoldTheArraysAsTheyWereGivenWhateverRoomThereIsForCopies) {
     Floats half(1000, static_cast<float>(room + 1));
     const Floats whole(2000, half[0]);
     const auto save_rank = [&](StateWriter& out, int rank) {
-      for (const char* key : {"v", "w"}) sharded(key, half, {2000}, {1000 * rank}).save(out);
+      for (const char* key : {"v", "w"}) sharded(key, half, {2000}, {1000L * rank}).save(out);
     };
     save(2, save_rank, room, [&] {
       EXPECT_EQ(listing().empty(), room == 16'000);  // Otherwise they have begun to write.
@@ -309,7 +309,8 @@ TEST_F(Checkpoints, GiveColumnsOfAnArrayOfSeveralChunks) {
 
 TEST_F(Checkpoints, AreCalledDamagedIfAnyFileIsFlippedCutOrGone) {
   Floats half{1, 2};
-  save(2, [&](StateWriter& out, int rank) { sharded("model/w", half, {4}, {2 * rank}).save(out); });
+  save(2,
+       [&](StateWriter& out, int rank) { sharded("model/w", half, {4}, {2L * rank}).save(out); });
   for (const std::string name : {"3.h5", "3.parts/rank1.h5"}) {
     const std::string whole = read_file(root / name).value();
     for (std::size_t at = 0; at < whole.size(); at += at + 300 < whole.size() ? 41 : 1) {
