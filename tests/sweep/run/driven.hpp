@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <ranges>
+
 #include "core/base/text.hpp"
 #include "sweep/run/run_machine.hpp"
 #include "tests/sweep/configs.hpp"
@@ -83,8 +85,8 @@ class Driven {
 
   template <class Message>
   [[nodiscard]] const Message& last() const {
-    for (auto message = sent.rbegin(); message != sent.rend(); ++message) {
-      if (const auto* found = std::get_if<Message>(&*message)) return *found;
+    for (const ToCoordinator& message : std::views::reverse(sent)) {
+      if (const auto* found = std::get_if<Message>(&message)) return *found;
     }
     throw std::logic_error("no such message was sent");
   }
