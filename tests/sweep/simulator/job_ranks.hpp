@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <list>
@@ -30,6 +31,10 @@ class JobRanks {
   void after(double seconds, Then then) { at(world.now + seconds, std::move(then)); }
   void send(int from, ToCoordinator message);
   void send(int from, int to, ToWorker message);
+  // When all that one rank has sent to another's worker will have arrived.
+  [[nodiscard]] double arrival_of_sent(int from, int to) {
+    return std::max(world.now, delivered_until_[{from, to, 1}]);
+  }
   [[nodiscard]] Rank& rank(int index) { return ranks_[index]; }
   // How long a checkpoint takes that usually takes so long.
   double write_seconds(double usual);

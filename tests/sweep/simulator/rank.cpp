@@ -1,5 +1,6 @@
 #include "tests/sweep/simulator/rank.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "tests/sweep/simulator/job_ranks.hpp"
@@ -71,7 +72,10 @@ void Rank::take_start() {
     if (position_ == 0) send_to_peers(message);
     machine_.emplace(job_.config(), *start, position_, silent_peers_, job_.world.now);
     out_of_step_ = false;
-    work(0.05, [this] { code_.begin(); });
+    work(0.05, [this] {
+      take_messages();
+      code_.begin();
+    });
   }
 }
 
@@ -237,7 +241,12 @@ void Rank::pass_barrier() {
   for (int other = 0; other < job_.size(); ++other) {
     if (peer(other).barrier_ < barrier_) return;
   }
-  work(0, *std::exchange(at_barrier_, std::nullopt));
+  // A collective takes the same network as hpsweep's messages, so they arrive before it ends.
+  const int root = world_rank() - position_;
+  double until = job_.world.now;
+  for (int other = 1; other < job_.world.config.trial.ranks; ++other)
+    until = std::max(until, job_.arrival_of_sent(root + other, root));
+  work(until - job_.world.now, *std::exchange(at_barrier_, std::nullopt));
 }
 
 void Rank::clean_up() {
@@ -248,6 +257,7 @@ void Rank::clean_up() {
 
 // As in the worker, a run that was cut off is cleaned up first, and one that returned last.
 void Rank::leave() {
+  barrier_ = 0;
   const bool was_cut_off = machine().over();
   if (was_cut_off) clean_up();
   join({{Step::Kind::trial_end},
@@ -269,7 +279,6 @@ void Rank::finish() {
     work(job_.hazard(job_.world.scenario.delayed) ? 2 : 0.001, [this] {
       if (position_ == 0) job_.send(world_rank(), machine_->release());
       machine_.reset();
-      barrier_ = 0;
       take_start();
     });
   });
