@@ -244,7 +244,7 @@ void Rank::pass_barrier() {
   // A collective takes the same network as hpsweep's messages, so they arrive before it ends.
   const int root = world_rank() - position_;
   double until = job_.world.now;
-  for (int other = 1; other < job_.world.config.trial.ranks; ++other)
+  for (int other = 1; other < job_.size(); ++other)
     until = std::max(until, job_.arrival_of_sent(root + other, root));
   work(until - job_.world.now, *std::exchange(at_barrier_, std::nullopt));
 }
