@@ -28,8 +28,11 @@ struct State {
 // checkpoint of hpsweep's is its main file, and without that file the others are temporary.
 class Disk {
  public:
-  void write(const std::string& file, int position, const State& state) {
-    files_[file].insert_or_assign(position, state);
+  // After a loss of power, a run on fewer ranks may use a name again.
+  void write(const std::string& file, int position, int ranks, const State& state) {
+    std::map<int, State>& parts = files_[file];
+    parts.erase(parts.lower_bound(ranks), parts.end());
+    parts.insert_or_assign(position, state);
   }
   void erase(const std::string& file) { files_.erase(file); }
 

@@ -58,7 +58,7 @@ double JobRanks::write_seconds(double usual) {
 }
 
 void JobRanks::write(const std::string& file, int position, const State& state) {
-  world.disk.write(file, position, state);
+  world.disk.write(file, position, size(), state);
   if (position > 0) world.tally.count(Incident::peer_saved);
   if (world.scenario.jobs > 0 && position == 0 && history().jobs().closed() &&
       history().jobs().closed()->state == JobEnd::done)
