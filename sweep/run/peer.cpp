@@ -78,7 +78,7 @@ void Peer::take_save(const std::string& path, double now) {
   ++calls_.saves;
   tell({}, path);
   if (run_.config.trial.entry.kind == Entry::Kind::command) return leave_with_root();
-  const double until = now + 20;
+  const double until = now + run_.within_stall_timeout(20);
   const auto has_heard = [this, until](double later) {
     return root_.calls.saves >= calls_.saves || root_is_done() || later >= until;
   };

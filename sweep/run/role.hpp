@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 
@@ -48,6 +49,12 @@ struct RunParts {
   Epochs& epochs;
   Saves& saves;
   CheckpointAnswers& answers;
+
+  // Shortens a wait for a call that may never come, so that it is not taken for a stall.
+  [[nodiscard]] double within_stall_timeout(double seconds) const {
+    const double stall = config.trial.stall_timeout.value_or(0);
+    return stall > 0 ? std::min(seconds, stall / 2) : seconds;
+  }
 };
 
 }  // namespace hpsweep

@@ -113,14 +113,15 @@ void Root::ask(double now) {
 
 // `owe` says whether a peer is still awaited, given whether there is patience left.
 void Root::await_peers(const std::function<bool(bool)>& owe, const FirstReport& first, double now) {
-  const auto wait = [this, owe](double until) {
+  const auto wait = [this, owe, now](double seconds) {
+    const double until = now + run_.within_stall_timeout(seconds);
     run_.agenda.wait(For::peers, [owe, until](double later) { return !owe(later < until); }, until);
   };
-  wait(now + patience_seconds(first));
+  wait(patience_seconds(first));
   // A peer that looks out for should_checkpoint has a part of the checkpoint to write, most likely.
   run_.agenda.then([=, this, writing = now - asked_at_](double /*now*/) {
     if (first.has_checkpoint && !first.is_command && peers_.most_asks() > 0)
-      wait(now + std::clamp(2 * writing, 20.0, 600.0));
+      wait(std::clamp(2 * writing, 20.0, 600.0));
   });
 }
 

@@ -132,6 +132,12 @@ TEST(Root, WaitsInVainForASilentRankOnlyOnce) {
   EXPECT_EQ(next_run.root.report({}), "return");
 }
 
+TEST(Root, DoesNotWaitForASilentRankUntilTheTrialStalls) {
+  Driven root(0, {}, {"trial.ranks=2", "trial.stall_timeout=30"});
+  root->report({{"loss", 1}}, {}, 100);
+  EXPECT_EQ(root.actions(115), "warning report wait");
+}
+
 TEST(Root, ALateRowCorrectsTheMeanIfItsRankCatchesUp) {
   const auto corrected = [](int rows_of_root) {
     Pair pair("mean", {.of_rows = {1}});
