@@ -152,8 +152,7 @@ void TrialCode::train_epoch(Then then) {
     note_fault();
     return rank_.work(0.3, [this] { fail("bad luck"); });
   }
-  if (is_first && has_own_loop(code_))
-    world_.mischief.late_peers.emplace(run().trial, run().run);
+  if (is_first && has_own_loop(code_)) world_.mischief.late_peers.emplace(run().trial, run().run);
   if (is_latest_run() && job_.hazard(scenario.hanging)) {
     note_fault();
     return job_.after(20 + 40 * world_.random.uniform(), [this, then] { rank_.work(0, then); });
