@@ -52,8 +52,8 @@ class Driver {
         history_.ranking().losses_at_report(history_[report.trial], report.metrics);
     const bool last = report.epoch == config_.epochs;
     const bool stops =
-        !last && scheduler_->judge(report.trial, report.epoch, losses) == Verdict::stop;
-    scheduler_->observe(report.trial, report.epoch, losses);
+        !last && scheduler_->judge(report.trial, {report.epoch, losses}) == Verdict::stop;
+    scheduler_->observe(report.trial, {report.epoch, losses});
     history_.apply(report);
     if (!last && !stops) return true;
     history_.apply(

@@ -25,6 +25,8 @@ std::optional<T> parse_number(std::string_view text) {
   return number;
 }
 
+// "10,000".
+std::string grouped(std::int64_t count);
 // "1 rank", "10,000 ranks".
 std::string count_of(std::int64_t count, std::string_view noun);
 

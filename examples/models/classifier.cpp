@@ -79,7 +79,9 @@ void train_classifier(hpsweep::Trial& trial, Classifier& model) {
 
   for (const int epoch : trial.epochs(model, *optimizer)) {
     if (cosine) {
-      const double angle = std::numbers::pi * (epoch - 1) / trial.max_epochs().value();
+      const auto limit = trial.max_progress();
+      const double angle = limit ? std::numbers::pi * trial.progress() / *limit
+                                 : std::numbers::pi * (epoch - 1) / trial.max_epochs().value_or(1);
       optimizer->param_groups()[0].options().set_lr(lr * (1 + std::cos(angle)) / 2);
     }
     hpsweep::Means means(trial);

@@ -21,6 +21,7 @@ std::optional<std::string> FileWatch::begin_job() {
 }
 
 void FileWatch::begin_run(TrialId trial) {
+  has_read_leftovers_ = false;
   if (config_.trial.entry.code.root.empty()) return;  // A shipped plugin.
   clashes_.emplace(config_, trial);
   if (plugin_trace_) return plugin_trace_->begin(trial);  // Its program is loaded already.
@@ -56,6 +57,8 @@ std::optional<std::string> FileWatch::take_events() {
   for (const auto& [kind, detail, name] : take_file_events()) {
     if (kind == tracing::Event::read) {
       if (auto edit = code_.was_read(name, detail); !problem) problem = std::move(edit);
+    } else if (kind == tracing::Event::read_leftover) {
+      has_read_leftovers_ = true;
     } else if (clashes_ && kind == tracing::Event::wrote) {
       clashes_->was_written(name, detail);
     } else if (clashes_ && kind == tracing::Event::edited) {

@@ -21,6 +21,8 @@ class FileWatch {
   // For a run whose working directory is its own.
   void note_own_folder(fs::path folder) { own_folder_ = std::move(folder); }
   std::optional<std::string> before_report();
+  // Up to the latest report: whether the run has read a file that an earlier run has left it.
+  [[nodiscard]] bool has_read_leftovers() const { return has_read_leftovers_; }
   // It does nothing the second time.
   std::optional<std::string> end_run();
 
@@ -34,6 +36,7 @@ class FileWatch {
   std::optional<ClashGuard> clashes_;  // During a run.
   fs::path own_folder_;
   std::optional<std::string> program_problem_;
+  bool has_read_leftovers_ = false;
 };
 
 }  // namespace hpsweep

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -100,6 +101,18 @@ void add_tracer(const Config& config, Variables& variables) {
 std::string traced_run(const Entry& entry, TrialId trial, const fs::path& own_folder) {
   if (own_folder.empty() || entry.inputs.empty()) return std::to_string(trial);
   return as_fields({std::to_string(trial), without_links(own_folder), without_links(entry.inputs)});
+}
+
+std::string traced_leftovers(const fs::path& directory) {
+  std::int64_t newest = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    struct stat status{};
+    if (::stat(entry->path().c_str(), &status) == 0 && S_ISREG(status.st_mode))
+      newest = std::max(newest, tracing::written_at(status));
+  }
+  return newest > 0 ? as_fields({std::to_string(newest), directory, without_links(directory)}) : "";
 }
 
 std::vector<FileEvent> take_file_events() {

@@ -20,6 +20,8 @@ bool can_preload_tracer();
 void add_tracer(const Config& config, Variables& variables);
 // The value of tracing::run_variable. `own_folder` is the trial's own working directory, if any.
 std::string traced_run(const Entry& entry, TrialId trial, const fs::path& own_folder);
+// The value of tracing::leftovers_variable, for the files that are in a trial's directory now.
+std::string traced_leftovers(const fs::path& directory);
 
 // Traces a plugin, which runs on the calling thread of this very process.
 class ThreadTrace {

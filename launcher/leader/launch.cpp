@@ -58,7 +58,8 @@ Offer offer_of(const Config& config, const std::string& config_text, const slurm
   return offer;
 }
 
-Relay relay_for(Offer offer, std::optional<double> deadline) {
+Relay relay_for(Offer offer, std::optional<double> deadline, double started) {
+  offer.job.startup_seconds = steady_seconds() - started;
   offer.job.allocation.deadline = deadline;
   return {std::move(offer), deadline, {0, unix_seconds()}};
 }
@@ -67,9 +68,9 @@ Relay relay_for(Offer offer, std::optional<double> deadline) {
 
 Launch::Launch(World& world, const Config& config, const std::string& config_text,
                const slurm::Plan& plan, const LaunchOptions& options, double started)
-    : job_(
-          world, config, config_text, plan, options,
-          relay_for(offer_of(config, config_text, plan, options), find_deadline(config, started))) {
+    : job_(world, config, config_text, plan, options,
+           relay_for(offer_of(config, config_text, plan, options), find_deadline(config, started),
+                     started)) {
   refuse_superseded_array(config.directory, job_.relay.job().array);
   make_directories(config.directory);
   LockWatch watch(config.directory,

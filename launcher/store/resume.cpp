@@ -21,8 +21,8 @@ void refuse_foreign_files(const fs::path& directory) {
 }
 
 // Each row begins with the trial, its state and its epochs, none of which is ever quoted.
-std::vector<Progress> tabled_progress(const fs::path& directory) {
-  std::vector<Progress> rows;
+std::vector<Sighting> tabled_sightings(const fs::path& directory) {
+  std::vector<Sighting> rows;
   std::ifstream table(directory / layout::trials_csv);
   for (std::string line; std::getline(table, line);) {
     const auto cells = split(std::string_view(line).substr(0, 64), ',');
@@ -40,7 +40,7 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
   const fs::path& directory = config.directory;
   // Read these files before the journal. If the sweep is running, the journal is then the newer.
   const std::vector<std::string> checkpoints = list_checkpoints(directory);
-  const std::vector<Progress> table = tabled_progress(directory);
+  const std::vector<Sighting> table = tabled_sightings(directory);
 
   Recovery recovery(history);
   JournalEnd end;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -21,6 +23,9 @@ constexpr const char* project_variable = "HPSWEEP_TRACER";
 constexpr const char* log_variable = "HPSWEEP_TRACER_LOG";
 // The trial. If it has a working directory of its own, then also that folder and trial.inputs.
 constexpr const char* run_variable = "HPSWEEP_TRACER_RUN";
+// Only for a run that may continue by itself: when an earlier run last wrote a file in the trial's
+// directory, in nanoseconds, and then each path of that directory.
+constexpr const char* leftovers_variable = "HPSWEEP_TRACER_LEFTOVERS";
 
 // An event is its kind, a detail, a tab, a name and a NUL.
 enum class Event : char {
@@ -32,7 +37,8 @@ enum class Event : char {
   // kind, the tracer has no copy of what the reader itself may have written there.
   read_replaced = 'x',
   read_others = 'o',
-  borrowed = 'b'  // A file was read from trial.inputs. The name starts from there.
+  borrowed = 'b',      // A file was read from trial.inputs. The name starts from there.
+  read_leftover = 'l'  // A file was read that an earlier run has left in the trial's directory.
 };
 
 // A claim is a file that is named by the digest of a file's name, and holds the number of the trial
@@ -45,6 +51,10 @@ constexpr std::string_view edited_mark = ".edited";
 
 // A larger file of settings is data.
 constexpr std::int64_t largest_settings_bytes = 1 << 20;
+
+constexpr std::int64_t written_at(const struct stat& status) {
+  return std::int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
 
 // FNV-1a.
 class Digest {

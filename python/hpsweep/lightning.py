@@ -13,8 +13,9 @@ from ._client.launched import LaunchedTrial
 from ._client.trial import Trial, numbers_in
 from ._frameworks import lightning_files
 from ._frameworks.callbacks import ProcessesOfOneRank, Ranks, Wrappers
+from ._frameworks.course import Counts, Course
 from ._frameworks.lightning_devices import start_processes_on_demand
-from ._frameworks.lightning_position import Position
+from ._frameworks.lightning_position import Position, length_of
 from ._frameworks.retuning import retune
 from ._frameworks.unsaved_changes import Optimization
 from ._state.retune import options_of
@@ -62,13 +63,16 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         self._while_saving: dict[str, Any] = {}  # Left out of the trainer's own checkpoints.
         self._validated = self._within_epoch = False
         self._reports = trial._epochs_at_start
+        self._course = Course.of(trial)
+        self._progress: float | None = None  # Of the latest report.
         self._wrappers = Wrappers()
         if isinstance(trial, LaunchedTrial) and trial.world_size == 1:
             for package in _packages():
                 start_processes_on_demand(trial, package)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"options": self._options, "reports": self._reports, **self._while_saving}
+        counts = {"reports": self._reports, "progress": self._progress}
+        return {"options": self._options, **counts, **self._while_saving}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._stored = state_dict
@@ -89,6 +93,11 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
                 f"the trial has {trial.world_size} ranks, and the Trainer is set up for {devices}; "
                 "pass it devices=trial.local_world_size and num_nodes=trial.num_nodes"
             )
+
+        # A trial that is resumed after its last epoch gets to no later hook.
+        self._course.begin(
+            trainer.max_epochs, False, Counts(trainer.current_epoch, trainer.global_step)
+        )
 
         # Not in on_fit_start, where a callback for fine-tuning puts back the checkpoint's groups.
         def make_optimizers(make: Any, trainer: Any) -> None:
@@ -136,8 +145,15 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         # Every hook comes before the plateau schedulers and the module's own end of the epoch. A
         # checkpoint taken in a hook would lack both.
         def end_batch(end: Any, *arguments: Any) -> None:
+            self._course.advance(position.counts(within_epoch=True))
+            self._stop_if_done(trainer)
             end(*arguments)
             self._after_batch(trainer)
+
+        # The score is that of the model that the training leaves, whatever the interval.
+        def should_validate(should: Any, *arguments: Any) -> bool:
+            is_last = position.is_at_end() or self._course.must_stop(trainer.callback_metrics)
+            return bool(should(*arguments) or (is_last and trainer.enable_validation))
 
         def end_epoch(end: Any) -> None:
             end()
@@ -148,20 +164,26 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         self._wrappers.wrap(loop, "on_advance_end", end_epoch)
         self._wrappers.wrap(loop.epoch_loop, "on_run_start", position.begin_batches)
         self._wrappers.wrap(loop.epoch_loop, "on_advance_end", end_batch)
+        self._wrappers.wrap(loop.epoch_loop, "_should_check_val_fx", should_validate)
         stored, self._stored = self._stored, None
         if stored and self._trial.resume_from:
             self._resume(trainer, stored)
+        self._course.begin(*length_of(trainer), position.counts(position.resumes_within_epoch()))
+        self._stop_if_done(trainer)
+
+    def _stop_if_done(self, trainer: Any) -> None:
+        if self._course.must_stop(trainer.callback_metrics):
+            trainer.should_stop = True
 
     def _resume(self, trainer: Any, stored: dict[str, Any]) -> None:
         retune(_tunables(trainer), stored["options"], self._options)
-        # A PBT copy keeps its own count of epochs, and Lightning has restored the donor's.
-        if stored["reports"] == trainer.current_epoch:
-            count = trainer.fit_loop.epoch_progress.current
-            ahead = self._reports - count.completed
-            for name in ("ready", "started", "processed", "completed"):
-                setattr(count, name, getattr(count, name) + ahead)
-        if positions := stored.get("positions"):
-            self._position.resume(positions)
+        self._progress = stored.get("progress")
+        if not (positions := stored.get("positions")):
+            return
+        self._position.resume(positions)
+        if self._trial._resumes_copy and (share := self._course.share_of(stored)) != 1:
+            self._position.rewind(share)
+            self._progress = self._progress and self._trial.progress
 
     def on_validation_batch_end(self, *arguments: Any, **more: Any) -> None:
         self._trial.heartbeat()
@@ -170,11 +192,12 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:
         self._validated = not trainer.sanity_checking and trainer.state.fn == "fit"
+        if trainer.state.fn == "validate":
+            self.on_test_end(trainer, module)
 
     def on_test_end(self, trainer: Any, module: Any) -> None:
-        metrics = numbers_in(trainer.callback_metrics)
-        metrics.pop(self._trial._metric, None)
-        self._ranks.report(metrics)
+        metrics = self._ranks.completed(numbers_in(trainer.callback_metrics))
+        self._ranks.report(*self._course.aside(metrics))
 
     def _after_batch(self, trainer: Any) -> None:
         if trainer.fit_loop.epoch_loop.done:  # The report waits for the epoch's training metrics.
@@ -183,7 +206,7 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
         if self._validated:
             self._report_epoch(trainer)
         elif not trainer.fit_loop._should_accumulate() and self._ranks.must_checkpoint():
-            self._ranks.report({}, self._save(trainer))
+            self._ranks.report({}, saved=self._save(trainer))
 
     def _after_epoch(self, trainer: Any) -> None:
         self._within_epoch = False
@@ -191,19 +214,23 @@ class Callback(*(package.Callback for package in _packages())):  # type: ignore[
             self._report_epoch(trainer)
 
     def _report_epoch(self, trainer: Any) -> None:
-        metrics = numbers_in(self._position.own_metrics())
+        metrics, position = self._course.in_training(numbers_in(self._position.own_metrics()))
+        self._progress = self._course.progress_of(metrics, position)
         if not _is_sharded(trainer):
             self._position.warn_of_drift(self._ranks)
         self._validated = False
         self._reports += 1
         # The launcher cannot know that this is the last epoch, whose weights may have to be kept.
-        at_limit = (
+        at_end = (
             trainer.max_epochs == trainer.current_epoch or trainer.max_steps == trainer.global_step
         )
-        if (trainer.should_stop or at_limit) and self._reports != self._trial.max_epochs:
-            self._ranks.report(metrics, self._save(trainer))
+        if (trainer.should_stop or at_end) and not self._course.is_at_limit(
+            trainer.callback_metrics
+        ):
+            self._ranks.report(metrics, position, self._save(trainer))
         else:
-            self._ranks.report(metrics, save=lambda: self._save(trainer))
+            self._ranks.report(metrics, position, save=lambda: self._save(trainer))
+        self._stop_if_done(trainer)
 
     def _save(self, trainer: Any) -> str | None:
         """Returns the path on those ranks that have written to it."""

@@ -47,7 +47,7 @@ std::vector<Improvement> improvements(const History& history, int repeats,
     if (repeats > 1) {
       if (++repeats_seen[trial.configuration] != repeats) continue;
       const RepeatSummary sum = summarize_repeats(history, trial.configuration, repeats);
-      if (sum.lacks_folds) continue;
+      if (sum.lacks_folds || sum.lost > 0) continue;
       now.score = sum.score.mean;
       losses = history.ranking().losses(now.score, sum.other_scores);
     } else if (trial.state == TrialState::failed || history.ranking().lacks_folds(trial)) {

@@ -24,7 +24,8 @@ constexpr std::int64_t largest_count = 1'000'000'000;
 const std::map<std::string, std::vector<std::string>> known_tables{
     {"sweep",
      {"name", "directory", "metric", "mode", "trials", "repeats", "epochs", "score", "seed",
-      "time_limit", "give_up_after", "constraints"}},
+      "time_limit", "give_up_after", "constraints", "progress", "max_progress", "window",
+      "budget"}},
     {"trial", {"plugin",        "python",        "command",          "optuna",
                "ranks",         "gpus_per_rank", "limit_gpu_memory", "timeout",
                "stall_timeout", "retries",       "interpreter",      "wrapper",
@@ -35,7 +36,7 @@ const std::map<std::string, std::vector<std::string>> known_tables{
     {"params", {}},
     {"search", {}},
     {"scheduler", {}},
-    {"stop", {"trial", "sweep"}},
+    {"stop", {"trial", "sweep", "patience"}},
     {"checkpoint", {"interval", "keep"}},
     {"affinity", {"ignore", "bind"}},
     {"slurm", {}},
@@ -96,11 +97,11 @@ void read_sweep(Document& document, const fs::path& file, Config& config) {
   config.repeats = sweep.integer("repeats", 1, 10'000, 1).value();
   config.seeds_by_repeat = sweep.find("repeats") != nullptr;
   const bool is_optuna = document.find({"trial", "optuna"}) != nullptr;
-  config.space_grows = is_optuna && sweep.find("trials");
+  config.space_grows = is_optuna && (sweep.find("trials") || sweep.find("budget"));
   config.objective = read_objective(document, sweep, is_optuna || !config.trains_one_model());
   config.objective.returned = is_optuna;
-  if (is_optuna && (config.objective.best_epoch || config.objective.mean))
-    sweep.reject("score",
+  if (is_optuna && (config.objective.best_epoch || config.objective.averages()))
+    sweep.reject(config.objective.window > 1 ? "window" : "score",
                  "cannot go with trial.optuna, because the objective's return value is the score; "
                  "remove it");
   if (is_optuna && !config.space_grows && !document.find({"params"}))
@@ -111,11 +112,23 @@ void read_sweep(Document& document, const fs::path& file, Config& config) {
   config.epochs = sweep.integer("epochs", 1, largest_count);
   config.seed = sweep.integer("seed", 0, std::numeric_limits<std::int64_t>::max(), 0).value();
   config.time_limit = unless_zero(sweep.duration("time_limit"));
+  config.budget = read_budget(sweep);
   config.give_up_after = sweep.integer("give_up_after", 0, largest_count, 5).value();
   mark_fixed(config, sweep, [](const std::string& key) {
     return key == "metric" || key == "mode" || key == "score" || key == "seed" || key == "epochs" ||
-           key == "constraints";
+           key == "constraints" || key == "window";
   });
+}
+
+void read_progress_keys(Section sweep, Config& config) {
+  const Progress& progress = config.objective.progress = read_progress(sweep, config.space);
+  if (progress.kind == Progress::Kind::metric && progress.name == config.objective.metric) {
+    sweep.reject("progress",
+                 R"(is also sweep.metric; name a number that counts training, such as "step")");
+  }
+  if (progress.kind != Progress::Kind::epochs)
+    config.fixed.push_back({"sweep.progress", {progress.name}});
+  mark_fixed(config, sweep, [](const std::string& key) { return key == "max_progress"; });
 }
 
 void read_trial(Section section, const fs::path& base, Config& config) {
@@ -173,6 +186,15 @@ bool Config::searches() const {
   return space_grows || std::ranges::any_of(space, &Parameter::searched);
 }
 
+std::optional<int> max_epochs(const Config& config, const Params& params) {
+  const Progress& progress = config.objective.progress;
+  const auto limit =
+      progress.kind == Progress::Kind::epochs ? progress.limit(params) : std::nullopt;
+  if (!limit) return config.epochs;
+  const double most = config.epochs.value_or(largest_count);
+  return static_cast<int>(std::isnan(*limit) ? most : std::clamp(std::ceil(*limit), 1.0, most));
+}
+
 Config read_config(Document& document, const fs::path& file, const AlgorithmReaders& algorithms) {
   if (file.empty()) document.mark_as_stored();
   check_keys(document);
@@ -184,6 +206,7 @@ Config read_config(Document& document, const fs::path& file, const AlgorithmRead
 
   Section search(document, "search"), scheduler(document, "scheduler");
   read_requirements(document, search, config.space);
+  read_progress_keys({document, "sweep"}, config);
   algorithms.search(search, document, file.parent_path(), config);
   if (config.all_trials() > most_trials) {
     document.reject_at(
@@ -197,6 +220,7 @@ Config read_config(Document& document, const fs::path& file, const AlgorithmRead
 
   config.trial_rules = read_thresholds(document, {"stop", "trial"});
   config.sweep_rules = read_thresholds(document, {"stop", "sweep"});
+  config.patience = Section(document, "stop").integer("patience", 1, most_trials);
   read_checkpoint({document, "checkpoint"}, config);
   Section affinity(document, "affinity");
   for (const std::string& code : affinity.texts("ignore")) {

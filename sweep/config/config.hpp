@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "sweep/config/budget.hpp"
 #include "sweep/config/document.hpp"
 #include "sweep/config/entry.hpp"
 #include "sweep/config/objective.hpp"
@@ -56,6 +57,7 @@ struct Config {
   std::optional<int> epochs;
   std::uint64_t seed = 0;
   std::optional<double> time_limit;
+  std::optional<Budget> budget;
   int give_up_after = 0;
 
   TrialConfig trial;
@@ -68,6 +70,7 @@ struct Config {
   std::function<std::unique_ptr<Searcher>()> make_searcher;
   std::function<std::unique_ptr<Scheduler>()> make_scheduler;
   std::vector<Threshold> trial_rules, sweep_rules;
+  std::optional<std::int64_t> patience;
 
   double checkpoint_interval = 0;
   std::int64_t keep = 0;
@@ -90,7 +93,14 @@ struct Config {
   [[nodiscard]] bool searches() const;
   [[nodiscard]] bool trains_one_model() const { return !searches() && repeats == 1; }
   [[nodiscard]] std::int64_t all_trials() const { return trials * repeats; }
+  // Whether it searches until its budget is spent. `trials` is then as many as a sweep can have.
+  [[nodiscard]] bool is_open_ended() const {
+    return budget && !trials_asked && !search.is_finite();
+  }
 };
+
+// sweep.epochs, or less if sweep.max_progress counts epochs.
+std::optional<int> max_epochs(const Config& config, const Params& params);
 
 // The algorithms read their own tables. Most callers want sweep/study/configure.hpp.
 struct AlgorithmReaders {

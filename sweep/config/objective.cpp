@@ -133,9 +133,13 @@ Objective read_objective(const Document& document, Section& sweep, bool compares
   const auto score = sweep.keyword("score", {"last", "best", "mean"}, "last");
   Objective objective{.best_epoch = score == "best",
                       .mean = score == "mean",
-                      .constraints = read_thresholds(document, {"sweep", "constraints"})};
+                      .constraints = read_thresholds(document, {"sweep", "constraints"}),
+                      .window = static_cast<int>(sweep.integer("window", 1, 10'000, 1).value())};
+  if (objective.mean && objective.window > 1)
+    sweep.reject("window", R"(cannot go with score = "mean", which takes all reports; remove one)");
   if (metrics.empty()) {
-    if (!compares && score == "last" && objective.constraints.empty()) return objective;
+    if (!compares && score == "last" && objective.constraints.empty() && objective.window == 1)
+      return objective;
     sweep.reject("metric",
                  R"(is missing; name the metric to compare by, as in metric = "val_loss")");
   }

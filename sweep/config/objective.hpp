@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sweep/config/progress.hpp"
 #include "sweep/config/section.hpp"
 
 namespace hpsweep {
@@ -37,17 +38,21 @@ struct Objective {
   bool returned = false;    // Score what an Optuna objective returns, in place of its last report.
   std::vector<Goal> others;
   std::vector<Threshold> constraints;
+  int window = 1;  // Each of these metrics is the mean of this many of its latest reports.
+  Progress progress;
 
   [[nodiscard]] double loss(double value) const { return Goal{{}, maximize}.loss(value); }
   // The first goal, and then the others.
   [[nodiscard]] std::vector<Goal> goals() const;
   // The metrics of the other goals and of the constraints, each once.
   [[nodiscard]] std::vector<std::string> other_metrics() const;
+  // Whether a metric's value is a mean over several reports.
+  [[nodiscard]] bool averages() const { return mean || window > 1; }
   // Whether the score alone says which trial is better.
   [[nodiscard]] bool scalar() const { return others.empty() && constraints.empty(); }
 };
 
-// Reads sweep.metric, mode, score and constraints. `compares` says that there are trials to
+// Reads sweep.metric, mode, score, window and constraints. `compares` says that there are trials to
 // compare.
 Objective read_objective(const Document& document, Section& sweep, bool compares);
 

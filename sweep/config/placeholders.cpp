@@ -13,8 +13,8 @@ constexpr std::string_view all_params = "{params}", all_args = "{args}",
                            attribute_prefix = "trial.";
 constexpr std::string_view python_suffix = "!s";
 constexpr std::array attribute_names{
-    "id",   "seed",       "dir",        "max_epochs",       "device",   "resume_from",
-    "rank", "world_size", "local_rank", "local_world_size", "num_nodes"};
+    "id",   "seed",       "dir",        "max_epochs",       "device",    "resume_from",
+    "rank", "world_size", "local_rank", "local_world_size", "num_nodes", "max_progress"};
 constexpr std::string_view word_characters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
@@ -154,6 +154,13 @@ std::optional<std::string> template_problem(std::string_view text, const Space& 
 bool depends_on_trial(std::string_view text) {
   return std::ranges::any_of(pieces_of(text), [](const Piece& piece) {
     return piece.kind == Piece::Kind::value || piece.kind == Piece::Kind::flag;
+  });
+}
+
+bool has_attribute(std::string_view text, std::string_view name) {
+  return std::ranges::any_of(pieces_of(text), [&](const Piece& piece) {
+    return piece.kind == Piece::Kind::value &&
+           piece.name == fmt::format("{}{}", attribute_prefix, name);
   });
 }
 

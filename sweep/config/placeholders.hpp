@@ -15,6 +15,8 @@ namespace hpsweep {
 std::optional<std::string> template_problem(std::string_view text, const Space& space);
 // Whether it names a parameter or an attribute.
 bool depends_on_trial(std::string_view text);
+// Whether it has {trial.name}.
+bool has_attribute(std::string_view text, std::string_view name);
 // The names in its ${VARIABLE}s.
 std::vector<std::string> variables_in(std::string_view text);
 // The template that gives just this text.

@@ -208,6 +208,33 @@ Expression::Operand operand_of(const Parameter& parameter) {
   return operand;
 }
 
+Expression formula_over(const Space& space, const std::string& text) {
+  const std::vector<Parameter> all = space.all();
+  return {text, parameter_names(all), [&](const std::string& name) {
+            return operand_of(*std::ranges::find(all, name, &Parameter::name));
+          }};
+}
+
+void keep_inputs(Params& params, const Expression& formula) {
+  std::erase_if(params, [&](const auto& entry) {
+    return std::ranges::count(formula.inputs(), entry.name) == 0;
+  });
+}
+
+std::vector<Params> probes_of(const Space& space) {
+  Random random(0);
+  std::vector<Params> probes(200);
+  for (int attempt = 0; Params& params : probes) {
+    for (const Parameter& parameter : space) {
+      const double unit = attempt < 2 ? attempt : random.uniform();
+      if (parameter.active(params)) params.push_back({parameter.name, parameter.from_unit(unit)});
+    }
+    params = space.with_derived(std::move(params));
+    ++attempt;
+  }
+  return probes;
+}
+
 std::vector<std::string> parameter_names(const std::vector<Parameter>& parameters) {
   std::vector<std::string> names;
   names.reserve(parameters.size());

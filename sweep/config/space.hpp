@@ -96,6 +96,14 @@ struct Space {
 // What a formula can know of the parameter in advance.
 Expression::Operand operand_of(const Parameter& parameter);
 
+// A formula over all the space's parameters. Throws Expression::Mistake.
+Expression formula_over(const Space& space, const std::string& text);
+// Leaves only the parameters that the formula names.
+void keep_inputs(Params& params, const Expression& formula);
+// Points at which to try a formula: both ends of every range, and random points between them. They
+// have their derived parameters, and may break a requirement.
+std::vector<Params> probes_of(const Space& space);
+
 std::vector<std::string> parameter_names(const std::vector<Parameter>& parameters);
 std::vector<std::string> searched_names(const Space& space);
 

@@ -61,6 +61,14 @@ const CodeVersion* other_code(const Offer& offer, const History& history) {
   return nullptr;
 }
 
+std::optional<Closing> refusal_by_budget(const Offer& offer, const Config& config) {
+  if (!config.budget || config.budget->unit != Budget::Unit::gpus || offer.job.allocation.gpus > 0)
+    return std::nullopt;
+  return failure(
+      R"(sweep.budget is in GPU-hours, which this job would never spend, since it trains on no GPU; give it GPUs, or write the budget as "100 core-hours" or "12h")",
+      ExitStatus::bad_input);
+}
+
 }  // namespace
 
 std::optional<std::string> why_cannot_join(const std::string& live, const std::string& offered) {
@@ -74,7 +82,9 @@ std::optional<std::string> why_cannot_join(const std::string& live, const std::s
       join(changes));
 }
 
-std::optional<Closing> reason_to_refuse(const Offer& offer, const History& history, bool is_live) {
+std::optional<Closing> reason_to_refuse(const Offer& offer, const Config& config,
+                                        const History& history, bool is_live) {
+  if (auto refusal = refusal_by_budget(offer, config)) return refusal;
   const bool array_is_known = history.jobs().knows_array(offer.job.array);
   // Or each task that was still in the queue would resume the sweep.
   const Stopping* stopping = history.jobs().stop_of(offer.job.array);

@@ -37,6 +37,19 @@ void Advice::trial_returned(const TrialRecord& trial,
   }
 }
 
+void Advice::trial_gave_result(const TrialRecord& trial) {
+  const Objective& objective = config_.objective;
+  const Checkpoint* kept = trial.scored_checkpoint();
+  if (trial.result.empty() || !kept || kept->is_users() || objective.best_epoch ||
+      objective.loss(*trial.score) != trial.least_loss)
+    return;
+  outbox_.warn_once(fmt::format(
+      "the function returns the {} of its best epoch, which is its score, but its checkpoint has "
+      "the "
+      "last epoch's weights; to keep the best epoch's, set sweep.score = \"best\" in a new sweep",
+      objective.metric));
+}
+
 void Advice::give_on_job(JobState& job, Time now, bool at_end) {
   for (const GpuUsed& used : job.gpu_watch().take_records(now.awake, at_end)) study_.note(used);
   if (auto finding = job.starvation_watch().take_finding(job.watchdog(), now.awake, at_end))

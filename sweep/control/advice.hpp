@@ -19,6 +19,7 @@ class Advice {
   // `unread` is known only for a plugin.
   void trial_returned(const TrialRecord& trial,
                       const std::optional<std::vector<std::string>>& unread);
+  void trial_gave_result(const TrialRecord& trial);
   void reported_early(const std::vector<std::string>& metrics, double now) {
     spelling_.reported_early(metrics, now);
   }

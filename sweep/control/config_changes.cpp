@@ -1,6 +1,7 @@
 #include "sweep/control/config_changes.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
@@ -15,6 +16,13 @@ namespace {
 bool is_of_objective(const SettingChange& change) {
   return change.table == "sweep" &&
          (change.key == "metric" || change.key == "mode" || change.key == "constraints");
+}
+
+bool is_of_measuring(const SettingChange& change) {
+  constexpr std::array keys{"epochs", "progress", "max_progress", "window"};
+  const bool is_in_its_unit = change.key == "grace" || change.key == "interval";
+  return change.table == "sweep" ? std::ranges::count(keys, change.key) > 0
+                                 : change.table == "scheduler" && is_in_its_unit;
 }
 
 bool may_be_misspelt(const Objective& before, const Objective& now, const History& history) {
@@ -35,6 +43,8 @@ std::vector<std::string> check_config_changes(const Config& config, const Histor
   std::vector<SettingChange> changes = setting_changes(before, config);
   if (may_be_misspelt(before.objective, config.objective, history))
     std::erase_if(changes, is_of_objective);
+  // No result depends on these yet, as when the sweep was refused for the lack of a length.
+  if (history.trials().epochs_done() == 0) std::erase_if(changes, is_of_measuring);
   if (const auto change = combine_change(before, config, history)) {
     if (changes.empty() && settles_combine(before, config, history)) return {change->text};
     changes.push_back(*change);

@@ -18,6 +18,7 @@ Effects Coordinator::handle(const Event& event, Time now) {
     if (!is_closed() && !is_launch) {
       // Messages are frequent, and the next tick looks at every slot.
       const bool is_frequent = is_message || std::holds_alternative<event::Relayed>(event);
+      if (!is_frequent) membership_.count_budget(now);
       using enum Dispatcher::Search;
       dispatcher_.dispatch(is_frequent ? until_no_work : every_slot, now);
       departures_.dismiss_jobs(now);
@@ -50,6 +51,7 @@ void Coordinator::on(const event::Launch& launch) {
                          history.trials().epochs_done() > 0;
   const bool retries = asks_for_retries(launch.offer, history);
   JobState& job = membership_.lead(launch, now_);
+  membership_.count_budget(now_);
   on(event::Crashed{launch.crashes});
   if (retries) study_.retry_failed();
   if (job.joins() && !had_ended) study_.retry(study_.health().victims_of_departed_jobs());
@@ -155,6 +157,11 @@ void Coordinator::take(JobState& job, int rank, const ToCoordinator& any_message
 
 void Coordinator::on(TrialId trial, const Amend& message) {
   study_.amend(trial, message.epoch, message.metrics, message.corrects);
+}
+
+void Coordinator::on(TrialId trial, const Result& message) {
+  study_.note(Returned{trial, message.metrics});
+  advice_.trial_gave_result(study_.history()[trial]);
 }
 
 void Coordinator::on(TrialId trial, const Note& message) {

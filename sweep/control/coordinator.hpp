@@ -52,6 +52,7 @@ class Coordinator {
   void take(JobState& job, int rank, const ToCoordinator& message);
   // Messages that concern only a running trial. Runs::take has those that concern its run.
   void on(TrialId trial, const Amend& message);
+  void on(TrialId trial, const Result& message);
   void on(TrialId trial, const Note& message);
   void on(TrialId /*trial*/, const Ask& message) { study_.changes().asked(message.asked); }
   void on(TrialId trial, const EarlyMetrics& message);

@@ -19,25 +19,49 @@ class Deadline {
   // Another job's word on its time left comes late, so the earliest end is the nearest to the
   // truth.
   void end_by(double time) { end_ = std::min(end_, time); }
+  // The sweep's budget is spent by `time`, which moves as jobs come and go. `span` is how long the
+  // whole budget would last.
+  void spend_budget_by(double time, double span) {
+    budget_end_ = time;
+    budget_margin_ = std::clamp(span / 50, 0.25, 120.0);
+  }
   // For a signal after which SIGKILL is near.
   void cut_off_by(double time) { cut_off_ = std::min(cut_off_, time); }
 
-  // Whether is_past() will become true by itself.
-  [[nodiscard]] bool is_set() const { return std::isfinite(end_); }
+  // Whether the job's own time limit will make is_past() true.
+  [[nodiscard]] bool is_set() const { return std::isfinite(end_) && !budget_ends_first(); }
+  [[nodiscard]] bool budget_ends_first() const {
+    return budget_end_ - budget_margin_ < end_ - exit_seconds_ - spare_seconds_;
+  }
   [[nodiscard]] bool is_cut_off() const { return std::isfinite(cut_off_); }
   [[nodiscard]] double exit_seconds() const { return exit_seconds_; }
   // Whether that much training, and a checkpoint after it, can be done. Epochs vary a little.
   [[nodiscard]] bool has_time_for(double seconds, double now) const {
-    return now + 1.2 * seconds + 1.5 * longest_save_ + spare_seconds_ < end_ - exit_seconds_;
+    return finish_of(seconds, now) + spare_seconds_ < end_ - exit_seconds_ &&
+           has_budget_for(seconds, now);
   }
-  // Trials that still run are given up, to leave time for writing the tables and for leaving.
+  [[nodiscard]] bool has_budget_for(double seconds, double now) const {
+    return finish_of(seconds, now) + budget_margin_ < budget_end_;
+  }
+  // For how long the budget still lets a trial train.
+  [[nodiscard]] double budget_seconds(double now) const {
+    return budget_end_ - budget_margin_ - finish_of(0, now);
+  }
+  // Trials that still run are given up, to leave time for writing the tables and for leaving. No
+  // SIGKILL comes at the budget's end, so there a late epoch gets a moment to save its weights.
   [[nodiscard]] bool is_past(double now) const {
-    return now >= std::min(cut_off_, end_ - exit_seconds_);
+    return now >=
+           std::min({cut_off_, end_ - exit_seconds_, budget_end_ + std::max(budget_margin_, 2.0)});
   }
 
  private:
+  [[nodiscard]] double finish_of(double seconds, double now) const {
+    return now + 1.2 * seconds + 1.5 * longest_save_;
+  }
+
   double end_, exit_seconds_, spare_seconds_;
   double cut_off_ = INFINITY, longest_save_ = 0;
+  double budget_end_ = INFINITY, budget_margin_ = 0;
 };
 
 }  // namespace hpsweep

@@ -179,6 +179,9 @@ bool Departures::others_may_leave_work(const JobState& job, double idle_since) c
 }
 
 void Departures::leave(JobState& job, Closing closing, Time now) {
+  // A job that is interrupted would be requeued, with no budget to train on.
+  if (closing.reason == Interruption::deadline && job.deadline().budget_ends_first())
+    closing = {.reason = Interruption::budget, .ranks_lost = closing.ranks_lost};
   // A job that has not found this leader yet may be dead, and would then never close the sweep.
   const bool all_is_done = closing.kind == JobEnd::done && !study_.has_work() &&
                            history_.trials().count(TrialState::running) == 0;

@@ -49,7 +49,9 @@ void Dispatcher::take(const Suggested& suggested) {
   const auto possible = history.trials().configurations() +
                         study_.new_trials().suggestions_in_hand() +
                         std::ssize(history.changes().queued_points());
-  if (possible >= study_.config().trials + history.changes().added_trials()) return;
+  if (study_.config().is_open_ended() ||
+      possible >= study_.config().trials + history.changes().added_trials())
+    return;
   outbox_.notify(Notice::Kind::note,
                  "every point of the space has been tried or is being tried, so the sweep will "
                  "have fewer trials than sweep.trials");

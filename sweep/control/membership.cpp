@@ -7,6 +7,7 @@
 #include "core/base/text.hpp"
 #include "sweep/control/admission.hpp"
 #include "sweep/history/code_changes.hpp"
+#include "sweep/history/spending.hpp"
 #include "sweep/protocol/timeouts.hpp"
 #include "sweep/study/configure.hpp"
 
@@ -22,7 +23,7 @@ JobState& Membership::lead(const event::Launch& launch, Time now) {
   const bool takes_over = launch.takes_over && history_.jobs().last_launch();
   // The request was for the jobs that were in the queue then, and this one may be among them.
   if (launch.was_stopped && !takes_over && history_.jobs().last_launch()) study_.note(Stopping{});
-  if (const auto refusal = reason_to_refuse(offer, history_, takes_over))
+  if (const auto refusal = reason_to_refuse(offer, study_.config(), history_, takes_over))
     throw Error(refusal->message, refusal->status);
   if (takes_over) {
     study_.take_over({now.wall, offer.job.name});
@@ -38,7 +39,7 @@ JobState& Membership::lead(const event::Launch& launch, Time now) {
 }
 
 JobState* Membership::admit(const Offer& offer, Time now) {
-  if (auto refusal = reason_to_refuse(offer, history_, true)) {
+  if (auto refusal = reason_to_refuse(offer, study_.config(), history_, true)) {
     outbox_.notify(Notice::Kind::note, job_label(offer.job) + " was refused: " + refusal->message);
     outbox_.to_other(offer.job.name).exit = std::move(refusal);
     return nullptr;
@@ -90,6 +91,7 @@ void Membership::record_joining(const Offer& offer, const Config& config, Time n
   const bool has_launched = leads && history_.jobs().leader().empty();
   Joined joined = offer.job;
   joined.time = now.wall;
+  if (offer.returns) joined.startup_seconds = 0;  // They were charged when it first joined.
   joined.first_slot = has_launched ? 0 : history_.jobs().first_free_slot(joined.slots);
   std::set<int> sizes;
   for (const auto& ranks : offer.slots) sizes.insert(static_cast<int>(ranks.size()));
@@ -134,7 +136,21 @@ void Membership::stop_sweep(std::string error) {
 
 void Membership::check_health(JobState& job, Time now) {
   if (!job.has_lost_ranks()) lose_ranks(job, job.watchdog().frozen_ranks(job.clock(now)), now);
-  if (!job.deadline().has_time_for(0, now.wall)) wind_down(job, out_of_time());
+  if (job.deadline().has_time_for(0, now.wall)) return;
+  const bool is_spent = job.deadline().budget_ends_first();
+  wind_down(job, is_spent ? out_of_time("sweep.budget is spent") : out_of_time());
+}
+
+void Membership::count_budget(Time now) {
+  const auto& budget = study_.config().budget;
+  if (!budget || jobs_.empty()) return;
+  const Spending spending(*budget, history_.jobs(), now.wall);
+  const double span = spending.seconds_in_all();
+  if (now.wall - history_.jobs().latest_time() >= std::clamp(span / 200, 1.0, 60.0))
+    study_.note(Ticked{now.wall});
+  for (JobState& job : jobs_)
+    job.deadline().spend_budget_by(now.wall + spending.seconds_left(), span);
+  study_.set_seconds_left(leader()->deadline().budget_seconds(now.wall));
 }
 
 // MPI cannot go on without these ranks. The job's other slots first get a moment to checkpoint.

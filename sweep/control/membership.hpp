@@ -28,6 +28,8 @@ class Membership {
   void wind_down(JobState& job, Closing closing);
   // Winds all jobs down, because of `error`, or else because the user has asked.
   void stop_sweep(std::string error);
+  // Tells the jobs and the study how long sweep.budget lasts with the jobs that are there now.
+  void count_budget(Time now);
   // Winds the job down if ranks of it are frozen, or if its time limit is near.
   void check_health(JobState& job, Time now);
 

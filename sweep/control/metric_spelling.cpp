@@ -78,6 +78,8 @@ void MetricSpelling::check_first_epoch() {
   };
   const Objective& objective = config_.objective;
   if (!told_of_objective_) check("sweep.metric", objective.metric);
+  if (objective.progress.kind == Progress::Kind::metric && objective.progress.name != "epoch")
+    check("sweep.progress", objective.progress.name);
   for (const Goal& goal : objective.others) check("sweep.metric", goal.metric);
   for (const Threshold& rule : objective.constraints) check("sweep.constraints", rule.metric);
   for (const Threshold& rule : config_.trial_rules) check("stop.trial", rule.metric);

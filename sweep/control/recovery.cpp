@@ -8,7 +8,7 @@ namespace hpsweep {
 namespace {
 
 // The inverse of checkpoint_name().
-std::optional<Progress> progress_in(const std::string& file) {
+std::optional<Sighting> sighting_in(const std::string& file) {
   if (!file.ends_with(".h5")) return std::nullopt;
   const auto words = split(std::string_view(file).substr(0, file.rfind('.')), '-');
   const auto number = [&](std::size_t index, std::string_view prefix) {
@@ -17,7 +17,7 @@ std::optional<Progress> progress_in(const std::string& file) {
   };
   const auto trial = number(0, "trial"), epoch = number(1, "epoch");
   if (!trial || !epoch) return std::nullopt;
-  return Progress{*trial, *epoch};
+  return Sighting{*trial, *epoch};
 }
 
 std::set<std::string> held_files(const History& history) {
@@ -36,7 +36,7 @@ std::vector<std::string> stray_checkpoints(const History& history,
   const std::set<std::string> held = held_files(history);
   std::vector<std::string> strays;
   for (const std::string& file : files) {
-    if (!held.contains(file) && progress_in(file)) strays.push_back(file);
+    if (!held.contains(file) && sighting_in(file)) strays.push_back(file);
   }
   for (const std::string& file : spared) {
     if (!held.contains(file)) strays.push_back(file);
@@ -57,14 +57,14 @@ void Recovery::replay(const Record& record) {
 }
 
 Recovery::Plan Recovery::plan(const std::vector<std::string>& files,
-                              const std::vector<Progress>& table, bool others_run) const {
+                              const std::vector<Sighting>& table, bool others_run) const {
   const std::set<std::string> needed = held_files(history_);
   const auto may_be_in_use = [&](TrialId trial) {
     return others_run && (history_[trial].state == TrialState::running || history_[trial].cut_off);
   };
   std::map<TrialId, int> missing;
   // An epoch is journalled before it is saved or tabled, so no kill can put either ahead.
-  const auto is_ahead = [&](const Progress& seen) {
+  const auto is_ahead = [&](const Sighting& seen) {
     const int epochs = seen.trial >= history_.size() ? std::max(seen.epoch, 1)
                                                      : seen.epoch - most_epochs_[seen.trial];
     if (epochs > 0) missing[seen.trial] = std::max(missing[seen.trial], epochs);
@@ -72,9 +72,9 @@ Recovery::Plan Recovery::plan(const std::vector<std::string>& files,
   };
 
   Plan plan;
-  for (const Progress& row : table) is_ahead(row);
+  for (const Sighting& row : table) is_ahead(row);
   for (const std::string& file : files) {
-    const auto progress = needed.contains(file) ? std::nullopt : progress_in(file);
+    const auto progress = needed.contains(file) ? std::nullopt : sighting_in(file);
     if (!progress) continue;
     if (is_ahead(*progress)) {
       plan.unknown.push_back(file);

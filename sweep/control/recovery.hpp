@@ -7,7 +7,7 @@
 namespace hpsweep {
 
 // A trial and an epoch that a table or a checkpoint tells of.
-struct Progress {
+struct Sighting {
   TrialId trial = 0;
   int epoch = 0;
 };
@@ -31,7 +31,7 @@ class Recovery {
   };
   // `files` are the names in checkpoints/, and `table` is trials.csv. If other jobs still run, a
   // checkpoint of an unfinished trial may be on its way to the journal, and so it stays.
-  [[nodiscard]] Plan plan(const std::vector<std::string>& files, const std::vector<Progress>& table,
+  [[nodiscard]] Plan plan(const std::vector<std::string>& files, const std::vector<Sighting>& table,
                           bool others_run = false) const;
 
  private:

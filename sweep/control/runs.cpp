@@ -69,12 +69,17 @@ void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now
   pace_.saw_report(now.awake);
 
   const TimeLeft left = job.time_left(run.epoch_seconds(), now);
+  // No later job will resume the trial. If it has missed a request to save, the pause waits for
+  // that.
+  const bool is_unsaved = report.can_checkpoint && !message.saves_on_request && !message.checkpoint;
+  if (!job.deadline().has_budget_for(run.epoch_seconds(), now.wall) && !is_unsaved)
+    study_.ask_to_stop(run.trial());
   const Decision decision = study_.report(run.trial(), report, left, now.wall, message.checkpoint);
   if (message.saves_on_request && decision.checkpoint.now) study_.saving(run.trial(), now.wall);
   outbox_.notify(Notice::Kind::epoch_ended, "", run.trial());
   ReportReply reply{run.id(), report.epoch, decision.verdict, decision.checkpoint};
-  if (message.awaits_reply && left == TimeLeft::plenty)
-    reply.next_judged_epoch = study_.policy().next_judged_epoch(run.trial());
+  if (message.awaits_reply && left == TimeLeft::plenty && !report.steps)
+    reply.next_judged = study_.policy().next_judged(run.trial());
   if (message.awaits_reply) {
     run.set_yields(decision.verdict == Verdict::pause && left != TimeLeft::no_epoch);
     if (decision.verdict == Verdict::pause && delays_pause(job, run, message, left, now)) {
@@ -119,8 +124,9 @@ bool Runs::delays_pause(const JobState& job, Run& run, const Report& message, Ti
              (!job.winding_down() || job.winding_down()->only_time_is_short)) {
     return true;
   }
-  // Without sweep.epochs, any report may be the trial's last.
-  return run.delay_pause(message.report.can_checkpoint, !config_.epochs, now.awake);
+  // Unless its reports are counted up to a limit, any of them may be the trial's last.
+  const bool may_be_last = !max_epochs(config_, trial.params) || trial.is_measured();
+  return run.delay_pause(message.report.can_checkpoint, may_be_last, now.awake);
 }
 
 void Runs::take(JobState& job, const Slot& slot, const Conclude& message, Time now) {

@@ -20,6 +20,7 @@ void ChangeLog::on(const Changed& record, const Launched& latest, Trials& trials
         trial.judged_epoch >= record.epochs_before)
       trial.short_of_epochs = true;
   }
+  for (const TrialId id : record.at_old_limit) trials.edit(id).short_of_epochs = true;
   for (const TrialId id : record.going_on) trials.edit(id).short_of_epochs = false;
   accepted_config_ = latest.config;
   unlisted_ = std::clamp<std::int64_t>(record.unlisted, -added_trials_, trials.size());

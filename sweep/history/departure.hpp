@@ -20,14 +20,17 @@ enum class Interruption {
   signal,
   stop,
   stalled,
-  ranks  // The trials that are left need slots of another size.
+  ranks,  // The trials that are left need slots of another size.
+  // These two are reasons for which a sweep is done before it has had all its trials.
+  budget,
+  patience
 };
 
 constexpr std::array<std::string_view, 4> stored_words(JobEnd /*any*/) {
   return {"done", "interrupted", "failed", "dead"};
 }
-constexpr std::array<std::string_view, 6> stored_words(Interruption /*any*/) {
-  return {"", "deadline", "signal", "stop", "stalled", "ranks"};
+constexpr std::array<std::string_view, 8> stored_words(Interruption /*any*/) {
+  return {"", "deadline", "signal", "stop", "stalled", "ranks", "budget", "patience"};
 }
 
 }  // namespace hpsweep

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "core/base/error.hpp"
+#include "sweep/history/fair_order.hpp"
 
 namespace hpsweep {
 
@@ -129,14 +130,13 @@ void History::on(const Killed& record) {
   jobs_.count_progress(trials_[record.trial]);
 }
 
+void History::on(const Calibrated& record) {
+  if (!(record.steps > 0)) fail("it makes an epoch of {} steps", record.steps);
+  scores_.on(record);
+}
+
 std::vector<TrialId> History::best(std::size_t most) const {
-  std::vector<Merit> ranked;
-  ranked.reserve(size());
-  for (TrialId id = 0; id < size(); ++id) {
-    Merit merit = ranking().merit(trials_[id]);
-    if (trials_[id].state != TrialState::failed && merit.losses.eligible())
-      ranked.push_back(std::move(merit));
-  }
+  std::vector<Merit> ranked = fair_merits(*this);
   std::vector<TrialId> ids(std::min(most, ranked.size()));
   // partial_sort uses a heap, which is slow when all the trials are wanted.
   const auto last = ranked.begin() + std::ssize(ids);
@@ -147,15 +147,21 @@ std::vector<TrialId> History::best(std::size_t most) const {
 }
 
 std::vector<TrialId> History::pareto_front() const {
+  const std::vector<TrialId> all = best(size());
+  const auto was_dominated = [&](const TrialRecord& trial) {
+    return is_cut_short(objective(), trial) && std::ranges::any_of(all, [&](TrialId other) {
+             return other != trial.id && dominated(*this, trials_[other], trial);
+           });
+  };
   std::vector<TrialId> ranked;
   std::vector<Losses> losses;
-  for (const TrialId id : best(size())) {
+  for (const TrialId id : all) {
     const TrialRecord& trial = trials_[id];
     if (!ranked.empty() && ranking().lacks_folds(trial) &&
         !ranking().lacks_folds(trials_[ranked[0]]))
       break;
     Losses own = ranking().losses(trial);
-    if (!own.complete()) continue;
+    if (!own.complete() || was_dominated(trial)) continue;
     ranked.push_back(id);
     losses.push_back(std::move(own));
   }
@@ -178,22 +184,43 @@ std::int64_t configuration_budget(const Config& config, const History& history) 
 
 std::int64_t trial_budget(const Config& config, const History& history) {
   const std::int64_t most = configuration_budget(config, history) * config.repeats;
+  const auto& closed = history.jobs().closed();
+  if (!closed || closed->state != JobEnd::done) return most;
+  if (closed->reason != Interruption::none || config.is_open_ended()) return history.size();
   // A grid or a list may have had no points to take the skipped ones' place.
-  const bool is_done = history.jobs().closed() && history.jobs().closed()->state == JobEnd::done;
-  return is_done ? std::clamp<std::int64_t>(history.size(), config.all_trials(), most) : most;
+  return std::clamp<std::int64_t>(history.size(), config.all_trials(), most);
+}
+
+std::optional<double> share_of_limit(const Config& config, const Params& params, Extent extent) {
+  std::optional<double> share;
+  if (const auto epochs = max_epochs(config, params)) share = extent.trained / *epochs;
+  const Progress& progress = config.objective.progress;
+  const auto limit =
+      progress.kind == Progress::Kind::epochs ? std::nullopt : progress.limit(params);
+  return limit ? std::max(share.value_or(0), extent.progress / *limit) : share;
 }
 
 double share_done(const Config& config, const History& history) {
-  const bool by_epochs =
-      config.epochs && (!config.scheduler.intervenes || config.scheduler.changes_params) &&
-      config.trial_rules.empty() && history.trials().count(TrialState::failed) == 0 &&
-      history.trials().skipped_configurations() == 0;
-  // Under promotion a trial does not end before the sweep does.
-  const double trials = config.scheduler.pauses_trials
-                            ? history.size() - history.trials().count(TrialState::running)
-                            : history.trials().count_ended();
-  return (by_epochs ? 1.0 * history.trials().epochs_done() / *config.epochs : trials) /
-         trial_budget(config, history);
+  const Trials& trials = history.trials();
+  const double planned = std::max<std::int64_t>(trial_budget(config, history), 1);
+  const bool all_reach_limit = (config.epochs || config.objective.progress.has_limit()) &&
+                               (!config.scheduler.intervenes || config.scheduler.changes_params) &&
+                               config.trial_rules.empty();
+  if (!all_reach_limit) {
+    // Under promotion a trial does not end before the sweep does.
+    const auto started = history.size() - trials.count(TrialState::running);
+    return (config.scheduler.pauses_trials ? started : trials.count_ended()) / planned;
+  }
+  // Each trial weighs as much as its limit, and those to come as much as the others on average.
+  double done = 0, all = 0;
+  for (TrialId id = 0; id < history.size(); ++id) {
+    const TrialRecord& trial = history[id];
+    const double weight = config.objective.progress.limit(trial.params).value_or(1);
+    const double share = share_of_limit(config, trial.params, trial.extent()).value_or(0);
+    done += weight * (trial.ended() ? 1 : std::min(share, 1.0));
+    all += weight;
+  }
+  return all > 0 ? done / all * history.size() / planned : 0;
 }
 
 }  // namespace hpsweep

@@ -40,10 +40,10 @@ class History {
   [[nodiscard]] const Ranking& ranking() const { return scores_.ranking(); }
   [[nodiscard]] const Objective& objective() const { return ranking().objective(); }
 
-  // In the order of their merits. None that failed, has no finite score or breaks a constraint.
-  // Costs O(trials).
+  // In the order of fair_merits().
   [[nodiscard]] std::vector<TrialId> best(std::size_t most) const;
-  // Those of best() that have all their metrics and that no other dominates, in the same order.
+  // Those of best() that have all their metrics and that no other dominates, in the same order. One
+  // that was cut short must not have been dominated at its own progress either.
   [[nodiscard]] std::vector<TrialId> pareto_front() const;
 
  private:
@@ -68,6 +68,9 @@ class History {
   void on(const Killed& record);
   void on(const Adopted& record) { trials_.on(record, jobs_); }
   void on(const Amended& record) { scores_.amend_row(trials_.edit(record.trial), record); }
+  void on(const Returned& record) { scores_.take_result(trials_.edit(record.trial), record); }
+  void on(const Calibrated& record);
+  void on(const Ticked& /*record*/) {}
   void on(const Added& record) { changes_.on(record); }
   void on(const Asked& record) { changes_.on(record, trials_.edit(record.trial)); }
   void on(const Supplied& record) { ChangeLog::on(record, trials_.edit(record.trial)); }
@@ -94,8 +97,12 @@ std::int64_t configuration_budget(const Config& config, const History& history);
 // How many trials the sweep is expected to have.
 std::int64_t trial_budget(const Config& config, const History& history);
 
-// The share of the sweep that is done: of its epochs if every trial trains them all, and otherwise
-// of its trials.
+// How much of its limits a trial has trained at that extent, from 1 on if it has reached one.
+// Nothing if it has no limit.
+std::optional<double> share_of_limit(const Config& config, const Params& params, Extent extent);
+
+// The share of the sweep's work that is done: of its training if every trial trains to its limit,
+// and otherwise of its trials. The budget has its own share, in spending.hpp.
 double share_done(const Config& config, const History& history);
 
 }  // namespace hpsweep

@@ -20,6 +20,15 @@ void Jobs::add(const Joined& job) {
   present_[job.first_slot] = static_cast<int>(jobs_.size());
   jobs_.push_back({job});
   slots_ += job.slots;
+  count_held();
+}
+
+void Jobs::count_held() {
+  held_ = {.time = present_.empty() ? 0.0 : 1.0};
+  for (const JobRecord* job : present()) {
+    held_.cores += job->joined.allocation.cores;
+    held_.gpus += job->joined.allocation.gpus;
+  }
 }
 
 void Jobs::end_all(Left left) {
@@ -28,6 +37,7 @@ void Jobs::end_all(Left left) {
     jobs_[index].left = left;
   }
   slots_ = 0;
+  held_ = {};
   awaits_name_ = false;
 }
 
@@ -51,6 +61,7 @@ void Jobs::on(const Launched& record) {
 
 void Jobs::on(const Allocated& record) {
   if (awaits_name_) jobs_.back().joined.allocation = record;
+  count_held();
 }
 
 void Jobs::on(const Joined& record) {
@@ -59,6 +70,9 @@ void Jobs::on(const Joined& record) {
     jobs_.pop_back();
     leader_ = record.name;
   }
+  const Allocated& has = record.allocation;
+  used_.add({present_.empty() ? 1.0 : 0.0, 1.0 * has.cores, 1.0 * has.gpus},
+            record.startup_seconds);
   add(record);
 }
 
@@ -74,6 +88,7 @@ void Jobs::on(const Left& record) {
   if (!job) fail("it has a job leave that is not there");
   slots_ -= job->joined.slots;
   jobs_[present_.extract(job->joined.first_slot).mapped()].left = record;
+  count_held();
   awaits_name_ = false;
 }
 
@@ -113,7 +128,9 @@ void Jobs::on(const Ended& record, const TrialRecord& trial) {
 }
 
 void Jobs::advance_clock(double time) {
-  slot_seconds_ += slots_ * std::max(0.0, time - latest_time_);
+  const double seconds = std::max(0.0, time - latest_time_);
+  slot_seconds_ += slots_ * seconds;
+  used_.add(held_, seconds);
   latest_time_ = std::max(latest_time_, time);
 }
 

@@ -31,6 +31,17 @@ struct JobRecord {
 // "job 123", "job 123_4" for an array's task, or "the job on n1".
 std::string job_label(const Joined& job);
 
+// An amount in each unit of sweep.budget.
+struct Resources {
+  double time = 0, cores = 0, gpus = 0;
+
+  void add(const Resources& rate, double seconds) {
+    time += rate.time * seconds;
+    cores += rate.cores * seconds;
+    gpus += rate.gpus * seconds;
+  }
+};
+
 // The launches and jobs of a sweep, as its journal has them. A job is present from joining until it
 // has left.
 class Jobs {
@@ -70,6 +81,10 @@ class Jobs {
   [[nodiscard]] double latest_time() const { return latest_time_; }
   // How long each slot of each job was there for up to latest_time(), summed.
   [[nodiscard]] double slot_seconds() const { return slot_seconds_; }
+  // The seconds, core-seconds and GPU-seconds of all jobs up to latest_time().
+  [[nodiscard]] const Resources& used() const { return used_; }
+  // What the present jobs add to that in a second.
+  [[nodiscard]] const Resources& held() const { return held_; }
   // Grows with every step that a resume will not have to take again.
   [[nodiscard]] std::int64_t progress() const { return progress_; }
 
@@ -101,6 +116,7 @@ class Jobs {
  private:
   void add(const Joined& job);
   void end_all(Left left);
+  void count_held();
 
   std::vector<JobRecord> jobs_;
   std::map<int, int> present_;  // Indices, by first slot.
@@ -116,6 +132,7 @@ class Jobs {
   std::vector<Found> findings_;
   std::vector<CodeVersion> code_versions_;
   double latest_time_ = 0, slot_seconds_ = 0;
+  Resources used_, held_;
   std::int64_t progress_ = 0;
 };
 

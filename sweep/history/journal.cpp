@@ -74,7 +74,7 @@ void JournalParser::take_line(std::string_view line) {
     }
   } else {
     try {
-      consume_(is_current_format() ? decode<Record>(*body) : migration_.read(*body));
+      consume_(is_current_format() ? decode<Record>(*body) : migration_.read(*body, format_));
     } catch (const Error& error) {
       throw JournalDamage(error.what(), lines_, sound_bytes_);
     }

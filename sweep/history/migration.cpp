@@ -12,17 +12,21 @@
 namespace hpsweep {
 namespace {
 
-// Zeros for the fields that format 3 has appended to a record.
-std::string_view appended_fields(std::string_view tag) {
-  if (tag == Saved::tag) return "\t0\t0";
-  return tag == Started::tag || tag == Joined::tag ? "\t0" : "";
+// Zeros for the fields that later formats have appended to a record.
+std::string appended_fields(std::string_view tag, int format) {
+  std::string zeros;
+  if (format < 3 && tag == Saved::tag) zeros += "\t0\t0";
+  if (format < 3 && (tag == Started::tag || tag == Joined::tag)) zeros += "\t0";
+  if (tag == Reported::tag || tag == Joined::tag || tag == Changed::tag) zeros += "\t0";
+  return zeros;
 }
 
 }  // namespace
 
-Record Migration::read(std::string_view body) {
-  auto record =
-      decode<Record>(std::string(body) += appended_fields(body.substr(0, body.find('\t'))));
+Record Migration::read(std::string_view body, int format) {
+  const std::string_view tag = body.substr(0, body.find('\t'));
+  auto record = decode<Record>(std::string(body) += appended_fields(tag, format));
+  if (format >= 3) return record;
   std::visit(
       [this](auto& held) {
         if constexpr (requires { this->complete(held); }) complete(held);

@@ -7,12 +7,12 @@
 
 namespace hpsweep {
 
-// Reads the records of formats 1 and 2 as the present format would have written them, so that no
+// Reads the records of earlier formats as the present format would have written them, so that no
 // other code knows of those formats. It takes a journal's records in their order.
 class Migration {
  public:
   // Throws Error on a line that is no record.
-  Record read(std::string_view body);
+  Record read(std::string_view body, int format);
 
  private:
   void complete(Launched& launch);

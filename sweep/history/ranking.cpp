@@ -103,13 +103,30 @@ Losses Ranking::losses(std::optional<double> score, const Metrics& other_scores)
   return result;
 }
 
+MetricSum Ranking::sum_with(const TrialRecord& trial, const Metrics& report,
+                            const std::string& metric) const {
+  const auto earlier = std::ranges::find(trial.sums, metric, &MetricSum::metric);
+  MetricSum sum = earlier == trial.sums.end() ? MetricSum() : *earlier;
+  if (const double* value = find_named(report, metric)) sum.add(*value, objective_.window);
+  return sum;
+}
+
+Metrics Ranking::settled(const TrialRecord& trial, Metrics report) const {
+  if (objective_.window == 1) return report;
+  std::vector<std::string> names = objective_.other_metrics();
+  if (std::ranges::count(names, objective_.metric) == 0) names.push_back(objective_.metric);
+  for (const std::string& name : names) {
+    const MetricSum sum = sum_with(trial, report, name);
+    const bool is_reported = std::erase_if(report, [&](auto& it) { return it.first == name; }) > 0;
+    if (is_reported && sum.count >= objective_.window) report.emplace_back(name, sum.current());
+  }
+  return report;
+}
+
 Losses Ranking::losses_at_report(const TrialRecord& trial, const Metrics& report) const {
-  const auto value_of = [&](const std::string& metric) -> std::optional<double> {
-    const auto earlier = std::ranges::find(trial.sums, metric, &MetricSum::metric);
-    MetricSum tally = earlier == trial.sums.end() ? MetricSum() : *earlier;
-    if (const double* value = find_named(report, metric)) tally.add(*value);
-    if (tally.count == 0) return std::nullopt;
-    return objective_.mean ? tally.mean() : tally.latest;
+  const auto value_of = [&](const std::string& metric) {
+    const MetricSum sum = sum_with(trial, report, metric);
+    return sum.count == 0 ? std::nullopt : std::optional(this->value_of(sum));
   };
   Losses result(objective_.loss(value_of(objective_.metric).value_or(NAN)));
   for (const Goal& goal : objective_.others) {
@@ -136,6 +153,15 @@ bool Ranking::feasible(const TrialRecord& trial) const { return losses(trial).vi
 bool Ranking::lacks_folds(const TrialRecord& trial) const {
   return (objective_.mean || objective_.returned) && trial.state != TrialState::completed &&
          trial.verdict != Verdict::complete;
+}
+
+Losses interpolate(const Losses& before, Losses after, double share) {
+  const auto mix = [share](double from, double& to) {
+    if (std::isfinite(from) && std::isfinite(to)) to = std::lerp(from, to, share);
+  };
+  mix(before.first, after.first);
+  for (std::size_t i = 0; i < after.others.size(); ++i) mix(before.others[i], after.others[i]);
+  return after;
 }
 
 bool dominates(const Losses& a, const Losses& b) {

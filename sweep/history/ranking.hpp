@@ -2,6 +2,8 @@
 
 #include <cmath>
 #include <compare>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "sweep/config/objective.hpp"
@@ -34,9 +36,13 @@ struct Losses {
 // breaks the ties of those above it.
 struct Merit {
   bool lacks_folds = false;    // See Ranking::lacks_folds().
+  int lost_repeats = 0;        // They have ended with no score, so the mean is of the lucky ones.
   bool lacks_repeats = false;  // Its mean is of only some of its repeats.
   Losses losses;               // Of the configuration's means, or else of the trial's own scores.
   TrialId configuration = 0;
+  // Set if the fields above are those of a trial that beat this one where this one was cut short.
+  // It holds minus that progress, and this trial's own losses.
+  std::optional<std::pair<double, Losses>> behind;
   // These two order the repeats of one configuration.
   Losses own;
   TrialId trial = 0;
@@ -62,6 +68,12 @@ class Ranking {
   // By a report that has the first metric and is not yet in the trial's record. Other metrics may
   // come from earlier reports. A constraint on one that is still to come counts as kept.
   [[nodiscard]] Losses losses_at_report(const TrialRecord& trial, const Metrics& report) const;
+  // The report, with the objective's metrics as their windows have them. Those whose window is not
+  // yet full are left out, since they may be luck.
+  [[nodiscard]] Metrics settled(const TrialRecord& trial, Metrics report) const;
+  [[nodiscard]] double value_of(const MetricSum& sum) const {
+    return objective_.mean ? sum.mean() : sum.current();
+  }
 
   // How far each constrained value is beyond its bound, relative to the bound: up to 0 if the
   // constraint holds, and NaN if the value is missing or NaN.
@@ -73,8 +85,14 @@ class Ranking {
   [[nodiscard]] bool lacks_folds(const TrialRecord& trial) const;
 
  private:
+  [[nodiscard]] MetricSum sum_with(const TrialRecord& trial, const Metrics& report,
+                                   const std::string& metric) const;
+
   Objective objective_;
 };
+
+// Between two reports' losses. It has the later one's violation.
+Losses interpolate(const Losses& before, Losses after, double share);
 
 // Whether `a` violates less, or else is worse by no metric and better by one (Deb, NSGA-II).
 bool dominates(const Losses& a, const Losses& b);

@@ -90,9 +90,11 @@ struct Joined {
   std::string job, array, task;  // SLURM's numbers, if it has them.
   int ranks = 0, first_slot = 0, slots = 0;
   Allocated allocation;
-  std::vector<int> sizes;  // The numbers of ranks that its slots have, each once.
+  std::vector<int> sizes;      // The numbers of ranks that its slots have, each once.
+  double startup_seconds = 0;  // For which it has had its allocation already.
   void fields(auto& visit) {
-    visit(time, name, host, job, array, task, ranks, first_slot, slots, allocation, sizes);
+    visit(time, name, host, job, array, task, ranks, first_slot, slots, allocation, sizes,
+          startup_seconds);
   }
 };
 
@@ -166,6 +168,17 @@ struct Started {
   void fields(auto& visit) { visit(trial, time, slot, ranks); }
 };
 
+// How far a trial has trained at a report.
+struct Extent {
+  double trained = 0;   // The epochs of its loop or its framework, which sweep.epochs limits.
+  double progress = 0;  // In the unit of sweep.progress.
+
+  // Where nothing else measures the training, each report counts for one epoch.
+  static Extent counted(int epoch) { return {1.0 * epoch, 1.0 * epoch}; }
+  void fields(auto& visit) { visit(trained, progress); }
+  bool operator==(const Extent&) const = default;
+};
+
 // Replaces the trial's rows from this epoch on.
 struct Reported {
   static constexpr std::string_view tag = "reported";
@@ -175,7 +188,30 @@ struct Reported {
   double seconds = 0;
   Verdict verdict = Verdict::proceed;
   Metrics metrics;
-  void fields(auto& visit) { visit(trial, time, epoch, seconds, verdict, metrics); }
+  std::optional<Extent> extent;  // Nothing if it is Extent::counted().
+  void fields(auto& visit) { visit(trial, time, epoch, seconds, verdict, metrics, extent); }
+};
+
+// What the trial's function has returned after its last epoch. It has the sweep's metric.
+struct Returned {
+  static constexpr std::string_view tag = "returned";
+  TrialId trial = 0;
+  Metrics metrics;
+  void fields(auto& visit) { visit(trial, metrics); }
+};
+
+// Trials whose length is given in steps are compared at equal steps. This many make one epoch.
+struct Calibrated {
+  static constexpr std::string_view tag = "calibrated";
+  double steps = 0;
+  void fields(auto& visit) { visit(steps); }
+};
+
+// The jobs are still there. So one that is killed in a long epoch is charged to sweep.budget.
+struct Ticked {
+  static constexpr std::string_view tag = "ticked";
+  double time = 0;
+  void fields(auto& visit) { visit(time); }
 };
 
 // More metrics for the row of an epoch.
@@ -318,9 +354,10 @@ struct Changed {
   std::vector<std::string> changes;  // For people: "sweep.epochs (was 4, now 8)".
   // Under a grid or a list: the searcher's configurations so far, less the points that are done.
   std::int64_t unlisted = 0;
-  std::optional<int> epochs_before;  // If there are more now.
-  std::vector<TrialId> going_on;     // They had ended, or the old scheduler had paused them.
-  void fields(auto& visit) { visit(changes, unlisted, epochs_before, going_on); }
+  std::optional<int> epochs_before;   // Up to format 3, in place of `at_old_limit`.
+  std::vector<TrialId> going_on;      // They had ended, or the old scheduler had paused them.
+  std::vector<TrialId> at_old_limit;  // They have reached a limit that is now higher.
+  void fields(auto& visit) { visit(changes, unlisted, epochs_before, going_on, at_old_limit); }
 };
 
 // `hpsweep add` has raised the budget. While a point waits, it is the next new configuration.
@@ -358,9 +395,10 @@ struct Supplied {
   void fields(auto& visit) { visit(trial, params); }
 };
 
-using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
-                            Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
-                            Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped, GpuUsed,
-                            Changed, Added, Asked, Supplied, Joined, Led, Left, Adopted, Stopping>;
+using Record =
+    std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved, Released, Ended,
+                 Reopened, Closed, Repeated, Dropped, Copied, Promoted, Allocated, Found, Killed,
+                 Pinned, Versioned, Noted, Skipped, GpuUsed, Changed, Added, Asked, Supplied,
+                 Joined, Led, Left, Adopted, Stopping, Returned, Calibrated, Ticked>;
 
 }  // namespace hpsweep

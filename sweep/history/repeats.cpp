@@ -9,7 +9,10 @@ namespace hpsweep {
 Metrics scored_metrics(const History& history, const TrialRecord& trial) {
   if (!history.objective().mean) {
     Metrics metrics = history.scores().latest_metrics(trial, trial.score_epoch);
+    if (history.objective().window > 1 && trial.score)
+      merge(metrics, {{history.objective().metric, *trial.score}});
     merge(metrics, trial.other_scores);
+    merge(metrics, trial.result);
     return metrics;
   }
   std::map<int, MetricSum> sums;
@@ -19,6 +22,7 @@ Metrics scored_metrics(const History& history, const TrialRecord& trial) {
   Metrics means;
   for (const auto& [metric, tally] : sums)
     means.emplace_back(history.scores().metric_names()[metric], tally.mean());
+  merge(means, trial.result);
   return means;
 }
 
@@ -37,7 +41,8 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
   for (const TrialId id : sum.trials) {
     const TrialRecord& trial = history[id];
     sum.complete = sum.complete && trial.ended();
-    if (!trial.ended() || trial.state == TrialState::failed || !trial.score) continue;
+    if (trial.is_lost()) ++sum.lost;
+    if (!trial.ended() || trial.is_lost()) continue;
     sum.scored.push_back(id);
     sum.lacks_folds = sum.lacks_folds || history.ranking().lacks_folds(trial);
     scores.push_back(*trial.score);
@@ -57,6 +62,7 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
 
 Merit merit_of(const History& history, const RepeatSummary& sum) {
   return {.lacks_folds = sum.lacks_folds,
+          .lost_repeats = sum.lost,
           .lacks_repeats = !sum.complete,
           .losses = history.ranking().losses(sum.score.mean, sum.other_scores),
           .configuration = sum.configuration};

@@ -21,6 +21,7 @@ struct RepeatSummary {
   std::vector<TrialId> scored;  // Those that have ended with a score.
   MeanAndDeviation score;
   Metrics other_scores;      // The means of those that every scored trial has.
+  int lost = 0;              // Those that have ended without one.
   bool complete = false;     // All its repeats have ended.
   bool lacks_folds = false;  // Ranking::lacks_folds() holds for one of the scored trials.
 };

@@ -6,6 +6,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/value.hpp"
+#include "sweep/history/curves.hpp"
 
 namespace hpsweep {
 namespace {
@@ -35,11 +36,13 @@ void Scores::set_objective(Objective objective) {
 }
 
 void Scores::add_row(TrialRecord& trial, const Reported& record) {
-  if (trial.epochs() >= record.epoch) {
+  if (trial.epochs() >= record.epoch || !trial.result.empty()) {
+    trial.result.clear();
     std::erase_if(trial.rows, [&](const Row& row) { return row.epoch >= record.epoch; });
     score_again(trial);
   }
   Row& row = trial.rows.emplace_back(Row{record.epoch, record.seconds});
+  if (record.extent) row.extent = *record.extent;
   add_values(row, record.metrics);
   note_combining(trial, record.metrics, objective().metric);
   score_row(trial, row);
@@ -61,7 +64,58 @@ void Scores::amend_row(TrialRecord& trial, const Amended& record) {
   } else if (only_adds) {
     // A trial may amend every epoch, so this case must not walk all its rows.
     add_to_sums(trial, added);
+    take_other_scores(trial, added.epoch);
+    apply_result(trial);
   }
+}
+
+// A function that only repeats its last report says nothing against sweep.score or sweep.window.
+void Scores::take_result(TrialRecord& trial, const Returned& record) {
+  const double* score = find_named(record.metrics, objective().metric);
+  if (!score || trial.rows.empty()) return;
+  const auto has_score = [&](const Row& row) {
+    const auto value = objective_in(row);
+    return value && std::abs(*value - *score) <= 1e-6 * std::abs(*score);  // It may be a float.
+  };
+  const bool is_reported = std::ranges::any_of(trial.rows, has_score);
+  results_ = std::max(results_, is_reported ? Results::reported_values : Results::other_values);
+  if (has_score(trial.rows.back())) {
+    Amended others{trial.id, trial.epochs(), record.metrics};
+    std::erase_if(others.metrics, [&](const auto& it) { return it.first == objective().metric; });
+    return amend_row(trial, others);
+  }
+  Row names;
+  add_values(names, record.metrics);
+  trial.result = record.metrics;
+  apply_result(trial);
+}
+
+void Scores::apply_result(TrialRecord& trial) const {
+  for (const auto& [name, value] : trial.result) {
+    if (name == objective().metric) trial.score = value;
+    if (std::ranges::count(other_metrics_, name) > 0) merge(trial.other_scores, {{name, value}});
+  }
+}
+
+// What is first measured later, as a latency may be, counts for the earlier rows too.
+Losses Scores::losses_of(const TrialRecord& trial, const Row& row) const {
+  const int span = objective().mean ? trial.epochs() : objective().window;
+  Metrics others = trial.other_scores;
+  for (auto& [name, value] : others) {
+    MetricSum sum;
+    for (auto left = &row - trial.rows.data(); left >= 0 && sum.count < span; --left) {
+      if (const auto earlier = trial.rows[left].value(metric_index_.at(name))) sum.add(*earlier);
+    }
+    if (sum.count > 0) value = sum.mean();
+  }
+  return ranking_.losses(row.judged, others);
+}
+
+std::optional<Losses> Scores::losses_at(const TrialRecord& trial, double progress) const {
+  const auto around = rows_around(trial, progress);
+  if (!around) return std::nullopt;
+  return interpolate(losses_of(trial, *around->before), losses_of(trial, *around->after),
+                     around->share);
 }
 
 Metrics Scores::metrics_of(const Row& row) const {
@@ -97,38 +151,51 @@ void Scores::add_values(Row& row, const Metrics& metrics) {
   }
 }
 
-// Call it after score_epoch has been set.
 void Scores::add_to_sums(TrialRecord& trial, const Row& row) const {
-  const Objective& wanted = objective();
-  if (wanted.scalar() && !wanted.mean) return;
+  if (objective().scalar() && !objective().averages()) return;
   for (const auto& [index, value] : row.values) {
     const std::string& name = metric_names_[index];
     if (index != objective_index_ && std::ranges::count(other_metrics_, name) == 0) continue;
     const auto known = std::ranges::find(trial.sums, name, &MetricSum::metric);
-    (known != trial.sums.end() ? *known : trial.sums.emplace_back(MetricSum{name})).add(value);
-  }
-  for (const MetricSum& sum : trial.sums) {
-    const double score = wanted.mean ? sum.mean() : sum.latest;
-    if (wanted.mean && sum.metric == wanted.metric) trial.score = score;
-    if (std::ranges::count(other_metrics_, sum.metric) == 0) continue;
-    // What is first measured after the best epoch, as a latency may be, counts for that epoch too.
-    if (trial.score_epoch == row.epoch || !find_named(trial.other_scores, sum.metric))
-      merge(trial.other_scores, {{sum.metric, score}});
+    (known != trial.sums.end() ? *known : trial.sums.emplace_back(MetricSum{name}))
+        .add(value, objective().window);
   }
 }
 
-void Scores::score_row(TrialRecord& trial, const Row& row) const {
+// Call it after score_epoch has been set.
+void Scores::take_other_scores(TrialRecord& trial, int epoch) const {
+  for (const MetricSum& sum : trial.sums) {
+    if (std::ranges::count(other_metrics_, sum.metric) == 0) continue;
+    // What is first measured after the best epoch, as a latency may be, counts for that epoch too.
+    if (trial.score_epoch == epoch || !find_named(trial.other_scores, sum.metric))
+      merge(trial.other_scores, {{sum.metric, ranking_.value_of(sum)}});
+  }
+}
+
+void Scores::score_row(TrialRecord& trial, Row& row) const {
   const Objective& wanted = objective();
-  const auto value = objective_in(row);
+  row.judged = objective_in(row);
   trial.score_metric = objective_index_;
-  if (value) note_divergence(trial, row.epoch, *value);
-  if (!wanted.best_epoch ||
-      (value && (!trial.score || wanted.loss(*value) < wanted.loss(*trial.score)))) {
-    if (value) trial.score = value;
+  add_to_sums(trial, row);
+  bool replaces_score = !wanted.best_epoch;
+  if (row.judged) {
+    note_divergence(trial, row.epoch, *row.judged);
+    if (wanted.averages()) {
+      const MetricSum& sum = *std::ranges::find(trial.sums, wanted.metric, &MetricSum::metric);
+      row.judged = ranking_.value_of(sum);
+      // The mean of a window that is not yet full may be luck, so it does not stand as the best.
+      replaces_score = replaces_score || sum.count <= wanted.window;
+    }
+    const double loss = wanted.loss(*row.judged);
+    replaces_score = replaces_score || !trial.score || loss < wanted.loss(*trial.score);
+    trial.least_loss = std::min(trial.least_loss, loss);
+  }
+  if (replaces_score) {
+    if (row.judged) trial.score = row.judged;
     // The last epoch's weights are the ones kept, even if that epoch was not measured.
     trial.score_epoch = row.epoch;
   }
-  add_to_sums(trial, row);
+  take_other_scores(trial, row.epoch);
 }
 
 void Scores::score_again(TrialRecord& trial) const {
@@ -138,7 +205,9 @@ void Scores::score_again(TrialRecord& trial) const {
   trial.sums.clear();
   trial.non_finite_since = 0;
   trial.has_been_finite = trial.has_gaps = false;
-  for (const Row& row : trial.rows) score_row(trial, row);
+  trial.least_loss = INFINITY;
+  for (Row& row : trial.rows) score_row(trial, row);
+  apply_result(trial);
 }
 
 }  // namespace hpsweep

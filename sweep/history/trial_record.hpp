@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,8 +17,13 @@ struct Row {
   int epoch = 0;
   double seconds = 0;
   std::vector<std::pair<int, double>> values;  // By index into Scores::metric_names().
+  Extent extent = Extent::counted(epoch);
+  // The sweep's metric as it was judged here: the mean so far, if the objective takes one.
+  std::optional<double> judged;
 
   [[nodiscard]] std::optional<double> value(int metric) const;
+  // Whether its progress is anything but the count of reports.
+  [[nodiscard]] bool is_measured() const { return extent != Extent::counted(epoch); }
 };
 
 // What a trial has reported of one metric.
@@ -25,13 +31,13 @@ struct MetricSum {
   std::string metric;
   double latest = 0, sum = 0;
   int count = 0;
+  std::vector<double> recent;  // The values in the window, if there is one.
 
-  void add(double value) {
-    latest = value;
-    sum += value;
-    ++count;
-  }
+  void add(double value, int window = 1);
   [[nodiscard]] double mean() const { return sum / count; }
+  // The latest value, or the mean of the window. That passes over values that were not finite,
+  // unless the latest is one.
+  [[nodiscard]] double current() const;
 };
 
 // Weights that were trained on one number of ranks went on training on another.
@@ -55,10 +61,12 @@ struct TrialRecord {
 
   std::optional<double> score;  // Meaningless once it has failed.
   int score_epoch = 0;
-  int score_metric = -1;        // The index by which its rows have the first metric.
-  Metrics other_scores;         // Those of Objective::other_metrics() that it has reported.
-  std::vector<MetricSum> sums;  // Of the objective's metrics. Empty if one value is the score.
-  int non_finite_since = 0;     // The epoch from which its first metric has been NaN or infinite.
+  int score_metric = -1;         // The index by which its rows have the first metric.
+  Metrics other_scores;          // Those of Objective::other_metrics() that it has reported.
+  std::vector<MetricSum> sums;   // Of the objective's metrics. Empty if one value is the score.
+  Metrics result;                // What its function has returned. It overrides the reports.
+  double least_loss = INFINITY;  // Of its rows, as they were judged.
+  int non_finite_since = 0;      // The epoch from which its first metric has been NaN or infinite.
   bool has_been_finite = false;
   bool has_gaps = false;  // That metric has been NaN between two numbers, so NaN means unmeasured.
 
@@ -100,18 +108,25 @@ struct TrialRecord {
 
   bool added = false;            // Its point is from `hpsweep add`, and not from the searcher.
   bool inherited = false;        // Its configuration is from before the latest change.
-  bool short_of_epochs = false;  // It completed before sweep.epochs was raised, and stayed so.
+  bool short_of_epochs = false;  // It completed before its limit was raised, and stayed so.
   // Once an Optuna objective has asked for a parameter: what the trial was created with.
   std::optional<Params> proposed;
+  // Only as a searcher is told of a stopped trial: the progress at which others can be compared.
+  std::optional<double> compared_at;
 
   // The parameters, with the proposed ones that it has yet to ask for.
   [[nodiscard]] Params offered() const;
   [[nodiscard]] int epochs() const { return rows.empty() ? 0 : rows.back().epoch; }
+  [[nodiscard]] Extent extent() const { return rows.empty() ? Extent() : rows.back().extent; }
+  [[nodiscard]] double progress() const { return extent().progress; }
+  [[nodiscard]] bool is_measured() const { return !rows.empty() && rows.back().is_measured(); }
   // What counts towards trial.timeout: all its runs since it was created or last failed.
   [[nodiscard]] double attempt_seconds() const { return seconds - failed_seconds; }
   [[nodiscard]] bool ended() const {
     return state != TrialState::running && state != TrialState::paused;
   }
+  // It has ended, and has no score.
+  [[nodiscard]] bool is_lost() const { return state == TrialState::failed || (ended() && !score); }
   // It has been told to stop or complete, whether or not it has yet.
   [[nodiscard]] bool told_to_end() const {
     return verdict == Verdict::stop || verdict == Verdict::complete;
@@ -137,6 +152,8 @@ struct TrialRecord {
            checkpoint.epoch >= non_finite_since;
   }
   [[nodiscard]] const Row* row(int epoch) const;
+  // That of the last row up to the epoch, or else the count of epochs.
+  [[nodiscard]] Extent extent_at(int epoch) const;
   // The checkpoint with the weights that earned the score.
   [[nodiscard]] const Checkpoint* scored_checkpoint() const;
 };

@@ -1,6 +1,8 @@
 #include "sweep/history/trials.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <utility>
 
 #include "core/base/error.hpp"
@@ -94,6 +96,9 @@ void Trials::on(const Adopted& record, const Jobs& jobs) {
 void Trials::on(const Reported& record) {
   TrialRecord& trial = edit(record.trial);
   if (record.epoch < 1) fail("it reports epoch {}", record.epoch);
+  if (record.extent && !(std::isfinite(record.extent->progress) && record.extent->trained >= 0 &&
+                         record.extent->trained <= std::numeric_limits<int>::max()))
+    fail("it reports a progress that is no number");
   advance_clock(trial, record.time);
   trial.has_reported = true;
   epochs_done_ += record.epoch - trial.epochs();
@@ -152,6 +157,7 @@ void Trials::on(const Skipped& record) {
   if (!std::exchange(trial.skipped, true) && trial.earlier_repeat < 0) ++skipped_configurations_;
   trial.score.reset();
   trial.other_scores.clear();
+  trial.result.clear();
 }
 
 void Trials::on(const GpuUsed& record) {

@@ -11,16 +11,17 @@ namespace {
 using Feature = std::vector<double>;  // A value for each trial. NaN where it has none.
 
 // The first epoch is left out where there are others, since a slot's first trial warms it up.
-std::optional<double> duration_of(const TrialRecord& trial, std::optional<int> epochs) {
+std::optional<double> duration_of(const Config& config, const TrialRecord& trial) {
   const bool is_complete = trial.state == TrialState::completed;
   if (trial.rows.size() < 2) return is_complete ? std::optional(trial.seconds) : std::nullopt;
-  if (!is_complete && !(epochs && trial.state == TrialState::running)) return std::nullopt;
+  const double share = share_of_limit(config, trial.params, trial.extent()).value_or(0);
+  if (!is_complete && !(share > 0 && trial.state == TrialState::running)) return std::nullopt;
   const Row &first = trial.rows.front(), &last = trial.rows.back();
   const std::size_t counted = std::min<std::size_t>(trial.rows.size() - 1, 100);
   const double seconds =
       std::accumulate(trial.rows.rbegin(), trial.rows.rbegin() + counted, 0.0,
                       [](double sum, const Row& row) { return sum + row.seconds; });
-  return seconds / counted * (is_complete ? last.epoch - first.epoch + 1 : *epochs);
+  return seconds / counted * (is_complete ? last.epoch - first.epoch + 1 : last.epoch / share);
 }
 
 // One for each numeric parameter, and one for each other value that a known trial has.
@@ -60,7 +61,7 @@ void normalize(Feature& feature, std::size_t known) {
 }  // namespace
 
 // Ridge regression of the logarithm of the duration, by coordinate descent.
-std::vector<double> predict_durations(const History& history, std::optional<int> epochs,
+std::vector<double> predict_durations(const Config& config, const History& history,
                                       const std::vector<const Params*>& candidates) {
   constexpr std::size_t fewest_known = 3, most_known = 256;
   constexpr double shortest_seconds = 0.2, penalty = 0.01;
@@ -68,7 +69,7 @@ std::vector<double> predict_durations(const History& history, std::optional<int>
   std::vector<const Params*> trials;
   std::vector<double> targets;
   for (TrialId id = history.size() - 1; id >= 0 && trials.size() < most_known; --id) {
-    const auto seconds = duration_of(history[id], epochs);
+    const auto seconds = duration_of(config, history[id]);
     if (!seconds || *seconds <= 0) continue;
     trials.push_back(&history[id].params);
     targets.push_back(std::log(*seconds));

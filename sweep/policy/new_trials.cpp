@@ -43,12 +43,14 @@ void NewTrials::tell_searcher(TrialId trial) {
     TrialRecord told = record;
     // Most trials that await a promotion wait until the sweep's end, too late to learn from them.
     if (awaits_promotion(trial)) told.state = TrialState::stopped;
+    if (told.state == TrialState::stopped) told.compared_at = judge_.common_progress(told);
     return queue_.observe(std::move(told));
   }
   // A searcher knows configurations, and takes each for one trial with its repeats' mean.
   const RepeatSummary sum = summarize_repeats(history_, record.configuration, config_.repeats);
+  const TrialState end = sum.lost > 0 ? TrialState::failed : TrialState::completed;
   queue_.observe({.id = record.configuration,
-                  .state = sum.complete ? TrialState::completed : TrialState::running,
+                  .state = sum.complete ? end : TrialState::running,
                   .params = record.params,
                   .score = sum.score.mean,
                   .other_scores = sum.other_scores,
@@ -75,12 +77,15 @@ void NewTrials::find_owed_repeats() {
   }
 }
 
+bool NewTrials::is_open() const {
+  return history_.trials().configurations() < configuration_budget(config_, history_) &&
+         !queue_.used_up();
+}
+
 bool NewTrials::remain() const {
-  const bool is_open =
-      history_.trials().configurations() < configuration_budget(config_, history_) &&
-      !queue_.used_up();
-  return !is_closed_ &&
-         (is_open || !owed_repeats_.empty() || !history_.changes().queued_points().empty());
+  if (limit_ == Limit::goal || limit_ == Limit::budget) return false;
+  return (limit_ == Limit::none && is_open()) || !owed_repeats_.empty() ||
+         !history_.changes().queued_points().empty();
 }
 
 bool NewTrials::has_ready() const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "sweep/history/history.hpp"
+#include "sweep/policy/judge.hpp"
 #include "sweep/policy/plan.hpp"
 #include "sweep/policy/search_queue.hpp"
 
@@ -14,14 +15,18 @@ namespace hpsweep {
 // of `hpsweep add`, then the searcher's suggestions. It also tells the searcher of all results.
 class NewTrials {
  public:
-  NewTrials(const Config& config, const History& history) : config_(config), history_(history) {}
+  NewTrials(const Config& config, const History& history, const Judge& judge)
+      : config_(config), history_(history), judge_(judge) {}
 
   // Each record, once the history has taken it.
   void observe(const Record& record);
   // Once the journal has been replayed.
   void find_owed_repeats();
-  // The sweep has met its goal, so no further trial is wanted.
-  void close() { is_closed_ = true; }
+  // Why no further trial is wanted. Without patience, a configuration still gets all its repeats.
+  enum class Limit { none, goal, budget, patience };
+  void limit(Limit reason) { limit_ = reason; }
+  // `none` also if there would be no further trial in any case.
+  [[nodiscard]] Limit limited_by() const { return is_open() ? limit_ : Limit::none; }
 
   [[nodiscard]] bool remain() const;
   // Whether take() has a trial now.
@@ -41,6 +46,7 @@ class NewTrials {
   [[nodiscard]] int suggestions_in_hand() const { return queue_.ready_or_pending(); }
 
  private:
+  [[nodiscard]] bool is_open() const;
   Params take_point();
   void observe_created(TrialId trial);
   [[nodiscard]] bool awaits_promotion(TrialId trial) const;
@@ -49,11 +55,12 @@ class NewTrials {
 
   const Config& config_;
   const History& history_;
+  const Judge& judge_;
   SearchQueue queue_;
   std::deque<TrialId> owed_repeats_;  // Configurations.
   TrialId last_suggested_ = -1;       // The configuration that took the latest suggestion.
   int sent_space_ = 0;                // The version that the search service has.
-  bool is_closed_ = false;
+  Limit limit_ = Limit::none;
 };
 
 }  // namespace hpsweep

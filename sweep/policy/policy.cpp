@@ -1,43 +1,46 @@
 #include "sweep/policy/policy.hpp"
 
 #include <algorithm>
+#include <concepts>
 #include <cstdint>
 #include <utility>
 #include <variant>
 #include <vector>
 
 namespace hpsweep {
-namespace {
-
-bool any_met(const std::vector<Threshold>& rules, const Metrics& metrics) {
-  return std::ranges::any_of(rules, [&](const Threshold& rule) { return rule.met_by(metrics); });
-}
-
-}  // namespace
 
 Policy::Policy(const Config& config, const History& history)
     : config_(config),
       history_(history),
       scheduler_(config.make_scheduler()),
-      new_trials_(config, history),
+      judge_(config, history, *scheduler_),
+      patience_(config, history),
+      length_(history),
+      new_trials_(config, history, judge_),
       tail_(config, history) {}
 
 // The scheduler sees each epoch once, with the losses by which it was judged.
 void Policy::before(const Record& record) {
-  const auto* report = std::get_if<Reported>(&record);
-  if (!report || report->trial < 0 || report->trial >= history_.size()) return;
-  const TrialRecord& trial = history_[report->trial];
-  if (report->epoch <= trial.judged_epoch || !find_named(report->metrics, config_.objective.metric))
-    return;
-  scheduler_->observe(trial.id, report->epoch,
-                      history_.ranking().losses_at_report(trial, report->metrics));
+  std::visit(
+      [this]<class Held>(const Held& held) {
+        if constexpr (std::same_as<Held, Reported> || std::same_as<Held, Amended>) {
+          if (held.trial < 0 || held.trial >= history_.size()) return;
+          check_goal(held.trial, held.metrics);
+          if constexpr (std::same_as<Held, Reported>) {
+            if (held.epoch > history_[held.trial].judged_epoch) judge_.observe(held);
+          }
+        }
+      },
+      record);
 }
 
 void Policy::observe(const Record& record) {
-  if (const auto* report = std::get_if<Reported>(&record)) {
-    check_goal(report->trial, report->metrics);
-  } else if (const auto* amended = std::get_if<Amended>(&record)) {
-    check_goal(amended->trial, amended->metrics);
+  if (const auto* result = std::get_if<Returned>(&record)) {
+    // A result is no part of a window.
+    const auto is_met = [&](const Threshold& rule) { return rule.met_by(result->metrics); };
+    if (!goal_met_by_ && !history_[result->trial].result.empty() &&
+        std::ranges::any_of(config_.sweep_rules, is_met))
+      goal_met_by_ = result->trial;
   } else if (const auto* started = std::get_if<Started>(&record)) {
     dequeue(started->trial);
   } else if (const auto* adopted = std::get_if<Adopted>(&record)) {
@@ -48,14 +51,36 @@ void Policy::observe(const Record& record) {
     unpark(ended->trial);
     dequeue(ended->trial);
     if (history_[ended->trial].ended()) scheduler_->forget(ended->trial);
+    judge_.ended(history_[ended->trial]);
   }
+  if (config_.budget) length_.observe(record);
+  patience_.observe(record);
+  limit_new_trials();
   new_trials_.observe(record);
 }
 
+void Policy::set_seconds_left(double seconds) {
+  seconds_left_ = seconds;
+  limit_new_trials();
+}
+
+void Policy::limit_new_trials() {
+  using enum NewTrials::Limit;
+  new_trials_.limit(goal_met_by_                         ? goal
+                    : seconds_left_ <= length_.seconds() ? budget
+                    : patience_.is_lost()                ? patience
+                                                         : none);
+}
+
+bool Policy::meets(const std::vector<Threshold>& rules, TrialId trial,
+                   const Metrics& metrics) const {
+  if (rules.empty()) return false;
+  const Metrics settled = history_.ranking().settled(history_[trial], metrics);
+  return std::ranges::any_of(rules, [&](const Threshold& rule) { return rule.met_by(settled); });
+}
+
 void Policy::check_goal(TrialId trial, const Metrics& metrics) {
-  if (goal_met_by_ || !any_met(config_.sweep_rules, metrics)) return;
-  goal_met_by_ = trial;
-  new_trials_.close();
+  if (!goal_met_by_ && meets(config_.sweep_rules, trial, metrics)) goal_met_by_ = trial;
 }
 
 void Policy::enqueue(TrialId trial) {
@@ -104,6 +129,9 @@ Plan Policy::plan_for_slot(int ranks) {
   if (Plan plan = plan_for_parked(ranks); !plan.empty()) return plan;
   if (new_trials_.has_ready()) return {.create = new_trials_.take(), .run = history_.size()};
   if (new_trials_.remain() || !history_.trials().running().empty() || !waiting_.empty()) return {};
+  for (const TrialId trial : parked_) {
+    if (!goal_met_by_ && judge_.may_lead(history_[trial])) return promote(trial, ranks);
+  }
   // No result is still to come that could promote them.
   return {.stop = {parked_.begin(), parked_.end()}};
 }
@@ -122,14 +150,19 @@ Plan Policy::plan_for_waiting(int ranks) const {
 Plan Policy::plan_for_parked(int ranks) {
   const std::int64_t unended =
       new_trials_.configurations_left() + history_.size() - history_.trials().count_ended();
-  if (const auto hopeless = scheduler_->unpromotable(unended)) return {.stop = {*hopeless}};
+  if (const auto hopeless = scheduler_->unpromotable(unended)) {
+    const bool may_lead = !goal_met_by_ && judge_.may_lead(history_[*hopeless]);
+    return may_lead ? promote(*hopeless, ranks) : Plan{.stop = {*hopeless}};
+  }
   const auto promoted = goal_met_by_ ? std::nullopt : scheduler_->promotion(new_trials_.remain());
-  if (!promoted) return {};
-  Plan plan{.promote = promoted};
-  if (history_[*promoted].checkpoints.back().fits(ranks)) plan.run = promoted;
-  auto params = scheduler_->new_params(history_[*promoted]);
-  if (params && *params != history_[*promoted].params)
-    plan.copy = {*promoted, *promoted, std::move(*params)};
+  return promoted ? promote(*promoted, ranks) : Plan{};
+}
+
+Plan Policy::promote(TrialId trial, int ranks) const {
+  Plan plan{.promote = trial};
+  if (history_[trial].checkpoints.back().fits(ranks)) plan.run = trial;
+  auto params = scheduler_->new_params(history_[trial]);
+  if (params && *params != history_[trial].params) plan.copy = {trial, trial, std::move(*params)};
   return plan;
 }
 
@@ -142,12 +175,11 @@ Verdict Policy::judge(TrialId trial, const EpochReport& report) const {
   // The trial was told to pause, but has no checkpoint of that epoch yet.
   const bool owes_pause = record.verdict == Verdict::pause && report.epoch >= record.judged_epoch;
   if (report.epoch <= record.judged_epoch) return owes_pause ? Verdict::pause : Verdict::proceed;
-  if (stops_trial(report.metrics) || any_met(config_.sweep_rules, report.metrics))
+  if (stops_trial(trial, report.metrics) || meets(config_.sweep_rules, trial, report.metrics))
     return Verdict::stop;
   if (owes_pause) return Verdict::pause;
-  if (!find_named(report.metrics, config_.objective.metric)) return Verdict::proceed;
-  return scheduler_->judge(trial, report.epoch,
-                           history_.ranking().losses_at_report(record, report.metrics));
+  return judge_.verdict(
+      {.trial = trial, .epoch = report.epoch, .metrics = report.metrics, .extent = report.extent});
 }
 
 Plan Policy::plan_after_epoch(TrialId trial) const {
@@ -156,21 +188,21 @@ Plan Policy::plan_after_epoch(TrialId trial) const {
     const auto parked = scheduler_->promotion(false);
     return new_trials_.remain() || !deferred_.empty() ||
            waiting_.next_for(history_[trial].ranks).has_value() ||
-           (parked && history_[*parked].epochs() < history_[trial].epochs());
+           (parked && history_[*parked].progress() < history_[trial].progress());
   };
   Plan plan{.copy = std::move(advice.copy), .wants_weights = advice.checkpoint};
   if (plan.copy || (advice.yield && others_have_trained_less())) plan.pause = trial;
   return plan;
 }
 
-int Policy::next_judged_epoch(TrialId trial) const {
+double Policy::next_judged(TrialId trial) const {
   const bool has_rules = !config_.trial_rules.empty() || !config_.sweep_rules.empty();
   if (has_rules || history_[trial].verdict != Verdict::proceed) return 0;
-  return scheduler_->next_judged_epoch(trial);
+  return scheduler_->next_judged(trial);
 }
 
-bool Policy::stops_trial(const Metrics& metrics) const {
-  return any_met(config_.trial_rules, metrics);
+bool Policy::stops_trial(TrialId trial, const Metrics& metrics) const {
+  return meets(config_.trial_rules, trial, metrics);
 }
 
 }  // namespace hpsweep

@@ -5,10 +5,13 @@
 #include <set>
 
 #include "sweep/history/history.hpp"
+#include "sweep/policy/judge.hpp"
 #include "sweep/policy/new_trials.hpp"
+#include "sweep/policy/patience.hpp"
 #include "sweep/policy/plan.hpp"
 #include "sweep/policy/schedule/scheduler.hpp"
 #include "sweep/policy/tail.hpp"
+#include "sweep/policy/trial_length.hpp"
 #include "sweep/policy/waiting_trials.hpp"
 #include "sweep/protocol/messages.hpp"
 
@@ -29,6 +32,9 @@ class Policy {
   // In place of enqueue(): the trial runs again only once all new trials have started.
   void defer(TrialId trial) { deferred_.insert(trial); }
 
+  // For how long sweep.budget still lets trials train.
+  void set_seconds_left(double seconds);
+
   // For a slot of that many ranks. Carry the plan out, and ask again until a plan runs a trial or
   // is empty.
   Plan plan_for_slot(int ranks);
@@ -37,10 +43,10 @@ class Policy {
   [[nodiscard]] Verdict judge(TrialId trial, const EpochReport& report) const;
   // After a new epoch of a trial that can save, and is not about to end.
   [[nodiscard]] Plan plan_after_epoch(TrialId trial) const;
-  // No report of an earlier epoch can end the trial by its metrics.
-  [[nodiscard]] int next_judged_epoch(TrialId trial) const;
-  // Whether they meet a rule of stop.trial.
-  [[nodiscard]] bool stops_trial(const Metrics& metrics) const;
+  // No report of less progress can end the trial by its metrics.
+  [[nodiscard]] double next_judged(TrialId trial) const;
+  // Whether metrics that the history has yet to take meet a rule of stop.trial.
+  [[nodiscard]] bool stops_trial(TrialId trial, const Metrics& metrics) const;
 
   // Whether a trial is still to be started or resumed.
   [[nodiscard]] bool has_work() const {
@@ -55,16 +61,24 @@ class Policy {
   NewTrials& new_trials() { return new_trials_; }
 
  private:
+  [[nodiscard]] bool meets(const std::vector<Threshold>& rules, TrialId trial,
+                           const Metrics& metrics) const;
+  void limit_new_trials();
   void check_goal(TrialId trial, const Metrics& metrics);
   void unpark(TrialId trial);
   void dequeue(TrialId trial);
   [[nodiscard]] std::optional<TrialId> needless_bound_trial() const;
   [[nodiscard]] Plan plan_for_waiting(int ranks) const;
   Plan plan_for_parked(int ranks);
+  [[nodiscard]] Plan promote(TrialId trial, int ranks) const;
 
   const Config& config_;
   const History& history_;
   std::unique_ptr<Scheduler> scheduler_;
+  Judge judge_;
+  Patience patience_;
+  TrialLength length_;
+  double seconds_left_ = INFINITY;
   NewTrials new_trials_;
   Tail tail_;
   WaitingTrials waiting_;

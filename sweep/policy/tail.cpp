@@ -13,8 +13,8 @@ int tail_length(const Config& config, const History& history) {
   constexpr int trials_a_slot = 4, least = 32;
   const int slots = history.jobs().slots();
   // In any other sweep, the order of the trials bears on their results.
-  const bool order_is_free =
-      !config.search.learns && !config.scheduler.intervenes && config.sweep_rules.empty();
+  const bool order_is_free = !config.search.learns && !config.scheduler.intervenes &&
+                             config.sweep_rules.empty() && !config.budget && !config.patience;
   return order_is_free && slots > 1 && !config.seeds_by_repeat ? least + trials_a_slot * slots : 0;
 }
 
@@ -35,7 +35,7 @@ std::deque<TrialId> Tail::longest_first(const std::set<TrialId>& waiting,
     params.push_back(&suggestions[ahead]);
   }
   if (trials.size() < 2) return {};
-  const std::vector<double> seconds = predict_durations(history_, config_.epochs, params);
+  const std::vector<double> seconds = predict_durations(config_, history_, params);
   constexpr double clearly_longer = 1.25;
   if (seconds.empty() || std::ranges::max(seconds) < clearly_longer * seconds.front()) return {};
   for (std::size_t i = 0; i < trials.size(); ++i) trials[i].first = -seconds[i];

@@ -24,6 +24,13 @@ struct CheckpointPlan {
   void fields(auto& visit) { visit(now, next_epoch, within_seconds); }
 };
 
+// What an earlier run has reported of the sweep's metric.
+struct EarlierRow {
+  int epoch = 0;
+  double value = 0, progress = 0;
+  void fields(auto& visit) { visit(epoch, value, progress); }
+};
+
 // A trial for a slot to train.
 struct Assignment {
   TrialId trial = 0;
@@ -35,9 +42,15 @@ struct Assignment {
   Verdict verdict = Verdict::proceed;
   CheckpointPlan checkpoint;
   TrialId configuration = 0;
+  Extent extent;                       // At `resume_from`.
+  std::vector<std::string> row_names;  // Of the metrics that the row of `resume_from` has.
+  // Without `resume_from`, since the code may continue by itself: the first row and the latest
+  // ones.
+  std::vector<EarlierRow> earlier;
 
   void fields(auto& visit) {
-    visit(trial, run, seed, params, resume_from, verdict, checkpoint, configuration);
+    visit(trial, run, seed, params, resume_from, verdict, checkpoint, configuration, extent,
+          row_names, earlier);
   }
 };
 
@@ -47,8 +60,11 @@ struct EpochReport {
   Metrics metrics;
   bool last = false;
   bool can_checkpoint = false;
+  std::optional<Extent> extent;  // As in Reported.
+  std::optional<double> steps;   // The study makes these its progress: see Calibrated.
 
-  void fields(auto& visit) { visit(epoch, seconds, metrics, last, can_checkpoint); }
+  [[nodiscard]] Extent reach() const { return extent.value_or(Extent::counted(epoch)); }
+  void fields(auto& visit) { visit(epoch, seconds, metrics, last, can_checkpoint, extent, steps); }
 };
 
 // To a trial's rank 0, which passes it on to the trial's other ranks.
@@ -67,9 +83,9 @@ struct ReportReply {
   Verdict verdict = Verdict::proceed;
   CheckpointPlan checkpoint;
   bool pause_once_saved = false;  // A pause is due, and waits for the code's next checkpoint.
-  int next_judged_epoch = 0;      // No earlier report can end the trial by its metrics.
+  double next_judged = 0;         // No report of less progress can end the trial by its metrics.
   void fields(auto& visit) {
-    visit(run_id, epoch, verdict, checkpoint, pause_once_saved, next_judged_epoch);
+    visit(run_id, epoch, verdict, checkpoint, pause_once_saved, next_judged);
   }
 };
 
@@ -90,8 +106,9 @@ struct PeerNews {
   int rank = 0;  // In the trial.
   CallCounts calls;
   Metrics metrics;  // Of a new row, an addition to the latest, or what the code has returned.
-  std::string checkpoint;  // Its path, if the new row or save names one.
-  void fields(auto& visit) { visit(run_id, rank, calls, metrics, checkpoint); }
+  std::string checkpoint;      // Its path, if the new row or save names one.
+  bool is_evaluation = false;  // The addition was measured after the training.
+  void fields(auto& visit) { visit(run_id, rank, calls, metrics, checkpoint, is_evaluation); }
 };
 
 // From a trial's rank 0 to its peers, once it has the verdict on their latest call.
@@ -102,7 +119,8 @@ struct RootNews {
   int epoch = 0;
   Verdict verdict = Verdict::proceed;
   CheckpointPlan checkpoint;
-  void fields(auto& visit) { visit(run_id, calls, epoch, verdict, checkpoint); }
+  double progress = 0;
+  void fields(auto& visit) { visit(run_id, calls, epoch, verdict, checkpoint, progress); }
 };
 
 // From a trial's rank 0 to its peers: code that can save after the reply has to save this row.
@@ -172,6 +190,14 @@ struct Amend {
   Metrics metrics;
   bool corrects = false;  // A rank's report has come late, so even the sweep's metric may change.
   void fields(auto& visit) { visit(run_id, epoch, metrics, corrects); }
+};
+
+// What the trial's function has returned after its last epoch, if that has the sweep's metric.
+struct Result {
+  static constexpr std::string_view tag = "result";
+  RunId run_id = 0;
+  Metrics metrics;
+  void fields(auto& visit) { visit(run_id, metrics); }
 };
 
 // The names of metrics that come before the trial's first epoch, and have no row yet.
@@ -333,6 +359,6 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, Note, GpuSampled, Ask, Halt>;
+                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result>;
 
 }  // namespace hpsweep

@@ -42,9 +42,10 @@ bool CombinedRows::Column::ranks_differ() const {
   return !std::isnan(newest) && all != newest && !(std::abs(all - newest) <= tolerance);
 }
 
-CombinedRows::CombinedRows(const Config& config, RunId run, int epochs_done)
-    : config_(config), run_(run) {
-  if (epochs_done > 0) rows_[0].report.epoch = epochs_done;
+CombinedRows::CombinedRows(const Config& config, const StartRun& start)
+    : config_(config), run_(start.run_id), resumed_names_(start.assignment.row_names) {
+  const auto& from = start.assignment.resume_from;
+  if (from && from->epoch > 0) rows_[0].report.epoch = from->epoch;
 }
 
 void CombinedRows::hold(EpochReport report) {
@@ -66,6 +67,28 @@ void CombinedRows::catch_up(int rank) {
 
 void CombinedRows::take_addition(int rank, int row, const Metrics& metrics) {
   put(rank, row, metrics, true);
+}
+
+const CombinedRows::Column* CombinedRows::column_of(int row, const std::string& name) const {
+  const auto found = rows_.find(row);
+  if (found == rows_.end()) return nullptr;
+  const auto column = std::ranges::find(found->second.columns, name, &Column::name);
+  return column == found->second.columns.end() ? nullptr : &*column;
+}
+
+bool CombinedRows::has_from_training(int row, const std::string& name) const {
+  const Column* column = column_of(row, name);
+  return column ? !column->is_evaluation : row == 0 && std::ranges::count(resumed_names_, name) > 0;
+}
+
+void CombinedRows::take_evaluation(int rank, int row, Metrics metrics) {
+  for (auto& metric : metrics) {
+    if (has_from_training(row, metric.first)) metric.first.insert(0, "final_");
+  }
+  put(rank, row, metrics, true);
+  if (!rows_.contains(row)) return;
+  for (Column& column : rows_[row].columns)
+    column.is_evaluation = column.is_evaluation || find_named(metrics, column.name) != nullptr;
 }
 
 void CombinedRows::put(int rank, int row, const Metrics& metrics, bool is_addition) {
@@ -149,11 +172,6 @@ EpochReport CombinedRows::release() {
   return report;
 }
 
-void CombinedRows::drop_held() {
-  rows_.erase(rows_.upper_bound(released_), rows_.end());
-  count_ = released_;
-}
-
 std::vector<ToCoordinator> CombinedRows::take_news() {
   std::vector<ToCoordinator> news;
   for (const int number : std::exchange(changed_, {})) {
@@ -173,16 +191,44 @@ void CombinedRows::forget_before(int row) {
   if (changed_.empty()) rows_.erase(rows_.begin(), rows_.lower_bound(first));
 }
 
-bool CombinedRows::agrees_with_score(double value) const {
-  const auto row = rows_.find(released_);
-  if (row == rows_.end()) return true;
-  const std::vector<Column>& columns = row->second.columns;
-  const auto column = std::ranges::find(columns, config_.objective.metric, &Column::name);
-  const auto differs = [&](double score) {
-    return std::abs(value - score) > 1e-6 * std::abs(value);
+bool CombinedRows::has_score() const {
+  const std::string& metric = config_.objective.metric;
+  return column_of(count_, metric) || has_from_training(count_, metric);
+}
+
+Metrics CombinedRows::mean_of(const std::map<int, Metrics>& results) const {
+  const Column* scores = column_of(count_, config_.objective.metric);
+  const auto score_of = [&](int rank) -> const Sample* {
+    if (!scores) return nullptr;
+    const auto sample = std::ranges::find(scores->samples, rank, &Sample::rank);
+    return sample == scores->samples.end() ? nullptr : &*sample;
   };
-  return column == columns.end() || !differs(column->mean()) ||
-         !differs(column->samples.front().value);
+  // A rank that reports no score has none to return either, but only an initial value like
+  // infinity.
+  const bool any_has_scored = std::ranges::any_of(results, [&](const auto& result) {
+    return score_of(result.first) && find_named(result.second, config_.objective.metric);
+  });
+  std::vector<Column> columns;
+  for (const auto& [rank, metrics] : results) {
+    for (const auto& [name, value] : metrics) {
+      if (name == config_.objective.metric && any_has_scored && !score_of(rank)) continue;
+      const auto known = std::ranges::find(columns, name, &Column::name);
+      (known != columns.end() ? *known : columns.emplace_back(Column{name}))
+          .samples.push_back({.rank = rank, .value = value});
+    }
+  }
+  // Some ranks may return their own last reports, of which the row has all ranks' mean.
+  const auto repeats_report = [&](const Sample& sample) {
+    const Sample* last = score_of(sample.rank);
+    return last && std::abs(last->value - sample.value) <= 1e-6 * std::abs(sample.value);
+  };
+  Metrics means;
+  for (const Column& column : columns) {
+    const bool is_the_rows = scores && column.name == scores->name &&
+                             std::ranges::all_of(column.samples, repeats_report);
+    means.emplace_back(column.name, (is_the_rows ? *scores : column).mean());
+  }
+  return means;
 }
 
 }  // namespace hpsweep

@@ -16,7 +16,7 @@ namespace hpsweep {
 // run has resumed.
 class CombinedRows {
  public:
-  CombinedRows(const Config& config, RunId run, int epochs_done);
+  CombinedRows(const Config& config, const StartRun& start);
 
   // Rank 0's next row. It is held until it is released.
   void hold(EpochReport report);
@@ -28,11 +28,13 @@ class CombinedRows {
   // For the row of what the ranks have returned, which shows nothing about their earlier rows.
   void take_result(int rank, const Metrics& metrics) { put(rank, count_, metrics, false); }
   void take_addition(int rank, int row, const Metrics& metrics);
+  // What was measured after the training, as on a test set, replaces nothing that was measured
+  // during it. A name that the row has from then gets the prefix `final_`.
+  void take_evaluation(int rank, int row, Metrics metrics);
 
   // The oldest held row, with its means. Throws Error if the other ranks may have reported a
   // placeholder, and the config does not say.
   EpochReport release();
-  void drop_held();
   // What has changed in released rows since the last call, and any warning.
   std::vector<ToCoordinator> take_news();
   // No rank will add to the rows before this one.
@@ -40,9 +42,10 @@ class CombinedRows {
 
   [[nodiscard]] int count() const { return count_; }
   [[nodiscard]] int released() const { return released_; }
-  // Whether the latest released row has that value of the sweep's metric, or none at all. It may be
-  // rank 0's own value, or the mean.
-  [[nodiscard]] bool agrees_with_score(double value) const;
+  // Whether the latest row has the sweep's metric.
+  [[nodiscard]] bool has_score() const;
+  // The means of what the ranks have returned. `results` is by rank.
+  [[nodiscard]] Metrics mean_of(const std::map<int, Metrics>& results) const;
 
  private:
   struct Sample {
@@ -55,6 +58,7 @@ class CombinedRows {
     std::string name;
     std::vector<Sample> samples;  // By rank.
     bool has_changed = false;
+    bool is_evaluation = false;
 
     [[nodiscard]] double mean() const;
     [[nodiscard]] bool ranks_differ() const;
@@ -68,12 +72,15 @@ class CombinedRows {
   };
 
   void put(int rank, int row, const Metrics& metrics, bool is_addition);
+  [[nodiscard]] const Column* column_of(int row, const std::string& name) const;
+  [[nodiscard]] bool has_from_training(int row, const std::string& name) const;
   void refuse_placeholder(const Column& column) const;
   void warn_of_mean(const Column& column);
   Metrics take_changes(Row& row);
 
   const Config& config_;
   RunId run_;
+  const std::vector<std::string>& resumed_names_;  // Those that row 0 has.
   std::map<int, Row> rows_;
   int count_ = 0, released_ = 0;
   std::vector<int> changed_;                                       // Released rows.

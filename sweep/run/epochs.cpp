@@ -1,10 +1,12 @@
 #include "sweep/run/epochs.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
+#include "sweep/run/gauge.hpp"
 
 namespace hpsweep {
 namespace {
@@ -28,62 +30,175 @@ void check_metrics(const Metrics& metrics) {
   }
 }
 
-void Epochs::enter_loop() {
+Epochs::Epochs(const Config& config, const StartRun& start, double now)
+    : config_(config),
+      run_(start.run_id),
+      limit_(max_epochs(config, start.assignment.params)),
+      has_progress_limit_(config.objective.progress.limit(start.assignment.params).has_value()),
+      resumed_epoch_(start.assignment.resume_from ? start.assignment.resume_from->epoch : 0),
+      resumed_progress_(start.assignment.extent.progress),
+      done_(resumed_epoch_),
+      pass_(static_cast<int>(std::ceil(start.assignment.extent.trained))),
+      done_before_pass_(done_),
+      began_(now) {
+  if (pass_ > 0) rows_per_pass_ = std::max(done_ / pass_, 1);
+}
+
+void Epochs::enter_loop(std::optional<int> count) {
   if (phase_ != Phase::own_loop) fail("it calls epochs() twice; a trial has one loop");
+  if (count && *count < 1) fail("it calls epochs() with a count of {}; give it 1 or more", *count);
+  if (count) limit_ = std::min(*count, limit_.value_or(*count));
+  if (!limit_ && !has_progress_limit_) {
+    if (config_.searches()) {
+      throw Misfit(
+          "the trial loops over epochs(), but nothing says for how long; set sweep.epochs or "
+          "sweep.max_progress, or give the loop a count, as in trial.epochs(10, model=model)",
+          ExitStatus::bad_input);
+    }
+    limit_ = 1;
+  }
   phase_ = Phase::in_loop;
+  done_before_pass_ = done_;
 }
 
-void Epochs::begin_iteration(double now) {
-  if (done_ >= limit()) return leave_loop();
+void Epochs::begin_iteration(Verdict verdict, double now) {
+  // A report before the loop may have been taken for the only epoch.
+  const bool is_premature = verdict == Verdict::complete && pass_ == 0 && resumed_epoch_ == 0;
+  if (is_last_pass() || (ends_trial(verdict) && !is_premature)) return leave_loop();
+  if (pass_has_row()) rows_per_pass_ = done_ - done_before_pass_;
+  done_before_pass_ = done_;
   began_ = now;
-  iteration_ = done_ + 1;
+  iteration_ = ++pass_;
 }
 
-std::optional<int> Epochs::limit() const {
-  return phase_ == Phase::own_loop ? config_.epochs : config_.epochs.value_or(1);
+bool Epochs::has_metric(const Metrics& metrics) const {
+  const std::string& metric = config_.objective.metric;
+  return metric.empty() ? is_own_loop() && !metrics.empty()
+                        : find_named(metrics, metric) != nullptr;
 }
 
-Epochs::Kind Epochs::kind_of(const Metrics& metrics, bool last, Verdict verdict) const {
+// Of the row that these metrics would make.
+const double* Epochs::progress_in(const Metrics& metrics) const {
+  const Progress& unit = config_.objective.progress;
+  if (unit.kind != Progress::Kind::metric) return nullptr;
+  const double* progress = find_named(metrics, unit.name);
+  return progress != nullptr ? progress : find_named(unsent_, unit.name);
+}
+
+bool Epochs::is_untrained(const Metrics& metrics, const Position& position) const {
+  if (iteration_ > 0) return false;
+  if (position.place == Place::before_training || position.epoch == 0) return true;
+  const double* progress =
+      done_ > resumed_epoch_ || position.epoch ? nullptr : progress_in(metrics);
+  return progress != nullptr && (*progress == 0 || *progress == resumed_progress_);
+}
+
+// Past its limit, a command or a plugin may be at its last epoch, since its first report was of the
+// untrained model. Or it evaluates on the test set, which follows the last epoch with no training.
+bool Epochs::has_trained_on(const Metrics& metrics, const Position& position, double now) const {
+  const Entry& entry = config_.trial.entry;
+  // A function's places are known. And ranks that wait for each other must not come to differ.
+  if (entry.kind != Entry::Kind::command &&
+      (entry.kind != Entry::Kind::plugin || config_.trial.ranks > 1))
+    return true;
+  if (position.epoch) return *position.epoch != done_;
+  if (const double* before = progress_in(latest_row_)) {
+    const double* progress = progress_in(metrics);
+    // Several episodes may end at one step.
+    return progress != nullptr && (*progress > *before || config_.objective.window > 1);
+  }
+  // With trial.checkpoint, lines are held back until their saves are known.
+  constexpr double least_telling_seconds = 0.05;
+  const bool times_tell = done_ > resumed_epoch_ + 1 && latest_seconds_ > least_telling_seconds &&
+                          entry.checkpoint.empty();
+  return !times_tell || now - began_ > latest_seconds_ / 2;
+}
+
+Epochs::Kind Epochs::kind_of(const Metrics& metrics, const Position& position, Verdict verdict,
+                             double now) const {
+  if (phase_ == Phase::after_loop || (position.place == Place::after_training && done_ > 0))
+    return Kind::evaluation;
+  const bool goes_to_its_end =
+      verdict == Verdict::complete && position.place == Place::in_own_length;
+  // The weights of the loop's pass are saved at its end, so its last report has to be the score.
+  const bool is_over = ends_trial(verdict) && iteration_ == 0;
+  if (!has_metric(metrics)) return is_over && !goes_to_its_end ? Kind::evaluation : Kind::addition;
+  if (is_untrained(metrics, position)) return Kind::untrained;
+  if (!is_over) return Kind::epoch;
+  if (goes_to_its_end)
+    return has_trained_on(metrics, position, now) ? Kind::epoch : Kind::evaluation;
+  return is_own_loop() ? Kind::excess : Kind::evaluation;
+}
+
+// A result that was one more epoch would only be a part of a best or a mean.
+bool Epochs::is_row(const Metrics& result, Verdict verdict) const {
   const Objective& objective = config_.objective;
-  const bool own_loop = phase_ == Phase::own_loop;
-  const bool has_metric = objective.metric.empty()
-                              ? own_loop && !metrics.empty()
-                              : find_named(metrics, objective.metric) != nullptr;
-  if (!has_metric || phase_ == Phase::after_loop) return Kind::addition;
-  if (ends_trial(verdict)) return own_loop && !last ? Kind::excess : Kind::addition;
-  // What an Optuna objective returns takes the place of its last report.
-  return objective.returned && last && done_ > 0 ? Kind::addition : Kind::epoch;
+  return done_ == 0 || (has_metric(result) && is_own_loop() && !ends_trial(verdict) &&
+                        !objective.returned && !objective.best_epoch && !objective.averages());
 }
 
-EpochReport Epochs::make_row(const Metrics& metrics, std::optional<int> epoch, bool last,
+// A pass that reports several times is taken to do so as often as the pass before it.
+double Epochs::trained_at_row(const Position& position) const {
+  if (phase_ == Phase::own_loop || pass_ == 0) return position.trained.value_or(done_);
+  return pass_ - 1 + std::min(1.0, 1.0 * (done_ - done_before_pass_) / rows_per_pass_);
+}
+
+EpochReport Epochs::make_row(const Metrics& metrics, const Position& position, bool last,
                              double now) {
   check_metrics(metrics);
-  done_ = epoch.value_or(done_ + 1);
+  done_ = position.epoch.value_or(done_ + 1);
   latest_row_ = std::exchange(unsent_, {});
   merge(latest_row_, metrics);
+  untrained_.clear();
   latest_seconds_ = now - std::exchange(began_, now);
-  const auto most = limit();
+  // A framework's fractions of an epoch add up to a hair less than a whole one.
+  double trained = trained_at_row(position);
+  if (!(trained >= 0 && trained <= 1e9)) fail("it has trained {} epochs", trained);
+  if (std::abs(trained - std::round(trained)) < 1e-6) trained = std::round(trained);
   return {.epoch = done_,
           .seconds = latest_seconds_,
           .metrics = latest_row_,
-          .last = last || (most && done_ >= *most)};
+          .last = last || (limit_ && trained >= *limit_),
+          .extent = Extent{trained, trained},
+          .steps = position.steps};
+}
+
+std::optional<Note> Epochs::take_untrained(const Metrics& metrics, double now) {
+  check_metrics(metrics);
+  began_ = now;
+  const auto is_of_this_moment = [&](const auto& metric) {
+    return metric.first == config_.objective.metric ||
+           metric.first == config_.objective.progress.name;
+  };
+  if (done_ == 0) merge(unsent_, metrics);
+  std::erase_if(unsent_, is_of_this_moment);
+  if (done_ > 0) return std::nullopt;
+  merge(untrained_, metrics);
+  Value::Table values;
+  for (const auto& [name, value] : untrained_) values.push_back({name, {value}});
+  return Note{run_, {{"untrained", {std::move(values)}}}};
+}
+
+// With no training after it, the untrained model's report was the trial's result after all.
+Metrics Epochs::take_unsent() {
+  Metrics metrics = std::exchange(untrained_, {});
+  merge(metrics, std::exchange(unsent_, {}));
+  return metrics;
 }
 
 // A loop of the trial's own does not show where an epoch begins. There, a metric that the latest
 // row has already is taken for the next epoch's.
-bool Epochs::belongs_to_latest_row(const Metrics& metrics, Verdict verdict) const {
-  if (done_ == 0) return false;
-  if (phase_ == Phase::in_loop) return iteration_ > 0 && done_ >= iteration_;
-  if (phase_ == Phase::after_loop || verdict != Verdict::proceed) return true;
+bool Epochs::belongs_to_latest_row(const Metrics& metrics) const {
+  if (phase_ == Phase::in_loop) return iteration_ > 0 && pass_has_row();
   return !latest_row_.empty() && std::ranges::none_of(metrics, [&](const auto& metric) {
     return find_named(latest_row_, metric.first) != nullptr;
   });
 }
 
-std::optional<ToCoordinator> Epochs::add(const Metrics& metrics, Verdict verdict) {
+std::optional<ToCoordinator> Epochs::add(const Metrics& metrics, Kind kind) {
   if (metrics.empty()) return std::nullopt;
   check_metrics(metrics);
-  if (belongs_to_latest_row(metrics, verdict)) {
+  if (done_ > 0 && (kind == Kind::evaluation || belongs_to_latest_row(metrics))) {
     Amend amendment{run_, done_};
     merge(amendment.metrics, metrics);  // A name may have been given twice.
     merge(latest_row_, metrics);

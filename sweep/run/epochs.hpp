@@ -8,6 +8,22 @@
 
 namespace hpsweep {
 
+// Where in the trial's code a report is made, as far as its runner knows.
+enum class Place {
+  unknown,
+  before_training,  // It is of the untrained model, or repeats that report after a resume.
+  in_own_length,    // The code was told its length, and will end by itself.
+  after_training
+};
+
+// What the code knows of how far it is.
+struct Position {
+  std::optional<int> epoch;       // The number of the report, if it counts them itself.
+  std::optional<double> trained;  // A framework's epochs.
+  std::optional<double> steps;    // A framework's steps, if its length is given in those.
+  Place place = Place::unknown;
+};
+
 // How far a run has trained, and how one rank's reports become rows. A report with the sweep's
 // metric ends an epoch and makes its row. Any other report joins the nearest row.
 class Epochs {
@@ -16,33 +32,38 @@ class Epochs {
   enum class Phase { own_loop, in_loop, after_loop };
   enum class Kind {
     epoch,
-    addition,  // To the latest row, or to the next.
-    excess     // An epoch of a loop that goes on after the trial's end.
+    addition,    // To the latest row, or to the next.
+    untrained,   // It has the metric, before any training of this run.
+    evaluation,  // After the training.
+    excess       // An epoch of a loop that goes on after the trial's end.
   };
 
-  // `done` is the epoch of the checkpoint from which the run resumes, or 0.
-  Epochs(const Config& config, RunId run, int done, double now)
-      : config_(config), run_(run), done_(done), began_(now) {}
+  // The config has to outlive it.
+  Epochs(const Config& config, const StartRun& start, double now);
 
-  // The loop of epochs().
-  void enter_loop();
-  // Leaves the loop instead, if the last epoch is done.
-  void begin_iteration(double now);
+  // The loop of epochs(). Throws Misfit if a search has no length.
+  void enter_loop(std::optional<int> count);
+  // Leaves the loop instead, if its last pass is done or the verdict ends it.
+  void begin_iteration(Verdict verdict, double now);
   // Returns the epoch that the loop's body was given, or 0 before the first.
   int end_iteration() { return std::exchange(iteration_, 0); }
   void leave_loop() { phase_ = Phase::after_loop; }
   // What has happened so far was no part of an epoch.
   void restart_clock(double now) { began_ = now; }
 
-  // `last` says that the metrics are the function's result. `verdict` is the latest.
-  [[nodiscard]] Kind kind_of(const Metrics& metrics, bool last, Verdict verdict) const;
-  // These two throw Error on metrics that no table could hold. `epoch` is for code that counts its
-  // epochs itself.
-  EpochReport make_row(const Metrics& metrics, std::optional<int> epoch, bool last, double now);
+  // `verdict` is the latest.
+  [[nodiscard]] Kind kind_of(const Metrics& metrics, const Position& position, Verdict verdict,
+                             double now) const;
+  // Whether what the function has returned makes one more row.
+  [[nodiscard]] bool is_row(const Metrics& result, Verdict verdict) const;
+  // These throw Error on metrics that no table could hold.
+  EpochReport make_row(const Metrics& metrics, const Position& position, bool last, double now);
   // Returns an Amend for the latest row, or EarlyMetrics, or nothing.
-  std::optional<ToCoordinator> add(const Metrics& metrics, Verdict verdict);
+  std::optional<ToCoordinator> add(const Metrics& metrics, Kind kind);
+  // Returns the note that records it, unless the run has resumed.
+  std::optional<Note> take_untrained(const Metrics& metrics, double now);
   // For the metrics that wait for a row, when no further row will come.
-  Metrics take_unsent() { return std::exchange(unsent_, {}); }
+  Metrics take_unsent();
   // Ranks that have made unequally many rows in the loop's body go on from the same epoch.
   void follow(int done) { done_ = done; }
 
@@ -50,19 +71,37 @@ class Epochs {
   [[nodiscard]] bool is_own_loop() const { return phase_ == Phase::own_loop; }
   [[nodiscard]] int done() const { return done_; }
   [[nodiscard]] int iteration() const { return iteration_; }
-  [[nodiscard]] std::optional<int> limit() const;
+  // These three are of the loop's present or latest pass.
+  [[nodiscard]] int pass() const { return pass_; }
+  [[nodiscard]] bool pass_has_row() const { return done_ > done_before_pass_; }
+  [[nodiscard]] bool is_last_pass() const { return pass_ > 0 && limit_ && pass_ >= *limit_; }
+  // In epochs of the loop or of the framework.
+  [[nodiscard]] std::optional<int> limit() const { return limit_; }
   [[nodiscard]] bool has_unsent() const { return !unsent_.empty(); }
   [[nodiscard]] double latest_seconds() const { return latest_seconds_; }
 
  private:
-  [[nodiscard]] bool belongs_to_latest_row(const Metrics& metrics, Verdict verdict) const;
+  [[nodiscard]] bool has_metric(const Metrics& metrics) const;
+  [[nodiscard]] const double* progress_in(const Metrics& metrics) const;
+  [[nodiscard]] bool has_trained_on(const Metrics& metrics, const Position& position,
+                                    double now) const;
+  [[nodiscard]] bool is_untrained(const Metrics& metrics, const Position& position) const;
+  [[nodiscard]] double trained_at_row(const Position& position) const;
+  [[nodiscard]] bool belongs_to_latest_row(const Metrics& metrics) const;
 
   const Config& config_;
   RunId run_;
+  std::optional<int> limit_;
+  bool has_progress_limit_;
+  int resumed_epoch_;
+  double resumed_progress_;
+
   Phase phase_ = Phase::own_loop;
   int done_;
-  int iteration_ = 0;  // The epoch that the loop's body was given; 0 outside the body.
-  Metrics latest_row_, unsent_;
+  int pass_;
+  int iteration_ = 0;  // The pass, while the loop's body runs; otherwise 0.
+  int done_before_pass_, rows_per_pass_ = 1;
+  Metrics latest_row_, unsent_, untrained_;
   double began_, latest_seconds_ = 0;
 };
 

@@ -6,10 +6,10 @@
 
 namespace hpsweep {
 
-void Peer::tell(Metrics metrics, std::string checkpoint) {
+void Peer::tell(Metrics metrics, std::string checkpoint, bool is_evaluation) {
   if (run_.config.trial.combine == Combine::first) metrics.clear();
-  run_.agenda.add(action::SendToRoot{
-      {run_.start.run_id, rank_, calls_, std::move(metrics), std::move(checkpoint)}});
+  run_.agenda.add(action::SendToRoot{{run_.start.run_id, rank_, calls_, std::move(metrics),
+                                      std::move(checkpoint), is_evaluation}});
 }
 
 void Peer::receive(const ToWorker& message) {
@@ -72,6 +72,10 @@ void Peer::take_addition(const Metrics& metrics) {
   if (run_.config.trial.combine != Combine::first) tell(metrics);
 }
 
+void Peer::take_evaluation(const Metrics& metrics) {
+  if (run_.config.trial.combine != Combine::first && !metrics.empty()) tell(metrics, {}, true);
+}
+
 // It waits to hear whether the run pauses, or it would go on into a collective that rank 0 has
 // left. Rank 0 may save at another step, so the wait has an end.
 void Peer::take_save(const std::string& path, double now) {
@@ -120,9 +124,10 @@ void Peer::take_result(const Metrics& metrics, bool /*may_save*/, double /*now*/
 }
 
 void Peer::returned() {
-  calls_.has_returned = true;
   Metrics metrics = run_.epochs.take_unsent();
+  if (!run_.epochs.is_row(result_, verdict_)) take_evaluation(std::exchange(metrics, {}));
   merge(metrics, result_);
+  calls_.has_returned = true;
   tell(std::move(metrics));
 }
 

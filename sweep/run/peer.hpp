@@ -8,10 +8,14 @@ namespace hpsweep {
 class Peer final : public Role {
  public:
   Peer(const RunParts& parts, int rank)
-      : run_(parts), rank_(rank), verdict_(parts.start.assignment.verdict) {}
+      : run_(parts),
+        rank_(rank),
+        root_{.progress = parts.start.assignment.extent.progress},
+        verdict_(parts.start.assignment.verdict) {}
 
   void take_row(EpochReport row, const Saves::Offer& offer, double now) override;
   void take_addition(const Metrics& metrics) override;
+  void take_evaluation(const Metrics& metrics) override;
   void take_excess() override;
   void take_save(const std::string& path, double now) override;
   void meet(const Step& step) override;
@@ -26,11 +30,12 @@ class Peer final : public Role {
   void code_has_saved(std::string path) override { saved_path_ = std::move(path); }
 
   [[nodiscard]] Verdict verdict() const override { return verdict_; }
+  [[nodiscard]] double progress() const override { return root_.progress; }
   // Whether a verdict has ended the run, though this rank's code may not have got that far.
   [[nodiscard]] bool root_has_left() const;
 
  private:
-  void tell(Metrics metrics = {}, std::string checkpoint = {});
+  void tell(Metrics metrics = {}, std::string checkpoint = {}, bool is_evaluation = false);
   [[nodiscard]] bool root_is_done() const;
   void await_verdict(int row, bool can_save);
   void save_row(bool can_save);

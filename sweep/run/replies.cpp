@@ -12,12 +12,13 @@ bool Replies::is_needed_for(const EpochReport& report, double now) {
   // The reply to a trial that can save may ask for the weights of this very epoch.
   epochs_are_brief_ =
       !report.can_checkpoint && std::min(report.seconds, since_reply) < short_epoch_seconds;
-  return report.last || report.epoch > known_until() || since_reply >= seconds_between_replies;
+  return report.last || report.reach().progress >= known_until() ||
+         since_reply >= seconds_between_replies;
 }
 
-int Replies::known_until() const {
+double Replies::known_until() const {
   const bool goes_on = latest_ && latest_->verdict == Verdict::proceed && !winding_down_;
-  return goes_on && epochs_are_brief_ ? std::max(latest_->next_judged_epoch - 1, 0) : 0;
+  return goes_on && epochs_are_brief_ ? latest_->next_judged : 0;
 }
 
 void Replies::ask(double now) {

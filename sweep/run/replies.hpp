@@ -20,9 +20,9 @@ class Replies {
   // The launch is about to end, so that any reply may say to pause.
   void wind_down() { winding_down_ = true; }
 
-  // The last epoch that is known to be told to go on, if the epochs are so short that waiting for
-  // its reply would slow them. Otherwise 0.
-  [[nodiscard]] int known_until() const;
+  // A report of less progress is known to be told to go on. It is 0 unless the epochs are so short
+  // that waiting for replies would slow them.
+  [[nodiscard]] double known_until() const;
   [[nodiscard]] double waited_seconds() const { return waited_seconds_; }
 
  private:

@@ -23,6 +23,7 @@ class Role {
   // What the rank's Epochs have made of a report.
   virtual void take_row(EpochReport row, const Saves::Offer& offer, double now) = 0;
   virtual void take_addition(const Metrics& metrics) = 0;  // To the latest row.
+  virtual void take_evaluation(const Metrics& metrics) = 0;
   virtual void take_excess() = 0;
   // A checkpoint of the code's own, which has come without a row.
   virtual void take_save(const std::string& path, double now) = 0;
@@ -39,6 +40,7 @@ class Role {
   virtual void code_has_saved(std::string path) = 0;
 
   [[nodiscard]] virtual Verdict verdict() const = 0;
+  [[nodiscard]] virtual double progress() const = 0;  // At the latest row that has been judged.
 };
 
 // The parts of a run that a Role works on. The RunMachine owns them.

@@ -34,11 +34,12 @@ Warning unequal_warning() {
       "equally often on every rank"};
 }
 
-Warning late_result_warning(const std::string& metric) {
+Warning overrun_warning(const std::string& metric, int epochs) {
   return {fmt::format(
-      "the {} that the function returns does not count, since its last epoch has been reported; "
-      "set sweep.score to \"mean\" or \"best\", or return the value under another name",
-      metric)};
+      "a trial reports {}more often than its {}, and its last report is its score; if the first is "
+      "of the untrained model, report a step and name that in sweep.progress; if the last is of a "
+      "test set, give it another name",
+      metric.empty() ? "" : metric + " ", count_of(epochs, "epoch"))};
 }
 
 }  // namespace
@@ -46,7 +47,8 @@ Warning late_result_warning(const std::string& metric) {
 Root::Root(const RunParts& parts, SilentPeers& silent, double now)
     : run_(parts),
       peers_(parts.config.trial.ranks, silent),
-      rows_(parts.config, id(), parts.epochs.done()),
+      rows_(parts.config, parts.start),
+      gauge_(parts.config, parts.start.assignment),
       verdict_(parts.start.assignment.verdict),
       reported_at_(now),
       asked_at_(now) {}
@@ -60,6 +62,8 @@ void Root::receive(const ToWorker& message) {
     results_[news->rank] = news->metrics;
   } else if (is_row) {
     rows_.take_row(news->rank, news->calls.rows, news->metrics);
+  } else if (news->is_evaluation) {
+    rows_.take_evaluation(news->rank, news->calls.rows, news->metrics);
   } else if (!news->metrics.empty()) {
     rows_.take_addition(news->rank, news->calls.rows, news->metrics);
   }
@@ -70,7 +74,7 @@ void Root::tell_peers(ToWorker message) {
 }
 
 void Root::tell_peers_verdict() {
-  RootNews news{id(), calls_, run_.epochs.done(), verdict_, run_.saves.plan()};
+  RootNews news{id(), calls_, run_.epochs.done(), verdict_, run_.saves.plan(), progress()};
   news.calls.asks = asks_at_row_;
   tell_peers(news);
 }
@@ -140,12 +144,19 @@ void Root::hold(EpochReport row) {
 }
 
 void Root::take_row(EpochReport row, const Saves::Offer& offer, double now) {
+  const bool is_measurable = gauge_.can_measure(row.metrics);
   hold(std::move(row));
   if (!run_.epochs.is_own_loop()) {
-    // Any rank may report until the loop's body ends.
-    if (is_alone()) send_held_rows(offer);
+    // Any rank may report until the loop's body ends, and so may the progress come.
+    if (is_alone() && is_measurable) send_held_rows(offer);
     return;
   }
+  const auto limit = run_.epochs.limit();
+  const Entry::Kind kind = run_.config.trial.entry.kind;
+  if (verdict_ == Verdict::complete && limit && progress() == *limit &&
+      run_.config.objective.progress.kind == Progress::Kind::epochs &&
+      (kind == Entry::Kind::command || kind == Entry::Kind::plugin))
+    run_.agenda.send(overrun_warning(run_.config.objective.metric, *limit));
   if (!is_alone()) await_row(offer, now);
   run_.agenda.then([this, path = offer.checkpoint](double /*now*/) {
     commit_held(path.has_value());
@@ -181,7 +192,7 @@ void Root::await_row(const Saves::Offer& offer, double now) {
 // For the epochs that only other ranks have reported, such as a pipeline's last stage.
 void Root::hold_peers_rows(double now) {
   for (const int rows = peers_.most_rows(); calls_.rows < rows;)
-    hold(run_.epochs.make_row({}, std::nullopt, false, now));
+    hold(run_.epochs.make_row({}, {}, false, now));
 }
 
 void Root::send_news() {
@@ -191,13 +202,8 @@ void Root::send_news() {
 void Root::send_held_rows(const Saves::Offer& offer) {
   run_.agenda.then([this, offer](double now) {
     if (rows_.released() == rows_.count()) return;
-    if (ends_trial(verdict_)) {
-      run_.epochs.follow(run_.epochs.done() - (rows_.count() - rows_.released()));
-      rows_.drop_held();
-      calls_.rows = rows_.count();
-      return;
-    }
     Report message{id(), rows_.release()};
+    gauge_.measure(message.report, !run_.epochs.is_own_loop() && !run_.epochs.limit());
     message.checkpoint = own_.take_adopted(message.report.epoch);
     send_news();
     rows_.forget_before(peers_.fewest_rows(rows_.released()));
@@ -205,13 +211,18 @@ void Root::send_held_rows(const Saves::Offer& offer) {
     message.awaits_reply = replies_.is_needed_for(message.report, now);
     message.awaits_reply ? ask_coordinator(std::move(message), now)
                          : run_.agenda.send(std::move(message));
-    if (!is_alone()) send_held_rows(offer);
+    if (rows_.released() < rows_.count()) send_held_rows(offer);
   });
 }
 
 void Root::take_addition(const Metrics& metrics) {
   rows_.take_addition(0, calls_.rows, metrics);
   // The peers may add the same metrics, so the means wait until the ranks next meet.
+  if (is_alone()) send_news();
+}
+
+void Root::take_evaluation(const Metrics& metrics) {
+  rows_.take_evaluation(0, calls_.rows, metrics);
   if (is_alone()) send_news();
 }
 
@@ -279,7 +290,8 @@ void Root::obey_verdict(bool peers_wait, double now) {
 }
 
 void Root::meet(const Step& step) {
-  const bool breaks = step.kind == Step::Kind::loop_break;
+  const bool ends = step.kind == Step::Kind::loop_break ||
+                    (step.kind == Step::Kind::epoch_end && run_.epochs.is_last_pass());
   // The ranks meet first, since a peer that is out of step would send no news.
   run_.agenda.add(action::Synchronize{step});
   run_.agenda.wait(For::peers,
@@ -288,9 +300,8 @@ void Root::meet(const Step& step) {
     hold_peers_rows(now);
     send_held_rows({});
   });
-  run_.agenda.then([this, breaks](double now) {
-    if (breaks && !ends_trial(verdict_))
-      ask_coordinator(Conclude{id(), run_.saves.has_state()}, now);
+  run_.agenda.then([this, ends](double now) {
+    if (ends && !ends_trial(verdict_)) ask_coordinator(Conclude{id(), run_.saves.has_state()}, now);
   });
   run_.agenda.then([this](double /*now*/) {
     send_news();
@@ -328,29 +339,30 @@ void Root::all_returned() {
   run_.agenda.then([this](double now) { send_results(now); });
 }
 
-// What the ranks have returned is one last report, with all that has found no row so far.
 void Root::send_results(double now) {
   std::map<int, Metrics> results = std::exchange(results_, {});
-  Metrics own = run_.epochs.take_unsent(), all;
-  merge(own, results[0]);
-  results.erase(0);
-  for (const auto& [rank, metrics] : results) merge(all, metrics);
-  merge(all, own);
-  if (all.empty()) return send_news();
-  const Objective& objective = run_.config.objective;
-  const bool is_row =
-      run_.epochs.done() == 0 || run_.epochs.kind_of(all, true, verdict_) == Epochs::Kind::epoch;
-  if (is_row) {
-    hold(run_.epochs.make_row(own, std::nullopt, true, now));
+  Metrics unsent = run_.epochs.take_unsent();
+  const Metrics means = rows_.mean_of(results);
+  if (means.empty() && unsent.empty()) return send_news();
+  if (run_.epochs.is_row(means, verdict_)) {
+    merge(unsent, results[0]);
+    results.erase(0);
+    hold(run_.epochs.make_row(unsent, {}, true, now));
     for (const auto& [rank, metrics] : results) rows_.take_result(rank, metrics);
     return send_held_rows({.may_save = result_may_save_});
   }
-  const double* result = find_named(own, objective.metric);
-  if (!objective.returned && result != nullptr && !rows_.agrees_with_score(*result))
-    run_.agenda.send(late_result_warning(objective.metric));
-  rows_.take_addition(0, calls_.rows, own);
-  for (const auto& [rank, metrics] : results) rows_.take_addition(rank, calls_.rows, metrics);
+  const Objective& objective = run_.config.objective;
+  const bool has_score = find_named(means, objective.metric) != nullptr;
+  // Where the last row's value is the score, a result can simply complete that row.
+  const bool overrides = has_score && !objective.returned &&
+                         (rows_.has_score() || objective.best_epoch || objective.averages());
+  rows_.take_evaluation(0, calls_.rows, unsent);
+  for (const auto& [rank, metrics] : overrides ? std::map<int, Metrics>() : results) {
+    has_score ? rows_.take_addition(rank, calls_.rows, metrics)
+              : rows_.take_evaluation(rank, calls_.rows, metrics);
+  }
   send_news();
+  if (overrides) run_.agenda.send(Result{id(), means});
 }
 
 }  // namespace hpsweep

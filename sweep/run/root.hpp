@@ -4,6 +4,7 @@
 #include <map>
 
 #include "sweep/run/combined_rows.hpp"
+#include "sweep/run/gauge.hpp"
 #include "sweep/run/own_checkpoints.hpp"
 #include "sweep/run/peers.hpp"
 #include "sweep/run/replies.hpp"
@@ -19,6 +20,7 @@ class Root final : public Role {
 
   void take_row(EpochReport row, const Saves::Offer& offer, double now) override;
   void take_addition(const Metrics& metrics) override;
+  void take_evaluation(const Metrics& metrics) override;
   void take_excess() override;
   void take_save(const std::string& path, double now) override;
   void meet(const Step& step) override;
@@ -37,6 +39,7 @@ class Root final : public Role {
   std::optional<CheckpointRequest> update_request(double now);
 
   [[nodiscard]] Verdict verdict() const override { return verdict_; }
+  [[nodiscard]] double progress() const override { return gauge_.progress(); }
   [[nodiscard]] Replies& replies() { return replies_; }
   [[nodiscard]] const Replies& replies() const { return replies_; }
 
@@ -66,6 +69,7 @@ class Root final : public Role {
   RunParts run_;
   Peers peers_;
   CombinedRows rows_;
+  Gauge gauge_;
   OwnCheckpoints own_{run_, peers_};
   Replies replies_;
   CallCounts calls_;

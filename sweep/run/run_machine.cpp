@@ -1,6 +1,7 @@
 #include "sweep/run/run_machine.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -11,7 +12,7 @@ RunMachine::RunMachine(const Config& config, StartRun start, int rank, SilentPee
     : config_(config),
       start_(std::move(start)),
       rank_(rank),
-      epochs_(config, id(), assignment().resume_from ? assignment().resume_from->epoch : 0, now),
+      epochs_(config, start_, now),
       saves_(config, start_, now),
       answers_(assignment().checkpoint.next_epoch) {
   const RunParts parts{config_, start_, agenda_, epochs_, saves_, answers_};
@@ -52,11 +53,11 @@ void RunMachine::restart_clock(double now) {
   saves_.restart_clock(now);
 }
 
-void RunMachine::enter_loop(bool has_state) {
+void RunMachine::enter_loop(bool has_state, std::optional<int> count) {
   if (!begin_call()) return;
   // The code may catch the error of a checkpoint that does not fit, and is then not in the loop.
   if (has_own_loop()) agenda_.add(saves_.enter_loop(has_state));
-  epochs_.enter_loop();
+  epochs_.enter_loop(count);
   agenda_.then([this](double /*now*/) { role().meet({}); });
 }
 
@@ -77,10 +78,10 @@ void RunMachine::close_iteration(Step::Kind kind) {
   const int epoch = epochs_.end_iteration();
   if (epoch == 0) return;
   const bool breaks = kind == Step::Kind::loop_break;
-  agenda_.then([this, epoch, breaks](double now) {
+  agenda_.then([this, breaks](double now) {
     // An epoch without the metric still needs its row and its verdict.
-    if (epochs_.done() < epoch && (!breaks || epochs_.has_unsent()))
-      role().take_row(epochs_.make_row({}, std::nullopt, false, now), {}, now);
+    if (!epochs_.pass_has_row() && (!breaks || epochs_.has_unsent()))
+      role().take_row(epochs_.make_row({}, {}, false, now), {}, now);
   });
   role().meet({kind, static_cast<std::uint64_t>(epoch)});
   agenda_.then([this](double /*now*/) {
@@ -93,16 +94,16 @@ void RunMachine::close_iteration(Step::Kind kind) {
 
 void RunMachine::begin_epoch(double now) {
   if (role().verdict() == Verdict::pause) return agenda_.end(Outcome::paused);
-  ends_trial(role().verdict()) ? epochs_.leave_loop() : epochs_.begin_iteration(now);
+  epochs_.begin_iteration(role().verdict(), now);
 }
 
 std::uint64_t RunMachine::epoch_seed() const {
-  const int epoch = epochs_.phase() == Epochs::Phase::after_loop ? epochs_done() + 1 : iteration();
+  const int epoch = epochs_.phase() == Epochs::Phase::after_loop ? epochs_.pass() + 1 : iteration();
   return Random(assignment().seed).fork(epoch).fork(rank_).next() >> 33;
 }
 
 bool RunMachine::expects_copy(double now) const {
-  return iteration() > 0 && iteration() < max_epochs() &&
+  return iteration() > 0 && !epochs_.is_last_pass() &&
          saves_.expects_copy(now, epochs_.latest_seconds());
 }
 
@@ -124,14 +125,18 @@ void RunMachine::report(const Metrics& metrics, const ReportOptions& options, do
     check_metrics(metrics);
     return role().take_result(metrics, options.saves.may_save, now);
   }
-  const Epochs::Kind kind = epochs_.kind_of(metrics, false, role().verdict());
+  const Epochs::Kind kind = epochs_.kind_of(metrics, options.position, role().verdict(), now);
   if (kind == Epochs::Kind::excess) return role().take_excess();
   if (kind == Epochs::Kind::epoch)
-    return role().take_row(epochs_.make_row(metrics, options.epoch, false, now), options.saves,
+    return role().take_row(epochs_.make_row(metrics, options.position, false, now), options.saves,
                            now);
-  if (auto news = epochs_.add(metrics, role().verdict())) {
+  if (kind == Epochs::Kind::untrained) {
+    if (auto note = epochs_.take_untrained(metrics, now); note && root_)
+      agenda_.send(std::move(*note));
+  } else if (auto news = epochs_.add(metrics, kind)) {
     if (const auto* amendment = std::get_if<Amend>(&*news)) {
-      role().take_addition(amendment->metrics);
+      kind == Epochs::Kind::evaluation ? role().take_evaluation(amendment->metrics)
+                                       : role().take_addition(amendment->metrics);
     } else if (root_) {
       agenda_.send(std::move(*news));
     }
@@ -141,10 +146,19 @@ void RunMachine::report(const Metrics& metrics, const ReportOptions& options, do
 }
 
 // The ranks of a trial have to leave at the same report, so each of them waits for its verdict.
-int RunMachine::epochs_without_reply() const {
+double RunMachine::progress_without_reply() const {
   if (config_.trial.ranks > 1 || !has_own_loop() || over()) return 0;
-  const int before_last = max_epochs().value_or(std::numeric_limits<int>::max()) - 1;
-  return std::max(std::min(root_.value().replies().known_until(), before_last) - epochs_.done(), 0);
+  return std::min(root_.value().replies().known_until(),
+                  max_progress().value_or(std::numeric_limits<double>::max()));
+}
+
+int RunMachine::epochs_without_reply() const {
+  const double until = progress_without_reply();
+  if (until <= progress()) return 0;
+  double first_awaited = max_epochs().value_or(std::numeric_limits<int>::max());
+  if (config_.objective.progress.kind == Progress::Kind::epochs)
+    first_awaited = std::min(first_awaited, std::ceil(until));
+  return std::max(static_cast<int>(first_awaited) - 1 - epochs_.done(), 0);
 }
 
 void RunMachine::ask_should_checkpoint(double now) {

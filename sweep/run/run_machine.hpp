@@ -15,7 +15,7 @@ namespace hpsweep {
 // Saves decides on checkpoints, and the rank's Role keeps it together with the trial's other ranks.
 //
 // After each call from the trial's code, perform next() until it gives Return or Unwind. A mistake
-// of the trial's throws Error.
+// of the trial's throws Error, and a config that fits no trial throws Misfit.
 class RunMachine {
  public:
   // `config` and `silent` have to outlive it.
@@ -25,15 +25,15 @@ class RunMachine {
 
   // Calls from the trial's code. It either lets epochs() drive its loop, or has a loop of its own.
   // The first three are collective.
-  void enter_loop(bool has_state);
+  void enter_loop(bool has_state, std::optional<int> count = {});
   void next_epoch();  // Afterwards iteration() is the epoch to train, or 0.
   void break_loop();
   // An exception may have left the loop, so nothing is saved unless break_loop() follows.
   void abandon_loop() { epochs_.leave_loop(); }
 
   struct ReportOptions {
-    std::optional<int> epoch;  // For code that counts them itself.
-    bool last = false;         // The metrics are the function's result.
+    Position position;
+    bool last = false;  // The metrics are the function's result.
     Saves::Offer saves;
   };
   void report(const Metrics& metrics, const ReportOptions& options, double now);
@@ -74,9 +74,15 @@ class RunMachine {
   [[nodiscard]] bool has_own_loop() const { return epochs_.is_own_loop(); }
   [[nodiscard]] std::uint64_t epoch_seed() const;
   [[nodiscard]] std::optional<int> max_epochs() const { return epochs_.limit(); }
+  [[nodiscard]] double progress() const { return role().progress(); }
+  [[nodiscard]] std::optional<double> max_progress() const {
+    return config_.objective.progress.limit(assignment().params);
+  }
   // How many further epochs the trial's code may report without waiting for each call's end. Only
   // the user or the time limit can stop the trial at one of them.
   [[nodiscard]] int epochs_without_reply() const;
+  // Those epochs also have to stay below this progress.
+  [[nodiscard]] double progress_without_reply() const;
   [[nodiscard]] bool should_checkpoint() const;
   // Whether that cannot wait for the end of the epoch.
   [[nodiscard]] bool must_checkpoint(double now) const { return saves_.is_urgent(now); }
@@ -85,6 +91,7 @@ class RunMachine {
   // Whether a verdict has ended the run, though this rank's code may not have got that far.
   [[nodiscard]] bool root_has_left() const { return peer_ && peer_->root_has_left(); }
   [[nodiscard]] bool told_to_stop() const { return role().verdict() == Verdict::stop; }
+  [[nodiscard]] bool is_complete() const { return role().verdict() == Verdict::complete; }
   [[nodiscard]] bool over() const { return agenda_.outcome() || failed(); }
   [[nodiscard]] bool failed() const { return has_announced_ || agenda_.is_cancelled(); }
   [[nodiscard]] bool knows_why_it_ended() const { return failed() || (is_root() && over()); }

@@ -20,27 +20,54 @@ bool is_of_the_search(const SettingChange& change) {
   return change.table == "params" || change.table == "search" || change.table == "scheduler";
 }
 
-// It has ended at the old number of epochs, or was about to.
-bool is_at_limit(const TrialRecord& trial, int epochs) {
-  return trial.verdict == Verdict::complete && trial.state != TrialState::stopped &&
-         trial.state != TrialState::failed &&
-         (trial.judged_epoch >= epochs || trial.short_of_epochs);
+bool is_of_the_length(const SettingChange& change) {
+  return change.table == "sweep" && (change.key == "epochs" || change.key == "max_progress");
 }
 
-bool must_stay(const TrialRecord& trial, int epochs) {
-  return is_at_limit(trial, epochs) && trial.ended() && trial.checkpoints.empty();
+// It has ended at the old limit or was about to, and the new limit is further. A script may stop
+// short of its limit by less than an interval, as when it rounds its number of batches down.
+bool is_at_limit(const TrialRecord& trial, const Config& before, const Config& now) {
+  const bool by_progress = before.objective.progress.kind != Progress::Kind::epochs;
+  const bool has_completed = by_progress && trial.state == TrialState::completed;
+  if ((trial.verdict != Verdict::complete && !has_completed) ||
+      trial.state == TrialState::stopped || trial.state == TrialState::failed)
+    return false;
+  const Extent end = trial.extent_at(std::max(trial.judged_epoch, trial.epochs()));
+  const double interval =
+      by_progress ? end.progress - trial.extent_at(trial.epochs() - 1).progress : 0;
+  const auto reaches = [&](const Config& config) {
+    return share_of_limit(config, trial.params, {end.trained, end.progress + 0.99 * interval}) >= 1;
+  };
+  const auto share = [&](const Config& config) {
+    return share_of_limit(config, trial.params, end);
+  };
+  return (reaches(before) || trial.short_of_epochs) && share(now) < share(before) && share(now) < 1;
 }
 
-std::string why_not_these_epochs(const Config& before, const Config& now, const History& history) {
-  if (!now.epochs)
-    return "the old trials had a limit on their epochs, and the new ones would have none";
-  if (before.epochs > now.epochs)
+bool must_stay(const TrialRecord& trial, const Config& before, const Config& now) {
+  return is_at_limit(trial, before, now) && trial.ended() && trial.checkpoints.empty();
+}
+
+bool has_limit(const Config& config) {
+  return config.epochs || config.objective.progress.has_limit();
+}
+
+std::string why_not_this_length(const Config& before, const Config& now, const History& history) {
+  if (!has_limit(now))
+    return "the old trials had a limit on their training, and the new ones would have none";
+  const auto *old_limit = std::get_if<double>(&before.objective.progress.max),
+             *new_limit = std::get_if<double>(&now.objective.progress.max);
+  if ((now.epochs && before.epochs > now.epochs) ||
+      (old_limit && new_limit && *old_limit > *new_limit))
     return "the old trials have trained for longer than the new limit allows";
-  for (TrialId id = 0; !before.epochs && id < history.size(); ++id) {
-    if (history[id].epochs() > now.epochs)
+  for (TrialId id = 0; id < history.size(); ++id) {
+    const auto share = [&](const Config& config) {
+      return share_of_limit(config, history[id].params, history[id].extent()).value_or(0);
+    };
+    if (share(now) > std::max(1.0, share(before)))
       return fmt::format("trial {} has trained for longer than the new limit allows", id);
   }
-  if (!before.epochs) return "";
+  if (!has_limit(before)) return "";
   if (now.objective.mean) return "old and new scores would be means over different folds";
   for (TrialId configuration = 0; configuration < history.trials().configurations();
        ++configuration) {
@@ -48,13 +75,12 @@ std::string why_not_these_epochs(const Config& before, const Config& now, const 
     const bool is_finished =
         std::ssize(trials) >= now.repeats &&
         std::ranges::all_of(trials, [&](TrialId id) { return history[id].ended(); });
-    if (is_finished || std::ranges::none_of(trials, [&](TrialId id) {
-          return must_stay(history[id], *before.epochs);
-        }))
+    if (is_finished || std::ranges::none_of(
+                           trials, [&](TrialId id) { return must_stay(history[id], before, now); }))
       continue;
     return fmt::format(
         "the mean of configuration {} would mix repeats of both lengths, unless the sweep first "
-        "ends with the old number of epochs",
+        "ends with the old limit",
         configuration);
   }
   return "";
@@ -77,14 +103,18 @@ std::vector<std::string> program_of(const Entry& entry) {
 }
 
 // A configuration's repeats go on together or not at all, so that its mean is of equal lengths.
-void add_trials_at_limit(const History& history, int epochs, std::vector<TrialId>& going_on) {
+void add_trials_at_limit(const History& history, const Config& before, const Config& now,
+                         bool may_train_on, Changed& change) {
   for (TrialId configuration = 0; configuration < history.trials().configurations();
        ++configuration) {
     const auto trials = history.trials().trials_of(configuration);
-    if (std::ranges::any_of(trials, [&](TrialId id) { return must_stay(history[id], epochs); }))
-      continue;
-    std::ranges::copy_if(trials, std::back_inserter(going_on),
-                         [&](TrialId id) { return is_at_limit(history[id], epochs); });
+    const auto stays = [&](TrialId id) { return must_stay(history[id], before, now); };
+    const bool go_on = may_train_on && std::ranges::none_of(trials, stays);
+    for (const TrialId id : trials) {
+      if (!is_at_limit(history[id], before, now)) continue;
+      change.at_old_limit.push_back(id);
+      if (go_on) change.going_on.push_back(id);
+    }
   }
 }
 
@@ -115,10 +145,7 @@ Changed plan_change(const Config& before, const Config& now, const History& hist
                     bool may_train_on) {
   Changed change{.changes = refused_changes(before, now)};
   change.unlisted = count_unlisted(now, history);
-  if (before.epochs && before.epochs < now.epochs) {
-    change.epochs_before = before.epochs;
-    if (may_train_on) add_trials_at_limit(history, *before.epochs, change.going_on);
-  }
+  add_trials_at_limit(history, before, now, may_train_on, change);
   // The scheduler that paused these trials is no longer there to resume them.
   const bool lifts_pauses =
       before.scheduler.name != now.scheduler.name || !now.scheduler.pauses_trials;
@@ -143,9 +170,11 @@ std::vector<std::string> change_notes(const Changed& change, const Config& confi
     notes.push_back(fmt::format("the searcher learns from {} of {} so far", fitting,
                                 count_of(history.size(), "trial")));
   }
-  if (change.epochs_before) {
+  if (!change.at_old_limit.empty()) {
+    const bool by_epochs = config.epochs && !config.objective.progress.has_limit();
     notes.push_back(
-        fmt::format("training goes on to epoch {} in {}{}", *config.epochs,
+        fmt::format("training goes on to {} in {}{}",
+                    by_epochs ? fmt::format("epoch {}", *config.epochs) : "the new limit",
                     count_of(history.size() - history.trials().count_ended(), "earlier trial"),
                     staying == 0 ? ""
                                  : fmt::format("; {} more cannot continue without a checkpoint, "
@@ -164,7 +193,8 @@ std::string why_not_acceptable(const SettingChange& change, const Config& before
   if (now.scheduler.replays) return "a replay needs a directory of its own";
   if (is_of_the_search(change) || change.key == "combine") return "";
   if (change.table == "sweep") {
-    if (change.key == "epochs") return why_not_these_epochs(before, now, history);
+    if (is_of_the_length(change)) return why_not_this_length(before, now, history);
+    if (change.key == "progress") return "the old trials' training was measured in another unit";
     return change.key == "seed" ? "the old trials' seeds and validation data came from the old seed"
                                 : "the old trials were stopped and kept by other rules";
   }
@@ -208,10 +238,10 @@ void Changes::accept(bool may_train_on) {
   const std::string& now = history_.jobs().last_launch()->config;
   if (accepted == now || accepted.empty() || now.empty()) return;
   const Config before = read_stored_config(accepted);
-  const bool changes_search =
-      std::ranges::any_of(setting_changes(before, config_), is_of_the_search);
+  const std::vector<SettingChange> changes = setting_changes(before, config_);
+  const bool changes_search = std::ranges::any_of(changes, is_of_the_search);
   // The correction of a misspelt metric needs no flag, and makes no trial an earlier one.
-  if (before.epochs == config_.epochs && !changes_search) return;
+  if (std::ranges::none_of(changes, is_of_the_length) && !changes_search) return;
   const Changed change = plan_change(before, config_, history_, may_train_on);
   emit_(change);
   std::ranges::move(change_notes(change, config_, history_), std::back_inserter(news_));

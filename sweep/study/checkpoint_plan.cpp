@@ -15,8 +15,8 @@ CheckpointPlan plan_checkpoints(const Config& config, const CheckpointFacts& fac
       !ends && !facts.will_be_replaced && (pauses || facts.may_be_copied || interval_passed);
 
   // Code that saves by itself does so before the verdict, so it saves whenever one could need that.
-  const bool verdict_may_need_it = config.epochs == facts.epoch + 1 ||
-                                   config.scheduler.pauses_trials || config.objective.best_epoch ||
+  const bool verdict_may_need_it = facts.next_may_be_last || config.scheduler.pauses_trials ||
+                                   config.objective.best_epoch ||
                                    facts.time_left != TimeLeft::plenty;
   const bool now = facts.can_save && (to_go_on_from || facts.earns_keeping);
   return {.now = now,

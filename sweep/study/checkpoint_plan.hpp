@@ -10,7 +10,7 @@ enum class TimeLeft { no_epoch, one_epoch, plenty };
 
 // Where a run stands at its start, or after a report.
 struct CheckpointFacts {
-  int epoch = 0;  // The latest that is done.
+  bool next_may_be_last = false;  // The next epoch may take it to its limit.
   Verdict verdict = Verdict::proceed;
   TimeLeft time_left = TimeLeft::plenty;
   double unsaved_seconds = 0;     // Since its latest checkpoint, or the start of the run.

@@ -1,6 +1,7 @@
 #include "sweep/study/checkpointing.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <ranges>
 #include <utility>
@@ -32,13 +33,14 @@ Checkpointing::Checkpointing(const Config& config, const History& history, Emit 
 CheckpointPlan Checkpointing::begin_run(TrialId trial, TimeLeft left, double now) {
   set_saved_at(trial, now);
   const std::vector<Checkpoint>& held = history_[trial].checkpoints;
-  return plan_checkpoints(
-      config_,
-      {.epoch = held.empty() ? 0 : held.back().epoch, .time_left = left, .can_save = false});
+  return plan_checkpoints(config_, {.next_may_be_last = next_may_be_last(
+                                        history_[trial], held.empty() ? 0 : held.back().epoch),
+                                    .time_left = left,
+                                    .can_save = false});
 }
 
 CheckpointPlan Checkpointing::plan(TrialId trial, CheckpointFacts facts, double now) const {
-  facts.epoch = history_[trial].epochs();
+  facts.next_may_be_last = next_may_be_last(history_[trial], history_[trial].epochs());
   facts.unsaved_seconds = now - saved_at_.at(trial);
   facts.earns_keeping = earns_keeping(history_[trial]);
   return plan_checkpoints(config_, facts);
@@ -47,6 +49,19 @@ CheckpointPlan Checkpointing::plan(TrialId trial, CheckpointFacts facts, double 
 CheckpointPlan Checkpointing::last_plan(TrialId trial, bool can_save) const {
   return plan(trial, {.verdict = history_[trial].verdict, .can_save = can_save},
               saved_at_.at(trial));
+}
+
+bool Checkpointing::next_may_be_last(const TrialRecord& trial, int epoch) const {
+  const Extent now = trial.extent_at(epoch), before = trial.extent_at(std::max(epoch - 1, 0));
+  const bool by_epochs = config_.objective.progress.kind == Progress::Kind::epochs;
+  if (by_epochs && now == Extent::counted(epoch))
+    return max_epochs(config_, trial.params).value_or(INT_MAX) <= epoch + 1;
+  // Before the first report the interval is unknown, unless the sweep's trials report many times.
+  if (epoch == 0) return history_.trials().epochs_done() <= history_.size();
+  // Intervals vary, and saving once too often costs less than losing the last weights.
+  const Extent next{now.trained + 1.5 * (now.trained - before.trained),
+                    now.progress + 1.5 * (now.progress - before.progress)};
+  return share_of_limit(config_, trial.params, next) >= 1;
 }
 
 bool Checkpointing::earns_keeping(const TrialRecord& trial) const {
@@ -86,6 +101,11 @@ void Checkpointing::ended(TrialId trial, bool more_repeats_come) {
   while (const auto loser = retention_.evict()) release_all(*loser);
 }
 
+void Checkpointing::keep_only_the_best() {
+  retention_.settle();
+  while (const auto loser = retention_.evict()) release_all(*loser);
+}
+
 void Checkpointing::prepare_retry(TrialId trial) {
   // From its final checkpoint it would train no epoch, and so miss the metric once more.
   if (history_[trial].lacks_metric) return release_all(trial);
@@ -97,8 +117,13 @@ void Checkpointing::prepare_retry(TrialId trial) {
 
 double Checkpointing::loss_of(const TrialRecord& trial, const Checkpoint& checkpoint) const {
   const Row* row = checkpoint.outdated ? nullptr : trial.row(checkpoint.epoch);
-  const auto value = row ? history_.scores().objective_in(*row) : std::nullopt;
-  return history_.objective().loss(value.value_or(NAN));
+  // A window that was not yet full may have had a better mean than the score.
+  const Objective& objective = history_.objective();
+  if (objective.best_epoch && &checkpoint == trial.scored_checkpoint()) return -INFINITY;
+  const auto value = !row             ? std::nullopt
+                     : objective.mean ? history_.scores().objective_in(*row)
+                                      : row->judged;
+  return objective.loss(value.value_or(NAN));
 }
 
 // Null if the trial holds only other trials' checkpoints.

@@ -20,8 +20,8 @@ class Checkpointing {
 
   // The first plan of a run.
   CheckpointPlan begin_run(TrialId trial, TimeLeft left, double now);
-  // After the trial's latest report. It fills in the facts that it knows itself: the epoch, the
-  // unsaved seconds and whether the weights earn keeping.
+  // After the trial's latest report. It fills in the facts that it knows itself: whether the
+  // end is near, the unsaved seconds and whether the weights earn keeping.
   [[nodiscard]] CheckpointPlan plan(TrialId trial, CheckpointFacts facts, double now) const;
   // For a trial that has left its loop.
   [[nodiscard]] CheckpointPlan last_plan(TrialId trial, bool can_save) const;
@@ -33,6 +33,8 @@ class Checkpointing {
   void paused(TrialId trial);
   // `more_repeats_come` is false once the sweep creates no further trials.
   void ended(TrialId trial, bool more_repeats_come);
+  // The sweep is done, so no later trial can change the ranking.
+  void keep_only_the_best();
   // A trial that has failed is about to run again.
   void prepare_retry(TrialId trial);
 
@@ -41,6 +43,7 @@ class Checkpointing {
   void release_unneeded(TrialId trial);
 
  private:
+  [[nodiscard]] bool next_may_be_last(const TrialRecord& trial, int epoch) const;
   [[nodiscard]] bool earns_keeping(const TrialRecord& trial) const;
   [[nodiscard]] double loss_of(const TrialRecord& trial, const Checkpoint& checkpoint) const;
   [[nodiscard]] const Checkpoint* best_checkpoint(const TrialRecord& trial) const;

@@ -163,7 +163,8 @@ std::string replay_config(const History& history, TrialId trial,
   }
 
   Document document = document_in(history, directory);
-  if (stages.size() > 1) document.put({"sweep", "epochs"}, {std::int64_t{epochs}});
+  if (stages.size() > 1 && !history[trial].is_measured())
+    document.put({"sweep", "epochs"}, {std::int64_t{epochs}});
   if (config.keep == 0) document.put({"checkpoint", "keep"}, {std::int64_t{1}});
   document.put({"params"}, {params});
   document.put({"search"}, {Value::Table{}});
@@ -173,7 +174,8 @@ std::string replay_config(const History& history, TrialId trial,
       {Value::Table{{"algorithm", {"replay"}}, {"trial_seed", {seed}}, {"changes", {changes}}}});
 
   Value::Table tables = document.root();
-  erase_keys(tables, "sweep", {"trials", "repeats"});
+  erase_keys(tables, "sweep", {"trials", "repeats", "budget"});
+  erase_keys(tables, "stop", {"patience"});
   return toml_text(tables);
 }
 
@@ -241,8 +243,8 @@ std::string top_replay_config(const History& history, const std::vector<TrialId>
                                             {"trial_seed", {seed}},
                                             {"original_trials", {originals}}}});
   Value::Table tables = document.root();
-  erase_keys(tables, "sweep", {"trials"});
-  erase_keys(tables, "stop", {"sweep"});  // The first good repeat would end all the others.
+  erase_keys(tables, "sweep", {"trials", "budget"});
+  erase_keys(tables, "stop", {"sweep", "patience"});  // Either would end the later repeats.
   return toml_text(tables);
 }
 

@@ -1,8 +1,10 @@
 #include "sweep/study/retention.hpp"
 
 #include <algorithm>
-#include <iterator>
+#include <utility>
 #include <vector>
+
+#include "sweep/history/fair_order.hpp"
 
 namespace hpsweep {
 namespace {
@@ -18,73 +20,82 @@ bool has_all_metrics(const History& history, const TrialRecord& trial) {
 
 }  // namespace
 
-Retention::Retention(const History& history, const Config& config)
-    : history_(history),
-      keep_(config.keep),
-      keep_front_(config.keep_front),
-      by_dominance_(!config.objective.others.empty() && config.keep < most_trials) {}
+bool Retention::stays_ahead(TrialId other, const TrialRecord& trial) const {
+  const Objective& objective = history_.objective();
+  const TrialRecord& rival = history_[other];
+  const Merit theirs = history_.ranking().merit(rival), own = history_.ranking().merit(trial);
+  if (other == trial.id || !rival.scored_checkpoint() || !theirs.losses.eligible()) return false;
+  if (!is_cut_short(objective, rival)) {
+    const bool is_one_order = objective.others.empty() || own.lacks_folds;
+    if (is_one_order ? theirs < own : dominates(theirs.losses, own.losses)) return true;
+  }
+  return objective.others.empty() ? beat(objective, rival, trial)
+                                  : dominated(history_, rival, trial);
+}
 
-int Retention::count_dominance(const Entry& entry, int change) {
-  int count = 0;
-  if (!by_dominance_ || !entry.is_whole()) return count;
-  for (auto& [other, dominators] : dominators_) {
-    if (!other.is_whole()) break;
-    if (dominates(entry.merit.losses, other.merit.losses)) dominators += change;
-    if (dominates(other.merit.losses, entry.merit.losses)) ++count;
+std::int64_t Retention::count_ahead(const TrialRecord& trial) const {
+  std::int64_t count = 0;
+  for (const Contest* contest : {&whole_, &cut_short_}) {
+    for (const auto& [other, entry] : contest->entries())
+      count += stays_ahead(other, trial) ? 1 : 0;
   }
   return count;
 }
 
-void Retention::withdraw(TrialId trial) {
-  const auto entry = entered_.extract(trial);
-  if (!entry) return;
-  dominators_.erase(entry.mapped());
-  count_dominance(entry.mapped(), -1);
-}
-
-void Retention::enter(const TrialRecord& trial, const Merit& configuration) {
-  withdraw(trial.id);
-  const Entry entry{!trial.scored_checkpoint(), history_.ranking().merit(trial, configuration)};
-  dominators_.emplace(entry, count_dominance(entry, 1));
-  entered_.emplace(trial.id, entry);
+// With several metrics, a place goes to the front first.
+bool Retention::is_out(std::int64_t ahead) const {
+  return ahead >= (history_.objective().others.empty() ? config_.keep : 1);
 }
 
 bool Retention::would_keep(const TrialRecord& trial) const {
-  if (std::ssize(dominators_) < keep_) return true;
-  if (keep_ == 0) return false;
+  if (whole_.size() + cut_short_.size() < config_.keep) return true;
+  if (config_.keep == 0) return false;
   // A repeat's merit is not known until the others have ended.
   if (trial.repeat || !has_all_metrics(history_, trial)) return true;
-  const Entry entry{.merit = history_.ranking().merit(trial)};
-  const Entry& last = dominators_.rbegin()->first;
-  if (!by_dominance_ || !entry.is_whole() || !last.is_whole()) return entry < last;
-  int own_dominators = 0, most_dominators = 0;
-  for (const auto& [other, dominators] : dominators_) {
-    if (dominates(other.merit.losses, entry.merit.losses)) ++own_dominators;
-    most_dominators = std::max(most_dominators, dominators);
-  }
-  return own_dominators <= most_dominators;
+  Contest::Entry entry{.merit = history_.ranking().merit(trial)};
+  const bool is_short = is_cut_short(history_.objective(), trial);
+  // The function returns its score only after its weights have been saved.
+  const Scores::Results results = history_.scores().results();
+  if (results == Scores::Results::other_values && !is_short) return true;
+  if (results != Scores::Results::none) entry.merit.losses.first = trial.least_loss;
+  if (!is_short) return whole_.would_keep(entry);
+  const bool may_improve = entry.merit.losses < history_.ranking().losses(trial);
+  return cut_short_.would_keep(entry) &&
+         (may_improve ? whole_.would_keep(entry) : !is_out(count_ahead(trial)));
 }
 
-// Of equals it takes the last, so the best trial by the first metric is the last to go.
-std::optional<TrialId> Retention::least_wanted() const {
-  const Entry& last = dominators_.rbegin()->first;
-  if (!by_dominance_ || !last.is_whole() || !last.merit.losses.eligible()) return last.merit.trial;
-  const auto most_dominated =
-      std::max_element(dominators_.rbegin(), dominators_.rend(),
-                       [](const auto& a, const auto& b) { return a.second < b.second; });
-  if (most_dominated->second > 0) return most_dominated->first.merit.trial;
-  if (keep_front_) return std::nullopt;
-  std::vector<Losses> front;
-  front.reserve(dominators_.size());
-  for (const auto& entry : dominators_) front.push_back(entry.first.merit.losses);
-  const std::vector<std::size_t> place = places(front);
-  const auto most_crowded = std::max_element(place.rbegin(), place.rend());
-  return std::next(dominators_.rbegin(), most_crowded - place.rbegin())->first.merit.trial;
+void Retention::enter(const TrialRecord& trial, const Merit& configuration) {
+  const Contest::Entry entry{!trial.scored_checkpoint(),
+                             history_.ranking().merit(trial, configuration)};
+  // Where all are kept, the counts would cost time for nothing.
+  if (config_.keep >= most_trials) return whole_.enter(entry);
+  for (auto& [other, ahead] : ahead_) ahead += stays_ahead(trial.id, history_[other]) ? 1 : 0;
+  const bool may_fall = is_cut_short(history_.objective(), trial) && !entry.only_fills_in &&
+                        entry.merit.losses.eligible();
+  if (may_fall) ahead_[trial.id] = count_ahead(trial);
+  (may_fall ? cut_short_ : whole_).enter(entry);
+}
+
+void Retention::settle() {
+  if (ahead_.empty()) return;
+  const bool has_front = !history_.objective().others.empty();
+  const std::vector<TrialId> front = has_front ? history_.pareto_front() : std::vector<TrialId>();
+  for (Merit& merit : fair_merits(history_)) {
+    const TrialId trial = merit.trial;
+    if (ahead_.erase(trial) == 0) continue;
+    cut_short_.withdraw(trial);
+    whole_.enter({has_front && std::ranges::count(front, trial) == 0, std::move(merit)});
+  }
 }
 
 std::optional<TrialId> Retention::evict() {
-  const auto loser = std::ssize(dominators_) > keep_ ? least_wanted() : std::nullopt;
-  if (loser) withdraw(*loser);
+  if (whole_.size() + cut_short_.size() <= config_.keep) return std::nullopt;
+  const auto is_beyond_hope = [&](const auto& entry) { return is_out(entry.second); };
+  const auto hopeless = std::ranges::find_if(ahead_, is_beyond_hope);
+  const auto loser = hopeless != ahead_.end() ? hopeless->first : cut_short_.evict();
+  if (!loser) return whole_.evict();
+  cut_short_.withdraw(*loser);
+  ahead_.erase(*loser);
   return loser;
 }
 

@@ -1,51 +1,41 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <unordered_map>
 
 #include "sweep/history/history.hpp"
+#include "sweep/study/contest.hpp"
 
 namespace hpsweep {
 
-// The contest of the trials that have completed or stopped for checkpoint.keep places.
+// Which of the trials that have completed or stopped keep their weights. The rank of a trial that
+// was cut short falls if a later trial beats it (see fair_order.hpp), and deleted weights cannot
+// come back. So until the sweep is done, such a trial takes no place from one that ran its course.
 class Retention {
  public:
-  Retention(const History& history, const Config& config);
+  Retention(const History& history, const Config& config)
+      : history_(history), config_(config), whole_(config), cut_short_(config) {}
 
-  // Whether the trial could get a place if it ended with the score it has.
+  // Whether the trial could get a place if it ended with the score it has, or is about to return.
   [[nodiscard]] bool would_keep(const TrialRecord& trial) const;
 
   // Call when a trial has ended with a checkpoint, with the merit of its configuration.
   void enter(const TrialRecord& trial, const Merit& configuration);
-  // Takes its place from the worst trial, if more are entered than are kept.
+  // The ranking is final.
+  void settle();
+  // Takes its place from a trial that can no longer be among the best.
   std::optional<TrialId> evict();
 
  private:
-  // Less is better.
-  struct Entry {
-    bool lacks_scored_weights = false;  // So it only fills a place that is left over.
-    Merit merit;
-
-    // Whether it has a score to be compared by, and the weights that earned it.
-    [[nodiscard]] bool is_whole() const { return !lacks_scored_weights && !merit.lacks_folds; }
-    auto operator<=>(const Entry&) const = default;
-  };
-
-  void withdraw(TrialId trial);
-  // Adds `change` to the count of each entry that the given one dominates, and returns how many
-  // entries dominate it.
-  int count_dominance(const Entry& entry, int change);
-  [[nodiscard]] std::optional<TrialId> least_wanted() const;
+  [[nodiscard]] bool stays_ahead(TrialId other, const TrialRecord& trial) const;
+  [[nodiscard]] std::int64_t count_ahead(const TrialRecord& trial) const;
+  [[nodiscard]] bool is_out(std::int64_t ahead) const;
 
   const History& history_;
-  std::int64_t keep_;
-  bool keep_front_;
-  bool by_dominance_;                // There are several metrics, and not all trials are kept.
-  std::map<Entry, int> dominators_;  // How many other entries dominate each.
-  std::unordered_map<TrialId, Entry> entered_;
+  const Config& config_;
+  Contest whole_, cut_short_;
+  std::map<TrialId, std::int64_t> ahead_;  // For those cut short: how many will stay ahead of each.
 };
 
 }  // namespace hpsweep

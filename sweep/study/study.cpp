@@ -33,6 +33,17 @@ std::string missing_metric_error(const History& history, const TrialRecord& tria
                      is_goal ? "metric" : "constraints");
 }
 
+std::vector<EarlierRow> earlier_rows(const History& history, const TrialRecord& trial) {
+  constexpr int most_rows = 1000;
+  std::vector<EarlierRow> rows;
+  for (const Row& row : trial.rows) {
+    const auto value = history.scores().objective_in(row);
+    if (value && (rows.empty() || row.epoch > trial.epochs() - most_rows))
+      rows.push_back({row.epoch, *value, row.extent.progress});
+  }
+  return rows;
+}
+
 }  // namespace
 
 std::uint64_t seed_of(const Config& config, const TrialRecord& trial) {
@@ -147,6 +158,14 @@ void Study::retry_failed() {
 
 void Study::close(Closed closed) {
   for (const TrialId trial : std::set(history_.trials().running())) paused(trial, closed.time);
+  for (TrialId trial = 0; closed.reason == Interruption::budget && trial < history_.size(); ++trial)
+    stopped(trial, closed.time);
+  if (closed.state == JobEnd::done) {
+    checkpointing_.keep_only_the_best();
+    const NewTrials::Limit limit = new_trials().limited_by();
+    if (limit == NewTrials::Limit::budget) closed.reason = Interruption::budget;
+    if (limit == NewTrials::Limit::patience) closed.reason = Interruption::patience;
+  }
   emit(std::move(closed));
 }
 
@@ -170,8 +189,16 @@ std::optional<Assignment> Study::next(FreeSlot slot, double now, TimeLeft left) 
                         .params = trial.offered(),
                         .checkpoint = checkpointing_.begin_run(*id, left, now),
                         .configuration = trial.configuration};
-  if (trial.checkpoints.empty()) return assignment;
+  if (trial.checkpoints.empty()) {
+    assignment.earlier = earlier_rows(history_, trial);
+    return assignment;
+  }
   assignment.resume_from = trial.checkpoints.back();
+  assignment.extent = trial.extent_at(assignment.resume_from->epoch);
+  if (const Row* row = trial.row(assignment.resume_from->epoch)) {
+    for (const auto& metric : history_.scores().metrics_of(*row))
+      assignment.row_names.push_back(metric.first);
+  }
   if (trial.told_to_end() && assignment.resume_from->epoch >= trial.judged_epoch)
     assignment.verdict = trial.verdict;
   return assignment;
@@ -214,8 +241,16 @@ void Study::carry_out(Plan plan, double now) {
   }
 }
 
-Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, double now,
+// The sweep's first interval is its epoch, so that scheduler.grace still counts reports.
+void Study::measure_in_steps(EpochReport& report) {
+  if (!history_.scores().steps_per_epoch()) emit(Calibrated{*report.steps / report.epoch});
+  const Extent extent{report.reach().trained, *report.steps / *history_.scores().steps_per_epoch()};
+  report.extent = extent == Extent::counted(report.epoch) ? std::nullopt : std::optional(extent);
+}
+
+Decision Study::report(TrialId trial, EpochReport report, TimeLeft left, double now,
                        const std::optional<Checkpoint>& own) {
+  if (report.steps > 0) measure_in_steps(report);
   const bool is_first_of_run = !history_[trial].has_reported;
   const bool is_new_epoch = report.epoch > history_[trial].judged_epoch;
   // It reports again before it has paused, so a new copy has to replace these newer weights.
@@ -226,7 +261,7 @@ Decision Study::report(TrialId trial, const EpochReport& report, TimeLeft left, 
   }
   Verdict verdict = policy_.judge(trial, report);
   if (history_[trial].asked_to_stop && verdict != Verdict::complete) verdict = Verdict::stop;
-  emit(Reported{trial, now, report.epoch, report.seconds, verdict, report.metrics});
+  emit(Reported{trial, now, report.epoch, report.seconds, verdict, report.metrics, report.extent});
 
   const bool ends = verdict == Verdict::stop || verdict == Verdict::complete;
   if (ends && (!history_[trial].told_to_end() || history_[trial].judged_epoch != report.epoch))
@@ -256,7 +291,7 @@ void Study::amend(TrialId trial, int epoch, Metrics metrics, bool corrects) {
     std::erase_if(metrics,
                   [&](const auto& metric) { return metric.first == config_.objective.metric; });
   }
-  if (policy_.stops_trial(metrics)) ask_to_stop(trial);
+  if (policy_.stops_trial(trial, metrics)) ask_to_stop(trial);
   if (!metrics.empty()) emit(Amended{trial, epoch, std::move(metrics)});
 }
 

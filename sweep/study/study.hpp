@@ -63,14 +63,19 @@ class Study {
   // Those that have failed run again.
   void retry(const std::vector<TrialId>& trials);
   void retry_failed();
-  // Pauses what still runs.
+  // Pauses what still runs. If the budget is spent, it stops all trials that have not ended.
   void close(Closed closed);
   // These records call for no decision.
   void note(Joined job) { emit(std::move(job)); }
   void note(Stopping stopping) { emit(std::move(stopping)); }
   void note(Versioned code) { emit(std::move(code)); }
   void note(GpuUsed used) { emit(used); }
+  void note(Ticked tick) { emit(tick); }
+  void note(Returned result) { emit(std::move(result)); }
   void note(Found finding) { emit(std::move(finding)); }
+
+  // For how long sweep.budget still lets trials train.
+  void set_seconds_left(double seconds) { policy_.set_seconds_left(seconds); }
 
   // Whether a trial is still to be started or resumed.
   [[nodiscard]] bool has_work() const;
@@ -84,7 +89,7 @@ class Study {
   std::optional<Assignment> next(FreeSlot slot, double now, TimeLeft left = TimeLeft::plenty);
 
   // Events of a running trial. `own` is a checkpoint that its code has saved with the report.
-  Decision report(TrialId trial, const EpochReport& report, TimeLeft left, double now,
+  Decision report(TrialId trial, EpochReport report, TimeLeft left, double now,
                   const std::optional<Checkpoint>& own = {});
   // `corrects` lets it replace the value of the sweep's metric.
   void amend(TrialId trial, int epoch, Metrics metrics, bool corrects = false);
@@ -118,6 +123,7 @@ class Study {
   void resume(double now);
   std::optional<TrialId> choose_trial(FreeSlot slot, double now);
   void carry_out(Plan plan, double now);
+  void measure_in_steps(EpochReport& report);
   void await_slot(TrialId trial);
   void reopen(TrialId trial);
   void finish(TrialId trial, double now);

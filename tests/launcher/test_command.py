@@ -116,7 +116,7 @@ def test_a_failure_on_any_rank_ends_the_others_and_names_the_first_cause(sweep):
 
 
 def test_bad_reports_fail_with_the_remedy(sweep):
-    lines = {"loss=low": "not a number", "loss=1 epoch=0": "from 1", "other=1": "only other"}
+    lines = {"loss=low": "not a number", "loss=1 epoch=-1": "from 1", "other=1": "only other"}
     sweep.write(trial=shell('echo "hpsweep: $1"', "{line}"), params={"line": choice(*lines)})
     sweep.run(status=1)
     assert all(words in error for words, error in zip(lines.values(), sweep.trials("error")))

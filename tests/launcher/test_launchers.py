@@ -54,7 +54,7 @@ def test_hydra(sweep):
 
 
 def test_a_script_like_nanogpt(sweep):
-    cuts = ["params.max_iters=200", "params.eval_interval=50", "params.bias=false"]
+    cuts = ["sweep.max_progress=200", "params.eval_interval=50", "params.bias=false"]
     assert "no checkpoint" in interrupt_and_resume(sweep, "like_nanogpt", *cuts).out
     assert "step 0: train loss" in sweep.log(0)
     assert f"val loss {sweep.best()['score']:.4f}" in sweep.log(0).partition("step 200")[2]

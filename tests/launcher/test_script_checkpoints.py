@@ -67,6 +67,8 @@ SCRIPT = """
         epoch = json.loads(path.read_text())["epoch"]
         if "reevaluates" in habit:
             evaluate()
+    elif "baseline" in habit:
+        evaluate()
     with open(f"starts-{rank}", "a") as file:
         print(epoch, file=file)
     if "hurries" in habit:
@@ -123,6 +125,18 @@ def assert_true_rows(sweep, epochs=6):
 
 def best_weights(sweep, name=""):
     return json.loads((sweep.directory / sweep.best()["checkpoint"] / name).read_text())["epoch"]
+
+
+@pytest.mark.parametrize("order", ["after", "before"])
+def test_a_line_of_the_untrained_model_is_paired_with_no_save(sweep, order):
+    head = {"epochs": None, "progress": "age", "max_progress": 6}
+    run = run_until(write(sweep, f"{order} baseline reevaluates", order, sweep=head), "save-4")
+    await_checkpoint(sweep, 3)
+    run.kill()
+    sweep.run()
+    assert starts(sweep) == [0, 3]
+    assert_true_rows(sweep)
+    assert best_weights(sweep) == 6
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def train(trial, interrupt):
 
     arguments = TrainingArguments(
         output_dir=trial.dir,
-        max_steps=100,
+        num_train_epochs=100 / BATCHES,
         max_grad_norm=0,  # The last bit of a norm depends on the sharding.
         learning_rate=trial.params["lr"],
         per_device_train_batch_size=4 // trial.world_size,

@@ -131,6 +131,15 @@ void own_loop(Trial& trial) {
   trial.report({{"test", 7}});
 }
 
+void save_model(Trial& trial) { std::ofstream(trial.dir() / "model") << 1; }
+
+void train_after_baseline(Trial& trial, std::size_t count) {
+  trial.report({{"loss", 9}});
+  trial.report({{"other", 9}});
+  for (const int epoch : trial.epochs(count)) trial.report({{"loss", epoch}});
+  save_model(trial);
+}
+
 std::thread late_thread;
 std::atomic<bool> next_trial_began = false;
 
@@ -210,6 +219,24 @@ const std::map<std::string, std::function<void(Trial&)>> scripts{
     {"measure", measure_process},
     {"pieces", report_in_pieces},
     {"own_loop", own_loop},
+    {"baseline", [](Trial& trial) { train_after_baseline(trial, 100); }},
+    {"baseline_and_count", [](Trial& trial) { train_after_baseline(trial, 2); }},
+    {"own_length",
+     [](Trial& trial) {
+       for (int epoch = 0; epoch <= trial.max_epochs(); ++epoch) trial.report({{"loss", epoch}});
+       save_model(trial);
+     }},
+    {"asks_and_never_ends",
+     [](Trial& trial) {
+       for (int epoch = 1; trial.max_epochs(); ++epoch) trial.report({{"loss", epoch}});
+     }},
+    {"tokens",
+     [](Trial& trial) {
+       for (const int epoch : trial.epochs()) {
+         trial.report({{"loss", trial.progress() / trial.max_progress().value_or(1)},
+                       {"tokens", 10 * epoch}});
+       }
+     }},
     {"shards", train_shards},
     {"other_metric", [](Trial& trial) { trial.report({{"lose", 1}, {"acc", 2}}); }},
     {"names",

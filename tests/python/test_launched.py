@@ -15,14 +15,17 @@ from hpsweep._state.pieces import DTYPES
 
 NO_SIGTERM = {"has_come": False, "reached_the_trial": False, "child_has_ended": False}
 OK, OVER = {"type": "ok"}, {"type": "over"}
+ENTERED = {"type": "entered", "max_epochs": None}
 
 
-def answer(seconds=0, epochs=0, is_stopped=False):
-    return {"type": "report_answer", "seconds": seconds, "epochs": epochs, "is_stopped": is_stopped}
+def answer(seconds=0, epochs=0, progress=0, until_progress=math.inf):
+    limit = {"seconds": seconds, "epochs": epochs, "until_progress": until_progress}
+    state = {"is_stopped": False, "is_complete": False, "progress": progress}
+    return {"type": "report_answer", **limit, **state}
 
 
 def epoch(number):
-    return {"type": "epoch", "epoch": number, "seed": number}
+    return {"type": "epoch", "epoch": number, "seed": number, "progress": number - 1}
 
 
 class Lost(BaseException):
@@ -32,7 +35,7 @@ class Lost(BaseException):
 class ScriptedRank:
     """A test double of the rank. It has all its answers written down beforehand."""
 
-    def __init__(self, *script, rank=0):
+    def __init__(self, *script, rank=0, progress="epochs"):
         self._own, other = socket.socketpair()
         for item in script:
             self._own.sendall(
@@ -48,11 +51,13 @@ class ScriptedRank:
             "local_rank": "0",
             "device": "cpu",
             "dir": ".",
+            "progress": "0",
         }
         begin = {
             "attributes": told | sizes,
             "params": {"x": 1},
             "metric": "loss",
+            "progress_name": progress,
             "epochs_done": 0,
             "combine": "mean",
             "changes_params": False,
@@ -111,6 +116,18 @@ def test_reports_go_unanswered_only_within_the_ranks_limit():
     assert "".join("W" if it["awaits_answer"] else "-" for it in rank.heard()) == "W----WW"
 
 
+def test_reports_go_unanswered_only_below_the_ranks_progress():
+    rank = ScriptedRank(answer(1000, 99, 10, until_progress=40), answer(progress=40), progress="n")
+    seen = []
+    for count in 10, 20, 30, 40:
+        if count == 30:
+            rank.trial.report(n=count)
+        rank.trial.report({"loss": 1} if count == 30 else {"loss": 1, "n": count})
+        seen.append(rank.trial.progress)
+    assert (seen, set(map(type, seen))) == ([10, 20, 30, 40], {int})
+    assert "".join("W" if it["awaits_answer"] else "-" for it in rank.heard()) == "W---W"
+
+
 def test_code_that_begins_to_save_waits_for_its_next_answer():
     rank = ScriptedRank(answer(seconds=1000, epochs=9), answer())
     rank.trial.report(loss=1)
@@ -120,7 +137,7 @@ def test_code_that_begins_to_save_waits_for_its_next_answer():
 
 
 def test_the_loop_yields_the_epochs_that_the_rank_names():
-    rank = ScriptedRank(OK, epoch(7), epoch(8), epoch(0))
+    rank = ScriptedRank(ENTERED, epoch(7), epoch(8), epoch(0))
     assert list(rank.trial.epochs()) == [7, 8]
     assert rank.types() == ["enter", "next", "next", "next"]
 
@@ -145,7 +162,7 @@ WRAPPERS = [iter, enumerate, wrapped, Bar]
 
 @pytest.mark.parametrize("wrap", WRAPPERS)
 def test_a_break_is_told_at_once(wrap):
-    rank = ScriptedRank(OK, epoch(1), OK)
+    rank = ScriptedRank(ENTERED, epoch(1), OK)
     for _ in wrap(rank.trial.epochs()):
         break
     assert rank.types() == ["enter", "next", "leave"]
@@ -153,7 +170,7 @@ def test_a_break_is_told_at_once(wrap):
 
 @pytest.mark.parametrize("wrap", WRAPPERS)
 def test_a_call_after_an_exception_does_not_make_it_a_break(wrap):
-    rank = ScriptedRank(OK, epoch(1), answer(seconds=1000), answer())
+    rank = ScriptedRank(ENTERED, epoch(1), answer(seconds=1000), answer())
     with pytest.raises(KeyError):
         try:
             for _ in wrap(rank.trial.epochs()):
@@ -175,7 +192,7 @@ def test_an_exception_in_the_loop_is_never_taken_for_a_break():
         for _ in trial.epochs():
             raise KeyError
 
-    rank = ScriptedRank(OK, epoch(1))
+    rank = ScriptedRank(ENTERED, epoch(1))
     with pytest.raises(KeyError):
         rank.trial.run(train)
     assert rank.types() == ["enter", "next"]
@@ -209,7 +226,7 @@ def test_what_the_function_returns_goes_to_the_rank(result, metrics):
 def test_a_save_describes_its_arrays_and_sends_only_those_that_are_fetched(generators):
     generators.users.add("random")
     fetch = {"type": "fetch", "indices": [0], "is_last": True}
-    rank = ScriptedRank(OK, epoch(1), {"type": "save"}, fetch, OVER)
+    rank = ScriptedRank(ENTERED, epoch(1), {"type": "save"}, fetch, OVER)
     with pytest.raises(TrialOver):
         for _ in rank.trial.epochs(state=(state := {"step": 0})):
             state["step"] = 5

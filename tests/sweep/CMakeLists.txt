@@ -8,7 +8,8 @@ hpsweep_unit_test(control_test simulator control/coordinator_test.cpp control/gp
                   control/relay_test.cpp control/run_test.cpp control/slot_pool_test.cpp
                   simulator/simulation_test.cpp)
 hpsweep_unit_test(run_test "hpsweep_run;hpsweep_study" run/epochs_test.cpp run/run_machine_test.cpp
-                  run/root_test.cpp run/save_pairing_test.cpp run/saves_test.cpp)
+                  run/root_test.cpp run/save_pairing_test.cpp run/saves_test.cpp
+                  run/self_resume_test.cpp)
 
 hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp history/journal_test.cpp
                   policy/schedule/asha_test.cpp policy/schedule/schedulers_test.cpp
@@ -17,4 +18,5 @@ hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp history/journa
 hpsweep_unit_test(ranking_test hpsweep_analysis analysis/next_steps_test.cpp config/params_test.cpp
                   history/ranking_test.cpp study/retention_test.cpp)
 hpsweep_unit_test(study_test hpsweep_study history/parts_test.cpp policy/policy_test.cpp
-                  study/checkpointing_test.cpp study/node_health_test.cpp)
+                  study/checkpointing_test.cpp study/node_health_test.cpp
+                  study/progress_test.cpp)

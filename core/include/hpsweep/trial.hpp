@@ -1,10 +1,13 @@
 #pragma once
 
+#include <concepts>
+#include <cstdint>
 #include <exception>
 #include <filesystem>
 #include <functional>
 #include <iterator>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <string_view>
 #include <utility>
@@ -26,10 +29,13 @@
 
 #define HPSWEEP_EXPORT extern "C" __attribute__((visibility("default")))
 
+// Only a plugin that calls epochs() has this symbol, so hpsweep knows before it runs the plugin.
+HPSWEEP_EXPORT inline const int hpsweep_calls_epochs = 1;
+
 namespace hpsweep {
 
 // Rises whenever a plugin has to be compiled again.
-constexpr int plugin_abi = 2;
+constexpr int plugin_abi = 3;
 
 // Something for trial.epochs() to save and restore.
 struct Stateful {
@@ -100,6 +106,9 @@ class Trial {
   // ends when the trial is told to. Pass models, optimizers and named("key", object).
   template <class... Objects>
   [[nodiscard]] Epochs epochs(Objects&&... objects);
+  // The same, with at most `count` epochs.
+  template <std::integral Count, class... Objects>
+  [[nodiscard]] Epochs epochs(Count count, Objects&&... objects);
 
   // Rank 0's report counts. Outside epochs() it throws to end a trial that was stopped.
   virtual void report(const Metrics& metrics) = 0;
@@ -113,6 +122,9 @@ class Trial {
   // Differs by epoch and rank. Seed your own generators with it, and a resume gives the same bits.
   [[nodiscard]] virtual std::uint64_t epoch_seed() const = 0;
   [[nodiscard]] virtual std::optional<int> max_epochs() const = 0;
+  // In the unit of sweep.progress: at the latest report, also of an earlier run, and the limit.
+  [[nodiscard]] virtual double progress() const = 0;
+  [[nodiscard]] virtual std::optional<double> max_progress() const = 0;
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int world_size() const = 0;
   [[nodiscard]] virtual int threads() const = 0;
@@ -132,7 +144,9 @@ class Trial {
   virtual const Value* find_param(std::string_view name) = 0;
   // `wanted` is empty if the parameter is missing.
   [[noreturn]] virtual void reject_param(std::string_view name, std::string_view wanted) = 0;
-  virtual void enter_loop(std::vector<Stateful> objects) = 0;
+  // `symbol` is passed only so that the compiler keeps it.
+  virtual void enter_loop(std::optional<std::int64_t> count, std::vector<Stateful> objects,
+                          const int* symbol) = 0;
   virtual int next_epoch() = 0;  // 0 after the last.
   virtual void leave_loop(bool by_exception) = 0;
 
@@ -181,8 +195,9 @@ class Trial::Epochs {
     int epoch_;
   };
 
-  Epochs(Trial& trial, std::vector<Stateful> objects) : trial_(trial) {
-    trial_.enter_loop(std::move(objects));
+  Epochs(Trial& trial, std::optional<std::int64_t> count, std::vector<Stateful> objects)
+      : trial_(trial) {
+    trial_.enter_loop(count, std::move(objects), &hpsweep_calls_epochs);
   }
   Epochs(const Epochs&) = delete;
   Epochs& operator=(const Epochs&) = delete;
@@ -202,7 +217,12 @@ inline Stateful stateful(Trial& /*trial*/, Stateful object) { return object; }
 
 template <class... Objects>
 Trial::Epochs Trial::epochs(Objects&&... objects) {
-  return Epochs(*this, {stateful(*this, objects)...});
+  return Epochs(*this, std::nullopt, {stateful(*this, objects)...});
+}
+
+template <std::integral Count, class... Objects>
+Trial::Epochs Trial::epochs(Count count, Objects&&... objects) {
+  return Epochs(*this, static_cast<std::int64_t>(count), {stateful(*this, objects)...});
 }
 
 }  // namespace hpsweep

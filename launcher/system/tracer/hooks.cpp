@@ -50,11 +50,13 @@ class Routed {
     const int access = flags & O_ACCMODE;
     if (access == O_RDONLY) {
       save_call_.announce(folder, path_, Access::read);
+      tell_if_leftover(folder, path_);
       return read(folder, Look::content);
     }
     const Write replace = access == O_RDWR ? Write::replace_and_read : Write::replace;
     const bool is_change = (flags & (O_TRUNC | O_EXCL)) == 0;
     save_call_.announce(folder, path_, is_change ? Access::change : Access::create);
+    if (is_change && access == O_RDWR) tell_if_leftover(folder, path_);
     before_writing(folder, path_, is_change ? Write::change : replace);
     if (is_change && folder == AT_FDCWD) path_ = route_changing(path_, room_);
     errno = errno_before_;

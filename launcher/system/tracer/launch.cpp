@@ -13,8 +13,9 @@ namespace hpsweep::tracing {
 namespace {
 
 constexpr Text preload_variable = "LD_PRELOAD", library_name = "/file-tracer.so";
-constexpr std::array<Text, 6> needed{project_variable, log_variable,   run_variable,
-                                     saves_variable,   "ASAN_OPTIONS", preload_variable};
+constexpr std::array<Text, 7> needed{project_variable,   log_variable,   run_variable,
+                                     leftovers_variable, saves_variable, "ASAN_OPTIONS",
+                                     preload_variable};
 
 // As the process got them, since env -i clears its own variables before it starts a program.
 constinit std::array<const char*, needed.size() + 1> at_start{};

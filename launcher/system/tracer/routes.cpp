@@ -228,6 +228,27 @@ const char* route_reading(int folder, const char* path, Look look, Path& room) {
   return is_borrowed || is_copied ? room.c_str() : path;
 }
 
+void tell_if_leftover(int folder, const char* path) {
+  // Of the variable, since one process may serve several runs, and each is told of only once.
+  static std::atomic<std::uint64_t> told = 0;
+  Text fields = variable(leftovers_variable);
+  if (fields.empty() || path == nullptr) return;
+  const std::uint64_t digest = Digest().add(fields).value();
+  if (told == digest) return;
+  std::int64_t newest = 0;
+  for (const char digit : take_field(fields, separator)) newest = 10 * newest + (digit - '0');
+  Path file;
+  file.locate(folder, path);
+  bool is_inside = false;
+  while (!is_inside && !fields.empty())
+    is_inside = below(file.text(), take_field(fields, separator)).has_value();
+  const auto status = is_inside ? status_of(file) : std::nullopt;
+  if (!status || !S_ISREG(status->st_mode) || status->st_size == 0 || written_at(*status) > newest)
+    return;
+  told = digest;
+  Context().tell(Event::read_leftover, "", "");
+}
+
 const char* route_to_input(const char* path, Path& room) {
   if (path == nullptr || *path == '\0' || *path == '/' || !has_own_folder()) return path;
   room.locate(AT_FDCWD, path);

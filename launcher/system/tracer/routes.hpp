@@ -16,6 +16,9 @@ const char* route_to_input(const char* path, Path& room);
 // For a change in place: the input itself, if that is too large for each trial to get a copy.
 const char* route_changing(const char* path, Path& room);
 
+// For a read. Tells the rank if an earlier run has left the file in the trial's directory.
+void tell_if_leftover(int folder, const char* path);
+
 // For a compiled program or library, which the kernel or the loader reads unseen.
 void before_loading(int folder, const char* path);
 

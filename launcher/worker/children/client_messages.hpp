@@ -118,7 +118,7 @@ struct ForkRequest {
 struct Begin {
   static constexpr std::string_view tag = "begin";
   Params params;
-  std::string metric, combine, directory;
+  std::string metric, progress_name, combine, directory;
   int epochs_done = 0;
   Variables attributes, variables;
   bool is_repeat = false, keeps_process = false;
@@ -132,6 +132,7 @@ struct Begin {
     field("attributes", attributes)("variables", variables)("is_repeat", is_repeat);
     field("keeps_process", keeps_process)("combine", combine)("optuna", optuna);
     field("changes_params", changes_params)("new_notes", new_notes)("notes", notes);
+    field("progress_name", progress_name);
   }
 };
 using Ok = Word<tags::ok>;      // Answers a request that has no answer of its own.
@@ -144,34 +145,47 @@ struct Report {
   std::optional<bool> needs_same_ranks;  // Of that checkpoint, if the code knows.
   bool may_save = false, saves_on_request = false;
   bool awaits_answer = false;  // It need not, within the limit of the latest ReportAnswer.
+  std::string place;           // These three are as in Position.
+  std::optional<double> trained, steps;
   void fields(auto& field) {
     field("metrics", metrics)("checkpoint", checkpoint)("may_save", may_save);
     field("saves_on_request", saves_on_request)("awaits_answer", awaits_answer);
-    field("needs_same_ranks", needs_same_ranks);
+    field("needs_same_ranks", needs_same_ranks)("place", place)("trained", trained)("steps", steps);
   }
 };
 struct ReportAnswer {
   static constexpr std::string_view tag = "report_answer";
-  bool is_stopped = false;
-  // The code may report for that long, and that many epochs, before it waits for an answer again.
+  bool is_stopped = false, is_complete = false;
+  double progress = 0;
+  // The code may report for that long, that many epochs and below that progress, before it waits
+  // for an answer again.
   double seconds = 0;
   int epochs = 0;
+  double until_progress = 0;
   void fields(auto& field) {
-    field("is_stopped", is_stopped)("seconds", seconds)("epochs", epochs);
+    field("is_stopped", is_stopped)("is_complete", is_complete)("progress", progress);
+    field("seconds", seconds)("epochs", epochs)("until_progress", until_progress);
   }
 };
 
 struct Enter {
   static constexpr std::string_view tag = "enter";
   bool has_state = false;
-  void fields(auto& field) { field("has_state", has_state); }
+  std::optional<int> count;
+  void fields(auto& field) { field("has_state", has_state)("count", count); }
+};
+struct Entered {
+  static constexpr std::string_view tag = "entered";
+  std::optional<int> max_epochs;
+  void fields(auto& field) { field("max_epochs", max_epochs); }
 };
 using Next = Word<tags::next>;
 struct Epoch {
   static constexpr std::string_view tag = "epoch";
   int epoch = 0;  // 0 after the last.
   std::int64_t seed = 0;
-  void fields(auto& field) { field("epoch", epoch)("seed", seed); }
+  double progress = 0;
+  void fields(auto& field) { field("epoch", epoch)("seed", seed)("progress", progress); }
 };
 
 using ShouldCheckpoint = Word<tags::should_checkpoint>;
@@ -321,8 +335,8 @@ using FromClient =
                  Leave, Warn, Note, Skip, Ask, Prune, Returned, Abandon, MustCheckpoint, Done,
                  Failed, Hello, Imported, Listening, Greeting>;
 using ToClient =
-    std::variant<Ok, Over, ReportAnswer, Epoch, CheckpointAnswer, Save, SaveOwn, Load, Fetch, Found,
-                 Copied, Begin, Quit, Import, ServeForks, ServeNode, ForkRequest>;
+    std::variant<Ok, Over, ReportAnswer, Entered, Epoch, CheckpointAnswer, Save, SaveOwn, Load,
+                 Fetch, Found, Copied, Begin, Quit, Import, ServeForks, ServeNode, ForkRequest>;
 
 std::string to_line(const ToClient& message);
 // Throws Error on a line that is no such message.

@@ -69,16 +69,16 @@ PrintedReport parse_report(const std::string& text, const std::string& metric, b
       report.metrics.emplace_back(valid_utf8(name), *number);
       continue;
     }
-    if (number && *number >= 1 && *number <= 1e9 && std::trunc(*number) == *number) {
+    if (number && *number >= 0 && *number <= 1e9 && std::trunc(*number) == *number) {
       report.epoch = static_cast<int>(*number);
       continue;
     }
     // A traceback's source line, such as print(f"hpsweep: loss={loss}").
     if (!is_certain && value.find_first_of("{%$\"'") == 0) return {};
-    const std::string problem = fmt::format(
-        "printed {}={}{}", first_line(name, 60), first_line(value, 60),
-        number ? "; count whole epochs from 1, and do not report an evaluation before training"
-               : ", which is not a number; print one number, with no separators");
+    const std::string problem =
+        fmt::format("printed {}={}{}", first_line(name, 60), first_line(value, 60),
+                    number ? "; count whole epochs from 1, with 0 for the untrained model"
+                           : ", which is not a number; print one number, with no separators");
     if (name != "epoch" && name != metric) {
       report.warnings.emplace_back(name, problem);
     } else if (is_certain) {

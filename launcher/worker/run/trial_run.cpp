@@ -83,7 +83,7 @@ Metrics without_secrets(const RankContext& context, Metrics metrics) {
   const Objective& objective = context.config.objective;
   for (auto& [name, value] : metrics) {
     std::string shown = context.secrets.hidden_in(name);
-    if (shown != name && name != objective.metric &&
+    if (shown != name && name != objective.metric && name != objective.progress.name &&
         std::ranges::count(objective.other_metrics(), name) == 0)
       name = std::move(shown);
   }
@@ -138,10 +138,18 @@ void TrialRun::poll_messages() {
   if (const auto news = machine().news_for_peers(steady_seconds())) perform(*news);
 }
 
+Action TrialRun::next_action() {
+  try {
+    return machine().next(steady_seconds());
+  } catch (const Misfit& error) {
+    halt_sweep(error.what());
+  }
+}
+
 void TrialRun::drive() {
   std::optional<Backoff> waiting;
   for (bool goes_on = true; goes_on;) {
-    const Action next = machine().next(steady_seconds());
+    const Action next = next_action();
     over_ = machine_.over();
     std::visit(
         [&]<class Held>(const Held& held) {
@@ -229,8 +237,12 @@ void TrialRun::perform(const action::Synchronize& step) {
   context_.comm.agree(step.step);
 }
 
-void TrialRun::enter_loop(StateSource* state, Load load) {
-  machine().enter_loop(state != nullptr);
+void TrialRun::enter_loop(StateSource* state, Load load, std::optional<int> count) {
+  try {
+    machine().enter_loop(state != nullptr, count);
+  } catch (const Misfit& error) {
+    halt_sweep(error.what());
+  }
   state_ = state;
   load_ = std::move(load);
   drive();
@@ -258,10 +270,15 @@ void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
   if (options.checkpoint) file = saved_by_this_rank(*options.checkpoint);
   if (context_.comm.size() > 1) poll_messages();
   save_user_checkpoint_ = options.save_user_checkpoint;
-  machine().report(
-      without_secrets(context_, metrics),
-      {options.epoch, options.last, {std::move(file), options.may_save, !!save_user_checkpoint_}},
-      steady_seconds());
+  Position position = options.position;
+  if (machine_.has_own_loop() && !options.last)
+    position = self_resume_.place(metrics, position, context_.files.has_read_leftovers());
+  if (const auto warning = self_resume_.take_warning(); warning && is_root()) warn(*warning);
+  machine().report(without_secrets(context_, metrics),
+                   {.position = position,
+                    .last = options.last,
+                    .saves = {std::move(file), options.may_save, !!save_user_checkpoint_}},
+                   steady_seconds());
   drive();
   set_doing(in_trial_code);
   if (machine_.has_own_loop()) context_.activity.epoch = machine_.epochs_done() + 1;

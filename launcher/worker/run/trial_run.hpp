@@ -7,6 +7,7 @@
 #include "launcher/worker/run/capture.hpp"
 #include "launcher/worker/run/checkpointer.hpp"
 #include "sweep/run/run_machine.hpp"
+#include "sweep/run/self_resume.hpp"
 
 namespace hpsweep {
 
@@ -25,6 +26,10 @@ class TrialRun {
   [[nodiscard]] bool is_root() const { return machine_.is_root(); }
   [[nodiscard]] std::uint64_t epoch_seed() const { return machine_.epoch_seed(); }
   [[nodiscard]] std::optional<int> max_epochs() const { return machine_.max_epochs(); }
+  [[nodiscard]] double progress() const { return machine_.progress(); }
+  [[nodiscard]] std::optional<double> max_progress() const { return machine_.max_progress(); }
+  [[nodiscard]] bool is_complete() const { return machine_.is_complete(); }
+  [[nodiscard]] bool may_resume_itself() const { return self_resume_.is_undecided(); }
   [[nodiscard]] int epochs_done() const { return machine_.epochs_done(); }
   [[nodiscard]] fs::path directory() const;
 
@@ -40,7 +45,7 @@ class TrialRun {
 
   // The loop that hpsweep drives. Entering it and ending an epoch are collective. With no `state`,
   // there are no checkpoints.
-  void enter_loop(StateSource* state, Load load);
+  void enter_loop(StateSource* state, Load load, std::optional<int> count);
   // About how large the state is, if the runner can tell before it is saved.
   void note_state_size(Checkpointer::StateSize size) { state_size_ = size; }
   int next_epoch();  // 0 after the last.
@@ -48,7 +53,7 @@ class TrialRun {
   void abandon_loop() { machine_.abandon_loop(); }
 
   struct ReportOptions {
-    std::optional<int> epoch;            // For code that counts them itself.
+    Position position;
     std::optional<fs::path> checkpoint;  // One that the code has just saved.
     bool last = false;
     bool may_save = false;  // The code looks out for should_checkpoint().
@@ -59,6 +64,8 @@ class TrialRun {
   // How many further epochs the trial's code may report without waiting for each report's end. Only
   // the user or the time limit can stop the trial at one of them.
   [[nodiscard]] int epochs_without_reply() { return machine().epochs_without_reply(); }
+  // Those epochs also have to stay below this progress.
+  [[nodiscard]] double progress_without_reply() { return machine().progress_without_reply(); }
 
   void note(Params notes);
   void skip(std::string reason, Outcome outcome = Outcome::skipped);  // Always throws.
@@ -91,6 +98,7 @@ class TrialRun {
  private:
   RunMachine& machine();
   void poll_messages();
+  Action next_action();
   void drive();
   void set_doing(const char* doing) const;
   [[nodiscard]] RunEnded explained(Outcome outcome, const std::string& cause) const;
@@ -108,6 +116,7 @@ class TrialRun {
   RankContext& context_;
   Capture& capture_;
   RunMachine machine_;
+  SelfResume self_resume_{context_.config, assignment()};
   std::atomic<bool> over_ = false;  // The machine's, for heartbeat().
   StateSource* state_ = nullptr;
   Load load_;

@@ -16,6 +16,7 @@
 #include "launcher/worker/runners/pasteable.hpp"
 #include "launcher/worker/runners/preload.hpp"
 #include "launcher/worker/runners/script_checkpoints.hpp"
+#include "launcher/worker/runners/told_length.hpp"
 
 namespace hpsweep {
 namespace {
@@ -27,6 +28,7 @@ class CommandRun {
              std::set<std::string>& warned_of, std::unique_ptr<ScriptCheckpoints> checkpoints)
       : run_(run),
         checkpoints_(std::move(checkpoints)),
+        told_(ToldLength::of(run.context().config.trial.entry)),
         warned_of_(warned_of),
         directory_(options.directory),
         flag_(options.variables.at("HPSWEEP_CHECKPOINT_FLAG")),
@@ -166,8 +168,10 @@ class CommandRun {
   }
 
   void report(const PrintedReport& printed) {
-    resumes_itself_ = resumes_itself_ || printed.epoch || printed.checkpoint;
-    TrialRun::ReportOptions options{.epoch = printed.epoch, .may_save = resumes_itself_};
+    resumes_itself_ = resumes_itself_ || printed.epoch > 0 || printed.checkpoint;
+    TrialRun::ReportOptions options{
+        .position = {.epoch = printed.epoch, .place = told_.place(run_)},
+        .may_save = resumes_itself_};
     if (printed.checkpoint) options.checkpoint = directory_ / *printed.checkpoint;
     run_.report(printed.metrics, options);
   }
@@ -185,6 +189,7 @@ class CommandRun {
 
   TrialRun& run_;
   std::unique_ptr<ScriptCheckpoints> checkpoints_;  // With trial.checkpoint.
+  ToldLength told_;
   std::set<std::string>& warned_of_;  // The metrics with numbers that could not be read.
   fs::path directory_, flag_;
   std::array<Stream, 2> streams_;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <set>
 
@@ -11,6 +12,7 @@
 #include "launcher/store/directory_probe.hpp"
 #include "launcher/worker/runners/compile_caches.hpp"
 #include "launcher/worker/runners/pasteable.hpp"
+#include "launcher/worker/runners/told_length.hpp"
 #include "slurm/gpu_share.hpp"
 #include "slurm/gpus.hpp"
 
@@ -62,6 +64,11 @@ std::string reachable_name(std::string host) {
                      environment_variable("HPSWEEP_HOST_SUFFIX").value_or(""));
 }
 
+// A whole number has no point or exponent, so that an option for an integer takes it.
+std::string progress_text(double amount) {
+  return std::trunc(amount) == amount ? fmt::format("{:.0f}", amount) : fmt::format("{}", amount);
+}
+
 }  // namespace
 
 Variables inherited_variables() {
@@ -76,6 +83,11 @@ Variables inherited_variables() {
 
 TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placement)
     : config_(config), on_login_node_(placement == nullptr), variables_(inherited_variables()) {
+  if (ToldLength::of(config.trial.entry).progress && !config.objective.progress.has_limit()) {
+    reject(
+        "[trial] uses {{trial.max_progress}}, but sweep.max_progress is not set; set it, or pass "
+        "{{trial.max_epochs}}");
+  }
   const Placement alone{.slot = {{}}};
   const Placement& place = placement ? *placement : alone;
   std::vector<const slurm::RankPlan*> neighbours;
@@ -96,7 +108,6 @@ TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placem
       {"local_world_size", std::to_string(local_size)},
       {"num_nodes", std::to_string(size / local_size)},
       {"device", place.self.gpus.empty() ? "cpu" : fmt::format("cuda:{}", rank % local_size)}};
-  if (config.epochs) attributes_["max_epochs"] = std::to_string(*config.epochs);
   variables_["RANK"] = attributes_["rank"];
   variables_["WORLD_SIZE"] = attributes_["world_size"];
   variables_["LOCAL_RANK"] = attributes_["local_rank"];
@@ -157,7 +168,7 @@ void TrialEnvironment::share_gpus(const Placement& placement,
 
 TrialEnvironment::Settings TrialEnvironment::settings_for(
     const Assignment& assignment, const fs::path& directory,
-    const std::optional<fs::path>& resume_from, std::optional<int> port) const {
+    const std::optional<fs::path>& resume_from, double progress, std::optional<int> port) const {
   Settings settings{.placeholders = {assignment.params, attributes_}};
   for (const auto* parameters : {&config_.space.parameters, &config_.space.derived}) {
     if (std::ranges::count(*parameters, "args", &Parameter::name) > 0)
@@ -168,6 +179,12 @@ TrialEnvironment::Settings TrialEnvironment::settings_for(
   variables["HPSWEEP_TRIAL"] = attributes["id"] = std::to_string(assignment.trial);
   variables["HPSWEEP_SEED"] = attributes["seed"] = std::to_string(assignment.seed);
   variables["HPSWEEP_TRIAL_DIR"] = attributes["dir"] = directory;
+  if (const auto epochs = max_epochs(config_, assignment.params))
+    attributes["max_epochs"] = std::to_string(*epochs);
+  variables["HPSWEEP_MAX_PROGRESS"] = "";
+  if (const auto limit = config_.objective.progress.limit(assignment.params))
+    variables["HPSWEEP_MAX_PROGRESS"] = attributes["max_progress"] = progress_text(*limit);
+  variables["HPSWEEP_PROGRESS"] = attributes["progress"] = progress_text(progress);
   variables["HPSWEEP_RESUME_FROM"] = "";
   if (resume_from) settings.resume_from(*resume_from);
   if (port) variables["MASTER_PORT"] = std::to_string(*port);
@@ -189,19 +206,21 @@ TrialEnvironment::Settings TrialEnvironment::settings_for(TrialRun& run) const {
   if (run.is_root()) port.emplace();
   std::int32_t number = port ? port->number() : 0;
   run.context().comm.broadcast({&number, 1, DType::int32}, 0);
-  Settings settings =
-      settings_for(run.assignment(), run.directory(), run.user_checkpoint(), number);
+  Settings settings = settings_for(run.assignment(), run.directory(), run.user_checkpoint(),
+                                   run.progress(), number);
   settings.port = std::move(port);
   const Entry& entry = config_.trial.entry;
   const fs::path own_folder = depends_on_trial(entry.cwd) ? working_directory(settings) : "";
   settings.variables[tracing::run_variable] = traced_run(entry, run.assignment().trial, own_folder);
+  settings.variables[tracing::leftovers_variable] =
+      run.may_resume_itself() ? traced_leftovers(run.directory()) : "";
   run.context().files.note_own_folder(own_folder);
   return settings;
 }
 
 TrialEnvironment::Settings TrialEnvironment::dry_run_settings() const {
   return settings_for({.params = sample(config_.space, Random(0))},
-                      nearest_existing(config_.directory), {}, {});
+                      nearest_existing(config_.directory), {}, 0, {});
 }
 
 Child::Options TrialEnvironment::options(const Settings& settings,
@@ -240,7 +259,8 @@ Child::Options TrialEnvironment::shown_options(const Settings& settings) const {
     const std::string& name = variable.first;
     const bool is_listed =
         std::ranges::count(entry.env, name, &Entry::Pairs::value_type::first) > 0;
-    const bool is_the_trials = settings.variables.contains(name) && name != tracing::run_variable;
+    const bool is_the_trials =
+        settings.variables.contains(name) && !name.starts_with(tracing::project_variable);
     return !is_listed && !is_the_trials && std::ranges::count(rank_variable_names, name) == 0 &&
            name != "MASTER_ADDR";
   });

@@ -40,7 +40,7 @@ class TrialEnvironment {
  private:
   void share_gpus(const Placement& placement, std::vector<const slurm::RankPlan*>& neighbours);
   [[nodiscard]] Settings settings_for(const Assignment& assignment, const fs::path& directory,
-                                      const std::optional<fs::path>& resume_from,
+                                      const std::optional<fs::path>& resume_from, double progress,
                                       std::optional<int> port) const;
 
   const Config& config_;

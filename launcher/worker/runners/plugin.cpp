@@ -67,6 +67,7 @@ class PluginRunner final : public Runner {
     if (!config.data && library_.find<const int>("hpsweep_uses_data") != nullptr) {
       reject("the plugin {} needs data; add [data] with its path", path.stem().string());
     }
+    tools_.calls_epochs = library_.find<const int>("hpsweep_calls_epochs") != nullptr;
     if (auto* framework = library_.find<Framework*()>("hpsweep_framework"))
       tools_.framework = framework();
     uses_cuda_ = tools_.framework != nullptr ? tools_.framework->has_cuda()
@@ -123,7 +124,7 @@ class PluginRunner final : public Runner {
       tools_.framework->begin(trial);
       if (memory_fraction_) tools_.framework->limit_gpu_memory(trial, *memory_fraction_);
     }
-    train_(trial);
+    trial.call(train_);
     run.note_unread(trial.unread());
     if (gpu_) gpu_.load()->end_trial(false);
   }

@@ -1,10 +1,12 @@
 #include "launcher/worker/runners/plugin_trial.hpp"
 
 #include <set>
+#include <utility>
 
 #include "core/base/error.hpp"
 #include "core/base/shape.hpp"
 #include "core/hdf5/file.hpp"
+#include "launcher/worker/runners/told_length.hpp"
 #include "sweep/config/section.hpp"
 
 namespace hpsweep {
@@ -81,7 +83,59 @@ void PluginTrial::report(const Metrics& metrics) {
                                Warning{"a report came after its trial had ended, and was dropped; "
                                        "join the trial's threads before it returns"});
   }
-  failing_trial_on_error(run(), [&] { run().report(metrics, {}); });
+  const Objective& objective = run().context().config.objective;
+  const bool has_metric = find_named(metrics, objective.metric) != nullptr;
+  if (held_ && !has_metric) {
+    heartbeat();
+    return merge(*held_, metrics);
+  }
+  send_held_report(Place::unknown);
+  if (has_metric && !std::exchange(has_begun_, true) && tools_.calls_epochs) {
+    heartbeat();
+    held_ = metrics;
+    return;
+  }
+  // Nothing shows whether a loop that knows its length ends, so it gets one report more.
+  const bool overruns = has_metric && run().is_complete() && !std::exchange(has_overrun_, true);
+  const ToldLength told{knows_max_epochs_, knows_max_progress_};
+  send_report(metrics, overruns ? told.place(run()) : Place::unknown);
+}
+
+void PluginTrial::send_report(const Metrics& metrics, Place place) {
+  failing_trial_on_error(run(), [&] { run().report(metrics, {.position = {.place = place}}); });
+}
+
+void PluginTrial::send_held_report(Place place) {
+  if (const auto metrics = std::exchange(held_, std::nullopt)) send_report(*metrics, place);
+}
+
+void PluginTrial::call(void (*train)(Trial&)) {
+  try {
+    train(*this);
+  } catch (const TrialOver&) {
+    throw;
+  } catch (...) {
+    send_held_report(Place::unknown);
+    throw;
+  }
+  send_held_report(Place::unknown);
+}
+
+std::optional<int> PluginTrial::max_epochs() const {
+  knows_max_epochs_ = true;
+  return run().max_epochs();
+}
+
+// A report that is held has not reached the run yet.
+double PluginTrial::progress() const {
+  const Progress& kind = run().context().config.objective.progress;
+  const double* held = held_ ? find_named(*held_, kind.name) : nullptr;
+  return held != nullptr && kind.kind == Progress::Kind::metric ? *held : run().progress();
+}
+
+std::optional<double> PluginTrial::max_progress() const {
+  knows_max_progress_ = true;
+  return run().max_progress();
 }
 
 std::filesystem::path PluginTrial::dir() {
@@ -121,7 +175,12 @@ void PluginTrial::load(StateReader& reader) {
   if (type) reader.read(generators_key, *type, stored_generators_->data());
 }
 
-void PluginTrial::enter_loop(std::vector<Stateful> objects) {
+void PluginTrial::enter_loop(std::optional<std::int64_t> count, std::vector<Stateful> objects,
+                             const int* /*symbol*/) {
+  if (count && (*count < 1 || *count > 1'000'000'000))
+    fail("epochs() was given the count {}; give a whole number from 1 to 1e9", *count);
+  send_held_report(Place::before_training);
+  has_begun_ = true;
   std::set<std::string_view> keys{"random", own_group};
   for (const Stateful& object : objects) {
     if (keys.insert(object.key).second) continue;
@@ -132,8 +191,8 @@ void PluginTrial::enter_loop(std::vector<Stateful> objects) {
   }
   objects_ = std::move(objects);
   failing_trial_on_error(run(), [&] {
-    run().enter_loop(objects_.empty() ? nullptr : &state_,
-                     [this](StateReader& reader) { load(reader); });
+    run().enter_loop(
+        objects_.empty() ? nullptr : &state_, [this](StateReader& reader) { load(reader); }, count);
   });
 }
 

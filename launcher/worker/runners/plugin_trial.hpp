@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <optional>
+
 #include "core/base/framework.hpp"
 #include "hpsweep/trial.hpp"
 #include "launcher/worker/run/trial_run.hpp"
@@ -13,6 +16,7 @@ class PluginTrial final : public Trial {
     Framework* framework = nullptr;
     const Dataset* data = nullptr;
     std::function<Communicator&()> connect_gpu;
+    bool calls_epochs = false;  // Somewhere in the plugin, and perhaps not in this trial.
   };
 
   PluginTrial(TrialRun& run, const Tools& tools)
@@ -22,6 +26,7 @@ class PluginTrial final : public Trial {
         tools_(tools),
         read_(run.assignment().params.size()) {}
 
+  void call(void (*train)(Trial&));
   // From now on its reports are dropped, and its other calls throw.
   void end();
 
@@ -35,7 +40,9 @@ class PluginTrial final : public Trial {
   [[nodiscard]] int id() const override { return id_; }
   [[nodiscard]] std::uint64_t seed() const override { return run().assignment().seed; }
   [[nodiscard]] std::uint64_t epoch_seed() const override { return run().epoch_seed(); }
-  [[nodiscard]] std::optional<int> max_epochs() const override { return run().max_epochs(); }
+  [[nodiscard]] std::optional<int> max_epochs() const override;
+  [[nodiscard]] double progress() const override;
+  [[nodiscard]] std::optional<double> max_progress() const override;
   [[nodiscard]] int rank() const override { return run().context().comm.rank(); }
   [[nodiscard]] int world_size() const override { return run().context().comm.size(); }
   [[nodiscard]] int threads() const override { return run().context().placement.self.threads; }
@@ -55,7 +62,10 @@ class PluginTrial final : public Trial {
   [[noreturn]] void reject_param(std::string_view name, std::string_view wanted) override;
   void save(StateWriter& writer) const;
   void load(StateReader& reader);
-  void enter_loop(std::vector<Stateful> objects) override;
+  void send_report(const Metrics& metrics, Place place);
+  void send_held_report(Place place);
+  void enter_loop(std::optional<std::int64_t> count, std::vector<Stateful> objects,
+                  const int* symbol) override;
   int next_epoch() override;
   void leave_loop(bool by_exception) override;
 
@@ -68,6 +78,11 @@ class PluginTrial final : public Trial {
   WrittenState state_{[this](StateWriter& writer) { save(writer); }};
   std::optional<std::string> stored_generators_;  // Until the first epoch after a resume.
   Communicator* gpu_ = nullptr;
+
+  // A first report is of the untrained model if epochs() follows it, which the next call shows.
+  std::optional<Metrics> held_;
+  bool has_begun_ = false, has_overrun_ = false;
+  mutable std::atomic<bool> knows_max_epochs_ = false, knows_max_progress_ = false;
 };
 
 }  // namespace hpsweep

@@ -90,6 +90,7 @@ class PythonRunner final : public Runner {
     if (config_.trial.combine) combine = config_.trial.combine == Combine::first ? "first" : "mean";
     client::Begin begin{.params = run.assignment().params,
                         .metric = config_.objective.metric,
+                        .progress_name = config_.objective.progress.name,
                         .combine = combine,
                         .directory = environment_.working_directory(settings),
                         .epochs_done = run.epochs_done(),

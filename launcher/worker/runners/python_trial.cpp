@@ -1,6 +1,7 @@
 #include "launcher/worker/runners/python_trial.hpp"
 
-#include <climits>
+#include <algorithm>
+#include <string_view>
 #include <system_error>
 
 #include "core/base/backoff.hpp"
@@ -9,6 +10,15 @@
 #include "launcher/worker/runners/child_failure.hpp"
 
 namespace hpsweep {
+namespace {
+
+Place place_named(std::string_view name) {
+  if (name == "before_training") return Place::before_training;
+  if (name == "in_own_length") return Place::in_own_length;
+  return name == "after_training" ? Place::after_training : Place::unknown;
+}
+
+}  // namespace
 
 void PythonTrial::check_cancelled() {
   // A rank that does not report is by now in a collective that rank 0 will never join.
@@ -91,7 +101,10 @@ fs::path PythonTrial::save_own_checkpoint() {
 
 client::ReportAnswer PythonTrial::on(const client::Report& report) {
   constexpr double seconds_between_answers = 0.1;  // So that a stop by the user gets through.
-  TrialRun::ReportOptions options{.may_save = report.may_save};
+  TrialRun::ReportOptions options{.position = {.trained = report.trained,
+                                               .steps = report.steps,
+                                               .place = place_named(report.place)},
+                                  .may_save = report.may_save};
   if (report.checkpoint) options.checkpoint = report.checkpoint->text;
   if (report.saves_on_request)
     options.save_user_checkpoint = [this] { return save_own_checkpoint(); };
@@ -99,21 +112,31 @@ client::ReportAnswer PythonTrial::on(const client::Report& report) {
   run_.report(report.metrics, options);
   // In a loop of their own, the other ranks learn only from an answer that rank 0 has paused.
   const bool follows_root = !run_.is_root() && loop_ != Loop::running;
-  return {run_.told_to_stop(), follows_root ? 0 : seconds_between_answers,
-          run_.epochs_without_reply()};
+  client::ReportAnswer answer{.is_stopped = run_.told_to_stop(),
+                              .is_complete = run_.is_complete(),
+                              .progress = run_.progress(),
+                              .seconds = follows_root ? 0 : seconds_between_answers,
+                              .epochs = run_.epochs_without_reply(),
+                              .until_progress = run_.progress_without_reply()};
+  if (run_.context().config.objective.progress.kind == Progress::Kind::seconds) {
+    // The client's clock starts later than the row's, by the time that this answer takes.
+    answer.seconds = std::min(answer.seconds, (answer.until_progress - answer.progress) / 2);
+  }
+  return answer;
 }
 
-client::Ok PythonTrial::on(const client::Enter& enter) {
-  run_.enter_loop(enter.has_state ? &state_ : nullptr,
-                  [this](CheckpointReader& reader) { state_.load(reader); });
+client::Entered PythonTrial::on(const client::Enter& enter) {
+  run_.enter_loop(
+      enter.has_state ? &state_ : nullptr,
+      [this](CheckpointReader& reader) { state_.load(reader); }, enter.count);
   loop_ = Loop::running;
-  return {};
+  return {run_.max_epochs()};
 }
 
 client::Epoch PythonTrial::on(const client::Next& /*next*/) {
   const int epoch = run_.next_epoch();
   if (epoch == 0) loop_ = Loop::left;
-  return {epoch, static_cast<std::int64_t>(run_.epoch_seed())};
+  return {epoch, static_cast<std::int64_t>(run_.epoch_seed()), run_.progress()};
 }
 
 client::CheckpointAnswer PythonTrial::on(const client::ShouldCheckpoint& /*request*/) {
@@ -171,18 +194,27 @@ client::Ok PythonTrial::on(const client::Returned& returned) {
 void PythonTrial::end_if_cut_short(const client::Returned& returned) {
   const bool is_in_loop = loop_is_open();
   if (loop_ == Loop::left || !(run_.is_root() || is_in_loop)) return;
-  const Config& config = run_.context().config;
-  const int least_epochs = config.epochs.value_or(config.objective.metric.empty() ? 0 : 1);
-  const bool is_early = !returned.has_result && !is_in_loop && run_.epochs_done() < least_epochs;
+  const bool lacks_score =
+      run_.epochs_done() == 0 && !run_.context().config.objective.metric.empty();
+  const bool has_length = run_.max_epochs() || run_.max_progress();
+  const bool is_early =
+      !returned.has_result && !is_in_loop && (has_length ? !has_reached_length() : lacks_score);
   const client::Sigterm& sigterm = returned.sigterm;
   end_if_terminated(is_early || returned.exited ? sigterm.has_come : sigterm.reached_the_trial);
   // The job's processes are signalled one after another, and a child may be the first.
   if (is_early && sigterm.child_has_ended) pause_if_rank_signalled(run_);
 }
 
+bool PythonTrial::has_reached_length() const {
+  const Progress& progress = run_.context().config.objective.progress;
+  const auto most_epochs = run_.max_epochs();
+  return run_.is_complete() || (most_epochs && progress.kind == Progress::Kind::epochs &&
+                                run_.progress() >= *most_epochs);
+}
+
 // Code that has stopped training because of SIGTERM is complete only by chance.
 void PythonTrial::end_if_terminated(bool by_sigterm) {
-  if (!by_sigterm || run_.epochs_done() >= run_.context().config.epochs.value_or(INT_MAX)) return;
+  if (!by_sigterm || has_reached_length()) return;
   run_.heartbeat();
   pause_if_rank_signalled(run_);
   fail("the function ended early, after a SIGTERM that only Python was sent");

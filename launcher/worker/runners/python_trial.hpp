@@ -28,7 +28,7 @@ class PythonTrial {
   void answer(const Request& request);
 
   client::ReportAnswer on(const client::Report& report);
-  client::Ok on(const client::Enter& enter);
+  client::Entered on(const client::Enter& enter);
   client::Epoch on(const client::Next& next);
   client::CheckpointAnswer on(const client::ShouldCheckpoint& request);
   client::CheckpointAnswer on(const client::MustCheckpoint& request);
@@ -45,6 +45,7 @@ class PythonTrial {
   void abandon_loop();
   void leave_loop();
   void end_if_cut_short(const client::Returned& returned);
+  [[nodiscard]] bool has_reached_length() const;
   void end_if_terminated(bool by_sigterm);
 
   TrialRun& run_;

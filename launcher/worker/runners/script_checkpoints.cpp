@@ -114,17 +114,30 @@ void ScriptCheckpoints::hold(PrintedReport report) {
         "it prints checkpoint=, but trial.checkpoint already finds its checkpoints; remove one "
         "of the two");
   }
-  const std::string& metric = run_.context().config.objective.metric;
-  const bool is_epoch = metric.empty() || find_named(report.metrics, metric) != nullptr;
-  if (is_epoch && std::exchange(awaits_first_line_, false) && resumed_ && !report.epoch) {
-    if (run_.is_root()) check_resume(report);
-    if (!report.epoch && counters_.is_repeated_by(report.line)) return;
-  }
+  const Objective& objective = run_.context().config.objective;
+  if (const double* progress = find_named(report.metrics, objective.progress.name);
+      progress != nullptr && objective.progress.kind == Progress::Kind::metric)
+    printed_progress_ = *progress;
+  const bool is_epoch =
+      objective.metric.empty() || find_named(report.metrics, objective.metric) != nullptr;
+  if (is_epoch && awaits_first_line_ && is_before_training(report))
+    return held_.push_back({.report = std::move(report), .is_before_training = true});
   held_.push_back({std::move(report), is_epoch});
   if (!is_epoch) return;
   if (!run_.is_root()) return ranks_.tell_of_line();
   pairing_.line(now());
   if (pairing_.lines() == 3) warn_of_no_save();
+}
+
+// A line of the untrained model, or of the model that was just loaded, has no save to pair with.
+bool ScriptCheckpoints::is_before_training(PrintedReport& first) {
+  if (first.epoch == 0 || printed_progress_ == 0) return true;
+  awaits_first_line_ = false;
+  if (!resumed_ || first.epoch) return false;
+  if (run_.is_root()) check_resume(first);
+  if (first.epoch) return false;
+  return printed_progress_ ? printed_progress_ == run_.progress()
+                           : counters_.is_repeated_by(first.line);
 }
 
 void ScriptCheckpoints::check_resume(PrintedReport& first) const {
@@ -180,13 +193,15 @@ void ScriptCheckpoints::report_what_is_ready() {
 }
 
 void ScriptCheckpoints::report(const std::optional<ScriptSave>& save) {
-  const auto [printed, is_epoch] = std::move(held_.front());
+  const auto [printed, is_epoch, is_before_training] = std::move(held_.front());
   held_.pop_front();
   if (is_epoch) {
     ++reported_lines_;
     counters_.take(printed.line);
   }
-  TrialRun::ReportOptions options{.epoch = printed.epoch, .may_save = true};
+  const Place place = is_before_training ? Place::before_training : told_.place(run_);
+  TrialRun::ReportOptions options{.position = {.epoch = printed.epoch, .place = place},
+                                  .may_save = true};
   if (save) options.checkpoint = keep(*save, printed.epoch.value_or(run_.epochs_done() + 1));
   run_.report(printed.metrics, options);
 }

@@ -12,6 +12,7 @@
 #include "launcher/worker/run/trial_run.hpp"
 #include "launcher/worker/runners/environment.hpp"
 #include "launcher/worker/runners/script_ranks.hpp"
+#include "launcher/worker/runners/told_length.hpp"
 #include "sweep/run/save_pairing.hpp"
 
 namespace hpsweep {
@@ -55,7 +56,7 @@ class ScriptCheckpoints {
   };
   struct Held {
     PrintedReport report;
-    bool is_epoch = false;
+    bool is_epoch = false, is_before_training = false;
   };
 
   static std::optional<Note> read_note(const TrialRun& run);
@@ -63,6 +64,7 @@ class ScriptCheckpoints {
   [[nodiscard]] double now() const;
   void look();
   void hold(PrintedReport report);
+  bool is_before_training(PrintedReport& first);
   void check_resume(PrintedReport& first) const;
   void advance();
   void report_what_is_ready();
@@ -73,6 +75,7 @@ class ScriptCheckpoints {
   TrialRun& run_;
   Memory& memory_;
   const Entry& entry_;
+  ToldLength told_ = ToldLength::of(entry_);
   std::optional<Note> resumed_;
   KeptSaves kept_;
   ScriptRanks ranks_;
@@ -86,6 +89,7 @@ class ScriptCheckpoints {
       ready_;  // Each Pass and Commit, until the other ranks are ready too.
   int reported_lines_ = 0;
   std::map<int, KeptSaves::Origin> origins_;  // Of the copies, by their saves' numbers.
+  std::optional<double> printed_progress_;
   bool awaits_first_line_ = true;
 };
 

@@ -7,6 +7,7 @@ import functools
 import gc
 import itertools
 import json
+import math
 import os
 import sys
 import time
@@ -24,9 +25,10 @@ from .link import Link, Message, TrialOver, json_bytes, json_number, json_value
 from .loop import is_closed_by_break
 from .own_checkpoints import OwnCheckpoints
 from .own_generators import generators_in
+from .report_places import IN_OWN_LENGTH, UNKNOWN
 from .sigterm import Sigterm
 from .transfer import Transfer
-from .trial import Trial, numbers_in
+from .trial import NOWHERE, Position, Trial, count_among, numbers_in
 
 _Save = Callable[[], "str | None"]
 
@@ -58,10 +60,14 @@ class _Limit:
     def __init__(self, answer: Message) -> None:
         self._until = time.monotonic() + answer.get("seconds", 0)
         self._epochs: int = answer.get("epochs", 0)
+        self._progress: float = answer.get("until_progress", math.inf)
 
-    def allows(self, may_be_epoch: bool) -> bool:
-        self._epochs -= may_be_epoch
-        return self._epochs >= 0 and time.monotonic() < self._until
+    def allows(self, progress: float | None) -> bool:
+        """`progress` is that of the report's row, or None if it makes none."""
+        if progress is not None:
+            self._epochs -= 1
+        is_before = progress is None or progress < self._progress
+        return is_before and self._epochs >= 0 and time.monotonic() < self._until
 
 
 class Process(NamedTuple):
@@ -79,6 +85,8 @@ class LaunchedTrial(Trial):
         super().__init__(
             begin["params"],
             int(told["max_epochs"]) if "max_epochs" in told else None,
+            progress=begin["progress_name"],
+            max_progress=float(told["max_progress"]) if "max_progress" in told else None,
             seed=int(told["seed"]),
             device=told["device"],
             dir=told["dir"],
@@ -87,7 +95,9 @@ class LaunchedTrial(Trial):
             setattr(self, name, int(told[name]))
         self._metric, self._epochs_at_start = begin["metric"], begin["epochs_done"]
         self._combine = begin["combine"]
-        self._resume_from: str | None = told.get("resume_from")
+        self._progress = float(told["progress"])
+        self._reported_progress = math.nan  # A report without the sweep's metric may give it.
+        self._resume_from = told.get("resume_from")
         self._process, self._link, self._begin = process, process.link, begin
         self._pid = os.getpid()
         self._objects, self._transfer = _NO_OBJECTS, Transfer(process.link)
@@ -164,13 +174,17 @@ class LaunchedTrial(Trial):
                 self._link.send("abandon")
             return self._link.ask(kind, self._serve, **fields)
 
-    def epochs(self, **objects: Any) -> Iterator[int]:
+    def epochs(self, count: int | None = None, /, **objects: Any) -> Iterator[int]:
+        count = count_among(count, objects)
         self._top, self._objects = None, Objects(objects, sys._getframe(1))
         generators.follow(generators_in(sys._getframe(1)))
-        self._ask("enter", has_state=bool(self._objects))
+        self._report_places.await_loop()
+        answer = self._ask("enter", has_state=bool(self._objects), count=count)
+        self.max_epochs = answer["max_epochs"]
         return self._loop()
 
     def _loop(self) -> Iterator[int]:
+        self._report_places.begin_loop()
         checksums = {} if self._epochs_at_start or self.rank else self._objects.checksums()
         for count in itertools.count():
             self._objects.follow()
@@ -182,6 +196,7 @@ class LaunchedTrial(Trial):
                 sizes = self._objects.size_in_bytes, self._objects.shard_bytes
                 self._send("state_size", bytes=sizes[0], shard_bytes=sizes[1])
             answer = self._ask("next")
+            self._progress = answer["progress"]
             if self._stored_generators is None:
                 generators.seed(answer["seed"])
             else:
@@ -223,16 +238,24 @@ class LaunchedTrial(Trial):
 
     def _before_own_report(
         self, numbers: dict[str, float], checkpoint: str | os.PathLike[str] | None
-    ) -> None:
+    ) -> Position:
+        caller, is_row = sys._getframe(2), self._is_row(numbers)
+        place = self._report_places.place(self, self._top, caller) if is_row else UNKNOWN
         has_saved = checkpoint is not None
         self._may_save = self._may_save or has_saved
-        if not (self._top and (self._may_save or self._resume_from) and os.getpid() == self._pid):
-            return
-        is_epoch = self._metric in numbers if self._metric else bool(numbers)
-        # Rank 0 may have saved without the other ranks' knowledge.
-        may_have_saved = has_saved or (self.rank > 0 and self._should_have_saved is not False)
-        with self._link.lock:
-            self._own.before_report(sys._getframe(2), is_epoch, checkpoint, may_have_saved)
+        if self._top and (self._may_save or self._resume_from) and os.getpid() == self._pid:
+            is_epoch = is_row and place in (UNKNOWN, IN_OWN_LENGTH)
+            # Rank 0 may have saved without the other ranks' knowledge.
+            may_have_saved = has_saved or (self.rank > 0 and self._should_have_saved is not False)
+            with self._link.lock:
+                self._own.before_report(caller, is_epoch, checkpoint, may_have_saved)
+        return NOWHERE if place == UNKNOWN else Position(place)
+
+    def _next_progress(self) -> float:
+        """Of a row for which no answer is awaited. An answer says how many seconds have passed."""
+        if self._progress_name:
+            return self._reported_progress
+        return self._progress if self._counts_seconds else self._progress + 1
 
     def retune(self, *optimizers: Any) -> None:
         if self._top:
@@ -243,14 +266,19 @@ class LaunchedTrial(Trial):
         numbers: dict[str, float],
         checkpoint: str | os.PathLike[str] | None = None,
         save: _Save | None = None,
+        position: Position = NOWHERE,
     ) -> None:
         self._may_save = self._may_save or checkpoint is not None
         fields = {"metrics": _json_metrics(numbers), "may_save": self._may_save}
-        may_be_epoch = self._metric in numbers or not self._metric
-        if may_be_epoch and numbers:
+        if position is not NOWHERE:
+            fields.update(position._asdict())
+        self._reported_progress = numbers.get(self._progress_name, self._reported_progress)
+        progress = self._next_progress() if self._is_row(numbers) else None
+        if progress is not None:
             self._places.begin_epoch()
-        is_plain = checkpoint is None and save is None and os.getpid() == self._pid
-        if is_plain and self._limit.allows(may_be_epoch):
+        is_plain = checkpoint is None and save is None and position is NOWHERE
+        if is_plain and os.getpid() == self._pid and self._limit.allows(progress):
+            self._progress = self._progress if progress is None else progress
             return self._send("report", awaits_answer=False, **fields)
         if checkpoint is not None:
             fields.update(self._checkpoint_fields(checkpoint))
@@ -258,6 +286,7 @@ class LaunchedTrial(Trial):
             "report", save, awaits_answer=True, saves_on_request=bool(save), **fields
         )
         self._told_to_stop, self._limit = answer["is_stopped"], _Limit(answer)
+        self._progress, self._is_complete = answer["progress"], answer["is_complete"]
 
     def note(self, /, **values: Any) -> None:
         notes = json_value(values)
@@ -327,9 +356,12 @@ class LaunchedTrial(Trial):
     def _finish(self, result: Any, exited: bool) -> None:
         is_number = isinstance(result, (int, float)) or getattr(result, "ndim", None) == 0
         metrics = {self._metric: result} if is_number and self._metric else result
+        if isinstance(metrics, Mapping) or self._result:
+            own = numbers_in(metrics) if isinstance(metrics, Mapping) else {}
+            metrics = _json_metrics({**self._result, **own})
         self._ask(
             "returned",
-            metrics=_json_metrics(numbers_in(metrics)) if isinstance(metrics, Mapping) else None,
+            metrics=metrics if isinstance(metrics, dict) else None,
             has_result=result is not None,
             exited=exited,
             may_save=self._may_save,

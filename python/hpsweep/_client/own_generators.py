@@ -8,8 +8,7 @@ from types import FrameType
 from typing import Any
 
 from .._state.random_state import is_generator
-
-_IS_FUNCTION = 1  # CO_OPTIMIZED.
+from .._state.variables import variables_of
 
 
 def _is_a(thing: Any, module: str, name: str) -> bool:
@@ -19,12 +18,7 @@ def _is_a(thing: Any, module: str, name: str) -> bool:
 
 def generators_in(frame: FrameType, is_traced: bool = False) -> dict[str, Any]:
     """By name: those among the frame's variables and its module's, and those of its loaders."""
-    variables = frame.f_locals
-    found = {**frame.f_globals, **variables}
-    # Before Python 3.13 the frame keeps this copy, and so all its tensors. But when a trace
-    # function returns, Python writes the copy back into the frame.
-    if type(variables) is dict and frame.f_code.co_flags & _IS_FUNCTION and not is_traced:
-        variables.clear()
+    found = variables_of(frame, is_traced)
     for name, it in list(found.items()):
         if _is_a(it, "torch.utils.data", "DataLoader"):
             found[f"{name}.generator"] = it.generator

@@ -24,27 +24,26 @@ class Loop(NamedTuple):
 
 
 @functools.cache
-def _loops_in_file(path: str) -> list[tuple[str, range]]:
-    """The header and the lines of each, outer loops before inner ones."""
+def loops_in_file(path: str) -> list[tuple[ast.For | ast.While, range]]:
+    """With the lines of each, outer loops before inner ones."""
     try:
         tree = ast.parse("".join(linecache.getlines(path)))
     except (SyntaxError, ValueError):  # It has been edited since it was imported.
         return []
     loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While))]
     return [
-        (
-            ast.unparse(loop.iter if isinstance(loop, ast.For) else loop.test),
-            range(loop.lineno, (loop.body[-1].end_lineno or loop.lineno) + 1),
-        )
+        (loop, range(loop.lineno, (loop.body[-1].end_lineno or loop.lineno) + 1))
         for loop in sorted(loops, key=lambda loop: loop.lineno)
     ]
 
 
+@functools.cache
 def _loops_from(code: CodeType) -> dict[Loop, range]:
     """Those of the function, and of all that follows it in its file."""
     found: dict[Loop, range] = {}
-    for header, lines in _loops_in_file(code.co_filename):
+    for node, lines in loops_in_file(code.co_filename):
         if lines.start >= code.co_firstlineno:
+            header = ast.unparse(node.iter if isinstance(node, ast.For) else node.test)
             loop = Loop(os.path.basename(code.co_filename), code.co_name, header, 0)
             while loop in found:
                 loop = loop._replace(occurrence=loop.occurrence + 1)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._client.link import TrialOver
-from .._client.trial import Trial
+from .._client.trial import NOWHERE, Position, Trial
 from .._state.random_state import (
     global_generator,
     global_generators,
@@ -98,12 +98,13 @@ class Ranks:
     def report(
         self,
         metrics: dict[str, float],
+        position: Position = NOWHERE,
         saved: str | None = None,
         save: Callable[[], str | None] | None = None,
     ) -> None:
         """Calls `save` if the verdict needs a checkpoint, and raises if it ends the trial."""
         try:
-            self._trial._report(self.completed(metrics), saved, save)
+            self._trial._report(self.completed(metrics), saved, save, position)
             is_over = False
         except TrialOver:
             is_over = True
@@ -118,6 +119,7 @@ class ProcessesOfOneRank(Ranks):
     def report(
         self,
         metrics: dict[str, float],
+        position: Position = NOWHERE,
         saved: str | None = None,
         save: Callable[[], str | None] | None = None,
     ) -> None:
@@ -130,17 +132,19 @@ class ProcessesOfOneRank(Ranks):
         if self._is_root:
             self._warn_of_mean(metrics, row)
             try:
-                self._trial._report(row, saved, save and save_together)
+                self._trial._report(row, saved, save and save_together, position)
             except TrialOver:
                 self.broadcast(_Order.END)
                 raise
             self.broadcast(_Order.GO_ON)
-            return
-        while (order := self.broadcast(None)) is _Order.SAVE:
-            assert save
-            save()
-        if order is _Order.END:
-            raise TrialOver
+        else:
+            while (order := self.broadcast(None)) is _Order.SAVE:
+                assert save
+                save()
+            if order is _Order.END:
+                raise TrialOver
+        trial = self._trial
+        trial._progress, trial._is_complete = self.broadcast((trial._progress, trial._is_complete))
 
     def _warn_of_mean(self, own: dict[str, float], row: dict[str, float]) -> None:
         """As the launcher does for ranks, since another process may have logged a placeholder."""

@@ -7,15 +7,32 @@ a plateau scheduler. It has no hooks for mending that, so this file works on its
 from __future__ import annotations
 
 import importlib
+import math
 import time
 from typing import Any
 
 from .._client.trial import Trial
 from .callbacks import PERSISTENT_WORKERS, Ranks, random_states, set_random_states
+from .course import Counts
 from .unsaved_changes import Switches
 
 # Reading an epoch's batches again must not use up the job that is to train on the rest.
 _MOST_SECONDS_TO_SKIP = 300
+
+
+def length_of(trainer: Any) -> tuple[float, bool]:
+    """The Trainer's own length, and whether it counts steps rather than epochs."""
+    if trainer.max_epochs <= 0 < trainer.max_steps:
+        return trainer.max_steps, True
+    # The share of an epoch is unknown if its data has no length.
+    if math.isinf(trainer.num_training_batches) and trainer.val_check_batch != math.inf:
+        return -1, True
+    return trainer.max_epochs, False
+
+
+def _add_to(tracker: Any, amount: int) -> None:
+    for name in vars(tracker):
+        setattr(tracker, name, getattr(tracker, name) + amount)
 
 
 class Position:
@@ -29,6 +46,7 @@ class Position:
         self._to_resume: dict[str, Any] | None = None
         self._switches: Switches | None = None
         self._borrowed_metrics: dict[str, Any] = {}
+        self._moved_to_batch = 0
 
     def _train_loaders(self) -> list[Any]:
         return list(self._fit_loop._combined_loader.flattened)
@@ -43,6 +61,45 @@ class Position:
         ]
         found = [getattr(owner, "generator", None) for owner in owners]
         return [it for it in found if isinstance(it, torch.Generator)]
+
+    def _has_had_last_batch(self) -> bool:
+        return bool(self._epoch_loop._num_ready_batches_reached())
+
+    def counts(self, within_epoch: bool) -> Counts:
+        """Call it after a batch, or as training begins."""
+        trainer, batches = self._trainer, self._epoch_loop.batch_progress.current.completed
+        share = batches / trainer.num_training_batches if within_epoch else 0
+        is_whole = within_epoch and self._has_had_last_batch()
+        return Counts(trainer.current_epoch + (1 if is_whole else share), trainer.global_step)
+
+    def is_at_end(self) -> bool:
+        """Whether the batch that has just been trained on is the last of the Trainer's length."""
+        trainer = self._trainer
+        is_last_epoch = trainer.current_epoch + 1 == trainer.max_epochs
+        has_last_step = 0 < trainer.max_steps <= trainer.global_step
+        return has_last_step or (is_last_epoch and self._has_had_last_batch())
+
+    def resumes_within_epoch(self) -> bool:
+        return bool(self._to_resume and self._to_resume["random_at_first_batch"])
+
+    def rewind(self, share: float) -> None:
+        """A PBT copy keeps its own counts, and Lightning has restored the donor's."""
+        assert self._to_resume
+        trainer, loop = self._trainer, self._epoch_loop
+        own = self.counts(self.resumes_within_epoch()).epochs * share
+        epoch, batch = round(own), 0
+        if not math.isinf(size := trainer.num_training_batches):
+            epoch, batch = divmod(round(own * size), size)
+        _add_to(self._fit_loop.epoch_progress.current, epoch - trainer.current_epoch)
+        for tracker in (
+            loop.batch_progress.total,
+            loop.automatic_optimization.optim_progress.optimizer.step.total,
+            loop.manual_optimization.optim_step_progress.total,
+        ):
+            _add_to(tracker, round(tracker.completed * share) - tracker.completed)
+        self._moved_to_batch, state = batch, self._to_resume
+        at_first_batch = state["random_at_first_batch"] or state["random"]
+        self._to_resume = {**state, "random_at_first_batch": at_first_batch if batch else None}
 
     def own_metrics(self) -> dict[str, Any]:
         """Those that this rank has logged."""
@@ -120,6 +177,10 @@ class Position:
             begin(fetcher)
             return
         self._states_at_first_batch = state["random_at_first_batch"]
+        if self._moved_to_batch:
+            batches = self._epoch_loop.batch_progress
+            batches.reset_on_run()
+            _add_to(batches.current, self._moved_to_batch)
         if all(hasattr(loader, "load_state_dict") for loader in self._train_loaders()):
             begin(fetcher)  # Lightning has put such a loader where it was.
             self._forget_restart()

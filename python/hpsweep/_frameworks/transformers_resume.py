@@ -12,7 +12,9 @@ from .._client.launched import LaunchedTrial
 from .._state.arrays import is_instance
 from .._state.retune import options_of
 from .callbacks import PERSISTENT_WORKERS, random_states, set_random_states
+from .course import Course
 from .retuning import retune
+from .transformers_best import LATEST
 from .unsaved_changes import Optimization
 
 OUR_STATE, _TRAINER_STATE = "hpsweep.json", "trainer_state.json"
@@ -61,18 +63,29 @@ class Resume:
 
     def __init__(self, trial: LaunchedTrial, checkpoint: Path) -> None:
         self._trial = trial
+        if (checkpoint / LATEST).is_dir():
+            checkpoint = checkpoint / LATEST
+            trial._resume_from = str(checkpoint)
+        self.checkpoint = checkpoint
         self._stored = json.loads((checkpoint / OUR_STATE).read_text())
-        self._is_copy = not checkpoint.resolve().is_relative_to(trial.dir.resolve())
+        self._is_copy = trial._resumes_copy
         self._options: dict[str, Any] | None = None
-        if self._stored["reports"] not in (0, trial._epochs_at_start):
-            self._rewind(checkpoint, trial._epochs_at_start / self._stored["reports"])
+        if self._is_copy:
+            self._rewind(checkpoint, Course.of(trial).share_of(self._stored))
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        return None if self._is_copy else self._stored.get("best")
 
     @property
     def switches(self) -> dict[str, bool]:
         return dict(self._stored.get("switches", {}))
 
     def _rewind(self, checkpoint: Path, share: float) -> None:
-        """A PBT copy keeps its own count of steps, and the Trainer would read the donor's."""
+        """A PBT copy keeps its own counts, and the Trainer would read the donor's.
+
+        Nor does it get the donor's best model, which the donor may delete.
+        """
         copy = self._trial.dir / f"copy-rank{self._trial.rank}"
         shutil.rmtree(copy, ignore_errors=True)
         copy.mkdir()
@@ -80,7 +93,11 @@ class Resume:
             if file.name != _TRAINER_STATE:
                 (copy / file.name).symlink_to(file)
         state = json.loads((checkpoint / _TRAINER_STATE).read_text())
-        state.update(global_step=round(state["global_step"] * share), epoch=state["epoch"] * share)
+        state["epoch"] *= share
+        for name in state.keys() & {"global_step", "num_input_tokens_seen"}:
+            state[name] = round(state[name] * share)
+        for name in state.keys() & {"best_metric", "best_global_step", "best_model_checkpoint"}:
+            state[name] = None
         (copy / _TRAINER_STATE).write_text(json.dumps(state))
         self._trial._resume_from = str(copy)
         self._trial._at_end.callback(shutil.rmtree, copy, ignore_errors=True)

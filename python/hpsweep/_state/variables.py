@@ -49,6 +49,17 @@ def _arguments(code: CodeType, offset: int) -> _Arguments:
     return _Arguments(variables, words, is_spread) if has_begun else _Arguments(set(), set(), True)
 
 
+def variables_of(frame: FrameType, is_traced: bool = False) -> dict[str, Any]:
+    """The frame's own, and those of its module."""
+    variables = frame.f_locals
+    found = {**frame.f_globals, **variables}
+    # Before Python 3.13 the frame keeps this copy, and so all its tensors. But when a trace
+    # function returns, Python writes the copy back into the frame.
+    if type(variables) is dict and frame.f_code.co_flags & _IS_FUNCTION and not is_traced:
+        variables.clear()
+    return found
+
+
 def _member(holder: Any, key: Any) -> Any:
     """It runs none of the user's code, such as a property."""
     if issubclass(type(holder), dict):
@@ -71,13 +82,7 @@ class Variables:
         self._seen: dict[tuple[str, Route], Any] = {}  # By the path of the object that it held.
 
     def read(self) -> dict[str, Any]:
-        if self._frame is None:
-            return {}
-        variables = self._frame.f_locals
-        found = {**self._frame.f_globals, **variables}
-        if type(variables) is dict and self._frame.f_code.co_flags & _IS_FUNCTION:
-            variables.clear()  # Before Python 3.13 the frame keeps this copy, and all its tensors.
-        return found
+        return {} if self._frame is None else variables_of(self._frame)
 
     def routes_to(self, given: dict[str, Any]) -> dict[Route, Any]:
         """What the arguments of the call lead to. Call it while epochs() is being called."""

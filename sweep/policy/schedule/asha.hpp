@@ -1,6 +1,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "sweep/policy/schedule/quantile.hpp"
 #include "sweep/policy/schedule/rungs.hpp"
@@ -8,21 +11,32 @@
 
 namespace hpsweep {
 
-// Asynchronous successive halving. At the rungs grace * reduction^k, a trial goes on only if its
-// loss is within the best 1/reduction of those that reached the rung before it.
+// Asynchronous successive halving. At each rung, a trial goes on only if it is within the best
+// 1/reduction of those that reached the rung before it.
 class Asha final : public Scheduler {
  public:
-  Asha(int grace, double reduction, int max_epochs) : rungs_(grace, reduction, max_epochs) {}
+  // `scalar` is Objective::scalar().
+  explicit Asha(Rungs rungs, bool scalar = true) : rungs_(std::move(rungs)), scalar_(scalar) {}
 
-  [[nodiscard]] Verdict judge(TrialId trial, int epoch, const Losses& losses) const override;
-  [[nodiscard]] int next_judged_epoch(TrialId trial) const override {
-    return rungs_.next_epoch(trial);
+  [[nodiscard]] Verdict judge(TrialId trial, const Stretch& stretch) const override;
+  [[nodiscard]] double next_judged(TrialId trial) const override { return rungs_.next(trial); }
+  void observe(TrialId trial, const Stretch& stretch) override;
+  [[nodiscard]] std::optional<double> last_rung(TrialId trial) const override {
+    return rungs_.last(trial);
   }
-  void observe(TrialId trial, int epoch, const Losses& losses) override;
 
  private:
+  // The trials that were compared at one progress.
+  struct Cohort {
+    RunningQuantile cut_off;
+    std::vector<Losses> results;  // With several metrics or constraints, no number is the cut-off.
+  };
+
+  [[nodiscard]] bool is_behind(const Cohort& cohort, const Losses& losses) const;
+
   Rungs rungs_;
-  std::map<double, RunningQuantile> cut_offs_;  // By rung.
+  bool scalar_;
+  std::map<double, Cohort> cohorts_;
 };
 
 }  // namespace hpsweep

@@ -1,45 +1,46 @@
 #pragma once
 
+#include <cmath>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
 #include "sweep/policy/schedule/quantile.hpp"
 #include "sweep/policy/schedule/scheduler.hpp"
 
 namespace hpsweep {
 
 // Stops a trial whose best loss so far is above the median of the others' running averages at the
-// same epoch. The averages start at `grace`, and one that is not finite is left out.
+// same progress. The averages start at `grace`, and one that is not finite is left out.
 class MedianStopping final : public Scheduler {
  public:
-  explicit MedianStopping(int grace) : grace_(grace) {}
+  explicit MedianStopping(double grace) : grace_(grace) {}
 
-  [[nodiscard]] Verdict judge(TrialId trial, int epoch, const Losses& losses) const override {
-    if (epoch < grace_) return Verdict::proceed;
-    const double loss = losses.first;
-    if (!std::isfinite(loss)) return Verdict::stop;
-    const auto peers = averages_.find(epoch);
-    if (peers == averages_.end() || peers->second.size() < fewest_peers) return Verdict::proceed;
-    const double best = trial < std::ssize(curves_) ? std::min(curves_[trial].best, loss) : loss;
-    return best > peers->second.value() ? Verdict::stop : Verdict::proceed;
-  }
-
-  void observe(TrialId trial, int epoch, const Losses& losses) override {
-    if (trial >= std::ssize(curves_)) curves_.resize(trial + 1);
-    Curve& curve = curves_[trial];
-    curve.best = std::min(curve.best, losses.first);
-    if (epoch < grace_) return;
-    const double average = (curve.sum += losses.first) / ++curve.count;
-    if (std::isfinite(average)) averages_.try_emplace(epoch, 0.5).first->second.add(average);
-  }
+  [[nodiscard]] Verdict judge(TrialId trial, const Stretch& stretch) const override;
+  [[nodiscard]] double next_judged(TrialId /*trial*/) const override { return grace_; }
+  void observe(TrialId trial, const Stretch& stretch) override;
 
  private:
-  static constexpr std::size_t fewest_peers = 3;
   struct Curve {
-    double best = INFINITY, sum = 0;
-    int count = 0;
+    struct Point {
+      double progress = 0, loss = 0, sum = 0;
+    };
+    std::vector<Point> points;  // From `grace` on.
+    double best = INFINITY;
+
+    // Of its reports in that range. Nothing unless its curve spans the range's end.
+    [[nodiscard]] std::optional<double> average(double from, double to) const;
   };
 
-  int grace_;
-  std::vector<Curve> curves_;                          // By trial.
-  std::unordered_map<int, RunningQuantile> averages_;  // By epoch.
+  [[nodiscard]] RunningQuantile averages_between(TrialId trial, double from, double to) const;
+
+  double grace_;
+  std::vector<Curve> curves_;  // By trial.
+  // While all trials report at the same epochs, their averages are known in advance.
+  std::unordered_map<int, RunningQuantile> averages_;
+  bool any_is_measured_ = false;
+  std::map<int, std::vector<TrialId>> arrivals_;  // By the binary exponent of a progress.
 };
 
 }  // namespace hpsweep

@@ -49,14 +49,21 @@ Params Pbt::mutated(const Params& params, Random& random) const {
   return params;
 }
 
-void Pbt::observe(TrialId trial, int epoch, const Losses& losses) {
+void Pbt::observe(TrialId trial, const Stretch& stretch) {
   if (trial >= std::ssize(members_)) members_.resize(trial + 1);
   Member& member = members_[trial];
-  if (epoch - member.due_epoch < options_.interval) return;
+  const double interval = options_.interval;
+  any_is_measured_ = any_is_measured_ || stretch.is_measured;
+  // Reports seldom fall on a multiple of the interval, and their delays must not add up.
+  const double since =
+      stretch.is_measured ? std::floor(member.due / interval) * interval : member.due;
+  if (stretch.to - since < interval) return;
   forget(trial);
-  member.due_epoch = epoch;
-  member.losses = losses;
-  const Place place{losses, -trial};
+  member.fresh_from = stretch.is_measured ? member.due : stretch.to - interval;
+  member.due_epoch = stretch.epoch;
+  member.due = stretch.to;
+  member.losses = stretch.losses;
+  const Place place{stretch.losses, -trial};
   ranking_.insert(std::ranges::lower_bound(ranking_, place), place);
 }
 
@@ -66,34 +73,66 @@ void Pbt::forget(TrialId trial) {
   members_[trial].losses.reset();
 }
 
-std::pair<std::size_t, std::vector<TrialId>> Pbt::standing(TrialId trial, std::size_t count) const {
-  const Losses& losses = *members_[trial].losses;
-  const std::size_t own =
-      std::ranges::lower_bound(ranking_, Place{losses, -trial}) - ranking_.begin();
+// A member's losses here are how much worse than the trial it was, at the furthest progress that
+// both have reached. So the trial's own are 0.
+std::vector<Pbt::Place> Pbt::ranking_at_equal_progress(const History& history,
+                                                       TrialId trial) const {
+  const Member& own = members_[trial];
+  std::vector<Place> ranking;
+  for (const auto& [latest, minus_other] : ranking_) {
+    const double progress = std::min(own.due, members_[-minus_other].due);
+    const auto ours = history.scores().losses_at(history[trial], progress);
+    auto theirs = history.scores().losses_at(history[-minus_other], progress);
+    if (!ours || !theirs) continue;
+    const auto lead = [](double a, double b) {
+      return a == b ? 0 : a - b;
+    };  // Both may be infinite.
+    // One that has diverged since is no better for what it was before.
+    theirs->first = std::isfinite(latest.first) ? lead(theirs->first, ours->first) : INFINITY;
+    if (!std::isfinite(own.losses->first)) theirs->first = latest.first;
+    theirs->violation = latest.violation;
+    for (std::size_t i = 0; i < theirs->others.size(); ++i)
+      theirs->others[i] = lead(theirs->others[i], ours->others[i]);
+    ranking.emplace_back(std::move(*theirs), minus_other);
+  }
+  std::ranges::sort(ranking);
+  return ranking;
+}
+
+std::pair<std::size_t, std::vector<TrialId>> Pbt::standing(const std::vector<Place>& ranking,
+                                                           const Place& trial, std::size_t count) {
+  const std::size_t own = std::ranges::lower_bound(ranking, trial) - ranking.begin();
   std::vector<TrialId> ahead;
-  if (losses.size() == 1) {
-    for (std::size_t i = 0; i < std::min(count, own); ++i) ahead.push_back(-ranking_[i].second);
+  if (trial.first.size() == 1) {
+    for (std::size_t i = 0; i < std::min(count, own); ++i) ahead.push_back(-ranking[i].second);
     return {own, ahead};
   }
   std::vector<Losses> all;
-  all.reserve(ranking_.size());
-  for (const Place& member : ranking_) all.push_back(member.first);
+  all.reserve(ranking.size());
+  for (const Place& member : ranking) all.push_back(member.first);
   const std::vector<std::size_t> place = places(all);
   for (std::size_t i = 0; i < place.size(); ++i) {
-    if (place[i] < std::min(count, place[own])) ahead.push_back(-ranking_[i].second);
+    if (place[i] < std::min(count, place[own])) ahead.push_back(-ranking[i].second);
   }
   return {place[own], ahead};
 }
 
 Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
+  if (trial >= std::ssize(members_)) return {};  // Its window is not yet full.
   const Member& member = members_[trial];
   const bool is_due =
       member.due_epoch == history[trial].epochs() || history[trial].verdict == Verdict::pause;
   if (!is_due || !member.losses) return {};
-  const std::size_t count = ranking_.size();
+  const std::vector<Place> relative =
+      any_is_measured_ ? ranking_at_equal_progress(history, trial) : std::vector<Place>();
+  const auto own = std::ranges::find(relative, -trial, &Place::second);
+  if (any_is_measured_ && own == relative.end()) return {.yield = true};
+  const std::vector<Place>& ranking = any_is_measured_ ? relative : ranking_;
+  const std::size_t count = ranking.size();
   const auto share =
       std::min(static_cast<std::size_t>(std::ceil(count * options_.quantile)), count / 2);
-  auto [place, donors] = standing(trial, share);
+  auto [place, donors] =
+      standing(ranking, any_is_measured_ ? *own : Place{*member.losses, -trial}, share);
   Advice advice{.checkpoint = place < std::max<std::size_t>(share, 1), .yield = true};
   if (place < count - share) return advice;
 
@@ -103,7 +142,7 @@ Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
     // Its latest weights may be on their way to the disk. Those before them will do.
     return !std::isfinite(members_[donor].losses->first) || held.empty() || held.back().borrowed ||
            !held.back().fits(history[trial].ranks) ||
-           held.back().epoch < members_[donor].due_epoch - options_.interval;
+           history[donor].extent_at(held.back().epoch).progress < members_[donor].fresh_from;
   });
   if (donors.empty()) return advice;
   const TrialId donor = donors[random.below(donors.size())];
@@ -115,10 +154,10 @@ Scheduler::Advice Pbt::advise(const History& history, TrialId trial) const {
 }
 
 void Pbt::park(const TrialRecord& trial) {
-  parked_.emplace(members_.at(trial.id).parked_epoch = trial.epochs(), trial.id);
+  parked_.emplace(members_.at(trial.id).parked = trial.progress(), trial.id);
 }
 
-void Pbt::unpark(TrialId trial) { parked_.erase({members_.at(trial).parked_epoch, trial}); }
+void Pbt::unpark(TrialId trial) { parked_.erase({members_.at(trial).parked, trial}); }
 
 std::optional<TrialId> Pbt::promotion(bool new_trials_remain) const {
   if (new_trials_remain || parked_.empty()) return std::nullopt;

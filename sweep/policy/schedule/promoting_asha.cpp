@@ -24,17 +24,23 @@ std::size_t PromotingAsha::places_for(std::size_t results) const {
   return static_cast<std::size_t>(static_cast<double>(results) / rungs_.reduction());
 }
 
-Verdict PromotingAsha::judge(TrialId trial, int epoch, const Losses& losses) const {
-  if (!rungs_.due(trial, epoch)) return Verdict::proceed;
-  return std::isfinite(losses.first) ? Verdict::pause : Verdict::stop;
+// A trial whose first report is past a rung has no loss there, and trains on to the next rung.
+Verdict PromotingAsha::judge(TrialId trial, const Stretch& stretch) const {
+  const auto due = rungs_.due(trial, stretch.to);
+  if (!due) return Verdict::proceed;
+  if (!std::isfinite(stretch.losses.first)) return Verdict::stop;
+  return stretch.at(*due) ? Verdict::pause : Verdict::proceed;
 }
 
-void PromotingAsha::observe(TrialId trial, int epoch, const Losses& losses) {
-  const auto due = rungs_.due(trial, epoch);
-  if (!due || !std::isfinite(losses.first)) return;
+void PromotingAsha::observe(TrialId trial, const Stretch& stretch) {
+  const auto due = rungs_.due(trial, stretch.to);
+  if (!due || !std::isfinite(stretch.losses.first)) return;
   rungs_.pass(trial, *due);
+  const auto at_rung = stretch.at(*due);
+  if (!at_rung) return;
+  const Losses& losses = *at_rung;
   forget(trial);
-  Rung& rung = by_epoch_[*due];
+  Rung& rung = by_progress_[*due];
   latest_[trial] = {&rung, rung.results.size()};
   ++rung.unended;
   const double key = scalar_ ? losses.first : place_among(rung.losses, losses);
@@ -68,7 +74,7 @@ void PromotingAsha::forget(TrialId trial) {
 }
 
 std::optional<TrialId> PromotingAsha::promotion(bool /*new_trials_remain*/) const {
-  for (const auto& [epoch, rung] : by_epoch_) {
+  for (const auto& [progress, rung] : by_progress_) {
     if (!rung.parked.empty() && rung.now.top.contains(*rung.parked.begin()))
       return rung.parked.begin()->trial;
   }
@@ -79,7 +85,7 @@ std::optional<TrialId> PromotingAsha::promotion(bool /*new_trials_remain*/) cons
 // its rung did so, and did worse.
 std::optional<TrialId> PromotingAsha::unpromotable(std::int64_t unended) {
   std::int64_t below = unended;
-  for (auto& [epoch, rung] : by_epoch_) {
+  for (auto& [progress, rung] : by_progress_) {
     below = std::max<std::int64_t>(below - rung.unended, 0);
     rung.at_the_end.resize_top(places_for(rung.results.size() + below));
     if (!rung.parked.empty() && rung.at_the_end.rest.contains(*rung.parked.rbegin()))

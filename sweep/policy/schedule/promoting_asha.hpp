@@ -13,11 +13,14 @@ namespace hpsweep {
 class PromotingAsha final : public Scheduler {
  public:
   // `scalar` is Objective::scalar().
-  PromotingAsha(int grace, double reduction, int max_epochs, bool scalar = true)
-      : rungs_(grace, reduction, max_epochs), scalar_(scalar) {}
+  explicit PromotingAsha(Rungs rungs, bool scalar = true)
+      : rungs_(std::move(rungs)), scalar_(scalar) {}
 
-  [[nodiscard]] Verdict judge(TrialId trial, int epoch, const Losses& losses) const override;
-  void observe(TrialId trial, int epoch, const Losses& losses) override;
+  [[nodiscard]] Verdict judge(TrialId trial, const Stretch& stretch) const override;
+  void observe(TrialId trial, const Stretch& stretch) override;
+  [[nodiscard]] std::optional<double> last_rung(TrialId trial) const override {
+    return rungs_.last(trial);
+  }
   void park(const TrialRecord& trial) override;
   void unpark(TrialId trial) override;
   void forget(TrialId trial) override;
@@ -59,7 +62,7 @@ class PromotingAsha final : public Scheduler {
 
   Rungs rungs_;
   bool scalar_;
-  std::map<double, Rung, std::greater<>> by_epoch_;
+  std::map<double, Rung, std::greater<>> by_progress_;
   std::unordered_map<TrialId, Latest> latest_;
 };
 

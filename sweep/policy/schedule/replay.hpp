@@ -12,9 +12,8 @@ class Replay final : public Scheduler {
   Replay(Space space, std::map<int, Params> changes)
       : space_(std::move(space)), changes_(std::move(changes)) {}
 
-  [[nodiscard]] Verdict judge(TrialId /*trial*/, int epoch,
-                              const Losses& /*losses*/) const override {
-    return changes_.contains(epoch) ? Verdict::pause : Verdict::proceed;
+  [[nodiscard]] Verdict judge(TrialId /*trial*/, const Stretch& stretch) const override {
+    return changes_.contains(stretch.epoch) ? Verdict::pause : Verdict::proceed;
   }
   void park(const TrialRecord& trial) override { parked_ = trial.id; }
   void unpark(TrialId /*trial*/) override { parked_.reset(); }

@@ -9,26 +9,30 @@
 
 namespace hpsweep {
 
-// The epochs grace * reduction^k below the last, and which of them each trial has had.
+// The amounts of progress grace * reduction^k below the limit, and which of them each trial has
+// had.
 class Rungs {
  public:
-  Rungs(int grace, double reduction, int max_epochs)
-      : grace_(grace), reduction_(std::max(reduction, least_reduction)), max_epochs_(max_epochs) {}
+  // With `goes_below_grace`, k may be negative. That suits trials whose intervals are unknown.
+  Rungs(double grace, double reduction, double limit, bool goes_below_grace = false)
+      : grace_(grace),
+        reduction_(std::max(reduction, least_reduction)),
+        least_(goes_below_grace ? 0 : grace),
+        limit_(limit) {}
 
-  // The highest rung up to `epoch`, unless the trial has had it. Skipped rungs stay skipped.
-  [[nodiscard]] std::optional<double> due(TrialId trial, int epoch) const {
-    if (epoch < grace_ || epoch >= max_epochs_) return std::nullopt;
+  // The highest rung up to `progress`, unless the trial has had it. Skipped rungs stay skipped.
+  [[nodiscard]] std::optional<double> due(TrialId trial, double progress) const {
+    if (progress <= 0 || progress < least_ || progress >= limit_) return std::nullopt;
     // The logarithm only gives a start: it can fall a hair short, as for 243 = 3^5.
-    double level = std::floor(std::log(1.0 * epoch / grace_) / std::log(reduction_)) + 1;
-    while (grace_ * std::pow(reduction_, level) > epoch) --level;
+    double level = std::floor(std::log(progress / grace_) / std::log(reduction_)) + 1;
+    while (grace_ * std::pow(reduction_, level) > progress) --level;
     const double rung = grace_ * std::pow(reduction_, level);
     return last(trial) >= rung ? std::nullopt : std::optional(rung);
   }
 
-  // No rung is due for the trial before this epoch.
-  [[nodiscard]] int next_epoch(TrialId trial) const {
-    return static_cast<int>(
-        std::min<double>(std::max<double>(grace_, last(trial) * reduction_), max_epochs_));
+  // No rung is due for the trial at less progress. The product may be rounded up.
+  [[nodiscard]] double next(TrialId trial) const {
+    return std::min(std::max(least_, last(trial) * reduction_ * (1 - 1e-12)), limit_);
   }
 
   void pass(TrialId trial, double rung) {
@@ -46,9 +50,7 @@ class Rungs {
   // Every epoch is a rung already. Nearer to 1, the rungs outnumber what a double can count.
   static constexpr double least_reduction = 1 + 1e-12;
 
-  int grace_;
-  double reduction_;
-  int max_epochs_;
+  double grace_, reduction_, least_, limit_;
   std::vector<double> last_;  // By trial.
 };
 

@@ -1,5 +1,7 @@
 #include "sweep/policy/schedule/scheduler.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "core/base/error.hpp"
@@ -7,7 +9,6 @@
 #include "sweep/config/algorithm.hpp"
 #include "sweep/policy/schedule/asha.hpp"
 #include "sweep/policy/schedule/median.hpp"
-#include "sweep/policy/schedule/pareto_asha.hpp"
 #include "sweep/policy/schedule/pbt.hpp"
 #include "sweep/policy/schedule/promoting_asha.hpp"
 #include "sweep/policy/schedule/replay.hpp"
@@ -26,23 +27,39 @@ constexpr int unlimited = std::numeric_limits<int>::max();
 // Lets every trial run to its end.
 class Fifo final : public Scheduler {
  public:
-  [[nodiscard]] int next_judged_epoch(TrialId /*trial*/) const override { return unlimited; }
+  [[nodiscard]] double next_judged(TrialId /*trial*/) const override { return INFINITY; }
 };
 
 void configure_fifo(Section& /*section*/, Config& config) {
   config.make_scheduler = [] { return std::make_unique<Fifo>(); };
 }
 
+// An epoch is a natural first rung, and a token or a second is none. There the default is about a
+// 64th of the limit, from which whole powers of the reduction lead to that limit.
+std::optional<double> read_grace(Section& section, const Progress& progress, double reduction) {
+  if (const auto given = progress.read_amount(section, "grace")) return given;
+  if (progress.kind == Progress::Kind::epochs) section.note("grace", {std::int64_t{1}});
+  if (progress.kind == Progress::Kind::epochs || !progress.least_limit) return std::nullopt;
+  const double powers = std::floor(std::log(64.5) / std::log(reduction));
+  return *progress.least_limit / std::pow(reduction, std::max(powers, 1.0));
+}
+
+// No trial gets further. A formula's greatest value is unknown, and a trial's last report is not
+// judged in any case.
+double greatest_progress(const Config& config) {
+  const Progress& progress = config.objective.progress;
+  const auto* limit = std::get_if<double>(&progress.max);
+  const bool counts_epochs = progress.kind == Progress::Kind::epochs && config.epochs;
+  return std::min(limit ? *limit : INFINITY, counts_epochs ? 1.0 * *config.epochs : INFINITY);
+}
+
 void configure_asha(Section& section, Config& config) {
-  const int grace = section.integer("grace", 1, unlimited, 1).value();
   const double reduction = section.number("reduction", 4).value();
   if (reduction <= 1) section.reject_value("reduction", "a number above 1, such as 2 or 4");
-  const int epochs = config.epochs.value_or(unlimited);
+  const auto grace = read_grace(section, config.objective.progress, reduction);
+  const Rungs rungs(grace.value_or(1), reduction, greatest_progress(config), !grace);
   const bool scalar = config.objective.scalar();
-  config.make_scheduler = [=]() -> std::unique_ptr<Scheduler> {
-    if (scalar) return std::make_unique<Asha>(grace, reduction, epochs);
-    return std::make_unique<ParetoAsha>(grace, reduction, epochs);
-  };
+  config.make_scheduler = [=] { return std::make_unique<Asha>(rungs, scalar); };
   config.scheduler.pauses_trials = section.flag("promote", false);
   if (!config.scheduler.pauses_trials) return;
   if (!config.trial.entry.patterns.empty() && config.trial.entry.checkpoint.empty()) {
@@ -50,9 +67,7 @@ void configure_asha(Section& section, Config& config) {
                    "needs checkpoints; name what the command saves in trial.checkpoint, or remove "
                    "scheduler.promote");
   }
-  config.make_scheduler = [=] {
-    return std::make_unique<PromotingAsha>(grace, reduction, epochs, scalar);
-  };
+  config.make_scheduler = [=] { return std::make_unique<PromotingAsha>(rungs, scalar); };
 }
 
 void configure_median(Section& section, Config& config) {
@@ -60,7 +75,7 @@ void configure_median(Section& section, Config& config) {
     section.reject("algorithm",
                    "is median, which compares one metric, but sweep.metric has several; use asha");
   }
-  const int grace = section.integer("grace", 1, unlimited, 1).value();
+  const double grace = read_grace(section, config.objective.progress, 4).value_or(0);
   config.make_scheduler = [=] { return std::make_unique<MedianStopping>(grace); };
 }
 
@@ -93,6 +108,20 @@ std::vector<std::string> read_mutable(Section& section, const Space& space) {
   return names;
 }
 
+double read_interval(Section& section, const Progress& progress) {
+  if (const auto given = progress.read_amount(section, "interval")) return *given;
+  if (progress.kind == Progress::Kind::epochs) {
+    section.note("interval", {std::int64_t{1}});
+    return 1;
+  }
+  if (!progress.least_limit) {
+    section.reject("interval", fmt::format("is missing; say after how many {} trials are to be "
+                                           "compared, or set sweep.max_progress",
+                                           progress.name));
+  }
+  return *progress.least_limit / 10;
+}
+
 void configure_pbt(Section& section, Config& config) {
   if (config.trial.entry.kind == Entry::Kind::command) {
     section.reject("algorithm",
@@ -105,10 +134,9 @@ void configure_pbt(Section& section, Config& config) {
         "algorithm",
         R"(is pbt, whose trials change from epoch to epoch, so their mean says nothing; use asha, or remove score = "mean")");
   }
-  const Pbt::Options options{static_cast<int>(section.integer("interval", 1, unlimited, 1).value()),
-                             section.number("quantile", 0.25).value(),
-                             section.number("resample", 0.25).value(),
-                             read_mutable(section, config.space)};
+  const Pbt::Options options{
+      read_interval(section, config.objective.progress), section.number("quantile", 0.25).value(),
+      section.number("resample", 0.25).value(), read_mutable(section, config.space)};
   if (!(options.quantile > 0 && options.quantile <= 0.5))
     section.reject_value("quantile", "above 0, and 0.5 at most");
   if (options.resample < 0 || options.resample > 1)

@@ -3,6 +3,7 @@
 #include "sweep/config/config.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/history/history.hpp"
+#include "sweep/policy/schedule/stretch.hpp"
 
 namespace hpsweep {
 
@@ -13,14 +14,17 @@ class Scheduler {
  public:
   virtual ~Scheduler() = default;
 
-  [[nodiscard]] virtual Verdict judge(TrialId /*trial*/, int /*epoch*/,
-                                      const Losses& /*losses*/) const {
+  [[nodiscard]] virtual Verdict judge(TrialId /*trial*/, const Stretch& /*stretch*/) const {
     return Verdict::proceed;
   }
-  // judge() lets the trial go on at every epoch before this one. 0 makes no such promise.
-  [[nodiscard]] virtual int next_judged_epoch(TrialId /*trial*/) const { return 0; }
+  // judge() lets the trial go on at any less progress than this. 0 makes no such promise.
+  [[nodiscard]] virtual double next_judged(TrialId /*trial*/) const { return 0; }
   // Once for each of a trial's epochs that has the metric, in order, after its judge().
-  virtual void observe(TrialId /*trial*/, int /*epoch*/, const Losses& /*losses*/) {}
+  virtual void observe(TrialId /*trial*/, const Stretch& /*stretch*/) {}
+  // The progress at which it last compared the trial, if it compares all trials at the same ones.
+  [[nodiscard]] virtual std::optional<double> last_rung(TrialId /*trial*/) const {
+    return std::nullopt;
+  }
 
   // The rest is for schedulers that pause trials.
   struct Advice {

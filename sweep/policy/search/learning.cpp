@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "sweep/history/curves.hpp"
+
 namespace hpsweep {
 
 void sort_best_first(std::vector<Standing>& standings) {
@@ -22,7 +24,7 @@ void sort_best_first(std::vector<Standing>& standings) {
   }
 }
 
-// The scores of different epochs don't compare, so a stopped trial is behind all that went on.
+// Scores of different progress don't compare, so a stopped trial is behind all that went on.
 Standing Learning::standing_of(const TrialRecord& trial) const {
   Losses losses = ranking.losses(trial);
   if (trial.state == TrialState::failed || !std::isfinite(losses.first)) {
@@ -31,10 +33,18 @@ Standing Learning::standing_of(const TrialRecord& trial) const {
   const bool set_back =
       trial.state == TrialState::stopped &&
       (stops_are_setbacks || ranking.objective().mean || ranking.objective().returned);
+  if (!set_back)
+    return {.violation = losses.violation, .losses = std::move(losses), .trial = trial.id};
+  const double progress = trial.compared_at.value_or(trial.progress());
+  if (trial.compared_at) {
+    const double loss = loss_at(ranking.objective(), trial, progress).value_or(INFINITY);
+    if (std::isfinite(loss)) losses.first = loss;
+  }
   return {.violation = losses.violation,
-          .shortfall = set_back ? std::numeric_limits<int>::max() - trial.epochs() : 0,
+          .shortfall = progress > 0 ? 1 / progress : INFINITY,
           .losses = std::move(losses),
-          .trial = trial.id};
+          .trial = trial.id,
+          .stopped_at = progress};
 }
 
 }  // namespace hpsweep

@@ -14,9 +14,10 @@ namespace hpsweep {
 struct Standing {
   bool failed = false;   // Or it has no finite score.
   double violation = 0;  // Of the constraints.
-  int shortfall = 0;     // 0 if it ran its course; else the greater, the sooner it was stopped.
+  double shortfall = 0;  // 0 if it ran its course; else the greater, the sooner it was stopped.
   Losses losses;
   TrialId trial = 0;
+  double stopped_at = 0;  // The progress of `losses`, if it has a shortfall.
 
   auto operator<=>(const Standing&) const = default;
 };

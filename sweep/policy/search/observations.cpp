@@ -5,13 +5,6 @@
 namespace hpsweep {
 namespace {
 
-std::optional<double> loss_at_epoch(const Observation& observation, int epoch) {
-  const auto found =
-      std::ranges::lower_bound(observation.curve, epoch, {}, &std::pair<int, double>::first);
-  if (found == observation.curve.end() || found->first != epoch) return std::nullopt;
-  return found->second;
-}
-
 // Both lists are sorted, and equally long.
 double match_quantile(double value, const std::vector<double>& from,
                       const std::vector<double>& to) {
@@ -25,7 +18,9 @@ double match_quantile(double value, const std::vector<double>& from,
 }  // namespace
 
 Observation::Observation(const TrialRecord& trial, const Cube& cube, const Learning& learning)
-    : point(cube.encode(trial.params)), standing(learning.standing_of(trial)) {
+    : point(cube.encode(trial.params)),
+      standing(learning.standing_of(trial)),
+      is_measured(trial.is_measured()) {
   const Losses losses = learning.ranking.losses(trial);
   for (std::size_t metric = 0; metric < losses.size(); ++metric) values.push_back(losses[metric]);
   for (const double excess : learning.ranking.excess(trial)) values.push_back(excess);
@@ -34,11 +29,22 @@ Observation::Observation(const TrialRecord& trial, const Cube& cube, const Learn
   if (!complete && standing.shortfall == 0) standing = {.failed = true, .trial = trial.id};
   if (standing.failed) std::ranges::fill(values, NAN);
 
+  const Objective& objective = learning.ranking.objective();
   for (const Row& row : trial.rows) {
-    const double loss =
-        learning.ranking.objective().loss(row.value(trial.score_metric).value_or(NAN));
-    if (std::isfinite(loss)) curve.emplace_back(row.epoch, loss);
+    const auto value = objective.mean ? row.value(trial.score_metric) : row.judged;
+    const double loss = objective.loss(value.value_or(NAN));
+    if (std::isfinite(loss)) curve.emplace_back(row.extent.progress, loss);
   }
+}
+
+std::optional<double> Observation::loss_at(double progress) const {
+  const auto after =
+      std::ranges::lower_bound(curve, progress, {}, &std::pair<double, double>::first);
+  if (after == curve.end()) return std::nullopt;
+  if (after->first == progress) return after->second;
+  if (!is_measured || after == curve.begin()) return std::nullopt;
+  const auto& [from, loss] = *std::prev(after);
+  return std::lerp(loss, after->second, (progress - from) / (after->first - from));
 }
 
 void sort_best_first(Observations& observations) {
@@ -63,19 +69,19 @@ void thin_out(Observations& observations, std::size_t most, Random random) {
 
 std::vector<double> final_losses(const Observations& observations) {
   std::vector<double> finals(observations.size(), NAN);
-  std::map<int, std::vector<std::size_t>> by_shortfall;
+  std::map<double, std::vector<std::size_t>> by_shortfall;
   for (std::size_t i = 0; i < finals.size(); ++i) {
     const Standing& standing = observations[i]->standing;
     if (!standing.failed) by_shortfall[standing.shortfall].push_back(i);
   }
   std::vector<std::size_t> further;
   for (const auto& [shortfall, group] : by_shortfall) {
-    const int epoch = std::numeric_limits<int>::max() - shortfall;
+    const double progress = observations[group.front()]->standing.stopped_at;
     std::vector<double> then, in_the_end;
     double worst = -HUGE_VAL, least = HUGE_VAL;
     for (const std::size_t i : further) {
       worst = std::max(worst, finals[i]);
-      const auto loss = loss_at_epoch(*observations[i], epoch);
+      const auto loss = observations[i]->loss_at(progress);
       if (!loss) continue;
       then.push_back(*loss);
       in_the_end.push_back(finals[i]);
@@ -90,8 +96,8 @@ std::vector<double> final_losses(const Observations& observations) {
       } else if (then.empty()) {
         finals[i] = worst + (score - least);  // With nothing to compare, it is behind them all.
       } else {
-        finals[i] = match_quantile(loss_at_epoch(*observations[i], epoch).value_or(score), then,
-                                   in_the_end);
+        finals[i] =
+            match_quantile(observations[i]->loss_at(progress).value_or(score), then, in_the_end);
       }
     }
     further.insert(further.end(), group.begin(), group.end());

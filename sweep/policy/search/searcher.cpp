@@ -84,13 +84,14 @@ void warn_of_repeats(Config& config) {
   if (!finite || config.search.source == PointSource::list || config.space_grows ||
       config.scheduler.changes_params)
     return;
-  const std::int64_t points = GridSearch::count({config.space.parameters}, config.trials);
-  if (points >= config.trials) return;
-  config.warnings.push_back(
-      fmt::format("sweep.trials is {}, but the space has at most {} points, so {} will repeat "
-                  "them; to try each once, "
-                  "set search.algorithm = \"grid\"",
-                  config.trials, points, config.search.name));
+  const std::int64_t enough = config.is_open_ended() ? 10'000 : config.trials;
+  const std::int64_t points = GridSearch::count({config.space.parameters}, enough);
+  if (points >= enough) return;
+  config.warnings.push_back(fmt::format(
+      "{}the space has at most {} points, so {} will repeat them; to try each once, set "
+      "search.algorithm = \"grid\"",
+      config.is_open_ended() ? "" : fmt::format("sweep.trials is {}, but ", config.trials), points,
+      config.search.name));
 }
 
 SearcherMaker configure_random(const Reading& /*reading*/, Config& config) {
@@ -204,13 +205,14 @@ void configure_search(Section& section, Document& document, const std::filesyste
                       Config& config) {
   document.erase("search", "sobol_numbers");  // Version 0.1 wrote it into the stored config.
   if (!config.searches()) config.trials = 1;
-  const bool open_ended = config.searches() && config.trials > 0;
+  const bool open_ended = config.searches() && (config.trials > 0 || config.budget);
   const SearchAlgorithm algorithm =
       choose_algorithm(section, algorithms, open_ended ? default_search : "grid", {"require"});
   config.search = algorithm.traits;
   const PointSource source = config.search.source;
   const bool draws = source == PointSource::draws;
   config.space_grows = config.space_grows && draws;
+  if (config.trials == 0 && config.is_open_ended()) config.trials = most_trials / config.repeats;
   if (open_ended && !config.searches()) {
     section.reject("algorithm",
                    fmt::format("is {}, which needs the parameters in advance; declare them under "
@@ -232,7 +234,7 @@ void configure_search(Section& section, Document& document, const std::filesyste
   if (config.trials == 0) {
     section.reject("algorithm",
                    fmt::format("is {}, which never runs out of points; say how many to try, "
-                               "as in trials = 64 under [sweep]",
+                               "as in trials = 64 under [sweep], or set sweep.budget",
                                config.search.name));
   }
   if (draws && !config.space.allows(sample(config.space, Random(0)))) {

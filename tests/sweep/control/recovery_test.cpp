@@ -6,7 +6,7 @@ namespace hpsweep {
 namespace {
 
 // On one slot, trial 0 has trained two epochs and saved both, and trial 1 has saved by itself.
-Recovery::Plan plan_for(const std::vector<std::string>& files, const std::vector<Progress>& table) {
+Recovery::Plan plan_for(const std::vector<std::string>& files, const std::vector<Sighting>& table) {
   History history(Objective{"loss"});
   Recovery recovery(history);
   for (const Record& record : std::vector<Record>{

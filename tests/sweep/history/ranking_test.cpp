@@ -1,7 +1,7 @@
 // Pareto fronts, constraints, and the schedulers' use of them.
 #include <gtest/gtest.h>
 
-#include "sweep/policy/schedule/pareto_asha.hpp"
+#include "sweep/policy/schedule/asha.hpp"
 #include "sweep/policy/schedule/pbt.hpp"
 #include "sweep/policy/schedule/promoting_asha.hpp"
 #include "tests/sweep/configs.hpp"
@@ -114,21 +114,21 @@ TEST(Objective, MistakesAreRefusedWithTheirRemedy) {
 }
 
 TEST(ParetoAsha, LetsTheBestByAnyMetricGoOnAndStopsTheDominated) {
-  ParetoAsha asha(1, 2, 10);
-  for (TrialId trial = 0; trial < 5; ++trial) asha.observe(trial, 1, point(trial, {4.0 - trial}));
-  EXPECT_EQ(asha.judge(9, 1, point(100, {-1})), Verdict::proceed);
-  EXPECT_EQ(asha.judge(9, 1, point(-1, {100})), Verdict::proceed);
-  EXPECT_EQ(asha.judge(9, 1, point(1, {1})), Verdict::proceed);
-  EXPECT_EQ(asha.judge(9, 1, point(1, {3.5})), Verdict::stop);
-  EXPECT_EQ(asha.judge(9, 1, point(-1, {-1}, 0.01)), Verdict::stop);
-  EXPECT_EQ(asha.judge(9, 1, point(INFINITY, {-1})), Verdict::stop);
+  Asha asha(Rungs(1, 2, 10), false);
+  for (TrialId trial = 0; trial < 5; ++trial) asha.observe(trial, {1, point(trial, {4.0 - trial})});
+  EXPECT_EQ(asha.judge(9, {1, point(100, {-1})}), Verdict::proceed);
+  EXPECT_EQ(asha.judge(9, {1, point(-1, {100})}), Verdict::proceed);
+  EXPECT_EQ(asha.judge(9, {1, point(1, {1})}), Verdict::proceed);
+  EXPECT_EQ(asha.judge(9, {1, point(1, {3.5})}), Verdict::stop);
+  EXPECT_EQ(asha.judge(9, {1, point(-1, {-1}, 0.01)}), Verdict::stop);
+  EXPECT_EQ(asha.judge(9, {1, point(INFINITY, {-1})}), Verdict::stop);
 }
 
 TEST(PromotingAsha, PromotesBothEndsOfAFront) {
-  PromotingAsha asha(1, 2, 10, false);
+  PromotingAsha asha(Rungs(1, 2, 10), false);
   const std::vector all{point(5, {5}), point(1, {9}), point(6, {6}), point(9, {1})};
   for (TrialId trial = 0; trial < 4; ++trial) {
-    asha.observe(trial, 1, all[trial]);
+    asha.observe(trial, {1, all[trial]});
     asha.park({.id = trial});
   }
   for (const TrialId expected : {1, 3}) {
@@ -141,7 +141,7 @@ TEST(PromotingAsha, PromotesBothEndsOfAFront) {
 // One slot trains 80 trials. It returns the promotions in order, and the most trials ever paused.
 std::pair<std::vector<TrialId>, int> promotions(int seed, bool stops_the_hopeless) {
   constexpr int trials = 80, last_epoch = 27;
-  PromotingAsha asha(1, 3, last_epoch);
+  PromotingAsha asha(Rungs(1, 3, last_epoch));
   std::vector<int> epochs;
   std::vector<TrialId> order;
   int unended = trials, paused = 0, most_paused = 0;
@@ -151,7 +151,7 @@ std::pair<std::vector<TrialId>, int> promotions(int seed, bool stops_the_hopeles
     promoted ? order.push_back(trial) : epochs.push_back(0);
     asha.unpark(trial);
     epochs[trial] = promoted ? 3 * epochs[trial] : 1;
-    asha.observe(trial, epochs[trial], Random(seed).fork(trial).fork(epochs[trial]).uniform());
+    asha.observe(trial, {epochs[trial], Random(seed).fork(trial).fork(epochs[trial]).uniform()});
     const auto end = [&](TrialId ended) {
       asha.unpark(ended);
       asha.forget(ended);

@@ -51,9 +51,9 @@ TEST(RunMachine, ALoopWithoutStateCannotCheckpointWhateverTheCodeHasLookedAt) {
 }
 
 TEST(RunMachine, AQuickEpochSkipsAReplyThatIsKnownUnlessItCouldSave) {
-  const auto second_report = [](int next_judged_epoch, bool may_save, double now) {
+  const auto second_report = [](double next_judged, bool may_save, double now) {
     Driven run;
-    run.report({.next_judged_epoch = next_judged_epoch});
+    run.report({.next_judged = next_judged});
     run->report({{"loss", 1}}, {.saves = {.may_save = may_save}}, now);
     return run.actions(now);
   };
@@ -113,13 +113,13 @@ TEST(RunMachine, CodeThatDoesNotFitItsCheckpointFailsToResume) {
 }
 
 TEST(RunMachine, LetsQuickEpochsRunAheadUpToTheFirstThatMayEndTheTrial) {
-  const auto limit = [](int next_judged_epoch, bool may_save, double seconds) {
+  const auto limit = [](double next_judged, bool may_save, double seconds) {
     Driven run;
     run->restart_clock(1);
     run->report({{"loss", 1}}, {.saves = {.may_save = may_save}}, 1 + seconds);
     run.actions(1 + seconds);
     EXPECT_EQ(run->epochs_without_reply(), 0);
-    run->receive(ReportReply{.run_id = 7, .epoch = 1, .next_judged_epoch = next_judged_epoch});
+    run->receive(ReportReply{.run_id = 7, .epoch = 1, .next_judged = next_judged});
     run.actions(1 + seconds);
     const int epochs = run->epochs_without_reply();
     run->wind_down();

@@ -9,7 +9,11 @@
 namespace hpsweep::simulator {
 
 Auditor::Auditor(const Config& config, const Disk& disk, Mischief& mischief, Tally& tally)
-    : config_(&config), disk_(&disk), mischief_(&mischief), tally_(&tally) {
+    : config_(&config),
+      disk_(&disk),
+      mischief_(&mischief),
+      tally_(&tally),
+      accepted_epochs_(config.epochs) {
   make_scheduler();
 }
 
@@ -22,7 +26,7 @@ void Auditor::see(const Record& record) {
 void Auditor::make_scheduler() {
   scheduler_ = config_->make_scheduler();
   for (const auto& [trial, epoch, losses] : observations_)
-    scheduler_->observe(trial, epoch, losses);
+    scheduler_->observe(trial, {epoch, losses});
 }
 
 void Auditor::note_edit(const Config& before) {
@@ -56,7 +60,8 @@ bool Auditor::work_waits(int size) const {
     return trials_[id].fits(size) &&
            (!trials_[id].parked() || (config_->scheduler.changes_params && !goal_met_));
   });
-  return any_waits || (!goal_met_ && std::ssize(trials_) < trial_budget());
+  const bool may_end_early = config_->budget || config_->patience;
+  return any_waits || (!goal_met_ && !may_end_early && std::ssize(trials_) < trial_budget());
 }
 
 void Auditor::set_state(TrialId id, TrialState state) {
@@ -73,7 +78,13 @@ void Auditor::on(const Launched& /*record*/) {
   }
 }
 
+void Auditor::on(const Stopping& record) {
+  if (config_->budget && record.trial) trials_.at(*record.trial).is_told_to_stop = true;
+}
+
 void Auditor::on(const Closed& record) {
+  if (record.reason == Interruption::budget) tally_->count(Incident::budget_spent);
+  if (record.reason == Interruption::patience) tally_->count(Incident::patience_lost);
   if (record.reason == Interruption::ranks) {
     const int size = sizes_.at(jobs_.begin()->second);
     require(!work_waits(size), "a job left for lack of trials of its size, and there was one");
@@ -116,8 +127,9 @@ void Auditor::on(const Changed& record) {
   tally_->count(Incident::config_changed);
   for (TrialId id = 0; id < std::ssize(trials_); ++id) {
     Account& trial = trials_[id];
-    const bool is_at_old_limit =
-        trial.verdict() == Verdict::complete && record.epochs_before == std::ssize(trial.epochs);
+    const bool is_at_old_limit = trial.verdict() == Verdict::complete &&
+                                 std::ssize(trial.epochs) == accepted_epochs_ &&
+                                 config_->epochs > accepted_epochs_;
     const bool has_completed = trial.state == TrialState::completed;
     if (std::ranges::count(record.going_on, id) == 0) {
       require(!is_at_old_limit || !has_completed || trial.checkpoints.empty() || goal_met_ ||
@@ -131,6 +143,7 @@ void Auditor::on(const Changed& record) {
     trial.epochs.back().verdict = Verdict::proceed;
     set_state(id, TrialState::paused);
   }
+  accepted_epochs_ = config_->epochs;
 }
 
 void Auditor::on(const Added& record) {
@@ -187,8 +200,9 @@ void Auditor::on(const Started& record) {
 }
 
 void Auditor::check_credit(TrialId trial, const Metrics& metrics) const {
-  require(trials_.at(trial).state == TrialState::running &&
-              *find_named(metrics, "by") == 1000.0 * trial + trials_[trial].runs(),
+  const double* by = find_named(metrics, find_named(metrics, "by") ? "by" : "final_by");
+  require(trials_.at(trial).state == TrialState::running && by &&
+              *by == 1000.0 * trial + trials_[trial].runs(),
           "a report was credited to another run", trial);
 }
 
@@ -198,7 +212,8 @@ void Auditor::on(const Reported& record) {
   trial.rows = trial.reported = record.epoch;
   require(any_copy_ || *find_named(record.metrics, "age") == record.epoch,
           "an epoch was trained from the weights of another", record.trial);
-  const bool any_verdict = goal_met_ || mischief_->stop_requests.contains(record.trial);
+  const bool any_verdict =
+      goal_met_ || trial.is_told_to_stop || mischief_->stop_requests.contains(record.trial);
   for (const Threshold& rule : config_->sweep_rules) goal_met_ |= rule.met_by(record.metrics);
   if (record.epoch <= std::ssize(trial.epochs)) {
     Account::Epoch& epoch = trial.epochs[record.epoch - 1];
@@ -214,10 +229,10 @@ void Auditor::on(const Reported& record) {
                       : goal_met_                     ? Verdict::stop
                       : trial.verdict() == Verdict::pause
                           ? Verdict::pause
-                          : scheduler_->judge(record.trial, record.epoch, losses);
+                          : scheduler_->judge(record.trial, {record.epoch, losses});
   require(any_verdict || record.verdict == due, "a verdict that is not the scheduler's",
           record.trial);
-  scheduler_->observe(record.trial, record.epoch, losses);
+  scheduler_->observe(record.trial, {record.epoch, losses});
   observations_.push_back({record.trial, record.epoch, losses});
   trial.epochs.push_back({record.verdict, trial.runs(), record.metrics});
 }

@@ -46,9 +46,10 @@ struct Account {
   int rows = 0;                // The epoch of its latest report.
   int reported = 0;            // The same, but 0 until its latest run reports.
   bool is_repeat = false, skipped = false;
-  bool ended_unsaved = false;  // It had a reason to end without saving its weights.
-  bool predates_edit = false;  // Of a setting that decides which weights are kept.
-  std::string job;             // Of its latest run.
+  bool is_told_to_stop = false;  // As the budget ends.
+  bool ended_unsaved = false;    // It had a reason to end without saving its weights.
+  bool predates_edit = false;    // Of a setting that decides which weights are kept.
+  std::string job;               // Of its latest run.
 
   [[nodiscard]] int runs() const { return static_cast<int>(starts.size()); }
   [[nodiscard]] bool ended() const { return state > TrialState::paused; }
@@ -104,6 +105,7 @@ class Auditor {
 
   void on(const auto& /*record*/) {}
   void on(const Launched& record);
+  void on(const Stopping& record);
   void on(const Closed& record);
   void on(const Joined& record);
   void on(const Led& /*record*/) { tally_->count(Incident::lead_taken_over); }
@@ -135,6 +137,7 @@ class Auditor {
   const Disk* disk_;
   Mischief* mischief_;
   Tally* tally_;
+  std::optional<int> accepted_epochs_;
 
   std::shared_ptr<Scheduler> scheduler_;
   std::vector<Observation> observations_;

@@ -13,6 +13,7 @@ namespace {
 struct Candidate {
   double loss = 0, size = 0;  // The size is 0 unless it is a second metric.
   TrialId trial = 0;
+  bool is_feasible = true;
 
   auto operator<=>(const Candidate&) const = default;
   [[nodiscard]] bool dominates(const Candidate& other) const {
@@ -94,11 +95,56 @@ std::vector<Candidate> rank_trials(World& world, const History& history) {
   return candidates;
 }
 
-std::vector<TrialId> front_of(const std::vector<Candidate>& ranked) {
-  std::vector<TrialId> front;
+// The other trial at the epoch at which `trial` was cut short, if it was, and if the other got
+// there.
+std::optional<Candidate> at_end_of(const World& world, TrialId trial, TrialId other) {
+  const Objective& objective = world.config.objective;
+  const Account &own = world.auditor.accounts()[trial], &theirs = world.auditor.accounts()[other];
+  if (own.state != TrialState::stopped || own.verdict() == Verdict::complete ||
+      objective.best_epoch || world.config.seeds_by_repeat || other == trial ||
+      theirs.rows < own.rows)
+    return std::nullopt;
+  const double size = *find_named(theirs.epochs[own.rows - 1].metrics, "size");
+  const bool is_feasible =
+      objective.constraints.empty() || objective.constraints[0].met_by({{"size", size}});
+  return Candidate{loss_at(objective, theirs, own.rows), objective.others.empty() ? 0 : size, other,
+                   is_feasible};
+}
+
+// They are in the order of their scores, but for those that were beaten where they were cut short.
+void audit_order(World& world, const History& history, std::vector<Candidate> ranked,
+                 std::vector<TrialId> best) {
+  require(best.size() == ranked.size(), "the ranking has other trials");
+  const auto place = [&](TrialId id) { return std::ranges::find(best, id) - best.begin(); };
+  std::set<TrialId> moved;
+  for (const Candidate& own : ranked) {
+    if (history[own.trial].repeat) moved.insert(own.trial);
+    for (const Candidate& other : ranked) {
+      const auto then = at_end_of(world, own.trial, other.trial);
+      if (!then || !(then->loss < own.loss)) continue;
+      require(place(other.trial) < place(own.trial), "a stopped trial outranks one that beat it",
+              own.trial);
+      if (own < other) world.tally.count(Incident::stopped_trial_demoted);
+      moved.insert(own.trial);
+    }
+  }
+  std::erase_if(best, [&](TrialId id) { return moved.contains(id); });
+  std::erase_if(ranked, [&](const Candidate& it) { return moved.contains(it.trial); });
+  require(std::ranges::equal(best, ranked, {}, {}, &Candidate::trial),
+          "the trials are ranked in another order");
+}
+
+std::set<TrialId> front_of(const World& world, std::vector<Candidate> ranked) {
+  std::erase_if(ranked, [&, all = ranked](const Candidate& own) {
+    return std::ranges::any_of(all, [&](const Candidate& other) {
+      const auto then = at_end_of(world, own.trial, other.trial);
+      return then && then->is_feasible && then->dominates(own);
+    });
+  });
+  std::set<TrialId> front;
   for (const Candidate& candidate : ranked) {
     const auto dominates = [&](const Candidate& other) { return other.dominates(candidate); };
-    if (std::ranges::none_of(ranked, dominates)) front.push_back(candidate.trial);
+    if (std::ranges::none_of(ranked, dominates)) front.insert(candidate.trial);
   }
   return front;
 }
@@ -144,6 +190,16 @@ void audit_files(const World& world) {
           "more trials kept their checkpoints than checkpoint.keep");
 }
 
+// A launch that finds the budget spent takes a moment to close the sweep, and a late epoch gets
+// one.
+void audit_budget(const World& world, const History& history) {
+  constexpr double most_overrun = 5;
+  const auto& budget = world.config.budget;
+  require(!budget || history.jobs().used().time <= budget->seconds + most_overrun ||
+              world.scenario.jobs > 0,
+          "the budget was overspent");
+}
+
 std::vector<TrialId> owed_weights(const World& world, const History& history,
                                   std::vector<TrialId> best, const std::vector<TrialId>& front) {
   const Config& config = world.config;
@@ -170,16 +226,16 @@ void audit_the_end(World& world, const History& history) {
   require(std::ranges::all_of(accounts, &Account::ended), "a trial never ended");
   require(world.auditor.goal_met() || world.untaken_requests().empty(), "a request was lost");
   audit_files(world);
+  audit_budget(world, history);
 
   const std::vector<Candidate> ranked = rank_trials(world, history);
-  std::vector<TrialId> best;
-  best.reserve(ranked.size());
-  for (const Candidate& candidate : ranked) best.push_back(candidate.trial);
-  require(history.best(accounts.size()) == best, "the trials are ranked in another order");
+  const std::vector<TrialId> best = history.best(accounts.size());
+  audit_order(world, history, ranked, best);
   std::vector<TrialId> front;
   if (!world.config.objective.others.empty()) {
-    front = front_of(ranked);
-    require(history.pareto_front() == front, "the Pareto front has other trials");
+    front = history.pareto_front();
+    require(std::set(front.begin(), front.end()) == front_of(world, ranked),
+            "the Pareto front has other trials");
     if (front.size() > 1) world.tally.count(Incident::wide_front);
   }
   for (const TrialId id : owed_weights(world, history, best, front)) {

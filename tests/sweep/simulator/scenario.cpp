@@ -184,6 +184,12 @@ Scenario draw_scenario(std::uint64_t seed, int jobs) {
   scenario.resizing = dice.one_in(3);
   scenario.binding = dice.below(3) / 2.0;
   scenario.non_savers = draw_non_savers(dice, scenario);
+  if (!large && dice.one_in(6))
+    scenario.settings["sweep.budget"] = fmt::format("'{}s'", 10 + dice.below(60));
+  if (!large && dice.one_in(10)) scenario.settings["stop.patience"] = dice.one_of({"1", "3"});
+  // Under a budget the default is a model, which is costly.
+  std::string& scheduler = scenario.settings["scheduler.algorithm"];
+  if (scheduler.empty() && scenario.settings.contains("sweep.budget")) scheduler = "'fifo'";
   return scenario;
 }
 

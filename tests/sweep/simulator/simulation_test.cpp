@@ -139,7 +139,7 @@ TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
     const Scenario drawn = draw_scenario(seed);
     const Config config = whole_config(text_of(drawn.settings));
     if (config.scheduler.intervenes || config.search.learns || !config.sweep_rules.empty() ||
-        config.trial.timeout) {
+        config.trial.timeout || config.budget || config.patience) {
       continue;
     }
     const Scenario quiet{.seed = drawn.seed,

@@ -28,7 +28,7 @@ class World {
 
   std::vector<Record> journal;
   Disk disk;
-  std::vector<Progress> table;
+  std::vector<Sighting> table;
   std::vector<CrashNote> crash_notes;
 
   Mischief mischief;

@@ -15,7 +15,7 @@ TEST(CheckpointPlan, SavesOnlyWhatSomethingNeeds) {
   };
   EXPECT_STREQ(plan({.unsaved_seconds = 99}), "no");
   EXPECT_STREQ(plan({.unsaved_seconds = 100}), "now");
-  EXPECT_STREQ(plan({.epoch = 8}), "next");
+  EXPECT_STREQ(plan({.next_may_be_last = true}), "next");
   EXPECT_STREQ(plan({.time_left = TimeLeft::one_epoch}), "next");
   EXPECT_STREQ(plan({.verdict = Verdict::pause}), "now");
   EXPECT_STREQ(plan({.verdict = Verdict::pause, .can_save = false}), "no");

@@ -61,12 +61,12 @@ TEST(Asha, StopsALossThatIsNotFiniteWithoutRecordingIt) {
 
 TEST(Asha, HasARungAtEveryPowerOfTheReduction) {
   const auto rungs = [](double reduction, int epochs) {
-    Asha asha(1, reduction, epochs);
+    Asha asha(Rungs(1, reduction, epochs));
     std::vector<int> found;
     for (int epoch = 1; epoch <= epochs; ++epoch) {
-      asha.observe(0, epoch, 1);
-      if (asha.judge(1, epoch, 2) == Verdict::stop) found.push_back(epoch);
-      asha.observe(1, epoch, 2);
+      asha.observe(0, {epoch, 1});
+      if (asha.judge(1, {epoch, 2}) == Verdict::stop) found.push_back(epoch);
+      asha.observe(1, {epoch, 2});
     }
     return ranges_text(found);
   };
@@ -78,12 +78,12 @@ TEST(Asha, HasARungAtEveryPowerOfTheReduction) {
 }
 
 TEST(Asha, NeverGoesBackToASkippedRung) {
-  Asha asha(1, 2, 16);
-  for (const int epoch : {1, 2, 4}) asha.observe(0, epoch, 1);
-  EXPECT_EQ(asha.judge(1, 5, 2), Verdict::stop);
-  asha.observe(1, 5, 1);
-  EXPECT_EQ(asha.judge(1, 6, 2), Verdict::proceed);
-  EXPECT_EQ(asha.judge(1, 7, 2), Verdict::proceed);
+  Asha asha(Rungs(1, 2, 16));
+  for (const int epoch : {1, 2, 4}) asha.observe(0, {epoch, 1});
+  EXPECT_EQ(asha.judge(1, {5, 2}), Verdict::stop);
+  asha.observe(1, {5, 1});
+  EXPECT_EQ(asha.judge(1, {6, 2}), Verdict::proceed);
+  EXPECT_EQ(asha.judge(1, {7, 2}), Verdict::proceed);
 }
 
 TEST(Asha, GivesRealLearningCurvesTheEpochsThatRayTuneDoes) {

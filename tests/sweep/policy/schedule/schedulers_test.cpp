@@ -91,15 +91,16 @@ TEST(Median, ComparesTheBestLossWithTheOthersAverages) {
   MedianStopping median(2);
   const std::vector<std::vector<double>> peers{{0, 2, 4}, {0, 4, 6}, {0, INFINITY, 0}, {0, 8, 10}};
   for (TrialId trial = 0; trial < 4; ++trial) {
-    EXPECT_EQ(median.judge(9, 2, 1e9), Verdict::proceed) << "too few peers";
-    for (int epoch = 1; epoch <= 3; ++epoch) median.observe(trial, epoch, peers[trial][epoch - 1]);
+    EXPECT_EQ(median.judge(9, {2, 1e9}), Verdict::proceed) << "too few peers";
+    for (int epoch = 1; epoch <= 3; ++epoch)
+      median.observe(trial, {epoch, peers[trial][epoch - 1]});
   }
-  EXPECT_EQ(median.judge(9, 1, INFINITY), Verdict::proceed);
-  EXPECT_EQ(median.judge(9, 3, 5), Verdict::proceed);
-  EXPECT_EQ(median.judge(9, 3, 5.1), Verdict::stop);
-  median.observe(9, 1, 5);
-  EXPECT_EQ(median.judge(9, 3, 100), Verdict::proceed);
-  EXPECT_EQ(median.judge(9, 3, INFINITY), Verdict::stop);
+  EXPECT_EQ(median.judge(9, {1, INFINITY}), Verdict::proceed);
+  EXPECT_EQ(median.judge(9, {3, 5}), Verdict::proceed);
+  EXPECT_EQ(median.judge(9, {3, 5.1}), Verdict::stop);
+  median.observe(9, {1, 5});
+  EXPECT_EQ(median.judge(9, {3, 100}), Verdict::proceed);
+  EXPECT_EQ(median.judge(9, {3, INFINITY}), Verdict::stop);
 }
 
 TEST(Promotion, TakesUpPausedTrialsAsTheirRungsFill) {

@@ -1,0 +1,51 @@
+#include "sweep/policy/patience.hpp"
+
+#include <algorithm>
+#include <variant>
+
+#include "sweep/history/fair_order.hpp"
+#include "sweep/history/repeats.hpp"
+
+namespace hpsweep {
+
+void Patience::observe(const Record& record) {
+  if (!config_.patience) return;
+  if (const auto* ended = std::get_if<Ended>(&record)) take(history_[ended->trial]);
+  // The user has asked for more, or for something else.
+  if (std::holds_alternative<Added>(record) || std::holds_alternative<Changed>(record)) count_ = 0;
+}
+
+// Under promotion, most trials end only with the sweep. So a trial counts when it is first parked.
+void Patience::take(const TrialRecord& trial) {
+  if (trial.skipped || (!trial.ended() && !trial.parked())) return;
+  const bool is_short = trial.parked() || trial.state == TrialState::stopped;
+  Losses losses = history_.ranking().losses(trial);
+  bool has_result = trial.ended() && !trial.is_lost() && !history_.ranking().lacks_folds(trial);
+  if (trial.repeat) {
+    const RepeatSummary sum = summarize_repeats(history_, trial.configuration, config_.repeats);
+    if (!sum.complete) return;
+    losses = merit_of(history_, sum).losses;
+    has_result = sum.lost == 0;
+  } else if (has_result && is_short) {
+    has_result = !is_beaten(history_, trial.id, trial.progress(), losses.first);
+  }
+  const bool is_new = counted_.insert(trial.configuration).second;
+  if (has_result && improves(losses)) {
+    count_ = 0;
+  } else if (is_new && !(is_short && front_.empty())) {
+    // Many trials may be stopped while the first good one is still on its way.
+    ++count_;
+  }
+}
+
+bool Patience::improves(const Losses& losses) {
+  const auto is_as_good = [&](const Losses& best) {
+    return best == losses || dominates(best, losses);
+  };
+  if (!std::isfinite(losses.first) || std::ranges::any_of(front_, is_as_good)) return false;
+  std::erase_if(front_, [&](const Losses& best) { return dominates(losses, best); });
+  front_.push_back(losses);
+  return true;
+}
+
+}  // namespace hpsweep

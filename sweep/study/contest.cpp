@@ -1,0 +1,74 @@
+#include "sweep/study/contest.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <vector>
+
+namespace hpsweep {
+
+Contest::Contest(const Config& config)
+    : keep_(config.keep),
+      keep_front_(config.keep_front),
+      by_dominance_(!config.objective.others.empty() && config.keep < most_trials) {}
+
+int Contest::count_dominance(const Entry& entry, int change) {
+  int count = 0;
+  if (!by_dominance_ || !entry.is_whole()) return count;
+  for (auto& [other, dominators] : dominators_) {
+    if (!other.is_whole()) break;
+    if (dominates(entry.merit.losses, other.merit.losses)) dominators += change;
+    if (dominates(other.merit.losses, entry.merit.losses)) ++count;
+  }
+  return count;
+}
+
+void Contest::withdraw(TrialId trial) {
+  const auto entry = entered_.extract(trial);
+  if (!entry) return;
+  dominators_.erase(entry.mapped());
+  count_dominance(entry.mapped(), -1);
+}
+
+void Contest::enter(const Entry& entry) {
+  withdraw(entry.merit.trial);
+  dominators_.emplace(entry, count_dominance(entry, 1));
+  entered_.emplace(entry.merit.trial, entry);
+}
+
+bool Contest::would_keep(const Entry& entry) const {
+  if (size() < keep_) return true;
+  if (keep_ == 0) return false;
+  const Entry& last = dominators_.rbegin()->first;
+  if (!by_dominance_ || !entry.is_whole() || !last.is_whole()) return entry < last;
+  int own_dominators = 0, most_dominators = 0;
+  for (const auto& [other, dominators] : dominators_) {
+    if (dominates(other.merit.losses, entry.merit.losses)) ++own_dominators;
+    most_dominators = std::max(most_dominators, dominators);
+  }
+  return own_dominators <= most_dominators;
+}
+
+// Of equals it takes the last, so the best trial by the first metric is the last to go.
+std::optional<TrialId> Contest::least_wanted() const {
+  const Entry& last = dominators_.rbegin()->first;
+  if (!by_dominance_ || !last.is_whole() || !last.merit.losses.eligible()) return last.merit.trial;
+  const auto most_dominated =
+      std::max_element(dominators_.rbegin(), dominators_.rend(),
+                       [](const auto& a, const auto& b) { return a.second < b.second; });
+  if (most_dominated->second > 0) return most_dominated->first.merit.trial;
+  if (keep_front_) return std::nullopt;
+  std::vector<Losses> front;
+  front.reserve(dominators_.size());
+  for (const auto& entry : dominators_) front.push_back(entry.first.merit.losses);
+  const std::vector<std::size_t> place = places(front);
+  const auto most_crowded = std::max_element(place.rbegin(), place.rend());
+  return std::next(dominators_.rbegin(), most_crowded - place.rbegin())->first.merit.trial;
+}
+
+std::optional<TrialId> Contest::evict() {
+  const auto loser = std::ssize(dominators_) > keep_ ? least_wanted() : std::nullopt;
+  if (loser) withdraw(*loser);
+  return loser;
+}
+
+}  // namespace hpsweep
