@@ -47,12 +47,11 @@ class Deadline {
   [[nodiscard]] double budget_seconds(double now) const {
     return budget_end_ - budget_margin_ - finish_of(0, now);
   }
-  // Trials that still run are given up, to leave time for writing the tables and for leaving. No
-  // SIGKILL comes at the budget's end, so there a late epoch gets a moment to save its weights.
+  // Trials that still run are given up, to leave time for writing the tables and for leaving.
   [[nodiscard]] bool is_past(double now) const {
-    return now >=
-           std::min({cut_off_, end_ - exit_seconds_, budget_end_ + std::max(budget_margin_, 2.0)});
+    return now >= std::min(cut_off_, end_ - exit_seconds_);
   }
+  [[nodiscard]] bool is_over_budget(double now) const { return now >= budget_end_; }
 
  private:
   [[nodiscard]] double finish_of(double seconds, double now) const {

@@ -98,9 +98,24 @@ bool Departures::any_job_will_train(Time now) const {
                              [&](const JobState& job) { return dispatcher_.will_train(job, now); });
 }
 
+// No SIGKILL comes at the budget's end, so a late epoch or a slow save need not lose a trial's
+// weights.
+bool Departures::has_weights_to_save(const JobState& job) const {
+  return std::ranges::any_of(job.slots().all(), [&](const Slot& slot) {
+    if (!slot.trains()) return false;
+    const Run& run = runs_.latest(slot);
+    const TrialRecord& trial = history_[run.trial()];
+    const int saved = trial.checkpoints.empty() ? 0 : trial.checkpoints.back().epoch;
+    return trial.told_to_end() || (trial.epochs() > saved && !run.cannot_save());
+  });
+}
+
 std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
-  if (job.training() > 0)
-    return job.deadline().is_past(now.wall) ? job.winding_down() : std::nullopt;
+  if (job.training() > 0) {
+    const bool gives_up = job.deadline().is_past(now.wall) ||
+                          (job.deadline().is_over_budget(now.wall) && !has_weights_to_save(job));
+    return gives_up ? job.winding_down() : std::nullopt;
+  }
   const JobRecord& record = *history_.jobs().find(job.name());
   if (job.joins() && !job.winding_down() && study_.health().is_bad(record)) {
     study_.retry(std::vector(record.early_failures));

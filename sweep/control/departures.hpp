@@ -33,6 +33,7 @@ class Departures {
   std::optional<Closing> reason_to_leave_others(JobState& job, Time now);
   [[nodiscard]] std::optional<Closing> reason_while_winding_down(const JobState& job,
                                                                  Time now) const;
+  [[nodiscard]] bool has_weights_to_save(const JobState& job) const;
   [[nodiscard]] bool has_work_for(const JobState& job) const;
   [[nodiscard]] Closing other_ranks_are_needed() const;
   [[nodiscard]] bool any_job_will_train(Time now) const;

@@ -28,11 +28,12 @@ std::vector<int> count_lost_repeats(const History& history) {
 // had. The worst is first.
 class Relapsed {
  public:
-  explicit Relapsed(const History& history) : history_(history) {}
+  explicit Relapsed(const History& history)
+      : history_(history), has_ties_(!history.objective().others.empty()) {}
 
   void add(const Merit& merit) {
     const double least = history_[merit.trial].least_loss;
-    if (least >= merit.losses.first) return;
+    if (least >= merit.losses.first && !has_ties_) return;
     merits_.insert(merit);
     least_ = std::min(least_, least);
   }
@@ -44,10 +45,14 @@ class Relapsed {
     std::ranges::sort(group, std::greater{}, [](const Merit* it) -> const Merit& { return *it; });
     auto other = merits_.begin();
     for (Merit* merit : group) {
-      if (merit->losses.first <= least_) return;
+      if (merit->losses.first < least_) return;
+      if (has_ties_) other = merits_.begin();
       const TrialRecord& trial = history_[merit->trial];
       const auto is_behind = [&] { return other != merits_.end() && *other > *merit; };
-      while (is_behind() && !beat(objective, history_[other->trial], trial)) ++other;
+      const auto was_better = [&](const TrialRecord& rival) {
+        return beat(objective, rival, trial) || (has_ties_ && dominated(history_, rival, trial));
+      };
+      while (is_behind() && !was_better(history_[other->trial])) ++other;
       if (!is_behind()) continue;
       Losses own = std::exchange(*merit, *other).losses;
       merit->behind = {-progress, std::move(own)};
@@ -57,6 +62,7 @@ class Relapsed {
 
  private:
   const History& history_;
+  bool has_ties_;  // A tie in the first metric, which the others break.
   std::set<Merit, std::greater<>> merits_;
   double least_ = INFINITY;
 };

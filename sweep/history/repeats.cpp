@@ -61,9 +61,13 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
 }
 
 Merit merit_of(const History& history, const RepeatSummary& sum) {
+  const auto was_cut_off = [&](TrialId id) {
+    return history[id].state == TrialState::stopped && history[id].asked_to_stop;
+  };
   return {.lacks_folds = sum.lacks_folds,
           .lost_repeats = sum.lost,
-          .lacks_repeats = !sum.complete,
+          .lacks_repeats = !sum.complete ||
+                           (sum.trials.size() > 1 && std::ranges::any_of(sum.scored, was_cut_off)),
           .losses = history.ranking().losses(sum.score.mean, sum.other_scores),
           .configuration = sum.configuration};
 }

@@ -130,6 +130,10 @@ void Trials::on(const Ended& record) {
 
 void Trials::on(const Reopened& record) {
   TrialRecord& trial = edit(record.trial);
+  if (trial.state == TrialState::stopped) {
+    trial.verdict = Verdict::proceed;
+    trial.asked_to_stop = false;
+  }
   set_state(trial, TrialState::paused);
   trial.failures = trial.kills = 0;
   trial.was_reopened = true;

@@ -1,6 +1,7 @@
 #include "sweep/policy/policy.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <utility>
@@ -66,10 +67,12 @@ void Policy::set_seconds_left(double seconds) {
 
 void Policy::limit_new_trials() {
   using enum NewTrials::Limit;
-  new_trials_.limit(goal_met_by_                         ? goal
-                    : seconds_left_ <= length_.seconds() ? budget
-                    : patience_.is_lost()                ? patience
-                                                         : none);
+  const double rounds = std::ceil(1.0 * config_.repeats / std::max(history_.jobs().slots(), 1));
+  new_trials_.limit(goal_met_by_                                  ? goal
+                    : seconds_left_ <= length_.seconds()          ? budget
+                    : seconds_left_ <= rounds * length_.seconds() ? budget_for_repeats
+                    : patience_.is_lost()                         ? patience
+                                                                  : none);
 }
 
 bool Policy::meets(const std::vector<Threshold>& rules, TrialId trial,

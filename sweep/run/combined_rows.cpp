@@ -83,7 +83,11 @@ bool CombinedRows::has_from_training(int row, const std::string& name) const {
 
 void CombinedRows::take_evaluation(int rank, int row, Metrics metrics) {
   for (auto& metric : metrics) {
-    if (has_from_training(row, metric.first)) metric.first.insert(0, "final_");
+    // What rank 0 has kept for a next row, another rank may have added to this one.
+    const Column* column = column_of(row, metric.first);
+    const bool is_a_peers =
+        rank == 0 && column && column->is_addition && column->samples.front().rank > 0;
+    if (has_from_training(row, metric.first) && !is_a_peers) metric.first.insert(0, "final_");
   }
   put(rank, row, metrics, true);
   if (!rows_.contains(row)) return;
@@ -97,7 +101,8 @@ void CombinedRows::put(int rank, int row, const Metrics& metrics, bool is_additi
   Row& target = rows_[row];
   for (const auto& [name, value] : metrics) {
     auto column = std::ranges::find(target.columns, name, &Column::name);
-    if (column == target.columns.end()) column = target.columns.insert(column, {name});
+    if (column == target.columns.end())
+      column = target.columns.insert(column, {.name = name, .is_addition = is_addition});
     auto sample = std::ranges::lower_bound(column->samples, rank, {}, &Sample::rank);
     const bool is_first = sample == column->samples.end() || sample->rank != rank;
     if (name == config_.objective.metric && !config_.objective.returned) {

@@ -58,7 +58,7 @@ class CombinedRows {
     std::string name;
     std::vector<Sample> samples;  // By rank.
     bool has_changed = false;
-    bool is_evaluation = false;
+    bool is_addition = false, is_evaluation = false;
 
     [[nodiscard]] double mean() const;
     [[nodiscard]] bool ranks_differ() const;

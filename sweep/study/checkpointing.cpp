@@ -102,6 +102,13 @@ void Checkpointing::ended(TrialId trial, bool more_repeats_come) {
 }
 
 void Checkpointing::keep_only_the_best() {
+  // The configurations whose further repeats will never come have yet to enter.
+  for (TrialId trial = 0; config_.repeats > 1 && trial < history_.size(); ++trial) {
+    if (history_[trial].checkpoints.empty() || may_run_again(history_[trial])) continue;
+    retention_.enter(history_[trial],
+                     merit_of(history_, summarize_repeats(history_, history_[trial].configuration,
+                                                          config_.repeats)));
+  }
   retention_.settle();
   while (const auto loser = retention_.evict()) release_all(*loser);
 }

@@ -20,7 +20,10 @@ class Contest {
     Merit merit;
 
     // Whether it has a score to be compared by, and the weights that earned it.
-    [[nodiscard]] bool is_whole() const { return !only_fills_in && !merit.lacks_folds; }
+    [[nodiscard]] bool is_whole() const {
+      return !only_fills_in && !merit.lacks_folds && merit.lost_repeats == 0 &&
+             !merit.lacks_repeats;
+    }
     auto operator<=>(const Entry&) const = default;
   };
 

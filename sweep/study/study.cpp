@@ -70,6 +70,7 @@ void Study::replay(const Record& record) {
   history_.apply(record);
   policy_.observe(record);
   health_.observe(record);
+  budget_stops_.observe(record);
   if (std::holds_alternative<Saved>(record)) non_savers_.code_can_save();
 }
 
@@ -81,7 +82,9 @@ void Study::emit(Record record) {
 void Study::launch(Launched launched) {
   const double now = launched.time;
   changes_.note_combine_change();
+  const std::vector<TrialId> funded = budget_stops_.going_on(config_, history_);
   emit(std::move(launched));
+  for (const TrialId trial : funded) emit(Reopened{trial});
   resume(now);
 }
 
@@ -157,13 +160,17 @@ void Study::retry_failed() {
 }
 
 void Study::close(Closed closed) {
-  for (const TrialId trial : std::set(history_.trials().running())) paused(trial, closed.time);
-  for (TrialId trial = 0; closed.reason == Interruption::budget && trial < history_.size(); ++trial)
+  for (TrialId trial = 0; closed.reason == Interruption::budget && trial < history_.size();
+       ++trial) {
+    if (!history_[trial].ended()) stop_for_budget(trial);
     stopped(trial, closed.time);
+  }
+  for (const TrialId trial : std::set(history_.trials().running())) paused(trial, closed.time);
   if (closed.state == JobEnd::done) {
     checkpointing_.keep_only_the_best();
     const NewTrials::Limit limit = new_trials().limited_by();
-    if (limit == NewTrials::Limit::budget) closed.reason = Interruption::budget;
+    if (limit == NewTrials::Limit::budget || limit == NewTrials::Limit::budget_for_repeats)
+      closed.reason = Interruption::budget;
     if (limit == NewTrials::Limit::patience) closed.reason = Interruption::patience;
   }
   emit(std::move(closed));
@@ -319,6 +326,11 @@ bool Study::add_notes(TrialId trial, const Params& notes) {
 
 void Study::ask_to_stop(TrialId trial) {
   if (!history_[trial].asked_to_stop) emit(Stopping{trial});
+}
+
+void Study::stop_for_budget(TrialId trial) {
+  if (!history_[trial].asked_to_stop && !history_[trial].told_to_end())
+    emit(BudgetStops::record_for(trial));
 }
 
 void Study::returned(TrialId trial, double now) {

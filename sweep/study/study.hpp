@@ -9,6 +9,7 @@
 
 #include "sweep/history/history.hpp"
 #include "sweep/policy/policy.hpp"
+#include "sweep/study/budget_stops.hpp"
 #include "sweep/study/changes.hpp"
 #include "sweep/study/checkpointing.hpp"
 #include "sweep/study/node_health.hpp"
@@ -105,6 +106,7 @@ class Study {
   static constexpr std::size_t most_note_names = 100;
   // Stops it at its next report.
   void ask_to_stop(TrialId trial);
+  void stop_for_budget(TrialId trial);
   void returned(TrialId trial, double now);
   void skipped(TrialId trial, std::string reason, double now);
   void paused(TrialId trial, double now) { end(trial, TrialState::paused, "", now); }
@@ -135,6 +137,7 @@ class Study {
   Checkpointing checkpointing_;
   NodeHealth health_;
   NonSavers non_savers_;
+  BudgetStops budget_stops_;
   Changes changes_;
   std::vector<Record> records_;
 };

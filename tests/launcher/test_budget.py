@@ -46,6 +46,11 @@ def test_trials_that_outlast_the_budget_are_stopped_with_their_weights(sweep):
     assert sweep.trials("state") == ["stopped"] * 2
     assert sweep.best()["checkpoint"].endswith(f"epoch{sweep.best()['epochs']}.h5")
 
+    epochs = sweep.trials("epochs")
+    sweep.run("--set=sweep.budget=9s", ranks=2)
+    assert all(int(a) < int(b) for a, b in zip(epochs, sweep.trials("epochs"), strict=True))
+    assert len(sweep.records("reported")) == len(sweep.metrics())
+
 
 def test_gpu_hours_without_a_gpu_are_refused(sweep):
     assert "core-hours" in write(sweep, budget="1 gpu-hour", epochs=1).run(status=2).err

@@ -90,11 +90,10 @@ time = 12:00:00
 
 TEST(Config, ReadsEveryKeyAndReadsItBackOnceStored) {
   for (const Config& config : {whole_config(full), read_stored_config(stored(full))}) {
-    const auto& [metric, maximize, best_epoch, mean, returned, others, constraints] =
-        config.objective;
+    const Objective& goal = config.objective;
     EXPECT_EQ(fmt::format("{} {} {} {} {} {} {} {} {} {}", config.name, config.directory.string(),
-                          metric, maximize, best_epoch, config.trials, *config.epochs, config.seed,
-                          *config.time_limit, config.give_up_after),
+                          goal.metric, goal.maximize, goal.best_epoch, config.trials,
+                          *config.epochs, config.seed, *config.time_limit, config.give_up_after),
               "café /project/runs/café val/loss true true 1000 8 7 7200 0");
     const TrialConfig& trial = config.trial;
     EXPECT_EQ(

@@ -105,7 +105,7 @@ TEST(Root, AllRanksBeginTheLoopAfterAnEpochThatRankZeroHasReportedAlone) {
   Pair pair("first");
   pair.root.report({});
   pair.begin_loop();
-  EXPECT_EQ(pair.peer->iteration(), 2);
+  EXPECT_EQ(std::pair(pair.peer->epochs_done(), pair.peer->iteration()), std::pair(1, 1));
 }
 
 TEST(Root, WaitsWithoutLimitForARankThatHasReportedSoFar) {
@@ -167,7 +167,7 @@ TEST(Root, WhatTheRanksReturnOrAddAfterTheirLastEpochIsAveragedToo) {
   tested.peer.actions();
   tested.end();
   EXPECT_EQ(tested.root.actions(), "amend return");
-  EXPECT_EQ(tested.root.last<Amend>().metrics, (Metrics{{"again", 7}, {"test", 1.5}}));
+  EXPECT_EQ(tested.root.last<Amend>().metrics, (Metrics{{"test", 1.5}, {"final_again", 7}}));
 }
 
 TEST(Root, TheRankThatAsksFirstFixesTheAnswerForAll) {

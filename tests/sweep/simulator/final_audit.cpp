@@ -121,7 +121,8 @@ void audit_order(World& world, const History& history, std::vector<Candidate> ra
     if (history[own.trial].repeat) moved.insert(own.trial);
     for (const Candidate& other : ranked) {
       const auto then = at_end_of(world, own.trial, other.trial);
-      if (!then || !(then->loss < own.loss)) continue;
+      if (!then || !(then->loss < own.loss || (then->is_feasible && then->dominates(own))))
+        continue;
       require(place(other.trial) < place(own.trial), "a stopped trial outranks one that beat it",
               own.trial);
       if (own < other) world.tally.count(Incident::stopped_trial_demoted);
@@ -190,14 +191,16 @@ void audit_files(const World& world) {
           "more trials kept their checkpoints than checkpoint.keep");
 }
 
-// A launch that finds the budget spent takes a moment to close the sweep, and a late epoch gets
-// one.
+// A late epoch or a slow save may go past the budget, but nothing starts then.
 void audit_budget(const World& world, const History& history) {
-  constexpr double most_overrun = 5;
+  const Scenario& scenario = world.scenario;
   const auto& budget = world.config.budget;
-  require(!budget || history.jobs().used().time <= budget->seconds + most_overrun ||
-              world.scenario.jobs > 0,
-          "the budget was overspent");
+  const double delays =
+      scenario.straggling + scenario.hanging + scenario.slow_disk + scenario.delayed;
+  if (!budget || delays > 0 || scenario.jobs > 0 ||
+      std::ranges::count(scenario.fates, Fate::rank_frozen) > 0)
+    return;
+  require(history.jobs().used().time <= budget->seconds + 3, "the budget was overspent");
 }
 
 std::vector<TrialId> owed_weights(const World& world, const History& history,

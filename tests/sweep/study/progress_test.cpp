@@ -76,7 +76,7 @@ TEST(EqualProgress, PbtCopiesFromTheTrialThatIsBetterAtEqualProgress) {
   const History history =
       trained("[scheduler]\nalgorithm = 'pbt'\ninterval = 64", {{160, curve(0.1)}, {8, curve(0)}});
   ASSERT_FALSE(history.checkpoints().copies().empty());
-  for (const auto& copy : history.checkpoints().copies()) EXPECT_EQ(copy.donor, 1);
+  for (const auto& copy : history.checkpoints().copies()) EXPECT_EQ(copy->donor, 1);
 }
 
 TEST(FairOrder, WhereAllOverfitTheWinnerIsTheOneThatWasBestThroughoutAndKeepsItsWeights) {

@@ -1,0 +1,32 @@
+#include "sweep/study/budget_stops.hpp"
+
+#include <variant>
+
+#include "sweep/study/configure.hpp"
+
+namespace hpsweep {
+
+Stopping BudgetStops::record_for(TrialId trial) { return {trial, "sweep.budget"}; }
+
+void BudgetStops::observe(const Record& record) {
+  const auto* stopping = std::get_if<Stopping>(&record);
+  if (stopping && stopping->trial && !stopping->error.empty()) trials_.insert(*stopping->trial);
+  if (const auto* reopened = std::get_if<Reopened>(&record)) trials_.erase(reopened->trial);
+}
+
+std::vector<TrialId> BudgetStops::going_on(const Config& config, const History& history) const {
+  if (trials_.empty() || history.jobs().last_launch()->config.empty()) return {};
+  const auto before = read_stored_config(history.jobs().last_launch()->config).budget;
+  const auto& now = config.budget;
+  if (!before || (now && now->unit == before->unit && now->seconds <= before->seconds)) return {};
+  std::vector<TrialId> trials;
+  for (const TrialId id : trials_) {
+    // Where most trials wait for their turn, starting them all again would eat the new budget.
+    const bool is_worth_it = !history[id].checkpoints.empty() || !config.scheduler.pauses_trials;
+    if (history[id].state == TrialState::stopped && !history[id].skipped && is_worth_it)
+      trials.push_back(id);
+  }
+  return trials;
+}
+
+}  // namespace hpsweep

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "sweep/history/history.hpp"
+
+namespace hpsweep {
+
+// The trials that were stopped only because sweep.budget was spent. They go on once it is raised.
+class BudgetStops {
+ public:
+  static Stopping record_for(TrialId trial);
+
+  // Each record, once the history has taken it.
+  void observe(const Record& record);
+  // Call it before the history has the launch with that config.
+  [[nodiscard]] std::vector<TrialId> going_on(const Config& config, const History& history) const;
+
+ private:
+  std::set<TrialId> trials_;
+};
+
+}  // namespace hpsweep
