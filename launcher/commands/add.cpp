@@ -37,13 +37,14 @@ ExitStatus add_command(const Arguments& arguments) {
   const Added added = plan_addition(config, history, arguments.point, arguments.trials.value_or(1));
   const fs::path request = request_addition(directory, added);
   const char* noun = config.repeats > 1 ? "configuration" : "trial";
-  write_out(fmt::format("Added {}{}. That makes {} in all.\n",
+  const std::int64_t total = configuration_budget(config, history) + added.trials;
+  write_out(fmt::format("Added {}{}.{}\n",
                         added.point ? "the point " + first_line(to_toml({*added.point}), 300)
                                     : count_of(added.trials, noun),
                         added.trials < arguments.trials
                             ? ", as the " + config.search.name + " has no more points"
                             : "",
-                        count_of(configuration_budget(config, history) + added.trials, noun)));
+                        config.is_open_ended() ? "" : fmt::format(" That makes {} in all.", count_of(total, noun))));
 
   const bool taken = find_leader(directory) && await_taking(directory, request);
   if (find_leader(directory)) {
@@ -51,8 +52,10 @@ ExitStatus add_command(const Arguments& arguments) {
                     : "The running sweep has not seen the request yet, but will when the file "
                       "system has caught up.\n");
   } else if (!taken || read_status(directory).state != SweepState::done) {
+    const auto& closed = history.jobs().closed();
     write_out(fmt::format(
-        "The sweep is not running. To train what you have added, resume it: hpsweep {}\n",
+        "The sweep is not running. To train what you have added, {}resume it: hpsweep {}\n",
+        closed && closed->reason == Interruption::budget ? "raise sweep.budget and " : "",
         shell_quote((directory / layout::config).string())));
   }
   return ExitStatus::done;

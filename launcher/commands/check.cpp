@@ -4,6 +4,7 @@
 #include "launcher/store/directory_probe.hpp"
 #include "launcher/store/resume.hpp"
 #include "launcher/system/streams.hpp"
+#include "launcher/views/amounts.hpp"
 #include "launcher/views/json.hpp"
 #include "launcher/views/summary.hpp"
 #include "sweep/config/params.hpp"
@@ -50,6 +51,12 @@ std::string sweep_text(const LoadedConfig& loaded, const History& earlier,
   std::string text = fmt::format("{}: {}\n", config.name, plan_text(config, earlier));
   if (!config.objective.metric.empty())
     text += fmt::format("Goal: {}\n", goal_text(config.objective));
+  const Progress& progress = config.objective.progress;
+  if (progress.kind != Progress::Kind::epochs) {
+    text += fmt::format("Progress: {}\n", progress.kind == Progress::Kind::seconds
+                                              ? "the seconds for which a trial has trained"
+                                              : progress.name + ", as a trial reports it");
+  }
   text += space_text(config.space);
   if (config.space_grows)
     text += "Searched: the parameters that the objective asks for with suggest_*\n";
@@ -57,9 +64,13 @@ std::string sweep_text(const LoadedConfig& loaded, const History& earlier,
                       ranks ? fmt::format("; {} make {}", count_of(*ranks, "rank"),
                                           count_of(*ranks / config.trial.ranks, "slot"))
                             : "");
-  if (config.epochs) {
+  if (!config.is_open_ended()) {
     const std::int64_t trials = planned_configurations(config, earlier) * config.repeats;
-    text += fmt::format("At most {} in all\n", count_of(trials * *config.epochs, "epoch"));
+    if (const auto* limit = std::get_if<double>(&progress.max)) {
+      text += fmt::format("At most {} in all\n", progress.text(static_cast<double>(trials) * *limit));
+    } else if (config.epochs) {
+      text += fmt::format("At most {} in all\n", count_of(trials * *config.epochs, "epoch"));
+    }
   }
   return text + code_text(loaded) + fmt::format("Directory: {}\n", config.directory.string());
 }

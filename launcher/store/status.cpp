@@ -4,6 +4,7 @@
 #include "core/base/fields.hpp"
 #include "launcher/store/mailbox.hpp"
 #include "launcher/store/notes.hpp"
+#include "sweep/history/spending.hpp"
 
 namespace hpsweep {
 namespace {
@@ -30,6 +31,7 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
   const double available =
       history.jobs().slot_seconds() + slots * (now - history.jobs().latest_time());
   if (available > 0) status.busy_share = std::min(1.0, busy / available);
+  if (config.budget) status.spent = Spending(*config.budget, history.jobs(), now).spent();
   if (!status.owner) return;
   double deadline = 0;  // Of the job that lasts longest.
   for (const JobRecord* job : history.jobs().present())
@@ -40,6 +42,7 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
       trial_budget(config, history) - history.trials().count_ended(), 1, slots);
   if (share > 0 && share < 1)
     status.seconds_left = busy * (1 - share) / share / static_cast<double>(at_once);
+  status.seconds_left = sooner_end(config, history, now, status.seconds_left);
 }
 
 }  // namespace
@@ -52,6 +55,15 @@ std::optional<LockOwner> find_leader(const fs::path& directory) {
     auto owner = running_owner(directory);
     if (owner || backoff.waited() > timeout_seconds || !others_are_there) return owner;
   }
+}
+
+std::optional<double> sooner_end(const Config& config, const History& history, double now,
+                                 std::optional<double> seconds_for_trials) {
+  // Until the trials give an estimate, a large budget would pass for one.
+  if (!config.budget || (!seconds_for_trials && !config.is_open_ended())) return seconds_for_trials;
+  const double seconds = std::min(seconds_for_trials.value_or(INFINITY),
+                                  Spending(*config.budget, history.jobs(), now).seconds_left());
+  return std::isfinite(seconds) ? std::optional(std::max(seconds, 0.0)) : std::nullopt;
 }
 
 std::string job_state(const SweepStatus& status, const JobRecord& job) {

@@ -7,12 +7,29 @@
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/status.hpp"
 #include "launcher/system/streams.hpp"
+#include "launcher/views/amounts.hpp"
 #include "launcher/views/summary.hpp"
 #include "launcher/views/table.hpp"
+#include "sweep/history/repeats.hpp"
 #include "sweep/history/spaces.hpp"
+#include "sweep/history/spending.hpp"
 
 namespace hpsweep {
+namespace {
+
+// "; best loss 0.25 (trial 3)", or empty.
+std::string best_so_far_text(const Config& config, const History& history) {
+  const auto won = winner(history, config.repeats);
+  if (!won || !won->score) return "";
+  if (!won->repeats)
+    return fmt::format("; best {} (trial {})", scores_text(history, history[won->trial]), won->trial);
+  return fmt::format("; best mean {} {} (configuration {})", config.objective.metric,
+                     short_number(*won->score), won->repeats->configuration);
+}
+
+}  // namespace
 
 bool Console::RateLimiter::take() {
   constexpr double burst = 40, seconds_per_line = 5;
@@ -86,8 +103,11 @@ void Console::epoch_ended(const TrialRecord& trial) {
   constexpr std::size_t most_metrics = 8;
   Metrics metrics = history_->scores().metrics_of(trial.rows.back());
   metrics.resize(std::min(metrics.size(), most_metrics));
-  std::string text =
-      fmt::format("epoch {} took {}", trial.epochs(), duration_text(trial.rows.back().seconds));
+  const Progress& progress = config_->objective.progress;
+  const std::string seconds = duration_text(trial.rows.back().seconds);
+  std::string text = trial.is_measured() || progress.kind != Progress::Kind::epochs
+                         ? fmt::format("at {}, after {} more", progress.text(trial.progress()), seconds)
+                         : fmt::format("epoch {} took {}", trial.epochs(), seconds);
   for (const auto& [name, value] : metrics)
     text += fmt::format(", {} {}", name, short_number(value));
   note(text);
@@ -102,15 +122,22 @@ void Console::trial_ended(const TrialRecord& trial) {
                             reason, searched_params_text(space, trial.params)));
   }
   note(fmt::format("trial {} {} after {}{} ({})", trial.id, state_name(trial.state),
-                   count_of(trial.epochs(), "epoch"),
+                   config_->objective.progress.text(trial.progress()),
                    trial.score ? ": " + scores_text(*history_, trial) : "",
                    searched_params_text(space, trial.params)));
 }
 
 std::optional<double> Console::seconds_left() const {
   const double share = share_done(*config_, *history_);
-  if (share <= share_before_ || share >= 1) return std::nullopt;
-  return (steady_seconds() - led_since_) * (1 - share) / (share - share_before_);
+  std::optional<double> seconds;
+  if (share > share_before_ && share < 1)
+    seconds = (steady_seconds() - led_since_) * (1 - share) / (share - share_before_);
+  return sooner_end(*config_, *history_, unix_seconds(), seconds);
+}
+
+std::string Console::budget_text() const {
+  const Budget& budget = *config_->budget;
+  return spent_text(budget, Spending(budget, history_->jobs(), unix_seconds()).spent());
 }
 
 void Console::poll() {
@@ -119,15 +146,16 @@ void Console::poll() {
   const double now = steady_seconds();
   if (now - progress_at_ < std::clamp((now - began_) / 10, 10.0, 600.0)) return;
   progress_at_ = now;
+  const std::int64_t ended = history_->trials().count_ended();
+  const auto expected = expected_trials(*config_, *history_);
   std::string text = fmt::format(
-      "{} of {} ended, {} running, {} done", history_->trials().count_ended(),
-      count_of(std::max<std::int64_t>(trial_budget(*config_, *history_), history_->size()),
-               "trial"),
-      history_->trials().count(TrialState::running),
-      count_of(history_->trials().epochs_done(), "epoch"));
-  for (const TrialId best : history_->best(1)) {
-    text += fmt::format("; best {} (trial {})", scores_text(*history_, (*history_)[best]), best);
-  }
+      "{} ended, {} running, {} done{}",
+      expected ? fmt::format("{} of {}", ended,
+                             count_of(std::max<std::int64_t>(*expected, history_->size()), "trial"))
+               : count_of(ended, "trial"),
+      history_->trials().count(TrialState::running), trained_text(*history_),
+      best_so_far_text(*config_, *history_));
+  if (config_->budget) text += "; spent " + budget_text();
   if (const auto left = seconds_left())
     text += fmt::format("; about {} left", duration_text(*left));
   if (const auto deadline = job_.allocation.deadline)
@@ -179,8 +207,8 @@ void Console::summarize(std::string_view verdict, const Usage& usage,
   const Config shown = config_for_views(*config_, *history_);
   print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}{}Results: {}\n", verdict,
                     duration_text(steady_seconds() - began_), counts_text(*history_),
-                    count_of(history_->trials().epochs_done(), "epoch"),
-                    usage_text(usage) + gpu_text(*history_),
+                    trained_text(*history_),
+                    usage_text(usage) + (config_->budget ? "Budget spent: " + budget_text() + "\n" : "") + gpu_text(*history_),
                     repeated_epochs_text(*config_, *history_) + ranks_text(*history_),
                     failures_text(*history_), best_trials_text(shown, *history_),
                     winner_text(shown, *history_) +

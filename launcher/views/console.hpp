@@ -4,7 +4,7 @@
 
 #include "launcher/system/background.hpp"
 #include "sweep/control/relay.hpp"
-#include "sweep/policy/search/importance.hpp"
+#include "sweep/analysis/importance.hpp"
 
 namespace hpsweep {
 
@@ -51,6 +51,7 @@ class Console {
   void print(std::string text, bool is_trouble);
   [[nodiscard]] std::string stamped(std::string_view text) const;
   [[nodiscard]] std::optional<double> seconds_left() const;
+  [[nodiscard]] std::string budget_text() const;
   [[nodiscard]] std::string usage_text(const Usage& usage) const;
 
   const Config* config_;

@@ -2,8 +2,10 @@
 
 #include "core/base/fields.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/views/amounts.hpp"
 #include "launcher/views/json_values.hpp"
 #include "launcher/views/summary.hpp"
+#include "sweep/analysis/progress.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/history/sizes.hpp"
 
@@ -45,9 +47,20 @@ Json best_json(const Config& config, const History& history) {
   return {{"trial", trial.id},
           {"score", or_null(won->score)},
           {"epochs", trial.epochs()},
+          {"progress", trial.progress()},
           {"checkpoint", checkpoint ? Json(layout::checkpoint(checkpoint->file).string()) : Json()},
           {"params", json_of(Value{won->params})},
           {"metrics", metrics}};
+}
+
+Json budget_json(const SweepStatus& status) {
+  if (!status.spent) return {};
+  const auto& [unit, seconds] = *status.sweep.config.budget;
+  return {{"unit", unit == Budget::Unit::gpus    ? "gpu-hours"
+                   : unit == Budget::Unit::cores ? "core-hours"
+                                                 : "hours"},
+          {"total", seconds / 3600},
+          {"spent", *status.spent / 3600}};
 }
 
 }  // namespace
@@ -96,6 +109,7 @@ std::string status_json(const SweepStatus& status) {
     alive.push_back({{"trial", trial},
                      {"slot", history[trial].slot},
                      {"epoch", history[trial].epochs() + 1},
+                     {"progress", history[trial].progress()},
                      {"silent_seconds", silent},
                      {"gpu_percent", or_null(history[trial].gpu.percent())},
                      {"gpu_memory_mb", or_null(history[trial].gpu.memory_mb)}});
@@ -125,9 +139,12 @@ std::string status_json(const SweepStatus& status) {
        {"signal", unless_empty(status.signal)},
        {"error", unless_empty(status.error)},
        {"job", unless_empty(history.jobs().latest_leader().joined.job)},
-       {"trials", trial_budget(config, history)},
+       {"trials", or_null(expected_trials(config, history))},
        {"counts", counts},
        {"epochs_done", history.trials().epochs_done()},
+       {"progress_done", total_progress(history)},
+       {"progress_unit", config.objective.progress.name},
+       {"budget", budget_json(status)},
        {"progress", history.jobs().progress()},
        {"best", best_json(config, history)},
        {"failures", failures},

@@ -4,8 +4,10 @@
 
 #include "core/base/duration.hpp"
 #include "core/base/error.hpp"
+#include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/views/table_files.hpp"
+#include "sweep/analysis/progress.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/history/spaces.hpp"
 
@@ -23,8 +25,10 @@ Value::Table best_table(const History& history, const Winner& won) {
     best.push_back({"configuration", {std::int64_t{trial.configuration}}});
     best.push_back({"count", {std::ssize(won.repeats->scored)}});
     best.push_back({"std", {won.repeats->score.deviation}});
+    if (won.repeats->lost > 0) best.push_back({"lost", {std::int64_t{won.repeats->lost}}});
   }
   best.push_back({"epochs", {std::int64_t{trial.epochs()}}});
+  if (measures_progress(history)) best.push_back({"progress", {trial.progress()}});
   if (history.objective().best_epoch)
     best.push_back({"best_epoch", {std::int64_t{trial.score_epoch}}});
   if (const Checkpoint* checkpoint = trial.scored_checkpoint())
@@ -48,7 +52,7 @@ std::string toml_lines(const Value::Table& table, bool with_sections) {
 
 // None of these is synced: all are made again from the journal.
 void write_all(const Config& config, const History& history,
-               const std::vector<ParameterImportance>& importances,
+               const Importances& importances,
                const DirectoryLock::Check& check_lock) {
   const fs::path& directory = config.directory;
   // A new leader deletes the temporary files that it finds. So if the lock is checked once the
@@ -89,9 +93,10 @@ void write_all(const Config& config, const History& history,
   file.set_attribute("/", "format_version", results_format);
   if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
   Value::Table importance;
-  for (const ParameterImportance& measured : importances)
+  for (const ParameterImportance& measured : importances.shares)
     importance.push_back({measured.parameter, {measured.importance}});
   file.set_attribute("/", "importance", to_json({importance}));
+  file.set_attribute("/", "why_no_importance", valid_utf8(importances.why_none));
   write_hdf5(file, "trials", trials);
   write_hdf5(file, "metrics", metrics);
   if (rare) write_hdf5(file, "rare_metrics", *rare);
@@ -134,8 +139,9 @@ void Results::start_writing() {
   writer_.post([config = config_, snapshot = snapshots_.back(), importances = importances_,
                 check = check_lock_] {
     const Config shown = config_for_views(*config, *snapshot);
-    *importances = parameter_importances(shown, *snapshot);
-    write_all(shown, *snapshot, *importances, check);
+    const Importances measured = parameter_importances(shown, *snapshot);
+    *importances = measured.shares;
+    write_all(shown, *snapshot, measured, check);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include "launcher/store/lock.hpp"
 #include "launcher/system/background.hpp"
-#include "sweep/policy/search/importance.hpp"
+#include "sweep/analysis/importance.hpp"
 
 namespace hpsweep {
 

@@ -10,7 +10,10 @@
 #include "core/base/duration.hpp"
 #include "core/base/fields.hpp"
 #include "core/base/text.hpp"
+#include "launcher/views/amounts.hpp"
 #include "launcher/views/summary.hpp"
+#include "sweep/analysis/next_steps.hpp"
+#include "sweep/analysis/progress.hpp"
 
 namespace hpsweep {
 namespace {
@@ -103,11 +106,12 @@ std::string pace_text(const SweepStatus& status) {
   if (status.busy_share)
     text += fmt::format("; busy {:.0f}% of the time", 100 * *status.busy_share);
   text += fmt::format("\nTrials: {}; {} in all", counts_text(history),
-                      count_of(history.trials().epochs_done(), "epoch"));
+                      trained_text(history));
   if (status.seconds_left)
     text += fmt::format("; about {} left", duration_text(*status.seconds_left));
   if (status.seconds_to_deadline)
     text += fmt::format("; time limit in {}", duration_text(*status.seconds_to_deadline));
+  if (status.spent) text += "\nBudget spent: " + spent_text(*config.budget, *status.spent);
   return text + "\n";
 }
 
@@ -115,15 +119,16 @@ std::string running_text(const SweepStatus& status) {
   constexpr std::size_t most = 10;
   if (status.running.empty()) return "";
   const auto& [config, history] = status.sweep;
+  const bool has_progress = measures_progress(history);
   std::vector<std::vector<std::string>> rows{
-      {"trial", "slot", "epoch", "last sign of life", config.objective.metric}};
+      {"trial", "slot", has_progress ? config.objective.progress.name : "epoch", "last sign of life", config.objective.metric}};
   const bool on_gpus = !history.trials().gpu().empty();
   if (on_gpus) rows[0].insert(rows[0].end(), {"GPU %", "GPU MiB"});
   for (const auto& [id, silent] :
        std::span(status.running).first(std::min(most, status.running.size()))) {
     const TrialRecord& trial = history[id];
     rows.push_back({std::to_string(id), std::to_string(trial.slot),
-                    std::to_string(trial.epochs() + 1), duration_text(silent) + " ago",
+                    progress_number(has_progress ? trial.progress() : trial.epochs() + 1), duration_text(silent) + " ago",
                     trial.score ? short_number(*trial.score) : "-"});
     for (const auto number : {trial.gpu.percent(), trial.gpu.memory_mb}) {
       if (on_gpus) rows.back().push_back(number ? fmt::format("{:.0f}", *number) : "-");
@@ -167,6 +172,8 @@ std::string state_text(const SweepStatus& status) {
                             [](const JobRecord* job) { return job->stopping.has_value(); });
     return "running as " + status.owner->description() + (stops ? ", and stopping" : "");
   }
+  if (const auto ending = early_ending(status.sweep.config, status.sweep.history))
+    return fmt::format("done ({}); to go on, raise {} and run it again", ending->cause, ending->key);
   if (status.state == SweepState::done) return "done";
   const std::string why = status.state == SweepState::dead ? "it was killed, or crashed"
                           : !status.error.empty()          ? status.error

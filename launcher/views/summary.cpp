@@ -7,6 +7,7 @@
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 #include "sweep/analysis/next_steps.hpp"
+#include "sweep/analysis/progress.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/history/sizes.hpp"
 #include "sweep/study/significance.hpp"
@@ -91,6 +92,33 @@ std::string lead_text(const Config& config, const std::vector<RepeatSummary>& ra
       first_line(join(challengers), 200), lead);
 }
 
+std::string lost_repeats_text(const Config& config, const History& history) {
+  std::vector<std::string> parts;
+  std::size_t count = 0;
+  for (TrialId id = 0; id < history.trials().configurations(); ++id) {
+    const RepeatSummary sum = summarize_repeats(history, id, config.repeats);
+    if (sum.lost > 0 && !sum.scored.empty() && ++count <= most_shown)
+      parts.push_back(fmt::format("{} of {} in configuration {}", sum.lost, sum.trials.size(), id));
+  }
+  if (count > most_shown) parts.emplace_back("and more in summary.csv");
+  return parts.empty() ? ""
+                       : fmt::format("Repeats without a score: {}.\nA configuration ranks behind "
+                                     "those that have lost fewer.\n",
+                                     join(parts));
+}
+
+// For a list in which a trial stands below one with a worse score.
+std::string order_text(const History& history, const std::vector<TrialId>& best) {
+  const auto loss = [&](TrialId id) { return history.objective().loss(*history[id].score); };
+  const auto first = std::ranges::is_sorted_until(best, {}, loss);
+  if (first == best.end()) return "";
+  return fmt::format("Trial {} ranks lower than its score, {}.\n", *first,
+                     history.ranking().lacks_folds(history[*first])
+                         ? "since it has not completed"
+                         : "since others were ahead of it at " +
+                               history.objective().progress.text(history[*first].progress()));
+}
+
 }  // namespace
 
 std::string aligned(const std::vector<std::vector<std::string>>& rows) {
@@ -110,20 +138,9 @@ std::string short_number(double number) {
   return std::isnan(number) ? "nan" : fmt::format("{:.5g}", number);
 }
 
-std::string plan_text(const Config& config, const History& history) {
-  const std::string epochs = config.epochs ? ", up to " + count_of(*config.epochs, "epoch") : "";
-  const std::string repeats = config.repeats > 1 ? fmt::format(", {} times", config.repeats) : "";
-  if (!config.original_trials.empty()) {
-    return fmt::format("the best {} again, with {}{}", count_of(config.trials, "configuration"),
-                       count_of(config.repeats, "new seed"), epochs);
-  }
-  if (!config.searches()) return "one model" + repeats + epochs;
-  return fmt::format("{} by {} search{}{}{}{}",
-                     count_of(planned_configurations(config, history),
-                              config.repeats > 1 ? "configuration" : "trial"),
-                     config.search.name, repeats,
-                     config.scheduler.intervenes ? " with " + config.scheduler.name : "", epochs,
-                     config.epochs ? " each" : "");
+std::string progress_number(double amount) {
+  const auto whole = as_integer({amount});
+  return whole ? std::to_string(*whole) : short_number(amount);
 }
 
 std::string goal_text(const Objective& objective) {
@@ -133,6 +150,7 @@ std::string goal_text(const Objective& objective) {
                                 objective.mean ? "mean " : "", goal.metric));
   }
   return join(goals, " and ") +
+         (objective.window > 1 ? fmt::format(", as the mean of the last {} reports", objective.window) : "") +
          (objective.constraints.empty() ? "" : ", with " + constraints_text(objective));
 }
 
@@ -144,6 +162,13 @@ std::string scores_text(const History& history, const TrialRecord& trial) {
     if (name != first) text += fmt::format(", {} {}", name, short_number(score));
   }
   return text;
+}
+
+std::string score_origin(const Objective& objective, const TrialRecord& trial) {
+  if (!trial.result.empty()) return objective.returned ? "" : "what its function returned";
+  if (objective.window == 1 || !trial.score) return "";
+  const auto sum = std::ranges::find(trial.sums, objective.metric, &MetricSum::metric);
+  return "the mean of " + count_of(std::ssize(sum->recent), "report");
 }
 
 std::string searched_params_text(const Space& space, const Params& params) {
@@ -184,10 +209,11 @@ std::string best_trials_text(const Config& config, const History& history) {
   std::vector<std::vector<std::string>> rows;
   std::vector<const Params*> params;
   std::vector<Metrics> other_scores;
-  std::string title = "Best trials";
+  std::string title = "Best trials", remark;
   if (config.repeats > 1 || confirms) {
     title = "Best configurations";
     ranked = best_configurations(history, config.repeats, confirms ? history.size() : most_shown);
+    remark = lost_repeats_text(config, history);
     rows.push_back({"configuration", "count", "mean", "std"});
     if (confirms) rows.back().emplace_back("original_trial");
     for (const RepeatSummary& sum : ranked) {
@@ -198,7 +224,7 @@ std::string best_trials_text(const Config& config, const History& history) {
       other_scores.push_back(sum.other_scores);
     }
   } else {
-    rows.push_back({"trial", "state", "epochs", config.objective.metric});
+    rows.push_back({"trial", "state", config.objective.progress.name, config.objective.metric});
     std::vector<TrialId> front;
     if (!config.objective.others.empty()) front = history.pareto_front();
     if (!front.empty()) {
@@ -206,10 +232,12 @@ std::string best_trials_text(const Config& config, const History& history) {
                           front.size() > most_of_front ? fmt::format("{} of ", most_of_front) : "",
                           count_of(std::ssize(front), "trial"));
     }
-    for (const TrialId id : front.empty() ? history.best(most_shown) : thinned(front)) {
+    const std::vector<TrialId> shown = front.empty() ? history.best(most_shown) : thinned(front);
+    remark = order_text(history, shown);
+    for (const TrialId id : shown) {
       const TrialRecord& trial = history[id];
       rows.push_back({std::to_string(id), std::string(state_name(trial.state)),
-                      std::to_string(trial.epochs()), short_number(*trial.score)});
+                      progress_number(trial.progress()), short_number(*trial.score)});
       params.push_back(&history.checkpoints().params_at(trial, trial.score_epoch));
       other_scores.push_back(trial.other_scores);
     }
@@ -236,7 +264,7 @@ std::string best_trials_text(const Config& config, const History& history) {
     }
   }
   // In a sweep the best mean is also the luckiest of many, so only new seeds can confirm it.
-  return title + ":\n" + aligned(rows) + (confirms ? lead_text(config, ranked) : "");
+  return title + ":\n" + aligned(rows) + remark + (confirms ? lead_text(config, ranked) : "");
 }
 
 std::string winner_text(const Config& config, const History& history) {
@@ -263,11 +291,15 @@ std::string winner_text(const Config& config, const History& history) {
   } else if (!trial.rows.empty()) {
     text = config.objective.mean
                ? fmt::format("Means of {}:\n", count_of(std::ssize(trial.rows), "epoch"))
+           : measures_progress(history)
+               ? fmt::format("Metrics at {}:\n", config.objective.progress.text(trial.extent_at(trial.score_epoch).progress))
                : fmt::format("Metrics at epoch {}:\n", trial.score_epoch);
     for (const auto& [name, value] : scored_metrics(history, trial)) {
       text += fmt::format("  {} = {}\n", name, short_number(value));
     }
   }
+  if (const std::string origin = score_origin(config.objective, trial); !origin.empty())
+    text += fmt::format("Its {} is {}.\n", config.objective.metric, origin);
   if (const Checkpoint* checkpoint = trial.scored_checkpoint()) {
     text += fmt::format("Checkpoint: {}\n",
                         (config.directory / layout::checkpoint(checkpoint->file)).string());
@@ -307,7 +339,8 @@ std::vector<FailureGroup> group_failures(const History& history) {
 }
 
 std::string repeated_epochs_text(const Config& config, const History& history) {
-  std::int64_t trials = 0, epochs = 0;
+  std::int64_t trials = 0;
+  double unsaved = 0;
   bool any_saves = false;
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
@@ -315,7 +348,7 @@ std::string repeated_epochs_text(const Config& config, const History& history) {
     any_saves = any_saves || saved > 0;
     if (trial.state != TrialState::paused || trial.epochs() <= saved) continue;
     ++trials;
-    epochs += trial.epochs() - saved;
+    unsaved += trial.progress() - trial.extent_at(saved).progress;
   }
   if (trials == 0) return "";
   const char* remedy = !config.trial.entry.checkpoint.empty()
@@ -328,7 +361,7 @@ std::string repeated_epochs_text(const Config& config, const History& history) {
                              "or if you do, lower checkpoint.interval";
   return fmt::format(
       "Paused: {} {} no checkpoint of the last epoch, so a resume trains {} again; {}\n",
-      count_of(trials, "trial"), trials == 1 ? "has" : "have", count_of(epochs, "epoch"), remedy);
+      count_of(trials, "trial"), trials == 1 ? "has" : "have", config.objective.progress.text(unsaved), remedy);
 }
 
 std::string ranks_text(const History& history) {

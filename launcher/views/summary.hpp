@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sweep/history/history.hpp"
-#include "sweep/policy/search/importance.hpp"
+#include "sweep/analysis/importance.hpp"
 
 // Texts for people about a sweep, shared by the console, `check` and `status`.
 namespace hpsweep {
@@ -11,14 +11,17 @@ std::string aligned(const std::vector<std::vector<std::string>>& rows);
 // Five significant digits.
 std::string short_number(double number);
 
-// "24 trials by random search with asha, up to 10 epochs each".
-std::string plan_text(const Config& config, const History& history);
+// For a column whose heading has the unit. A whole number keeps all its digits.
+std::string progress_number(double amount);
 
 // "the highest accuracy and the lowest latency, with memory_mb <= 8000".
 std::string goal_text(const Objective& objective);
 
 // "accuracy 0.91, latency 12", or empty if the trial has no score.
 std::string scores_text(const History& history, const TrialRecord& trial);
+
+// "what its function returned", or "the mean of 20 reports". Empty if the score is neither.
+std::string score_origin(const Objective& objective, const TrialRecord& trial);
 
 // "lr=0.001 batch_size=32": those that are searched.
 std::string searched_params_text(const Space& space, const Params& params);
@@ -38,7 +41,7 @@ std::string next_steps_text(const Config& config, const History& history,
                             const std::vector<ParameterImportance>& importances);
 // Whether `hpsweep replay --top` has been run on that sweep.
 bool has_top_replay(const std::filesystem::path& directory);
-// Says how many epochs of the paused trials a resume will train again, if any.
+// Says how much of the paused trials' training a resume will repeat, if any.
 std::string repeated_epochs_text(const Config& config, const History& history);
 // Names the trials that wait for a job of another size, and those whose ranks have changed.
 std::string ranks_text(const History& history);

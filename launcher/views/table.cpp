@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "sweep/analysis/progress.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/history/sizes.hpp"
 
@@ -45,6 +46,24 @@ std::vector<int> all_metrics(const History& history) {
   return all;
 }
 
+// What a trial's function has returned, as one more row.
+class ReturnedRows {
+ public:
+  explicit ReturnedRows(const History& history) {
+    for (const std::string& name : history.scores().metric_names())
+      indices_.emplace(name, static_cast<int>(indices_.size()));
+  }
+
+  [[nodiscard]] Row of(const TrialRecord& trial) const {
+    Row row;
+    for (const auto& [name, value] : trial.result) row.values.emplace_back(indices_.at(name), value);
+    return row;
+  }
+
+ private:
+  std::unordered_map<std::string_view, int> indices_;
+};
+
 std::size_t count_reports(const History& history) {
   std::size_t count = 0;
   for (TrialId id = 0; id < history.size(); ++id) count += history[id].rows.size();
@@ -66,11 +85,15 @@ std::vector<int> dense_in_trials(const History& history) {
   std::vector<std::size_t> filled(history.scores().metric_names().size());
   if (filled.size() <= always_kept) return all_metrics(history);
   std::vector<TrialId> counted(filled.size(), -1);
+  const ReturnedRows returned(history);
   for (TrialId id = 0; id < history.size(); ++id) {
     for (const Row& row : history[id].rows) {
       for (const auto& [metric, value] : row.values) {
         if (std::exchange(counted[metric], id) != id) ++filled[metric];
       }
+    }
+    for (const auto& [metric, value] : returned.of(history[id]).values) {
+      if (std::exchange(counted[metric], id) != id) ++filled[metric];
     }
   }
   return dense_metrics(history, filled, history.size());
@@ -132,7 +155,7 @@ const Value* flag_cell(bool flag) {
   return flag ? &yes : &no;
 }
 
-// A metric's own column has its last value, which is its score only under score = "last".
+// A metric's own column has its last value, which is its score only under score = "last" and with no window.
 void add_ranking(Table& table, const History& history) {
   const Objective& objective = history.objective();
   if (!objective.constraints.empty()) {
@@ -144,7 +167,7 @@ void add_ranking(Table& table, const History& history) {
     }
     add_own_column(table, {"feasible", std::move(feasible)});
   }
-  if (!objective.best_epoch && !objective.mean) return;
+  if (!objective.best_epoch && !objective.averages()) return;
   for (const std::string& metric : objective.other_metrics()) {
     Column::Numbers scores(history.size());
     for (TrialId id = 0; id < history.size(); ++id) {
@@ -218,17 +241,19 @@ Table rows_of(const Table& table, const std::vector<TrialId>& rows) {
 Table trials_table(const Config& config, const History& history) {
   const std::size_t count = history.size();
   Column::Integers ids, epochs;
-  Column::Numbers scores, seconds;
+  Column::Numbers scores, seconds, progress;
   Column::Texts states, errors;
   Column::Integers configurations, repeats;
   std::vector<const Params*> params;
   MetricColumns metrics = empty_columns(dense_in_trials(history), count);
+  const ReturnedRows returned(history);
 
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
     ids.push_back(id);
     states.emplace_back(state_name(trial.state));
     epochs.push_back(trial.epochs());
+    progress.emplace_back(trial.progress());
     scores.push_back(trial.state == TrialState::failed ? std::nullopt : trial.score);
     seconds.emplace_back(to_milliseconds(trial.seconds));
     errors.push_back(trial.error);
@@ -236,6 +261,7 @@ Table trials_table(const Config& config, const History& history) {
     configurations.push_back(trial.configuration);
     repeats.push_back(trial.repeat.value_or(0));
     for (const Row& row : trial.rows) fill_cells(metrics, id, row);
+    fill_cells(metrics, id, returned.of(trial));
   }
   Table table;
   table.push_back({"trial", std::move(ids)});
@@ -250,6 +276,7 @@ Table trials_table(const Config& config, const History& history) {
     table.push_back({"configuration", std::move(configurations)});
     table.push_back({"repeat", std::move(repeats)});
   }
+  if (measures_progress(history)) add_own_column(table, {"progress", std::move(progress)});
   add_ranking(table, history);
   add_code_versions(table, history);
   add_ranks(table, history);
@@ -261,7 +288,8 @@ Table trials_table(const Config& config, const History& history) {
 Table metrics_table(const Config& config, const History& history) {
   const std::size_t count = count_reports(history);
   Column::Integers ids(count), epochs(count);
-  Column::Numbers seconds(count);
+  const bool has_progress = measures_progress(history);
+  Column::Numbers seconds(count), progress(has_progress ? count : 0);
   MetricColumns metrics = empty_columns(dense_in_reports(history), count);
 
   std::vector<const Params*> params;
@@ -271,6 +299,7 @@ Table metrics_table(const Config& config, const History& history) {
       ids[at] = id;
       epochs[at] = row.epoch;
       seconds[at] = to_milliseconds(row.seconds);
+      if (has_progress) progress[at] = row.extent.progress;
       fill_cells(metrics, at, row);
       if (config.scheduler.changes_params)
         params.push_back(&history.checkpoints().params_at(history[id], row.epoch));
@@ -283,6 +312,7 @@ Table metrics_table(const Config& config, const History& history) {
   table.push_back({"seconds", std::move(seconds)});
   add_metrics(table, config, history, std::move(metrics));
   if (config.scheduler.changes_params) add_params(table, config.space, params);
+  if (has_progress) add_own_column(table, {"progress", std::move(progress)});
   return table;
 }
 
@@ -316,7 +346,7 @@ Table summary_table(const Config& config, const History& history) {
     names.push_back(history.scores().metric_names()[metric]);
     places[names.back()] = names.size();
   }
-  Column::Integers ids, counts;
+  Column::Integers ids, counts, lost;
   Column::Values feasible;
   // The score's mean and deviation, and then each metric's.
   std::vector<Column::Numbers> spreads(2 + 2 * names.size());
@@ -325,6 +355,7 @@ Table summary_table(const Config& config, const History& history) {
     const RepeatSummary sum = summarize_repeats(history, id, config.repeats);
     ids.push_back(id);
     counts.push_back(std::ssize(sum.scored));
+    lost.push_back(sum.lost);
     feasible.push_back(
         flag_cell(history.ranking().losses(sum.score.mean, sum.other_scores).violation == 0));
     params.push_back(&history[sum.trials.front()].params);
@@ -356,6 +387,7 @@ Table summary_table(const Config& config, const History& history) {
     table.push_back(
         {"original_trial", Column::Integers(first, first + history.trials().configurations())});
   }
+  if (std::ranges::count(lost, 0) < std::ssize(lost)) table.push_back({"lost", std::move(lost)});
   return table;
 }
 

@@ -26,11 +26,17 @@ class TensorBoard {
     int epoch = 0;
   };
   [[nodiscard]] Metrics scalars_of(const TrialRecord& trial, const Row& row) const;
+  [[nodiscard]] std::int64_t step_of(double progress) const;
+  [[nodiscard]] std::string returned_event(const TrialRecord& trial, double time) const;
+  void take_report(const Reported& report);
+  void write_all();
   void write_whole(const TrialRecord& trial);
   void append(TrialId trial, std::string bytes);
 
   const Config& config_;
   const History& history_;
+  // A step is a whole number. So once any progress has a fraction, the steps are its thousandths.
+  bool has_fractions_ = false;
   std::unordered_map<TrialId, Open> open_;
   BackgroundQueue writer_;
 };

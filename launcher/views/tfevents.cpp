@@ -59,11 +59,11 @@ std::string hparams_event(double time, const std::string& tag, const std::string
 
 std::string file_start(double time) { return event(time, nested(3, "brain.Event:2")); }
 
-std::string restart(double time, int step) {
+std::string restart(double time, std::int64_t step) {
   return event(time, whole(2, step) + nested(7, whole(1, 1)));
 }
 
-std::string scalars(double time, int step, const Metrics& metrics) {
+std::string scalars(double time, std::int64_t step, const Metrics& metrics) {
   std::string summary;
   for (const auto& [name, value] : metrics)
     summary += nested(1, nested(1, valid_utf8(name)) + real(2, static_cast<float>(value)));

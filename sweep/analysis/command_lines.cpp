@@ -1,15 +1,28 @@
 #include "sweep/analysis/command_lines.hpp"
 
 #include <algorithm>
+#include <cmath>
 
+#include "core/base/duration.hpp"
 #include "core/base/error.hpp"
 #include "core/base/gpus_per_rank.hpp"
 #include "core/base/text.hpp"
 #include "sweep/config/stored.hpp"
+#include "sweep/history/spending.hpp"
 #include "sweep/study/addition.hpp"
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
+namespace {
+
+// As a config spells it.
+std::string budget_value(Budget::Unit unit, double seconds) {
+  if (unit == Budget::Unit::time) return duration_text(std::ceil(seconds));
+  return fmt::format("{:g} {}-hours", *parse_number<double>(fmt::format("{:.2g}", seconds / 3600)),
+                     unit == Budget::Unit::gpus ? "gpu" : "core");
+}
+
+}  // namespace
 
 CommandLines::CommandLines(std::filesystem::path directory, const History& history)
     : directory_(std::move(directory)),
@@ -45,20 +58,29 @@ std::string CommandLines::replay_top(int top, int repeats, bool fresh) const {
                      shell_quote(directory_.string()), top, repeats, fresh ? " --fresh" : "");
 }
 
-bool CommandLines::budget_is_spent() const {
+bool CommandLines::has_all_trials() const {
   return history_.trials().configurations() >= configuration_budget(config_, history_);
 }
 
 std::string CommandLines::resume_with_changes(std::vector<std::string> assignments,
                                               std::string flags, int ranks) const {
   if (trial_that_met_goal(config_, history_)) return "";
-  if (budget_is_spent() && config_.trials_asked) {
+  if (has_all_trials() && config_.trials_asked) {
     const std::int64_t spent =
         std::max<std::int64_t>(*config_.trials_asked, history_.trials().configurations() -
                                                           history_.changes().added_trials());
     assignments.push_back(
         fmt::format("sweep.trials={}", spent + std::max<std::int64_t>(10, spent / 2)));
   }
+  const Jobs& jobs = history_.jobs();
+  const Interruption reason = jobs.closed() ? jobs.closed()->reason : Interruption::none;
+  if (const auto& budget = config_.budget; budget && reason == Interruption::budget) {
+    const double spent = Spending(*budget, jobs, jobs.latest_time()).spent();
+    assignments.push_back("sweep.budget=" +
+                          budget_value(budget->unit, 1.5 * std::max(spent, budget->seconds)));
+  }
+  if (config_.patience && reason == Interruption::patience)
+    assignments.push_back(fmt::format("stop.patience={}", 2 * *config_.patience));
   try {
     Document document(history_.jobs().last_launch()->config, "the config in the journal");
     for (const std::string& assignment : assignments) document.override_with(assignment);
@@ -68,6 +90,10 @@ std::string CommandLines::resume_with_changes(std::vector<std::string> assignmen
   }
   for (const std::string& assignment : assignments) flags += " --set " + shell_quote(assignment);
   return resume(flags, ranks);
+}
+
+std::string CommandLines::search_on() const {
+  return has_all_trials() ? "" : resume_with_changes({}, "", job_.ranks);
 }
 
 std::string CommandLines::change_space(const std::vector<std::string>& assignments) const {
@@ -80,7 +106,7 @@ std::string CommandLines::share_gpus(double share) const {
   // A batch script asks for a task for each share, unless [slurm] gives the number of tasks.
   const bool has_fixed_tasks = std::ranges::any_of(
       config_.slurm, [](const Value::Entry& entry) { return entry.name.starts_with("ntasks"); });
-  if (has_fixed_tasks || (budget_is_spent() && (config_.search.is_finite() || !config_.searches())))
+  if (has_fixed_tasks || (has_all_trials() && (config_.search.is_finite() || !config_.searches())))
     return "";
   const int ranks =
       job_.ranks * ranks_per_gpu(share) / ranks_per_gpu(config_.trial.gpus_per_rank.value_or(1));

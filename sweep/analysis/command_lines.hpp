@@ -17,8 +17,9 @@ class CommandLines {
   [[nodiscard]] std::string replay() const;
   [[nodiscard]] std::string replay_top(int top, int repeats, bool fresh) const;
 
-  // These two also raise the budget if it is spent. They are empty if the config would be refused
-  // with the change, or if no new trial could run.
+  // These three also raise the limit that has ended the sweep. They are empty if the config would be
+  // refused with the change, or if no new trial could run.
+  [[nodiscard]] std::string search_on() const;
   [[nodiscard]] std::string change_space(const std::vector<std::string>& assignments) const;
   [[nodiscard]] std::string share_gpus(double share) const;
 
@@ -27,7 +28,7 @@ class CommandLines {
   [[nodiscard]] std::string resume(const std::string& flags, int ranks) const;
   [[nodiscard]] std::string resume_with_changes(std::vector<std::string> assignments,
                                                 std::string flags, int ranks) const;
-  [[nodiscard]] bool budget_is_spent() const;
+  [[nodiscard]] bool has_all_trials() const;
 
   std::filesystem::path directory_;
   const History& history_;

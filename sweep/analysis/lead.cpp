@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sweep/history/fair_order.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/study/significance.hpp"
 
@@ -33,16 +34,19 @@ std::optional<double> jitter_variance(std::vector<double> curve) {
 }
 
 std::optional<double> noise_between(const History& history, TrialId a, TrialId b) {
-  if (history.objective().returned) return std::nullopt;  // It may report another quantity.
+  // The reports may be of another quantity than the score.
+  if (history.objective().returned || history.scores().results() == Scores::Results::other_values)
+    return std::nullopt;
   std::vector<double> first = losses_by_epoch(history, a), second = losses_by_epoch(history, b);
   if (history.objective().mean) {
     if (first.size() != second.size() || first.size() < 2) return std::nullopt;
     for (std::size_t fold = 0; fold < first.size(); ++fold) first[fold] -= second[fold];
     return paired_noise_margin(first);
   }
+  const double averaged = std::min<double>(history.objective().window, std::ssize(first));
   const auto own = jitter_variance(std::move(first));
   if (!own) return std::nullopt;
-  return 1.96 * std::sqrt(*own + jitter_variance(std::move(second)).value_or(*own));
+  return 1.96 * std::sqrt((*own + jitter_variance(std::move(second)).value_or(*own)) / averaged);
 }
 
 }  // namespace
@@ -62,6 +66,7 @@ std::optional<Lead> lead_of_winner(const History& history, int repeats) {
     const auto best = best_configurations(history, repeats, most_compared);
     for (std::size_t i = 1; i < best.size(); ++i) {
       if (best[0].scored.size() < 2 || best[i].scored.size() < 2 || best[i].lacks_folds ||
+ best[i].lost > best[0].lost ||
           !compare(best[0].configuration, best[i].configuration,
                    best[0].score.mean - best[i].score.mean, noise_margin(best[0], best[i])))
         break;
@@ -70,6 +75,9 @@ std::optional<Lead> lead_of_winner(const History& history, int repeats) {
   }
   std::vector<TrialId> best = history.best(most_compared);
   std::erase_if(best, [&](TrialId id) { return !history[id].ended(); });
+  // The score of one that was cut short is of less training, so a lead over it says nothing.
+  const auto is_short = [&](TrialId id) { return is_cut_short(history.objective(), history[id]); };
+  best.erase(std::ranges::find_if(best, is_short), best.end());
   for (std::size_t i = 1; i < best.size(); ++i) {
     if (!compare(best[0], best[i], *history[best[0]].score - *history[best[i]].score,
                  noise_between(history, best[0], best[i])))

@@ -46,6 +46,14 @@ class Advisor {
         commands_.retry_failed()};
   }
 
+  [[nodiscard]] std::optional<NextStep> search_on() const {
+    const auto ending = early_ending(config_, history_);
+    if (!ending) return std::nullopt;
+    return NextStep{fmt::format("The sweep has ended because {}. To go on, raise {}.",
+                                ending->cause, ending->key),
+                    commands_.search_on()};
+  }
+
   [[nodiscard]] std::optional<NextStep> widen_ranges() const {
     std::vector<std::string> edges, assignments;
     for (const auto& [name, importance, edge] : importances_) {
@@ -177,6 +185,16 @@ class Advisor {
 
 }  // namespace
 
+std::optional<EarlyEnding> early_ending(const Config& config, const History& history) {
+  const auto& closed = history.jobs().closed();
+  if (closed && closed->reason == Interruption::budget)
+    return EarlyEnding{"its budget is spent", "sweep.budget"};
+  if (!closed || closed->reason != Interruption::patience || !config.patience) return std::nullopt;
+  return EarlyEnding{count_of(*config.patience, config.repeats > 1 ? "configuration" : "trial") +
+                         " in a row had no better score",
+                     "stop.patience"};
+}
+
 std::vector<NextStep> next_steps(const Config& config, const History& history,
                                  const CommandLines& commands,
                                  const std::vector<ParameterImportance>& importances,
@@ -184,7 +202,7 @@ std::vector<NextStep> next_steps(const Config& config, const History& history,
   const Advisor advisor(config, history, commands, importances);
   std::vector<NextStep> steps;
   for (const auto& step :
-       {advisor.retry_failures(), advisor.widen_ranges(), advisor.confirm_winner(has_top_replay),
+       {advisor.retry_failures(), advisor.search_on(), advisor.widen_ranges(), advisor.confirm_winner(has_top_replay),
         advisor.fix_idle_parameters(), advisor.fill_gpus()}) {
     if (step) steps.push_back(*step);
   }

@@ -1,9 +1,15 @@
 #pragma once
 
 #include "sweep/analysis/command_lines.hpp"
-#include "sweep/policy/search/importance.hpp"
+#include "sweep/analysis/importance.hpp"
 
 namespace hpsweep {
+
+// Why a sweep is done before it has had all its trials, and the config key that lets it go on.
+struct EarlyEnding {
+  std::string cause, key;
+};
+std::optional<EarlyEnding> early_ending(const Config& config, const History& history);
 
 // Advice for the closing summary and the report.
 struct NextStep {

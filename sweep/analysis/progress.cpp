@@ -1,34 +1,61 @@
 #include "sweep/analysis/progress.hpp"
 
 #include <algorithm>
-#include <map>
+#include <iterator>
 #include <numeric>
 
+#include "sweep/history/curves.hpp"
+#include "sweep/history/fair_order.hpp"
 #include "sweep/history/repeats.hpp"
 
 namespace hpsweep {
 
-std::vector<int> comparable_epochs(const History& history, std::size_t most) {
-  std::map<int, std::int64_t> endings;
+bool measures_progress(const History& history) {
+  for (TrialId id = 0; id < history.size(); ++id) {
+    if (history[id].is_measured()) return true;
+  }
+  return history.objective().progress.kind != Progress::Kind::epochs;
+}
+
+double total_progress(const History& history) {
+  double sum = 0;
+  for (TrialId id = 0; id < history.size(); ++id) sum += history[id].progress();
+  return sum;
+}
+
+Ends merge_near_ends(const Ends& ends) {
+  constexpr double near = 1.3;
+  Ends merged;
+  for (const auto& [progress, trials] : ends) {
+    if (merged.empty() || progress >= near * merged.rbegin()->first) merged[progress];
+    std::ranges::copy(trials, std::back_inserter(merged.rbegin()->second));
+  }
+  return merged;
+}
+
+std::vector<double> comparable_progress(const History& history, std::size_t most) {
+  Ends ends;
   bool any_stopped = false;
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
     const bool stopped = trial.state == TrialState::stopped || trial.parked();
-    if (!trial.score || (!stopped && trial.state != TrialState::completed)) continue;
+    const Row* row = last_judged_row(trial);
+    if (!row || !trial.score || (!stopped && trial.state != TrialState::completed)) continue;
     any_stopped = any_stopped || stopped;
-    ++endings[trial.epochs()];
+    ends[row->extent.progress].push_back(id);
   }
   if (!any_stopped || !history.checkpoints().copies().empty()) return {};
-  std::vector<int> epochs;
-  epochs.reserve(endings.size());
-  for (const auto& ending : endings) epochs.push_back(ending.first);
-  // The last epoch stays, however few trials reached it.
-  std::ranges::stable_sort(epochs, std::greater{}, [&](int epoch) {
-    return std::pair(epoch == endings.rbegin()->first, endings.at(epoch));
+  if (measures_progress(history)) ends = merge_near_ends(ends);
+  std::vector<double> rungs;
+  rungs.reserve(ends.size());
+  for (const auto& end : ends) rungs.push_back(end.first);
+  // The last one stays, however few trials reached it.
+  std::ranges::stable_sort(rungs, std::greater{}, [&](double rung) {
+    return std::pair(rung == ends.rbegin()->first, ends.at(rung).size());
   });
-  epochs.resize(std::min(epochs.size(), most));
-  std::ranges::sort(epochs);
-  return epochs;
+  rungs.resize(std::min(rungs.size(), most));
+  std::ranges::sort(rungs);
+  return rungs;
 }
 
 std::vector<Improvement> improvements(const History& history, int repeats,
@@ -38,6 +65,12 @@ std::vector<Improvement> improvements(const History& history, int repeats,
   std::ranges::stable_sort(order, {}, [&](TrialId id) { return ends[id]; });
   std::vector<Improvement> found;
   std::vector<int> repeats_seen(history.trials().configurations());
+  const std::vector<TrialId> best = history.best(history.size());
+  const auto was_beaten = [&](const TrialRecord& trial) {
+    return is_cut_short(history.objective(), trial) && std::ranges::any_of(best, [&](TrialId id) {
+             return id != trial.id && beat(history.objective(), history[id], trial);
+           }) && trial.id != best.front();
+  };
   Improvement now;
   double least = INFINITY;
   for (const TrialId id : order) {
@@ -53,7 +86,7 @@ std::vector<Improvement> improvements(const History& history, int repeats,
     } else if (trial.state == TrialState::failed || history.ranking().lacks_folds(trial)) {
       continue;
     }
-    if (!losses.eligible() || losses.first >= least) continue;
+    if (!losses.eligible() || losses.first >= least || was_beaten(trial)) continue;
     least = losses.first;
     found.push_back(now);
   }

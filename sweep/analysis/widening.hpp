@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/policy/search/importance.hpp"
+#include "sweep/analysis/importance.hpp"
 
 namespace hpsweep {
 

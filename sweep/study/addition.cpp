@@ -97,7 +97,12 @@ Added plan_addition(const Config& config, const History& history,
     reject("trial {} has met stop.sweep, so no further trial runs; resume without that rule first",
            *trial);
   }
-  if ((configuration_budget(config, history) + trials) * config.repeats > most_trials)
+  if (config.is_open_ended() && assignments.empty()) {
+    reject("the sweep has no sweep.trials to add to; for more trials, raise sweep.budget{}",
+           config.patience ? " or stop.patience" : "");
+  }
+  if (!config.is_open_ended() &&
+      (configuration_budget(config, history) + trials) * config.repeats > most_trials)
     reject("that takes the sweep past the limit of 10 million trials; add fewer");
   if (!assignments.empty())
     return {.trials = 1, .point = read_point(space_in_force(config, history), assignments)};

@@ -4,6 +4,7 @@
 
 #include "core/base/fields.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/views/amounts.hpp"
 #include "launcher/views/report/activity_data.hpp"
 #include "launcher/views/report/compact_json.hpp"
 #include "launcher/views/report/trial_data.hpp"
@@ -92,7 +93,7 @@ Json sweep_data(const fs::path& directory, std::size_t sweeps) {
   const History& history = status.sweep.history;
   const Objective& objective = config.objective;
   const CommandLines commands(config.directory, history);
-  const auto importances = parameter_importances(config, history);
+  const auto [importances, why_no_importance] = parameter_importances(config, history);
   const auto failures = group_failures(history);
 
   double trial_seconds = 0;
@@ -105,12 +106,16 @@ Json sweep_data(const fs::path& directory, std::size_t sweeps) {
             {"metric", objective.metric},
             {"maximize", objective.maximize},
             {"mean", objective.mean},
-            {"goal_text", objective.scalar() ? "" : goal_text(objective)},
+            {"goal_text", objective.scalar() && objective.window == 1 ? "" : goal_text(objective)},
+            {"window", objective.window},
+            {"unit", objective.progress.name},
+            {"measured", measures_progress(history)},
+            {"spent", status.spent ? spent_text(*config.budget, *status.spent) : ""},
+            {"why_no_importance", why_no_importance},
             {"constrained", !objective.constraints.empty()},
-            {"changes_params", config.scheduler.changes_params},
             {"repeats", config.repeats},
             {"begun", history.size()},
-            {"epochs_done", history.trials().epochs_done()},
+            {"trained", total_progress(history)},
             {"trial_seconds", trial_seconds},
             {"busy_share", or_null(status.busy_share)},
             {"gpu_percent", or_null(history.trials().gpu().percent())},

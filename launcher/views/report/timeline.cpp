@@ -70,7 +70,9 @@ void TimelineBuilder::take(const Record& record, const History& history) {
   } else if (const auto* started = std::get_if<Started>(&record)) {
     open_span(started->trial, started->slot);
   } else if (const auto* report = std::get_if<Reported>(&record)) {
-    const double* value = find_named(report->metrics, objective.metric);
+    const std::vector<Row>& rows = history[report->trial].rows;
+    // The mean of a window that is not yet full may be luck.
+    const auto value = std::ssize(rows) < objective.window ? std::nullopt : rows.back().judged;
     const double best = timeline_.best_reports.empty() ? NAN : timeline_.best_reports.back().score;
     epoch_seconds_ += report->seconds;
     if (value && objective.loss(*value) < objective.loss(best) &&

@@ -8,6 +8,8 @@
 #include "launcher/store/layout.hpp"
 #include "launcher/views/report/compact_json.hpp"
 #include "sweep/analysis/progress.hpp"
+#include "sweep/history/curves.hpp"
+#include "sweep/history/fair_order.hpp"
 #include "sweep/history/repeats.hpp"
 #include "sweep/study/replay.hpp"
 
@@ -44,13 +46,17 @@ class TrialData : TrialSources {
     choose_metrics();
     for (std::size_t rank = 0; rank < best_.size(); ++rank)
       ranks_[best_[rank]] = static_cast<TrialId>(rank);
+    for (const Merit& merit : fair_merits(history)) {
+      if (merit.behind) held_back_.insert(merit.trial);
+    }
   }
 
   void add_to(Json& data) const {
     data["params"] = params();
     data["metrics"] = metrics_;
     data["notes"] = notes_;
-    data["rungs"] = rungs_;
+    data["rungs"] = Json::array();
+    for (const double rung : rungs_) data["rungs"].push_back(short_json(rung));
     data["front_size"] = front_.size();
     data["omitted_columns"] = searched_names(config.space).size() - params_.size() +
                               history.trials().note_names().size() - notes_.size() +
@@ -153,16 +159,20 @@ class TrialData : TrialSources {
     std::set<const Row*> rows;
     for (const std::size_t i : even_indices(trial.rows.size(), most_rows))
       rows.insert(&trial.rows[i]);
-    for (const int epoch : rungs_) rows.insert(trial.row(epoch));
+    for (const double rung : rungs_) {
+      if (const auto around = rows_around(trial, rung)) rows.insert({around->before, around->after});
+    }
     rows.insert(trial.row(trial.score_epoch));
     rows.erase(nullptr);
-    Json epochs = Json::array(), curves(curves_.size(), Json::array());
+    Json places = Json::array(), curves(curves_.size(), Json::array());
     for (const Row* row : rows) {
-      epochs.push_back(row->epoch);
-      for (std::size_t m = 0; m < curves_.size(); ++m)
-        curves[m].push_back(short_json(row->value(curves_[m])));
+      places.push_back(short_json(row->extent.progress));
+      for (std::size_t m = 0; m < curves_.size(); ++m) {
+        const bool is_windowed = m == 0 && config.objective.window > 1;
+        curves[m].push_back(short_json(is_windowed ? row->judged : row->value(curves_[m])));
+      }
     }
-    entry["at"] = std::move(epochs);
+    entry["at"] = std::move(places);
     entry["curves"] = std::move(curves);
   }
 
@@ -187,13 +197,16 @@ class TrialData : TrialSources {
     }
     Json entry{{"id", trial.id},
                {"state", state_name(trial.state)},
-               {"epochs", trial.epochs()},
+               {"progress", short_json(trial.progress())},
                {"seconds", short_json(trial.seconds)},
                {"end", short_json(timeline.ends[trial.id])},
                {"values", values_of(history.checkpoints().params_at(trial, trial.score_epoch))},
                {"metrics", std::move(metrics)}};
     if (!notes.empty()) entry["notes"] = std::move(notes);
     if (ranks_[trial.id] >= 0) entry["rank"] = ranks_[trial.id];
+    if (held_back_.contains(trial.id)) entry["held_back"] = true;
+    if (const std::string origin = score_origin(config.objective, trial); !origin.empty() && !failed)
+      entry["origin"] = origin;
     if (on_front_.contains(trial.id)) entry["front"] = true;
     if (!history.ranking().feasible(trial)) entry["infeasible"] = true;
     if (config.repeats > 1) entry["configuration"] = trial.configuration;
@@ -252,6 +265,7 @@ class TrialData : TrialSources {
           Json{{"id", id},
                {"trial", row["id"]},
                {"count", sum.scored.size()},
+               {"lost", sum.lost},
                {"mean", sum.scored.empty() ? Json() : short_json(sum.score.mean)},
                {"deviation", sum.scored.size() < 2 ? Json() : short_json(sum.score.deviation)}});
       if (ranks.contains(id)) entry["rank"] = ranks.at(id);
@@ -268,14 +282,20 @@ class TrialData : TrialSources {
       }
     }
     Json copies = Json::array(), stages = Json::array();
-    for (const std::size_t i : even_indices(all.size(), most_copies / sweeps_))
-      copies.push_back({all[i]->donor, all[i]->donor_epoch, all[i]->trial, all[i]->epoch});
+    const auto progress_at = [&](TrialId trial, int epoch) {
+      return short_json(history[trial].extent_at(epoch).progress);
+    };
+    for (const std::size_t i : even_indices(all.size(), most_copies / sweeps_)) {
+      const Copy& copy = *all[i];
+      copies.push_back({copy.donor, progress_at(copy.donor, copy.donor_epoch), copy.trial,
+                        progress_at(copy.trial, copy.epoch)});
+    }
     if (const auto won = winner(history, config.repeats); won && !copies.empty()) {
       const std::vector<Stage> line = lineage(history, won->trial);
       for (const Stage& stage : line) {
         stages.push_back({{"trial", stage.trial},
-                          {"from", stage.first_epoch - 1},
-                          {"to", stage.last_epoch},
+                          {"from", progress_at(stage.trial, stage.first_epoch - 1)},
+                          {"to", progress_at(stage.trial, stage.last_epoch)},
                           {"values", values_of(stage.params)}});
       }
     }
@@ -288,7 +308,8 @@ class TrialData : TrialSources {
   std::vector<std::string> metrics_, notes_ = history.trials().note_names();
   std::size_t omitted_metrics_ = 0;
   std::vector<int> curves_;  // The first of metrics_, as indices into Scores::metric_names().
-  std::vector<int> rungs_ = comparable_epochs(history, most_rungs);
+  std::vector<double> rungs_ = comparable_progress(history, most_rungs);
+  std::unordered_set<TrialId> held_back_;  // They rank lower than their scores.
   std::vector<TrialId> best_ = history.best(history.size()), ranks_;
   std::vector<TrialId> front_ =
       config.objective.others.empty() ? std::vector<TrialId>{} : history.pareto_front();

@@ -3,7 +3,7 @@
 #include "launcher/views/json_values.hpp"
 #include "launcher/views/report/timeline.hpp"
 #include "launcher/views/summary.hpp"
-#include "sweep/policy/search/importance.hpp"
+#include "sweep/analysis/importance.hpp"
 
 namespace hpsweep {
 

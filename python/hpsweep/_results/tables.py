@@ -89,10 +89,15 @@ def best(directory: str | os.PathLike[str]) -> dict[str, Any] | None:
 def importance(directory: str | os.PathLike[str]) -> Any:
     """A pandas Series of each searched parameter's share, the greatest first.
 
-    It is empty under PBT, and while too few configurations have a score.
+    It is empty if the sweep cannot tell, and its `attrs["why_empty"]` then has the reason.
     """
-    shares = _read(directory, lambda file: file.attrs.get("importance"))
+    shares, reason = _read(
+        directory, lambda file: (file.attrs.get("importance"), file.attrs.get("why_no_importance"))
+    )
     if shares is None:
         raise ValueError(f"an earlier release wrote {directory}; run its config again to update it")
-    series = importlib.import_module("pandas").Series
-    return series(json.loads(shares), dtype=float, name="importance")
+    pandas = importlib.import_module("pandas")
+    series = pandas.Series(json.loads(shares), dtype=float, name="importance")
+    if reason:
+        series.attrs["why_empty"] = reason
+    return series

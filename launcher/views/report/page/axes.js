@@ -13,8 +13,12 @@ export const wholeDimension = (title, from, to) => ({
   integer: true,
 });
 
-export const epochDimension = (first, last) =>
-  wholeDimension("epoch", first, Math.max(last || 0, first + 1));
+// From the first epoch, or from 0 if the sweep measures progress.
+export function progressDimension({ measured, unit }, last, firstEpoch = 1) {
+  if (!measured) return wholeDimension("epoch", firstEpoch, Math.max(last || 0, firstEpoch + 1));
+  if (unit === "seconds") return timeDimension(last, "training time");
+  return numberDimension(unit, 0, last || 1);
+}
 
 export const optionDimension = (title, options) => ({
   ...numberDimension(title, -0.5, options.length - 0.5),

@@ -1,6 +1,6 @@
 // Several sweeps side by side.
 import {
-  epochDimension,
+  progressDimension,
   metricDimension,
   optionDimension,
   timeDimension,
@@ -9,7 +9,7 @@ import {
 import { jitter, trialMark } from "./marks.js";
 import { finite, sweeps } from "./model.js";
 import { curveOf, dot, nearest, opacityFor, plot, stairs, stroke } from "./plot.js";
-import { countOf, countText, missing, percentText, spreadText, timeText } from "./text.js";
+import { countOf, countText, missing, percentText, progressText, spreadText, timeText } from "./text.js";
 import { card, checkbox, legend, menu, note, onActivate, plainTable, toolbar } from "./widgets.js";
 
 const sweepColours = [
@@ -28,6 +28,8 @@ export function sweepLabel(sweep) {
   }
 }
 
+const sweepKey = (sweep) => [sweepLabel(sweep), sweepColour(sweep), "\u2501"];
+
 function drawStandings(open) {
   const heads = [
     "sweep",
@@ -36,7 +38,7 @@ function drawStandings(open) {
     "best trial",
     "trials",
     "failed",
-    "epochs",
+    "trained",
     "run time",
     "slots busy",
     "state",
@@ -48,7 +50,7 @@ function drawStandings(open) {
     sweep.best?.trial ?? missing,
     countText(sweep.begun),
     countText(sweep.counts.failed),
-    countText(sweep.epochs_done),
+    progressText(sweep, sweep.trained),
     timeText(sweep.activity.end),
     sweep.busy_share === null ? missing : percentText(sweep.busy_share),
     sweep.state,
@@ -124,21 +126,19 @@ function drawScoreStrips(group, wide) {
   });
 }
 
-function drawWinnersCurves(winners, keys) {
+function drawWinnersCurves(winners) {
   const section = card(null, "Learning curves of the best trials", false);
   const names = [...new Set(winners.flatMap((trial) => trial.sweep.curveNames))];
   const tools = toolbar(section);
   const chosen = menu(tools, "metric", names);
-  legend(section, keys);
+  legend(section, winners.map((it) => sweepKey(it.sweep)));
+  const { sweep } = winners.find((it) => it.sweep.measured) ?? winners[0];
   const indexIn = (trial) => trial.sweep.curveNames.indexOf(names[chosen()]);
   const shown = () => winners.filter((trial) => indexIn(trial) >= 0);
   const dimensions = () => [
-    epochDimension(
-      1,
-      d3.max(winners, (trial) => trial.epochs),
-    ),
+    progressDimension(sweep, d3.max(winners, (trial) => trial.progress)),
     metricDimension(
-      names[chosen()],
+      names[chosen()] === sweep.metric ? sweep.titles[0] : names[chosen()],
       shown().flatMap((trial) => trial.curves[indexIn(trial)].map(finite)),
     ),
   ];
@@ -171,12 +171,14 @@ export function drawComparison(open) {
   const scored = sweeps.filter((sweep) => sweep.scored.length);
   for (const goal of new Set(scored.map(goalOf))) {
     const group = scored.filter((sweep) => goalOf(sweep) === goal);
-    const keys = group.map((sweep) => [sweepLabel(sweep), sweepColour(sweep), "\u2501"]);
+    const keys = group.map(sweepKey);
     const winners = group.map((sweep) => sweep.winner).filter(Boolean);
     const withCurves = winners.some((trial) => trial.at.length > 1);
     drawRace(group, keys);
     drawScoreStrips(group, !withCurves);
-    if (withCurves) drawWinnersCurves(winners, keys);
+    // Curves share a plot only if their progress has the same unit.
+    for (const unit of new Set(withCurves ? winners.map((it) => it.sweep.unit) : []))
+      drawWinnersCurves(winners.filter((it) => it.sweep.unit === unit));
   }
 
   const labels = sweeps.map(sweepLabel);

@@ -1,12 +1,12 @@
 // Scores as the sweep went on, and each trial's metrics as it trained.
-import { epochDimension, metricDimension, timeDimension } from "./axes.js";
+import { progressDimension, metricDimension, timeDimension } from "./axes.js";
 import { scatter, scatterKeys, trialMark } from "./marks.js";
 import { bestColour, finite, metricOf, stateColours } from "./model.js";
 import { cross, curveOf, dot, nearest, opacityFor, plot, stairs, stroke } from "./plot.js";
 import {
   card,
   checkbox,
-  epochMenu,
+  rungMenu,
   legend,
   menu,
   scoreTitle,
@@ -18,12 +18,12 @@ const hasCurves = (sweep) =>
   sweep.curveNames.length > 0 && sweep.trials.some((it) => it.at.length > 1);
 const hasProgress = (sweep) => sweep.trials.length > 1 && sweep.scored.length > 0;
 
-// The [time, value] of each trial that beat, at that epoch, all those that had ended before it.
-function recordsAt(sweep, epoch) {
-  if (epoch === null) return sweep.progress.map((step) => [step[0], step[3]]);
+// The [time, value] of each trial that beat, at that rung, all those that had ended before it.
+function recordsAt(sweep, rung) {
+  if (rung === null) return sweep.progress.map((step) => [step[0], step[3]]);
   const records = [];
   for (const trial of sweep.scored.toSorted((a, b) => a.end - b.end)) {
-    const [value, best] = [metricOf(trial, 0, epoch), records.at(-1)?.[1]];
+    const [value, best] = [metricOf(trial, 0, rung), records.at(-1)?.[1]];
     if (value === null || trial.infeasible) continue;
     if (best === undefined || (sweep.maximize ? value > best : value < best))
       records.push([trial.end, value]);
@@ -35,23 +35,23 @@ export function drawProgress(sweep, filter) {
   if (!hasProgress(sweep)) return;
   const section = card("progress", "Scores over time", !hasCurves(sweep));
   const tools = toolbar(section);
-  const epoch = epochMenu(tools, sweep, Math.max(0, sweep.rungs.length - 1));
+  const rung = rungMenu(tools, sweep, Math.max(0, sweep.rungs.length - 1));
   const log = checkbox(tools, "log scale");
   const line = [sweep.repeats > 1 ? "best mean so far" : "best so far", bestColour, "\u2501"];
   legend(section, [...scatterKeys(sweep.scored), line]);
-  const scoreOf = (trial) => metricOf(trial, 0, epoch());
+  const scoreOf = (trial) => metricOf(trial, 0, rung());
   const dimensions = () => [
     timeDimension(sweep.activity.end),
     metricDimension(
-      scoreTitle(sweep, epoch()),
-      [...sweep.scored.map(scoreOf), ...recordsAt(sweep, epoch()).map((record) => record[1])],
+      scoreTitle(sweep, rung()),
+      [...sweep.scored.map(scoreOf), ...recordsAt(sweep, rung()).map((record) => record[1])],
       { log: log(), maximize: sweep.maximize },
     ),
   ];
   const redraw = plot(section, 250, dimensions, (context, x, y) => {
     const shown = filter.trials.filter((trial) => trial.score !== null && scoreOf(trial) !== null);
     const markAt = scatter(context, shown, (trial) => [x(trial.end), y(scoreOf(trial))]);
-    const corners = recordsAt(sweep, epoch()).map(([time, value]) => [x(time), y(value)]);
+    const corners = recordsAt(sweep, rung()).map(([time, value]) => [x(time), y(value)]);
     stairs(context, corners, x.range()[1], bestColour);
     return markAt;
   });
@@ -83,12 +83,9 @@ export function drawCurves(sweep, filter) {
 
   const shown = () => filter.trials.slice(0, limits[limit()]);
   const dimensions = () => [
-    epochDimension(
-      1,
-      d3.max(sweep.trials, (trial) => trial.epochs),
-    ),
+    progressDimension(sweep, d3.max(sweep.trials, (trial) => trial.progress)),
     metricDimension(
-      sweep.curveNames[metric()],
+      sweep.titles[metric()],
       shown().flatMap((it) => it.curves[metric()].map(finite)),
       {
         log: log(),

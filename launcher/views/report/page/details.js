@@ -1,12 +1,12 @@
 // All that is known of one trial, in a dialog.
-import { epochDimension, metricDimension } from "./axes.js";
+import { progressDimension, metricDimension } from "./axes.js";
 import { bestColour, finite, stateColours } from "./model.js";
 import { curveOf, dot, plot, stroke } from "./plot.js";
-import { countOf, numberText, paramText, rounded, timeText } from "./text.js";
+import { numberText, paramText, progressText, rounded, timeText } from "./text.js";
 import { copyable, legend, note, pairs } from "./widgets.js";
 
 function drawTrialCurves(parent, trial) {
-  const { winner, curveNames } = trial.sweep;
+  const { winner, curveNames, titles } = trial.sweep;
   const lines = winner && winner !== trial ? [winner, trial] : [trial];
   const colourOf = (it) => (it === winner ? bestColour : stateColours[it.state]);
   parent.append("h3").text("Learning curves");
@@ -15,15 +15,12 @@ function drawTrialCurves(parent, trial) {
     legend(parent, lines.map((it) => [name(it), colourOf(it), "\u2501"]).reverse());
   }
   const grid = parent.append("div").attr("class", "multiples");
-  curveNames.forEach((name, metric) => {
+  curveNames.forEach((_, metric) => {
     if (trial.curves[metric].every((value) => finite(value) === null)) return;
     const dimensions = () => [
-      epochDimension(
-        1,
-        d3.max(lines, (it) => it.epochs),
-      ),
+      progressDimension(trial.sweep, d3.max(lines, (it) => it.progress)),
       metricDimension(
-        name,
+        titles[metric],
         lines.flatMap((it) => it.curves[metric].map(finite)),
         {
           keep: trial.curves[metric].map(finite),
@@ -45,6 +42,8 @@ function factsOf(trial) {
   const [gpuPercent, gpuMemory] = trial.gpu ?? [null, null];
   return [
     ["place", "rank" in trial ? trial.rank + 1 : null],
+    ["held back", trial.held_back ? "others were ahead at equal progress" : null],
+    ["score", trial.origin],
     ["configuration", trial.configuration],
     ["constraints", trial.sweep.constrained ? (trial.infeasible ? "not met" : "met") : null],
     ["Pareto front", trial.front ? "on it" : null],
@@ -64,7 +63,7 @@ export function showTrial(trial) {
   const head = body.append("div").attr("class", "heading");
   head
     .append("h2")
-    .text(`Trial ${trial.id}: ${trial.state} after ${countOf(trial.epochs, "epoch")}`);
+    .text(`Trial ${trial.id}: ${trial.state} after ${progressText(sweep, trial.progress)}`);
   head
     .append("button")
     .attr("type", "button")

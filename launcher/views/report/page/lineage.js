@@ -1,5 +1,5 @@
 // Under PBT: who copied whom, and the parameters that the winner's weights were trained with.
-import { epochDimension, paramDimension, wholeDimension } from "./axes.js";
+import { progressDimension, paramDimension, wholeDimension } from "./axes.js";
 import { bestColour, stateColours } from "./model.js";
 import { dot, opacityFor, plot, stroke } from "./plot.js";
 import { card, legend } from "./widgets.js";
@@ -15,38 +15,35 @@ export function drawLineage(sweep) {
     ["the winner's weights", bestColour, "\u2501"],
   ]);
   const dimensions = () => [
-    epochDimension(
-      0,
-      d3.max(trials, (it) => it.epochs),
-    ),
+    progressDimension(sweep, d3.max(trials, (it) => it.progress), 0),
     wholeDimension("trial", -0.3, begun - 0.7),
   ];
   plot(section, Math.min(420, 60 + 20 * begun), dimensions, (context, x, y) => {
     const line = (points, ...style) =>
       stroke(
         context,
-        points.map(([epoch, id]) => [x(epoch), y(id)]),
+        points.map(([progress, id]) => [x(progress), y(id)]),
         ...style,
       );
-    for (const { id, epochs } of trials)
+    for (const { id, progress } of trials)
       line(
         [
           [0, id],
-          [epochs, id],
+          [progress, id],
         ],
         trialColour,
         0.7,
       );
-    for (const [donor, donorEpoch, trial, epoch] of copies) {
+    for (const [donor, donorProgress, trial, progress] of copies) {
       line(
         [
-          [donorEpoch, donor],
-          [epoch, trial],
+          [donorProgress, donor],
+          [progress, trial],
         ],
         copyColour,
         0.6 * opacityFor(copies.length),
       );
-      dot(context, [x(epoch), y(trial)], copyColour, 0.9, 2.5);
+      dot(context, [x(progress), y(trial)], copyColour, 0.9, 2.5);
     }
     line(
       stages.flatMap((it) => [
@@ -67,10 +64,10 @@ export function drawLineage(sweep) {
     plot(
       grid,
       170,
-      () => [epochDimension(0, ends.at(-1)), paramDimension(param)],
+      () => [progressDimension(sweep, ends.at(-1), 0), paramDimension(param)],
       (context, x, y) => {
         const steps = stages.flatMap(({ values }, k) =>
-          values[i] === null ? [] : [ends[k], ends[k + 1]].map((epoch) => [x(epoch), y(values[i])]),
+          values[i] === null ? [] : [ends[k], ends[k + 1]].map((progress) => [x(progress), y(values[i])]),
         );
         stroke(context, steps, bestColour, 1, 2);
       },

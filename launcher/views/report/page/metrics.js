@@ -4,7 +4,7 @@ import { scatter, scatterKeys } from "./marks.js";
 import { finite, metricOf } from "./model.js";
 import { plot, ring, stairs } from "./plot.js";
 import { countText } from "./text.js";
-import { atEpoch, card, checkbox, epochMenu, legend, menu, toolbar } from "./widgets.js";
+import { atRung, card, checkbox, rungMenu, legend, menu, toolbar } from "./widgets.js";
 
 const frontColour = "#c2307f";
 
@@ -15,15 +15,15 @@ function quantitiesOf(sweep) {
     const goal = sweep.goals.find((it) => it.metric === name);
     const maximize =
       goal?.maximize ?? /acc|auc|f1|precision|recall|iou|bleu|reward|throughput/i.test(name);
-    return { name, goal, maximize, byEpoch: true, of: (trial, epoch) => metricOf(trial, i, epoch) };
+    return { name, goal, maximize, byRung: true, of: (trial, rung) => metricOf(trial, i, rung) };
   });
   const onGpus = sweep.trials.some((trial) => trial.gpu);
   return [
     ...metrics,
     {
-      name: "seconds per epoch",
+      name: sweep.unit === "epochs" ? "seconds per epoch" : `seconds / ${sweep.unit}`,
       maximize: false,
-      of: (it) => (it.epochs ? it.seconds / it.epochs : null),
+      of: (it) => (it.progress ? it.seconds / it.progress : null),
     },
     { name: "seconds in all", maximize: false, of: (it) => it.seconds },
     ...(onGpus
@@ -69,13 +69,13 @@ export function drawMetrics(sweep, filter) {
     return () => ({ ...quantities[index()], maximize: better() === 1, log: log() });
   };
   const axisMenus = [axisMenu(acrossTools, "x", 1), axisMenu(upTools, "y", 0)];
-  const epoch = epochMenu(tools, sweep, sweep.goals.length > 1 ? sweep.rungs.length : null);
+  const rung = rungMenu(tools, sweep, sweep.goals.length > 1 ? sweep.rungs.length : null);
   legend(section, []);
 
   let view;
   const dimensions = () => {
     const axes = axisMenus.map((chosen) => chosen());
-    const [across, up] = axes.map((axis) => (trial) => axis.of(trial, epoch()));
+    const [across, up] = axes.map((axis) => (trial) => axis.of(trial, rung()));
     const shown = filter.trials.filter(
       (it) => it.score !== null && across(it) !== null && up(it) !== null,
     );
@@ -83,7 +83,7 @@ export function drawMetrics(sweep, filter) {
       (of, i) => (trial) => (axes[i].maximize ? -of(trial) : of(trial)),
     );
     const ofGoals =
-      epoch() === null &&
+      rung() === null &&
       axes[0].name !== axes[1].name &&
       axes.every((it) => it.goal?.maximize === it.maximize);
     const front = ofGoals
@@ -99,7 +99,7 @@ export function drawMetrics(sweep, filter) {
     legend(section, [...scatterKeys(shown), [name, frontColour, "\u25EF"]]);
     section.attr("data-shown", shown.length);
     return [across, up].map((of, i) =>
-      metricDimension(atEpoch(axes[i].name, axes[i].byEpoch ? epoch() : null), shown.map(of), {
+      metricDimension(atRung(sweep, axes[i].name, axes[i].byRung ? rung() : null), shown.map(of), {
         ...axes[i],
         keep: front.map(of),
       }),

@@ -1,5 +1,5 @@
 // The sweeps' data, with what the plots derive from it.
-import { numberText, paramText } from "./text.js";
+import { numberText, paramText, progressText } from "./text.js";
 
 export const stateColours = {
   completed: "#2f6fb5",
@@ -14,12 +14,24 @@ export const inkColour = "#1d2530";
 // The data has "nan" and "inf" as text, which no plot can place.
 export const finite = (value) => (typeof value === "number" ? value : null);
 
-// The value of a metric that goes with the trial's score, or else its value at that epoch.
-export function metricOf(trial, metric, epoch = null) {
-  const value =
-    epoch === null ? trial.metrics[metric] : trial.curves[metric]?.[trial.at.indexOf(epoch)];
-  return finite(value);
+// A curve is a straight line between two reports, if the sweep measures their progress.
+function curveAt({ at, curves, sweep }, metric, progress) {
+  const curve = curves[metric] ?? [];
+  const before = curve.findLastIndex((value, i) => value !== null && at[i] <= progress);
+  if (at[before] === progress) return finite(curve[before]);
+  const after = curve.findIndex((value, i) => value !== null && at[i] > progress);
+  const [from, to] = [finite(curve[before]), finite(curve[after])];
+  if (!sweep.measured || from === null || to === null) return null;
+  return from + ((to - from) * (progress - at[before])) / (at[after] - at[before]);
 }
+
+// The value of a metric that goes with the trial's score, or else its value at that progress.
+export const metricOf = (trial, metric, rung = null) =>
+  rung === null ? finite(trial.metrics[metric]) : curveAt(trial, metric, rung);
+
+// "epoch 3" or "2,000 tokens".
+export const placeText = (sweep, progress) =>
+  sweep.measured ? progressText(sweep, progress) : `epoch ${progress}`;
 
 // Trials that cannot win have no rank: the infeasible ones come next, and those without a score last.
 function compareTrials(sweep, a, b) {
@@ -41,7 +53,11 @@ function prepared(sweep) {
   sweep.scored = sweep.trials.filter((trial) => trial.score !== null);
   sweep.winner = sweep.best ? sweep.byId.get(sweep.best.trial) : null;
   sweep.curveNames = sweep.metrics.slice(0, sweep.trials[0]?.curves.length ?? 0);
-  sweep.scoreName = sweep.mean ? `mean ${sweep.metric}` : sweep.metric;
+  // With a window, the first metric's curve and its scores are the window's means.
+  sweep.titles = sweep.metrics.map((name, i) =>
+    i === 0 && sweep.window > 1 ? `${name} (mean of ${sweep.window})` : name,
+  );
+  sweep.scoreName = sweep.mean ? `mean ${sweep.metric}` : sweep.metric && sweep.titles[0];
   return sweep;
 }
 
@@ -67,7 +83,7 @@ export class Filter {
 export function trialText(trial) {
   const { sweep } = trial;
   return [
-    `trial ${trial.id}, ${trial.state} at epoch ${trial.epochs}`,
+    `trial ${trial.id}, ${trial.state} at ${placeText(sweep, trial.progress)}`,
     ...sweep.metrics.slice(0, 4).map((name, i) => `${name} = ${numberText(trial.metrics[i])}`),
     ...(trial.infeasible ? ["It does not meet the constraints."] : []),
     ...sweep.params.slice(0, 10).map((it, i) => `${it.name} = ${paramText(it, trial.values[i])}`),

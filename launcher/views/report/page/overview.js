@@ -1,16 +1,16 @@
 // How the sweep stands, what to do next, what is winning, and which parameters matter.
 import { showTrial } from "./details.js";
-import { countOf, countText, percentText, rounded, spreadText, timeText } from "./text.js";
+import { amountText, countOf, countText, percentText, rounded, spreadText, timeText } from "./text.js";
 import { card, copyable, note, onActivate, pairs } from "./widgets.js";
 
 function figuresOf(sweep) {
   const { best, counts } = sweep;
-  const isMean = sweep.repeats > 1 || sweep.mean;
+  const isMean = sweep.repeats > 1 || sweep.mean || sweep.window > 1;
   const score = best && sweep.metric ? spreadText(best.score, best.deviation) : null;
   return [
     [`best ${isMean ? "mean " : ""}${sweep.metric}`, score],
     ...Object.entries(counts).map(([state, count]) => [state, count ? countText(count) : null]),
-    ["epochs", countText(sweep.epochs_done)],
+    sweep.unit === "seconds" ? ["training time", timeText(sweep.trained)] : [sweep.unit, amountText(sweep.trained)],
     ["run time", timeText(sweep.activity.end)],
     ["slots busy", sweep.busy_share === null ? null : percentText(sweep.busy_share)],
     ["GPUs busy", sweep.gpu_percent === null ? null : `${rounded(sweep.gpu_percent)}%`],
@@ -22,6 +22,7 @@ export function drawHeader(sweep) {
   header.append("h1").text(sweep.name);
   note(header, `${sweep.plan}; ${sweep.state_text}`);
   if (sweep.goal_text) note(header, `The goal is ${sweep.goal_text}.`);
+  if (sweep.spent) note(header, `Budget spent: ${sweep.spent}.`);
   const tiles = header.append("div").attr("class", "tiles");
   for (const [name, text] of figuresOf(sweep)) {
     const tile = tiles.append("div");
@@ -87,6 +88,7 @@ export function drawWinner(sweep) {
     return;
   }
   onActivate(section.select("h2").append("a").text("Details"), () => showTrial(winner));
+  if (winner.origin) note(section, `Its ${sweep.metric} is ${winner.origin}.`);
   if (best.params.length) {
     pairs(
       section,
@@ -110,12 +112,7 @@ export function drawImportance(sweep) {
     .filter((it) => "importance" in it)
     .sort((a, b) => b.importance - a.importance);
   if (!ranked.length) {
-    note(
-      section,
-      sweep.changes_params
-        ? "The parameters changed during training, so this cannot be measured."
-        : "This needs at least ten configurations, three for each parameter, with scores that differ.",
-    );
+    note(section, sweep.why_no_importance);
     return;
   }
   note(section, `Each one's share of the variance in ${sweep.metric}, by a random forest.`);

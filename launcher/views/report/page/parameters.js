@@ -6,10 +6,10 @@ import { dot, nearest, plot, ring } from "./plot.js";
 import { smoothed } from "./smoothing.js";
 import { numberText } from "./text.js";
 import {
-  atEpoch,
+  atRung,
   card,
   checkbox,
-  epochMenu,
+  rungMenu,
   legend,
   menu,
   note,
@@ -35,7 +35,7 @@ export function drawParameters(sweep, filter) {
   const section = card("parameters", "Each parameter on its own");
   const tools = toolbar(section);
   const metric = menu(tools, "metric", sweep.metrics);
-  const epoch = epochMenu(tools, sweep);
+  const rung = rungMenu(tools, sweep);
   const log = checkbox(tools, "log scale");
   const withBars = sweep.configurations.length > 0 && sweep.configurations.length <= 100;
   legend(section, [
@@ -43,9 +43,9 @@ export function drawParameters(sweep, filter) {
     ...(withBars ? [["mean and deviation", inkColour, "\u2336"]] : []),
   ]);
   const heightOf = (trial) =>
-    trial.state === "failed" ? null : metricOf(trial, metric(), epoch());
+    trial.state === "failed" ? null : metricOf(trial, metric(), rung());
   const heights = () =>
-    metricDimension(atEpoch(sweep.metrics[metric()], epoch()), sweep.trials.map(heightOf), {
+    metricDimension(atRung(sweep, sweep.titles[metric()], rung()), sweep.trials.map(heightOf), {
       log: log(),
       maximize: metric() === 0 ? sweep.maximize : null,
     });
@@ -64,7 +64,7 @@ export function drawParameters(sweep, filter) {
           y(heightOf(trial)),
         ]);
         const present = new Set(shown.map((trial) => trial.configuration));
-        for (const it of withBars && metric() === 0 && epoch() === null
+        for (const it of withBars && metric() === 0 && rung() === null
           ? sweep.configurations
           : []) {
           if (present.has(it.id) && finite(it.mean) !== null)
@@ -128,7 +128,7 @@ export function drawContour(sweep) {
     .range(names.length)
     .sort((a, b) => (sweep.params[b].importance ?? 0) - (sweep.params[a].importance ?? 0));
   const axes = [menu(tools, "x", names, weightiest[0]), menu(tools, "y", names, weightiest[1])];
-  const epoch = epochMenu(tools, sweep);
+  const rung = rungMenu(tools, sweep);
   note(section, "The colour is an average of nearby trials, and white where there is none.");
   const key = section.append("div").attr("class", "ramp");
   const ramp = `linear-gradient(to right, ${d3.range(11).map((i) => qualityColour(i / 10))})`;
@@ -139,7 +139,7 @@ export function drawContour(sweep) {
     () => axes.map((axis) => paramDimension(sweep.params[axis()])),
     (context, x, y) => {
       const [across, up] = axes.map((axis) => axis());
-      const scoreOf = (trial) => metricOf(trial, 0, epoch());
+      const scoreOf = (trial) => metricOf(trial, 0, rung());
       const shown = sweep.scored.filter(
         (it) => scoreOf(it) !== null && hasValue(it, across) && hasValue(it, up),
       );
@@ -151,7 +151,7 @@ export function drawContour(sweep) {
       const qualityOf = (it) =>
         (d3.bisectLeft(gains, sign * scoreOf(it)) + d3.bisectRight(gains, sign * scoreOf(it))) /
         (2 * gains.length);
-      key.append("div").text(scoreTitle(sweep, epoch()));
+      key.append("div").text(scoreTitle(sweep, rung()));
       key.append("i").style("background", ramp);
       const labels = key.append("div").attr("class", "ends");
       for (const [name, share] of [

@@ -172,8 +172,8 @@ export const opacityFor = (count) => Math.max(0.08, Math.min(0.85, 6 / Math.sqrt
 
 // The points [x, y, trial] of one metric's learning curve.
 export function curveOf(trial, metric, x, y) {
-  return trial.at.flatMap((epoch, i) => {
+  return trial.at.flatMap((progress, i) => {
     const value = trial.curves[metric][i];
-    return typeof value === "number" ? [[x(epoch), y(value), trial]] : [];
+    return typeof value === "number" ? [[x(progress), y(value), trial]] : [];
   });
 }

@@ -11,7 +11,7 @@ export function drawRepeats(sweep) {
   const rank = (it) => it.rank ?? Number.MAX_SAFE_INTEGER;
   const ranked = sweep.configurations
     .filter((it) => finite(it.mean) !== null)
-    .sort((a, b) => rank(a) - rank(b) || (sweep.maximize ? b.mean - a.mean : a.mean - b.mean));
+    .sort((a, b) => rank(a) - rank(b) || a.lost - b.lost || (sweep.maximize ? b.mean - a.mean : a.mean - b.mean));
   if (!ranked.length) return;
   const drawn = ranked.slice(0, 30);
   const section = card("repeats", "Configurations and their repeats");
@@ -19,6 +19,9 @@ export function drawRepeats(sweep) {
     section,
     `A dot is one repeat. A bar is a configuration's mean, with one standard deviation to each side.${drawn.length < ranked.length ? " The plot has the best 30." : ""}`,
   );
+  const anyLost = ranked.some((it) => it.lost > 0);
+  if (anyLost)
+    note(section, "A repeat without a score is lost. Its configuration ranks behind those that have lost fewer.");
   const places = new Map(drawn.map((it, place) => [it.id, place]));
   const trials = sweep.scored.filter((trial) => places.has(trial.configuration));
   const ends = drawn.flatMap((it) =>
@@ -51,9 +54,10 @@ export function drawRepeats(sweep) {
   });
 
   const listed = ranked.slice(0, 200);
-  const rows = listed.map(({ id, count, mean, deviation, trial }) => [
+  const rows = listed.map(({ id, count, lost, mean, deviation, trial }) => [
     id,
     count,
+    ...(anyLost ? [lost] : []),
     numberText(mean),
     numberText(deviation),
     ...sweep.params.map((param, i) => paramText(param, sweep.byId.get(trial).values[i])),
@@ -61,6 +65,7 @@ export function drawRepeats(sweep) {
   const heads = [
     "configuration",
     "count",
+    ...(anyLost ? ["lost"] : []),
     "mean",
     "std",
     ...sweep.params.map((param) => param.name),

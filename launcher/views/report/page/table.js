@@ -2,6 +2,7 @@
 import { showTrial } from "./details.js";
 import { finite } from "./model.js";
 import {
+  amountText,
   countOf,
   countText,
   missing,
@@ -30,7 +31,7 @@ function columnsOf(sweep) {
   return [
     plain("trial", (it) => it.id),
     plain("state", (it) => it.state),
-    plain("epochs", (it) => it.epochs),
+    { title: sweep.unit, key: (it) => it.progress, text: (it) => amountText(it.progress) },
     ...metrics.slice(0, goals),
     sweep.constrained &&
       plain("feasible", (it) => (it.infeasible || it.state === "failed" ? "no" : "yes")),
@@ -72,6 +73,8 @@ export function drawTable(sweep, filter) {
   heads.text((it) => it.title).attr("class", (it) => it.group);
   const body = table.append("tbody");
   const more = section.append("button").attr("type", "button").text("List more");
+  if (sweep.trials.some((it) => it.held_back))
+    note(section, "A trial that was cut short ranks behind all that beat it at equal progress.");
   if (sweep.omitted_columns)
     note(section, `trials.csv has ${countOf(sweep.omitted_columns, "more column")}.`);
 

@@ -39,6 +39,15 @@ export const percentText = (share) => `${rounded(100 * share)}%`;
 export const countText = (count) => count.toLocaleString("en");
 export const countOf = (count, noun) => `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+export const amountText = (amount) =>
+  Number.isSafeInteger(amount) ? countText(amount) : numberText(amount);
+
+// "3 epochs", "2,000 tokens" or "1h30m".
+export function progressText({ unit }, amount) {
+  if (unit === "seconds") return timeText(amount);
+  return unit === "epochs" && amount === 1 ? "1 epoch" : `${amountText(amount)} ${unit}`;
+}
+
 export const spreadText = (mean, deviation) =>
   deviation === null ? numberText(mean) : `${numberText(mean)} \u00b1 ${numberText(deviation)}`;
 

@@ -45,14 +45,16 @@ export function checkbox(tools, label) {
   return () => input.property("checked");
 }
 
-// Under ASHA the final scores are of different epochs, so a plot compares the trials at one rung.
-// Returns a function that gives the chosen epoch, or null for the final scores. `first` is an index
-// into the rungs, or one past them for the final scores.
-export function epochMenu(tools, sweep, first = null) {
+// Under ASHA the final scores are of different amounts of training, so a plot compares the trials
+// at one rung. Returns a function that gives the chosen progress, or null for the final scores.
+// `first` is an index into the rungs, or one past them for the final scores.
+export function rungMenu(tools, sweep, first = null) {
   const counts = sweep.rungs.map(
-    (epoch) => sweep.trials.filter((it) => it.at.includes(epoch)).length,
+    (rung) => sweep.trials.filter((it) => metricOf(it, 0, rung) !== null).length,
   );
-  const options = sweep.rungs.map((epoch, i) => `epoch ${epoch} (${countOf(counts[i], "trial")})`);
+  const options = sweep.rungs.map(
+    (rung, i) => `${placeText(sweep, rung)} (${countOf(counts[i], "trial")})`,
+  );
   // The latest rung that has enough trials to show a pattern.
   const usual = Math.max(
     0,
@@ -62,10 +64,11 @@ export function epochMenu(tools, sweep, first = null) {
   return () => sweep.rungs[chosen()] ?? null;
 }
 
-export const atEpoch = (name, epoch) => (epoch === null ? name : `${name} at epoch ${epoch}`);
+export const atRung = (sweep, name, rung) =>
+  rung === null ? name : `${name} at ${placeText(sweep, rung)}`;
 
-export const scoreTitle = (sweep, epoch) =>
-  epoch === null ? sweep.scoreName : atEpoch(sweep.metric, epoch);
+export const scoreTitle = (sweep, rung) =>
+  rung === null ? sweep.scoreName : atRung(sweep, sweep.titles[0], rung);
 
 // Text for a terminal or a config, with a button that copies it.
 export function copyable(parent, text) {

@@ -12,9 +12,12 @@ struct ParameterImportance {
   Edge edge = Edge::none;  // The end of its range at which the best trials sit.
 };
 
-// One for each searched parameter, the most important first. None with too few configurations, or
-// if parameters change during a trial.
-std::vector<ParameterImportance> parameter_importances(const Config& config,
-                                                       const History& history);
+struct Importances {
+  std::vector<ParameterImportance> shares;  // One for each searched parameter, the greatest first.
+  std::string why_none;                     // Whole sentences, if there are no shares.
+};
+
+// They are of the scores at the end of training, also if most trials were stopped before it.
+Importances parameter_importances(const Config& config, const History& history);
 
 }  // namespace hpsweep

@@ -1,4 +1,6 @@
-#include "sweep/policy/search/importance.hpp"
+#include "sweep/analysis/importance.hpp"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -6,6 +8,7 @@
 #include <set>
 #include <span>
 
+#include "sweep/analysis/outcomes.hpp"
 #include "sweep/policy/search/cube.hpp"
 
 namespace hpsweep {
@@ -156,49 +159,97 @@ ParameterImportance::Edge edge_of(const Cube& cube, std::size_t axis,
                         : ParameterImportance::Edge::none;
 }
 
-}  // namespace
-
-std::vector<ParameterImportance> parameter_importances(const Config& config,
-                                                       const History& history) {
-  if (config.scheduler.changes_params) return {};
-  const Space& space = config.space;
-  std::vector<TrialId> ranked = history.best(history.size());
-  std::erase_if(ranked, [&](TrialId trial) { return !history[trial].ended(); });
-  // Trials that lack folds, or were pruned, come last whatever their scores.
-  const auto loss_of = [&](TrialId trial) {
-    return history.objective().loss(*history[trial].score);
-  };
-  if (!std::ranges::is_sorted(ranked, {}, loss_of)) std::ranges::stable_sort(ranked, {}, loss_of);
-  const Cube cube(space);
-  if (cube.axes().empty() || !has_enough_configurations(cube, history, ranked)) return {};
-  const auto loss_at = [&](std::size_t rank) { return loss_of(ranked[rank]); };
-  if (loss_at(0) == loss_at(ranked.size() - 1)) return {};
-
+// One for each axis, or none if the losses are all equal.
+std::vector<double> shares_of(const Cube& cube, const History& history,
+                              std::span<const Outcome> outcomes) {
+  std::vector<Outcome> ranked(outcomes.begin(), outcomes.end());
+  std::ranges::stable_sort(ranked, {}, &Outcome::loss);
+  std::vector<double> losses(ranked.size());
+  std::ranges::transform(ranked, losses.begin(), &Outcome::loss);
   // A few trials that diverged would account for all the variance.
-  const double lower = loss_at(ranked.size() / 4), upper = loss_at(ranked.size() * 3 / 4);
-  const double fence = upper > lower ? upper + 3 * (upper - lower) : INFINITY;
-  const double scale = std::min(fence, loss_at(ranked.size() - 1)) - loss_at(0);
+  const double fence = outlier_fence(losses);
+  const double scale = std::min(fence, losses.back()) - losses.front();
+  if (scale == 0) return {};
   std::vector<Sample> samples(std::min(ranked.size(), most_samples));
   for (std::size_t i = 0; i < samples.size(); ++i) {
-    const std::size_t rank = i * ranked.size() / samples.size();
-    samples[i] = {cube.encode(history[ranked[rank]].params),
-                  (std::min(loss_at(rank), fence) - loss_at(0)) / scale};
+    const Outcome& outcome = ranked[i * ranked.size() / samples.size()];
+    samples[i] = {cube.encode(history[outcome.trial].params),
+                  (std::min(outcome.loss, fence) - losses.front()) / scale};
   }
   fill_inactive(samples);
+  std::vector<double> effects = total_effects(samples);
+  const double total = std::accumulate(effects.begin(), effects.end(), 0.0);
+  if (total == 0) return {};
+  for (double& effect : effects) effect /= total;
+  return effects;
+}
+
+// A scheduler may stop every trial that has some value, such as a long warm-up. The order of the
+// others then holds, and yet says nothing of that value. So an important parameter must also
+// matter among the trials that went further. Returns the axis of one that does not.
+std::optional<std::size_t> unconfirmed_axis(const Cube& cube, const History& history,
+                                            std::span<const Outcome> outcomes,
+                                            const std::vector<double>& shares) {
+  constexpr double important = 0.2, least_part = 0.25;
+  constexpr std::size_t enough_for_shares = 12;
+  for (std::size_t count = 1, checked = 0; count < outcomes.size(); ++count) {
+    if (outcomes[count].known_up_to == outcomes[count - 1].known_up_to || count < 2 * checked)
+      continue;
+    checked = count;
+    std::vector<double> later = shares_of(cube, history, outcomes.first(count));
+    later.resize(shares.size());
+    for (std::size_t axis = 0; axis < shares.size(); ++axis) {
+      const double least = count < enough_for_shares ? 0 : least_part * shares[axis];
+      if (shares[axis] >= important && later[axis] <= least) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Importances parameter_importances(const Config& config, const History& history) {
+  const auto none = [](std::string why) { return Importances{.why_none = std::move(why)}; };
+  constexpr auto too_few =
+      "This needs at least ten configurations, three for each parameter, with scores that differ.";
+  constexpr auto remedy = "A larger scheduler.grace, or more trials, may settle it.";
+  if (config.scheduler.changes_params)
+    return none("The parameters changed during training, so this cannot be measured.");
+  const Cube cube(config.space);
+  std::vector<TrialId> ranked = history.best(history.size());
+  std::erase_if(ranked, [&](TrialId id) { return !history[id].ended() && !history[id].parked(); });
+  if (cube.axes().empty() || !has_enough_configurations(cube, history, ranked))
+    return none(too_few);
+  const auto outcomes = final_outcomes(history);
+  if (!outcomes) {
+    return none(fmt::format(
+        "Many trials were stopped early, and those that went on do not show that an early score "
+        "foretells the final one. {}",
+        remedy));
+  }
+  const std::vector<double> shares =
+      outcomes->empty() ? std::vector<double>() : shares_of(cube, history, *outcomes);
+  if (shares.empty()) return none(too_few);
+  const auto name_of = [&](std::size_t axis) {
+    return config.space[cube.axes()[axis].parameter].name;
+  };
+  if (const auto axis = unconfirmed_axis(cube, history, *outcomes, shares)) {
+    return none(fmt::format(
+        "Many trials were stopped early for their {}, and those that went on do not show that it "
+        "still matters at the end. {}",
+        name_of(*axis), remedy));
+  }
+
   std::vector<const Params*> best(std::clamp<std::size_t>(ranked.size() / 20, 3, 10));
   for (std::size_t rank = 0; rank < best.size(); ++rank) best[rank] = &history[ranked[rank]].params;
-
-  const std::vector<double> effects = total_effects(samples);
-  const double total = std::accumulate(effects.begin(), effects.end(), 0.0);
-  std::vector<ParameterImportance> found;
-  for (std::size_t axis = 0; axis < effects.size() && total > 0; ++axis) {
-    const double importance = effects[axis] / total;
+  Importances found;
+  for (std::size_t axis = 0; axis < shares.size(); ++axis) {
     // Where a parameter hardly matters, the best trials sit anywhere.
-    found.push_back(
-        {space[cube.axes()[axis].parameter].name, importance,
-         importance > 0.03 ? edge_of(cube, axis, best) : ParameterImportance::Edge::none});
+    found.shares.push_back(
+        {name_of(axis), shares[axis],
+         shares[axis] > 0.03 ? edge_of(cube, axis, best) : ParameterImportance::Edge::none});
   }
-  std::ranges::stable_sort(found, std::greater{}, &ParameterImportance::importance);
+  std::ranges::stable_sort(found.shares, std::greater{}, &ParameterImportance::importance);
   return found;
 }
 
