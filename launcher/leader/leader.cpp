@@ -124,6 +124,8 @@ void Leader::poll_messages() {
   if (!event) return;
   auto* output = std::get_if<Output>(&event->message);
   if (output && !has_lost_lock()) job_.views.show(event->rank, std::move(*output));
+  if (auto* answer = std::get_if<Suggested>(&event->message); answer && search_)
+    answer->outlook = search_->outlook();
   job_.relay.note(event->rank, event->message, job_.now());
   handle(std::move(*event));
 }

@@ -1,6 +1,8 @@
 #include "launcher/leader/search_service.hpp"
 
+#include <algorithm>
 #include <atomic>
+#include <mutex>
 
 #include "core/base/duration.hpp"
 #include "launcher/leader/search_program.hpp"
@@ -20,8 +22,9 @@ struct SearchService::State {
       }
       const double began = steady_seconds();
       Suggested suggested = serve(*searcher, request);
-      if (request.count == 0) return;
-      suggested.seconds = (steady_seconds() - began) / request.count;
+      if (!request.awaits_answer()) return;
+      suggested.seconds = (steady_seconds() - began) / std::max(request.count, 1);
+      publish(suggested.outlook);
       if (!dismissed) send_to_coordinator(world, std::move(suggested));
     } catch (const std::exception& error) {
       failed = true;
@@ -29,17 +32,29 @@ struct SearchService::State {
     }
   }
 
+  void publish(std::shared_ptr<const Outlook> latest) {
+    const std::scoped_lock lock(mutex);
+    outlook.swap(latest);
+  }
+
   Config config;
   World& world;
   std::unique_ptr<Searcher> searcher;
   bool failed = false;
   std::atomic<bool> dismissed = false;  // The job may lead again, with another service.
+  std::mutex mutex;
+  std::shared_ptr<const Outlook> outlook;
 };
 
 SearchService::SearchService(const Config& config, World& world)
     : state_(new State{config, world}) {}
 
 SearchService::~SearchService() { state_->dismissed = true; }
+
+std::shared_ptr<const Outlook> SearchService::outlook() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->outlook;
+}
 
 void SearchService::post(SearchRequest request) {
   queue_.post([state = state_, request = std::move(request)] { state->answer(request); });

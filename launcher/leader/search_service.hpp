@@ -16,6 +16,8 @@ class SearchService {
   ~SearchService();
 
   void post(SearchRequest request);
+  // That of its latest answer.
+  [[nodiscard]] std::shared_ptr<const Outlook> outlook() const;
 
  private:
   struct State;

@@ -28,6 +28,7 @@ struct SchedulerTraits {
   bool intervenes = true;       // False if it lets every trial run to its end.
   bool pauses_trials = false;   // So the trials need checkpoints.
   bool changes_params = false;  // Of a trial that has begun.
+  bool forecasts = false;       // It needs the search thread to model the learning curves.
   bool replays = false;         // It trains again what another sweep has trained.
   std::string pausing_option;   // The option that makes it pause trials, if it does not always.
 

@@ -34,7 +34,7 @@ void Dispatcher::dispatch(Search search, Time now) {
 
 int Dispatcher::suggestions_ahead() const {
   const int slots = study_.history().jobs().slots();
-  if (study_.config().search.learns) return pace_.early_suggestions(slots);
+  if (study_.config().search.learns || study_.config().scheduler.forecasts) return pace_.early_suggestions(slots);
   // In batches, so that the service's thread is seldom woken.
   constexpr int batch = 32;
   const int least = std::max(slots + batch, tail_length(study_.config(), study_.history()));
@@ -42,7 +42,7 @@ int Dispatcher::suggestions_ahead() const {
 }
 
 void Dispatcher::take(const Suggested& suggested) {
-  pace_.saw_suggestion(suggested.seconds);
+  if (!suggested.points.empty()) pace_.saw_suggestion(suggested.seconds);
   const bool is_used_up = study_.new_trials().suggested(suggested);
   if (!is_used_up) return;
   const History& history = study_.history();

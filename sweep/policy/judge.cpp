@@ -15,7 +15,9 @@ std::optional<Stretch> Judge::stretch_of(const Reported& report) const {
   if (!find_named(ranking.settled(trial, report.metrics), config_.objective.metric))
     return std::nullopt;
   Stretch stretch(report.epoch, ranking.losses_at_report(trial, report.metrics));
+  stretch.seconds = report.seconds;
   if (!report.extent) return stretch;
+  stretch.trained = report.extent->trained;
   stretch.is_measured = true;
   stretch.to = report.extent->progress;
   if (const auto latest = latest_.find(trial.id); latest != latest_.end())

@@ -135,11 +135,24 @@ void NewTrials::request_suggestions(int trials) {
 }
 
 std::optional<SearchRequest> NewTrials::take_search_request() {
-  auto request = queue_.take_request();
+  // On one slot, the only news are those of the trial that is being judged. Without them, its
+  // verdicts do not depend on how soon an outlook comes.
+  const bool wants_outlook = scheduler_.has_news() && !awaits_outlook_ && (history_.jobs().slots() > 1 || !has_sent_news_);
+  auto request = queue_.take_request(wants_outlook);
+  if (auto news = request ? scheduler_.take_news() : std::nullopt) {
+    request->news = queue_.renumbered(std::move(*news));
+    has_sent_news_ = awaits_outlook_ = true;
+  }
   const int version = history_.changes().asked().version();
   if (request && config_.space_grows && std::exchange(sent_space_, version) != version)
     request->space = space_in_force(config_, history_);
   return request;
+}
+
+bool NewTrials::suggested(Suggested answer) {
+  awaits_outlook_ = false;
+  scheduler_.take(answer.outlook);
+  return queue_.add(std::move(answer));
 }
 
 }  // namespace hpsweep

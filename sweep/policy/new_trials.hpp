@@ -15,8 +15,8 @@ namespace hpsweep {
 // of `hpsweep add`, then the searcher's suggestions. It also tells the searcher of all results.
 class NewTrials {
  public:
-  NewTrials(const Config& config, const History& history, const Judge& judge)
-      : config_(config), history_(history), judge_(judge) {}
+  NewTrials(const Config& config, const History& history, const Judge& judge, Scheduler& scheduler)
+      : config_(config), history_(history), judge_(judge), scheduler_(scheduler) {}
 
   // Each record, once the history has taken it.
   void observe(const Record& record);
@@ -42,7 +42,7 @@ class NewTrials {
   void request_suggestions(int trials);
   std::optional<SearchRequest> take_search_request();
   // Returns whether this answer is the first to say that the space is used up.
-  bool suggested(Suggested answer) { return queue_.add(std::move(answer)); }
+  bool suggested(Suggested answer);
   [[nodiscard]] int suggestions_in_hand() const { return queue_.ready_or_pending(); }
 
  private:
@@ -56,10 +56,12 @@ class NewTrials {
   const Config& config_;
   const History& history_;
   const Judge& judge_;
+  Scheduler& scheduler_;
   SearchQueue queue_;
   std::deque<TrialId> owed_repeats_;  // Configurations.
   TrialId last_suggested_ = -1;       // The configuration that took the latest suggestion.
   int sent_space_ = 0;                // The version that the search service has.
+  bool has_sent_news_ = false, awaits_outlook_ = false;
   Limit limit_ = Limit::none;
 };
 

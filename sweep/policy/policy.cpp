@@ -13,12 +13,15 @@ namespace hpsweep {
 Policy::Policy(const Config& config, const History& history)
     : config_(config),
       history_(history),
+      situation_{config, history, [this] { return has_work(); }},
       scheduler_(config.make_scheduler()),
       judge_(config, history, *scheduler_),
       patience_(config, history),
       length_(history),
-      new_trials_(config, history, judge_),
-      tail_(config, history) {}
+      new_trials_(config, history, judge_, *scheduler_),
+      tail_(config, history) {
+  scheduler_->attach(situation_);
+}
 
 // The scheduler sees each epoch once, with the losses by which it was judged.
 void Policy::before(const Record& record) {
@@ -54,6 +57,7 @@ void Policy::observe(const Record& record) {
     if (history_[ended->trial].ended()) scheduler_->forget(ended->trial);
     judge_.ended(history_[ended->trial]);
   }
+  scheduler_->note(record);
   if (config_.budget) length_.observe(record);
   patience_.observe(record);
   limit_new_trials();
@@ -61,7 +65,7 @@ void Policy::observe(const Record& record) {
 }
 
 void Policy::set_seconds_left(double seconds) {
-  seconds_left_ = seconds;
+  situation_.seconds_left = seconds;
   limit_new_trials();
 }
 
@@ -69,8 +73,8 @@ void Policy::limit_new_trials() {
   using enum NewTrials::Limit;
   const double rounds = std::ceil(1.0 * config_.repeats / std::max(history_.jobs().slots(), 1));
   new_trials_.limit(goal_met_by_                                  ? goal
-                    : seconds_left_ <= length_.seconds()          ? budget
-                    : seconds_left_ <= rounds * length_.seconds() ? budget_for_repeats
+                    : situation_.seconds_left <= length_.seconds()          ? budget
+                    : situation_.seconds_left <= rounds * length_.seconds() ? budget_for_repeats
                     : patience_.is_lost()                         ? patience
                                                                   : none);
 }
@@ -182,7 +186,7 @@ Verdict Policy::judge(TrialId trial, const EpochReport& report) const {
     return Verdict::stop;
   if (owes_pause) return Verdict::pause;
   return judge_.verdict(
-      {.trial = trial, .epoch = report.epoch, .metrics = report.metrics, .extent = report.extent});
+      {.trial = trial, .epoch = report.epoch, .seconds = report.seconds, .metrics = report.metrics, .extent = report.extent});
 }
 
 Plan Policy::plan_after_epoch(TrialId trial) const {

@@ -23,6 +23,8 @@ namespace hpsweep {
 class Policy {
  public:
   Policy(const Config& config, const History& history);
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
 
   // The first comes before the history takes a record, and the second afterwards.
   void before(const Record& record);
@@ -74,11 +76,11 @@ class Policy {
 
   const Config& config_;
   const History& history_;
+  Situation situation_;
   std::unique_ptr<Scheduler> scheduler_;
   Judge judge_;
   Patience patience_;
   TrialLength length_;
-  double seconds_left_ = INFINITY;
   NewTrials new_trials_;
   Tail tail_;
   WaitingTrials waiting_;

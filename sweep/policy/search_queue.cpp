@@ -7,6 +7,7 @@ namespace hpsweep {
 Suggested serve(Searcher& searcher, const SearchRequest& request) {
   if (request.space) searcher.change_space(*request.space);
   for (const TrialRecord& trial : request.observations) searcher.observe(trial);
+  if (request.news) searcher.follow(*request.news);
   Suggested answer;
   for (TrialId id = request.first; id < request.first + request.count && !answer.exhausted; ++id) {
     const auto params = searcher.suggest(id);
@@ -15,6 +16,7 @@ Suggested serve(Searcher& searcher, const SearchRequest& request) {
     searcher.observe({.id = id, .params = *params, .configuration = id});
     answer.points.push_back(*params);
   }
+  if (request.news) answer.outlook = searcher.outlook();
   return answer;
 }
 
@@ -36,10 +38,19 @@ void SearchQueue::want(TrialId next, int count) {
   pending_ += missing;
 }
 
-std::optional<SearchRequest> SearchQueue::take_request() {
+std::optional<SearchRequest> SearchQueue::take_request(bool is_urgent) {
   constexpr std::size_t most_waiting = 1000;
-  if (unsent_.count == 0 && unsent_.observations.size() < most_waiting) return std::nullopt;
+  if (!is_urgent && unsent_.count == 0 && unsent_.observations.size() < most_waiting) return std::nullopt;
   return std::exchange(unsent_, {});
+}
+
+CourseNews SearchQueue::renumbered(CourseNews news) const {
+  if (renumbered_.empty()) return news;
+  for (auto& [trial, course] : std::exchange(news.courses, {})) {
+    const auto other = renumbered_.find(trial);
+    news.courses[other == renumbered_.end() ? trial : other->second] = std::move(course);
+  }
+  return news;
 }
 
 bool SearchQueue::add(Suggested answer) {

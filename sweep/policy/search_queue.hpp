@@ -16,6 +16,9 @@ struct SearchRequest {
   TrialId first = 0;                      // The configuration to suggest, and how many from there.
   int count = 0;
   std::optional<Space> space;  // If it has grown since the last request.
+  std::optional<CourseNews> news;  // Of a scheduler that forecasts.
+
+  [[nodiscard]] bool awaits_answer() const { return count > 0 || news; }
 };
 
 // The service's side of a request. Each suggestion is observed as a trial in flight.
@@ -30,8 +33,9 @@ class SearchQueue {
   // Asks for as many as it takes to have `count` ready or on their way. `next` is the configuration
   // that the next take() is for.
   void want(TrialId next, int count);
-  // Observations wait for the next suggestion, unless there are many.
-  std::optional<SearchRequest> take_request();
+  // Observations wait for the next suggestion, unless there are many or it `is_urgent`.
+  std::optional<SearchRequest> take_request(bool is_urgent);
+  [[nodiscard]] CourseNews renumbered(CourseNews news) const;
   // Returns whether this answer is the first to say that the space is used up.
   bool add(Suggested answer);
 

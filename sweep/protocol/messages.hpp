@@ -341,12 +341,16 @@ struct ShutdownAck {
   void fields(auto& /*visit*/) {}
 };
 
+struct Outlook;
+
 // The search service's answers, in the order asked. There are fewer if the space is used up.
 struct Suggested {
   static constexpr std::string_view tag = "suggested";
   std::vector<Params> points;
   bool exhausted = false;
   double seconds = 0;  // For each.
+  // It is too large to send, so the leader takes it from the service when this message arrives.
+  std::shared_ptr<const Outlook> outlook;
   void fields(auto& visit) { visit(points, exhausted, seconds); }
 };
 

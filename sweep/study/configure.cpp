@@ -10,7 +10,7 @@ namespace {
 // read first, and goes by the scheduler's traits alone.
 void read_search(Section& section, Document& document, const std::filesystem::path& base,
                  Config& config) {
-  config.scheduler = scheduler_traits(document);
+  config.scheduler = scheduler_traits(document, config);
   configure_search(section, document, base, config);
 }
 

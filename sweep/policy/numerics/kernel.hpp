@@ -9,6 +9,7 @@
 namespace hpsweep::gp {
 
 using Eigen::ArrayXd;
+using Eigen::ArrayXXd;
 using Eigen::Index;
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
@@ -19,17 +20,19 @@ enum Extra : Index { joint_variance, additive_variance, noise_variance, warp_off
 inline constexpr double jitter =
     1e-8;  // Times the kernel's variance. It keeps the matrix factorisable.
 
-// One row for each input. An inactive number is in the middle, and an inactive choice is an option
-// of its own.
+// An inactive number is in the middle, and an inactive choice is an option of its own.
+inline void set_row(MatrixXd& rows, Index row, const GaussianProcess::Input& input,
+                    const std::vector<bool>& ordered) {
+  for (Index axis = 0; axis < rows.cols(); ++axis) {
+    const double x = input[axis];
+    rows(row, axis) = !std::isnan(x) ? x : ordered[axis] ? 0.5 : -1;
+  }
+}
+
 inline MatrixXd as_rows(const std::vector<GaussianProcess::Input>& inputs,
                         const std::vector<bool>& ordered) {
   MatrixXd rows(inputs.size(), ordered.size());
-  for (Index row = 0; row < rows.rows(); ++row) {
-    for (Index axis = 0; axis < rows.cols(); ++axis) {
-      const double x = inputs[row][axis];
-      rows(row, axis) = !std::isnan(x) ? x : ordered[axis] ? 0.5 : -1;
-    }
-  }
+  for (Index row = 0; row < rows.rows(); ++row) set_row(rows, row, inputs[row], ordered);
   return rows;
 }
 
@@ -39,8 +42,14 @@ inline void squared_gaps(const double* others, double x, bool ordered, Eigen::Ma
   if (!ordered) gaps = (gaps * 1e30).min(1.0);
 }
 
-// As a function of s, the distance in length scales times the root of 5. The term of a single axis
-// is a Cauchy kernel of the Matérn's curvature, which needs no exponential.
+// The Matérn 5/2 of s, the distance in length scales times the root of 5.
+template <class Array>
+Array matern(const Array& s) {
+  return (1 + s + s * s * (1.0 / 3)) * (-s).exp();
+}
+
+// The term of a single axis is a Cauchy kernel of the Matérn's curvature, which needs no
+// exponential.
 struct Kernel {
   explicit Kernel(const VectorXd& logs)
       : axes(logs.size() - extras),
@@ -63,7 +72,7 @@ struct Kernel {
         covariance.col(column).array() += per_axis / (1 + stretch[axis] / 6 * gaps);
       }
       s = s.sqrt();
-      covariance.col(column).array() += joint * (1 + s + s * s * (1.0 / 3)) * (-s).exp();
+      covariance.col(column).array() += joint * matern(s);
     }
     return covariance;
   }

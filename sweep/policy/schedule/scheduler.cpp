@@ -8,6 +8,7 @@
 #include "core/base/text.hpp"
 #include "sweep/config/algorithm.hpp"
 #include "sweep/policy/schedule/asha.hpp"
+#include "sweep/policy/schedule/forecasting.hpp"
 #include "sweep/policy/schedule/median.hpp"
 #include "sweep/policy/schedule/pbt.hpp"
 #include "sweep/policy/schedule/promoting_asha.hpp"
@@ -32,6 +33,10 @@ class Fifo final : public Scheduler {
 
 void configure_fifo(Section& /*section*/, Config& config) {
   config.make_scheduler = [] { return std::make_unique<Fifo>(); };
+}
+
+void configure_forecasting(Section& /*section*/, Config& config) {
+  config.make_scheduler = [] { return std::make_unique<Forecasting>(); };
 }
 
 // An epoch is a natural first rung, and a token or a second is none. There the default is about a
@@ -184,9 +189,14 @@ void configure_replay(Section& section, Config& config) {
   };
 }
 
-// The first is the default.
+// Within a small number of trials, stopping some finds less. Within a budget it pays for more.
+std::string default_scheduler(const Config& config) {
+  return config.budget && config.searches() && config.repeats == 1 ? "auto" : "fifo";
+}
+
 const std::vector<ScheduleAlgorithm> algorithms{
     {{.name = "fifo", .intervenes = false}, {}, configure_fifo},
+    {{.name = "auto", .forecasts = true}, {}, configure_forecasting},
     {{.name = "asha", .pausing_option = "promote"},
      {"grace", "reduction", "promote"},
      configure_asha},
@@ -201,9 +211,9 @@ const std::vector<ScheduleAlgorithm> algorithms{
 
 }  // namespace
 
-SchedulerTraits scheduler_traits(const Document& document) {
+SchedulerTraits scheduler_traits(const Document& document, const Config& config) {
   const Value* named = document.find({"scheduler", "algorithm"});
-  const std::string name = named ? lower_case(trim(to_plain_text(*named))) : "";
+  const std::string name = named ? lower_case(trim(to_plain_text(*named))) : default_scheduler(config);
   const auto row =
       std::ranges::find(algorithms, name, [](const auto& it) { return it.traits.name; });
   return (row == algorithms.end() ? algorithms.front() : *row).traits;
@@ -211,7 +221,7 @@ SchedulerTraits scheduler_traits(const Document& document) {
 
 void configure_scheduler(Section& section, Config& config) {
   const ScheduleAlgorithm algorithm =
-      choose_algorithm(section, algorithms, algorithms.front().traits.name);
+      choose_algorithm(section, algorithms, default_scheduler(config));
   config.scheduler = algorithm.traits;
   if (config.repeats > 1 && config.scheduler.intervenes && !replays_a_list(section, config)) {
     section.reject("algorithm",

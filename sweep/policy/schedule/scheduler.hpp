@@ -3,9 +3,18 @@
 #include "sweep/config/config.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/history/history.hpp"
+#include "sweep/policy/forecast/outlook.hpp"
 #include "sweep/policy/schedule/stretch.hpp"
 
 namespace hpsweep {
+
+// The sweep around a scheduler, as it is at each call.
+struct Situation {
+  const Config& config;
+  const History& history;
+  std::function<bool()> has_work;  // Whether a slot that came free would get another trial.
+  double seconds_left = INFINITY;  // For which sweep.budget still lets trials train.
+};
 
 // Decides which trials train on. Judging is apart from learning, so that a resume rebuilds a
 // scheduler by observe() alone and keeps the verdicts that the journal holds. Losses come from
@@ -25,6 +34,15 @@ class Scheduler {
   [[nodiscard]] virtual std::optional<double> last_rung(TrialId /*trial*/) const {
     return std::nullopt;
   }
+
+  // These are for a scheduler that forecasts. The first comes before all other calls.
+  virtual void attach(const Situation& /*situation*/) {}
+  // Each record, once the history has taken it.
+  virtual void note(const Record& /*record*/) {}
+  // Its news go to the search thread, which answers with an outlook.
+  [[nodiscard]] virtual bool has_news() const { return false; }
+  virtual std::optional<CourseNews> take_news() { return std::nullopt; }
+  virtual void take(const std::shared_ptr<const Outlook>& /*outlook*/) {}
 
   // The rest is for schedulers that pause trials.
   struct Advice {
@@ -56,7 +74,7 @@ class Scheduler {
 };
 
 // Those of the row that [scheduler] names, before its options are read. It refuses nothing.
-SchedulerTraits scheduler_traits(const Document& document);
+SchedulerTraits scheduler_traits(const Document& document, const Config& config);
 
 // Reads [scheduler], and sets config.scheduler and config.make_scheduler.
 void configure_scheduler(Section& section, Config& config);

@@ -11,7 +11,7 @@ namespace hpsweep {
 // a scheduler takes their losses at one progress, which mostly lies inside such a stretch.
 struct Stretch {
   // Where progress is the count of reports.
-  Stretch(int number, Losses reported) : epoch(number), to(number), losses(std::move(reported)) {}
+  Stretch(int number, Losses reported) : epoch(number), to(number), trained(number), losses(std::move(reported)) {}
 
   // Nothing before the trial's first judged report.
   [[nodiscard]] std::optional<Losses> at(double progress) const {
@@ -22,6 +22,8 @@ struct Stretch {
 
   int epoch;
   double from = 0, to;
+  double trained;      // As in Extent.
+  double seconds = 0;  // Of its last epoch.
   std::optional<Losses> before;
   Losses losses;
   // Otherwise the report stands for all the epochs since the one before, as it does in Ray Tune.

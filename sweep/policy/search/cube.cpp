@@ -23,6 +23,11 @@ bool is_scale(const Choice& choice) {
 
 }  // namespace
 
+bool is_same_point(const Point& a, const Point& b) {
+  return std::ranges::equal(
+      a, b, [](double x, double y) { return x == y || (std::isnan(x) && std::isnan(y)); });
+}
+
 Cube::Cube(Space space) : space_(std::move(space)) {
   for (std::size_t i = 0; i < space_.size(); ++i) {
     if (!space_[i].searched()) continue;

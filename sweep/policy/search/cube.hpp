@@ -9,6 +9,8 @@ namespace hpsweep {
 // A coordinate in [0, 1] for each searched parameter, or NaN where it is inactive or unknown.
 using Point = std::vector<double>;
 
+bool is_same_point(const Point& a, const Point& b);
+
 struct Axis {
   std::size_t parameter = 0;  // Its place in the space.
   std::uint64_t cells = 0;    // How many values it has; 0 if it is continuous.

@@ -12,33 +12,6 @@ constexpr int starts_of_each_kind = 128, climbers_of_each_kind = 2;
 constexpr int climbing_rounds = 10, mutants_per_round = 16;
 constexpr double leader_step = 0.1, first_step = 0.2, last_step = 0.005;
 
-// Changes one active axis for certain, and each other one by chance.
-Point mutate(const Landscape& landscape, Point point, double step, Random& random) {
-  std::vector<std::size_t> movable;
-  for (std::size_t axis = 0; axis < point.size(); ++axis) {
-    if (std::isnan(point[axis])) {
-      point[axis] = random.uniform();  // The change may make it active.
-    } else if (axis != landscape.pinned) {
-      movable.push_back(axis);
-    }
-  }
-  if (movable.empty()) return point;
-  const std::size_t certain = movable[random.below(movable.size())];
-  const double chance = random.below(2) == 0 ? 0.5 : 1.0 / movable.size();
-  const double stride = step * std::exp(normal(random));
-  for (const std::size_t axis : movable) {
-    if (axis != certain && random.uniform() >= chance) continue;
-    const Axis& kind = landscape.cube.axes()[axis];
-    if (kind.ordered) {
-      const double least = kind.cells > 0 ? 0.7 / kind.cells : 0;
-      point[axis] = std::clamp(point[axis] + std::max(stride, least) * normal(random), 0.0, 1.0);
-    } else if (axis == certain || random.uniform() < 0.3) {
-      point[axis] = random.uniform();
-    }
-  }
-  return point;
-}
-
 using ByWorth = std::multimap<double, Point, std::greater<>>;
 
 // The best few of those that are open.
@@ -55,6 +28,32 @@ ByWorth best_open(const Landscape& landscape, std::vector<Point> points, std::si
 
 }  // namespace
 
+Point mutate(const Cube& cube, Point point, double step, Random& random, std::optional<std::size_t> pinned) {
+  std::vector<std::size_t> movable;
+  for (std::size_t axis = 0; axis < point.size(); ++axis) {
+    if (std::isnan(point[axis])) {
+      point[axis] = random.uniform();  // The change may make it active.
+    } else if (axis != pinned) {
+      movable.push_back(axis);
+    }
+  }
+  if (movable.empty()) return point;
+  const std::size_t certain = movable[random.below(movable.size())];
+  const double chance = random.below(2) == 0 ? 0.5 : 1.0 / movable.size();
+  const double stride = step * std::exp(normal(random));
+  for (const std::size_t axis : movable) {
+    if (axis != certain && random.uniform() >= chance) continue;
+    const Axis& kind = cube.axes()[axis];
+    if (kind.ordered) {
+      const double least = kind.cells > 0 ? 0.7 / kind.cells : 0;
+      point[axis] = std::clamp(point[axis] + std::max(stride, least) * normal(random), 0.0, 1.0);
+    } else if (axis == certain || random.uniform() < 0.3) {
+      point[axis] = random.uniform();
+    }
+  }
+  return point;
+}
+
 std::vector<Point> maximize(const Landscape& landscape, Random& random) {
   const std::vector<Point>& leaders = landscape.leaders;
   std::vector<Point> anywhere(starts_of_each_kind, leaders.front()), nearby(starts_of_each_kind);
@@ -64,7 +63,7 @@ std::vector<Point> maximize(const Landscape& landscape, Random& random) {
     }
   }
   for (std::size_t i = 0; i < nearby.size(); ++i) {
-    nearby[i] = mutate(landscape, leaders[i % leaders.size()], leader_step, random);
+    nearby[i] = mutate(landscape.cube, leaders[i % leaders.size()], leader_step, random, landscape.pinned);
   }
   ByWorth starts = best_open(landscape, std::move(anywhere), climbers_of_each_kind), peaks;
   starts.merge(best_open(landscape, std::move(nearby), climbers_of_each_kind));
@@ -74,7 +73,7 @@ std::vector<Point> maximize(const Landscape& landscape, Random& random) {
       const double step =
           first_step * std::pow(last_step / first_step, round / (climbing_rounds - 1.0));
       std::vector<Point> mutants(mutants_per_round);
-      for (Point& mutant : mutants) mutant = mutate(landscape, climber.second, step, random);
+      for (Point& mutant : mutants) mutant = mutate(landscape.cube, climber.second, step, random, landscape.pinned);
       const ByWorth best = best_open(landscape, std::move(mutants), 1);
       if (!best.empty() && best.begin()->first > climber.first) climber = *best.begin();
     }

@@ -14,6 +14,9 @@ struct Landscape {
   std::optional<std::size_t> pinned;  // An axis that keeps the leaders' value.
 };
 
+// Changes one active axis for certain, and each other one by chance. The result is not snapped.
+Point mutate(const Cube& cube, Point point, double step, Random& random, std::optional<std::size_t> pinned = {});
+
 // Open points at which `worth` is high, the highest first. It climbs by random steps and needs no
 // gradient, so numbers, choices and conditions all take the same path.
 std::vector<Point> maximize(const Landscape& landscape, Random& random);

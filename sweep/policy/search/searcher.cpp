@@ -8,6 +8,7 @@
 #include "sweep/policy/search/adapting.hpp"
 #include "sweep/policy/search/allowed.hpp"
 #include "sweep/policy/search/cmaes.hpp"
+#include "sweep/policy/search/curve_search.hpp"
 #include "sweep/policy/search/gp.hpp"
 #include "sweep/policy/search/grid.hpp"
 #include "sweep/policy/search/handover.hpp"
@@ -37,6 +38,7 @@ struct Reading {
   const std::filesystem::path& base;
   TrialId points;  // How many trials come before the algorithm's own, beside the guess.
   std::optional<Params> guess;
+  const Learning& learning;
 };
 
 struct SearchAlgorithm {
@@ -116,25 +118,16 @@ SearcherMaker configure_list(const Reading& reading, Config& config) {
   return configure_random(reading, config);  // It is never asked: the points come first.
 }
 
-Learning read_learning(const Reading& reading, const Config& config) {
-  return {.space = config.space,
-          .ranking = Ranking(config.objective),
-          .seed = config.seed,
-          .stops_are_setbacks = !reading.document.find({"stop", "trial"}),
-          .may_repeat = config.scheduler.changes_params || config.space_grows,
-          .warm_start = read_warm_start(reading.section, reading.document, reading.base, config)};
-}
-
 SearcherMaker configure_tpe(const Reading& reading, Config& config) {
   const int startup = reading.section.integer("startup", 1, most_trials, tpe_startup).value();
-  return [learning = read_learning(reading, config), startup](const Space& space) {
+  return [learning = reading.learning, startup](const Space& space) {
     return std::make_unique<TpeSearch>(learning.in(space), startup);
   };
 }
 
 SearcherMaker configure_gp(const Reading& reading, Config& config) {
   const int startup = reading.section.integer("startup", 1, most_trials, gp_startup).value();
-  return [learning = read_learning(reading, config), startup,
+  return [learning = reading.learning, startup,
           budget = config.trials](const Space& space) {
     return std::make_unique<GpSearch>(learning.in(space), startup, budget);
   };
@@ -143,7 +136,7 @@ SearcherMaker configure_gp(const Reading& reading, Config& config) {
 // It goes by counts that a resume cannot change, so every launch makes the same choice.
 SearcherMaker configure_auto(const Reading& reading, Config& config) {
   const std::optional<int> startup = reading.section.integer("startup", 1, most_trials);
-  return [learning = read_learning(reading, config), startup,
+  return [learning = reading.learning, startup,
           budget = config.trials](const Space& space) -> std::unique_ptr<Searcher> {
     auto tpe = std::make_unique<TpeSearch>(learning.in(space), startup.value_or(tpe_startup));
     if (searched_names(space).size() > most_gp_parameters) return tpe;
@@ -155,16 +148,24 @@ SearcherMaker configure_auto(const Reading& reading, Config& config) {
 SearcherMaker configure_python(const Reading& reading, Config& config) {
   const SearchProgram program =
       read_search_program(reading.section, reading.document, reading.base, config);
-  return [learning = read_learning(reading, config), program](const Space& space) {
+  return [learning = reading.learning, program](const Space& space) {
     return std::make_unique<PythonSearch>(learning.in(space), program);
   };
 }
 
 SearcherMaker configure_cmaes(const Reading& reading, Config& config) {
   const std::optional<int> population = reading.section.integer("population", 2, 100'000);
-  return [learning = read_learning(reading, config), population](const Space& space) {
+  return [learning = reading.learning, population](const Space& space) {
     return std::make_unique<CmaesSearch>(learning.in(space), population);
   };
+}
+
+// The model of the curves knows one metric, and nothing of what an Optuna objective returns.
+CurveSearch::Proposer proposer_for(const SearchAlgorithm& algorithm, const Config& config) {
+  using enum CurveSearch::Proposer;
+  if (!algorithm.traits.learns) return blind;
+  const bool suits = config.objective.scalar() && !config.objective.returned;
+  return algorithm.configure == configure_auto && suits ? model : learner;
 }
 
 const std::vector<SearchAlgorithm> algorithms{
@@ -229,8 +230,14 @@ void configure_search(Section& section, Document& document, const std::filesyste
   std::vector<Params> points = read_points(section, base, config.space, rest == Rest::none);
   const auto guess =
       source == PointSource::list ? std::nullopt : guessed_point(document, config.space);
+  const Learning learning{.space = config.space,
+          .ranking = Ranking(config.objective),
+          .seed = config.seed,
+          .stops_are_setbacks = !document.find({"stop", "trial"}),
+          .may_repeat = config.scheduler.changes_params || config.space_grows,
+          .warm_start = read_warm_start(section, document, base, config)};
   const SearcherMaker make_algorithm = algorithm.configure(
-      {section, document, base, static_cast<TrialId>(points.size()), guess}, config);
+      {section, document, base, static_cast<TrialId>(points.size()), guess, learning}, config);
   if (config.trials == 0) {
     section.reject("algorithm",
                    fmt::format("is {}, which never runs out of points; say how many to try, "
@@ -243,9 +250,14 @@ void configure_search(Section& section, Document& document, const std::filesyste
                    "parameter from the others with expr");
   }
   if (guess) points.insert(points.begin(), *guess);
-  config.make_searcher = [points = std::move(points), space = config.space, seed = config.seed,
-                          grows = config.space_grows, make_algorithm, rest] {
+  const auto proposer = config.scheduler.forecasts ? std::optional(proposer_for(algorithm, config)) : std::nullopt;
+  const auto startup = section.find("startup") ? section.integer("startup", 1, most_trials) : std::nullopt;
+  config.make_searcher = [points = std::move(points), learning, grows = config.space_grows, make_algorithm, rest, proposer, startup] {
+    const Space& space = learning.space;
+    const std::uint64_t seed = learning.seed;
     std::unique_ptr<Searcher> searcher = std::make_unique<Adapting>(space, make_algorithm, grows);
+    if (proposer)
+      searcher = std::make_unique<CurveSearch>(learning, *proposer, startup.value_or(0), std::move(searcher));
     if (!points.empty() || rest != Rest::draws)
       searcher = std::make_unique<PointsFirst>(points, space, seed, std::move(searcher), rest);
     if (!space.requirements.empty() || !space.derived.empty())

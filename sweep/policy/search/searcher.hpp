@@ -3,6 +3,7 @@
 #include "sweep/config/config.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/history/history.hpp"
+#include "sweep/policy/forecast/outlook.hpp"
 
 namespace hpsweep {
 
@@ -33,6 +34,11 @@ class Searcher {
 
   // A trial was created, reopened, or has ended for good. Some numbers may never come.
   virtual void observe(const TrialRecord& /*trial*/) {}
+
+  // For a scheduler that forecasts. Only CurveSearch and what wraps it have to mind these two.
+  virtual void follow(const CourseNews& /*news*/) {}
+  // Null while too few trials have reported.
+  virtual std::shared_ptr<const Outlook> outlook() { return nullptr; }
 };
 
 // Reads [search], and sets config.search, config.make_searcher and config.trials. It goes by

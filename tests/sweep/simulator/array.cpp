@@ -324,7 +324,7 @@ void Task::handle(const Event& event) {
   }
   if (effects.search) {
     const Suggested answer = world.search(*lead_->searcher, *effects.search);
-    if (effects.search->count > 0) {
+    if (effects.search->awaits_answer()) {
       deliver(-1, 0, 0, [this, answer, term = lead_->term] {
         if (lead_ && lead_->term == term) handle(event::Message{0, answer});
       });

@@ -144,7 +144,7 @@ void Job::act_on(const Effects& effects) {
     searcher_free_at_ = std::max(searcher_free_at_, world.now) + seconds;
     Suggested answer = world.search(*searcher_, *effects.search);
     answer.seconds = seconds;
-    if (effects.search->count > 0)
+    if (effects.search->awaits_answer())
       after(searcher_free_at_ - world.now, [this, answer] { send(0, answer); });
   }
 }

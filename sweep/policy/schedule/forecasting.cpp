@@ -1,0 +1,207 @@
+#include "sweep/policy/schedule/forecasting.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/text.hpp"
+
+namespace hpsweep {
+
+bool Forecasting::has_limit() const {
+  return sweep_->config.epochs || sweep_->config.objective.progress.has_limit();
+}
+
+std::optional<double> Forecasting::share_at(TrialId trial, const Stretch& stretch) const {
+  if (!has_limit()) return length_ > 0 ? std::optional(stretch.to / length_) : std::nullopt;
+  const auto share =
+      share_of_limit(sweep_->config, history()[trial].params, {stretch.trained, stretch.to});
+  return share > 0 && std::isfinite(*share) ? share : std::nullopt;
+}
+
+bool Forecasting::leads_rung(TrialId trial, const Course& course) const {
+  const std::set<Entry>& others = readings_[course.rungs_passed() - 1];
+  return others.empty() || !(*others.begin() < Entry(course.readings.back(), trial));
+}
+
+// Whether it would be the sweep's best trial if it were stopped now.
+bool Forecasting::would_win(TrialId trial, const Ascent& ascent) const {
+  if (!scores_.empty() && *scores_.begin() < Entry(*ascent.losses(), trial)) return false;
+  return history().objective().best_epoch || ascent.course().readings.empty() ||
+         leads_rung(trial, ascent.course());
+}
+
+// Such a trial could only become a best trial that is not fully trained. A run's first report says
+// little of its pace, since the code has had to start.
+bool Forecasting::outlasts_budget(TrialId trial, const Stretch& stretch, double share) const {
+  const TrialRecord& record = history()[trial];
+  if (!record.has_reported || history().trials().count(TrialState::completed) == 0) return false;
+  const double trained = record.attempt_seconds() + stretch.seconds;
+  const double last_step = 1 - record.progress() / stretch.to;
+  // One slow epoch is no reason to stop it.
+  const double whole = std::min(trained, stretch.seconds / std::max(last_step, 1e-9)) / share;
+  constexpr double margin = 1.1;
+  return margin * whole * (1 - share) > sweep_->seconds_left;
+}
+
+bool Forecasting::is_worthwhile(TrialId trial, const Ascent& ascent) const {
+  const Course& course = ascent.course();
+  if (trials_[trial].is_unstoppable || course.rungs_passed() == rungs_.size()) return true;
+  if (would_win(trial, ascent)) return true;
+  if (outlook_ && outlook_->rungs == rungs_)
+    return outlook_->favours(history()[trial].offered(), course);
+  return course.rungs_passed() > 1 || leads_rung(trial, course);
+}
+
+// At the end of a sweep, a trial costs nothing for as long as the sweep waits for a better one.
+bool Forecasting::slot_would_idle(TrialId trial) const {
+  const auto is_awaited = [&](TrialId other) {
+    return other != trial && !trials_[other].is_spared && !history()[other].told_to_end();
+  };
+  return !sweep_->has_work() && std::ranges::any_of(history().trials().running(), is_awaited);
+}
+
+Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
+  const auto share = share_at(trial, stretch);
+  if (!share || *share >= 1 || rungs_.empty()) return Verdict::proceed;
+  Ascent ascent = trials_[trial].ascent;
+  const bool is_at_rung =
+      ascent.advance(rungs_, *share, stretch.losses, history().objective().best_epoch);
+  if (!is_at_rung && !trials_[trial].is_spared) return Verdict::proceed;
+  if (is_at_rung && !std::isfinite(stretch.losses.first)) return Verdict::stop;
+  // One that has the best score already has it whether or not it is stopped.
+  const bool has_best_score = !scores_.empty() && scores_.begin()->second == trial;
+  if (is_at_rung && !has_best_score && outlasts_budget(trial, stretch, *share)) return Verdict::stop;
+  const bool goes_on = is_at_rung ? is_worthwhile(trial, ascent) : would_win(trial, ascent);
+  return goes_on || slot_would_idle(trial) ? Verdict::proceed : Verdict::stop;
+}
+
+double Forecasting::next_judged(TrialId trial) const {
+  const Trial& known = trials_[trial];
+  const std::size_t next = known.ascent.course().rungs_passed();
+  // Progress and share are in proportion only where both count the reports.
+  const bool counts_reports = history().objective().progress.kind == Progress::Kind::epochs &&
+                              !history()[trial].is_measured();
+  const auto epochs = max_epochs(sweep_->config, history()[trial].params);
+  if (known.is_spared || next >= rungs_.size() || !counts_reports || !epochs) return 0;
+  return rungs_[next] * *epochs * (1 - 1e-6);
+}
+
+void Forecasting::set_rungs(std::vector<double> rungs) {
+  rungs_ = std::move(rungs);
+  spent_.assign(rungs_.size(), 0);
+  readings_.assign(rungs_.size(), {});
+}
+
+void Forecasting::set_score(TrialId trial, std::optional<Losses> score) {
+  std::optional<Losses>& known = trials_[trial].score;
+  if (known == score) return;
+  if (known) scores_.erase({*known, trial});
+  known = std::move(score);
+  if (known) scores_.emplace(*known, trial);
+}
+
+bool Forecasting::advance(TrialId trial, double share, const Losses& losses) {
+  Ascent& ascent = trials_[trial].ascent;
+  const Course& course = ascent.course();
+  const std::size_t before = course.rungs_passed();
+  if (!ascent.advance(rungs_, share, losses, history().objective().best_epoch)) return false;
+  for (std::size_t rung = before; rung < course.rungs_passed(); ++rung) {
+    spent_[rung] += rungs_[rung] - (rung > 0 ? rungs_[rung - 1] : 0);
+    if (rung >= course.first_rung)
+      readings_[rung].emplace(course.readings[rung - course.first_rung], trial);
+  }
+  changed_.insert(trial);
+  return true;
+}
+
+void Forecasting::observe(TrialId trial, const Stretch& stretch) {
+  Trial& known = trials_[trial];
+  if (!has_limit() && stretch.to > 0) known.reports.emplace_back(stretch.to, stretch.losses);
+  const auto share = share_at(trial, stretch);
+  if (!share) return;
+  if (rungs_.empty()) set_rungs(ladder_for(*share));
+  audits_.count_training(std::max(*share - known.ascent.share(), 0.0));
+  const bool is_at_rung = advance(trial, *share, stretch.losses);
+  if (history().objective().best_epoch) set_score(trial, known.ascent.losses());
+  if (is_at_rung) {
+    known.is_spared = !sweep_->has_work() && !is_worthwhile(trial, known.ascent);
+  } else if (known.is_spared && would_win(trial, known.ascent)) {
+    known.is_spared = false;
+  }
+}
+
+void Forecasting::created(TrialId trial, const Params& params) {
+  trials_.resize(trial + 1);
+  const bool is_repeat = !points_.insert(std::hash<std::string>()(to_json({params}))).second;
+  // The first trial shows the model a whole curve. An Optuna objective has yet to ask for values.
+  trials_[trial].is_unstoppable = trial == 0 || coming_audits_.erase(trial) > 0 ||
+                                  (is_repeat && sweep_->config.search.learns && !sweep_->config.space_grows);
+  if (const auto audit = audits_.plan(trial, history().jobs().slots()))
+    coming_audits_.insert(*audit);
+}
+
+void Forecasting::ended(const TrialRecord& trial) {
+  Trial& known = trials_[trial.id];
+  known.is_spared = false;
+  if (!trial.ended()) return;
+  changed_.insert(trial.id);
+  const bool is_whole = trial.state == TrialState::completed;
+  const bool counts = is_whole || (!trial.is_lost() && history().objective().best_epoch);
+  const bool has_reports_scale = !history().objective().returned;
+  set_score(trial.id, !counts             ? std::nullopt
+                      : has_reports_scale ? std::optional(history().ranking().losses(trial))
+                                          : known.ascent.losses());
+  const Course& course = known.ascent.course();
+  for (std::size_t i = 0; trial.is_lost() && i < course.readings.size(); ++i)
+    readings_[course.first_rung + i].erase({course.readings[i], trial.id});
+
+  // Code that ends by itself shows how long a training is. A much longer one corrects that.
+  if (!is_whole || known.reports.empty() || known.reports.back().first <= 1.5 * length_) return;
+  length_ = known.reports.back().first;
+  set_rungs(ladder_for(known.reports.front().first / length_));
+  for (TrialId other = 0; other < std::ssize(trials_); ++other) {
+    trials_[other].ascent = {};
+    for (const auto& [progress, losses] : trials_[other].reports)
+      advance(other, progress / length_, losses);
+    if (history()[other].ended()) changed_.insert(other);
+  }
+}
+
+void Forecasting::note(const Record& record) {
+  if (const auto* creation = std::get_if<Created>(&record)) {
+    created(creation->trial, creation->params);
+  } else if (const auto* repeat = std::get_if<Repeated>(&record)) {
+    created(repeat->trial, repeat->params);
+  } else if (const auto* end = std::get_if<Ended>(&record)) {
+    ended(history()[end->trial]);
+  } else if (const auto* reopened = std::get_if<Reopened>(&record)) {
+    changed_.insert(reopened->trial);
+  } else if (const auto* change = std::get_if<Changed>(&record)) {
+    for (const TrialId trial : change->going_on) {
+      if (!history().objective().best_epoch) set_score(trial, std::nullopt);
+    }
+  }
+}
+
+Course Forecasting::course_of(TrialId trial) const {
+  const TrialRecord& record = history()[trial];
+  const Trial& known = trials_[trial];
+  Course course = known.ascent.course();
+  course.state = record.short_of_epochs ? TrialState::stopped : record.state;
+  if (rungs_.empty()) return course;
+  if (record.state == TrialState::failed || record.skipped)
+    return {.state = TrialState::failed, .readings = {Losses(INFINITY)}};
+  if (course.state != TrialState::completed || !known.score) return course;
+  // Code that has ended early by itself keeps its score for the rest of the way.
+  if (course.rungs_passed() == rungs_.size()) course.readings.pop_back();
+  course.readings.resize(rungs_.size() - course.first_rung, *known.score);
+  return course;
+}
+
+std::optional<CourseNews> Forecasting::take_news() {
+  CourseNews news{rungs_, spent_, {}, {coming_audits_.begin(), coming_audits_.end()}};
+  for (const TrialId trial : std::exchange(changed_, {})) news.courses[trial] = course_of(trial);
+  return news;
+}
+
+}  // namespace hpsweep
