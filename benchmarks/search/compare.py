@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import os
 import statistics
 import warnings
 from pathlib import Path
 
+import curves
 import optuna
 import speed
 import undeclared
@@ -95,12 +97,13 @@ def print_undeclared(program: Path, seeds: int) -> None:
 
 
 def main() -> None:
-    parts = [*TABLES, "speed", "undeclared"]
+    parts = ["curves", *TABLES, "speed", "undeclared"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("driver", type=Path, help="the search_driver program")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--searchers", nargs="+", default=OURS[:2], choices=[*OURS, "gp"])
     parser.add_argument("--seeds", type=int, default=30, help="for hpsweep's searchers")
+    parser.add_argument("--curve-seeds", type=int, default=32, help="on the real curves")
     parser.add_argument("--tpe-seeds", type=int, default=12, help="for Optuna's TPE")
     parser.add_argument("--gp-seeds", type=int, default=3, help="for Optuna's GP")
     parser.add_argument(
@@ -113,7 +116,12 @@ def main() -> None:
     print("Optuna", optuna.__version__)
     figures = Figures(options)
     for part in options.only:
-        if part == "speed":
+        if part == "curves" and "HPSWEEP_CURVES" not in os.environ:
+            print("\nSkipping the real learning curves, since HPSWEEP_CURVES is not set")
+        elif part == "curves":
+            folder = Path(os.environ["HPSWEEP_CURVES"])
+            curves.print_curves(options.driver.with_name("curve_driver"), folder, options.curve_seeds)
+        elif part == "speed":
             speed.print_speed(options.driver)
         elif part == "undeclared":
             print_undeclared(options.driver.parents[1] / "bin" / "hpsweep", options.seeds)

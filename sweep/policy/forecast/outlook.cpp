@@ -35,9 +35,9 @@ double Outlook::worth(const Chain::Curve& curve, const Chain::Forecast& forecast
          balance * std::log(spent_at_first + spent[next]);
 }
 
-bool Outlook::favours(const Params& params, const Course& course) const {
+double Outlook::promise(const Params& params, const Course& course) const {
   const Chain::Curve curve{encode(params), scale.levels(course)};
-  return worth(curve, chain.forecast({curve}).front()) >= newcomer_worth;
+  return std::exp(worth(curve, chain.forecast({curve}).front()) - newcomer_worth);
 }
 
 }  // namespace hpsweep

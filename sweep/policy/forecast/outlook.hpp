@@ -14,8 +14,8 @@ struct Outlook {
   // The logarithm of the gain that a trial is expected to bring, for the training that it is
   // expected to take yet. Its curve must have a rung to come.
   [[nodiscard]] double worth(const Chain::Curve& curve, const Chain::Forecast& forecast) const;
-  // Whether the trial is worth at least as much as a new one would be in its place.
-  [[nodiscard]] bool favours(const Params& params, const Course& course) const;
+  // How many new trials the trial is worth, for the same training.
+  [[nodiscard]] double promise(const Params& params, const Course& course) const;
 
   LossScale scale;
   Chain chain;

@@ -36,6 +36,8 @@ MatrixXd rows_of(const std::vector<Chain::Curve>& curves, const std::vector<bool
   return rows;
 }
 
+}  // namespace
+
 struct Matern {
   Matern(const std::vector<bool>& kinds, const Chain::Hyperparameters& logs)
       : ordered(kinds), stretch(5 * (-2 * ArrayXd::Map(logs.data(), std::ssize(kinds))).exp()) {}
@@ -151,6 +153,8 @@ struct Link {
   VectorXd levels, steps, weights;  // The first two are of the rung before, less their means.
   Eigen::LLT<MatrixXd> cholesky;
 };
+
+namespace {
 
 std::vector<Link> links_of(const Chain::Data& data, const Matern& kernel,
                            const Chain::Hyperparameters& logs) {

@@ -25,9 +25,9 @@ bool Forecasting::leads_rung(TrialId trial, const Course& course) const {
 
 // Whether it would be the sweep's best trial if it were stopped now.
 bool Forecasting::would_win(TrialId trial, const Ascent& ascent) const {
+  if (ascent.course().readings.empty()) return false;
   if (!scores_.empty() && *scores_.begin() < Entry(*ascent.losses(), trial)) return false;
-  return history().objective().best_epoch || ascent.course().readings.empty() ||
-         leads_rung(trial, ascent.course());
+  return history().objective().best_epoch || leads_rung(trial, ascent.course());
 }
 
 // Such a trial could only become a best trial that is not fully trained. A run's first report says
@@ -43,36 +43,44 @@ bool Forecasting::outlasts_budget(TrialId trial, const Stretch& stretch, double 
   return margin * whole * (1 - share) > sweep_->seconds_left;
 }
 
-bool Forecasting::is_worthwhile(TrialId trial, const Ascent& ascent) const {
-  const Course& course = ascent.course();
-  if (trials_[trial].is_unstoppable || course.rungs_passed() == rungs_.size()) return true;
-  if (would_win(trial, ascent)) return true;
+double Forecasting::promise_of(TrialId trial, const Course& course) const {
+  if (course.rungs_passed() == rungs_.size()) return INFINITY;
   if (outlook_ && outlook_->rungs == rungs_)
-    return outlook_->favours(history()[trial].offered(), course);
-  return course.rungs_passed() > 1 || leads_rung(trial, course);
+    return outlook_->promise(history()[trial].offered(), course);
+  return course.rungs_passed() > 1 || leads_rung(trial, course) ? INFINITY : 0;
 }
 
-// At the end of a sweep, a trial costs nothing for as long as the sweep waits for a better one.
-bool Forecasting::slot_would_idle(TrialId trial) const {
-  const auto is_awaited = [&](TrialId other) {
-    return other != trial && !trials_[other].is_spared && !history()[other].told_to_end();
-  };
-  return !sweep_->has_work() && std::ranges::any_of(history().trials().running(), is_awaited);
+// Once no trial is left to start, stopping one only makes its slot idle. So they all go on for as
+// long as they are together worth the slots, and then all stop.
+bool Forecasting::is_sweep_worth_waiting_for(TrialId trial, double promise) const {
+  static const double kappa = getenv("KAPPA") ? atof(getenv("KAPPA")) : 1;
+  const double needed = std::max(1.0, kappa * history().jobs().slots());
+  for (const TrialId other : history().trials().running()) {
+    if (promise >= needed) break;
+    if (other == trial || history()[other].told_to_end()) continue;
+    promise += would_win(other, trials_[other].ascent) ? INFINITY : trials_[other].promise;
+  }
+  return promise >= needed;
 }
 
 Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
   const auto share = share_at(trial, stretch);
   if (!share || *share >= 1 || rungs_.empty()) return Verdict::proceed;
-  Ascent ascent = trials_[trial].ascent;
+  const Trial& known = trials_[trial];
+  Ascent ascent = known.ascent;
   const bool is_at_rung =
       ascent.advance(rungs_, *share, stretch.losses, history().objective().best_epoch);
-  if (!is_at_rung && !trials_[trial].is_spared) return Verdict::proceed;
+  const bool is_ending = !sweep_->has_work();
+  if (!is_at_rung && (!is_ending || ascent.course().readings.empty())) return Verdict::proceed;
   if (is_at_rung && !std::isfinite(stretch.losses.first)) return Verdict::stop;
   // One that has the best score already has it whether or not it is stopped.
   const bool has_best_score = !scores_.empty() && scores_.begin()->second == trial;
-  if (is_at_rung && !has_best_score && outlasts_budget(trial, stretch, *share)) return Verdict::stop;
-  const bool goes_on = is_at_rung ? is_worthwhile(trial, ascent) : would_win(trial, ascent);
-  return goes_on || slot_would_idle(trial) ? Verdict::proceed : Verdict::stop;
+  if (is_at_rung && !has_best_score && outlasts_budget(trial, stretch, *share))
+    return Verdict::stop;
+  if (would_win(trial, ascent) || (known.is_unstoppable && !is_ending)) return Verdict::proceed;
+  const double promise = is_at_rung ? promise_of(trial, ascent.course()) : known.promise;
+  const bool goes_on = is_ending ? is_sweep_worth_waiting_for(trial, promise) : promise >= 1;
+  return goes_on ? Verdict::proceed : Verdict::stop;
 }
 
 double Forecasting::next_judged(TrialId trial) const {
@@ -82,7 +90,7 @@ double Forecasting::next_judged(TrialId trial) const {
   const bool counts_reports = history().objective().progress.kind == Progress::Kind::epochs &&
                               !history()[trial].is_measured();
   const auto epochs = max_epochs(sweep_->config, history()[trial].params);
-  if (known.is_spared || next >= rungs_.size() || !counts_reports || !epochs) return 0;
+  if (!sweep_->has_work() || next >= rungs_.size() || !counts_reports || !epochs) return 0;
   return rungs_[next] * *epochs * (1 - 1e-6);
 }
 
@@ -123,11 +131,7 @@ void Forecasting::observe(TrialId trial, const Stretch& stretch) {
   audits_.count_training(std::max(*share - known.ascent.share(), 0.0));
   const bool is_at_rung = advance(trial, *share, stretch.losses);
   if (history().objective().best_epoch) set_score(trial, known.ascent.losses());
-  if (is_at_rung) {
-    known.is_spared = !sweep_->has_work() && !is_worthwhile(trial, known.ascent);
-  } else if (known.is_spared && would_win(trial, known.ascent)) {
-    known.is_spared = false;
-  }
+  if (is_at_rung) known.promise = promise_of(trial, known.ascent.course());
 }
 
 void Forecasting::created(TrialId trial, const Params& params) {
@@ -142,7 +146,6 @@ void Forecasting::created(TrialId trial, const Params& params) {
 
 void Forecasting::ended(const TrialRecord& trial) {
   Trial& known = trials_[trial.id];
-  known.is_spared = false;
   if (!trial.ended()) return;
   changed_.insert(trial.id);
   const bool is_whole = trial.state == TrialState::completed;

@@ -34,7 +34,7 @@ class Forecasting final : public Scheduler {
     std::vector<std::pair<double, Losses>> reports;
     std::optional<Losses> score;  // Its entry in scores_.
     bool is_unstoppable = false;
-    bool is_spared = false;  // It goes on only because its slot has nothing else to do.
+    double promise = 1;  // At its last rung. See Outlook::promise().
   };
 
   [[nodiscard]] const History& history() const { return sweep_->history; }
@@ -43,8 +43,8 @@ class Forecasting final : public Scheduler {
   [[nodiscard]] bool would_win(TrialId trial, const Ascent& ascent) const;
   [[nodiscard]] bool leads_rung(TrialId trial, const Course& course) const;
   [[nodiscard]] bool outlasts_budget(TrialId trial, const Stretch& stretch, double share) const;
-  [[nodiscard]] bool is_worthwhile(TrialId trial, const Ascent& ascent) const;
-  [[nodiscard]] bool slot_would_idle(TrialId trial) const;
+  [[nodiscard]] double promise_of(TrialId trial, const Course& course) const;
+  [[nodiscard]] bool is_sweep_worth_waiting_for(TrialId trial, double promise) const;
   [[nodiscard]] Course course_of(TrialId trial) const;
 
   void set_rungs(std::vector<double> rungs);

@@ -118,7 +118,7 @@ SearcherMaker configure_list(const Reading& reading, Config& config) {
   return configure_random(reading, config);  // It is never asked: the points come first.
 }
 
-SearcherMaker configure_tpe(const Reading& reading, Config& config) {
+SearcherMaker configure_tpe(const Reading& reading, Config& /*config*/) {
   const int startup = reading.section.integer("startup", 1, most_trials, tpe_startup).value();
   return [learning = reading.learning, startup](const Space& space) {
     return std::make_unique<TpeSearch>(learning.in(space), startup);
@@ -153,7 +153,7 @@ SearcherMaker configure_python(const Reading& reading, Config& config) {
   };
 }
 
-SearcherMaker configure_cmaes(const Reading& reading, Config& config) {
+SearcherMaker configure_cmaes(const Reading& reading, Config& /*config*/) {
   const std::optional<int> population = reading.section.integer("population", 2, 100'000);
   return [learning = reading.learning, population](const Space& space) {
     return std::make_unique<CmaesSearch>(learning.in(space), population);
