@@ -13,7 +13,7 @@ namespace hpsweep {
 Policy::Policy(const Config& config, const History& history)
     : config_(config),
       history_(history),
-      situation_{config, history, [this] { return has_work(); }},
+      situation_{config, history, [this] { return trials_left(); }},
       scheduler_(config.make_scheduler()),
       judge_(config, history, *scheduler_),
       patience_(config, history),
@@ -67,6 +67,10 @@ void Policy::observe(const Record& record) {
 void Policy::set_seconds_left(double seconds) {
   situation_.seconds_left = seconds;
   limit_new_trials();
+}
+
+std::int64_t Policy::trials_left() const {
+  return std::max<std::int64_t>(new_trials_.configurations_left(), has_work() ? 1 : 0);
 }
 
 void Policy::limit_new_trials() {

@@ -65,6 +65,7 @@ class Policy {
  private:
   [[nodiscard]] bool meets(const std::vector<Threshold>& rules, TrialId trial,
                            const Metrics& metrics) const;
+  [[nodiscard]] std::int64_t trials_left() const;
   void limit_new_trials();
   void check_goal(TrialId trial, const Metrics& metrics);
   void unpark(TrialId trial);

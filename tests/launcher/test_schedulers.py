@@ -167,3 +167,21 @@ def test_trials_that_make_no_checkpoint_end_the_sweep_only_if_none_does(sweep, s
     refused = sweep.run("--fresh", "--set", "params.saves=false", status=2)
     assert "needs checkpoints, and trial 0 makes none" in refused.err
     assert sweep.trials("epochs") == ["2"] * 5
+
+
+def test_a_budget_brings_auto_which_finishes_the_best_trial_also_over_a_resume(sweep):
+    source = """
+        import time
+        def train(trial):
+            for epoch in range(1, 13):
+                time.sleep(0.004)
+                trial.report(loss=(trial.params["x"] - 0.8) ** 2 + 1 / epoch)
+    """
+    for trials in (20, 40):
+        settings = {"trials": trials, "budget": "10m", "epochs": 12}
+        sweep.python(source, sweep=settings, params={"x": {"uniform": [0, 1]}}).run(ranks=2)
+        best = sweep.trials()[sweep.best()["trial"]]
+        assert (best["state"], best["epochs"]) == ("completed", "12")
+        assert sweep.trials("state")[trials - 20 :].count("stopped") >= 4
+    assert 'algorithm = "auto"' in (sweep.directory / "config.toml").read_text().split("[scheduler]")[1]
+    assert sweep.best()["score"] < 1 / 12 + 0.002

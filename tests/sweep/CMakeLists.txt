@@ -18,5 +18,6 @@ hpsweep_unit_test(sweep_test hpsweep_study config/config_test.cpp history/journa
 hpsweep_unit_test(ranking_test hpsweep_analysis analysis/next_steps_test.cpp config/params_test.cpp
                   history/ranking_test.cpp study/retention_test.cpp)
 hpsweep_unit_test(study_test hpsweep_study history/parts_test.cpp policy/policy_test.cpp
+                  policy/forecast_test.cpp
                   study/checkpointing_test.cpp study/node_health_test.cpp
                   study/progress_test.cpp)

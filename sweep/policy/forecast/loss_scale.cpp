@@ -6,7 +6,7 @@
 namespace hpsweep {
 namespace {
 
-constexpr double level_floor = 0.02, distance_weight = 0.25, farthest = 3;
+constexpr double level_floor = 0.04, rank_weight = 0.3, farthest = 8;
 constexpr std::size_t most_compared = 128;
 
 }  // namespace
@@ -47,7 +47,7 @@ double LossScale::level(const Losses& losses) const {
     const auto is_better = [&](const Losses& other) { return dominates(other, losses); };
     distance = rank = share(std::ranges::count_if(sample_, is_better), sample_);
   }
-  return std::log(level_floor + rank + distance_weight * distance);
+  return std::log(level_floor + std::lerp(distance, rank, rank_weight));
 }
 
 std::vector<double> LossScale::levels(const Course& course) const {

@@ -9,25 +9,24 @@
 namespace hpsweep {
 namespace {
 
-// Of a forecast's deviation. It is less for an untried point, since that was picked among many for
-// its luck.
-constexpr double trusted_deviation = 0.8, trusted_of_untried = 0.64;
+// Of its forecast's deviation, since an untried point was picked among many for its luck.
+constexpr double trusted_of_untried = 0.85;
 constexpr double starting_cost = 0.01;  // In full trainings.
 // As in Hyperband, the rungs are to get similar amounts of training. Otherwise a hopeful model
 // would start trials for ever, and finish none.
-constexpr double balance = 1.2, spent_at_first = 0.25;
+constexpr double balance = 0.8, spent_at_first = 0.25;
 
 }  // namespace
 
 double Outlook::worth(const Chain::Curve& curve, const Chain::Forecast& forecast) const {
   const std::size_t next = curve.levels.size();
   const double variance = std::reduce(forecast.variances.begin(), forecast.variances.end(), 1e-8);
-  const double deviation = (next > 0 ? trusted_deviation : trusted_of_untried) * std::sqrt(variance);
+  const double deviation = (next > 0 ? 1 : trusted_of_untried) * std::sqrt(variance);
   const double t = (best_level - forecast.mean) / deviation;
   // The more of its doubt has gone before a rung, the likelier a poor trial is stopped by then.
   double cost = next > 0 ? 0 : starting_cost, gone = 0;
   for (std::size_t rung = next; rung < rungs.size(); ++rung) {
-    const double chance = std::min(1.0, 2 * normal_cdf((t - 1) * std::sqrt(gone / variance)));
+    const double chance = std::min(1.0, 2 * normal_cdf(t * std::sqrt(gone / variance)));
     cost += chance * (rungs[rung] - (rung > 0 ? rungs[rung - 1] : 0));
     gone += forecast.variances[rung - next];
   }

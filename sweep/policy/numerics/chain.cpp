@@ -9,25 +9,25 @@ namespace hpsweep::gp {
 namespace {
 
 // The priors, on the scale of LossScale. A step tends to be a share of the step before.
-constexpr double step_before_first_rung = -0.5, persistence = 0.7;
+constexpr double persistence = 0.5;
 // The variances of the regression's constant and of its factor for the level, in those of the noise.
-constexpr double constant_variance = 0.7, level_variance = 0.3;
+constexpr double constant_variance = 1.5, level_variance = 0.3;
 constexpr double first_rung_variance = 0.25, later_rung_variance = 0.0625, prior_count = 2.5;
 constexpr double most_explained = 0.99;
 // Curves that are ahead vary more, since the scale is finer there.
-constexpr double variance_by_level = -0.8;
+constexpr double variance_by_level = -0.6;
 
 struct Normal {
   double mean, deviation;
 };
 
 Normal chain_prior(const std::vector<bool>& ordered, std::size_t index) {
-  if (index >= ordered.size()) return {index == ordered.size() ? 2 : 0.8, 1.5};
-  return {std::log(ordered.size()) / 2 - (ordered[index] ? 1.65 : 0.95), 0.7};
+  if (index >= ordered.size()) return {index == ordered.size() ? 3 : 1.5, 1.5};
+  return {std::log(ordered.size()) / 2 - (ordered[index] ? 1.6 : 0.9), 0.7};
 }
 
 double step_to(const std::vector<double>& levels, std::size_t rung) {
-  return rung == 0 ? step_before_first_rung : levels[rung] - levels[rung - 1];
+  return rung == 0 ? 0 : levels[rung] - levels[rung - 1];
 }
 
 MatrixXd rows_of(const std::vector<Chain::Curve>& curves, const std::vector<bool>& ordered) {
@@ -121,7 +121,7 @@ struct Link {
               (variance_by_level * high.array().max(-2).min(2)).exp();
     }
     level += change;
-    step = is_first ? VectorXd::Constant(step.size(), step_before_first_rung) : change;
+    if (!is_first) step = change;
     return variance * doubt;
   }
 

@@ -17,7 +17,7 @@ class Audits {
 
   // As each trial is created. The audit is a later trial, for which no point has been asked yet.
   std::optional<TrialId> plan(TrialId created, int slots) {
-    constexpr double share = 0.25, free_trainings = 4;
+    constexpr double share = 0.25, free_trainings = 8;
     if (planned_ >= share * (trained_ - free_trainings)) return std::nullopt;
     ++planned_;
     return latest_ = std::max(created + 1 + slots / 2, latest_ + 1);

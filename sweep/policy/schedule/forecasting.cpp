@@ -6,6 +6,7 @@
 #include "core/base/text.hpp"
 
 namespace hpsweep {
+static double knob(const char* n,double d){return getenv(n)?atof(getenv(n)):d;}
 
 bool Forecasting::has_limit() const {
   return sweep_->config.epochs || sweep_->config.objective.progress.has_limit();
@@ -70,7 +71,7 @@ Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
   Ascent ascent = known.ascent;
   const bool is_at_rung =
       ascent.advance(rungs_, *share, stretch.losses, history().objective().best_epoch);
-  const bool is_ending = !sweep_->has_work();
+  const bool is_ending = sweep_->trials_left() == 0;
   if (!is_at_rung && (!is_ending || ascent.course().readings.empty())) return Verdict::proceed;
   if (is_at_rung && !std::isfinite(stretch.losses.first)) return Verdict::stop;
   // One that has the best score already has it whether or not it is stopped.
@@ -79,7 +80,7 @@ Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
     return Verdict::stop;
   if (would_win(trial, ascent) || (known.is_unstoppable && !is_ending)) return Verdict::proceed;
   const double promise = is_at_rung ? promise_of(trial, ascent.course()) : known.promise;
-  const bool goes_on = is_ending ? is_sweep_worth_waiting_for(trial, promise) : promise >= 1;
+  const bool goes_on = is_ending ? is_sweep_worth_waiting_for(trial, promise) : promise >= (sweep_->trials_left() < knob("W",1) * history().jobs().slots() ? knob("U",1) : 1);
   return goes_on ? Verdict::proceed : Verdict::stop;
 }
 
@@ -90,7 +91,7 @@ double Forecasting::next_judged(TrialId trial) const {
   const bool counts_reports = history().objective().progress.kind == Progress::Kind::epochs &&
                               !history()[trial].is_measured();
   const auto epochs = max_epochs(sweep_->config, history()[trial].params);
-  if (!sweep_->has_work() || next >= rungs_.size() || !counts_reports || !epochs) return 0;
+  if (sweep_->trials_left() == 0 || next >= rungs_.size() || !counts_reports || !epochs) return 0;
   return rungs_[next] * *epochs * (1 - 1e-6);
 }
 
@@ -137,8 +138,8 @@ void Forecasting::observe(TrialId trial, const Stretch& stretch) {
 void Forecasting::created(TrialId trial, const Params& params) {
   trials_.resize(trial + 1);
   const bool is_repeat = !points_.insert(std::hash<std::string>()(to_json({params}))).second;
-  // The first trial shows the model a whole curve. An Optuna objective has yet to ask for values.
-  trials_[trial].is_unstoppable = trial == 0 || coming_audits_.erase(trial) > 0 ||
+  // A repeat is a second chance. But an Optuna objective may have yet to ask for its values.
+  trials_[trial].is_unstoppable = coming_audits_.erase(trial) > 0 ||
                                   (is_repeat && sweep_->config.search.learns && !sweep_->config.space_grows);
   if (const auto audit = audits_.plan(trial, history().jobs().slots()))
     coming_audits_.insert(*audit);

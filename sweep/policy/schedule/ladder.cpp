@@ -14,7 +14,7 @@ bool reaches(double share, double rung) { return share >= rung * (1 - 1e-9); }
 std::vector<double> ladder_for(double first_share) {
   const double reports = std::max(1 / first_share, 1.0);
   std::vector<double> rungs;
-  for (const double share : {1 / 64.0, 1 / 32.0, 1 / 16.0, 1 / 8.0, 0.25, 0.5, 0.75}) {
+  for (const double share : {0.01, 0.025, 0.065, 0.16, 0.4, 0.7}) {
     const double rung = std::max(std::floor(share * reports + 0.499), 1.0) / reports;
     if (!reaches(rung, 1) && (rungs.empty() || rung > rungs.back())) rungs.push_back(rung);
   }

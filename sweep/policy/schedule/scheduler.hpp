@@ -12,7 +12,7 @@ namespace hpsweep {
 struct Situation {
   const Config& config;
   const History& history;
-  std::function<bool()> has_work;  // Whether a slot that came free would get another trial.
+  std::function<std::int64_t()> trials_left;  // That are still to get a slot, at most.
   double seconds_left = INFINITY;  // For which sweep.budget still lets trials train.
 };
 

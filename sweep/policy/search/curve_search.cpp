@@ -13,8 +13,8 @@ namespace {
 constexpr std::size_t fewest_curves = 3, most_at_a_rung = 64, most_remembered = 384,
                       most_running = 64;
 constexpr int candidates_of_each_kind = 64, most_taken = 8;
-constexpr std::size_t curve_leaders = 4;
-constexpr double mutant_step = 0.25, repulsion = 1.2;
+constexpr std::size_t curve_leaders = 3;
+constexpr double mutant_step = 0.25, repulsion = 1.4;
 constexpr double prior_curves = 10;  // A guess or a warm start counts as much as this many trials.
 
 bool has_ended(const Course& course) {
@@ -64,7 +64,7 @@ void CurveSearch::observe(const TrialRecord& trial) {
   Trial& known = entry->second;
   known.params = trial.offered();
   known.point = trial.copies.empty() ? point_of(known.params) : std::nullopt;
-  known.is_unstoppable = known.is_unstoppable || trial.id == 0 || audits_.erase(trial.id) > 0;
+  known.is_unstoppable = known.is_unstoppable || audits_.erase(trial.id) > 0;
   if (!known.point) return;
   if (tried_) tried_->add(*known.point);
   if (is_new && !is_stale_ && outlook_) crowd_candidates({*known.point});

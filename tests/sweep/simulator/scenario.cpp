@@ -40,6 +40,7 @@ Settings draw_scheduler(Dice& dice, Code code, bool has_two_metrics) {
                           : scheduler("'pbt'", "", "", dice.one_in(2));
   }
   if (dice.one_in(2)) return scheduler("");
+  if (dice.one_in(3)) return scheduler("'auto'");
   return has_two_metrics || dice.one_in(2) ? scheduler("'asha'", "2") : scheduler("'median'");
 }
 

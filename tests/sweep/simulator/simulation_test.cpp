@@ -126,6 +126,34 @@ TEST(Simulation, TheLeaderLosesPowerAfterACheckpointHasComeTooLate) {
        {"checkpoint.interval", "0"}});
 }
 
+TEST(Simulation, AutoFinishesItsBestTrialOverKillsAndSeveralJobs) {
+  Tally tally;
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    const Scenario scenario{.seed = seed,
+                            .settings = {{"trial.plugin", "'synthetic'"},
+                                         {"trial.stall_timeout", "30"},
+                                         {"params.x.uniform", "[0, 1]"},
+                                         {"params.shape.int", "[1, 100]"},
+                                         {"search.startup", "2"},
+                                         {"scheduler.algorithm", "'auto'"},
+                                         {"sweep.seed", std::to_string(seed)},
+                                         {"sweep.trials", "24"},
+                                         {"sweep.epochs", "6"},
+                                         {"sweep.score", seed % 2 == 0 ? "'best'" : "'last'"},
+                                         {"sweep.metric", "'loss'"},
+                                         {"sweep.mode", "'min'"}},
+                            .most_slots = 3,
+                            .fates = {Fate::killed, Fate::power_lost, Fate::none},
+                            .jobs = seed % 3 == 0 ? 3 : 0,
+                            .delayed = 0.1};
+    const auto result = simulate(scenario);
+    tally.add(result.tally);
+    EXPECT_EQ(result.history[result.history.best(1).at(0)].state, TrialState::completed) << "seed " << seed;
+  }
+  EXPECT_GT(tally[Incident::stopped_by_forecast], 100);
+  EXPECT_GT(tally[Incident::lead_taken_over], 0);
+}
+
 TEST(Simulation, KillsAndPausesChangeNoResultWithoutAScheduler) {
   const auto results = [](const Scenario& scenario) {
     const History history = simulate(scenario).history;
