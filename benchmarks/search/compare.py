@@ -120,7 +120,9 @@ def main() -> None:
             print("\nSkipping the real learning curves, since HPSWEEP_CURVES is not set")
         elif part == "curves":
             folder = Path(os.environ["HPSWEEP_CURVES"])
-            curves.print_curves(options.driver.with_name("curve_driver"), folder, options.curve_seeds)
+            curves.print_curves(
+                options.driver.with_name("curve_driver"), folder, options.curve_seeds
+            )
         elif part == "speed":
             speed.print_speed(options.driver)
         elif part == "undeclared":

@@ -1,7 +1,7 @@
 // Runs the real Study over a table of learning curves, in simulated time, for curves.py.
 //
-// Its input is the table: "ROWS EPOCHS AXES", then "NAME CELLS IS_CHOICE WEIGHT" for each axis, then
-// for each row an epoch's cost, the coordinates and the losses. Sweeps follow, each as
+// Its input is the table: "ROWS EPOCHS AXES", then "NAME CELLS IS_CHOICE WEIGHT" for each axis,
+// then for each row an epoch's cost, the coordinates and the losses. Sweeps follow, each as
 // "WORKERS TARGET CAP CONFIG" and a zero byte. It answers each with a line of JSON.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -123,7 +123,8 @@ class Sweep {
   }
 
   void fill_slots() {
-    if (const auto& budget = study_.config().budget) study_.set_seconds_left(budget->seconds - now_);
+    if (const auto& budget = study_.config().budget)
+      study_.set_seconds_left(budget->seconds - now_);
     for (int slot = 0; slot < std::ssize(free_since_); ++slot) {
       if (!free_since_[slot]) continue;
       study_.new_trials().request_suggestions(1);
@@ -143,11 +144,13 @@ class Sweep {
     const double loss = epoch.row->losses[epoch.number - 1], cost = epoch.row->epoch_cost;
     if (loss < best_) {
       best_ = loss;
-      records_.push_back(fmt::format("[{}, {}]", now_ * static_cast<double>(free_since_.size()), loss));
+      records_.push_back(
+          fmt::format("[{}, {}]", now_ * static_cast<double>(free_since_.size()), loss));
     }
     const auto& budget = study_.config().budget;
     if (budget && now_ + cost > budget->seconds) study_.ask_to_stop(epoch.trial);
-    const EpochReport report{epoch.number, cost, {{"loss", loss}}, epoch.number == study_.config().epochs};
+    const EpochReport report{
+        epoch.number, cost, {{"loss", loss}}, epoch.number == study_.config().epochs};
     if (study_.report(epoch.trial, report, TimeLeft::plenty, now_).verdict == Verdict::proceed) {
       epochs_.insert({now_ + cost, epoch.trial, epoch.number + 1, epoch.slot, epoch.row});
     } else {

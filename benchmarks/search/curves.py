@@ -166,13 +166,18 @@ def print_ends(driver: Path, tables: list[Table], seeds: int) -> None:
             np.mean([it[figure] for it in sweeps]) for figure in ("time", "tail", "best_completed")
         )
         slowest = 1000 * max(it["slowest_decision"] for it in sweeps)
-        print(f"| {name} | {length:.2f} | {tail:.1%} | {completed:.1%} | {slowest:.0f} ms |", flush=True)
+        print(
+            f"| {name} | {length:.2f} | {tail:.1%} | {completed:.1%} | {slowest:.0f} ms |",
+            flush=True,
+        )
 
 
 def print_curves(driver: Path, folder: Path, seeds: int) -> None:
     tables = [Table(path) for path in sorted(folder.glob("*.npz"))]
     if not tables:
-        raise SystemExit(f"HPSWEEP_CURVES is {folder}, which has no .npz file; name the tables' folder")
+        raise SystemExit(
+            f"HPSWEEP_CURVES is {folder}, which has no .npz file; name the tables' folder"
+        )
     peers = folder / "peers.json"
     print_costs(driver, tables, json.loads(peers.read_text()) if peers.exists() else {}, seeds)
     print_ends(driver, tables, max(seeds // 8, 1))

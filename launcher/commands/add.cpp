@@ -38,13 +38,13 @@ ExitStatus add_command(const Arguments& arguments) {
   const fs::path request = request_addition(directory, added);
   const char* noun = config.repeats > 1 ? "configuration" : "trial";
   const std::int64_t total = configuration_budget(config, history) + added.trials;
-  write_out(fmt::format("Added {}{}.{}\n",
-                        added.point ? "the point " + first_line(to_toml({*added.point}), 300)
-                                    : count_of(added.trials, noun),
-                        added.trials < arguments.trials
-                            ? ", as the " + config.search.name + " has no more points"
-                            : "",
-                        config.is_open_ended() ? "" : fmt::format(" That makes {} in all.", count_of(total, noun))));
+  write_out(fmt::format(
+      "Added {}{}.{}\n",
+      added.point ? "the point " + first_line(to_toml({*added.point}), 300)
+                  : count_of(added.trials, noun),
+      added.trials < arguments.trials ? ", as the " + config.search.name + " has no more points"
+                                      : "",
+      config.is_open_ended() ? "" : fmt::format(" That makes {} in all.", count_of(total, noun))));
 
   const bool taken = find_leader(directory) && await_taking(directory, request);
   if (find_leader(directory)) {

@@ -67,7 +67,8 @@ std::string sweep_text(const LoadedConfig& loaded, const History& earlier,
   if (!config.is_open_ended()) {
     const std::int64_t trials = planned_configurations(config, earlier) * config.repeats;
     if (const auto* limit = std::get_if<double>(&progress.max)) {
-      text += fmt::format("At most {} in all\n", progress.text(static_cast<double>(trials) * *limit));
+      text +=
+          fmt::format("At most {} in all\n", progress.text(static_cast<double>(trials) * *limit));
     } else if (config.epochs) {
       text += fmt::format("At most {} in all\n", count_of(trials * *config.epochs, "epoch"));
     }

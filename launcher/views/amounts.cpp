@@ -40,9 +40,9 @@ std::string plan_text(const Config& config, const History& history) {
       config.search.name, repeats,
       config.scheduler.intervenes ? " with " + config.scheduler.name : "",
       limits.empty() ? "" : length + " each", budget,
-      config.patience
-          ? fmt::format(", ending after {} without a better score", count_of(*config.patience, noun))
-          : "");
+      config.patience ? fmt::format(", ending after {} without a better score",
+                                    count_of(*config.patience, noun))
+                      : "");
 }
 
 std::string trained_text(const History& history) {

@@ -24,7 +24,8 @@ std::string best_so_far_text(const Config& config, const History& history) {
   const auto won = winner(history, config.repeats);
   if (!won || !won->score) return "";
   if (!won->repeats)
-    return fmt::format("; best {} (trial {})", scores_text(history, history[won->trial]), won->trial);
+    return fmt::format("; best {} (trial {})", scores_text(history, history[won->trial]),
+                       won->trial);
   return fmt::format("; best mean {} {} (configuration {})", config.objective.metric,
                      short_number(*won->score), won->repeats->configuration);
 }
@@ -105,9 +106,10 @@ void Console::epoch_ended(const TrialRecord& trial) {
   metrics.resize(std::min(metrics.size(), most_metrics));
   const Progress& progress = config_->objective.progress;
   const std::string seconds = duration_text(trial.rows.back().seconds);
-  std::string text = trial.is_measured() || progress.kind != Progress::Kind::epochs
-                         ? fmt::format("at {}, after {} more", progress.text(trial.progress()), seconds)
-                         : fmt::format("epoch {} took {}", trial.epochs(), seconds);
+  std::string text =
+      trial.is_measured() || progress.kind != Progress::Kind::epochs
+          ? fmt::format("at {}, after {} more", progress.text(trial.progress()), seconds)
+          : fmt::format("epoch {} took {}", trial.epochs(), seconds);
   for (const auto& [name, value] : metrics)
     text += fmt::format(", {} {}", name, short_number(value));
   note(text);
@@ -205,16 +207,18 @@ void Console::summarize(std::string_view verdict, const Usage& usage,
         count_of(rare, "metric"), layout::rare_metrics_csv));
   }
   const Config shown = config_for_views(*config_, *history_);
-  print(fmt::format("\n{} after {}: {}; {} in all\n{}{}{}{}{}Results: {}\n", verdict,
-                    duration_text(steady_seconds() - began_), counts_text(*history_),
-                    trained_text(*history_),
-                    usage_text(usage) + (config_->budget ? "Budget spent: " + budget_text() + "\n" : "") + gpu_text(*history_),
-                    repeated_epochs_text(*config_, *history_) + ranks_text(*history_),
-                    failures_text(*history_), best_trials_text(shown, *history_),
-                    winner_text(shown, *history_) +
-                        (verdict == "Done" ? next_steps_text(shown, *history_, importances) : ""),
-                    config_->directory.string()),
-        false);
+  print(
+      fmt::format(
+          "\n{} after {}: {}; {} in all\n{}{}{}{}{}Results: {}\n", verdict,
+          duration_text(steady_seconds() - began_), counts_text(*history_), trained_text(*history_),
+          usage_text(usage) + (config_->budget ? "Budget spent: " + budget_text() + "\n" : "") +
+              gpu_text(*history_),
+          repeated_epochs_text(*config_, *history_) + ranks_text(*history_),
+          failures_text(*history_), best_trials_text(shown, *history_),
+          winner_text(shown, *history_) +
+              (verdict == "Done" ? next_steps_text(shown, *history_, importances) : ""),
+          config_->directory.string()),
+      false);
 }
 
 }  // namespace hpsweep

@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "launcher/system/background.hpp"
-#include "sweep/control/relay.hpp"
 #include "sweep/analysis/importance.hpp"
+#include "sweep/control/relay.hpp"
 
 namespace hpsweep {
 

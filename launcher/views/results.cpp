@@ -51,8 +51,7 @@ std::string toml_lines(const Value::Table& table, bool with_sections) {
 }
 
 // None of these is synced: all are made again from the journal.
-void write_all(const Config& config, const History& history,
-               const Importances& importances,
+void write_all(const Config& config, const History& history, const Importances& importances,
                const DirectoryLock::Check& check_lock) {
   const fs::path& directory = config.directory;
   // A new leader deletes the temporary files that it finds. So if the lock is checked once the

@@ -105,8 +105,7 @@ std::string pace_text(const SweepStatus& status) {
           : fmt::format("Ran in {}", count_of(std::ssize(jobs.of_launch()), "job"));
   if (status.busy_share)
     text += fmt::format("; busy {:.0f}% of the time", 100 * *status.busy_share);
-  text += fmt::format("\nTrials: {}; {} in all", counts_text(history),
-                      trained_text(history));
+  text += fmt::format("\nTrials: {}; {} in all", counts_text(history), trained_text(history));
   if (status.seconds_left)
     text += fmt::format("; about {} left", duration_text(*status.seconds_left));
   if (status.seconds_to_deadline)
@@ -121,14 +120,16 @@ std::string running_text(const SweepStatus& status) {
   const auto& [config, history] = status.sweep;
   const bool has_progress = measures_progress(history);
   std::vector<std::vector<std::string>> rows{
-      {"trial", "slot", has_progress ? config.objective.progress.name : "epoch", "last sign of life", config.objective.metric}};
+      {"trial", "slot", has_progress ? config.objective.progress.name : "epoch",
+       "last sign of life", config.objective.metric}};
   const bool on_gpus = !history.trials().gpu().empty();
   if (on_gpus) rows[0].insert(rows[0].end(), {"GPU %", "GPU MiB"});
   for (const auto& [id, silent] :
        std::span(status.running).first(std::min(most, status.running.size()))) {
     const TrialRecord& trial = history[id];
     rows.push_back({std::to_string(id), std::to_string(trial.slot),
-                    progress_number(has_progress ? trial.progress() : trial.epochs() + 1), duration_text(silent) + " ago",
+                    progress_number(has_progress ? trial.progress() : trial.epochs() + 1),
+                    duration_text(silent) + " ago",
                     trial.score ? short_number(*trial.score) : "-"});
     for (const auto number : {trial.gpu.percent(), trial.gpu.memory_mb}) {
       if (on_gpus) rows.back().push_back(number ? fmt::format("{:.0f}", *number) : "-");
@@ -173,7 +174,8 @@ std::string state_text(const SweepStatus& status) {
     return "running as " + status.owner->description() + (stops ? ", and stopping" : "");
   }
   if (const auto ending = early_ending(status.sweep.config, status.sweep.history))
-    return fmt::format("done ({}); to go on, raise {} and run it again", ending->cause, ending->key);
+    return fmt::format("done ({}); to go on, raise {} and run it again", ending->cause,
+                       ending->key);
   if (status.state == SweepState::done) return "done";
   const std::string why = status.state == SweepState::dead ? "it was killed, or crashed"
                           : !status.error.empty()          ? status.error

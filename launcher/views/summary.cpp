@@ -102,9 +102,10 @@ std::string lost_repeats_text(const Config& config, const History& history) {
   }
   if (count > most_shown) parts.emplace_back("and more in summary.csv");
   return parts.empty() ? ""
-                       : fmt::format("Repeats without a score: {}.\nA configuration ranks behind "
-                                     "those that have lost fewer.\n",
-                                     join(parts));
+                       : fmt::format(
+                             "Repeats without a score: {}.\nA configuration ranks behind "
+                             "those that have lost fewer.\n",
+                             join(parts));
 }
 
 // For a list in which a trial stands below one with a worse score.
@@ -150,7 +151,9 @@ std::string goal_text(const Objective& objective) {
                                 objective.mean ? "mean " : "", goal.metric));
   }
   return join(goals, " and ") +
-         (objective.window > 1 ? fmt::format(", as the mean of the last {} reports", objective.window) : "") +
+         (objective.window > 1
+              ? fmt::format(", as the mean of the last {} reports", objective.window)
+              : "") +
          (objective.constraints.empty() ? "" : ", with " + constraints_text(objective));
 }
 
@@ -292,7 +295,8 @@ std::string winner_text(const Config& config, const History& history) {
     text = config.objective.mean
                ? fmt::format("Means of {}:\n", count_of(std::ssize(trial.rows), "epoch"))
            : measures_progress(history)
-               ? fmt::format("Metrics at {}:\n", config.objective.progress.text(trial.extent_at(trial.score_epoch).progress))
+               ? fmt::format("Metrics at {}:\n", config.objective.progress.text(
+                                                     trial.extent_at(trial.score_epoch).progress))
                : fmt::format("Metrics at epoch {}:\n", trial.score_epoch);
     for (const auto& [name, value] : scored_metrics(history, trial)) {
       text += fmt::format("  {} = {}\n", name, short_number(value));
@@ -361,7 +365,8 @@ std::string repeated_epochs_text(const Config& config, const History& history) {
                              "or if you do, lower checkpoint.interval";
   return fmt::format(
       "Paused: {} {} no checkpoint of the last epoch, so a resume trains {} again; {}\n",
-      count_of(trials, "trial"), trials == 1 ? "has" : "have", config.objective.progress.text(unsaved), remedy);
+      count_of(trials, "trial"), trials == 1 ? "has" : "have",
+      config.objective.progress.text(unsaved), remedy);
 }
 
 std::string ranks_text(const History& history) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sweep/history/history.hpp"
 #include "sweep/analysis/importance.hpp"
+#include "sweep/history/history.hpp"
 
 // Texts for people about a sweep, shared by the console, `check` and `status`.
 namespace hpsweep {

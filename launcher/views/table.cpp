@@ -56,7 +56,8 @@ class ReturnedRows {
 
   [[nodiscard]] Row of(const TrialRecord& trial) const {
     Row row;
-    for (const auto& [name, value] : trial.result) row.values.emplace_back(indices_.at(name), value);
+    for (const auto& [name, value] : trial.result)
+      row.values.emplace_back(indices_.at(name), value);
     return row;
   }
 
@@ -155,7 +156,8 @@ const Value* flag_cell(bool flag) {
   return flag ? &yes : &no;
 }
 
-// A metric's own column has its last value, which is its score only under score = "last" and with no window.
+// A metric's own column has its last value, which is its score only under score = "last" and with
+// no window.
 void add_ranking(Table& table, const History& history) {
   const Objective& objective = history.objective();
   if (!objective.constraints.empty()) {

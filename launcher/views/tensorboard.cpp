@@ -69,7 +69,8 @@ void TensorBoard::write_whole(const TrialRecord& trial) {
   std::string bytes = tfevents::file_start(time) + tfevents::restart(time, 0) +
                       tfevents::session_start(time, trial.params);
   for (const Row& row : trial.rows) {
-    bytes += tfevents::scalars(time += row.seconds, step_of(row.extent.progress), scalars_of(trial, row));
+    bytes += tfevents::scalars(time += row.seconds, step_of(row.extent.progress),
+                               scalars_of(trial, row));
   }
   bytes += returned_event(trial, time);
   const fs::path path = config_.directory / layout::tensorboard / std::to_string(trial.id) /
@@ -108,12 +109,15 @@ void TensorBoard::take_report(const Reported& report) {
     // The reader must forget all steps after the row before. If that row has this one's step, it is
     // forgotten too, and written again.
     std::int64_t from = step_of(row->extent.progress);
-    if (row != trial.rows.data()) from = std::min(from, step_of(std::prev(row)->extent.progress) + 1);
-    while (first != trial.rows.data() && step_of(std::prev(first)->extent.progress) >= from) --first;
+    if (row != trial.rows.data())
+      from = std::min(from, step_of(std::prev(row)->extent.progress) + 1);
+    while (first != trial.rows.data() && step_of(std::prev(first)->extent.progress) >= from)
+      --first;
     bytes = tfevents::restart(report.time, row == trial.rows.data() ? 0 : from);
   }
   for (; first <= row; ++first) {
-    bytes += tfevents::scalars(report.time, step_of(first->extent.progress), scalars_of(trial, *first));
+    bytes +=
+        tfevents::scalars(report.time, step_of(first->extent.progress), scalars_of(trial, *first));
   }
   append(trial.id, std::move(bytes));
 }
@@ -124,7 +128,9 @@ void TensorBoard::take(const Record& record) {
   } else if (const auto* amended = std::get_if<Amended>(&record)) {
     const TrialRecord& trial = history_[amended->trial];
     if (!open_.contains(trial.id)) return write_whole(trial);
-    append(trial.id, tfevents::scalars(unix_seconds(), step_of(trial.extent_at(amended->epoch).progress), amended->metrics));
+    append(trial.id,
+           tfevents::scalars(unix_seconds(), step_of(trial.extent_at(amended->epoch).progress),
+                             amended->metrics));
   } else if (const auto* returned = std::get_if<Returned>(&record)) {
     const TrialRecord& trial = history_[returned->trial];
     // A result that repeats the last score has added its other metrics to the last row.

@@ -17,8 +17,8 @@ class CommandLines {
   [[nodiscard]] std::string replay() const;
   [[nodiscard]] std::string replay_top(int top, int repeats, bool fresh) const;
 
-  // These three also raise the limit that has ended the sweep. They are empty if the config would be
-  // refused with the change, or if no new trial could run.
+  // These three also raise the limit that has ended the sweep. They are empty if the config would
+  // be refused with the change, or if no new trial could run.
   [[nodiscard]] std::string search_on() const;
   [[nodiscard]] std::string change_space(const std::vector<std::string>& assignments) const;
   [[nodiscard]] std::string share_gpus(double share) const;

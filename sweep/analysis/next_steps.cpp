@@ -201,9 +201,9 @@ std::vector<NextStep> next_steps(const Config& config, const History& history,
                                  bool has_top_replay) {
   const Advisor advisor(config, history, commands, importances);
   std::vector<NextStep> steps;
-  for (const auto& step :
-       {advisor.retry_failures(), advisor.search_on(), advisor.widen_ranges(), advisor.confirm_winner(has_top_replay),
-        advisor.fix_idle_parameters(), advisor.fill_gpus()}) {
+  for (const auto& step : {advisor.retry_failures(), advisor.search_on(), advisor.widen_ranges(),
+                           advisor.confirm_winner(has_top_replay), advisor.fix_idle_parameters(),
+                           advisor.fill_gpus()}) {
     if (step) steps.push_back(*step);
   }
   return steps;

@@ -67,9 +67,13 @@ std::vector<Improvement> improvements(const History& history, int repeats,
   std::vector<int> repeats_seen(history.trials().configurations());
   const std::vector<TrialId> best = history.best(history.size());
   const auto was_beaten = [&](const TrialRecord& trial) {
-    return is_cut_short(history.objective(), trial) && std::ranges::any_of(best, [&](TrialId id) {
-             return id != trial.id && beat(history.objective(), history[id], trial);
-           }) && trial.id != best.front();
+    return is_cut_short(history.objective(), trial) &&
+           std::ranges::any_of(best,
+                               [&](TrialId id) {
+                                 return id != trial.id &&
+                                        beat(history.objective(), history[id], trial);
+                               }) &&
+           trial.id != best.front();
   };
   Improvement now;
   double least = INFINITY;

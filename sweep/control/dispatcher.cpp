@@ -34,7 +34,8 @@ void Dispatcher::dispatch(Search search, Time now) {
 
 int Dispatcher::suggestions_ahead() const {
   const int slots = study_.history().jobs().slots();
-  if (study_.config().search.learns || study_.config().scheduler.forecasts) return pace_.early_suggestions(slots);
+  if (study_.config().search.learns || study_.config().scheduler.forecasts)
+    return pace_.early_suggestions(slots);
   // In batches, so that the service's thread is seldom woken.
   constexpr int batch = 32;
   const int least = std::max(slots + batch, tail_length(study_.config(), study_.history()));

@@ -137,7 +137,8 @@ void NewTrials::request_suggestions(int trials) {
 std::optional<SearchRequest> NewTrials::take_search_request() {
   // On one slot, the only news are those of the trial that is being judged. Without them, its
   // verdicts do not depend on how soon an outlook comes.
-  const bool wants_outlook = scheduler_.has_news() && !awaits_outlook_ && (history_.jobs().slots() > 1 || !has_sent_news_);
+  const bool wants_outlook =
+      scheduler_.has_news() && !awaits_outlook_ && (history_.jobs().slots() > 1 || !has_sent_news_);
   auto request = queue_.take_request(wants_outlook);
   if (auto news = request ? scheduler_.take_news() : std::nullopt) {
     request->news = queue_.renumbered(std::move(*news));

@@ -76,11 +76,11 @@ std::int64_t Policy::trials_left() const {
 void Policy::limit_new_trials() {
   using enum NewTrials::Limit;
   const double rounds = std::ceil(1.0 * config_.repeats / std::max(history_.jobs().slots(), 1));
-  new_trials_.limit(goal_met_by_                                  ? goal
+  new_trials_.limit(goal_met_by_                                            ? goal
                     : situation_.seconds_left <= length_.seconds()          ? budget
                     : situation_.seconds_left <= rounds * length_.seconds() ? budget_for_repeats
-                    : patience_.is_lost()                         ? patience
-                                                                  : none);
+                    : patience_.is_lost()                                   ? patience
+                                                                            : none);
 }
 
 bool Policy::meets(const std::vector<Threshold>& rules, TrialId trial,
@@ -189,8 +189,11 @@ Verdict Policy::judge(TrialId trial, const EpochReport& report) const {
   if (stops_trial(trial, report.metrics) || meets(config_.sweep_rules, trial, report.metrics))
     return Verdict::stop;
   if (owes_pause) return Verdict::pause;
-  return judge_.verdict(
-      {.trial = trial, .epoch = report.epoch, .seconds = report.seconds, .metrics = report.metrics, .extent = report.extent});
+  return judge_.verdict({.trial = trial,
+                         .epoch = report.epoch,
+                         .seconds = report.seconds,
+                         .metrics = report.metrics,
+                         .extent = report.extent});
 }
 
 Plan Policy::plan_after_epoch(TrialId trial) const {

@@ -40,7 +40,8 @@ void SearchQueue::want(TrialId next, int count) {
 
 std::optional<SearchRequest> SearchQueue::take_request(bool is_urgent) {
   constexpr std::size_t most_waiting = 1000;
-  if (!is_urgent && unsent_.count == 0 && unsent_.observations.size() < most_waiting) return std::nullopt;
+  if (!is_urgent && unsent_.count == 0 && unsent_.observations.size() < most_waiting)
+    return std::nullopt;
   return std::exchange(unsent_, {});
 }
 

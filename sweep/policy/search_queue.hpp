@@ -15,7 +15,7 @@ struct SearchRequest {
   std::vector<TrialRecord> observations;  // These come first.
   TrialId first = 0;                      // The configuration to suggest, and how many from there.
   int count = 0;
-  std::optional<Space> space;  // If it has grown since the last request.
+  std::optional<Space> space;      // If it has grown since the last request.
   std::optional<CourseNews> news;  // Of a scheduler that forecasts.
 
   [[nodiscard]] bool awaits_answer() const { return count > 0 || news; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <memory>
 #include <variant>
 
 #include "core/base/step.hpp"

@@ -223,6 +223,36 @@ def test_asha_compares_trials_at_one_rung(sweep, page):
     assert page.shown("curves") == sweep.trials("state").count("stopped")
 
 
+def test_every_view_shows_progress_and_the_budget(sweep, page):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    source = """
+        def train(trial):
+            batch = trial.params["batch"]
+            for tokens in range(batch, 6401, batch):
+                trial.report(loss=batch / 100 + 100 / tokens, tokens=tokens)
+    """
+    tables = {
+        "sweep": {"progress": "tokens", "max_progress": 6400, "budget": "2 core-hours"},
+        "params": {"batch": choice(200, 400, 100, 800)},
+        "search": {"algorithm": "grid"},
+        "scheduler": {"algorithm": "asha", "grace": 800},
+        "output": {"tensorboard": True},
+    }
+    run = sweep.python(source, **tables).run()
+    assert [float(it) for it in sweep.trials("progress")] == [6400, 800, 6400, 800]
+    assert (sweep.best()["trial"], sweep.best()["progress"]) == (2, 6400)
+    status = sweep.status()
+    assert (status["progress_done"], status["progress_unit"]) == (14400, "tokens")
+    assert 0 < status["budget"]["spent"] < status["budget"]["total"] == 2
+    for text in run.out, sweep.command("status", sweep.directory).out:
+        assert "14,400 tokens in all" in text and "of 2 core-hours" in text
+    events = EventAccumulator(str(sweep.directory / "tensorboard" / "1")).Reload()
+    assert [it.step for it in events.Scalars("loss")] == [400, 800]
+    assert "loss at 800 tokens" in page.open()
+    assert page.column("tokens")[0] == "6400"
+
+
 def test_repeats_have_their_means_and_deviations(sweep, page):
     source = "def train(trial): return trial.params['x'] + trial.id ** 2 / 100"
     sweep.python(source, sweep={"repeats": 3}, params={"x": choice(7, 1)}).run()

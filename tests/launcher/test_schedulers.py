@@ -183,5 +183,8 @@ def test_a_budget_brings_auto_which_finishes_the_best_trial_also_over_a_resume(s
         best = sweep.trials()[sweep.best()["trial"]]
         assert (best["state"], best["epochs"]) == ("completed", "12")
         assert sweep.trials("state")[trials - 20 :].count("stopped") >= 4
-    assert 'algorithm = "auto"' in (sweep.directory / "config.toml").read_text().split("[scheduler]")[1]
+    assert (
+        'algorithm = "auto"'
+        in (sweep.directory / "config.toml").read_text().split("[scheduler]")[1]
+    )
     assert sweep.best()["score"] < 1 / 12 + 0.002

@@ -160,7 +160,8 @@ class TrialData : TrialSources {
     for (const std::size_t i : even_indices(trial.rows.size(), most_rows))
       rows.insert(&trial.rows[i]);
     for (const double rung : rungs_) {
-      if (const auto around = rows_around(trial, rung)) rows.insert({around->before, around->after});
+      if (const auto around = rows_around(trial, rung))
+        rows.insert({around->before, around->after});
     }
     rows.insert(trial.row(trial.score_epoch));
     rows.erase(nullptr);
@@ -205,7 +206,8 @@ class TrialData : TrialSources {
     if (!notes.empty()) entry["notes"] = std::move(notes);
     if (ranks_[trial.id] >= 0) entry["rank"] = ranks_[trial.id];
     if (held_back_.contains(trial.id)) entry["held_back"] = true;
-    if (const std::string origin = score_origin(config.objective, trial); !origin.empty() && !failed)
+    if (const std::string origin = score_origin(config.objective, trial);
+        !origin.empty() && !failed)
       entry["origin"] = origin;
     if (on_front_.contains(trial.id)) entry["front"] = true;
     if (!history.ranking().feasible(trial)) entry["infeasible"] = true;

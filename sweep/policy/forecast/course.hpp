@@ -8,11 +8,14 @@
 // What the scheduler `auto` tells the model on the search thread.
 namespace hpsweep {
 
+struct Outlook;
+
 // A trial's losses at the rungs that it has passed.
 struct Course {
   TrialState state = TrialState::running;
   std::size_t first_rung = 0;  // The rungs before it came before the trial's first report.
   std::vector<Losses> readings;
+  double seconds = 0;  // That its full training takes, at its pace so far. 0 if unknown.
 
   [[nodiscard]] std::size_t rungs_passed() const { return first_rung + readings.size(); }
 };

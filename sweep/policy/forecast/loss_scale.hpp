@@ -7,8 +7,9 @@
 namespace hpsweep {
 
 // Maps losses onto the levels that are modelled: the logarithm of a blend of their rank and their
-// distance from the least. So small differences count near the best, and no outlier counts for much.
-// With several metrics or constraints, the rank is the share of all readings that dominate them.
+// distance from the least. So small differences count near the best, and no outlier counts for
+// much. With several metrics or constraints, the rank is the share of all readings that dominate
+// them.
 class LossScale {
  public:
   // `scalar` is Objective::scalar().

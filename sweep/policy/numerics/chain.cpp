@@ -10,7 +10,8 @@ namespace {
 
 // The priors, on the scale of LossScale. A step tends to be a share of the step before.
 constexpr double persistence = 0.5;
-// The variances of the regression's constant and of its factor for the level, in those of the noise.
+// The variances of the regression's constant and of its factor for the level, in those of the
+// noise.
 constexpr double constant_variance = 1.5, level_variance = 0.3;
 constexpr double first_rung_variance = 0.25, later_rung_variance = 0.0625, prior_count = 2.5;
 constexpr double most_explained = 0.99;
@@ -116,7 +117,8 @@ struct Link {
       change += covariance.transpose() * weights;
       cholesky.matrixL().solveInPlace(covariance);
       if (!is_first)
-        doubt += constant_variance + level_variance * high.array().square() + steep.array().square();
+        doubt +=
+            constant_variance + level_variance * high.array().square() + steep.array().square();
       doubt = (doubt - covariance.colwise().squaredNorm().transpose().array()).max(1e-3) *
               (variance_by_level * high.array().max(-2).min(2)).exp();
     }
@@ -160,10 +162,12 @@ std::vector<Link> links_of(const Chain::Data& data, const Matern& kernel,
                            const Chain::Hyperparameters& logs) {
   std::vector<Link> links;
   for (std::size_t rung = 0; rung < data.members.size(); ++rung) {
-    const double expected = rung == 0   ? first_rung_variance
-                            : rung == 1 ? later_rung_variance
-                                        : std::lerp(later_rung_variance, links.back().variance, 0.7);
-    links.emplace_back(data, rung, kernel, logs[data.ordered.size() + (rung > 0 ? 1 : 0)], expected);
+    const double expected = rung == 0 ? first_rung_variance
+                            : rung == 1
+                                ? later_rung_variance
+                                : std::lerp(later_rung_variance, links.back().variance, 0.7);
+    links.emplace_back(data, rung, kernel, logs[data.ordered.size() + (rung > 0 ? 1 : 0)],
+                       expected);
   }
   return links;
 }

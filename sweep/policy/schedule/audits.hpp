@@ -8,8 +8,8 @@
 namespace hpsweep {
 
 // A model that only sees the ends of the trials that it favours can never learn that it stops the
-// wrong ones. So a share of the training goes to audits: trials far from the others, which are never
-// stopped.
+// wrong ones. So a share of the training goes to audits: trials far from the others, which are
+// never stopped.
 class Audits {
  public:
   // In full trainings.

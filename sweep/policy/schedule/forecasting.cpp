@@ -6,7 +6,7 @@
 #include "core/base/text.hpp"
 
 namespace hpsweep {
-static double knob(const char* n,double d){return getenv(n)?atof(getenv(n)):d;}
+static double knob(const char* n, double d) { return getenv(n) ? atof(getenv(n)) : d; }
 
 bool Forecasting::has_limit() const {
   return sweep_->config.epochs || sweep_->config.objective.progress.has_limit();
@@ -80,7 +80,11 @@ Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
     return Verdict::stop;
   if (would_win(trial, ascent) || (known.is_unstoppable && !is_ending)) return Verdict::proceed;
   const double promise = is_at_rung ? promise_of(trial, ascent.course()) : known.promise;
-  const bool goes_on = is_ending ? is_sweep_worth_waiting_for(trial, promise) : promise >= (sweep_->trials_left() < knob("W",1) * history().jobs().slots() ? knob("U",1) : 1);
+  const bool goes_on =
+      is_ending ? is_sweep_worth_waiting_for(trial, promise)
+                : promise >= (sweep_->trials_left() < knob("W", 1) * history().jobs().slots()
+                                  ? knob("U", 1)
+                                  : 1);
   return goes_on ? Verdict::proceed : Verdict::stop;
 }
 
@@ -139,8 +143,9 @@ void Forecasting::created(TrialId trial, const Params& params) {
   trials_.resize(trial + 1);
   const bool is_repeat = !points_.insert(std::hash<std::string>()(to_json({params}))).second;
   // A repeat is a second chance. But an Optuna objective may have yet to ask for its values.
-  trials_[trial].is_unstoppable = coming_audits_.erase(trial) > 0 ||
-                                  (is_repeat && sweep_->config.search.learns && !sweep_->config.space_grows);
+  trials_[trial].is_unstoppable =
+      coming_audits_.erase(trial) > 0 ||
+      (is_repeat && sweep_->config.search.learns && !sweep_->config.space_grows);
   if (const auto audit = audits_.plan(trial, history().jobs().slots()))
     coming_audits_.insert(*audit);
 }

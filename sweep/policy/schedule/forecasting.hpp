@@ -58,8 +58,8 @@ class Forecasting final : public Scheduler {
   std::vector<double> rungs_, spent_;
   double length_ = 0;  // The progress of a full training, unless the config has a limit.
 
-  std::vector<std::set<Entry>> readings_;  // By rung, of the trials that have not failed.
-  std::set<Entry> scores_;                 // That are certain, however the trials go on.
+  std::vector<std::set<Entry>> readings_;   // By rung, of the trials that have not failed.
+  std::set<Entry> scores_;                  // That are certain, however the trials go on.
   std::unordered_set<std::size_t> points_;  // The hashes of all trials' parameters.
   Audits audits_;
   std::set<TrialId> coming_audits_;

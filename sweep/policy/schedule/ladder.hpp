@@ -8,8 +8,8 @@
 
 namespace hpsweep {
 
-// The rungs of the scheduler `auto`, as shares of a full training, from a hundredth to the whole. They
-// are moved onto the reports of a trial whose first report is at `first_share`.
+// The rungs of the scheduler `auto`, as shares of a full training, from a hundredth to the whole.
+// They are moved onto the reports of a trial whose first report is at `first_share`.
 std::vector<double> ladder_for(double first_share);
 
 // One trial's way up a ladder. It turns reports at any intervals into readings at the rungs.

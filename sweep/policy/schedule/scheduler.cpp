@@ -213,7 +213,8 @@ const std::vector<ScheduleAlgorithm> algorithms{
 
 SchedulerTraits scheduler_traits(const Document& document, const Config& config) {
   const Value* named = document.find({"scheduler", "algorithm"});
-  const std::string name = named ? lower_case(trim(to_plain_text(*named))) : default_scheduler(config);
+  const std::string name =
+      named ? lower_case(trim(to_plain_text(*named))) : default_scheduler(config);
   const auto row =
       std::ranges::find(algorithms, name, [](const auto& it) { return it.traits.name; });
   return (row == algorithms.end() ? algorithms.front() : *row).traits;

@@ -3,7 +3,7 @@
 #include "sweep/config/config.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/history/history.hpp"
-#include "sweep/policy/forecast/outlook.hpp"
+#include "sweep/policy/forecast/course.hpp"
 #include "sweep/policy/schedule/stretch.hpp"
 
 namespace hpsweep {
@@ -13,7 +13,7 @@ struct Situation {
   const Config& config;
   const History& history;
   std::function<std::int64_t()> trials_left;  // That are still to get a slot, at most.
-  double seconds_left = INFINITY;  // For which sweep.budget still lets trials train.
+  double seconds_left = INFINITY;             // For which sweep.budget still lets trials train.
 };
 
 // Decides which trials train on. Judging is apart from learning, so that a resume rebuilds a

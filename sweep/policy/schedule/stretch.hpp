@@ -11,7 +11,8 @@ namespace hpsweep {
 // a scheduler takes their losses at one progress, which mostly lies inside such a stretch.
 struct Stretch {
   // Where progress is the count of reports.
-  Stretch(int number, Losses reported) : epoch(number), to(number), trained(number), losses(std::move(reported)) {}
+  Stretch(int number, Losses reported)
+      : epoch(number), to(number), trained(number), losses(std::move(reported)) {}
 
   // Nothing before the trial's first judged report.
   [[nodiscard]] std::optional<Losses> at(double progress) const {

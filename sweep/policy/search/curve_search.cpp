@@ -33,7 +33,8 @@ void thin_out_rung(std::vector<std::size_t>& members, std::size_t rung,
 
 }  // namespace
 
-CurveSearch::CurveSearch(Learning learning, Proposer proposer, TrialId startup, std::unique_ptr<Searcher> other)
+CurveSearch::CurveSearch(Learning learning, Proposer proposer, TrialId startup,
+                         std::unique_ptr<Searcher> other)
     : learning_(std::move(learning)),
       proposer_(proposer),
       startup_(startup),
@@ -318,7 +319,8 @@ std::optional<Params> CurveSearch::suggest(TrialId trial) {
     const Parzen* density = prior_->density();
     // The prior fades as results come in (Hvarfner, arXiv:2204.11051).
     const double weight = prior_curves / (prior_curves + static_cast<double>(trial));
-    order.emplace_back(worths_[i] + (density ? weight * density->log_density(candidates_[i].input) : 0), i);
+    order.emplace_back(
+        worths_[i] + (density ? weight * density->log_density(candidates_[i].input) : 0), i);
   }
   std::ranges::sort(order, std::greater<>());
   std::vector<Point> points;

@@ -22,7 +22,8 @@ class CurveSearch final : public Searcher {
     blind     // `other`, which ignores results.
   };
   // The model spreads at least the first `startup` trials evenly.
-  CurveSearch(Learning learning, Proposer proposer, TrialId startup, std::unique_ptr<Searcher> other);
+  CurveSearch(Learning learning, Proposer proposer, TrialId startup,
+              std::unique_ptr<Searcher> other);
 
   void attach(const ProgramStarter& start) override { other_->attach(start); }
   void change_space(const Space& space) override;

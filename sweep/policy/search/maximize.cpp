@@ -28,7 +28,8 @@ ByWorth best_open(const Landscape& landscape, std::vector<Point> points, std::si
 
 }  // namespace
 
-Point mutate(const Cube& cube, Point point, double step, Random& random, std::optional<std::size_t> pinned) {
+Point mutate(const Cube& cube, Point point, double step, Random& random,
+             std::optional<std::size_t> pinned) {
   std::vector<std::size_t> movable;
   for (std::size_t axis = 0; axis < point.size(); ++axis) {
     if (std::isnan(point[axis])) {
@@ -63,7 +64,8 @@ std::vector<Point> maximize(const Landscape& landscape, Random& random) {
     }
   }
   for (std::size_t i = 0; i < nearby.size(); ++i) {
-    nearby[i] = mutate(landscape.cube, leaders[i % leaders.size()], leader_step, random, landscape.pinned);
+    nearby[i] =
+        mutate(landscape.cube, leaders[i % leaders.size()], leader_step, random, landscape.pinned);
   }
   ByWorth starts = best_open(landscape, std::move(anywhere), climbers_of_each_kind), peaks;
   starts.merge(best_open(landscape, std::move(nearby), climbers_of_each_kind));
@@ -73,7 +75,8 @@ std::vector<Point> maximize(const Landscape& landscape, Random& random) {
       const double step =
           first_step * std::pow(last_step / first_step, round / (climbing_rounds - 1.0));
       std::vector<Point> mutants(mutants_per_round);
-      for (Point& mutant : mutants) mutant = mutate(landscape.cube, climber.second, step, random, landscape.pinned);
+      for (Point& mutant : mutants)
+        mutant = mutate(landscape.cube, climber.second, step, random, landscape.pinned);
       const ByWorth best = best_open(landscape, std::move(mutants), 1);
       if (!best.empty() && best.begin()->first > climber.first) climber = *best.begin();
     }

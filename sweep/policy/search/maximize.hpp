@@ -15,7 +15,8 @@ struct Landscape {
 };
 
 // Changes one active axis for certain, and each other one by chance. The result is not snapped.
-Point mutate(const Cube& cube, Point point, double step, Random& random, std::optional<std::size_t> pinned = {});
+Point mutate(const Cube& cube, Point point, double step, Random& random,
+             std::optional<std::size_t> pinned = {});
 
 // Open points at which `worth` is high, the highest first. It climbs by random steps and needs no
 // gradient, so numbers, choices and conditions all take the same path.

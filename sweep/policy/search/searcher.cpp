@@ -127,8 +127,7 @@ SearcherMaker configure_tpe(const Reading& reading, Config& /*config*/) {
 
 SearcherMaker configure_gp(const Reading& reading, Config& config) {
   const int startup = reading.section.integer("startup", 1, most_trials, gp_startup).value();
-  return [learning = reading.learning, startup,
-          budget = config.trials](const Space& space) {
+  return [learning = reading.learning, startup, budget = config.trials](const Space& space) {
     return std::make_unique<GpSearch>(learning.in(space), startup, budget);
   };
 }
@@ -231,11 +230,11 @@ void configure_search(Section& section, Document& document, const std::filesyste
   const auto guess =
       source == PointSource::list ? std::nullopt : guessed_point(document, config.space);
   const Learning learning{.space = config.space,
-          .ranking = Ranking(config.objective),
-          .seed = config.seed,
-          .stops_are_setbacks = !document.find({"stop", "trial"}),
-          .may_repeat = config.scheduler.changes_params || config.space_grows,
-          .warm_start = read_warm_start(section, document, base, config)};
+                          .ranking = Ranking(config.objective),
+                          .seed = config.seed,
+                          .stops_are_setbacks = !document.find({"stop", "trial"}),
+                          .may_repeat = config.scheduler.changes_params || config.space_grows,
+                          .warm_start = read_warm_start(section, document, base, config)};
   const SearcherMaker make_algorithm = algorithm.configure(
       {section, document, base, static_cast<TrialId>(points.size()), guess, learning}, config);
   if (config.trials == 0) {
@@ -250,14 +249,18 @@ void configure_search(Section& section, Document& document, const std::filesyste
                    "parameter from the others with expr");
   }
   if (guess) points.insert(points.begin(), *guess);
-  const auto proposer = config.scheduler.forecasts ? std::optional(proposer_for(algorithm, config)) : std::nullopt;
-  const auto startup = section.find("startup") ? section.integer("startup", 1, most_trials) : std::nullopt;
-  config.make_searcher = [points = std::move(points), learning, grows = config.space_grows, make_algorithm, rest, proposer, startup] {
+  const auto proposer =
+      config.scheduler.forecasts ? std::optional(proposer_for(algorithm, config)) : std::nullopt;
+  const auto startup =
+      section.find("startup") ? section.integer("startup", 1, most_trials) : std::nullopt;
+  config.make_searcher = [points = std::move(points), learning, grows = config.space_grows,
+                          make_algorithm, rest, proposer, startup] {
     const Space& space = learning.space;
     const std::uint64_t seed = learning.seed;
     std::unique_ptr<Searcher> searcher = std::make_unique<Adapting>(space, make_algorithm, grows);
     if (proposer)
-      searcher = std::make_unique<CurveSearch>(learning, *proposer, startup.value_or(0), std::move(searcher));
+      searcher = std::make_unique<CurveSearch>(learning, *proposer, startup.value_or(0),
+                                               std::move(searcher));
     if (!points.empty() || rest != Rest::draws)
       searcher = std::make_unique<PointsFirst>(points, space, seed, std::move(searcher), rest);
     if (!space.requirements.empty() || !space.derived.empty())

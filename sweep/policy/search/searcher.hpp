@@ -3,7 +3,7 @@
 #include "sweep/config/config.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/history/history.hpp"
-#include "sweep/policy/forecast/outlook.hpp"
+#include "sweep/policy/forecast/course.hpp"
 
 namespace hpsweep {
 

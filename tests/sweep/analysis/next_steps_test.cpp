@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "sweep/analysis/lead.hpp"
 #include "sweep/analysis/progress.hpp"
 #include "sweep/analysis/widening.hpp"
@@ -51,7 +53,7 @@ struct Recorded {
   [[nodiscard]] std::vector<std::string> commands() const {
     std::vector<std::string> found;
     for (const NextStep& step : next_steps(config, history, CommandLines(config.directory, history),
-                                           parameter_importances(config, history), false))
+                                           parameter_importances(config, history).shares, false))
       found.push_back(step.command);
     return found;
   }
@@ -59,6 +61,40 @@ struct Recorded {
   Config config;
   History history;
 };
+
+// Trials stop after their first epoch, unless they are among the best third there.
+Importances importances_of(const std::function<Curve(double x, double y)>& train) {
+  Recorded sweep("trials = 90\n[params]\nx.uniform = [0, 1]\ny.uniform = [0, 1]");
+  const auto curve_of = [&](int trial) {
+    const Params params = sample(sweep.config.space, Random(trial));
+    return train(*as_number(*find_named(params, "x")), *as_number(*find_named(params, "y")));
+  };
+  std::multiset<double> early;
+  for (int trial = 0; trial < 90; ++trial) early.insert(curve_of(trial)[0]);
+  for (int trial = 0; trial < 90; ++trial) {
+    const Curve curve = curve_of(trial);
+    const bool goes_on = curve[0] < *std::next(early.begin(), 30);
+    goes_on ? sweep.add(curve) : sweep.add(Curve{curve[0]}, TrialState::stopped);
+  }
+  return parameter_importances(sweep.config, sweep.history);
+}
+
+TEST(Importance, CountsStoppedTrialsWhereEarlyScoresForetellTheFinalOnes) {
+  const auto found =
+      importances_of([](double x, double y) { return Curve{5 + x + y / 9, x + y / 9}; });
+  ASSERT_EQ(found.shares.size(), 2U) << found.why_none;
+  EXPECT_EQ(found.shares[0].parameter, "x");
+  EXPECT_GT(found.shares[0].importance, 0.9);
+}
+
+TEST(Importance, GivesNoneWhereAParameterMattersOnlyEarly) {
+  for (const double final_share : {0.0, 0.1, -1.0}) {
+    const auto found =
+        importances_of([&](double x, double y) { return Curve{9 * x + y, final_share * x + y}; });
+    EXPECT_THAT(found.shares, IsEmpty()) << final_share;
+    EXPECT_THAT(found.why_none, HasSubstr("stopped early"));
+  }
+}
 
 std::string wider(const std::string& range, Edge edge) {
   const auto found = widened(config_of("trials = 9\n[params]\nx = " + range).space[0], edge);
@@ -181,11 +217,11 @@ TEST(NextSteps, CountTheRanksOnAGpuAsPlacementDoes) {
 TEST(Progress, FindsTheRungsAndTheImprovements) {
   Recorded sweep(one_range);
   sweep.add({5, 4, 3, 3});
-  EXPECT_THAT(comparable_epochs(sweep.history, 8), IsEmpty());
+  EXPECT_THAT(comparable_progress(sweep.history, 8), IsEmpty());
   sweep.add(Curve{6}, TrialState::stopped);
   sweep.add({5, 2}, TrialState::stopped);
   sweep.add({0, 0, 0}, TrialState::failed);
-  EXPECT_THAT(comparable_epochs(sweep.history, 8), ElementsAre(1, 2, 4));
+  EXPECT_THAT(comparable_progress(sweep.history, 8), ElementsAre(1, 2, 4));
   EXPECT_THAT(sweep.commands(), ElementsAre(HasSubstr("--retry-failed")));
   std::vector<double> scores;
   for (const Improvement& step : improvements(sweep.history, 1, {2, 1, 4, 3}))

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "sweep/policy/forecast/outlook.hpp"
 #include "sweep/policy/schedule/ladder.hpp"
 #include "sweep/study/study.hpp"
 #include "tests/sweep/configs.hpp"
@@ -130,7 +131,9 @@ struct Sweep {
   }
   [[nodiscard]] const History& history() const { return study->history(); }
   [[nodiscard]] const TrialRecord& best() const { return history()[history().best(1).at(0)]; }
-  [[nodiscard]] std::int64_t count(TrialState state) const { return history().trials().count(state); }
+  [[nodiscard]] std::int64_t count(TrialState state) const {
+    return history().trials().count(state);
+  }
 
   Config config;
   int slots = 4;
@@ -208,14 +211,16 @@ TEST(Auto, StartsNoTrialOnItsWayToBeTheBestThatTheBudgetCannotFinish) {
 }
 
 TEST(Auto, ComparesTrialsThatReportAtOtherIntervalsAndHaveOtherLimits) {
-  Sweep sweep({"sweep.budget='6s'", "sweep.progress=tokens",
-               "sweep.max_progress.expr='1000 + 1000 * y'"});
+  Sweep sweep(
+      {"sweep.budget='6s'", "sweep.progress=tokens", "sweep.max_progress.expr='1000 + 1000 * y'"});
   // The best trials report most often, so by the count of reports they would seem the worst.
   sweep.reports = [](const Params& it) { return 5 + static_cast<int>(40 * number(it, "x")); };
   expect_success(sweep.run(), 0.01);
 }
 
-TEST(Auto, LearnsTheLengthOfCodeThatEndsByItself) { expect_success(Sweep({"sweep.budget='6s'"}).run()); }
+TEST(Auto, LearnsTheLengthOfCodeThatEndsByItself) {
+  expect_success(Sweep({"sweep.budget='6s'"}).run());
+}
 
 TEST(Auto, TrialsWithOneReportAreSearchedAsWithoutAScheduler) {
   for (const char* scheduler : {"scheduler.algorithm=auto", "scheduler.algorithm=fifo"}) {
@@ -248,7 +253,8 @@ TEST(Auto, KeepsToConditionsAndRequirements) {
   for (TrialId trial = 0; trial < sweep.history().size(); ++trial) {
     const Params& params = sweep.history()[trial].params;
     EXPECT_LT(number(params, "x"), 0.9);
-    EXPECT_EQ(find_named(params, "y") != nullptr, to_plain_text(*find_named(params, "kind")) == "b");
+    EXPECT_EQ(find_named(params, "y") != nullptr,
+              to_plain_text(*find_named(params, "kind")) == "b");
   }
 }
 
@@ -315,7 +321,8 @@ TEST(Auto, AResumeRebuildsTheModelFromTheJournal) {
   const TrialId before = sweep.run(3).history().size();
   const auto means_by = [&](const Outlook& outlook) {
     std::vector<double> means;
-    for (const auto& it : outlook.chain.forecast({{{0.8, 0.25}}, {{0.3, 0.7}}})) means.push_back(it.mean);
+    for (const auto& it : outlook.chain.forecast({{{0.8, 0.25}}, {{0.3, 0.7}}}))
+      means.push_back(it.mean);
     return means;
   };
   const std::vector<double> live = means_by(*sweep.searcher->outlook());

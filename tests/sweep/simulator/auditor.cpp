@@ -24,7 +24,8 @@ void Auditor::see(const Record& record) {
 // Otherwise this scheduler is never resumed, so it shows whether the study's was rebuilt as it had
 // been. A forecast depends on when the search service answers, so it cannot be made a second time.
 void Auditor::make_scheduler() {
-  scheduler_ = config_->scheduler.forecasts ? std::make_unique<Scheduler>() : config_->make_scheduler();
+  scheduler_ =
+      config_->scheduler.forecasts ? std::make_unique<Scheduler>() : config_->make_scheduler();
   for (const auto& [trial, epoch, losses] : observations_)
     scheduler_->observe(trial, {epoch, losses});
 }
@@ -230,10 +231,11 @@ void Auditor::on(const Reported& record) {
                       : trial.verdict() == Verdict::pause
                           ? Verdict::pause
                           : scheduler_->judge(record.trial, {record.epoch, losses});
-  const bool is_by_forecast = config_->scheduler.forecasts && due == Verdict::proceed && record.verdict == Verdict::stop;
+  const bool is_by_forecast =
+      config_->scheduler.forecasts && due == Verdict::proceed && record.verdict == Verdict::stop;
   if (is_by_forecast && !any_verdict) tally_->count(Incident::stopped_by_forecast);
-  require(any_verdict || is_by_forecast || record.verdict == due, "a verdict that is not the scheduler's",
-          record.trial);
+  require(any_verdict || is_by_forecast || record.verdict == due,
+          "a verdict that is not the scheduler's", record.trial);
   scheduler_->observe(record.trial, {record.epoch, losses});
   observations_.push_back({record.trial, record.epoch, losses});
   trial.epochs.push_back({record.verdict, trial.runs(), record.metrics});

@@ -148,7 +148,8 @@ TEST(Simulation, AutoFinishesItsBestTrialOverKillsAndSeveralJobs) {
                             .delayed = 0.1};
     const auto result = simulate(scenario);
     tally.add(result.tally);
-    EXPECT_EQ(result.history[result.history.best(1).at(0)].state, TrialState::completed) << "seed " << seed;
+    EXPECT_EQ(result.history[result.history.best(1).at(0)].state, TrialState::completed)
+        << "seed " << seed;
   }
   EXPECT_GT(tally[Incident::stopped_by_forecast], 100);
   EXPECT_GT(tally[Incident::lead_taken_over], 0);
