@@ -24,6 +24,7 @@ struct CourseNews {
   // The share of a full training at each rung. Empty until a trial's length is known.
   std::vector<double> rungs;
   std::vector<double> spent;  // By rung: the full trainings that all trials have spent to pass it.
+  double starting_cost = 0;   // Of a trial, in full trainings.
   std::map<TrialId, Course> courses;  // Those that have changed.
   std::vector<TrialId> audits;        // Future trials that will not be stopped.
 };

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "core/base/text.hpp"
+#include "sweep/policy/forecast/knob.hpp"
 
 namespace hpsweep {
-static double knob(const char* n, double d) { return getenv(n) ? atof(getenv(n)) : d; }
 
 bool Forecasting::has_limit() const {
   return sweep_->config.epochs || sweep_->config.objective.progress.has_limit();
@@ -47,14 +47,14 @@ bool Forecasting::outlasts_budget(TrialId trial, const Stretch& stretch, double 
 double Forecasting::promise_of(TrialId trial, const Course& course) const {
   if (course.rungs_passed() == rungs_.size()) return INFINITY;
   if (outlook_ && outlook_->rungs == rungs_)
-    return outlook_->promise(history()[trial].offered(), course);
+    return outlook_->promise(history()[trial].offered(), course, speeds_.full_seconds(trials_[trial].speed));
   return course.rungs_passed() > 1 || leads_rung(trial, course) ? INFINITY : 0;
 }
 
 // Once no trial is left to start, stopping one only makes its slot idle. So they all go on for as
 // long as they are together worth the slots, and then all stop.
 bool Forecasting::is_sweep_worth_waiting_for(TrialId trial, double promise) const {
-  static const double kappa = getenv("KAPPA") ? atof(getenv("KAPPA")) : 1;
+  const double kappa = KNOB("KAPPA", 1);
   const double needed = std::max(1.0, kappa * history().jobs().slots());
   for (const TrialId other : history().trials().running()) {
     if (promise >= needed) break;
@@ -66,7 +66,7 @@ bool Forecasting::is_sweep_worth_waiting_for(TrialId trial, double promise) cons
 
 Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
   const auto share = share_at(trial, stretch);
-  if (!share || *share >= 1 || rungs_.empty()) return Verdict::proceed;
+  if (!share || *share >= 1 || rungs_.empty() || stretch.to < grace_) return Verdict::proceed;
   const Trial& known = trials_[trial];
   Ascent ascent = known.ascent;
   const bool is_at_rung =
@@ -82,8 +82,8 @@ Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
   const double promise = is_at_rung ? promise_of(trial, ascent.course()) : known.promise;
   const bool goes_on =
       is_ending ? is_sweep_worth_waiting_for(trial, promise)
-                : promise >= (sweep_->trials_left() < knob("W", 1) * history().jobs().slots()
-                                  ? knob("U", 1)
+                : promise >= (sweep_->trials_left() < KNOB("W", 1) * history().jobs().slots()
+                                  ? KNOB("U", 1)
                                   : 1);
   return goes_on ? Verdict::proceed : Verdict::stop;
 }
@@ -133,7 +133,9 @@ void Forecasting::observe(TrialId trial, const Stretch& stretch) {
   const auto share = share_at(trial, stretch);
   if (!share) return;
   if (rungs_.empty()) set_rungs(ladder_for(*share));
-  audits_.count_training(std::max(*share - known.ascent.share(), 0.0));
+  const double step = std::max(*share - known.ascent.share(), 0.0);
+  audits_.count_training(step);
+  speeds_.add(known.speed, stretch.seconds, step);
   const bool is_at_rung = advance(trial, *share, stretch.losses);
   if (history().objective().best_epoch) set_score(trial, known.ascent.losses());
   if (is_at_rung) known.promise = promise_of(trial, known.ascent.course());
@@ -197,6 +199,7 @@ Course Forecasting::course_of(TrialId trial) const {
   const Trial& known = trials_[trial];
   Course course = known.ascent.course();
   course.state = record.short_of_epochs ? TrialState::stopped : record.state;
+  course.seconds = speeds_.full_seconds(known.speed);
   if (rungs_.empty()) return course;
   if (record.state == TrialState::failed || record.skipped)
     return {.state = TrialState::failed, .readings = {Losses(INFINITY)}};
@@ -208,7 +211,7 @@ Course Forecasting::course_of(TrialId trial) const {
 }
 
 std::optional<CourseNews> Forecasting::take_news() {
-  CourseNews news{rungs_, spent_, {}, {coming_audits_.begin(), coming_audits_.end()}};
+  CourseNews news{rungs_, spent_, speeds_.starting_cost(), {}, {coming_audits_.begin(), coming_audits_.end()}};
   for (const TrialId trial : std::exchange(changed_, {})) news.courses[trial] = course_of(trial);
   return news;
 }

@@ -8,6 +8,7 @@
 #include "sweep/policy/schedule/audits.hpp"
 #include "sweep/policy/schedule/ladder.hpp"
 #include "sweep/policy/schedule/scheduler.hpp"
+#include "sweep/policy/schedule/speeds.hpp"
 
 namespace hpsweep {
 
@@ -16,6 +17,9 @@ namespace hpsweep {
 // rung alone.
 class Forecasting final : public Scheduler {
  public:
+  // No trial is stopped before it has made the progress `grace`.
+  explicit Forecasting(double grace) : grace_(grace) {}
+
   void attach(const Situation& situation) override { sweep_ = &situation; }
   [[nodiscard]] Verdict judge(TrialId trial, const Stretch& stretch) const override;
   [[nodiscard]] double next_judged(TrialId trial) const override;
@@ -30,6 +34,7 @@ class Forecasting final : public Scheduler {
   using Entry = std::pair<Losses, TrialId>;
   struct Trial {
     Ascent ascent;
+    Speeds::Trial speed;
     // Its progress and losses at each report, unless the config says how long a trial is.
     std::vector<std::pair<double, Losses>> reports;
     std::optional<Losses> score;  // Its entry in scores_.
@@ -53,6 +58,7 @@ class Forecasting final : public Scheduler {
   void created(TrialId trial, const Params& params);
   void ended(const TrialRecord& trial);
 
+  double grace_;
   const Situation* sweep_ = nullptr;
   std::deque<Trial> trials_;  // By number.
   std::vector<double> rungs_, spent_;
@@ -61,6 +67,7 @@ class Forecasting final : public Scheduler {
   std::vector<std::set<Entry>> readings_;   // By rung, of the trials that have not failed.
   std::set<Entry> scores_;                  // That are certain, however the trials go on.
   std::unordered_set<std::size_t> points_;  // The hashes of all trials' parameters.
+  Speeds speeds_;
   Audits audits_;
   std::set<TrialId> coming_audits_;
 

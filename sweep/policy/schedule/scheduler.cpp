@@ -35,8 +35,9 @@ void configure_fifo(Section& /*section*/, Config& config) {
   config.make_scheduler = [] { return std::make_unique<Fifo>(); };
 }
 
-void configure_forecasting(Section& /*section*/, Config& config) {
-  config.make_scheduler = [] { return std::make_unique<Forecasting>(); };
+void configure_forecasting(Section& section, Config& config) {
+  const double grace = config.objective.progress.read_amount(section, "grace").value_or(0);
+  config.make_scheduler = [=] { return std::make_unique<Forecasting>(grace); };
 }
 
 // An epoch is a natural first rung, and a token or a second is none. There the default is about a
@@ -196,7 +197,7 @@ std::string default_scheduler(const Config& config) {
 
 const std::vector<ScheduleAlgorithm> algorithms{
     {{.name = "fifo", .intervenes = false}, {}, configure_fifo},
-    {{.name = "auto", .forecasts = true}, {}, configure_forecasting},
+    {{.name = "auto", .forecasts = true}, {"grace"}, configure_forecasting},
     {{.name = "asha", .pausing_option = "promote"},
      {"grace", "reduction", "promote"},
      configure_asha},

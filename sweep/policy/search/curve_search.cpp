@@ -4,6 +4,8 @@
 #include <numeric>
 #include <ranges>
 
+#include "sweep/policy/forecast/knob.hpp"
+#include "sweep/policy/forecast/seconds.hpp"
 #include "sweep/policy/search/earlier.hpp"
 #include "sweep/policy/search/maximize.hpp"
 
@@ -75,6 +77,7 @@ void CurveSearch::follow(const CourseNews& news) {
   is_stale_ = is_stale_ || !news.courses.empty();
   rungs_ = news.rungs;
   spent_ = news.spent;
+  starting_cost_ = news.starting_cost;
   audits_.insert(news.audits.begin(), news.audits.end());
   for (const auto& [id, course] : news.courses) {
     Trial& trial = trials_[id];
@@ -161,6 +164,7 @@ void CurveSearch::think() {
               .encode = [cube = cube_](const Params& params) { return cube->encode(params); },
               .rungs = rungs_,
               .spent = spent_,
+ .starting_cost = starting_cost_,
               .best_level = LossScale::least_level()};
 
   // A trial that still runs counts with the level that it is expected to reach.
@@ -201,6 +205,28 @@ Point CurveSearch::draw(Random& random) const {
   return point;
 }
 
+// The seconds of each candidate's full training, or 0 for all. It also sets the outlook's usual ones.
+std::vector<double> CurveSearch::time_candidates() {
+  std::vector<const Params*> known, untried;
+  std::vector<double> seconds;
+  for (const auto& [id, trial] : std::views::reverse(trials_)) {
+    if (trial.course.seconds <= 0 || known.size() == most_at_a_rung) continue;
+    known.push_back(&trial.params);
+    seconds.push_back(trial.course.seconds);
+  }
+  std::vector<Params> params;
+  params.reserve(candidates_.size());
+  for (const Chain::Curve& candidate : candidates_)
+    untried.push_back(&params.emplace_back(cube_->decode(candidate.input)));
+  std::vector<double> predicted = regress_seconds(std::move(known), seconds, untried);
+  if (predicted.empty()) return std::vector<double>(candidates_.size());
+  std::ranges::sort(seconds);
+  outlook_->usual_seconds = seconds[seconds.size() / 2];
+  // A line through a few points soon leaves their range.
+  for (double& it : predicted) it = std::clamp(it, seconds.front() / 2, 2 * seconds.back());
+  return predicted;
+}
+
 void CurveSearch::draw_candidates() {
   Random random = Random(learning_.seed).fork("candidates").fork(changes_).fork(++draws_);
   candidates_.clear();
@@ -215,8 +241,10 @@ void CurveSearch::draw_candidates() {
       offer(mutate(*cube_, leaders_[i % leaders_.size()], mutant_step, random));
   }
   worths_.clear();
-  for (auto curve = candidates_.begin(); const auto& it : outlook_->chain.forecast(candidates_))
-    worths_.push_back(outlook_->worth(*curve++, it));
+  const std::vector<Chain::Forecast> forecasts = outlook_->chain.forecast(candidates_);
+  const std::vector<double> seconds = time_candidates();
+  for (std::size_t i = 0; i < candidates_.size(); ++i)
+    worths_.push_back(outlook_->worth(candidates_[i], forecasts[i], seconds[i]));
   if (proposer_ != Proposer::blind) crowd_candidates(running_points());
   taken_ = 0;
 }
@@ -224,7 +252,7 @@ void CurveSearch::draw_candidates() {
 void CurveSearch::crowd_candidates(const std::vector<Point>& points) {
   if (proposer_ == Proposer::blind) return;
   for (auto worth = worths_.begin(); const double it : outlook_->chain.novelty(candidates_, points))
-    *worth++ += repulsion * it;
+    *worth++ += KNOB("REP",repulsion) * it;
 }
 
 std::shared_ptr<const Outlook> CurveSearch::outlook() {

@@ -48,6 +48,7 @@ class CurveSearch final : public Searcher {
   Chain::Data gather(const LossScale& scale, std::vector<TrialId>& ids) const;
   void forget_all_but(const Chain::Data& data, const std::vector<TrialId>& ids);
   void fit(const Chain::Data& data);
+  std::vector<double> time_candidates();
   void draw_candidates();
   void crowd_candidates(const std::vector<Point>& points);
 
@@ -67,6 +68,7 @@ class CurveSearch final : public Searcher {
 
   std::map<TrialId, Trial> trials_;
   std::vector<double> rungs_, spent_;
+  double starting_cost_ = 0;
   std::set<TrialId> audits_;
   std::int64_t changes_ = 0;  // Of courses.
 
