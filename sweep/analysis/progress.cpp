@@ -65,16 +65,8 @@ std::vector<Improvement> improvements(const History& history, int repeats,
   std::ranges::stable_sort(order, {}, [&](TrialId id) { return ends[id]; });
   std::vector<Improvement> found;
   std::vector<int> repeats_seen(history.trials().configurations());
-  const std::vector<TrialId> best = history.best(history.size());
-  const auto was_beaten = [&](const TrialRecord& trial) {
-    return is_cut_short(history.objective(), trial) &&
-           std::ranges::any_of(best,
-                               [&](TrialId id) {
-                                 return id != trial.id &&
-                                        beat(history.objective(), history[id], trial);
-                               }) &&
-           trial.id != best.front();
-  };
+  std::vector<bool> was_beaten(history.size());
+  for (const Merit& merit : fair_merits(history)) was_beaten[merit.trial] = merit.behind.has_value();
   Improvement now;
   double least = INFINITY;
   for (const TrialId id : order) {
@@ -90,7 +82,7 @@ std::vector<Improvement> improvements(const History& history, int repeats,
     } else if (trial.state == TrialState::failed || history.ranking().lacks_folds(trial)) {
       continue;
     }
-    if (!losses.eligible() || losses.first >= least || was_beaten(trial)) continue;
+    if (!losses.eligible() || losses.first >= least || was_beaten[id]) continue;
     least = losses.first;
     found.push_back(now);
   }

@@ -24,7 +24,8 @@ std::optional<Budget> parse_budget(std::string text) {
     const std::size_t rest = std::min(text.find_first_not_of(" -_", at + word.size()), text.size());
     const auto count = parse_number<double>(trim(std::string_view(text).substr(0, at)));
     const auto each = parse_duration("1 " + text.substr(rest));
-    if (!count || !each || rest == text.size()) return std::nullopt;
+    // "200 gpus" is a plural, and not GPU-seconds.
+    if (!count || !each || rest == text.size() || text.substr(at + word.size()) == "s") return std::nullopt;
     return Budget{unit, *count * *each};
   }
   // A bare number could be of seconds, of GPU-hours or of trials.

@@ -56,9 +56,7 @@ void Judge::ended(const TrialRecord& trial) {
 bool Judge::may_lead(const TrialRecord& trial) const {
   const Row* row = last_judged_row(trial);
   if (!row || !row->is_measured()) return false;
-  const double progress = row->extent.progress;
-  return scheduler_.last_rung(trial.id).value_or(progress) < progress &&
-         !is_beaten(history_, trial.id, progress, config_.objective.loss(*row->judged));
+  return !is_beaten(history_, trial.id, row->extent.progress, config_.objective.loss(*row->judged));
 }
 
 std::optional<double> Judge::common_progress(const TrialRecord& trial) const {

@@ -88,10 +88,10 @@ TEST(Study, ResumesWhatRanBeforeItStartsMoreAndGoesOnWithMoreTrials) {
   sweep.report(1, 1, 5);
   sweep.relaunch();
   const Assignment again = sweep->next(7, 0).value();
-  EXPECT_EQ(
-      encode(again),
-      encode(Assignment{
-          1, 2, first.seed, first.params, {{1, "1@1"}}, Verdict::proceed, first.checkpoint, 1}));
+  Assignment expected{1, 2, first.seed, first.params, {{1, "1@1"}}, Verdict::proceed, first.checkpoint, 1};
+  expected.extent = Extent::counted(1);
+  expected.row_names = {"loss"};
+  EXPECT_EQ(encode(again), encode(expected));
   EXPECT_EQ(sweep.start(1), 2);
   EXPECT_EQ(sweep.start(2), -1);
   sweep->close({});
