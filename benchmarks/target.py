@@ -55,7 +55,7 @@ def in_hpsweep(seed: int, **variables: str) -> None:
         "sweep": {"metric": "val_loss", "seed": seed, **budget},
         "trial": {**FUNCTION, "gpus_per_rank": machine()["gpus"]},
         "params": {**params, "lr": {"loguniform": list(LEARNING_RATES)}, "samples": SAMPLES},
-        "scheduler": {"algorithm": "asha"},
+        "scheduler": {"algorithm": "auto"},
         "stop": {"sweep": {"val_loss": f"<= {LOSS}"}},
     }
     timed(*command_for(tables, SLOTS), statuses=(0, OUT_OF_TIME), **variables)

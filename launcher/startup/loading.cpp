@@ -14,6 +14,7 @@
 #include "sweep/config/encoding.hpp"
 #include "sweep/config/section.hpp"
 #include "sweep/config/stored.hpp"
+#include "sweep/policy/schedule/scheduler.hpp"
 #include "sweep/policy/search/searcher.hpp"
 #include "sweep/study/configure.hpp"
 
@@ -79,15 +80,16 @@ std::optional<DataLayout> check_data(const Document& document, const Config& con
   }
 }
 
-// Reads the config with the searcher that the sweep has used so far. Returns nothing if the config
-// names a searcher, or if the default is that same one.
-std::optional<Config> read_with_stored_search(Document& document, const Document& stored,
-                                              const fs::path& file, bool accept_changes) {
-  if (!keep_stored_search(document, stored)) return std::nullopt;
+// Reads the config with the searcher and the scheduler that the sweep has used so far. Returns
+// nothing if the config names them, or if the defaults are those same ones.
+std::optional<Config> read_with_stored_algorithms(Document& document, const Document& stored,
+                                                  const fs::path& file, bool accept_changes) {
+  const bool keeps_searcher = keep_stored_search(document, stored);
+  if (!keep_stored_scheduler(document, stored) && !keeps_searcher) return std::nullopt;
   try {
     return read_config(document, file);
   } catch (const Error&) {
-    // The old searcher does not fit, as when a grid gets a continuous range, so it changes too.
+    // The old ones do not fit, as when a grid gets a continuous range, so they change too.
     if (accept_changes) return std::nullopt;
     throw;
   }
@@ -117,7 +119,7 @@ LoadedConfig read_with_overrides(Document& document, const ConfigSource& source)
   const JournalOutline outline =
       source.fresh ? JournalOutline{} : outline_journal(config.directory);
   auto kept = outline.config
-                  ? read_with_stored_search(document, *outline.config, file, source.accept_changes)
+                  ? read_with_stored_algorithms(document, *outline.config, file, source.accept_changes)
                   : std::nullopt;
   if (kept) {
     config = std::move(*kept);

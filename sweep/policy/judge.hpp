@@ -20,7 +20,8 @@ class Judge {
   void observe(const Reported& report);
   void ended(const TrialRecord& trial);
 
-  // Whether a paused trial only seems to be behind, by what was interpolated for it at its rung.
+  // Whether a paused trial may only seem to be behind, by what was interpolated for it at its rung:
+  // no other trial has beaten its last report at equal progress.
   [[nodiscard]] bool may_lead(const TrialRecord& trial) const;
   // The progress at which a searcher can compare a stopped trial with others that were stopped.
   [[nodiscard]] std::optional<double> common_progress(const TrialRecord& trial) const;

@@ -69,6 +69,15 @@ def test_a_job_that_makes_no_progress_is_not_requeued(sweep, cluster):
     assert "made no progress" in sweep.job_log()
 
 
+def test_a_job_that_has_spent_the_budget_is_not_requeued(sweep, cluster):
+    head = {"epochs": 9999, "budget": "5s"}
+    job = cluster.submit(sweep.write(**{**LONG, "sweep": head}, slurm=REQUEST))
+    job = cluster.await_job(job, "FAILED", "COMPLETED", "REQUEUED")
+    assert (job["ExitCode"], job["Restarts"]) == ("0:0", "0"), sweep.job_log()
+    assert sweep.trials("state") == ["stopped"]
+    assert (sweep.directory / sweep.best()["checkpoint"]).exists()
+
+
 @pytest.mark.parametrize("how", ["stop", "scancel"])
 def test_a_job_that_the_user_ends_stays_ended(sweep, cluster, how):
     job = cluster.submit(sweep.write(**{**LONG, "sweep": {"epochs": 9999}}, slurm=REQUEST))

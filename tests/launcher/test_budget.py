@@ -52,6 +52,14 @@ def test_trials_that_outlast_the_budget_are_stopped_with_their_weights(sweep):
     assert len(sweep.records("reported")) == len(sweep.metrics())
 
 
+def test_a_budget_that_is_added_later_keeps_the_searcher_and_the_scheduler(sweep):
+    sweep.python(SOURCE, sweep={"epochs": 1}, params={"x": choice(2, 1)}).run()
+    sweep.run("--set=sweep.budget=1h")
+    stored = (sweep.directory / "config.toml").read_text()
+    assert 'algorithm = "grid"' in stored and 'algorithm = "fifo"' in stored
+    assert sweep.trials("state") == ["completed"] * 2
+
+
 def test_gpu_hours_without_a_gpu_are_refused(sweep):
     assert "core-hours" in write(sweep, budget="1 gpu-hour", epochs=1).run(status=2).err
 

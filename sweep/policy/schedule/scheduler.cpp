@@ -221,6 +221,16 @@ SchedulerTraits scheduler_traits(const Document& document, const Config& config)
   return (row == algorithms.end() ? algorithms.front() : *row).traits;
 }
 
+bool keep_stored_scheduler(Document& document, const Document& stored) {
+  const KeyPath key{"scheduler", "algorithm"}, budget{"sweep", "budget"};
+  const Value* last = stored.find(key);
+  if (!last || document.find(key)) return false;
+  const std::string name = to_plain_text(*last);
+  if (name != "auto" && (name != "fifo" || !document.find(budget))) return false;
+  document.put(key, *last);
+  return true;
+}
+
 void configure_scheduler(Section& section, Config& config) {
   const ScheduleAlgorithm algorithm =
       choose_algorithm(section, algorithms, default_scheduler(config));

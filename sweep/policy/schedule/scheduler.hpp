@@ -76,6 +76,11 @@ class Scheduler {
 // Those of the row that [scheduler] names, before its options are read. It refuses nothing.
 SchedulerTraits scheduler_traits(const Document& document, const Config& config);
 
+// For a resume. The default follows sweep.budget, which may be added or removed freely. So if the
+// config names no scheduler, it puts in the default that the sweep last ran with. Returns whether
+// it did.
+bool keep_stored_scheduler(Document& document, const Document& stored);
+
 // Reads [scheduler], and sets config.scheduler and config.make_scheduler.
 void configure_scheduler(Section& section, Config& config);
 

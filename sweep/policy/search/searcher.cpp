@@ -193,8 +193,9 @@ const std::vector<SearchAlgorithm> algorithms{
 
 bool keep_stored_search(Document& document, const Document& stored) {
   const Value* began_with = stored.find(algorithm_key);
-  // Without sweep.trials the default is a grid in every release.
-  if (!began_with || document.find(algorithm_key) || !document.find({"sweep", "trials"}) ||
+  // Without either key, the default is a grid in every release.
+  const bool is_bounded = document.find({"sweep", "trials"}) || document.find({"sweep", "budget"});
+  if (!began_with || document.find(algorithm_key) || !is_bounded ||
       to_plain_text(*began_with) == default_search)
     return false;
   document.put(algorithm_key, *began_with);
