@@ -28,8 +28,8 @@ class Deadline {
   // For a signal after which SIGKILL is near.
   void cut_off_by(double time) { cut_off_ = std::min(cut_off_, time); }
 
-  // Whether the job's own time limit will make is_past() true.
-  [[nodiscard]] bool is_set() const { return std::isfinite(end_) && !budget_ends_first(); }
+  // Whether the job has a time limit of its own.
+  [[nodiscard]] bool is_set() const { return std::isfinite(end_); }
   [[nodiscard]] bool budget_ends_first() const {
     return budget_end_ - budget_margin_ < end_ - exit_seconds_ - spare_seconds_;
   }

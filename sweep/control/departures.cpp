@@ -198,8 +198,9 @@ void Departures::leave(JobState& job, Closing closing, Time now) {
   if (closing.reason == Interruption::deadline && job.deadline().budget_ends_first())
     closing = {.reason = Interruption::budget, .ranks_lost = closing.ranks_lost};
   // A job that has not found this leader yet may be dead, and would then never close the sweep.
-  const bool all_is_done = closing.kind == JobEnd::done && !study_.has_work() &&
-                           history_.trials().count(TrialState::running) == 0;
+  const bool all_is_done = closing.kind == JobEnd::done &&
+                           (!study_.has_work() || closing.reason == Interruption::budget) &&
+                           history_.trials().count(TrialState::running) == job.training();
   const bool is_last = history_.jobs().present().size() == 1 || (job.leads() && all_is_done);
   job.leave();
   closing.ranks_lost = closing.ranks_lost || job.has_lost_ranks();

@@ -121,6 +121,7 @@ bool Runs::delays_pause(const JobState& job, Run& run, const Report& message, Ti
       return true;
     }
   } else if (job.deadline().is_set() &&
+             job.deadline().has_budget_for(run.epoch_seconds(), now.wall) &&
              (!job.winding_down() || job.winding_down()->only_time_is_short)) {
     return true;
   }

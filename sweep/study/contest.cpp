@@ -51,7 +51,7 @@ bool Contest::would_keep(const Entry& entry) const {
 // Of equals it takes the last, so the best trial by the first metric is the last to go.
 std::optional<TrialId> Contest::least_wanted() const {
   const Entry& last = dominators_.rbegin()->first;
-  if (!by_dominance_ || !last.is_whole() || !last.merit.losses.eligible()) return last.merit.trial;
+  if (!by_dominance_ || !last.is_whole()) return last.merit.trial;
   const auto most_dominated =
       std::max_element(dominators_.rbegin(), dominators_.rend(),
                        [](const auto& a, const auto& b) { return a.second < b.second; });

@@ -58,6 +58,7 @@ bool Retention::would_keep(const TrialRecord& trial) const {
   const Scores::Results results = history_.scores().results();
   if (results == Scores::Results::other_values && !is_short) return true;
   if (results != Scores::Results::none) entry.merit.losses.first = trial.least_loss;
+  entry.only_fills_in = !entry.merit.losses.eligible();
   if (!is_short) return whole_.would_keep(entry);
   const bool may_improve = entry.merit.losses < history_.ranking().losses(trial);
   return cut_short_.would_keep(entry) &&
@@ -65,13 +66,12 @@ bool Retention::would_keep(const TrialRecord& trial) const {
 }
 
 void Retention::enter(const TrialRecord& trial, const Merit& configuration) {
-  const Contest::Entry entry{!trial.scored_checkpoint(),
+  const Contest::Entry entry{!trial.scored_checkpoint() || !configuration.losses.eligible(),
                              history_.ranking().merit(trial, configuration)};
   // Where all are kept, the counts would cost time for nothing.
   if (config_.keep >= most_trials) return whole_.enter(entry);
   for (auto& [other, ahead] : ahead_) ahead += stays_ahead(trial.id, history_[other]) ? 1 : 0;
-  const bool may_fall = is_cut_short(history_.objective(), trial) && !entry.only_fills_in &&
-                        entry.merit.losses.eligible();
+  const bool may_fall = is_cut_short(history_.objective(), trial) && !entry.only_fills_in;
   if (may_fall) ahead_[trial.id] = count_ahead(trial);
   (may_fall ? cut_short_ : whole_).enter(entry);
 }

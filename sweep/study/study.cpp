@@ -131,7 +131,14 @@ void Study::leave(const Left& left) {
   // A job that fell silent trained until nobody knows when, so its trials' clocks stand still.
   const bool fell_silent = left.state == JobEnd::dead;
   if (fell_silent) emit(left);
-  for (const TrialId trial : trials) fell_silent ? await_slot(trial) : paused(trial, left.time);
+  for (const TrialId trial : trials) {
+    if (left.reason == Interruption::budget) {
+      stop_for_budget(trial);
+      stopped(trial, left.time);
+    } else {
+      fell_silent ? await_slot(trial) : paused(trial, left.time);
+    }
+  }
   if (!fell_silent) emit(left);
   health_.forget(job);
 }

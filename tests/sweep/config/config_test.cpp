@@ -154,7 +154,7 @@ TEST(Config, NamesFileLineAndRemedyOfEachMistake) {
       {"[stop]\ntrial = { loss = 0.1 }", "c.toml:6:", "stop.trial.loss is 0.1", ">= 0.95"},
       {"[stop]\nsweep = { loss = '== 1' }", "c.toml:6:", "stop.sweep.loss", "<, <=, > or >="},
       {"[scheduler]\nalgorithm = 'ahsa'", "c.toml:6:", "cannot be", "did you mean asha?"},
-      {"[scheduler]\ngrace = 2", "c.toml:6:", "not an option of fifo", "algorithm = \"asha\""},
+      {"[scheduler]\ngrace = 2", "c.toml:6:", "not an option of fifo", "algorithm = \"auto\""},
       {"[scheduler]\nalgorithm = 'asha'\nreduction = 1", "c.toml:7:", "is 1", "above 1"},
       {"[params]\nx.int = [1, 2]\n[search]\nalgorithm = 'random'", "c.toml:8:", "never runs out",
        "trials = 64"}};
