@@ -14,6 +14,10 @@ namespace {
 
 Closing no_epoch_fits() { return out_of_time("no further epoch fits before the time limit"); }
 
+bool is_for_budget(const JobState& job, const Closing& closing) {
+  return closing.reason == Interruption::deadline && job.deadline().budget_ends_first();
+}
+
 Closing no_slot_is_left() { return stall("no slot is left", "every slot is stuck or broken"); }
 
 Closing node_is_bad() {
@@ -106,7 +110,8 @@ bool Departures::has_weights_to_save(const JobState& job) const {
     const Run& run = runs_.latest(slot);
     const TrialRecord& trial = history_[run.trial()];
     const int saved = trial.checkpoints.empty() ? 0 : trial.checkpoints.back().epoch;
-    return trial.told_to_end() || (trial.epochs() > saved && !run.cannot_save());
+    const bool is_ending = trial.told_to_end() && trial.epochs() >= trial.judged_epoch;
+    return is_ending || (trial.epochs() > saved && !run.cannot_save());
   });
 }
 
@@ -163,13 +168,15 @@ std::optional<Closing> Departures::reason_to_leave_others(JobState& job, Time no
 
 std::optional<Closing> Departures::reason_while_winding_down(const JobState& job, Time now) const {
   const bool others_train = history_.trials().count(TrialState::running) > 0;
-  // When all jobs are about to be killed, the others have no time for a change of leader.
-  const bool lingers = job.leads() && !job.deadline().is_past(now.wall) && others_train &&
+  const Closing& closing = *job.winding_down();
+  // When all jobs are about to be killed, the others have no time for a change of leader. And at
+  // the budget's end no job is requeued, so the others' death would leave the sweep open.
+  const bool all_end = is_for_budget(job, closing) ||
                        std::ranges::all_of(membership_.jobs(), [](const JobState& any) {
                          return any.has_left() || any.deadline().is_cut_off();
                        });
-  if (lingers) return std::nullopt;
-  const Closing& closing = *job.winding_down();
+  if (job.leads() && !job.deadline().is_past(now.wall) && others_train && all_end)
+    return std::nullopt;
   const bool was_told = closing.reason == Interruption::stop || closing.kind == JobEnd::failed;
   const bool is_needed = study_.has_work() || trials_may_be_orphaned(now);
   return is_needed || (others_train && was_told) ? closing : Closing{};
@@ -195,7 +202,7 @@ bool Departures::others_may_leave_work(const JobState& job, double idle_since) c
 
 void Departures::leave(JobState& job, Closing closing, Time now) {
   // A job that is interrupted would be requeued, with no budget to train on.
-  if (closing.reason == Interruption::deadline && job.deadline().budget_ends_first())
+  if (is_for_budget(job, closing))
     closing = {.reason = Interruption::budget, .ranks_lost = closing.ranks_lost};
   // A job that has not found this leader yet may be dead, and would then never close the sweep.
   const bool all_is_done = closing.kind == JobEnd::done &&

@@ -334,8 +334,9 @@ void Auditor::on(const Ended& record) {
                         mischief_->non_savers.contains(record.trial) ||
                         (goal_met_ && trial.state == TrialState::paused) ||
                         // The budget has ended before it could make up for a copy or a kill.
-                        (trial.is_told_to_stop && trial.verdict() != Verdict::stop &&
-                         (trial.reported < trial.rows || trial.state == TrialState::paused) &&
+                        (((trial.is_told_to_stop && trial.verdict() != Verdict::stop &&
+                           trial.reported < trial.rows) ||
+                          (config_->budget && trial.state == TrialState::paused)) &&
                          (trial.checkpoints.empty() || trial.checkpoints.back().borrowed ||
                           trial.checkpoints.back().epoch < trial.rows));
   set_state(record.trial, record.state);
