@@ -173,6 +173,8 @@ class Sweep:
         trial = tables.setdefault("trial", {})
         if not {"plugin", "python", "command", "optuna"} & set(trial):
             trial["plugin"] = ACTOR if "act" in tables.get("params", {}) else "synthetic"
+        if trial.get("plugin") == ACTOR and "max_progress" not in tables["sweep"]:
+            tables["sweep"].setdefault("epochs", 1)
         lines = []
         for name, table in tables.items():
             lines.append(f"[{name}]")
