@@ -108,11 +108,12 @@ def test_a_trial_in_its_own_folder_does_not_resume_from_an_old_result_in_silence
 def test_a_plugins_clash_is_seen_too(sweep):
     plugin = shutil.copy(ACTOR, sweep.folder)
     params = {"act": "write_file", "loss": choice(1, 2, 3)}
-    sweep.write(trial={"plugin": plugin}, params={**params, "file": "model.pt"})
+    tables = {"sweep": {"epochs": 1}, "trial": {"plugin": plugin}}
+    sweep.write(**tables, params={**params, "file": "model.pt"})
     assert "trial 1 has written over the model.pt of trial 0" in sweep.run(status=2).err
     assert (sweep.directory / "trials" / "0" / "model.pt").read_text() == "0"
 
-    sweep.write(trial={"plugin": plugin}, params={**params, "file": "model-"}).run("--fresh")
+    sweep.write(**tables, params={**params, "file": "model-"}).run("--fresh")
     assert sweep.trials("state") == ["completed"] * 3
 
 

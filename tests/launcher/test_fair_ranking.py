@@ -11,13 +11,13 @@ def test_what_a_function_returns_is_its_score_and_a_test_set_changes_nothing(swe
         def train(trial):
             curve, loop = CURVES[trial.params["kind"]], trial.params["loop"]
             for epoch in trial.epochs(state={}) if loop == "epochs" else range(1, 4):
-                trial.report(loss=curve[epoch - 1] + trial.rank, error=1)
-            for error in 8, 9:
-                trial.report(error=error, tested=error)
+                trial.report(loss=curve[epoch - 1] + trial.rank, size=1)
+            for size in 8, 9:
+                trial.report(size=size, tested=size)
             return min(curve) + trial.rank
     """
     tables = {
-        "sweep": {"epochs": 3, "constraints": {"error": "<= 1"}},
+        "sweep": {"epochs": 3, "constraints": {"size": "<= 1"}},
         "trial": {"ranks": ranks, "combine": "mean"},
         "params": {"loop": choice("epochs", "own"), "kind": choice("slow", "fast")},
         "checkpoint": {"keep": 1},
@@ -27,7 +27,7 @@ def test_what_a_function_returns_is_its_score_and_a_test_set_changes_nothing(swe
     assert scores == pytest.approx([0.3, 0.1] * 2)
     assert (sweep.best()["trial"], sweep.checkpoints()[0]) == (1, "trial1-epoch3.h5")
     assert float(sweep.metrics("loss")[5]) == pytest.approx(0.4 + (ranks - 1) / 2)
-    for name, value in {"error": "1.0", "final_error": "9.0", "tested": "9.0"}.items():
+    for name, value in {"size": "1.0", "final_size": "9.0", "tested": "9.0"}.items():
         assert sweep.trials(name) == [value] * 4
 
 

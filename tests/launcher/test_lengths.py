@@ -49,7 +49,7 @@ def test_a_function_gets_to_its_end_only_if_it_was_told_its_length(sweep):
     sweep.python(source, sweep={"epochs": 3}, params=params).run()
     assert curves(sweep) == [[1, 2, 3], [1, 2], [1, 2, 3], [0, 1, 2, 3], [1, 2, 3]]
     assert has_saved(sweep) == [True, True, True, True, False]
-    assert sweep.trials("note_untrained") == ["9.0", "9.0", "9.0", "", "9.0"]
+    assert sweep.trials("note_untrained") == ['{"loss": 9.0}'] * 3 + ["", '{"loss": 9.0}']
     assert (sweep.trials("final_loss")[2], sweep.trials("length")[1]) == ("7.0", "2.0")
 
 
@@ -114,7 +114,7 @@ def test_a_command_that_was_told_its_length_gets_to_its_end(sweep):
     arguments = "{trial.max_epochs}", "{trial.dir}", "{form}"
     run = sweep.script(SCRIPT, *arguments, sweep={"epochs": 3}, params=params).run()
     assert (curves(sweep), has_saved(sweep)) == ([[0, 1, 2, 3], [1, 2, 3]], [True, True])
-    assert sweep.trials("note_untrained") == ["", "0.0"]
+    assert sweep.trials("note_untrained") == ["", '{"loss": 0.0}']
     assert "cut off" not in run.err
 
 
@@ -137,7 +137,7 @@ def test_a_plugin_trains_for_its_length_after_a_report_of_the_untrained_model(sw
     sweep.write(sweep={"epochs": 3}, params={"act": acts}).run()
     assert curves(sweep) == [[1, 2, 3], [1, 2], [0, 1, 2, 3], [1, 2, 3, 4]]
     assert has_saved(sweep) == [True, True, True, False]
-    assert sweep.trials("note_untrained") == ["9.0", "9.0", "", ""]
+    assert sweep.trials("note_untrained") == ['{"loss": 9.0, "other": 9.0}'] * 2 + ["", ""]
     head = {"progress": "tokens", "max_progress": 25}
     sweep.write(sweep=head, params={"act": "tokens"}).run("--fresh")
     assert curves(sweep) == [[0, 10 / 25, 20 / 25]]
@@ -188,17 +188,21 @@ def test_code_that_resumes_by_itself_gets_a_true_curve(sweep, is_command, progre
 
 def test_a_script_that_resumes_by_itself_after_a_stop_gets_a_true_curve(sweep):
     source = """
-        import pathlib, signal, sys
+        import pathlib, signal, sys, time
         latest = pathlib.Path(sys.argv[1], "latest")
         for epoch in range(int(latest.read_text()) + 1 if latest.exists() else 1, 7):
+            while epoch == 4 and not pathlib.Path("go").exists():
+                time.sleep(0.01)
             latest.write_text(str(epoch))
             print(f"hpsweep: loss={100 - epoch}")
-            if epoch == 3:
+            if epoch == 4:
                 signal.pause()
     """
     run = sweep.script(source, "{trial.dir}", sweep={"epochs": 6}).start()
     sweep.await_records("reported", 3)
     sweep.command("stop", sweep.directory)
+    sweep.await_records("stopping", 1)
+    (sweep.folder / "go").touch()
     run.wait(75)
     sweep.run()
     assert curves(sweep) == [[99, 98, 97, 96, 95, 94]]

@@ -10,7 +10,7 @@ import hpsweep
 
 SKIPS_LARGE = """
     def train(trial):
-        for epoch in trial.epochs(state={}):
+        for epoch in trial.epochs(trial.max_epochs or 1, state={}):
             trial.report(loss=-trial.params["x"])
             if trial.params["x"] > 5 and trial.rank == trial.world_size - 1:
                 try:
@@ -115,16 +115,15 @@ def test_the_limits_of_notes_are_named(sweep):
     assert "limit of 10,000 characters" in sweep.trials("error")[2]
 
 
-@pytest.mark.parametrize(("epochs", "returned", "score"), [(2, 5, 2), (2, 2, 2), (3, 5, 5)])
-def test_a_returned_score_counts_or_is_warned_of(sweep, epochs, returned, score):
+@pytest.mark.parametrize(("epochs", "returned"), [(2, 5), (2, 2), (3, 5)])
+def test_a_returned_score_counts(sweep, epochs, returned):
     source = f"""
         def train(trial):
             trial.report(loss=1), trial.report(loss=2)
             return {returned}
     """
-    run = sweep.python(source, sweep={"epochs": epochs}).run()
-    assert sweep.best()["score"] == score
-    assert ("that the function returns does not count" in run.err) == (score != returned)
+    sweep.python(source, sweep={"epochs": epochs}).run()
+    assert sweep.best()["score"] == returned
 
 
 def test_both_calls_work_without_the_launcher(capsys):

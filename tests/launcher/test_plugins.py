@@ -65,7 +65,8 @@ def build(sweep, prefix, source, target="plugin"):
     )
     run("cmake", "--build", sweep.folder / "b")
     assert str(ROOT / "core") not in (sweep.folder / "b" / "build.ninja").read_text()
-    sweep.write(trial={"plugin": "b/libmine.so", "ranks": 2}, params={"x": choice(1, 2)})
+    trial = {"plugin": "b/libmine.so", "ranks": 2}
+    sweep.write(sweep={"epochs": 1}, trial=trial, params={"x": choice(1, 2)})
     (sweep.folder / "hpsweep").symlink_to(prefix / "bin" / "hpsweep")
     return sweep.spawn(["mpirun", "--oversubscribe", "-np", "2", "./hpsweep", sweep.config])
 

@@ -250,7 +250,7 @@ def test_every_view_shows_progress_and_the_budget(sweep, page):
     events = EventAccumulator(str(sweep.directory / "tensorboard" / "1")).Reload()
     assert [it.step for it in events.Scalars("loss")] == [400, 800]
     assert "loss at 800 tokens" in page.open()
-    assert page.column("tokens")[0] == "6400"
+    assert page.column("tokens")[0] == "6,400"
 
 
 def test_repeats_have_their_means_and_deviations(sweep, page):

@@ -108,7 +108,8 @@ def test_quick_reports_all_count_and_none_after_a_stop(sweep):
 def test_the_last_of_many_quick_logs_counts_however_the_function_ends(sweep):
     source = """
         def train(trial):
-            trial.report(loss=1)
+            for loss in [1]:
+                trial.report(loss=loss)
             for step in range(300):
                 trial.report({f"log{step}": step})
             assert trial.params["x"] == 1

@@ -2,6 +2,8 @@
 
 import struct
 
+import json
+
 import pytest
 from support import SANITIZED, choice, full_only
 from test_frameworks import assert_resumes_exactly, python
@@ -111,7 +113,7 @@ def test_the_whole_length_is_trained_whatever_the_interval(sweep, framework):
     options = [every(2), every(8), every(5), f"{every(5)}, {too_long}"]
     write(sweep, framework, options, sweep={"epochs": 3}).run()
     assert steps(sweep, framework) == [[2, 4, 6, 8, 10, 12], [8, 12], [5, 10, 12], [5, 10, 12]]
-    assert set(sweep.trials("note_untrained")) == {"25.0"}
+    assert {json.loads(it)["loss"] for it in sweep.trials("note_untrained")} == {25}
     assert set(sweep.trials(name(framework, "label"))) == {"5.0"}
     assert set(sweep.trials("final_" + name(framework, "label"))) == {"9.0"}
     assert set(sweep.trials("tested" if framework == "lightning" else "test_label")) > set()
