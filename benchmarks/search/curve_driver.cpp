@@ -149,8 +149,9 @@ class Sweep {
     }
     const auto& budget = study_.config().budget;
     if (budget && now_ + cost > budget->seconds) study_.ask_to_stop(epoch.trial);
+    const double seconds = cost + (epoch.number == 1 ? starting_cost : 0);
     const EpochReport report{
-        epoch.number, cost, {{"loss", loss}}, epoch.number == study_.config().epochs};
+        epoch.number, seconds, {{"loss", loss}}, epoch.number == study_.config().epochs};
     if (study_.report(epoch.trial, report, TimeLeft::plenty, now_).verdict == Verdict::proceed) {
       epochs_.insert({now_ + cost, epoch.trial, epoch.number + 1, epoch.slot, epoch.row});
     } else {

@@ -155,6 +155,7 @@ def print_ends(driver: Path, tables: list[Table], seeds: int) -> None:
     print("\n| 16 slots | Length | Tail | Best trial completed | Slowest decision |")
     print("|---" * 5 + "|")
     settings = {
+        "64 trials, fifo": ("fifo", "sweep.trials = 64"),
         "64 trials, asha": ("asha", "sweep.trials = 64"),
         "64 trials, auto": ("auto", "sweep.trials = 64"),
         "A budget of 5 trainings a slot, auto": ("auto", 'sweep.budget = "5s"'),

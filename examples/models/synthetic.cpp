@@ -39,8 +39,8 @@ HPSWEEP_TRIAL(trial) {
   std::vector<std::uint8_t> state(static_cast<std::size_t>(state_mb * (1 << 20)), 1);
 
   const int most_epochs = trial.max_epochs() || trial.max_progress() ? INT_MAX : 1;
-  for (const int epoch :
-       trial.epochs(most_epochs, hpsweep::named("model/age", age), hpsweep::named("model/state", state))) {
+  for (const int epoch : trial.epochs(most_epochs, hpsweep::named("model/age", age),
+                                      hpsweep::named("model/state", state))) {
     sleep_for(trial, seconds);
     const bool faulty = trial.rank() == fault_rank && epoch == fault_epoch;
     if (faulty) inject(fault, epoch);

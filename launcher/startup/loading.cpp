@@ -118,9 +118,9 @@ LoadedConfig read_with_overrides(Document& document, const ConfigSource& source)
   Config config = read_config(as_new, file);
   const JournalOutline outline =
       source.fresh ? JournalOutline{} : outline_journal(config.directory);
-  auto kept = outline.config
-                  ? read_with_stored_algorithms(document, *outline.config, file, source.accept_changes)
-                  : std::nullopt;
+  auto kept = outline.config ? read_with_stored_algorithms(document, *outline.config, file,
+                                                           source.accept_changes)
+                             : std::nullopt;
   if (kept) {
     config = std::move(*kept);
   } else {

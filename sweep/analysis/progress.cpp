@@ -66,7 +66,8 @@ std::vector<Improvement> improvements(const History& history, int repeats,
   std::vector<Improvement> found;
   std::vector<int> repeats_seen(history.trials().configurations());
   std::vector<bool> was_beaten(history.size());
-  for (const Merit& merit : fair_merits(history)) was_beaten[merit.trial] = merit.behind.has_value();
+  for (const Merit& merit : fair_merits(history))
+    was_beaten[merit.trial] = merit.behind.has_value();
   Improvement now;
   double least = INFINITY;
   for (const TrialId id : order) {

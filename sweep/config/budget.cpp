@@ -25,7 +25,8 @@ std::optional<Budget> parse_budget(std::string text) {
     const auto count = parse_number<double>(trim(std::string_view(text).substr(0, at)));
     const auto each = parse_duration("1 " + text.substr(rest));
     // "200 gpus" is a plural, and not GPU-seconds.
-    if (!count || !each || rest == text.size() || text.substr(at + word.size()) == "s") return std::nullopt;
+    if (!count || !each || rest == text.size() || text.substr(at + word.size()) == "s")
+      return std::nullopt;
     return Budget{unit, *count * *each};
   }
   // A bare number could be of seconds, of GPU-hours or of trials.

@@ -15,7 +15,6 @@ struct Course {
   TrialState state = TrialState::running;
   std::size_t first_rung = 0;  // The rungs before it came before the trial's first report.
   std::vector<Losses> readings;
-  double seconds = 0;  // That its full training takes, at its pace so far. 0 if unknown.
 
   [[nodiscard]] std::size_t rungs_passed() const { return first_rung + readings.size(); }
 };

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "sweep/history/records.hpp"
-#include "sweep/policy/forecast/knob.hpp"
 
 namespace hpsweep {
 
@@ -18,7 +17,7 @@ class Audits {
 
   // As each trial is created. The audit is a later trial, for which no point has been asked yet.
   std::optional<TrialId> plan(TrialId created, int slots) {
-    const double share = KNOB("AUD",0.25), free_trainings = KNOB("FREE",8);
+    constexpr double share = 0.25, free_trainings = 8;
     if (planned_ >= share * (trained_ - free_trainings)) return std::nullopt;
     ++planned_;
     return latest_ = std::max(created + 1 + slots / 2, latest_ + 1);

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "core/base/text.hpp"
-#include "sweep/policy/forecast/knob.hpp"
 
 namespace hpsweep {
 
@@ -47,15 +46,16 @@ bool Forecasting::outlasts_budget(TrialId trial, const Stretch& stretch, double 
 double Forecasting::promise_of(TrialId trial, const Course& course) const {
   if (course.rungs_passed() == rungs_.size()) return INFINITY;
   if (outlook_ && outlook_->rungs == rungs_)
-    return outlook_->promise(history()[trial].offered(), course, speeds_.full_seconds(trials_[trial].speed));
+    return outlook_->promise(history()[trial].offered(), course);
   return course.rungs_passed() > 1 || leads_rung(trial, course) ? INFINITY : 0;
 }
 
 // Once no trial is left to start, stopping one only makes its slot idle. So they all go on for as
 // long as they are together worth the slots, and then all stop.
 bool Forecasting::is_sweep_worth_waiting_for(TrialId trial, double promise) const {
-  const double kappa = KNOB("KAPPA", 1);
-  const double needed = std::max(1.0, kappa * history().jobs().slots());
+  // A slot that waits is held to the end, whereas a new trial would mostly be stopped at once.
+  constexpr double newcomers_for_a_slot = 8;
+  const double needed = 1 + newcomers_for_a_slot * std::max(history().jobs().slots() - 1, 0);
   for (const TrialId other : history().trials().running()) {
     if (promise >= needed) break;
     if (other == trial || history()[other].told_to_end()) continue;
@@ -80,11 +80,7 @@ Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
     return Verdict::stop;
   if (would_win(trial, ascent) || (known.is_unstoppable && !is_ending)) return Verdict::proceed;
   const double promise = is_at_rung ? promise_of(trial, ascent.course()) : known.promise;
-  const bool goes_on =
-      is_ending ? is_sweep_worth_waiting_for(trial, promise)
-                : promise >= (sweep_->trials_left() < KNOB("W", 1) * history().jobs().slots()
-                                  ? KNOB("U", 1)
-                                  : 1);
+  const bool goes_on = is_ending ? is_sweep_worth_waiting_for(trial, promise) : promise >= 1;
   return goes_on ? Verdict::proceed : Verdict::stop;
 }
 
@@ -135,7 +131,7 @@ void Forecasting::observe(TrialId trial, const Stretch& stretch) {
   if (rungs_.empty()) set_rungs(ladder_for(*share));
   const double step = std::max(*share - known.ascent.share(), 0.0);
   audits_.count_training(step);
-  speeds_.add(known.speed, stretch.seconds, step);
+  starting_cost_.add(known.start, stretch.seconds, step);
   const bool is_at_rung = advance(trial, *share, stretch.losses);
   if (history().objective().best_epoch) set_score(trial, known.ascent.losses());
   if (is_at_rung) known.promise = promise_of(trial, known.ascent.course());
@@ -199,7 +195,6 @@ Course Forecasting::course_of(TrialId trial) const {
   const Trial& known = trials_[trial];
   Course course = known.ascent.course();
   course.state = record.short_of_epochs ? TrialState::stopped : record.state;
-  course.seconds = speeds_.full_seconds(known.speed);
   if (rungs_.empty()) return course;
   if (record.state == TrialState::failed || record.skipped)
     return {.state = TrialState::failed, .readings = {Losses(INFINITY)}};
@@ -211,7 +206,8 @@ Course Forecasting::course_of(TrialId trial) const {
 }
 
 std::optional<CourseNews> Forecasting::take_news() {
-  CourseNews news{rungs_, spent_, speeds_.starting_cost(), {}, {coming_audits_.begin(), coming_audits_.end()}};
+  CourseNews news{
+      rungs_, spent_, starting_cost_.value(), {}, {coming_audits_.begin(), coming_audits_.end()}};
   for (const TrialId trial : std::exchange(changed_, {})) news.courses[trial] = course_of(trial);
   return news;
 }

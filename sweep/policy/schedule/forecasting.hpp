@@ -8,7 +8,7 @@
 #include "sweep/policy/schedule/audits.hpp"
 #include "sweep/policy/schedule/ladder.hpp"
 #include "sweep/policy/schedule/scheduler.hpp"
-#include "sweep/policy/schedule/speeds.hpp"
+#include "sweep/policy/schedule/starting_cost.hpp"
 
 namespace hpsweep {
 
@@ -34,7 +34,7 @@ class Forecasting final : public Scheduler {
   using Entry = std::pair<Losses, TrialId>;
   struct Trial {
     Ascent ascent;
-    Speeds::Trial speed;
+    StartingCost::Trial start;
     // Its progress and losses at each report, unless the config says how long a trial is.
     std::vector<std::pair<double, Losses>> reports;
     std::optional<Losses> score;  // Its entry in scores_.
@@ -67,7 +67,7 @@ class Forecasting final : public Scheduler {
   std::vector<std::set<Entry>> readings_;   // By rung, of the trials that have not failed.
   std::set<Entry> scores_;                  // That are certain, however the trials go on.
   std::unordered_set<std::size_t> points_;  // The hashes of all trials' parameters.
-  Speeds speeds_;
+  StartingCost starting_cost_;
   Audits audits_;
   std::set<TrialId> coming_audits_;
 

@@ -4,8 +4,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "sweep/policy/forecast/knob.hpp"
-#include "sweep/policy/forecast/seconds.hpp"
 #include "sweep/policy/search/earlier.hpp"
 #include "sweep/policy/search/maximize.hpp"
 
@@ -15,8 +13,8 @@ namespace {
 constexpr std::size_t fewest_curves = 3, most_at_a_rung = 64, most_remembered = 384,
                       most_running = 64;
 constexpr int candidates_of_each_kind = 64, most_taken = 8;
-constexpr std::size_t curve_leaders = 3;
-constexpr double mutant_step = 0.25, repulsion = 1.4;
+constexpr std::size_t curve_leaders = 2;
+constexpr double mutant_step = 0.25;
 constexpr double prior_curves = 10;  // A guess or a warm start counts as much as this many trials.
 
 bool has_ended(const Course& course) {
@@ -164,7 +162,7 @@ void CurveSearch::think() {
               .encode = [cube = cube_](const Params& params) { return cube->encode(params); },
               .rungs = rungs_,
               .spent = spent_,
- .starting_cost = starting_cost_,
+              .starting_cost = starting_cost_,
               .best_level = LossScale::least_level()};
 
   // A trial that still runs counts with the level that it is expected to reach.
@@ -205,28 +203,6 @@ Point CurveSearch::draw(Random& random) const {
   return point;
 }
 
-// The seconds of each candidate's full training, or 0 for all. It also sets the outlook's usual ones.
-std::vector<double> CurveSearch::time_candidates() {
-  std::vector<const Params*> known, untried;
-  std::vector<double> seconds;
-  for (const auto& [id, trial] : std::views::reverse(trials_)) {
-    if (trial.course.seconds <= 0 || known.size() == most_at_a_rung) continue;
-    known.push_back(&trial.params);
-    seconds.push_back(trial.course.seconds);
-  }
-  std::vector<Params> params;
-  params.reserve(candidates_.size());
-  for (const Chain::Curve& candidate : candidates_)
-    untried.push_back(&params.emplace_back(cube_->decode(candidate.input)));
-  std::vector<double> predicted = regress_seconds(std::move(known), seconds, untried);
-  if (predicted.empty()) return std::vector<double>(candidates_.size());
-  std::ranges::sort(seconds);
-  outlook_->usual_seconds = seconds[seconds.size() / 2];
-  // A line through a few points soon leaves their range.
-  for (double& it : predicted) it = std::clamp(it, seconds.front() / 2, 2 * seconds.back());
-  return predicted;
-}
-
 void CurveSearch::draw_candidates() {
   Random random = Random(learning_.seed).fork("candidates").fork(changes_).fork(++draws_);
   candidates_.clear();
@@ -242,9 +218,8 @@ void CurveSearch::draw_candidates() {
   }
   worths_.clear();
   const std::vector<Chain::Forecast> forecasts = outlook_->chain.forecast(candidates_);
-  const std::vector<double> seconds = time_candidates();
   for (std::size_t i = 0; i < candidates_.size(); ++i)
-    worths_.push_back(outlook_->worth(candidates_[i], forecasts[i], seconds[i]));
+    worths_.push_back(outlook_->worth(candidates_[i], forecasts[i]));
   if (proposer_ != Proposer::blind) crowd_candidates(running_points());
   taken_ = 0;
 }
@@ -252,7 +227,7 @@ void CurveSearch::draw_candidates() {
 void CurveSearch::crowd_candidates(const std::vector<Point>& points) {
   if (proposer_ == Proposer::blind) return;
   for (auto worth = worths_.begin(); const double it : outlook_->chain.novelty(candidates_, points))
-    *worth++ += KNOB("REP",repulsion) * it;
+    *worth++ += it;
 }
 
 std::shared_ptr<const Outlook> CurveSearch::outlook() {
@@ -301,7 +276,7 @@ std::vector<Point> CurveSearch::opening(TrialId trial, Random& random) const {
 // It may repeat a trial that was stopped, whose later epochs nobody has seen.
 std::optional<Params> CurveSearch::audit(Random& random) const {
   std::vector<Point> points(4);
-  for (Point& point : points) point = cube_->encode(sample(cube_->space(), Random(random.next())));
+  for (Point& point : points) point = cube_->snap(draw(random));
   Point point = farthest(std::move(points), false);
   const auto is_same = [&](const Trial& it) {
     return it.point && it.course.state != TrialState::stopped && is_same_point(*it.point, point);

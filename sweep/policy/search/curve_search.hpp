@@ -48,7 +48,6 @@ class CurveSearch final : public Searcher {
   Chain::Data gather(const LossScale& scale, std::vector<TrialId>& ids) const;
   void forget_all_but(const Chain::Data& data, const std::vector<TrialId>& ids);
   void fit(const Chain::Data& data);
-  std::vector<double> time_candidates();
   void draw_candidates();
   void crowd_candidates(const std::vector<Point>& points);
 

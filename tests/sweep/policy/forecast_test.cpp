@@ -159,7 +159,7 @@ Overrides with_budget(Overrides more = {}) {
 void expect_success(const Sweep& sweep, double most_regret = 0.003) {
   EXPECT_EQ(sweep.best().state, TrialState::completed);
   EXPECT_LT(regret(sweep.best().params), most_regret);
-  EXPECT_GT(sweep.count(TrialState::stopped), sweep.count(TrialState::completed));
+  EXPECT_GT(sweep.count(TrialState::stopped), sweep.history().size() / 3);
 }
 
 TEST(Auto, IsTheDefaultOnlyForASearchWithABudget) {

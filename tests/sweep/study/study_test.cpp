@@ -88,7 +88,8 @@ TEST(Study, ResumesWhatRanBeforeItStartsMoreAndGoesOnWithMoreTrials) {
   sweep.report(1, 1, 5);
   sweep.relaunch();
   const Assignment again = sweep->next(7, 0).value();
-  Assignment expected{1, 2, first.seed, first.params, {{1, "1@1"}}, Verdict::proceed, first.checkpoint, 1};
+  Assignment expected{
+      1, 2, first.seed, first.params, {{1, "1@1"}}, Verdict::proceed, first.checkpoint, 1};
   expected.extent = Extent::counted(1);
   expected.row_names = {"loss"};
   EXPECT_EQ(encode(again), encode(expected));

@@ -90,7 +90,7 @@ TEST(FinalLosses, PlaceAStoppedTrialAsItStoodAtItsLastEpoch) {
   const Learning learning{config.space, Ranking(config.objective)};
   const auto trial = [&](TrialState state, const std::vector<double>& losses) {
     TrialRecord record{.state = state, .score = losses.back(), .score_metric = 0};
-    for (const double loss : losses) 
+    for (const double loss : losses)
       record.rows.push_back({.epoch = record.epochs() + 1, .values = {{0, loss}}, .judged = loss});
     return std::make_shared<Observation>(record, Cube(config.space), learning);
   };
