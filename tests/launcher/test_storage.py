@@ -301,3 +301,15 @@ def test_the_stored_sweep_with_checkpoints_of_its_own_opens_whole_and_resumes(sw
     assert "goes back" not in sweep.command(*resume, ranks=2).err
     assert sweep.metrics("position") == ["1.5", "3.0", "4.5"] * 2
     assert [fields[2] for fields in sweep.records("reported") if fields[0] == "1"] == list("123")
+
+
+def test_the_stored_sweep_with_progress_and_a_budget_opens_whole_and_resumes(sweep):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-4"
+    sweep.directory = old = shutil.copytree(stored, sweep.folder / "old")
+    status = sweep.status()
+    assert status["progress_done"] == 90
+    assert status["budget"]["spent"] == pytest.approx(0.000367, rel=0.01)
+    moved = ["--set", f"trial.python={old}/train.py:train", "--set", f"trial.cwd={old}"]
+    assert "goes back" not in sweep.command(old / "config.toml", *moved).err
+    assert list(map(float, sweep.metrics("progress"))) == [20, 40, 60, 15, 30, 45, 60]
+    assert sweep.trials("score") == ["0.02", "0.015"]
