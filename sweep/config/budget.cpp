@@ -14,7 +14,7 @@ namespace hpsweep {
 namespace {
 
 // "200 gpu-hours" is the duration "200 hours", with the resource's name in the middle.
-std::optional<Budget> parse_budget(std::string text) {
+std::optional<Budget> parse_budget(const std::string& text) {
   using enum Budget::Unit;
   constexpr std::array<std::pair<std::string_view, Budget::Unit>, 3> resources{
       {{"gpu", gpus}, {"core", cores}, {"cpu", cores}}};

@@ -1,8 +1,7 @@
 """Lightning and Hugging Face's Trainer train their whole length, and are scored by what they leave."""
 
-import struct
-
 import json
+import struct
 
 import pytest
 from support import SANITIZED, choice, full_only

@@ -1,15 +1,23 @@
 // Several sweeps side by side.
 import {
-  progressDimension,
   metricDimension,
   optionDimension,
+  progressDimension,
   timeDimension,
   wholeDimension,
 } from "./axes.js";
 import { jitter, trialMark } from "./marks.js";
 import { finite, sweeps } from "./model.js";
 import { curveOf, dot, nearest, opacityFor, plot, stairs, stroke } from "./plot.js";
-import { countOf, countText, missing, percentText, progressText, spreadText, timeText } from "./text.js";
+import {
+  countOf,
+  countText,
+  missing,
+  percentText,
+  progressText,
+  spreadText,
+  timeText,
+} from "./text.js";
 import { card, checkbox, legend, menu, note, onActivate, plainTable, toolbar } from "./widgets.js";
 
 const sweepColours = [
@@ -131,12 +139,18 @@ function drawWinnersCurves(winners) {
   const names = [...new Set(winners.flatMap((trial) => trial.sweep.curveNames))];
   const tools = toolbar(section);
   const chosen = menu(tools, "metric", names);
-  legend(section, winners.map((it) => sweepKey(it.sweep)));
+  legend(
+    section,
+    winners.map((it) => sweepKey(it.sweep)),
+  );
   const { sweep } = winners.find((it) => it.sweep.measured) ?? winners[0];
   const indexIn = (trial) => trial.sweep.curveNames.indexOf(names[chosen()]);
   const shown = () => winners.filter((trial) => indexIn(trial) >= 0);
   const dimensions = () => [
-    progressDimension(sweep, d3.max(winners, (trial) => trial.progress)),
+    progressDimension(
+      sweep,
+      d3.max(winners, (trial) => trial.progress),
+    ),
     metricDimension(
       names[chosen()] === sweep.metric ? sweep.titles[0] : names[chosen()],
       shown().flatMap((trial) => trial.curves[indexIn(trial)].map(finite)),

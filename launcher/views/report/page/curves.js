@@ -1,14 +1,14 @@
 // Scores as the sweep went on, and each trial's metrics as it trained.
-import { progressDimension, metricDimension, timeDimension } from "./axes.js";
+import { metricDimension, progressDimension, timeDimension } from "./axes.js";
 import { scatter, scatterKeys, trialMark } from "./marks.js";
 import { bestColour, finite, metricOf, stateColours } from "./model.js";
 import { cross, curveOf, dot, nearest, opacityFor, plot, stairs, stroke } from "./plot.js";
 import {
   card,
   checkbox,
-  rungMenu,
   legend,
   menu,
+  rungMenu,
   scoreTitle,
   stateKeys,
   toolbar,
@@ -83,7 +83,10 @@ export function drawCurves(sweep, filter) {
 
   const shown = () => filter.trials.slice(0, limits[limit()]);
   const dimensions = () => [
-    progressDimension(sweep, d3.max(sweep.trials, (trial) => trial.progress)),
+    progressDimension(
+      sweep,
+      d3.max(sweep.trials, (trial) => trial.progress),
+    ),
     metricDimension(
       sweep.titles[metric()],
       shown().flatMap((it) => it.curves[metric()].map(finite)),

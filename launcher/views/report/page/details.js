@@ -1,5 +1,5 @@
 // All that is known of one trial, in a dialog.
-import { progressDimension, metricDimension } from "./axes.js";
+import { metricDimension, progressDimension } from "./axes.js";
 import { bestColour, finite, stateColours } from "./model.js";
 import { curveOf, dot, plot, stroke } from "./plot.js";
 import { numberText, paramText, progressText, rounded, timeText } from "./text.js";
@@ -18,7 +18,10 @@ function drawTrialCurves(parent, trial) {
   curveNames.forEach((_, metric) => {
     if (trial.curves[metric].every((value) => finite(value) === null)) return;
     const dimensions = () => [
-      progressDimension(trial.sweep, d3.max(lines, (it) => it.progress)),
+      progressDimension(
+        trial.sweep,
+        d3.max(lines, (it) => it.progress),
+      ),
       metricDimension(
         titles[metric],
         lines.flatMap((it) => it.curves[metric].map(finite)),

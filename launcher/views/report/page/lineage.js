@@ -1,5 +1,5 @@
 // Under PBT: who copied whom, and the parameters that the winner's weights were trained with.
-import { progressDimension, paramDimension, wholeDimension } from "./axes.js";
+import { paramDimension, progressDimension, wholeDimension } from "./axes.js";
 import { bestColour, stateColours } from "./model.js";
 import { dot, opacityFor, plot, stroke } from "./plot.js";
 import { card, legend } from "./widgets.js";
@@ -15,7 +15,11 @@ export function drawLineage(sweep) {
     ["the winner's weights", bestColour, "\u2501"],
   ]);
   const dimensions = () => [
-    progressDimension(sweep, d3.max(trials, (it) => it.progress), 0),
+    progressDimension(
+      sweep,
+      d3.max(trials, (it) => it.progress),
+      0,
+    ),
     wholeDimension("trial", -0.3, begun - 0.7),
   ];
   plot(section, Math.min(420, 60 + 20 * begun), dimensions, (context, x, y) => {
@@ -67,7 +71,9 @@ export function drawLineage(sweep) {
       () => [progressDimension(sweep, ends.at(-1), 0), paramDimension(param)],
       (context, x, y) => {
         const steps = stages.flatMap(({ values }, k) =>
-          values[i] === null ? [] : [ends[k], ends[k + 1]].map((progress) => [x(progress), y(values[i])]),
+          values[i] === null
+            ? []
+            : [ends[k], ends[k + 1]].map((progress) => [x(progress), y(values[i])]),
         );
         stroke(context, steps, bestColour, 1, 2);
       },

@@ -4,7 +4,7 @@ import { scatter, scatterKeys } from "./marks.js";
 import { finite, metricOf } from "./model.js";
 import { plot, ring, stairs } from "./plot.js";
 import { countText } from "./text.js";
-import { atRung, card, checkbox, rungMenu, legend, menu, toolbar } from "./widgets.js";
+import { atRung, card, checkbox, legend, menu, rungMenu, toolbar } from "./widgets.js";
 
 const frontColour = "#c2307f";
 

@@ -1,6 +1,14 @@
 // How the sweep stands, what to do next, what is winning, and which parameters matter.
 import { showTrial } from "./details.js";
-import { amountText, countOf, countText, percentText, rounded, spreadText, timeText } from "./text.js";
+import {
+  amountText,
+  countOf,
+  countText,
+  percentText,
+  rounded,
+  spreadText,
+  timeText,
+} from "./text.js";
 import { card, copyable, note, onActivate, pairs } from "./widgets.js";
 
 function figuresOf(sweep) {
@@ -10,7 +18,9 @@ function figuresOf(sweep) {
   return [
     [`best ${isMean ? "mean " : ""}${sweep.metric}`, score],
     ...Object.entries(counts).map(([state, count]) => [state, count ? countText(count) : null]),
-    sweep.unit === "seconds" ? ["training time", timeText(sweep.trained)] : [sweep.unit, amountText(sweep.trained)],
+    sweep.unit === "seconds"
+      ? ["training time", timeText(sweep.trained)]
+      : [sweep.unit, amountText(sweep.trained)],
     ["run time", timeText(sweep.activity.end)],
     ["slots busy", sweep.busy_share === null ? null : percentText(sweep.busy_share)],
     ["GPUs busy", sweep.gpu_percent === null ? null : `${rounded(sweep.gpu_percent)}%`],

@@ -9,10 +9,10 @@ import {
   atRung,
   card,
   checkbox,
-  rungMenu,
   legend,
   menu,
   note,
+  rungMenu,
   scoreTitle,
   toolbar,
 } from "./widgets.js";
@@ -42,8 +42,7 @@ export function drawParameters(sweep, filter) {
     ...scatterKeys(sweep.scored),
     ...(withBars ? [["mean and deviation", inkColour, "\u2336"]] : []),
   ]);
-  const heightOf = (trial) =>
-    trial.state === "failed" ? null : metricOf(trial, metric(), rung());
+  const heightOf = (trial) => (trial.state === "failed" ? null : metricOf(trial, metric(), rung()));
   const heights = () =>
     metricDimension(atRung(sweep, sweep.titles[metric()], rung()), sweep.trials.map(heightOf), {
       log: log(),

@@ -11,7 +11,12 @@ export function drawRepeats(sweep) {
   const rank = (it) => it.rank ?? Number.MAX_SAFE_INTEGER;
   const ranked = sweep.configurations
     .filter((it) => finite(it.mean) !== null)
-    .sort((a, b) => rank(a) - rank(b) || a.lost - b.lost || (sweep.maximize ? b.mean - a.mean : a.mean - b.mean));
+    .sort(
+      (a, b) =>
+        rank(a) - rank(b) ||
+        a.lost - b.lost ||
+        (sweep.maximize ? b.mean - a.mean : a.mean - b.mean),
+    );
   if (!ranked.length) return;
   const drawn = ranked.slice(0, 30);
   const section = card("repeats", "Configurations and their repeats");
@@ -21,7 +26,10 @@ export function drawRepeats(sweep) {
   );
   const anyLost = ranked.some((it) => it.lost > 0);
   if (anyLost)
-    note(section, "A repeat without a score is lost. Its configuration ranks behind those that have lost fewer.");
+    note(
+      section,
+      "A repeat without a score is lost. Its configuration ranks behind those that have lost fewer.",
+    );
   const places = new Map(drawn.map((it, place) => [it.id, place]));
   const trials = sweep.scored.filter((trial) => places.has(trial.configuration));
   const ends = drawn.flatMap((it) =>

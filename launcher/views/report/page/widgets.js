@@ -1,5 +1,5 @@
 // The page's plain parts. Users' text only ever becomes text nodes.
-import { stateColours } from "./model.js";
+import { metricOf, placeText, stateColours } from "./model.js";
 import { countOf } from "./text.js";
 
 export function card(id, title, wide = true) {
