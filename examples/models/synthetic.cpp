@@ -1,6 +1,5 @@
 // Trains nothing. It sleeps, checkpoints and fails on demand, for trying out a cluster.
 #include <chrono>
-#include <climits>
 #include <cmath>
 #include <csignal>
 #include <hpsweep/trial.hpp>
@@ -38,7 +37,7 @@ HPSWEEP_TRIAL(trial) {
   const double state_mb = std::max(0.0, trial.param("state_mb", 0.0));
   std::vector<std::uint8_t> state(static_cast<std::size_t>(state_mb * (1 << 20)), 1);
 
-  const int most_epochs = trial.max_epochs() || trial.max_progress() ? INT_MAX : 1;
+  const int most_epochs = trial.max_epochs() || trial.max_progress() ? 1'000'000'000 : 1;
   for (const int epoch : trial.epochs(most_epochs, hpsweep::named("model/age", age),
                                       hpsweep::named("model/state", state))) {
     sleep_for(trial, seconds);

@@ -105,3 +105,15 @@ def test_frameworks_are_told_their_share_unless_the_user_has_told_them(sweep, gp
         "TF_PER_DEVICE_MEMORY_LIMIT_MB": "6976",
         "PYTORCH_CUDA_ALLOC_CONF": "a:1,per_process_memory_fraction:0.436",
     }
+
+
+def test_a_budget_counts_a_shared_gpu_once_and_each_gpu_that_is_held(sweep, gpu):
+    tables = {"sweep": {"epochs": 10_000, "budget": "8 gpu-seconds"}, "params": {"seconds": 0.05}}
+    tables["params"]["loss"] = choice(1, 2, 3, 4)
+    env = {**gpu, "FAKE_GPUS": "2", "CUDA_VISIBLE_DEVICES": "0,1"}
+    sweep.write(**tables, trial={"gpus_per_rank": 0.5}, affinity={"ignore": ["cpu-overlap"]})
+    sweep.run(ranks=4, env=env)
+    (joined,), (closed,) = sweep.records("joined"), sweep.records("closed")
+    held = float(closed[0]) - float(joined[0]) + float(joined[-1])
+    assert closed[1:3] == ["done", "budget"]
+    assert sweep.status()["budget"]["spent"] * 3600 == pytest.approx(2 * held, rel=0.02)
