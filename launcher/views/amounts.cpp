@@ -34,11 +34,13 @@ std::string plan_text(const Config& config, const History& history) {
   }
   if (!config.searches()) return "one model" + repeats + length + budget;
   const std::string noun = config.repeats > 1 ? "configuration" : "trial";
+  const std::string scheduler =
+      config.scheduler.forecasts ? "early stopping by auto" : config.scheduler.name;
   return fmt::format(
       "{} by {} search{}{}{}{}{}",
       config.is_open_ended() ? noun + "s" : count_of(planned_configurations(config, history), noun),
       config.search.name, repeats,
-      config.scheduler.intervenes ? " with " + config.scheduler.name : "",
+      config.scheduler.intervenes ? " with " + scheduler : "",
       limits.empty() ? "" : length + " each", budget,
       config.patience ? fmt::format(", ending after {} without a better score",
                                     count_of(*config.patience, noun))
