@@ -39,8 +39,7 @@ std::string plan_text(const Config& config, const History& history) {
   return fmt::format(
       "{} by {} search{}{}{}{}{}",
       config.is_open_ended() ? noun + "s" : count_of(planned_configurations(config, history), noun),
-      config.search.name, repeats,
-      config.scheduler.intervenes ? " with " + scheduler : "",
+      config.search.name, repeats, config.scheduler.intervenes ? " with " + scheduler : "",
       limits.empty() ? "" : length + " each", budget,
       config.patience ? fmt::format(", ending after {} without a better score",
                                     count_of(*config.patience, noun))

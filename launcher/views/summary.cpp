@@ -69,7 +69,8 @@ std::string original_of(const Config& config, TrialId configuration) {
 }
 
 std::string lead_text(const Config& config, const std::vector<RepeatSummary>& ranked) {
-  if (ranked.size() < 2 || !std::ranges::all_of(ranked, &RepeatSummary::complete)) return "";
+  const auto is_whole = [](const RepeatSummary& it) { return it.complete && it.cut_off == 0; };
+  if (ranked.size() < 2 || !std::ranges::all_of(ranked, is_whole)) return "";
   if (std::ranges::any_of(ranked, [](const RepeatSummary& it) { return it.scored.size() < 2; }))
     return "The noise is unknown, as it takes two repeats with a score for each configuration.\n";
   std::vector<std::string> challengers;
@@ -168,7 +169,7 @@ std::string scores_text(const History& history, const TrialRecord& trial) {
 }
 
 std::string score_origin(const Objective& objective, const TrialRecord& trial) {
-  if (!trial.result.empty()) return objective.returned ? "" : "what its function returned";
+  if (!trial.result.empty()) return objective.returned ? "" : "what the trial gave as its result";
   if (objective.window == 1 || !trial.score) return "";
   const auto sum = std::ranges::find(trial.sums, objective.metric, &MetricSum::metric);
   return "the mean of " + count_of(std::ssize(sum->recent), "report");

@@ -20,7 +20,7 @@ std::string goal_text(const Objective& objective);
 // "accuracy 0.91, latency 12", or empty if the trial has no score.
 std::string scores_text(const History& history, const TrialRecord& trial);
 
-// "what its function returned", or "the mean of 20 reports". Empty if the score is neither.
+// "what the trial gave as its result", or "the mean of 20 reports". Empty if the score is neither.
 std::string score_origin(const Objective& objective, const TrialRecord& trial);
 
 // "lr=0.001 batch_size=32": those that are searched.

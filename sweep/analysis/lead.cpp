@@ -66,7 +66,7 @@ std::optional<Lead> lead_of_winner(const History& history, int repeats) {
     const auto best = best_configurations(history, repeats, most_compared);
     for (std::size_t i = 1; i < best.size(); ++i) {
       if (best[0].scored.size() < 2 || best[i].scored.size() < 2 || best[i].lacks_folds ||
-          best[i].lost > best[0].lost ||
+          best[i].lost > best[0].lost || best[i].cut_off > 0 ||
           !compare(best[0].configuration, best[i].configuration,
                    best[0].score.mean - best[i].score.mean, noise_margin(best[0], best[i])))
         break;

@@ -70,8 +70,10 @@ class Relapsed {
 }  // namespace
 
 bool is_cut_short(const Objective& objective, const TrialRecord& trial) {
-  return trial.state != TrialState::completed && trial.verdict != Verdict::complete &&
-         !objective.best_epoch && !trial.repeat && trial.score && last_judged_row(trial);
+  const bool ran_its_course =
+      trial.state == TrialState::completed || trial.verdict == Verdict::complete;
+  return (!ran_its_course || trial.short_of_epochs) && !objective.best_epoch && !trial.repeat &&
+         trial.score && last_judged_row(trial);
 }
 
 bool beat(const Objective& objective, const TrialRecord& other, const TrialRecord& trial) {

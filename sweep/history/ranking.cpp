@@ -151,8 +151,10 @@ std::vector<double> Ranking::excess(const TrialRecord& trial) const {
 bool Ranking::feasible(const TrialRecord& trial) const { return losses(trial).violation == 0; }
 
 bool Ranking::lacks_folds(const TrialRecord& trial) const {
-  return (objective_.mean || objective_.returned) && trial.state != TrialState::completed &&
-         trial.verdict != Verdict::complete;
+  if (trial.state == TrialState::completed || trial.verdict == Verdict::complete) return false;
+  const auto sum = std::ranges::find(trial.sums, objective_.metric, &MetricSum::metric);
+  return objective_.mean || objective_.returned ||
+         (sum != trial.sums.end() && sum->count < objective_.window);
 }
 
 Losses interpolate(const Losses& before, Losses after, double share) {

@@ -80,8 +80,8 @@ class Ranking {
   [[nodiscard]] std::vector<double> excess(const TrialRecord& trial) const;
   [[nodiscard]] bool feasible(const TrialRecord& trial) const;
   // Whether the trial's score is provisional, so that it ranks behind the complete trials. Under
-  // score = "mean", the folds so far may be easy ones. And until an Optuna objective returns, its
-  // reports may be of another quantity.
+  // score = "mean", the folds so far may be easy ones. A window that is not full may be luck. And
+  // until an Optuna objective returns, its reports may be of another quantity.
   [[nodiscard]] bool lacks_folds(const TrialRecord& trial) const;
 
  private:

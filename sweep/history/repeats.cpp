@@ -37,12 +37,21 @@ MeanAndDeviation mean_and_deviation(const std::vector<double>& values) {
 RepeatSummary summarize_repeats(const History& history, TrialId configuration, int repeats) {
   RepeatSummary sum{configuration, history.trials().trials_of(configuration)};
   sum.complete = std::ssize(sum.trials) >= repeats;
+  // A repeat that was cut off has trained less, so it counts only where no other has a score.
+  const auto is_cut_off = [&](TrialId id) {
+    return sum.trials.size() > 1 && history[id].state == TrialState::stopped &&
+           history[id].asked_to_stop && !history[id].is_lost();
+  };
+  const bool has_whole = std::ranges::any_of(sum.trials, [&](TrialId id) {
+    return history[id].ended() && !history[id].is_lost() && !is_cut_off(id);
+  });
+  sum.cut_off = static_cast<int>(std::ranges::count_if(sum.trials, is_cut_off));
   std::vector<double> scores;
   for (const TrialId id : sum.trials) {
     const TrialRecord& trial = history[id];
     sum.complete = sum.complete && trial.ended();
     if (trial.is_lost()) ++sum.lost;
-    if (!trial.ended() || trial.is_lost()) continue;
+    if (!trial.ended() || trial.is_lost() || (has_whole && is_cut_off(id))) continue;
     sum.scored.push_back(id);
     sum.lacks_folds = sum.lacks_folds || history.ranking().lacks_folds(trial);
     scores.push_back(*trial.score);
@@ -61,13 +70,9 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
 }
 
 Merit merit_of(const History& history, const RepeatSummary& sum) {
-  const auto was_cut_off = [&](TrialId id) {
-    return history[id].state == TrialState::stopped && history[id].asked_to_stop;
-  };
   return {.lacks_folds = sum.lacks_folds,
           .lost_repeats = sum.lost,
-          .lacks_repeats = !sum.complete ||
-                           (sum.trials.size() > 1 && std::ranges::any_of(sum.scored, was_cut_off)),
+          .lacks_repeats = !sum.complete || sum.cut_off > 0,
           .losses = history.ranking().losses(sum.score.mean, sum.other_scores),
           .configuration = sum.configuration};
 }

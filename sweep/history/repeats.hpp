@@ -22,6 +22,7 @@ struct RepeatSummary {
   MeanAndDeviation score;
   Metrics other_scores;      // The means of those that every scored trial has.
   int lost = 0;              // Those that have ended without one.
+  int cut_off = 0;           // Those that were told to stop, as at the end of the budget.
   bool complete = false;     // All its repeats have ended.
   bool lacks_folds = false;  // Ranking::lacks_folds() holds for one of the scored trials.
 };

@@ -114,6 +114,20 @@ bool Epochs::has_trained_on(const Metrics& metrics, const Position& position, do
   return !times_tell || now - began_ > latest_seconds_ / 2;
 }
 
+// Training may end short of its limit, and a test set's evaluation then follows with the metric's
+// name. Where every report so far has shown new progress, one that shows none is taken for that.
+bool Epochs::lacks_new_progress(const Metrics& metrics) const {
+  constexpr int most_evaluations = 1000;  // Past these, the counter is stuck, which Gauge reports.
+  // Ranks that wait for each other must not come to differ.
+  const bool decides_alone =
+      config_.trial.ranks == 1 || config_.trial.entry.kind == Entry::Kind::command;
+  if (!rows_show_progress_ || done_ < resumed_epoch_ + 2 || !is_own_loop() || !decides_alone ||
+      config_.scheduler.changes_params || evaluations_ >= most_evaluations)
+    return false;
+  const double* progress = progress_in(metrics);
+  return !progress || (*progress == shown_progress_ && config_.objective.window == 1);
+}
+
 Epochs::Kind Epochs::kind_of(const Metrics& metrics, const Position& position, Verdict verdict,
                              double now) const {
   if (phase_ == Phase::after_loop || (position.place == Place::after_training && done_ > 0))
@@ -124,7 +138,7 @@ Epochs::Kind Epochs::kind_of(const Metrics& metrics, const Position& position, V
   const bool is_over = ends_trial(verdict) && iteration_ == 0;
   if (!has_metric(metrics)) return is_over && !goes_to_its_end ? Kind::evaluation : Kind::addition;
   if (is_untrained(metrics, position)) return Kind::untrained;
-  if (!is_over) return Kind::epoch;
+  if (!is_over) return lacks_new_progress(metrics) ? Kind::evaluation : Kind::epoch;
   if (goes_to_its_end)
     return has_trained_on(metrics, position, now) ? Kind::epoch : Kind::evaluation;
   return is_own_loop() ? Kind::excess : Kind::evaluation;
@@ -146,6 +160,13 @@ double Epochs::trained_at_row(const Position& position) const {
 EpochReport Epochs::make_row(const Metrics& metrics, const Position& position, bool last,
                              double now) {
   check_metrics(metrics);
+  const Progress& unit = config_.objective.progress;
+  const double* shown =
+      unit.kind == Progress::Kind::metric ? find_named(metrics, unit.name) : nullptr;
+  rows_show_progress_ =
+      rows_show_progress_ && shown && (*shown > shown_progress_ || config_.objective.window > 1);
+  if (shown) shown_progress_ = *shown;
+  evaluations_ = 0;
   done_ = position.epoch.value_or(done_ + 1);
   latest_row_ = std::exchange(unsent_, {});
   merge(latest_row_, metrics);
@@ -198,6 +219,7 @@ bool Epochs::belongs_to_latest_row(const Metrics& metrics) const {
 std::optional<ToCoordinator> Epochs::add(const Metrics& metrics, Kind kind) {
   if (metrics.empty()) return std::nullopt;
   check_metrics(metrics);
+  if (kind == Kind::evaluation) ++evaluations_;
   if (done_ > 0 && (kind == Kind::evaluation || belongs_to_latest_row(metrics))) {
     Amend amendment{run_, done_};
     merge(amendment.metrics, metrics);  // A name may have been given twice.

@@ -85,6 +85,7 @@ class Epochs {
   [[nodiscard]] const double* progress_in(const Metrics& metrics) const;
   [[nodiscard]] bool has_trained_on(const Metrics& metrics, const Position& position,
                                     double now) const;
+  [[nodiscard]] bool lacks_new_progress(const Metrics& metrics) const;
   [[nodiscard]] bool is_untrained(const Metrics& metrics, const Position& position) const;
   [[nodiscard]] double trained_at_row(const Position& position) const;
   [[nodiscard]] bool belongs_to_latest_row(const Metrics& metrics) const;
@@ -101,6 +102,10 @@ class Epochs {
   int pass_;
   int iteration_ = 0;  // The pass, while the loop's body runs; otherwise 0.
   int done_before_pass_, rows_per_pass_ = 1;
+  // Whether each row of this run has come with a progress of its own, and the latest of those.
+  bool rows_show_progress_ = true;
+  double shown_progress_ = -1;
+  int evaluations_ = 0;  // Since the latest row.
   Metrics latest_row_, unsent_, untrained_;
   double began_, latest_seconds_ = 0;
 };

@@ -10,7 +10,11 @@ Stopping BudgetStops::record_for(TrialId trial) { return {trial, "sweep.budget"}
 
 void BudgetStops::observe(const Record& record) {
   const auto* stopping = std::get_if<Stopping>(&record);
-  if (stopping && stopping->trial && !stopping->error.empty()) trials_.insert(*stopping->trial);
+  if (stopping && stopping->trial && !stopping->error.empty()) {
+    trials_.insert(*stopping->trial);
+    has_stopped_ = true;
+  }
+  if (std::holds_alternative<Launched>(record)) has_stopped_ = false;
   if (const auto* reopened = std::get_if<Reopened>(&record)) trials_.erase(reopened->trial);
 }
 

@@ -14,11 +14,14 @@ class BudgetStops {
 
   // Each record, once the history has taken it.
   void observe(const Record& record);
+  // Whether the latest launch has stopped one.
+  [[nodiscard]] bool any() const { return has_stopped_; }
   // Call it before the history has the launch with that config.
   [[nodiscard]] std::vector<TrialId> going_on(const Config& config, const History& history) const;
 
  private:
   std::set<TrialId> trials_;
+  bool has_stopped_ = false;
 };
 
 }  // namespace hpsweep

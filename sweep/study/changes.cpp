@@ -178,7 +178,7 @@ std::vector<std::string> change_notes(const Changed& change, const Config& confi
                     count_of(history.size() - history.trials().count_ended(), "earlier trial"),
                     staying == 0 ? ""
                                  : fmt::format("; {} more cannot continue without a checkpoint, "
-                                               "which only the best checkpoint.keep trials have",
+                                               "which at most the best checkpoint.keep trials have",
                                                staying)));
   }
   return notes;

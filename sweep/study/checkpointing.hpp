@@ -25,6 +25,10 @@ class Checkpointing {
   [[nodiscard]] CheckpointPlan plan(TrialId trial, CheckpointFacts facts, double now) const;
   // For a trial that has left its loop.
   [[nodiscard]] CheckpointPlan last_plan(TrialId trial, bool can_save) const;
+  // Whether the trial would keep its weights if it ended with the score that it has.
+  [[nodiscard]] bool would_keep(const TrialRecord& trial) const {
+    return retention_.would_keep(trial);
+  }
   // checkpoint.interval counts from this time.
   void set_saved_at(TrialId trial, double time) { saved_at_[trial] = time; }
   void saved(TrialId trial, const Checkpoint& checkpoint, double now);

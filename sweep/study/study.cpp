@@ -176,7 +176,8 @@ void Study::close(Closed closed) {
   if (closed.state == JobEnd::done) {
     checkpointing_.keep_only_the_best();
     const NewTrials::Limit limit = new_trials().limited_by();
-    if (limit == NewTrials::Limit::budget || limit == NewTrials::Limit::budget_for_repeats)
+    if (limit == NewTrials::Limit::budget || limit == NewTrials::Limit::budget_for_repeats ||
+        budget_stops_.any())
       closed.reason = Interruption::budget;
     if (limit == NewTrials::Limit::patience) closed.reason = Interruption::patience;
   }

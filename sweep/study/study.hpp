@@ -49,6 +49,7 @@ class Study {
   NewTrials& new_trials() { return policy_.new_trials(); }
   [[nodiscard]] const NodeHealth& health() const { return health_; }
   NodeHealth& health() { return health_; }
+  [[nodiscard]] const Checkpointing& checkpointing() const { return checkpointing_; }
   [[nodiscard]] const NonSavers& non_savers() const { return non_savers_; }
   NonSavers& non_savers() { return non_savers_; }
   Changes& changes() { return changes_; }

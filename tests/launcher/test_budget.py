@@ -70,3 +70,29 @@ def test_patience_ends_a_grid_that_has_stopped_improving(sweep):
     assert sweep.trials("score") == ["4.0", "2.0", "3.0", "5.0"]
     sweep.run("--set=stop.patience=3")
     assert sweep.best()["score"] == pytest.approx(1)
+
+
+LAST_IS_LUCKY = """
+    import time
+    def train(trial):
+        is_last = trial.id == trial.params["last"]
+        for epoch in trial.epochs(state={}):
+            trial.report(loss=-9 if is_last and trial.params["lucky"] else 1 + trial.id)
+            time.sleep(60 * is_last)
+"""
+
+
+def test_a_losing_trial_does_not_hold_the_job_past_the_budget(sweep):
+    params = {"x": choice(1, 2), "last": 1, "lucky": False}
+    tables = {"params": params, "checkpoint": {"keep": 1}, "scheduler": {"algorithm": "fifo"}}
+    sweep.python(LAST_IS_LUCKY, sweep={"epochs": 4, "budget": "3s"}, **tables).run()
+    assert (sweep.trials("state"), sweep.trials("epochs")) == (["completed", "stopped"], ["4", "1"])
+    assert sweep.records("closed")[-1][1:3] == ["done", "budget"]
+
+
+@pytest.mark.parametrize("key", ["window", "repeats"])
+def test_a_trial_that_the_budget_has_cut_off_does_not_lend_its_luck(sweep, key):
+    params = {"x": choice(1, 2), "last": 1, "lucky": True}
+    tables = {"params": params, "checkpoint": {"keep": 0}, "scheduler": {"algorithm": "fifo"}}
+    sweep.python(LAST_IS_LUCKY, sweep={"epochs": 4, "budget": "3s", key: 2}, **tables).run()
+    assert (sweep.best()["trial"], sweep.best()["score"]) == (0, 1)

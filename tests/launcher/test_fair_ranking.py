@@ -80,3 +80,26 @@ def test_a_misspelt_progress_is_refused_and_can_be_corrected(sweep):
     assert "did you mean tokens?" in sweep.run(status=2).err
     sweep.run("--set=sweep.progress=tokens")
     assert (sweep.trials("state"), sweep.trials("epochs")) == (["completed"], ["2"])
+
+
+@pytest.mark.parametrize(("window", "test_line"), [(1, "loss=1 step=30"), (2, "loss=1")])
+def test_a_test_set_is_no_score_where_training_ends_short_of_its_limit(sweep, window, test_line):
+    source = f"""
+        for step in 10, 20, 30:
+            print(f"hpsweep: loss={{100 - step}} {{step=}}")
+        print("hpsweep: {test_line}")
+    """
+    sweep.script(source, sweep={"progress": "step", "max_progress": 35, "window": window}).run()
+    assert (sweep.best()["score"], sweep.trials("final_loss")) == (65 + 5 * window, ["1.0"])
+
+
+def test_a_trial_that_stays_at_the_old_limit_ranks_behind_those_that_beat_it_there(sweep):
+    source = """
+        def train(trial):
+            for epoch in trial.epochs(state={}):
+                trial.report(loss=trial.params["x"] + epoch)
+    """
+    tables = {"params": {"x": choice(0.1, 0.2)}, "checkpoint": {"keep": 1}}
+    sweep.python(source, sweep={"epochs": 2}, **tables).run()
+    sweep.run("--set=sweep.epochs=4", "--accept-changes")
+    assert (sweep.best()["trial"], sweep.checkpoints()) == (0, ["trial0-epoch4-run2.h5"])

@@ -23,9 +23,27 @@ bool Forecasting::leads_rung(TrialId trial, const Course& course) const {
   return others.empty() || !(*others.begin() < Entry(course.readings.back(), trial));
 }
 
-// Whether it would be the sweep's best trial if it were stopped now.
+// A stopped trial tells the searcher whether its configuration is feasible. That misleads if the
+// constrained values move during a training, as an accuracy does.
+bool Forecasting::can_foresee_constraints() const {
+  return history().objective().constraints.empty() ||
+         (!constraints_vary_ && history().trials().count(TrialState::completed) > 0);
+}
+
+bool Forecasting::is_on_front(const Course& course) const {
+  const Losses& own = course.readings.back();
+  // Whatever dominates it comes before it.
+  for (const auto& [other, trial] : readings_[course.rungs_passed() - 1]) {
+    if (!(other < own)) break;
+    if (dominates(other, own)) return false;
+  }
+  return true;
+}
+
+// Whether it would be the sweep's best trial, or one of its front, if it were stopped now.
 bool Forecasting::would_win(TrialId trial, const Ascent& ascent) const {
   if (ascent.course().readings.empty()) return false;
+  if (!history().objective().others.empty()) return is_on_front(ascent.course());
   if (!scores_.empty() && *scores_.begin() < Entry(*ascent.losses(), trial)) return false;
   return history().objective().best_epoch || leads_rung(trial, ascent.course());
 }
@@ -74,6 +92,7 @@ Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
   const bool is_ending = sweep_->trials_left() == 0;
   if (!is_at_rung && (!is_ending || ascent.course().readings.empty())) return Verdict::proceed;
   if (is_at_rung && !std::isfinite(stretch.losses.first)) return Verdict::stop;
+  if (!can_foresee_constraints()) return Verdict::proceed;
   // One that has the best score already has it whether or not it is stopped.
   const bool has_best_score = !scores_.empty() && scores_.begin()->second == trial;
   if (is_at_rung && !has_best_score && outlasts_budget(trial, stretch, *share))
@@ -126,6 +145,11 @@ bool Forecasting::advance(TrialId trial, double share, const Losses& losses) {
 void Forecasting::observe(TrialId trial, const Stretch& stretch) {
   Trial& known = trials_[trial];
   if (!has_limit() && stretch.to > 0) known.reports.emplace_back(stretch.to, stretch.losses);
+  constexpr double more_than_noise = 0.25;  // Of a constraint's bound.
+  const double violation = stretch.losses.violation;
+  if (!known.first_violation && std::isfinite(violation)) known.first_violation = violation;
+  if (std::isfinite(violation) && std::abs(violation - *known.first_violation) > more_than_noise)
+    constraints_vary_ = true;
   const auto share = share_at(trial, stretch);
   if (!share) return;
   if (rungs_.empty()) set_rungs(ladder_for(*share));

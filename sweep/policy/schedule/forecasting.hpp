@@ -38,6 +38,7 @@ class Forecasting final : public Scheduler {
     // Its progress and losses at each report, unless the config says how long a trial is.
     std::vector<std::pair<double, Losses>> reports;
     std::optional<Losses> score;  // Its entry in scores_.
+    std::optional<double> first_violation;
     bool is_unstoppable = false;
     double promise = 1;  // At its last rung. See Outlook::promise().
   };
@@ -45,6 +46,8 @@ class Forecasting final : public Scheduler {
   [[nodiscard]] const History& history() const { return sweep_->history; }
   [[nodiscard]] bool has_limit() const;
   [[nodiscard]] std::optional<double> share_at(TrialId trial, const Stretch& stretch) const;
+  [[nodiscard]] bool can_foresee_constraints() const;
+  [[nodiscard]] bool is_on_front(const Course& course) const;
   [[nodiscard]] bool would_win(TrialId trial, const Ascent& ascent) const;
   [[nodiscard]] bool leads_rung(TrialId trial, const Course& course) const;
   [[nodiscard]] bool outlasts_budget(TrialId trial, const Stretch& stretch, double share) const;
@@ -68,6 +71,7 @@ class Forecasting final : public Scheduler {
   std::set<Entry> scores_;                  // That are certain, however the trials go on.
   std::unordered_set<std::size_t> points_;  // The hashes of all trials' parameters.
   StartingCost starting_cost_;
+  bool constraints_vary_ = false;  // In the course of one trial.
   Audits audits_;
   std::set<TrialId> coming_audits_;
 

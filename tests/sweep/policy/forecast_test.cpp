@@ -270,6 +270,19 @@ TEST(Auto, FinishesTheBestTrialThatKeepsAConstraint) {
   EXPECT_LT(regret(sweep.best().params), 0.04 + 0.015);
 }
 
+TEST(Auto, IsNotMisledByAConstrainedValueThatMovesDuringTraining) {
+  for (const char* bound : {"sweep.constraints.size='<= 0.5'", "sweep.constraints.size='>= 0.9'"}) {
+    SCOPED_TRACE(bound);
+    Sweep sweep(with_budget({bound, "sweep.budget='8s'"}));
+    sweep.metrics = [](const Params& params, double share) {
+      return Metrics{with_size(params, share)[0], {"size", share * number(params, "x")}};
+    };
+    const double best_x = std::string_view(bound).ends_with("0.5'") ? 0.5 : 0.9;
+    EXPECT_EQ(sweep.run().best().state, TrialState::completed);
+    EXPECT_NEAR(number(sweep.best().params, "x"), best_x, 0.05);
+  }
+}
+
 TEST(Auto, FinishesTrialsAlongAParetoFront) {
   Sweep sweep(with_budget({"sweep.metric=['loss', 'size']", "sweep.mode=['min', 'min']"}));
   sweep.metrics = with_size;
@@ -280,6 +293,8 @@ TEST(Auto, FinishesTrialsAlongAParetoFront) {
       quarters.insert(static_cast<int>(4 * number(record.params, "x")));
   }
   EXPECT_GE(quarters.size(), 3U);
+  for (TrialId trial = 0; trial < sweep.history().size(); ++trial)
+    EXPECT_GE(regret(sweep.history()[trial].params), regret(sweep.best().params)) << trial;
   EXPECT_GT(sweep.count(TrialState::stopped), 0);
 }
 
