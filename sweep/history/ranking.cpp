@@ -83,7 +83,9 @@ Merit Ranking::merit(const TrialRecord& trial) const {
 
 Merit Ranking::merit(const TrialRecord& trial, Merit configuration) const {
   configuration.lacks_folds = configuration.lacks_folds || lacks_folds(trial);
-  if (trial.repeat) configuration.own = losses(trial);
+  // A repeat that was cut off is left out of the mean, so it does not stand for the others.
+  const bool is_cut_off = trial.state == TrialState::stopped && trial.asked_to_stop;
+  if (trial.repeat) configuration.own = is_cut_off ? Losses(INFINITY) : losses(trial);
   configuration.trial = trial.id;
   return configuration;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/base/text.hpp"
+#include "sweep/history/fair_order.hpp"
 
 namespace hpsweep {
 
@@ -41,11 +42,12 @@ bool Forecasting::is_on_front(const Course& course) const {
 }
 
 // Whether it would be the sweep's best trial, or one of its front, if it were stopped now.
-bool Forecasting::would_win(TrialId trial, const Ascent& ascent) const {
+bool Forecasting::would_win(TrialId trial, const Ascent& ascent, double progress) const {
   if (ascent.course().readings.empty()) return false;
   if (!history().objective().others.empty()) return is_on_front(ascent.course());
   if (!scores_.empty() && *scores_.begin() < Entry(*ascent.losses(), trial)) return false;
-  return history().objective().best_epoch || leads_rung(trial, ascent.course());
+  return history().objective().best_epoch || leads_rung(trial, ascent.course()) ||
+         !is_beaten(history(), trial, progress, ascent.losses()->first);
 }
 
 // Such a trial could only become a best trial that is not fully trained. A run's first report says
@@ -77,7 +79,9 @@ bool Forecasting::is_sweep_worth_waiting_for(TrialId trial, double promise) cons
   for (const TrialId other : history().trials().running()) {
     if (promise >= needed) break;
     if (other == trial || history()[other].told_to_end()) continue;
-    promise += would_win(other, trials_[other].ascent) ? INFINITY : trials_[other].promise;
+    promise += would_win(other, trials_[other].ascent, history()[other].progress())
+                   ? INFINITY
+                   : trials_[other].promise;
   }
   return promise >= needed;
 }
@@ -97,7 +101,8 @@ Verdict Forecasting::judge(TrialId trial, const Stretch& stretch) const {
   const bool has_best_score = !scores_.empty() && scores_.begin()->second == trial;
   if (is_at_rung && !has_best_score && outlasts_budget(trial, stretch, *share))
     return Verdict::stop;
-  if (would_win(trial, ascent) || (known.is_unstoppable && !is_ending)) return Verdict::proceed;
+  if (would_win(trial, ascent, stretch.to) || (known.is_unstoppable && !is_ending))
+    return Verdict::proceed;
   const double promise = is_at_rung ? promise_of(trial, ascent.course()) : known.promise;
   const bool goes_on = is_ending ? is_sweep_worth_waiting_for(trial, promise) : promise >= 1;
   return goes_on ? Verdict::proceed : Verdict::stop;

@@ -48,7 +48,7 @@ class Forecasting final : public Scheduler {
   [[nodiscard]] std::optional<double> share_at(TrialId trial, const Stretch& stretch) const;
   [[nodiscard]] bool can_foresee_constraints() const;
   [[nodiscard]] bool is_on_front(const Course& course) const;
-  [[nodiscard]] bool would_win(TrialId trial, const Ascent& ascent) const;
+  [[nodiscard]] bool would_win(TrialId trial, const Ascent& ascent, double progress) const;
   [[nodiscard]] bool leads_rung(TrialId trial, const Course& course) const;
   [[nodiscard]] bool outlasts_budget(TrialId trial, const Stretch& stretch, double share) const;
   [[nodiscard]] double promise_of(TrialId trial, const Course& course) const;

@@ -132,7 +132,9 @@ void Auditor::on(const Changed& record) {
                                  std::ssize(trial.epochs) == accepted_epochs_ &&
                                  config_->epochs > accepted_epochs_;
     const bool has_completed = trial.state == TrialState::completed;
-    if (std::ranges::count(record.going_on, id) == 0) {
+    const bool goes_on = std::ranges::count(record.going_on, id) > 0;
+    trial.is_at_old_limit = !goes_on && (trial.is_at_old_limit || is_at_old_limit);
+    if (!goes_on) {
       require(!is_at_old_limit || !has_completed || trial.checkpoints.empty() || goal_met_ ||
                   config_->repeats > 1,
               "a trial with its weights was not given the new epochs", id);

@@ -46,6 +46,7 @@ struct Account {
   int rows = 0;                // The epoch of its latest report.
   int reported = 0;            // The same, but 0 until its latest run reports.
   bool is_repeat = false, skipped = false;
+  bool is_at_old_limit = false;  // It has not gone on since the limit was raised.
   bool is_told_to_stop = false;  // As the budget ends.
   bool ended_unsaved = false;    // It had a reason to end without saving its weights.
   bool predates_edit = false;    // Of a setting that decides which weights are kept.

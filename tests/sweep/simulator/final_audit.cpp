@@ -100,9 +100,9 @@ std::vector<Candidate> rank_trials(World& world, const History& history) {
 std::optional<Candidate> at_end_of(const World& world, TrialId trial, TrialId other) {
   const Objective& objective = world.config.objective;
   const Account &own = world.auditor.accounts()[trial], &theirs = world.auditor.accounts()[other];
-  if (own.state != TrialState::stopped || own.verdict() == Verdict::complete ||
-      objective.best_epoch || world.config.seeds_by_repeat || other == trial ||
-      theirs.rows < own.rows)
+  const bool was_stopped = own.state == TrialState::stopped && own.verdict() != Verdict::complete;
+  if ((!was_stopped && !own.is_at_old_limit) || objective.best_epoch ||
+      world.config.seeds_by_repeat || other == trial || theirs.rows < own.rows)
     return std::nullopt;
   const double size = *find_named(theirs.epochs[own.rows - 1].metrics, "size");
   const bool is_feasible =
