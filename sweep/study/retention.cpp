@@ -18,6 +18,13 @@ bool has_all_metrics(const History& history, const TrialRecord& trial) {
   });
 }
 
+// As in fair_merits().
+Merit placed_behind(Merit rival, const TrialRecord& trial, const Merit& own) {
+  rival.behind = {-trial.progress(), own.behind ? own.behind->second : own.losses};
+  rival.trial = trial.id;
+  return rival;
+}
+
 }  // namespace
 
 bool Retention::stays_ahead(TrialId other, const TrialRecord& trial) const {
@@ -42,6 +49,18 @@ std::int64_t Retention::count_ahead(const TrialRecord& trial) const {
   return count;
 }
 
+// Those cut short that the trial has beaten, although their scores are better than its own.
+std::vector<Contest::Entry> Retention::overtaken_by(const TrialRecord& trial,
+                                                    const Contest::Entry& entry) const {
+  std::vector<Contest::Entry> overtaken;
+  if (!history_.objective().others.empty() || entry.only_fills_in) return overtaken;
+  for (const auto& [other, theirs] : cut_short_.entries()) {
+    if (other != trial.id && theirs < entry && beat(history_.objective(), trial, history_[other]))
+      overtaken.push_back(theirs);
+  }
+  return overtaken;
+}
+
 // With several metrics, a place goes to the front first.
 bool Retention::is_out(std::int64_t ahead) const {
   return ahead >= (history_.objective().others.empty() ? config_.keep : 1);
@@ -61,7 +80,7 @@ bool Retention::would_keep(const TrialRecord& trial) const {
   entry.only_fills_in = !entry.merit.losses.eligible();
   if (!is_short) return whole_.would_keep(entry);
   const bool may_improve = entry.merit.losses < history_.ranking().losses(trial);
-  return cut_short_.would_keep(entry) &&
+  return (cut_short_.would_keep(entry) || !overtaken_by(trial, entry).empty()) &&
          (may_improve ? whole_.would_keep(entry) : !is_out(count_ahead(trial)));
 }
 
@@ -73,7 +92,18 @@ void Retention::enter(const TrialRecord& trial, const Merit& configuration) {
   for (auto& [other, ahead] : ahead_) ahead += stays_ahead(trial.id, history_[other]) ? 1 : 0;
   const bool may_fall = is_cut_short(history_.objective(), trial) && !entry.only_fills_in;
   if (may_fall) ahead_[trial.id] = count_ahead(trial);
-  (may_fall ? cut_short_ : whole_).enter(entry);
+  for (const Contest::Entry& other : overtaken_by(trial, entry))
+    cut_short_.enter(
+        {.merit = placed_behind(entry.merit, history_[other.merit.trial], other.merit)});
+  if (!may_fall) return whole_.enter(entry);
+  Merit merit = entry.merit;
+  for (const Contest* contest : {&whole_, &cut_short_}) {
+    for (const auto& [other, theirs] : contest->entries()) {
+      if (history_.objective().others.empty() && merit < theirs.merit && stays_ahead(other, trial))
+        merit = placed_behind(theirs.merit, trial, entry.merit);
+    }
+  }
+  cut_short_.enter({.merit = std::move(merit)});
 }
 
 void Retention::settle() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "sweep/history/history.hpp"
 #include "sweep/study/contest.hpp"
@@ -30,6 +31,8 @@ class Retention {
  private:
   [[nodiscard]] bool stays_ahead(TrialId other, const TrialRecord& trial) const;
   [[nodiscard]] std::int64_t count_ahead(const TrialRecord& trial) const;
+  [[nodiscard]] std::vector<Contest::Entry> overtaken_by(const TrialRecord& trial,
+                                                         const Contest::Entry& entry) const;
   [[nodiscard]] bool is_out(std::int64_t ahead) const;
 
   const History& history_;
