@@ -164,6 +164,7 @@ LIGHTNING = """
 """
 
 
+@full_only
 def test_lightning_is_paused_within_an_epoch_and_averages_an_unreduced_metric(sweep):
     params = {"lr": 1.0, "seconds": 0.03, "steps": 60}
     sweep.python(LIGHTNING, sweep={"epochs": 2}, trial={"ranks": 2}, params=params)
