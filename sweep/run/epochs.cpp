@@ -147,8 +147,9 @@ Epochs::Kind Epochs::kind_of(const Metrics& metrics, const Position& position, V
 // A result that was one more epoch would only be a part of a best or a mean.
 bool Epochs::is_row(const Metrics& result, Verdict verdict) const {
   const Objective& objective = config_.objective;
-  return done_ == 0 || (has_metric(result) && is_own_loop() && !ends_trial(verdict) &&
-                        !objective.returned && !objective.best_epoch && !objective.averages());
+  return done_ == 0 ||
+         (has_metric(result) && is_own_loop() && !has_callback_ && !ends_trial(verdict) &&
+          !objective.returned && !objective.best_epoch && !objective.averages());
 }
 
 // A pass that reports several times is taken to do so as often as the pass before it.
@@ -167,6 +168,7 @@ EpochReport Epochs::make_row(const Metrics& metrics, const Position& position, b
       rows_show_progress_ && shown && (*shown > shown_progress_ || config_.objective.window > 1);
   if (shown) shown_progress_ = *shown;
   evaluations_ = 0;
+  has_callback_ = position.trained || position.steps;
   done_ = position.epoch.value_or(done_ + 1);
   latest_row_ = std::exchange(unsent_, {});
   merge(latest_row_, metrics);

@@ -105,7 +105,8 @@ class Epochs {
   // Whether each row of this run has come with a progress of its own, and the latest of those.
   bool rows_show_progress_ = true;
   double shown_progress_ = -1;
-  int evaluations_ = 0;  // Since the latest row.
+  bool has_callback_ = false;  // A framework's, which makes a row for each of its evaluations.
+  int evaluations_ = 0;        // Since the latest row.
   Metrics latest_row_, unsent_, untrained_;
   double began_, latest_seconds_ = 0;
 };

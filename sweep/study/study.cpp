@@ -210,6 +210,10 @@ std::optional<Assignment> Study::next(FreeSlot slot, double now, TimeLeft left) 
   }
   assignment.resume_from = trial.checkpoints.back();
   assignment.extent = trial.extent_at(assignment.resume_from->epoch);
+  // A callback moves a PBT copy to the trial's own place in the training, by its count of steps.
+  if (const auto steps = history_.scores().steps_per_epoch();
+      steps && assignment.resume_from->borrowed)
+    assignment.extent.progress *= *steps;
   if (const Row* row = trial.row(assignment.resume_from->epoch)) {
     for (const auto& metric : history_.scores().metrics_of(*row))
       assignment.row_names.push_back(metric.first);

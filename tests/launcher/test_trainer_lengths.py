@@ -112,7 +112,9 @@ def test_the_whole_length_is_trained_whatever_the_interval(sweep, framework):
     options = [every(2), every(8), every(5), f"{every(5)}, {too_long}"]
     write(sweep, framework, options, sweep={"epochs": 3}).run()
     assert steps(sweep, framework) == [[2, 4, 6, 8, 10, 12], [8, 12], [5, 10, 12], [5, 10, 12]]
-    assert {json.loads(it)["loss"] for it in sweep.trials("note_untrained")} == {25}
+    assert {json.loads(it)[name(framework, "loss")] for it in sweep.trials("note_untrained")} == {
+        25
+    }
     assert set(sweep.trials(name(framework, "label"))) == {"5.0"}
     assert set(sweep.trials("final_" + name(framework, "label"))) == {"9.0"}
     assert set(sweep.trials("tested" if framework == "lightning" else "test_label")) > set()
@@ -210,7 +212,7 @@ def test_the_trainers_best_model_gives_the_score(sweep, frameworks, more, stops,
     assert (best["metrics"]["eval_done"], best["metrics"]["eval_label"]) == (8, pytest.approx(0.41))
     assert kept_weight(sweep) == pytest.approx(best["metrics"]["eval_weight"])
     if not (more or stops or ranks > 1):
-        sweep.run("--set=sweep.epochs=6")
+        sweep.run("--set=sweep.epochs=6", "--accept-changes")
         assert curves(sweep, "eval_weight")[0][-1] == pytest.approx(1.2, abs=1e-3)
         assert (sweep.best()["score"], kept_weight(sweep)) == (
             best["score"],
