@@ -118,8 +118,12 @@ bool Departures::has_weights_to_save(const JobState& job) const {
 
 std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
   if (job.training() > 0) {
-    const bool gives_up = job.deadline().is_past(now.wall) ||
-                          (job.deadline().is_over_budget(now.wall) && !has_weights_to_save(job));
+    // The leader goes last, since it has to close the sweep.
+    const bool awaits_others =
+        job.leads() && history_.trials().count(TrialState::running) > job.training();
+    const bool gives_up =
+        job.deadline().is_past(now.wall) ||
+        (job.deadline().is_over_budget(now.wall) && !has_weights_to_save(job) && !awaits_others);
     return gives_up ? job.winding_down() : std::nullopt;
   }
   const JobRecord& record = *history_.jobs().find(job.name());
