@@ -88,6 +88,7 @@ def assert_same_states(one, other):
         torch.testing.assert_close(*states, rtol=0, atol=0)
 
 
+@full_only
 def test_the_example_is_interrupted_on_two_nodes_and_ends_with_the_same_bits(sweep, cluster):
     cluster.srun(write_example(sweep), "-N2 -n2 --export=ALL,UNBROKEN=1").wait()
     losses, whole, _ = outcome(sweep)

@@ -80,6 +80,7 @@ def test_trials_of_four_ranks_finish_under_asha(sweep, cut):
     assert set(sweep.trials("state")) == {"completed", "stopped"}
 
 
+@full_only
 def test_trials_of_eight_ranks_finish_and_a_frozen_rank_is_named(sweep, cut, cluster):
     arguments = cut("four-nodes", "sweep.epochs=2")
     cluster.srun(sweep, "-N4 -n8", *arguments, "--set=sweep.trials=2").wait()
