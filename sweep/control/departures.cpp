@@ -110,9 +110,8 @@ bool Departures::has_weights_to_save(const JobState& job) const {
     const Run& run = runs_.latest(slot);
     const TrialRecord& trial = history_[run.trial()];
     const int saved = trial.checkpoints.empty() ? 0 : trial.checkpoints.back().epoch;
-    const bool is_ending = trial.told_to_end() && trial.epochs() >= trial.judged_epoch;
-    return is_ending || (trial.epochs() > saved && !run.cannot_save() &&
-                         study_.checkpointing().would_keep(trial));
+    return trial.is_ending() || (trial.epochs() > saved && !run.cannot_save() &&
+                                 study_.checkpointing().would_keep(trial));
   });
 }
 

@@ -54,9 +54,7 @@ class Relapsed {
       };
       while (is_behind() && !was_better(history_[other->trial])) ++other;
       if (!is_behind()) continue;
-      Losses own = std::exchange(*merit, *other).losses;
-      merit->behind = {-progress, std::move(own)};
-      merit->trial = trial.id;
+      *merit = placed_behind(*other, *merit, progress);
     }
   }
 
@@ -69,11 +67,15 @@ class Relapsed {
 
 }  // namespace
 
+Merit placed_behind(Merit rival, const Merit& own, double progress) {
+  rival.behind = {-progress, own.behind ? own.behind->second : own.losses};
+  rival.trial = own.trial;
+  return rival;
+}
+
 bool is_cut_short(const Objective& objective, const TrialRecord& trial) {
-  const bool ran_its_course =
-      trial.state == TrialState::completed || trial.verdict == Verdict::complete;
-  return (!ran_its_course || trial.short_of_epochs) && !objective.best_epoch && !trial.repeat &&
-         trial.score && last_judged_row(trial);
+  return (!trial.ran_its_course() || trial.short_of_epochs) && !objective.best_epoch &&
+         !trial.repeat && trial.score && last_judged_row(trial);
 }
 
 bool beat(const Objective& objective, const TrialRecord& other, const TrialRecord& trial) {

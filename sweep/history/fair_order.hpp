@@ -24,4 +24,7 @@ bool is_beaten(const History& history, TrialId trial, double progress, double lo
 // breaks a constraint.
 std::vector<Merit> fair_merits(const History& history);
 
+// The merit of a trial that was cut short at that progress, right behind a rival that beat it.
+Merit placed_behind(Merit rival, const Merit& own, double progress);
+
 }  // namespace hpsweep

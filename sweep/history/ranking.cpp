@@ -84,8 +84,8 @@ Merit Ranking::merit(const TrialRecord& trial) const {
 Merit Ranking::merit(const TrialRecord& trial, Merit configuration) const {
   configuration.lacks_folds = configuration.lacks_folds || lacks_folds(trial);
   // A repeat that was cut off is left out of the mean, so it does not stand for the others.
-  const bool is_cut_off = trial.state == TrialState::stopped && trial.asked_to_stop;
-  if (trial.repeat) configuration.own = is_cut_off ? Losses(INFINITY) : losses(trial);
+  if (trial.repeat)
+    configuration.own = trial.stopped_on_request() ? Losses(INFINITY) : losses(trial);
   configuration.trial = trial.id;
   return configuration;
 }
@@ -153,7 +153,7 @@ std::vector<double> Ranking::excess(const TrialRecord& trial) const {
 bool Ranking::feasible(const TrialRecord& trial) const { return losses(trial).violation == 0; }
 
 bool Ranking::lacks_folds(const TrialRecord& trial) const {
-  if (trial.state == TrialState::completed || trial.verdict == Verdict::complete) return false;
+  if (trial.ran_its_course()) return false;
   const auto sum = std::ranges::find(trial.sums, objective_.metric, &MetricSum::metric);
   return objective_.mean || objective_.returned ||
          (sum != trial.sums.end() && sum->count < objective_.window);

@@ -39,8 +39,7 @@ RepeatSummary summarize_repeats(const History& history, TrialId configuration, i
   sum.complete = std::ssize(sum.trials) >= repeats;
   // A repeat that was cut off has trained less, so it counts only where no other has a score.
   const auto is_cut_off = [&](TrialId id) {
-    return sum.trials.size() > 1 && history[id].state == TrialState::stopped &&
-           history[id].asked_to_stop && !history[id].is_lost();
+    return sum.trials.size() > 1 && history[id].stopped_on_request() && !history[id].is_lost();
   };
   const bool has_whole = std::ranges::any_of(sum.trials, [&](TrialId id) {
     return history[id].ended() && !history[id].is_lost() && !is_cut_off(id);

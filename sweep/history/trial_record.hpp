@@ -131,6 +131,14 @@ struct TrialRecord {
   [[nodiscard]] bool told_to_end() const {
     return verdict == Verdict::stop || verdict == Verdict::complete;
   }
+  // It was told to end, and has trained up to the epoch at which it was told.
+  [[nodiscard]] bool is_ending() const { return told_to_end() && epochs() >= judged_epoch; }
+  [[nodiscard]] bool ran_its_course() const {
+    return state == TrialState::completed || verdict == Verdict::complete;
+  }
+  [[nodiscard]] bool stopped_on_request() const {
+    return state == TrialState::stopped && asked_to_stop;
+  }
   // The scheduler has paused it, and it has a checkpoint to go on from.
   [[nodiscard]] bool parked() const {
     return state == TrialState::paused && verdict == Verdict::pause && !checkpoints.empty() &&

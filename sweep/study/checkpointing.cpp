@@ -65,7 +65,7 @@ bool Checkpointing::next_may_be_last(const TrialRecord& trial, int epoch) const 
 }
 
 bool Checkpointing::earns_keeping(const TrialRecord& trial) const {
-  const bool ending = trial.told_to_end() && trial.epochs() >= trial.judged_epoch;
+  const bool ending = trial.is_ending();
   // Its score may yet come, from the code after its loop.
   if (ending && !trial.score && !trial.rows.empty())
     return config_.keep > 0 && !trial.scored_checkpoint();

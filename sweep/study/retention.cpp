@@ -18,13 +18,6 @@ bool has_all_metrics(const History& history, const TrialRecord& trial) {
   });
 }
 
-// As in fair_merits().
-Merit placed_behind(Merit rival, const TrialRecord& trial, const Merit& own) {
-  rival.behind = {-trial.progress(), own.behind ? own.behind->second : own.losses};
-  rival.trial = trial.id;
-  return rival;
-}
-
 }  // namespace
 
 bool Retention::stays_ahead(TrialId other, const TrialRecord& trial) const {
@@ -94,13 +87,13 @@ void Retention::enter(const TrialRecord& trial, const Merit& configuration) {
   if (may_fall) ahead_[trial.id] = count_ahead(trial);
   for (const Contest::Entry& other : overtaken_by(trial, entry))
     cut_short_.enter(
-        {.merit = placed_behind(entry.merit, history_[other.merit.trial], other.merit)});
+        {.merit = placed_behind(entry.merit, other.merit, history_[other.merit.trial].progress())});
   if (!may_fall) return whole_.enter(entry);
   Merit merit = entry.merit;
   for (const Contest* contest : {&whole_, &cut_short_}) {
     for (const auto& [other, theirs] : contest->entries()) {
       if (history_.objective().others.empty() && merit < theirs.merit && stays_ahead(other, trial))
-        merit = placed_behind(theirs.merit, trial, entry.merit);
+        merit = placed_behind(theirs.merit, entry.merit, trial.progress());
     }
   }
   cut_short_.enter({.merit = std::move(merit)});

@@ -258,6 +258,7 @@ def test_a_function_that_ends_because_of_sigterm_is_paused(sweep, how):
     assert sweep.trials("state") == ["paused"]
     sweep.run()
     assert (sweep.trials("state"), sweep.metrics("loss")[-1]) == (["completed"], "3.0")
+    assert sweep.trials("score") == ["0.0" if how == "return" else "3.0"]
 
 
 def test_a_function_fails_if_only_its_interpreter_got_sigterm(sweep):
