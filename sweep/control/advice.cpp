@@ -24,6 +24,7 @@ Advice::Advice(Study& study, Outbox& outbox)
 void Advice::trial_returned(const TrialRecord& trial,
                             const std::optional<std::vector<std::string>>& unread) {
   if (trial.score && !std::isfinite(*trial.score)) ++nan_scores_;
+  warn_of_scored_report(trial);
   if (!unread && !trial.proposed) return;
   for (const Value::Entry& param : trial.offered()) {
     const auto entry = times_unread_.find(param.name);
@@ -34,6 +35,25 @@ void Advice::trial_returned(const TrialRecord& trial,
     } else {
       times_unread_.erase(entry);
     }
+  }
+}
+
+// The score is always of a real report. Only the trial's code can move that report.
+void Advice::warn_of_scored_report(const TrialRecord& trial) {
+  constexpr double clear_excess = 1.1;
+  const Progress& unit = config_.objective.progress;
+  if (unit.kind != Progress::Kind::epochs &&
+      trial.progress() > clear_excess * unit.limit(trial.params).value_or(INFINITY)) {
+    outbox_.warn_once(fmt::format(
+        "a trial's last report is over a tenth past sweep.max_progress, so its score is of more "
+        "training than other trials may get; end the last interval where {} is at the limit",
+        unit.name));
+  }
+  if (config_.objective.best_epoch && !trial.scored_checkpoint() && !trial.checkpoints.empty() &&
+      !trial.checkpoints.back().is_users() && trial.extent().trained < trial.epochs()) {
+    outbox_.warn_once(
+        "a trial's best report is from the middle of a pass of epochs(), which saves only as a "
+        "pass ends, so those weights are not kept; make each pass end at a report of the metric");
   }
 }
 

@@ -31,6 +31,7 @@ class Advice {
 
  private:
   void warn_of_bad_slots(const std::list<JobState>& jobs);
+  void warn_of_scored_report(const TrialRecord& trial);
   void warn_of_waiting_trials();
   std::optional<std::string> take_unread_warning(bool at_end);
   std::optional<std::string> take_nan_warning(bool at_end);

@@ -205,13 +205,15 @@ bool Departures::others_may_leave_work(const JobState& job, double idle_since) c
 }
 
 void Departures::leave(JobState& job, Closing closing, Time now) {
-  // A job that is interrupted would be requeued, with no budget to train on.
-  if (is_for_budget(job, closing))
+  // A job that is interrupted would be requeued, with no budget to train on. But a leader that
+  // cannot wait for the other jobs' trials has to come back, in case those jobs die.
+  const bool others_train = history_.trials().count(TrialState::running) > job.training();
+  if (is_for_budget(job, closing) && !(job.leads() && others_train))
     closing = {.reason = Interruption::budget, .ranks_lost = closing.ranks_lost};
   // A job that has not found this leader yet may be dead, and would then never close the sweep.
   const bool all_is_done = closing.kind == JobEnd::done &&
                            (!study_.has_work() || closing.reason == Interruption::budget) &&
-                           history_.trials().count(TrialState::running) == job.training();
+                           !others_train;
   const bool is_last = history_.jobs().present().size() == 1 || (job.leads() && all_is_done);
   job.leave();
   closing.ranks_lost = closing.ranks_lost || job.has_lost_ranks();

@@ -73,7 +73,7 @@ void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now
   // that.
   const bool is_unsaved = report.can_checkpoint && !message.saves_on_request && !message.checkpoint;
   if (!job.deadline().has_budget_for(run.epoch_seconds(), now.wall) && !is_unsaved)
-    study_.stop_for_budget(run.trial());
+    study_.stop_for_budget(run.trial(), report.epoch);
   const Decision decision = study_.report(run.trial(), report, left, now.wall, message.checkpoint);
   if (message.saves_on_request && decision.checkpoint.now) study_.saving(run.trial(), now.wall);
   outbox_.notify(Notice::Kind::epoch_ended, "", run.trial());

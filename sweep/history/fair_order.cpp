@@ -41,7 +41,6 @@ class Relapsed {
   // The trials were all cut short at one progress. Whoever beat one of them also beat the worse
   // ones, so one pass serves them all.
   void put_behind(std::vector<Merit*> group, double progress) const {
-    const Objective& objective = history_.objective();
     std::ranges::sort(group, std::greater{}, [](const Merit* it) -> const Merit& { return *it; });
     auto other = merits_.begin();
     for (Merit* merit : group) {
@@ -49,10 +48,7 @@ class Relapsed {
       if (has_ties_) other = merits_.begin();
       const TrialRecord& trial = history_[merit->trial];
       const auto is_behind = [&] { return other != merits_.end() && *other > *merit; };
-      const auto was_better = [&](const TrialRecord& rival) {
-        return beat(objective, rival, trial) || (has_ties_ && dominated(history_, rival, trial));
-      };
-      while (is_behind() && !was_better(history_[other->trial])) ++other;
+      while (is_behind() && !outranks(history_, history_[other->trial], trial)) ++other;
       if (!is_behind()) continue;
       *merit = placed_behind(*other, *merit, progress);
     }
@@ -91,6 +87,11 @@ bool dominated(const History& history, const TrialRecord& other, const TrialReco
   if (loss_at(history.objective(), other, progress).value_or(INFINITY) > own.first) return false;
   const auto losses = history.scores().losses_at(other, progress);
   return losses && dominates(*losses, own);
+}
+
+bool outranks(const History& history, const TrialRecord& other, const TrialRecord& trial) {
+  return beat(history.objective(), other, trial) ||
+         (!history.objective().others.empty() && dominated(history, other, trial));
 }
 
 // From the newest trial back, since a search tends to improve.

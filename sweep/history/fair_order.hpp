@@ -17,6 +17,8 @@ bool is_cut_short(const Objective& objective, const TrialRecord& trial);
 bool beat(const Objective& objective, const TrialRecord& other, const TrialRecord& trial);
 // Whether it dominated the trial there, by all metrics.
 bool dominated(const History& history, const TrialRecord& other, const TrialRecord& trial);
+// Either of those two, and so whether the trial ranks behind it.
+bool outranks(const History& history, const TrialRecord& other, const TrialRecord& trial);
 // Whether any trial that has not failed had a lower loss than this at that progress.
 bool is_beaten(const History& history, TrialId trial, double progress, double loss);
 

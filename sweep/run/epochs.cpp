@@ -130,8 +130,12 @@ bool Epochs::lacks_new_progress(const Metrics& metrics) const {
 
 Epochs::Kind Epochs::kind_of(const Metrics& metrics, const Position& position, Verdict verdict,
                              double now) const {
-  if (phase_ == Phase::after_loop || (position.place == Place::after_training && done_ > 0))
-    return Kind::evaluation;
+  if (phase_ == Phase::after_loop) return Kind::evaluation;
+  if (position.place == Place::after_training && done_ > 0) {
+    const double *now_at = progress_in(metrics), *before = progress_in(latest_row_);
+    const bool has_trained = !ends_trial(verdict) && now_at && before && *now_at > *before;
+    return has_trained ? Kind::epoch : Kind::evaluation;
+  }
   const bool goes_to_its_end =
       verdict == Verdict::complete && position.place == Place::in_own_length;
   // The weights of the loop's pass are saved at its end, so its last report has to be the score.

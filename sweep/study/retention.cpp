@@ -20,12 +20,17 @@ bool has_all_metrics(const History& history, const TrialRecord& trial) {
 
 }  // namespace
 
+bool Retention::may_stand_ahead(const TrialRecord& rival, const TrialRecord& trial) const {
+  return rival.id != trial.id && rival.scored_checkpoint() &&
+         history_.ranking().losses(rival).eligible();
+}
+
 bool Retention::stays_ahead(TrialId other, const TrialRecord& trial) const {
   const Objective& objective = history_.objective();
   const TrialRecord& rival = history_[other];
-  const Merit theirs = history_.ranking().merit(rival), own = history_.ranking().merit(trial);
-  if (other == trial.id || !rival.scored_checkpoint() || !theirs.losses.eligible()) return false;
+  if (!may_stand_ahead(rival, trial)) return false;
   if (!is_cut_short(objective, rival)) {
+    const Merit theirs = history_.ranking().merit(rival), own = history_.ranking().merit(trial);
     const bool is_one_order = objective.others.empty() || own.lacks_folds;
     if (is_one_order ? theirs < own : dominates(theirs.losses, own.losses)) return true;
   }
@@ -46,9 +51,9 @@ std::int64_t Retention::count_ahead(const TrialRecord& trial) const {
 std::vector<Contest::Entry> Retention::overtaken_by(const TrialRecord& trial,
                                                     const Contest::Entry& entry) const {
   std::vector<Contest::Entry> overtaken;
-  if (!history_.objective().others.empty() || entry.only_fills_in) return overtaken;
+  if (entry.only_fills_in) return overtaken;
   for (const auto& [other, theirs] : cut_short_.entries()) {
-    if (other != trial.id && theirs < entry && beat(history_.objective(), trial, history_[other]))
+    if (other != trial.id && theirs < entry && outranks(history_, trial, history_[other]))
       overtaken.push_back(theirs);
   }
   return overtaken;
@@ -92,7 +97,8 @@ void Retention::enter(const TrialRecord& trial, const Merit& configuration) {
   Merit merit = entry.merit;
   for (const Contest* contest : {&whole_, &cut_short_}) {
     for (const auto& [other, theirs] : contest->entries()) {
-      if (history_.objective().others.empty() && merit < theirs.merit && stays_ahead(other, trial))
+      if (merit < theirs.merit && may_stand_ahead(history_[other], trial) &&
+          outranks(history_, history_[other], trial))
         merit = placed_behind(theirs.merit, entry.merit, trial.progress());
     }
   }
@@ -103,11 +109,13 @@ void Retention::settle() {
   if (ahead_.empty()) return;
   const bool has_front = !history_.objective().others.empty();
   const std::vector<TrialId> front = has_front ? history_.pareto_front() : std::vector<TrialId>();
-  for (Merit& merit : fair_merits(history_)) {
-    const TrialId trial = merit.trial;
-    if (ahead_.erase(trial) == 0) continue;
-    cut_short_.withdraw(trial);
-    whole_.enter({has_front && std::ranges::count(front, trial) == 0, std::move(merit)});
+  const std::vector<Merit> merits = fair_merits(history_);
+  const auto winner = std::ranges::min_element(merits);
+  for (const Merit& merit : merits) {
+    if (ahead_.erase(merit.trial) == 0) continue;
+    cut_short_.withdraw(merit.trial);
+    whole_.enter(
+        {has_front && &merit != &*winner && std::ranges::count(front, merit.trial) == 0, merit});
   }
 }
 

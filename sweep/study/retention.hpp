@@ -29,6 +29,7 @@ class Retention {
   std::optional<TrialId> evict();
 
  private:
+  [[nodiscard]] bool may_stand_ahead(const TrialRecord& rival, const TrialRecord& trial) const;
   [[nodiscard]] bool stays_ahead(TrialId other, const TrialRecord& trial) const;
   [[nodiscard]] std::int64_t count_ahead(const TrialRecord& trial) const;
   [[nodiscard]] std::vector<Contest::Entry> overtaken_by(const TrialRecord& trial,

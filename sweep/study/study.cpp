@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <climits>
 #include <set>
 #include <variant>
 
@@ -340,9 +341,10 @@ void Study::ask_to_stop(TrialId trial) {
   if (!history_[trial].asked_to_stop) emit(Stopping{trial});
 }
 
-void Study::stop_for_budget(TrialId trial) {
-  if (!history_[trial].asked_to_stop && !history_[trial].told_to_end())
-    emit(BudgetStops::record_for(trial));
+void Study::stop_for_budget(TrialId trial, std::optional<int> epoch) {
+  const TrialRecord& record = history_[trial];
+  const bool ends_anyway = record.told_to_end() && epoch.value_or(INT_MAX) >= record.judged_epoch;
+  if (!record.asked_to_stop && !ends_anyway) emit(BudgetStops::record_for(trial));
 }
 
 void Study::returned(TrialId trial, double now) {

@@ -107,7 +107,8 @@ class Study {
   static constexpr std::size_t most_note_names = 100;
   // Stops it at its next report.
   void ask_to_stop(TrialId trial);
-  void stop_for_budget(TrialId trial);
+  // `epoch` is that of a report that is about to come.
+  void stop_for_budget(TrialId trial, std::optional<int> epoch = {});
   void returned(TrialId trial, double now);
   void skipped(TrialId trial, std::string reason, double now);
   void paused(TrialId trial, double now) { end(trial, TrialState::paused, "", now); }

@@ -31,6 +31,33 @@ def test_what_a_function_returns_is_its_score_and_a_test_set_changes_nothing(swe
         assert sweep.trials(name) == [value] * 4
 
 
+def test_a_test_set_after_an_early_break_is_not_the_score(sweep):
+    source = """
+        def train(trial):
+            for epoch in range(1, trial.max_epochs + 1):
+                trial.report(loss=10 - epoch + 2 * trial.rank)
+                if epoch == trial.params["last"]:
+                    break
+            trial.report(loss=0)
+    """
+    trial, params = {"ranks": 2, "combine": "mean"}, {"last": choice(2, 4)}
+    sweep.python(source, sweep={"epochs": 4}, trial=trial, params=params).run(ranks=2)
+    assert (sweep.trials("score"), sweep.trials("final_loss")) == (["9.0", "7.0"], ["0.0"] * 2)
+
+
+def test_a_score_that_is_far_past_the_limit_or_has_no_weights_is_pointed_out(sweep):
+    source = """
+        def train(trial):
+            for epoch in trial.epochs(state={}):
+                trial.report(loss=1 / epoch, step=40 * epoch - 20)
+                trial.report(loss=2, step=40 * epoch)
+    """
+    head = {"progress": "step", "max_progress": 70, "score": "best"}
+    output = sweep.python(source, sweep=head).run().err
+    assert "over a tenth past sweep.max_progress" in output
+    assert "from the middle of a pass" in output
+
+
 def test_a_commands_last_line_of_a_test_set_is_not_its_score(sweep):
     source = """
         import sys

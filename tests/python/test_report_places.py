@@ -38,6 +38,7 @@ def places(folder, body):
     path.write_text("def train(trial):\n" + textwrap.indent(textwrap.dedent(body), "    "))
     names = {"itertools": itertools, "functools": functools, "args": argparse.Namespace(epochs=3)}
     names["__name__"] = "train"
+    (folder / "helpers.py").write_text(HELPERS)
     exec(compile(HELPERS, str(folder / "helpers.py"), "exec"), names)
     exec(compile(path.read_text(), str(path), "exec"), names)
     trial = Watched()
@@ -147,3 +148,28 @@ def test_a_wrong_count_or_progress_is_refused():
     with pytest.raises(ValueError, match="no report has tokens"):
         for _ in trial.epochs():
             trial.report(loss=1)
+
+
+TEST = "\ntrial.report(loss=1)"
+EARLY_ENDS = {
+    "for e in range(9):\n trial.report(loss=1)\n if e: break": "--A",
+    "for e in range(9):\n if e == 2: break\n evaluate(trial)": "--A",
+    "for e in range(9):\n if e == 2: break\n if trial.rank == 0: evaluate(trial)": "--A",
+    "e = 0\nwhile e < 9:\n e += 1\n if e == 3: break\n if e % 1 == 0: evaluate(trial)": "--A",
+    "while True:\n evaluate(trial)\n if trial.letters == '--': break": "--A",
+    "fit(trial)": "--A",
+    # The last step has been validated already.
+    "for step in range(1, 21):\n if step % 10 == 0: evaluate(trial)": "--A",
+    # These have trained on, so the report is their last validation.
+    "for step in range(1, 26):\n if step % 10 == 0: evaluate(trial)": "---",
+    "for step in range(1, 16):\n if step % 10: continue\n evaluate(trial)": "--",
+    "for step in range(1, 16):\n if step % 10 == 0: evaluate(trial)\nevaluate(trial)": "--A",
+    "def at(step):\n if step % 10: return\n evaluate(trial)\nfor i in range(1, 16): at(i)": "--",
+}
+
+
+@pytest.mark.parametrize(("loop", "letters"), EARLY_ENDS.items())
+def test_a_report_after_an_early_end_is_an_epoch_only_if_training_came_first(
+    tmp_path, loop, letters
+):
+    assert places(tmp_path, loop + TEST) == letters

@@ -61,8 +61,9 @@ class _Flow:
 _flow_of = functools.lru_cache(1024)(_Flow)
 
 
-def is_in_loop(frames: list[FrameType]) -> bool:
-    return any(_flow_of(it.f_code).is_in_loop(it.f_lasti) for it in reversed(frames))
+@functools.lru_cache(1024)
+def is_in_loop(code: CodeType, offset: int) -> bool:
+    return _flow_of(code).is_in_loop(offset)
 
 
 def training_follows(frames: list[FrameType], trial: Any) -> bool:

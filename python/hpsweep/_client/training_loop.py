@@ -24,13 +24,17 @@ class Loop(NamedTuple):
 
 
 @functools.cache
+def tree_of(path: str) -> ast.Module:
+    try:
+        return ast.parse("".join(linecache.getlines(path)))
+    except (SyntaxError, ValueError):  # It has been edited since it was imported.
+        return ast.Module([], [])
+
+
+@functools.cache
 def loops_in_file(path: str) -> list[tuple[ast.For | ast.While, range]]:
     """With the lines of each, outer loops before inner ones."""
-    try:
-        tree = ast.parse("".join(linecache.getlines(path)))
-    except (SyntaxError, ValueError):  # It has been edited since it was imported.
-        return []
-    loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While))]
+    loops = [node for node in ast.walk(tree_of(path)) if isinstance(node, (ast.For, ast.While))]
     return [
         (loop, range(loop.lineno, (loop.body[-1].end_lineno or loop.lineno) + 1))
         for loop in sorted(loops, key=lambda loop: loop.lineno)

@@ -49,14 +49,26 @@ def _arguments(code: CodeType, offset: int) -> _Arguments:
     return _Arguments(variables, words, is_spread) if has_begun else _Arguments(set(), set(), True)
 
 
+def _drop_copy(frame: FrameType, variables: Any) -> None:
+    """Before Python 3.13 the frame keeps the copy that f_locals makes, and so all its tensors."""
+    if type(variables) is dict and frame.f_code.co_flags & _IS_FUNCTION:
+        variables.clear()
+
+
 def variables_of(frame: FrameType, is_traced: bool = False) -> dict[str, Any]:
     """The frame's own, and those of its module."""
     variables = frame.f_locals
     found = {**frame.f_globals, **variables}
-    # Before Python 3.13 the frame keeps this copy, and so all its tensors. But when a trace
-    # function returns, Python writes the copy back into the frame.
-    if type(variables) is dict and frame.f_code.co_flags & _IS_FUNCTION and not is_traced:
-        variables.clear()
+    if not is_traced:  # When a trace function returns, Python writes the copy back into the frame.
+        _drop_copy(frame, variables)
+    return found
+
+
+def counters_of(frame: FrameType) -> dict[str, int]:
+    """The frame's own variables that hold integers."""
+    variables = frame.f_locals
+    found = {name: it for name, it in variables.items() if type(it) is int}
+    _drop_copy(frame, variables)
     return found
 
 

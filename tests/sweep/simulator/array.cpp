@@ -86,7 +86,8 @@ Task::Task(Array& array, bool has_hazards, Fate fate)
       clock_lead_(world.random.below(2) == 0 ? 0 : 7200 * (world.random.uniform() - 0.5)),
       relay_(make_relay()),
       has_bad_slot_(has_hazards && world.scenario.bad_slot && array.names.size() == 1),
-      current_at_(slots_) {
+      current_at_(slots_),
+      trained_in_term_(array.lock.term) {
   if (fate_ == Fate::killed && world.random.below(2) == 0)
     records_left_ = static_cast<std::int64_t>(world.random.below(30));
   after(10 * world.random.uniform(), [this] { strike(); });
@@ -200,13 +201,16 @@ void Task::step() {
 void Task::check_slots() {
   for (int slot = 0; slot < slots_; ++slot) {
     const Assignment* run = ranks_[slot * std::size_t(size())].uncancelled_run();
-    if (run) trained_at_ = awake();
+    if (run) std::tie(trained_at_, trained_in_term_) = std::pair(awake(), array_.lock.term);
     if (!run || history()[run->trial].runs == run->run) current_at_[slot] = awake();
     require(awake() - current_at_[slot] < 60 || fate_ == Fate::rank_frozen,
             "a trial runs twice at once");
   }
-  require(awake() - trained_at_ < 150 || has_bad_slot_ || world.scenario.failing > 0 ||
-              world.scenario.hanging > 0,
+  // Each new leader has to wait for the jobs that may have died, since they would leave work.
+  const double for_leaders =
+      job_silence_seconds * std::max(array_.lock.term - trained_in_term_ - 3, 0);
+  require(awake() - trained_at_ < 150 + for_leaders || has_bad_slot_ ||
+              world.scenario.failing > 0 || world.scenario.hanging > 0,
           "a job holds its allocation with nothing to do");
 }
 

@@ -125,6 +125,7 @@ class Task final : public JobRanks {
   bool has_bad_slot_;
   std::int64_t steps_ = 0, records_left_ = -1;
   std::vector<double> current_at_;  // By slot: when its run was last the trial's latest.
+  int trained_in_term_;
   std::shared_ptr<Array::Connection> connection_;
   std::shared_ptr<Lead> lead_;
 };

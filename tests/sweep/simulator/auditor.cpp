@@ -244,7 +244,10 @@ void Auditor::on(const Reported& record) {
 }
 
 void Auditor::on(const Concluded& record) {
-  trials_.at(record.trial).epochs.at(record.epoch - 1).verdict = record.verdict;
+  auto& epochs = trials_.at(record.trial).epochs;
+  epochs.at(record.epoch - 1).verdict = record.verdict;
+  // The budget may stop a trial that is training its lost epochs again.
+  if (record.verdict == Verdict::stop) epochs.back().verdict = Verdict::stop;
 }
 
 void Auditor::on(const Saved& record) {
