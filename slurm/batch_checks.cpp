@@ -14,9 +14,14 @@ namespace {
 std::optional<Finding> check_tasks(const BatchOptions& options, const Request& request) {
   const auto tasks = options.tasks();
   if (!tasks) return std::nullopt;
+  constexpr const char* flag = "slurm.ntasks = ";
+  const bool shares =
+      options.gpus_per_rank() > 0 && options.gpus_per_rank() < 1 && options.gpus() > 0;
   auto finding =
-      check_rank_count(*tasks, *tasks / request.ranks_per_trial, request, "slurm.ntasks = ");
-  if (finding && finding->severity == Severity::error && options.gpus_per_node() > 0) {
+      request.smaller_sizes.empty()
+          ? check_rank_count(*tasks, *tasks / request.ranks_per_trial, request, flag)
+          : check_sizes(*tasks, shares ? std::min(*tasks, *options.gpus()) : *tasks, request, flag);
+  if (finding && finding->code != "idle-ranks" && options.gpus_per_node() > 0) {
     finding->remedy = "raise slurm.nodes or slurm.gpus_per_node, or lower trial.ranks";
   }
   return finding;
@@ -71,18 +76,18 @@ std::optional<Finding> check_gpu_count(const BatchOptions& options, const Reques
                                share, count_of(within_reach.value_or(0), "GPU")),
                    fmt::format("set slurm.gpus_per_node = {} or more", each)};
   }
-  if (!gpus || !tasks || *tasks < request.ranks_per_trial) return std::nullopt;
+  const int least = request.sizes().front();
+  if (!gpus || !tasks || *tasks < least) return std::nullopt;
 
-  const std::int64_t workers = *tasks - *tasks % request.ranks_per_trial;
+  const std::int64_t workers = *tasks - (request.smaller_sizes.empty() ? *tasks % least : 0);
   const std::int64_t needed =
-      std::max<std::int64_t>((workers + per_gpu - 1) / per_gpu, request.ranks_per_trial) * each;
+      std::max<std::int64_t>((workers + per_gpu - 1) / per_gpu, least) * each;
   if (*gpus < needed) {
     return Finding{
         Severity::error, "gpu-shared",
         fmt::format("[slurm] asks for {}, but {} at trial.gpus_per_rank = {:g}, in trials of {}, "
                     "need {}",
-                    count_of(*gpus, "GPU"), count_of(workers, "rank"), share,
-                    request.ranks_per_trial, needed),
+                    count_of(*gpus, "GPU"), count_of(workers, "rank"), share, least, needed),
         "raise slurm.gpus_per_node, or lower slurm.ntasks_per_node or trial.ranks"};
   }
   if (*gpus <= workers * each) return std::nullopt;

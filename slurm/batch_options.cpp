@@ -178,6 +178,7 @@ BatchOptions::BatchOptions(const BatchJob& job) : mpi_(job.default_mpi) {
   if (!text("ntasks") && !text("ntasks-per-node") && !text("ntasks-per-gpu")) {
     add_tasks(job.request.ranks_per_trial);
   }
+  add_nodes(job.request.ranks_per_trial);
 }
 
 // The option takes the place of the script's own warning, so it must have the same effect.
@@ -220,6 +221,16 @@ void BatchOptions::add_tasks(int ranks_per_trial) {
   } else {
     add("ntasks", ranks_per_trial);
   }
+}
+
+// Where only a node's size is given, as many nodes as the largest trial takes.
+void BatchOptions::add_nodes(int ranks_per_trial) {
+  std::int64_t on_a_node = count("ntasks-per-node").value_or(0);
+  if (gpus_per_rank_ > 0 && gpus_per_node() > 0) on_a_node = std::min(on_a_node, *gpus_per_node());
+  if (on_a_node == 0 || on_a_node >= ranks_per_trial || mentions("nodes") || mentions("ntasks") ||
+      mentions("nodelist") || mentions("gpus"))
+    return;
+  options_.push_back({"nodes", std::to_string((ranks_per_trial + on_a_node - 1) / on_a_node)});
 }
 
 bool BatchOptions::mentions(std::string_view name) const {

@@ -44,6 +44,7 @@ class BatchOptions {
 
  private:
   void add_tasks(int ranks_per_trial);
+  void add_nodes(int ranks_per_trial);
   void check_signal();
   [[nodiscard]] std::optional<std::int64_t> count_resource(std::string_view option,
                                                            std::string_view resource) const;

@@ -9,11 +9,11 @@
 namespace hpsweep::slurm {
 
 std::vector<std::string> finding_codes() {
-  return {"world-size",     "too-few-ranks", "cpu-overlap",   "cpu-outside",    "gpu-missing",
-          "gpu-shared",     "fabric",        "directory",     "idle-nodes",     "idle-cpus",
-          "idle-gpus",      "idle-ranks",    "threads",       "numa",           "gpu-isolated",
-          "starved",        "gpu-exclusive", "gpu-underused", "gpu-over-share", "code-changed",
-          "launcher-ranks", "launcher-gpus", "port-clash",    "hydra-output"};
+  return {"world-size",   "too-few-ranks",  "other-ranks",   "cpu-overlap",   "cpu-outside",
+          "gpu-missing",  "gpu-shared",     "fabric",        "directory",     "idle-nodes",
+          "idle-cpus",    "idle-gpus",      "idle-ranks",    "threads",       "numa",
+          "gpu-isolated", "starved",        "gpu-exclusive", "gpu-underused", "gpu-over-share",
+          "code-changed", "launcher-ranks", "launcher-gpus", "port-clash",    "hydra-output"};
 }
 
 bool can_be_ignored(std::string_view code) {

@@ -91,10 +91,11 @@ std::optional<Finding> check_shared(const Node& node, const Users& users, double
   for (const auto& [uuid, ranks] : users) {
     std::map<int, Rank*> by_slot;
     for (Rank* rank : ranks) {
-      const auto [first, is_new] = by_slot.try_emplace(*rank->plan->slot, rank);
+      const auto [first, is_new] = by_slot.try_emplace(rank->plan->slots.back(), rank);
       if (is_new) continue;
-      const auto together = std::ranges::count(node.ranks, rank->plan->slot,
-                                               [](const Rank* other) { return other->plan->slot; });
+      const auto together = std::ranges::count(node.workers(), first->first, [](const Rank* other) {
+        return other->plan->slots.back();
+      });
       return Finding{
           Severity::error, "gpu-shared",
           fmt::format("{} train one trial but would share {}, which NCCL refuses; the node has {}",
@@ -171,7 +172,7 @@ std::optional<Finding> check_isolated(const Node& node) {
   for (Rank* rank : node.workers()) {
     // MIG instances have no peer access to lose.
     if (rank->gpu() == nullptr || rank->gpu()->uuid.starts_with("MIG-")) continue;
-    slots[*rank->plan->slot].push_back(rank);
+    slots[rank->plan->slots.back()].push_back(rank);
   }
   for (const auto& [slot, ranks] : slots) {
     for (const Rank* rank : ranks) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include <tuple>
 #include "slurm/node.hpp"
 
 namespace hpsweep::slurm {
@@ -84,8 +85,12 @@ std::vector<Rank*> interleave_by_gpu(const Node& node) {
     groups[group].push_back(rank);
   }
   // With the largest group first, the last round stops short without breaking the cycle.
+  // SLURM deals ranks out to the sockets in turn, so their numbers say nothing of their GPUs'
+  // places.
   std::ranges::sort(groups, {}, [](const std::vector<Rank*>& group) {
-    return std::pair(-std::ssize(group), group.front()->plan->rank);
+    const Gpu* gpu = group.front()->gpu();
+    return std::tuple(-std::ssize(group), gpu ? gpu->place : Place(),
+                      gpu ? std::string_view(gpu->pci) : "", group.front()->plan->rank);
   });
   std::vector<Rank*> order;
   for (std::size_t round = 0; !groups.empty() && round < groups.front().size(); ++round) {

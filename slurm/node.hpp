@@ -56,12 +56,11 @@ void assign_cpus(Node& node, bool bind);
 
 // gpu_placement.cpp
 void assign_gpus(Node& node, double gpus_per_rank);
-// The node's workers in an order in which neighbours are on different GPUs.
+// The node's workers in an order in which neighbours are on different GPUs that lie close together.
 std::vector<Rank*> interleave_by_gpu(const Node& node);
 
-// slots.cpp. Decides which ranks work, gives them their GPUs, and returns the slots.
-std::vector<std::vector<int>> form_slots(std::vector<Node>& nodes, int ranks_per_trial,
-                                         double gpus_per_rank);
+// slots.cpp. Decides which ranks work, gives them their GPUs, and sets the plan's slots and layers.
+void form_slots(std::vector<Node>& nodes, const std::vector<int>& sizes, Plan& plan);
 
 // cpu_checks.cpp and gpu_checks.cpp. Each gives a code at most once.
 std::vector<Finding> check_cpus(const Node& node);

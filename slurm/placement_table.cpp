@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include <fmt/ranges.h>
 #include "core/base/text.hpp"
 #include "slurm/plan.hpp"
 
@@ -24,9 +25,12 @@ std::string gpus_text(const RankPlan& rank) {
 }
 
 Row row_of(const RankPlan& rank) {
-  return {std::to_string(rank.rank), rank.node,
-          ranges_text(rank.cpus),    rank.slot ? std::to_string(rank.threads) : "-",
-          gpus_text(rank),           rank.slot ? std::to_string(*rank.slot) : "idle"};
+  return {std::to_string(rank.rank),
+          rank.node,
+          ranges_text(rank.cpus),
+          rank.slots.empty() ? "-" : std::to_string(rank.threads),
+          gpus_text(rank),
+          rank.slots.empty() ? "idle" : fmt::to_string(fmt::join(rank.slots, ","))};
 }
 
 std::string fold_line(const Plan& plan) {
@@ -35,7 +39,7 @@ std::string fold_line(const Plan& plan) {
   const std::size_t end = plan.ranks.size() - tail;
   for (std::size_t i = head; i < end; ++i) {
     nodes.insert(plan.ranks[i].node);
-    if (!plan.ranks[i].slot) ++idle;
+    if (plan.ranks[i].slots.empty()) ++idle;
   }
   return fmt::format("... ranks {}-{} on {}{}; hpsweep check --json lists all\n", head, end - 1,
                      count_of(std::ssize(nodes), "node"),

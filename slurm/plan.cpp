@@ -90,10 +90,14 @@ std::optional<Finding> check_idle_nodes(const std::vector<Node>& nodes, GrantedN
 std::optional<Finding> check_ranks(const Plan& plan, const Allocation& job,
                                    const Request& request) {
   const bool uses_mpirun = job.launch == Launch::mpirun || job.launch == Launch::none;
-  auto finding = check_rank_count(std::ssize(plan.ranks), std::ssize(plan.slots), request,
-                                  uses_mpirun                  ? "mpirun -np "
-                                  : job.launch == Launch::flux ? "flux run -n "
-                                                               : "srun --ntasks=");
+  const char* flag = uses_mpirun                  ? "mpirun -np "
+                     : job.launch == Launch::flux ? "flux run -n "
+                                                  : "srun --ntasks=";
+  const int largest = plan.slots.empty() ? 0 : static_cast<int>(plan.slots.back().size());
+  auto finding =
+      request.smaller_sizes.empty()
+          ? check_rank_count(std::ssize(plan.ranks), std::ssize(plan.slots), request, flag)
+          : check_sizes(std::ssize(plan.ranks), largest, request, flag);
   if (finding || plan.ranks.size() > 1 || job.job_tasks <= 1) return finding;
   return Finding{Severity::warning, "idle-ranks",
                  fmt::format("the job has {} tasks, but hpsweep runs as 1 rank", job.job_tasks),
@@ -127,7 +131,9 @@ std::vector<Finding> check_nodes(const std::vector<Node>& nodes, double gpus_per
 
 // A trial's ranks must agree on the kind of device, and trials must be comparable.
 void use_gpus_everywhere_or_nowhere(Plan& plan) {
-  const auto lacks_gpu = [](const RankPlan& rank) { return rank.slot && rank.gpus.empty(); };
+  const auto lacks_gpu = [](const RankPlan& rank) {
+    return !rank.slots.empty() && rank.gpus.empty();
+  };
   if (std::ranges::none_of(plan.ranks, lacks_gpu)) return;
   plan.gpus_per_rank = 0;
   for (RankPlan& rank : plan.ranks) {
@@ -161,10 +167,7 @@ Plan make_plan(const std::vector<RankFacts>& facts, const Request& request) {
       std::ranges::any_of(ranks, [&](const Rank& rank) { return has_gpus(rank, request); });
   plan.gpus_per_rank = request.gpus_per_rank.value_or(any_gpus ? 1 : 0);
   for (Node& node : nodes) group_by_mask(node, request.bind);
-  plan.slots = form_slots(nodes, request.ranks_per_trial, plan.gpus_per_rank);
-  for (int slot = 0; slot < std::ssize(plan.slots); ++slot) {
-    for (const int rank : plan.slots[slot]) plan.ranks[rank].slot = slot;
-  }
+  form_slots(nodes, request.sizes(), plan);
   for (Node& node : nodes) assign_cpus(node, request.bind);
 
   // Whatever else is wrong in a world of the wrong size most likely follows from that.

@@ -2,6 +2,7 @@
 #include <queue>
 #include <utility>
 
+#include <ranges>
 #include "slurm/node.hpp"
 
 namespace hpsweep::slurm {
@@ -85,6 +86,75 @@ std::vector<Shape> lay_out(std::vector<Capacity> capacities, int size) {
   return shapes.empty() ? uneven_shapes(capacities, size) : shapes;
 }
 
+// On one node if it fits one, and otherwise on as few as can take equal parts of it. No ranks are
+// left over for it to gather, since smaller trials use those.
+std::vector<Shape> lay_out_beside_others(std::vector<Capacity> capacities, int size) {
+  for (int pieces = 1; pieces <= std::min<std::ptrdiff_t>(size, std::ssize(capacities)); ++pieces) {
+    if (size % pieces != 0) continue;
+    if (auto shapes = even_shapes(capacities, pieces, size / pieces); !shapes.empty())
+      return shapes;
+  }
+  for (Capacity& node : capacities) node.free = std::min(node.free, node.widest);
+  return uneven_shapes(capacities, size);
+}
+
+// Slots that do not overlap.
+struct Layer {
+  std::vector<Shape> shapes;
+  bool from_the_end = false;  // Of each node's ranks.
+};
+
+// A size that leaves ranks of a node over is also laid out from the node's other end. Then 5 ranks
+// and 3 fit a node of 8 together.
+std::vector<Layer> layers_for(const std::vector<Capacity>& capacities,
+                              const std::vector<int>& sizes) {
+  if (sizes.size() == 1) return {{lay_out(capacities, sizes.front())}};
+  std::vector<Layer> layers;
+  for (const int size : sizes) {
+    std::vector<Shape> shapes = lay_out_beside_others(capacities, size);
+    if (shapes.empty()) continue;
+    layers.push_back({shapes});
+    std::erase_if(shapes, [&](const Shape& shape) {
+      return shape.size() > 1 || capacities[shape.front().node].free % size == 0;
+    });
+    if (!shapes.empty()) layers.push_back({std::move(shapes), true});
+  }
+  return layers;
+}
+
+std::vector<int> count_workers(const std::vector<Capacity>& capacities,
+                               const std::vector<Layer>& layers) {
+  std::vector<int> workers(capacities.size());
+  for (const Layer& layer : layers) {
+    std::vector<int> taken(capacities.size());
+    for (const auto& [node, ranks] : std::views::join(layer.shapes)) {
+      taken[node] += ranks;
+      workers[node] =
+          std::max(workers[node], layer.from_the_end ? capacities[node].free : taken[node]);
+    }
+  }
+  return workers;
+}
+
+std::vector<std::vector<int>> slots_of(const Layer& layer,
+                                       const std::vector<std::vector<Rank*>>& workers) {
+  std::vector<std::vector<int>> slots;
+  std::vector<std::size_t> taken(workers.size());
+  for (const Shape& shape : layer.shapes) {
+    std::vector<int>& slot = slots.emplace_back();
+    for (const auto& [node, ranks] : shape) {
+      for (int i = 0; i < ranks; ++i) {
+        const std::size_t at = taken[node]++;
+        slot.push_back(
+            workers[node][layer.from_the_end ? workers[node].size() - 1 - at : at]->plan->rank);
+      }
+      std::sort(slot.end() - ranks, slot.end());
+    }
+  }
+  std::ranges::sort(slots);
+  return slots;
+}
+
 void choose_workers(const Node& node, int count) {
   std::vector<Rank*> ranks = node.ranks;
   std::ranges::sort(ranks, {}, [](const Rank* rank) {
@@ -95,37 +165,29 @@ void choose_workers(const Node& node, int count) {
 
 }  // namespace
 
-std::vector<std::vector<int>> form_slots(std::vector<Node>& nodes, int ranks_per_trial,
-                                         double gpus_per_rank) {
+void form_slots(std::vector<Node>& nodes, const std::vector<int>& sizes, Plan& plan) {
   std::vector<Capacity> capacities;
   for (const Node& node : nodes) {
-    const int gpus = gpus_per_rank > 0 && gpus_per_rank < 1 ? node.count_visible_gpus() : 0;
-    capacities.push_back({static_cast<int>(node.ranks.size()), gpus > 0 ? gpus : ranks_per_trial});
+    const bool shares = plan.gpus_per_rank > 0 && plan.gpus_per_rank < 1;
+    const int gpus = shares ? node.count_visible_gpus() : 0;
+    capacities.push_back({static_cast<int>(node.ranks.size()), gpus > 0 ? gpus : sizes.back()});
   }
-  const std::vector<Shape> shapes = lay_out(capacities, ranks_per_trial);
-
-  std::vector<int> workers(nodes.size());
-  for (const Shape& shape : shapes) {
-    for (const Piece& piece : shape) workers[piece.node] += piece.ranks;
-  }
-  std::vector<std::vector<Rank*>> interleaved;
+  const std::vector<Layer> layers = layers_for(capacities, sizes);
+  const std::vector<int> counts = count_workers(capacities, layers);
+  std::vector<std::vector<Rank*>> workers;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    choose_workers(nodes[i], workers[i]);
-    assign_gpus(nodes[i], gpus_per_rank);
-    interleaved.push_back(interleave_by_gpu(nodes[i]));
+    choose_workers(nodes[i], counts[i]);
+    assign_gpus(nodes[i], plan.gpus_per_rank);
+    workers.push_back(interleave_by_gpu(nodes[i]));
   }
-
-  std::vector<std::vector<int>> slots;
-  std::vector<int> taken(nodes.size());
-  for (const Shape& shape : shapes) {
-    std::vector<int>& slot = slots.emplace_back();
-    for (const auto& [node, ranks] : shape) {
-      for (int i = 0; i < ranks; ++i) slot.push_back(interleaved[node][taken[node]++]->plan->rank);
-      std::sort(slot.end() - ranks, slot.end());
+  for (int layer = 0; layer < std::ssize(layers); ++layer) {
+    for (std::vector<int>& slot : slots_of(layers[layer], workers)) {
+      for (const int rank : slot)
+        plan.ranks[rank].slots.push_back(static_cast<int>(plan.slots.size()));
+      plan.slots.push_back(std::move(slot));
+      plan.layers.push_back(layer);
     }
   }
-  std::ranges::sort(slots);
-  return slots;
 }
 
 }  // namespace hpsweep::slurm

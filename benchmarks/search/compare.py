@@ -11,6 +11,7 @@ import warnings
 from pathlib import Path
 
 import curves
+import groups
 import optuna
 import speed
 import undeclared
@@ -97,7 +98,7 @@ def print_undeclared(program: Path, seeds: int) -> None:
 
 
 def main() -> None:
-    parts = ["curves", *TABLES, "speed", "undeclared"]
+    parts = ["curves", *TABLES, "speed", "undeclared", "groups"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("driver", type=Path, help="the search_driver program")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
@@ -125,6 +126,8 @@ def main() -> None:
             )
         elif part == "speed":
             speed.print_speed(options.driver)
+        elif part == "groups":
+            groups.print_groups(options.driver, options.seeds)
         elif part == "undeclared":
             print_undeclared(options.driver.parents[1] / "bin" / "hpsweep", options.seeds)
         else:

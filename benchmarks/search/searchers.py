@@ -6,7 +6,7 @@ import json
 import math
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -77,10 +77,14 @@ def config_text(algorithm: str, setting: Setting) -> str:
 
 
 @contextmanager
-def hpsweep(driver: Path, algorithm: str, setting: Setting) -> Iterator[Hpsweep]:
-    command = [str(driver), config_text(algorithm, setting)]
+def driven(driver: Path, config: str) -> Iterator[Hpsweep]:
+    command = [str(driver), config]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
         yield Hpsweep(run)
+
+
+def hpsweep(driver: Path, algorithm: str, setting: Setting) -> AbstractContextManager[Hpsweep]:
+    return driven(driver, config_text(algorithm, setting))
 
 
 class Optuna:

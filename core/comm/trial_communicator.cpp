@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include <atomic>
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 #include "core/comm/mpi.hpp"
@@ -55,12 +56,18 @@ struct TrialCommunicator::State {
 
   State(std::optional<int> slot, int key) : comm(slot.value_or(MPI_UNDEFINED), key) {}
 
-  void wait(MPI_Request& request, Backoff backoff) {
+  // MPI may still write to the buffer of a request that is given up, so only a wait whose buffer
+  // stays `can_be_closed`. A rank that hangs holds the others in no other wait.
+  void wait(MPI_Request& request, Backoff backoff, bool can_be_closed = false) {
     set_waiting(true);
     while (!test(request)) {
       if (deadline && steady_seconds() > *deadline) {
         comm.abandon();
         fail("no answer from the slot's other ranks");
+      }
+      if (can_be_closed && is_closed) {
+        comm.abandon();
+        throw TrialOver();
       }
       backoff.pause();
     }
@@ -88,6 +95,7 @@ struct TrialCommunicator::State {
         ++position.collectives;
     }
     if (size == 1) return flags;
+    if (is_closed) throw TrialOver();
     const std::uint64_t code = static_cast<std::uint64_t>(step.variant) << 24 |
                                static_cast<unsigned>(step.dtype) << 16 |
                                static_cast<unsigned>(step.kind) << 8 | (step.on_gpu ? 1U : 0U);
@@ -99,7 +107,7 @@ struct TrialCommunicator::State {
                                comm.native(), &request),
                 "keeping a trial's ranks in step");
     }
-    wait(request, Backoff());
+    wait(request, Backoff(), true);
     if (((words[0] & words[1]) | (words[2] & words[3])) == 0) return words[4];
     if (!mismatched_step) mismatched_step = step.description(position.collectives);
     return std::nullopt;
@@ -157,6 +165,7 @@ struct TrialCommunicator::State {
   int rank = 0, size = 1;
   std::function<void()> on_step;
   std::optional<double> deadline;
+  std::atomic<bool> is_closed = false;
   std::array<std::uint64_t, 5> words{};
   std::deque<Pending> pending;
   std::optional<std::string> mismatched_step;
@@ -233,7 +242,7 @@ std::string TrialCommunicator::scatter(const Step& step, std::vector<std::string
   return own;
 }
 
-TrialCommunicator::TrialEnd TrialCommunicator::end_trial(bool knows_why) {
+TrialCommunicator::TrialEnd TrialCommunicator::end_trial(bool knows_why) try {
   state_->on_step = nullptr;
   state_->finish_pending();
   // After a mismatch every rank comes straight here, so this takes two rounds at most.
@@ -241,7 +250,13 @@ TrialCommunicator::TrialEnd TrialCommunicator::end_trial(bool knows_why) {
   while (!flags) flags = state_->compare({Step::Kind::trial_end}, knows_why ? 1 : 0);
   if (*flags != 0 || !out_of_step()) return {.explained = *flags != 0};
   return {.steps = state_->gather_mismatched_steps()};
+} catch (const TrialOver&) {
+  return {.explained = true};  // Whoever closed the communicator knows why.
 }
+
+void TrialCommunicator::close() { state_->is_closed = true; }
+
+bool TrialCommunicator::is_closed() const { return state_->is_closed; }
 
 bool TrialCommunicator::out_of_step() const { return state_->mismatched_step.has_value(); }
 

@@ -49,6 +49,11 @@ class TrialCommunicator final : public Communicator {
   // cannot be used again.
   void set_deadline(std::optional<double> deadline);
 
+  // Any thread may call it. It ends every wait, for good: steps then throw TrialOver, and a trial's
+  // end waits for no other rank.
+  void close();
+  [[nodiscard]] bool is_closed() const;
+
   // Any thread may ask.
   [[nodiscard]] StepPosition position() const;
 

@@ -77,9 +77,10 @@ std::optional<Finding> check_gpus(const LauncherCall& call, const Config& config
                                  (option.name == "gres" &&
                                   to_plain_text(option.value).find("gpu") != std::string::npos);
                         });
-  const double gpus = config.trial.gpus_per_rank.value_or(has_gpus ? 1 : 0);
+  const double gpus = config.trial.sizing.gpus_per_rank.value_or(has_gpus ? 1 : 0);
   const int processes = call.processes().value_or(1);
-  if (config.trial.ranks > 1 || gpus == 0 || processes <= std::max(gpus, 1.0)) return std::nullopt;
+  if (config.trial.sizing.most_ranks() > 1 || gpus == 0 || processes <= std::max(gpus, 1.0))
+    return std::nullopt;
   return Finding{Severity::warning, "launcher-gpus",
                  fmt::format("{} starts {} processes, but a trial sees one GPU{}", call.name(),
                              processes, gpus > 1 ? fmt::format(" for only {} of them", gpus) : ""),
@@ -142,7 +143,7 @@ std::vector<Finding> check_launcher(const Config& config) {
     if (finding) findings.push_back(*finding);
   };
   const auto call = find_launcher(words);
-  if (call) add(check_ranks(*call, config.trial.ranks));
+  if (call) add(check_ranks(*call, config.trial.sizing.most_ranks()));
   if (call) add(check_gpus(*call, config));
   if (call && config.all_trials() > 1) add(check_port(*call));
   if (config.all_trials() > 1) add(check_hydra(entry));
@@ -150,7 +151,6 @@ std::vector<Finding> check_launcher(const Config& config) {
 }
 
 void adapt_to_launcher(const TrialConfig& trial, Child::Options& options) {
-  if (trial.ranks > 1) return;  // Its ranks share one port, which the command has to name.
   Variables& variables = options.variables;
   const std::string port = variables.at("MASTER_PORT");
   variables.try_emplace("PET_MASTER_PORT", port);  // torchrun's default for --master-port.
@@ -168,7 +168,7 @@ void adapt_to_launcher(const TrialConfig& trial, Child::Options& options) {
       std::ranges::count(trial.entry.env, "OMP_NUM_THREADS", &Entry::Pairs::value_type::first) > 0;
   // "gpu" and "auto" mean one for each GPU.
   const int workers = call->processes().value_or(
-      call->has("nproc_per_node") ? static_cast<int>(trial.gpus_per_rank.value_or(1)) : 1);
+      call->has("nproc_per_node") ? static_cast<int>(trial.sizing.gpus_per_rank.value_or(1)) : 1);
   if (threads && workers > 1 && !user_has_set_threads)
     variables["OMP_NUM_THREADS"] = std::to_string(std::max(1, *threads / workers));
 }

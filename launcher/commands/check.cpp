@@ -60,10 +60,16 @@ std::string sweep_text(const LoadedConfig& loaded, const History& earlier,
   text += space_text(config.space);
   if (config.space_grows)
     text += "Searched: the parameters that the objective asks for with suggest_*\n";
-  text += fmt::format("Slots: {} each{}\n", count_of(config.trial.ranks, "rank"),
-                      ranks ? fmt::format("; {} make {}", count_of(*ranks, "rank"),
-                                          count_of(*ranks / config.trial.ranks, "slot"))
-                            : "");
+  const std::vector<int>& sizes = config.trial.sizing.sizes;
+  text +=
+      fmt::format("Slots: {} each{}\n", sizes_text(sizes),
+                  ranks && sizes.size() == 1 ? fmt::format("; {} make {}", count_of(*ranks, "rank"),
+                                                           count_of(*ranks / sizes.front(), "slot"))
+                                             : "");
+  if (!config.groups.empty()) {
+    text +=
+        fmt::format("Groups: {}, by {}\n", config.groups.size(), join(config.objective.group_by));
+  }
   if (!config.is_open_ended()) {
     const std::int64_t trials = planned_configurations(config, earlier) * config.repeats;
     if (const auto* limit = std::get_if<double>(&progress.max)) {
@@ -98,7 +104,9 @@ History check_earlier_sweep(const Config& config, const ConfigSource& source, sl
   if (const auto found = find_code_change(config, history))
     plan.findings.push_back({slurm::Severity::warning, found->code, found->message, found->remedy});
   history.pause_running();
-  for (const SizeWait& wait : size_waits(history, {config.trial.ranks})) {
+  const Sizing& sizing = config.trial.sizing;
+  for (const SizeWait& wait :
+       size_waits(sizing, history, {sizing.sizes.begin(), sizing.sizes.end()})) {
     const auto [code, message, remedy] = wait.finding();
     plan.findings.push_back({slurm::Severity::warning, code, message, remedy});
   }

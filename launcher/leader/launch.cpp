@@ -1,5 +1,6 @@
 #include "launcher/leader/launch.hpp"
 
+#include <map>
 #include "core/base/checkpoint_files.hpp"
 #include "launcher/leader/follower.hpp"
 #include "launcher/store/arrays.hpp"
@@ -52,7 +53,13 @@ Offer offer_of(const Config& config, const std::string& config_text, const slurm
     offer.job.array = variable("SLURM_ARRAY_JOB_ID");
     offer.job.task = variable("SLURM_ARRAY_TASK_ID");
   }
-  for (const slurm::RankPlan& rank : plan.ranks) offer.ranks.push_back({rank.rank, rank.node});
+  std::map<std::pair<std::string, std::string>, int> gpus;
+  for (const slurm::RankPlan& rank : plan.ranks) {
+    offer.ranks.push_back({rank.rank, rank.node});
+    if (plan.gpus_per_rank == 0) continue;
+    const std::string uuid = rank.gpu_uuids.empty() ? "" : rank.gpu_uuids.front();
+    offer.gpu_of_rank.push_back(gpus.try_emplace({rank.node, uuid}, gpus.size()).first->second);
+  }
   for (const slurm::Finding& finding : plan.findings)
     offer.findings.push_back({finding.code, finding.message, finding.remedy});
   return offer;
@@ -167,7 +174,7 @@ ExitStatus Launch::announce(const Usage& usage) {
   Console& console = job_.views.console();
   if (closing_.kind == Closing::Kind::interrupted) {
     job_.views.summarize("Interrupted", usage);
-    const char* remedy = closing_.reason == Interruption::ranks ? "resume with that setting"
+    const char* remedy = closing_.reason == Interruption::ranks ? "resume it in such a job"
                                                                 : "run the same command to resume";
     console.error(fmt::format("interrupted: {}; {}", closing_.message, remedy));
     return ExitStatus::interrupted;

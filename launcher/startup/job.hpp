@@ -40,6 +40,7 @@ class Job {
   bool check_on_every_rank(const std::function<std::string()>& find_problem,
                            const std::function<slurm::Finding(const std::string& who,
                                                               const std::string& what)>& describe);
+  void take_seats();
   bool check_directory();
   bool load_trial();
   bool test_fabric();
@@ -55,7 +56,7 @@ class Job {
   LoadedConfig loaded_;
   slurm::Plan plan_;
   Placement placement_;
-  std::optional<TrialCommunicator> comm_;
+  std::list<Seat> seats_;
   std::optional<NodeMemory> memory_;
   std::unique_ptr<RankContext> context_;
   std::unique_ptr<Runner> runner_;

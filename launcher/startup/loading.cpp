@@ -189,12 +189,14 @@ Dataset view_data(const Config& config, const DataLayout& layout,
 
 slurm::Request resource_request(const LoadedConfig& loaded) {
   const Config& config = loaded.config;
-  return {config.trial.ranks,
-          config.trial.gpus_per_rank,
+  const Sizing& sizing = config.trial.sizing;
+  return {sizing.most_ranks(),
+          sizing.gpus_per_rank,
           config.bind,
           config.ignored_findings,
           loaded.budget_changed ? most_trials : config.all_trials(),
-          config.trial.entry.kind != Entry::Kind::plugin};
+          config.trial.entry.kind != Entry::Kind::plugin,
+          {sizing.sizes.begin(), sizing.sizes.end() - 1}};
 }
 
 slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source) {

@@ -20,16 +20,19 @@ std::vector<std::string> placements_of(const slurm::Plan& plan) {
   const std::vector<int> watchers = coordinator_watchers(plan);
   const std::string job = random_name();
   std::map<std::string, int> ranks_by_node;
-  for (const slurm::RankPlan& rank : plan.ranks) ranks_by_node[rank.node] += rank.slot ? 1 : 0;
+  for (const slurm::RankPlan& rank : plan.ranks)
+    ranks_by_node[rank.node] += rank.slots.empty() ? 0 : 1;
   std::vector<std::string> texts;
   for (const slurm::RankPlan& rank : plan.ranks) {
     Placement placement{.self = rank,
+                        .layers = plan.layers.back() + 1,
                         .coordinator_node = plan.ranks[0].node,
                         .watches_coordinator = std::ranges::count(watchers, rank.rank) > 0,
                         .job = job,
                         .ranks_on_node = std::max(1, ranks_by_node[rank.node])};
-    for (const int member : rank.slot ? plan.slots[*rank.slot] : std::vector<int>{}) {
-      placement.slot.push_back(plan.ranks[member]);
+    for (const int index : rank.slots) {
+      SlotPlan& slot = placement.slots.emplace_back(SlotPlan{index, plan.layers[index]});
+      for (const int member : plan.slots[index]) slot.members.push_back(plan.ranks[member]);
     }
     texts.push_back(encode(placement));
   }
@@ -71,14 +74,24 @@ bool Job::prepare(const ConfigSource& source) {
     if (placement_.self.bind) slurm::bind_process(placement_.self.cpus);
   });
   rendezvous_->begin("forming the slots");
-  const auto position = std::ranges::find(placement_.slot, world_->rank(), &slurm::RankPlan::rank);
-  comm_.emplace(placement_.self.slot, static_cast<int>(position - placement_.slot.begin()));
+  take_seats();
   memory_.emplace();
-  context_.reset(new RankContext{*world_, loaded_.config, placement_, *comm_});
+  context_.reset(new RankContext{*world_, loaded_.config, placement_, seats_});
 
   if (!check_directory() || !load_trial() || !test_fabric()) return false;
   if (loaded_.data) load_data();
   return true;
+}
+
+// All communicators are made now. Making one blocks until every member has come, and holds the
+// lock on MPI, so a frozen rank would later silence its neighbours' heartbeats.
+void Job::take_seats() {
+  for (int layer = 0; layer < placement_.layers; ++layer) {
+    const auto own = std::ranges::find(placement_.slots, layer, &SlotPlan::layer);
+    const bool has_slot = own != placement_.slots.end();
+    seats_.emplace_back(has_slot ? *own : SlotPlan(), world_->rank());
+    if (!has_slot && (!placement_.slots.empty() || layer > 0)) seats_.pop_back();
+  }
 }
 
 void Job::share_config(const ConfigSource& source) {
@@ -99,8 +112,8 @@ void Job::share_config(const ConfigSource& source) {
 bool Job::place_ranks() {
   const Config& config = loaded_.config;
   rendezvous_->begin("looking at the CPUs and GPUs");
-  const auto answers =
-      rendezvous_->gather([&] { return encode(slurm::observe(config.trial.gpus_per_rank != 0)); });
+  const auto answers = rendezvous_->gather(
+      [&] { return encode(slurm::observe(config.trial.sizing.gpus_per_rank != 0)); });
   const std::string text = rendezvous_->scatter([&] {
     rendezvous_->throw_first_failure(answers);
     std::vector<slurm::RankFacts> facts;
@@ -174,7 +187,7 @@ bool Job::load_trial() {
   rendezvous_->begin("loading the trial's code");
   return check_on_every_rank(
       [&] {
-        if (placement_.slot.empty()) return std::string();
+        if (placement_.slots.empty()) return std::string();
         runner_ = make_runner(loaded_.config, &placement_);
         catch_signals();
         const auto problem = placement_.self.gpus.empty() ? std::nullopt : runner_->gpu_problem();
@@ -202,11 +215,17 @@ bool Job::test_fabric() {
           if (!runner_) return "";
           runner_->attach(*context_, timeout);
           try {
-            comm_->set_deadline(steady_seconds() + timeout);
-            const int counted = comm_->all_reduce(1);
-            if (counted != comm_->size()) fail("it counted {} ranks of {}", counted, comm_->size());
-            runner_->test_connection();
-            comm_->set_deadline(std::nullopt);
+            // All ranks go through the layers in one order, so none waits for another for good.
+            const double deadline = steady_seconds() + timeout;
+            for (Seat& seat : seats_) {
+              context_->seat = &seat;
+              seat.comm.set_deadline(deadline);
+              const int counted = seat.comm.all_reduce(1);
+              if (counted != seat.comm.size())
+                fail("it counted {} ranks of {}", counted, seat.comm.size());
+              runner_->test_connection();
+              seat.comm.set_deadline(std::nullopt);
+            }
             return "";
           } catch (const std::exception& error) {
             return error.what();

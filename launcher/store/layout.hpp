@@ -19,12 +19,14 @@ constexpr const char *journal = "journal", *lock = "lock", *config = stored_conf
                      *report = "report.html", *tensorboard = "tensorboard",
                      *snapshots = "snapshots", *damaged_journal = "journal.damaged",
                      *rare_metrics_csv = "rare_metrics.csv", *pareto_csv = "pareto.csv",
-                     *additions = "additions", *manifests = "manifests", *jobs = "jobs",
-                     *top_replay = "replay-top", *ledger = "ledger", *snapshot_origin = ".origin";
+                     *groups_csv = "groups.csv", *additions = "additions", *manifests = "manifests",
+                     *jobs = "jobs", *top_replay = "replay-top", *ledger = "ledger",
+                     *snapshot_origin = ".origin";
 
 // The entries that a sweep writes over or deletes.
-inline constexpr std::array replaced{config, trials_csv, metrics_csv, summary_csv,      results,
-                                     best,   requests,   crashes,     rare_metrics_csv, pareto_csv};
+inline constexpr std::array replaced{config,           trials_csv, metrics_csv, summary_csv,
+                                     results,          best,       requests,    crashes,
+                                     rare_metrics_csv, pareto_csv, groups_csv};
 // The folders that a sweep adds files to.
 inline constexpr std::array filled{checkpoints, logs,      trials, tensorboard,
                                    additions,   manifests, ledger};

@@ -15,19 +15,21 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
                                                           history.jobs().latest_time())
                                                : history.jobs().latest_time();
   const Heartbeats heartbeats = status.owner ? read_heartbeats(directory) : Heartbeats{};
-  double busy = 0;
+  double busy = 0, seconds = 0, loaded = 0;
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
-    busy += trial.seconds;
+    seconds += trial.seconds;
+    loaded += trial.loaded_seconds;
+    busy += trial.loaded_seconds;
     if (trial.state != TrialState::running) continue;
-    busy += now - trial.last_seen;
+    busy += trial.load * (now - trial.last_seen);
     status.running.push_back(
         {id, std::max(0.0, now - std::max(trial.last_seen,
                                           heartbeats.contains(id) ? heartbeats.at(id) : 0))});
   }
   std::ranges::stable_sort(status.running, std::greater{}, &SweepStatus::Running::silent_seconds);
 
-  const int slots = std::max(history.jobs().slots(), 1);
+  const double slots = std::max(history.jobs().capacity(), 1.0);
   const double available =
       history.jobs().slot_seconds() + slots * (now - history.jobs().latest_time());
   if (available > 0) status.busy_share = std::min(1.0, busy / available);
@@ -38,10 +40,10 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
     deadline = std::max(deadline, job->joined.allocation.deadline.value_or(INFINITY));
   if (std::isfinite(deadline)) status.seconds_to_deadline = std::max(0.0, deadline - now);
   const double share = share_done(config, history);
-  const auto at_once = std::clamp<std::int64_t>(
-      trial_budget(config, history) - history.trials().count_ended(), 1, slots);
-  if (share > 0 && share < 1)
-    status.seconds_left = busy * (1 - share) / share / static_cast<double>(at_once);
+  const auto unended = trial_budget(config, history) - history.trials().count_ended();
+  const double at_once =
+      std::clamp(static_cast<double>(unended) * (seconds > 0 ? loaded / seconds : 1), 1.0, slots);
+  if (share > 0 && share < 1) status.seconds_left = busy * (1 - share) / share / at_once;
   status.seconds_left = sooner_end(config, history, now, status.seconds_left);
 }
 

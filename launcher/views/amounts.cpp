@@ -37,8 +37,9 @@ std::string plan_text(const Config& config, const History& history) {
   const std::string scheduler =
       config.scheduler.forecasts ? "early stopping by auto" : config.scheduler.name;
   return fmt::format(
-      "{} by {} search{}{}{}{}{}",
+      "{}{} by {} search{}{}{}{}{}",
       config.is_open_ended() ? noun + "s" : count_of(planned_configurations(config, history), noun),
+      config.groups.empty() ? "" : " in " + count_of(std::ssize(config.groups), "group"),
       config.search.name, repeats, config.scheduler.intervenes ? " with " + scheduler : "",
       limits.empty() ? "" : length + " each", budget,
       config.patience ? fmt::format(", ending after {} without a better score",

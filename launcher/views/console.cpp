@@ -72,10 +72,10 @@ std::string Console::stamped(std::string_view text) const {
 
 void Console::begin() {
   began_ = progress_at_ = steady_seconds();
-  std::string text = fmt::format(
-      "{}: {}\n{} in {}, writing to {}\n", config_->name,
-      plan_text(*config_, history_ ? *history_ : History(config_->objective)),
-      count_of(job_.ranks, "rank"), count_of(job_.slots, "slot"), config_->directory.string());
+  std::string text =
+      fmt::format("{}: {}\n{} in {}, writing to {}\n", config_->name,
+                  plan_text(*config_, history_ ? *history_ : History(config_->objective)),
+                  count_of(job_.ranks, "rank"), slots_text(job_), config_->directory.string());
   if (history_ && history_->size() > 0)
     text += fmt::format("Resuming with {}\n", counts_text(*history_));
   print(std::move(text), false);
@@ -213,7 +213,7 @@ void Console::summarize(std::string_view verdict, const Usage& usage,
           duration_text(steady_seconds() - began_), counts_text(*history_), trained_text(*history_),
           usage_text(usage) + (config_->budget ? "Budget spent: " + budget_text() + "\n" : "") +
               gpu_text(*history_),
-          repeated_epochs_text(*config_, *history_) + ranks_text(*history_),
+          repeated_epochs_text(*config_, *history_) + ranks_text(*config_, *history_),
           failures_text(*history_), best_trials_text(shown, *history_),
           winner_text(shown, *history_) +
               (verdict == "Done" ? next_steps_text(shown, *history_, importances) : ""),

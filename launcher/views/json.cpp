@@ -37,8 +37,7 @@ Json json_of(const Value& value) {
       value.data);
 }
 
-Json best_json(const Config& config, const History& history) {
-  const auto won = winner(history, config.repeats);
+Json best_json(const History& history, const std::optional<Winner>& won) {
   if (!won) return {};
   const TrialRecord& trial = history[won->trial];
   const Checkpoint* checkpoint = trial.scored_checkpoint();
@@ -80,7 +79,8 @@ std::string check_json(const slurm::Plan& plan) {
                      {"threads", rank.threads},
                      {"gpus", rank.gpus},
                      {"gpu_uuids", rank.gpu_uuids},
-                     {"slot", or_null(rank.slot)}});
+                     {"slot", rank.slots.empty() ? Json() : Json(rank.slots.front())},
+                     {"slots", rank.slots}});
   }
   return text_of({{"findings", findings}, {"ranks", ranks}});
 }
@@ -100,7 +100,8 @@ std::string status_json(const SweepStatus& status) {
         {{"code", code}, {"severity", "warning"}, {"message", message}, {"remedy", remedy}});
   }
   Json waiting = Json::array();
-  for (const auto& [ranks, trials] : size_waits(history, sizes_on_offer(history.jobs())))
+  for (const auto& [ranks, cause, trials] :
+       size_waits(config.trial.sizing, history, sizes_on_offer(history.jobs())))
     waiting.push_back({{"ranks", ranks}, {"trials", trials}});
   Json versions = Json::array();
   for (const auto& [hash, commit, dirty] : history.jobs().code_versions())
@@ -108,12 +109,18 @@ std::string status_json(const SweepStatus& status) {
   for (const auto& [trial, silent] : status.running) {
     alive.push_back({{"trial", trial},
                      {"slot", history[trial].slot},
+                     {"ranks", history[trial].ranks},
                      {"epoch", history[trial].epochs() + 1},
                      {"progress", history[trial].progress()},
                      {"silent_seconds", silent},
                      {"gpu_percent", or_null(history[trial].gpu.percent())},
                      {"gpu_memory_mb", or_null(history[trial].gpu.memory_mb)}});
   }
+  Json groups = Json::array();
+  for (const auto& [values, trials, won] : group_results(config, history))
+    groups.push_back({{"group", json_of({values})},
+                      {"trials", trials.size()},
+                      {"best", best_json(history, won)}});
   Json jobs = Json::array();
   std::set<std::string> nodes;
   for (const JobRecord& job : history.jobs().of_launch()) {
@@ -130,6 +137,7 @@ std::string status_json(const SweepStatus& status) {
                     {"ranks", joined.ranks},
                     {"first_slot", joined.first_slot},
                     {"slots", joined.slots},
+                    {"sizes", joined.sizes},
                     {"gpus", joined.allocation.gpus}});
   }
   return text_of(
@@ -146,7 +154,8 @@ std::string status_json(const SweepStatus& status) {
        {"progress_unit", config.objective.progress.name},
        {"budget", budget_json(status)},
        {"progress", history.jobs().progress()},
-       {"best", best_json(config, history)},
+       {"best", best_json(history, winner(history, config.repeats))},
+       {"groups", groups},
        {"failures", failures},
        {"nodes", nodes},
        {"jobs", jobs},

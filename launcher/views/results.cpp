@@ -78,6 +78,15 @@ void write_all(const Config& config, const History& history, const Importances& 
   if (!config.objective.others.empty())
     write_table(layout::pareto_csv, rows_of(trials, history.pareto_front()));
   if (config.seeds_by_repeat) write_table(layout::summary_csv, summary_table(config, history));
+  std::vector<TrialId> winners;
+  Value::List groups;
+  for (const GroupResult& group : group_results(config, history)) {
+    Value::Table entry = group.winner ? best_table(history, *group.winner) : Value::Table();
+    entry.push_back({"group", {group.values}});
+    groups.push_back({std::move(entry)});
+    if (group.winner) winners.push_back(group.winner->trial);
+  }
+  if (!groups.empty()) write_table(layout::groups_csv, rows_of(trials, winners));
   const auto won = winner(history, config.repeats);
   if (won) {
     PendingFile best(directory / layout::best);
@@ -91,6 +100,7 @@ void write_all(const Config& config, const History& history, const Importances& 
   Hdf5File file(pending.temporary(), Hdf5File::Mode::create, {.timeout_seconds = 5});
   file.set_attribute("/", "format_version", results_format);
   if (won) file.set_attribute("/", "best", to_json({best_table(history, *won)}));
+  if (!groups.empty()) file.set_attribute("/", "groups", to_json({groups}));
   Value::Table importance;
   for (const ParameterImportance& measured : importances.shares)
     importance.push_back({measured.parameter, {measured.importance}});

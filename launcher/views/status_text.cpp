@@ -53,7 +53,7 @@ std::string nodes_text(const std::vector<std::string>& nodes) {
 
 std::string job_text(const Joined& job) {
   std::string text = fmt::format("Job: {}{} in {}", job.job.empty() ? "" : job.job + ", ",
-                                 count_of(job.ranks, "rank"), count_of(job.slots, "slot"));
+                                 count_of(job.ranks, "rank"), slots_text(job));
   if (job.allocation.gpus > 0) text += ", " + count_of(job.allocation.gpus, "GPU");
   if (!job.allocation.nodes.empty()) text += " on " + nodes_text(job.allocation.nodes);
   return text;
@@ -182,7 +182,7 @@ std::string state_text(const SweepStatus& status) {
                           : !status.signal.empty()         ? status.signal
                                                            : word_for(status.reason);
   const char* remedy = status.reason == Interruption::ranks
-                           ? "resume it with that setting"
+                           ? "resume it in such a job"
                            : "to resume it, run the same command again";
   return fmt::format("{} ({}); {}", word_for(status.state), why, remedy);
 }
@@ -207,7 +207,7 @@ std::string status_text(const SweepStatus& status, const Terminal& terminal) {
   add(gpu_text(history), "");
   add(code_versions_text(history), "");
   add(repeated_epochs_text(config, history), yellow);
-  add(ranks_text(history), yellow);
+  add(ranks_text(config, history), yellow);
   add(findings_text(history), yellow);
   add(failures_text(history), red);
   add(jobs_text(status), bold, true);

@@ -6,6 +6,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/views/groups.hpp"
 #include "sweep/analysis/next_steps.hpp"
 #include "sweep/analysis/progress.hpp"
 #include "sweep/history/repeats.hpp"
@@ -16,11 +17,6 @@ namespace hpsweep {
 namespace {
 
 constexpr std::size_t most_shown = 5, most_of_front = 10, most_params = 8, widest_value = 40;
-
-std::string short_value(const Value& value) {
-  const auto* real = as<double>(value);
-  return real ? short_number(*real) : first_line(to_plain_text(value), widest_value);
-}
 
 std::string kind_of_failure(std::string_view error) {
   if (error.starts_with("rank ") && error.find(": ") != error.npos)
@@ -140,6 +136,11 @@ std::string short_number(double number) {
   return std::isnan(number) ? "nan" : fmt::format("{:.5g}", number);
 }
 
+std::string short_value(const Value& value) {
+  const auto* real = as<double>(value);
+  return real ? short_number(*real) : first_line(to_plain_text(value), widest_value);
+}
+
 std::string progress_number(double amount) {
   const auto whole = as_integer({amount});
   return whole ? std::to_string(*whole) : short_number(amount);
@@ -193,6 +194,10 @@ std::string counts_text(const History& history) {
     if (history.trials().count(state) > 0)
       parts.push_back(fmt::format("{} {}", history.trials().count(state), state_name(state)));
   }
+  std::int64_t unstarted = 0;
+  for (TrialId id = 0; history.trials().count(paused) > 0 && id < history.size(); ++id)
+    unstarted += history[id].state == paused && history[id].runs == 0 ? 1 : 0;
+  if (unstarted > 0) parts.back() += fmt::format(" ({} not yet started)", unstarted);
   return parts.empty() ? "no trials yet" : join(parts);
 }
 
@@ -209,6 +214,7 @@ std::string gpu_text(const History& history) {
 std::string best_trials_text(const Config& config, const History& history) {
   if (config.trains_one_model()) return "";
   const bool confirms = !config.original_trials.empty();
+  if (!config.groups.empty() && !confirms) return groups_text(config, history);
   std::vector<RepeatSummary> ranked;
   std::vector<std::vector<std::string>> rows;
   std::vector<const Params*> params;
@@ -268,12 +274,19 @@ std::string best_trials_text(const Config& config, const History& history) {
     }
   }
   // In a sweep the best mean is also the luckiest of many, so only new seeds can confirm it.
-  return title + ":\n" + aligned(rows) + remark + (confirms ? lead_text(config, ranked) : "");
+  for (int group = 0; confirms && group < history.groups().size(); ++group) {
+    std::vector<RepeatSummary> own = ranked;
+    std::erase_if(
+        own, [&](const RepeatSummary& sum) { return history[sum.trials.front()].group != group; });
+    remark += lead_text(config, own);
+  }
+  return title + ":\n" + aligned(rows) + remark;
 }
 
 std::string winner_text(const Config& config, const History& history) {
   const auto won = winner(history, config.repeats);
   if (!won) return infeasible_text(config, history);
+  if (!config.groups.empty() && config.searches()) return group_checkpoints_text(config, history);
   const TrialRecord& trial = history[won->trial];
   std::string text;
   if (config.searches()) {
@@ -370,9 +383,10 @@ std::string repeated_epochs_text(const Config& config, const History& history) {
       config.objective.progress.text(unsaved), remedy);
 }
 
-std::string ranks_text(const History& history) {
+std::string ranks_text(const Config& config, const History& history) {
   std::string text;
-  for (const SizeWait& wait : size_waits(history, sizes_on_offer(history.jobs()))) {
+  for (const SizeWait& wait :
+       size_waits(config.trial.sizing, history, sizes_on_offer(history.jobs()))) {
     const Found found = wait.finding();
     text += fmt::format("Waiting: {}; {}\n", found.message, found.remedy);
   }

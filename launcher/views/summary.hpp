@@ -10,6 +10,7 @@ namespace hpsweep {
 std::string aligned(const std::vector<std::vector<std::string>>& rows);
 // Five significant digits.
 std::string short_number(double number);
+std::string short_value(const Value& value);
 
 // For a column whose heading has the unit. A whole number keeps all its digits.
 std::string progress_number(double amount);
@@ -44,7 +45,7 @@ bool has_top_replay(const std::filesystem::path& directory);
 // Says how much of the paused trials' training a resume will repeat, if any.
 std::string repeated_epochs_text(const Config& config, const History& history);
 // Names the trials that wait for a job of another size, and those whose ranks have changed.
-std::string ranks_text(const History& history);
+std::string ranks_text(const Config& config, const History& history);
 
 struct FailureGroup {
   std::string cause;  // That of its first trial.

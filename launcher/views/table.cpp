@@ -189,7 +189,7 @@ void add_code_versions(Table& table, const History& history) {
   add_own_column(table, {"code_version", std::move(hashes)});
 }
 
-void add_ranks(Table& table, const History& history) {
+void add_sizes(Table& table, const Sizing& sizing, const History& history) {
   Column::Integers ranks(history.size());
   Column::Texts changes;
   for (TrialId id = 0; id < history.size(); ++id) {
@@ -200,6 +200,11 @@ void add_ranks(Table& table, const History& history) {
   }
   add_own_column(table, {"ranks", std::move(ranks)});
   if (!changes.empty()) add_own_column(table, {"ranks_changed", std::move(changes)});
+  if (!sizing.share_formula && !history.trials().any_enlarged()) return;
+  Column::Numbers shares(history.size());
+  for (TrialId id = 0; id < history.size(); ++id)
+    shares[id] = sizing.share_for(demand_of(sizing, history[id]));
+  add_own_column(table, {"gpus_per_rank", std::move(shares)});
 }
 
 void add_notes(Table& table, const History& history) {
@@ -281,7 +286,7 @@ Table trials_table(const Config& config, const History& history) {
   if (measures_progress(history)) add_own_column(table, {"progress", std::move(progress)});
   add_ranking(table, history);
   add_code_versions(table, history);
-  add_ranks(table, history);
+  add_sizes(table, config.trial.sizing, history);
   add_notes(table, history);
   add_gpu_columns(table, history);
   return table;

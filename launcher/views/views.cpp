@@ -50,11 +50,11 @@ void Views::show(const Notice& notice) {
 }
 
 void Views::show(int rank, Output output) {
-  const auto slot = plan_.ranks[rank].slot;
-  if (!slot || output.trial < 0) return;
-  if (config_.trains_one_model() && rank == plan_.slots[*slot].front()) console_.echo(output.text);
+  const int slot = output.slot;
+  if (output.trial < 0) return;
+  if (config_.trains_one_model() && rank == plan_.slots[slot].front()) console_.echo(output.text);
   const std::pair writer(output.trial, rank);
-  if (plan_.slots[*slot].size() > 1 && std::exchange(last_writers_[*slot], writer) != writer) {
+  if (plan_.slots[slot].size() > 1 && std::exchange(last_writers_[slot], writer) != writer) {
     logs_.add_note(output.trial,
                    fmt::format("output of {}:", ranks_and_nodes(plan_.ranks, {rank})));
   }

@@ -32,7 +32,8 @@ void GpuSampler::tick(double now) {
   if (run_id != unsent_.run_id) {
     shared_->reading.reset();  // It may have been taken after the run.
     send(now);
-    unsent_ = {run_id, context_.activity.trial};
+    unsent_ = {
+        .run_id = run_id, .trial = context_.activity.trial, .share = context_.activity.gpu_share};
     peak_mb_.reset();
     has_told_of_run_ = false;
   }
@@ -44,7 +45,7 @@ void GpuSampler::tick(double now) {
   const bool is_plugin = context_.config.trial.entry.kind == Entry::Kind::plugin;
   const pid_t ancestor = is_plugin ? ::getpid() : context_.activity.keeper.load();
   queue_.post([shared = shared_, ancestor, uuids = context_.placement.self.gpu_uuids,
-               alone = context_.config.trial.gpus_per_rank.value_or(1) >= 1] {
+               alone = context_.config.trial.sizing.gpus_per_rank.value_or(1) >= 1] {
     if (!shared->nvml) shared->nvml.emplace(uuids);
     shared->reading = shared->nvml->read(
         [&](pid_t pid) { return ancestor != 0 && descends_from(ancestor, pid); }, alone);

@@ -39,6 +39,10 @@ void Monitor::tick() {
     send_heartbeat(now);
 
   const RunId run_id = context_.activity.run_id;
+  if (leaving_seat_ && !worker_has_left && (run_id == 0 || context_.seat != leaving_seat_)) {
+    leaving_seat_ = nullptr;
+    send_to_coordinator(context_.world, RankReturned{});
+  }
   if (run_id == 0 || run_id == reported_error_in_) return;
   if (const auto error = runner_->background_error()) {
     reported_error_in_ = run_id;
@@ -64,6 +68,9 @@ void Monitor::poll_messages() {
     if (const auto* cancel = std::get_if<CancelRun>(&message)) {
       activity.cancelled = cancel->run_id;
       if (activity.run_id == cancel->run_id) runner_->interrupt();
+    } else if (const auto* leave = std::get_if<LeaveSlot>(&message)) {
+      leaving_seat_ = &context_.seat_in(leave->slot);
+      leaving_seat_->comm.close();
     } else if (std::holds_alternative<WindDown>(message)) {
       activity.winding_down = true;
     } else if (const auto* shutdown = std::get_if<Shutdown>(&message)) {
@@ -106,7 +113,7 @@ void Monitor::send_heartbeat(double now) {
   send_to_coordinator(context_.world, Heartbeat{activity.run_id, now - active_at_,
                                                 fmt::format("{} in epoch {}", activity.doing.load(),
                                                             activity.epoch.load()),
-                                                context_.comm.position(), starved_share(now)});
+                                                context_.comm().position(), starved_share(now)});
 }
 
 double Monitor::starved_share(double now) {

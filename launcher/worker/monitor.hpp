@@ -36,6 +36,7 @@ class Monitor {
   std::uint64_t heartbeats_ = 0;
   double active_at_ = 0, heartbeat_at_ = 0, heard_at_ = 0, next_look_at_ = 0;
   std::map<int, int> signals_sent_;
+  Seat* leaving_seat_ = nullptr;  // Its slot is closed, and the worker may still be in it.
   RunId reported_error_in_ = 0;
   std::optional<double> ack_due_at_;
   bool dismissed_ = false;

@@ -17,8 +17,17 @@ std::optional<StartRun> await_start(RankContext& context) {
     auto message = decode<ToWorker>(envelope->bytes);
     auto* start = std::get_if<StartRun>(&message);
     if (start == nullptr) continue;
-    for (std::size_t i = 1; context.comm.rank() == 0 && i < context.placement.slot.size(); ++i) {
-      context.world.send(context.placement.slot[i].rank, to_worker, envelope->bytes);
+    // In this order, so that the monitor sees the run if it closes the slot just now.
+    context.seat = &context.seat_in(start->slot);
+    context.activity.trial = start->assignment.trial;
+    context.activity.gpu_share = start->assignment.gpu_share;
+    context.activity.run_id = start->run_id;
+    if (context.comm().is_closed()) {
+      context.activity.run_id = 0;
+      continue;
+    }
+    for (std::size_t i = 1; context.comm().rank() == 0 && i < context.slot().size(); ++i) {
+      context.world.send(context.slot()[i].rank, to_worker, envelope->bytes);
     }
     return std::move(*start);
   }
@@ -27,7 +36,7 @@ std::optional<StartRun> await_start(RankContext& context) {
 
 void clean_up(TrialRun& run, Runner& runner) {
   RankContext& context = run.context();
-  if (const auto damage = runner.clean_up(run.failed() || context.comm.out_of_step())) {
+  if (const auto damage = runner.clean_up(run.failed() || context.comm().out_of_step())) {
     send_to_coordinator(context.world,
                         RankBroken{context.activity.run_id, context.name() + ": " + *damage});
   }
@@ -39,8 +48,6 @@ void halt_for(RankContext& context, const std::optional<std::string>& problem) {
 }
 
 void train(RankContext& context, Runner& runner, Capture& capture, StartRun start) {
-  context.activity.trial = start.assignment.trial;
-  context.activity.run_id = start.run_id;
   TrialRun run(context, capture, std::move(start));
   bool returned = false;
   try {
@@ -64,8 +71,8 @@ void train(RankContext& context, Runner& runner, Capture& capture, StartRun star
     ::rmdir(run.directory().c_str());
   run.finish();
   if (returned) clean_up(run, runner);
-  context.activity.run_id = 0;
   run.release();
+  context.activity.run_id = 0;
 }
 
 }  // namespace

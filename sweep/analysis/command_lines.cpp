@@ -49,7 +49,7 @@ std::string CommandLines::retry_failed() const {
 }
 
 std::string CommandLines::replay() const {
-  return fmt::format("{} replay {}", program(config_.trial.ranks),
+  return fmt::format("{} replay {}", program(config_.trial.sizing.most_ranks()),
                      shell_quote(directory_.string()));
 }
 
@@ -108,8 +108,8 @@ std::string CommandLines::share_gpus(double share) const {
       config_.slurm, [](const Value::Entry& entry) { return entry.name.starts_with("ntasks"); });
   if (has_fixed_tasks || (has_all_trials() && (config_.search.is_finite() || !config_.searches())))
     return "";
-  const int ranks =
-      job_.ranks * ranks_per_gpu(share) / ranks_per_gpu(config_.trial.gpus_per_rank.value_or(1));
+  const int ranks = job_.ranks * ranks_per_gpu(share) /
+                    ranks_per_gpu(config_.trial.sizing.gpus_per_rank.value_or(1));
   return resume_with_changes({fmt::format("trial.gpus_per_rank={:g}", share)}, "", ranks);
 }
 

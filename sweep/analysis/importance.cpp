@@ -159,6 +159,20 @@ ParameterImportance::Edge edge_of(const Cube& cube, std::size_t axis,
                         : ParameterImportance::Edge::none;
 }
 
+// A sweep's best few, or with groups the winner of each, since each has its own best point.
+std::vector<std::vector<const Params*>> best_by_group(const History& history,
+                                                      const std::vector<TrialId>& ranked) {
+  const std::size_t most =
+      history.objective().group_by.empty() ? std::clamp<std::size_t>(ranked.size() / 20, 3, 10) : 1;
+  std::vector<std::vector<const Params*>> bests(history.groups().size());
+  for (const TrialId id : ranked) {
+    if (auto& best = bests[history[id].group]; best.size() < most)
+      best.push_back(&history[id].params);
+  }
+  std::erase(bests, std::vector<const Params*>());
+  return bests;
+}
+
 // One for each axis, or none if the losses are all equal.
 std::vector<double> shares_of(const Cube& cube, const History& history,
                               std::span<const Outcome> outcomes) {
@@ -184,6 +198,28 @@ std::vector<double> shares_of(const Cube& cube, const History& history,
   return effects;
 }
 
+// Each group's losses run from 0 to about 1, and its progress up to 1. Otherwise the differences
+// between the groups would be all that counts.
+std::optional<std::vector<Outcome>> outcomes_within_groups(const History& history) {
+  if (history.objective().group_by.empty()) return final_outcomes(history, 0);
+  std::vector<Outcome> all;
+  for (int group = 0; group < history.groups().size(); ++group) {
+    const auto outcomes = final_outcomes(history, group);
+    if (!outcomes) return std::nullopt;
+    if (outcomes->size() < 2) continue;
+    std::vector<double> losses;
+    for (const Outcome& outcome : *outcomes) losses.push_back(outcome.loss);
+    const auto [least, most] = std::ranges::minmax(losses);
+    const double span = std::min(most, outlier_fence(losses)) - least;
+    for (const auto& [trial, loss, known_up_to] : *outcomes) {
+      all.push_back({trial, span > 0 ? (loss - least) / span : 0,
+                     known_up_to / std::max(history[outcomes->front().trial].progress(), 1e-30)});
+    }
+  }
+  std::ranges::stable_sort(all, std::greater{}, &Outcome::known_up_to);
+  return all;
+}
+
 // A scheduler may stop every trial that has some value, such as a long warm-up. The order of the
 // others then holds, and yet says nothing of that value. So an important parameter must also
 // matter among the trials that went further. Returns the axis of one that does not.
@@ -199,6 +235,9 @@ std::optional<std::size_t> unconfirmed_axis(const Cube& cube, const History& his
     std::vector<double> later = shares_of(cube, history, outcomes.first(count));
     later.resize(shares.size());
     for (std::size_t axis = 0; axis < shares.size(); ++axis) {
+      if (std::ranges::count(history.objective().group_by,
+                             cube.space()[cube.axes()[axis].parameter].name) > 0)
+        continue;
       const double least = count < enough_for_shares ? 0 : least_part * shares[axis];
       if (shares[axis] >= important && later[axis] <= least) return axis;
     }
@@ -220,7 +259,7 @@ Importances parameter_importances(const Config& config, const History& history) 
   std::erase_if(ranked, [&](TrialId id) { return !history[id].ended() && !history[id].parked(); });
   if (cube.axes().empty() || !has_enough_configurations(cube, history, ranked))
     return none(too_few);
-  const auto outcomes = final_outcomes(history);
+  const auto outcomes = outcomes_within_groups(history);
   if (!outcomes) {
     return none(fmt::format(
         "Many trials were stopped early, and those that went on do not show that an early score "
@@ -240,14 +279,24 @@ Importances parameter_importances(const Config& config, const History& history) 
         name_of(*axis), remedy));
   }
 
-  std::vector<const Params*> best(std::clamp<std::size_t>(ranked.size() / 20, 3, 10));
-  for (std::size_t rank = 0; rank < best.size(); ++rank) best[rank] = &history[ranked[rank]].params;
+  const std::vector<std::string>& group_by = config.objective.group_by;
+  const auto is_grouping = [&](std::size_t axis) {
+    return std::ranges::count(group_by, name_of(axis)) > 0;
+  };
+  double total = 0;
+  for (std::size_t axis = 0; axis < shares.size(); ++axis)
+    total += is_grouping(axis) ? 0 : shares[axis];
+  if (total == 0) return none(too_few);
+  const std::vector<std::vector<const Params*>> bests = best_by_group(history, ranked);
   Importances found;
   for (std::size_t axis = 0; axis < shares.size(); ++axis) {
+    if (is_grouping(axis)) continue;
+    auto& [name, importance, edge] = found.shares.emplace_back(name_of(axis), shares[axis] / total);
     // Where a parameter hardly matters, the best trials sit anywhere.
-    found.shares.push_back(
-        {name_of(axis), shares[axis],
-         shares[axis] > 0.03 ? edge_of(cube, axis, best) : ParameterImportance::Edge::none});
+    for (const auto& best : bests) {
+      if (importance > 0.03 && edge == ParameterImportance::Edge::none)
+        edge = edge_of(cube, axis, best);
+    }
   }
   std::ranges::stable_sort(found.shares, std::greater{}, &ParameterImportance::importance);
   return found;

@@ -18,6 +18,7 @@ struct Importances {
 };
 
 // They are of the scores at the end of training, also if most trials were stopped before it.
+// With sweep.group_by they are within the groups, and its parameters have none.
 Importances parameter_importances(const Config& config, const History& history);
 
 }  // namespace hpsweep

@@ -51,7 +51,7 @@ std::optional<double> noise_between(const History& history, TrialId a, TrialId b
 
 }  // namespace
 
-std::optional<Lead> lead_of_winner(const History& history, int repeats) {
+std::optional<Lead> lead_of_winner(const History& history, int repeats, int group) {
   std::optional<Lead> found;
   // Returns whether to go on to the next best.
   const auto compare = [&](TrialId winner, TrialId other, double lead,
@@ -62,8 +62,12 @@ std::optional<Lead> lead_of_winner(const History& history, int repeats) {
     found->rivals += is_rival ? 1 : 0;
     return is_rival;
   };
+  const std::size_t ranked = history.groups().size() > 1 ? history.size() : most_compared;
   if (repeats > 1) {
-    const auto best = best_configurations(history, repeats, most_compared);
+    auto best = best_configurations(history, repeats, ranked);
+    std::erase_if(
+        best, [&](const RepeatSummary& sum) { return history[sum.trials.front()].group != group; });
+    best.resize(std::min(best.size(), most_compared));
     for (std::size_t i = 1; i < best.size(); ++i) {
       if (best[0].scored.size() < 2 || best[i].scored.size() < 2 || best[i].lacks_folds ||
           best[i].lost > best[0].lost || best[i].cut_off > 0 ||
@@ -73,7 +77,9 @@ std::optional<Lead> lead_of_winner(const History& history, int repeats) {
     }
     return found;
   }
-  std::vector<TrialId> best = history.best(most_compared);
+  std::vector<TrialId> best = history.best(ranked);
+  std::erase_if(best, [&](TrialId id) { return history[id].group != group; });
+  best.resize(std::min(best.size(), most_compared));
   std::erase_if(best, [&](TrialId id) { return !history[id].ended(); });
   // The score of one that was cut short is of less training, so a lead over it says nothing.
   const auto is_short = [&](TrialId id) { return is_cut_short(history.objective(), history[id]); };

@@ -14,6 +14,6 @@ struct Lead {
 
 // The noise is that of the repeats, of the folds, or else of the learning curves' last epochs.
 // Nothing if the trials give no estimate of it.
-std::optional<Lead> lead_of_winner(const History& history, int repeats);
+std::optional<Lead> lead_of_winner(const History& history, int repeats, int group = 0);
 
 }  // namespace hpsweep

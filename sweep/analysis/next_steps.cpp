@@ -112,7 +112,13 @@ class Advisor {
         !history_.checkpoints().copies().empty() || config_.scheduler.replays ||
         !config_.objective.others.empty())
       return std::nullopt;
-    const auto lead = lead_of_winner(history_, config_.repeats);
+    // The first group whose winner has rivals speaks for all.
+    constexpr int most_groups = 16;
+    std::optional<Lead> lead;
+    for (int group = 0;
+         group < std::min(history_.groups().size(), most_groups) && (!lead || lead->rivals == 0);
+         ++group)
+      lead = lead_of_winner(history_, config_.repeats, group);
     if (!lead || lead->rivals == 0) return std::nullopt;
     const char* noun = config_.repeats > 1 ? "configuration" : "trial";
     const char* source = config_.repeats > 1      ? "the spread of their repeats"
@@ -120,10 +126,11 @@ class Advisor {
                                                   : "the jitter from epoch to epoch";
     const int top = 1 + lead->rivals;
     return NextStep{
-        fmt::format("The winner is within the noise: {0} {1} leads {0} {2} by {3:.5g} in {4}, and "
-                    "{5} explains up to {6:.5g}. Train the best {7} again with new seeds.",
+        fmt::format("{8} winner is within the noise: {0} {1} leads {0} {2} by {3:.5g} in {4}, and "
+                    "{5} explains up to {6:.5g}. Train the best {7}{9} again with new seeds.",
                     noun, lead->winner, lead->second, lead->lead, config_.objective.metric, source,
-                    lead->noise, top),
+                    lead->noise, top, config_.groups.empty() ? "The" : "A group's",
+                    config_.groups.empty() ? "" : " of each group"),
         commands_.replay_top(top, std::clamp(2 * config_.repeats, 5, 10'000), has_top_replay)};
   }
 

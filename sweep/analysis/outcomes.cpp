@@ -124,12 +124,13 @@ double outlier_fence(std::vector<double> losses) {
   return upper > lower ? upper + 3 * (upper - lower) : INFINITY;
 }
 
-std::optional<std::vector<Outcome>> final_outcomes(const History& history) {
+std::optional<std::vector<Outcome>> final_outcomes(const History& history, int group) {
   std::vector<Outcome> whole;
   std::map<double, std::vector<TrialId>> cut_short;
   std::size_t count = 0;
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
+    if (trial.group != group) continue;
     const Losses losses = history.ranking().losses(trial);
     if ((!trial.ended() && !trial.parked()) || trial.is_lost() || !losses.eligible()) continue;
     if (!lacks_final_loss(trial)) {

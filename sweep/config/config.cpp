@@ -9,6 +9,7 @@
 
 #include "core/base/text.hpp"
 #include "sweep/config/entry.hpp"
+#include "sweep/config/grouping.hpp"
 #include "sweep/config/params.hpp"
 #include "sweep/config/requirements.hpp"
 #include "sweep/config/section.hpp"
@@ -24,8 +25,8 @@ constexpr std::int64_t largest_count = 1'000'000'000;
 const std::map<std::string, std::vector<std::string>> known_tables{
     {"sweep",
      {"name", "directory", "metric", "mode", "trials", "repeats", "epochs", "score", "seed",
-      "time_limit", "give_up_after", "constraints", "progress", "max_progress", "window",
-      "budget"}},
+      "time_limit", "give_up_after", "constraints", "progress", "max_progress", "window", "budget",
+      "group_by"}},
     {"trial", {"plugin",        "python",        "command",          "optuna",
                "ranks",         "gpus_per_rank", "limit_gpu_memory", "timeout",
                "stall_timeout", "retries",       "interpreter",      "wrapper",
@@ -134,15 +135,8 @@ void read_progress_keys(Section sweep, Config& config) {
 void read_trial(Section section, const fs::path& base, Config& config) {
   TrialConfig& trial = config.trial;
   read_entry(section, base, config);
-  trial.ranks = section.integer("ranks", 1, 1'000'000, 1).value();
   if (const auto combine = section.keyword("combine", {"mean", "first"}))
     trial.combine = combine == "mean" ? Combine::mean : Combine::first;
-  trial.gpus_per_rank = section.number("gpus_per_rank");
-  const double gpus = trial.gpus_per_rank.value_or(0);
-  if (gpus < 0 || gpus > 1024 || (gpus > 1 && std::trunc(gpus) != gpus) ||
-      (gpus > 0 && gpus < 0.001)) {
-    section.reject_value("gpus_per_rank", "0, a whole number, or a share below 1 such as 0.25");
-  }
   trial.limit_gpu_memory = section.flag("limit_gpu_memory", false);
   trial.timeout = unless_zero(section.duration("timeout"));
   trial.stall_timeout = section.duration("stall_timeout");
@@ -206,7 +200,10 @@ Config read_config(Document& document, const fs::path& file, const AlgorithmRead
 
   Section search(document, "search"), scheduler(document, "scheduler");
   read_requirements(document, search, config.space);
-  read_progress_keys({document, "sweep"}, config);
+  Section sweep(document, "sweep"), trial(document, "trial");
+  read_progress_keys(sweep, config);
+  config.trial.sizing = read_sizing(trial, config.space);
+  read_grouping(sweep, config);
   algorithms.search(search, document, file.parent_path(), config);
   if (config.all_trials() > most_trials) {
     document.reject_at(

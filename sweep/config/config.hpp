@@ -11,6 +11,7 @@
 #include "sweep/config/document.hpp"
 #include "sweep/config/entry.hpp"
 #include "sweep/config/objective.hpp"
+#include "sweep/config/sizing.hpp"
 #include "sweep/config/space.hpp"
 #include "sweep/config/traits.hpp"
 
@@ -26,9 +27,8 @@ enum class Combine { mean, first };
 
 struct TrialConfig {
   Entry entry;
-  int ranks = 1;
+  Sizing sizing;
   std::optional<Combine> combine;  // Nothing: the mean, with a guard against placeholders.
-  std::optional<double> gpus_per_rank;
   bool limit_gpu_memory = false;
   std::optional<double> timeout;
   std::optional<double> stall_timeout;  // Nothing: follow the length of the epochs. 0: never.
@@ -63,7 +63,8 @@ struct Config {
   TrialConfig trial;
   std::optional<DataConfig> data;
   Space space;
-  bool space_grows = false;  // The searcher also takes what an Optuna objective asks for.
+  std::vector<Params> groups;  // Their values of sweep.group_by, the cheapest group first.
+  bool space_grows = false;    // The searcher also takes what an Optuna objective asks for.
 
   SearchTraits search;
   SchedulerTraits scheduler;

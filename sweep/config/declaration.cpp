@@ -88,6 +88,36 @@ Range read_range(const Document& document, const KeyPath& path, const std::strin
   return range;
 }
 
+Choice evenly_spaced(const Document& document, const KeyPath& path, const Range& range,
+                     const Value& given) {
+  const std::int64_t count = as_integer(given).value_or(0);
+  if (count < 2 || count > 1000) {
+    reject_parameter(
+        document, path,
+        fmt::format("has count = {}; make it a whole number from 2 to 1,000, or use a step",
+                    first_line(to_toml(given), 60)));
+  }
+  Choice choice;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double unit = static_cast<double>(i) / static_cast<double>(count - 1);
+    double number = range.log ? std::exp(std::lerp(std::log(range.low), std::log(range.high), unit))
+                              : std::lerp(range.low, range.high, unit);
+    // Without the last bits that arithmetic leaves, as in 0.0010000000000000002 or 1e-17.
+    if (!range.log && std::abs(number) < 1e-12 * (range.high - range.low)) number = 0;
+    if (!range.integer) number = *parse_number<double>(fmt::format("{:.12g}", number));
+    if (i == 0 || i == count - 1) number = i == 0 ? range.low : range.high;
+    const Value value = range.integer ? Value{std::int64_t{std::llround(number)}} : Value{number};
+    if (i > 0 && value == choice.options.back()) {
+      reject_parameter(
+          document, path,
+          fmt::format("has count = {}, which gives {} twice; lower it, or widen the range", count,
+                      to_toml(value)));
+    }
+    choice.options.push_back(value);
+  }
+  return choice;
+}
+
 void read_conditions(const Value::Table& table, const std::string& prefix,
                      std::vector<Condition>& conditions) {
   for (const auto& [key, value] : table) {
@@ -117,7 +147,8 @@ void reject_parameter(const Document& document, const KeyPath& path, const std::
 }
 
 bool is_modifier(const Value::Entry& entry) {
-  return entry.name == "step" || entry.name == "when" || entry.name == "guess";
+  return entry.name == "step" || entry.name == "count" || entry.name == "when" ||
+         entry.name == "guess";
 }
 
 // In a namespace, `normal` and `expr` may be names of constants.
@@ -138,7 +169,8 @@ Parameter read_declaration(const Document& document, const KeyPath& path) {
   const auto& [kind, bounds] = *std::ranges::find_if(table, is_range_keyword);
   std::vector<std::string> keys{kind, "when"};
   if (kind != "expr") keys.emplace_back("guess");
-  if (kind.ends_with("uniform") || kind.ends_with("int")) keys.emplace_back("step");
+  if (kind.ends_with("uniform") || kind.ends_with("int"))
+    keys.insert(keys.end(), {"step", "count"});
   for (const Value::Entry& entry : table) {
     if (std::ranges::count(keys, entry.name) > 0) continue;
     if (is_range_keyword(entry)) {
@@ -165,7 +197,12 @@ Parameter read_declaration(const Document& document, const KeyPath& path) {
   } else if (kind.ends_with("normal")) {
     parameter.domain = read_normal(document, path, kind, bounds);
   } else if (kind != "expr") {
-    parameter.domain = read_range(document, path, kind, bounds, find_named(table, "step"));
+    const Range range = read_range(document, path, kind, bounds, find_named(table, "step"));
+    const Value* count = find_named(table, "count");
+    if (count && find_named(table, "step"))
+      reject_parameter(document, path, "has both step and count; keep one");
+    parameter.domain = range;
+    if (count) parameter.domain = evenly_spaced(document, path, range, *count);
   }
   if (const Value* guess = find_named(table, "guess")) {
     parameter.guess = parameter.own_form(*guess);

@@ -40,6 +40,7 @@ struct Objective {
   std::vector<Threshold> constraints;
   int window = 1;  // Each of these metrics is the mean of this many of its latest reports.
   Progress progress;
+  std::vector<std::string> group_by;  // Only trials that agree in these parameters are compared.
 
   [[nodiscard]] double loss(double value) const { return Goal{{}, maximize}.loss(value); }
   // The first goal, and then the others.

@@ -8,53 +8,29 @@
 
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
+#include "sweep/config/formula_key.hpp"
 
 namespace hpsweep {
 namespace {
 
 constexpr double most_epochs = 1e9, most_progress = 1e30;
 
-Expression read_limit_formula(const Section& sweep, const Value::Table& table, const Space& space) {
-  const Value* text = table.size() == 1 ? find_named(table, "expr") : nullptr;
-  if (!text || !as<std::string>(*text))
-    sweep.reject_value("max_progress", R"(a number, or a formula like { expr = "20 * width" })");
-  try {
-    Expression formula = formula_over(space, *as<std::string>(*text));
-    if (formula.kind() == Expression::Kind::flag || formula.kind() == Expression::Kind::text)
-      throw Expression::Mistake("gives no number; write an amount of training");
-    return formula;
-  } catch (const Expression::Mistake& mistake) {
-    sweep.reject("max_progress",
-                 fmt::format("is {}, which {}", first_line(to_toml(*text), 100), mistake.what()));
-  }
-}
-
-double least_limit_of(const Section& sweep, const Progress& progress, const Space& space) {
-  const double most = progress.kind == Progress::Kind::epochs ? most_epochs : most_progress;
-  double least = most;
-  for (Params& params : probes_of(space)) {
-    if (!space.allows(params)) continue;
-    const auto limit = progress.limit(params);
-    if (limit > 0 && limit <= most) {
-      least = std::min(least, *limit);
-      continue;
-    }
-    keep_inputs(params, std::get<Expression>(progress.max));
-    sweep.reject("max_progress",
-                 fmt::format("{} at {}; make it a number above 0 and up to {:g} in every trial",
-                             limit ? "is " + number_text(*limit) : "has no value",
-                             first_line(to_toml({params}), 200), most));
-  }
-  return least;
-}
-
 }  // namespace
 
 std::optional<double> Progress::limit(const Params& params) const {
   if (const auto* number = std::get_if<double>(&max)) return *number;
   const auto* formula = std::get_if<Expression>(&max);
-  const auto value = formula ? formula->evaluate(params) : std::nullopt;
-  return value ? as_number(*value) : std::nullopt;
+  return formula ? number_for(*formula, params) : std::nullopt;
+}
+
+double least_limit_in(const Space& space, const Progress& progress, const Section& sweep) {
+  const auto* formula = std::get_if<Expression>(&progress.max);
+  if (!formula) return std::get<double>(progress.max);
+  const double most = progress.kind == Progress::Kind::epochs ? most_epochs : most_progress;
+  const auto is_valid = [&](double limit) { return limit > 0 && limit <= most; };
+  return *values_of(sweep, "max_progress", *formula, space, is_valid,
+                    fmt::format("a number above 0 and up to {:g}", most))
+              .begin();
 }
 
 std::string Progress::text(double amount) const {
@@ -80,16 +56,13 @@ Progress read_progress(Section& sweep, const Space& space) {
   } else if (lower_case(name) != "epochs") {
     progress = {Progress::Kind::metric, name};
   }
-  const Value* limit = sweep.find("max_progress");
-  if (!limit) return progress;
-  if (const auto* table = as<Value::Table>(*limit)) {
-    progress.max = read_limit_formula(sweep, *table, space);
-    progress.least_limit = least_limit_of(sweep, progress, space);
-    sweep.note("max_progress", *limit);
+  if (!sweep.find("max_progress")) return progress;
+  if (auto formula = read_formula(sweep, "max_progress", space, "20 * width")) {
+    progress.max = std::move(*formula);
   } else {
-    progress.least_limit = progress.read_amount(sweep, "max_progress");
-    progress.max = *progress.least_limit;
+    progress.max = *progress.read_amount(sweep, "max_progress");
   }
+  progress.least_limit = least_limit_in(space, progress, sweep);
   return progress;
 }
 

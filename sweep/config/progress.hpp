@@ -21,7 +21,7 @@ struct Progress {
   Kind kind = Kind::epochs;
   std::string name = "epochs";
   std::variant<std::monostate, double, Expression> max;  // sweep.max_progress.
-  std::optional<double> least_limit;                     // Of a sample of the space.
+  std::optional<double> least_limit;                     // In the space.
 
   [[nodiscard]] bool has_limit() const { return !std::holds_alternative<std::monostate>(max); }
   // Nothing also if the formula needs a parameter that the trial lacks.
@@ -31,6 +31,9 @@ struct Progress {
   // Reads a key whose unit is that of the progress.
   std::optional<double> read_amount(Section& section, const std::string& key) const;
 };
+
+// The progress must have a limit. `sweep` is for the message about a formula that is not valid.
+double least_limit_in(const Space& space, const Progress& progress, const Section& sweep);
 
 // Reads sweep.progress and max_progress. The space has its requirements.
 Progress read_progress(Section& sweep, const Space& space);

@@ -6,6 +6,8 @@
 #include <boost/math/special_functions/erf.hpp>
 #include <cmath>
 #include <numbers>
+#include <ranges>
+#include <utility>
 
 #include "core/base/text.hpp"
 
@@ -219,6 +221,59 @@ void keep_inputs(Params& params, const Expression& formula) {
   std::erase_if(params, [&](const auto& entry) {
     return std::ranges::count(formula.inputs(), entry.name) == 0;
   });
+}
+
+std::vector<Params> combinations_of(const Space& space, std::vector<std::string> names) {
+  constexpr double most = 10'000;
+  const std::vector<Parameter> all = space.all();
+  std::vector<const Parameter*> needed;
+  for (const Parameter& parameter : std::views::reverse(all)) {
+    if (std::ranges::count(names, parameter.name) == 0) continue;
+    for (const Condition& condition : parameter.when) names.push_back(condition.parent);
+    if (const auto* formula = std::get_if<Expression>(&parameter.domain)) {
+      names.insert(names.end(), formula->inputs().begin(), formula->inputs().end());
+    } else {
+      needed.insert(needed.begin(), &parameter);
+    }
+  }
+  const auto count_with = [&](std::uint64_t each) {
+    double count = 1;
+    for (const Parameter* it : needed)
+      count *= static_cast<double>(std::min(it->size().value_or(each), each));
+    return count;
+  };
+  std::uint64_t each = most;
+  while (each > 2 && count_with(each) > most) each -= std::max<std::uint64_t>(each / 8, 1);
+
+  std::vector<Params> combinations(1);
+  for (const Parameter* parameter : needed) {
+    const std::uint64_t count = std::min(parameter->size().value_or(each), each);
+    const bool takes_all = parameter->size() == count;
+    for (const Params& earlier : std::exchange(combinations, {})) {
+      const bool is_active = parameter->active(earlier);
+      for (std::uint64_t i = 0; i < (is_active ? count : 1) && std::ssize(combinations) < 8 * most;
+           ++i) {
+        Params& params = combinations.emplace_back(earlier);
+        if (!is_active) continue;
+        const double unit = static_cast<double>(i) / static_cast<double>(count - 1);
+        params.push_back(
+            {parameter->name, takes_all ? parameter->at(i) : parameter->from_unit(unit)});
+      }
+    }
+  }
+  std::erase_if(combinations, [&](const Params& params) { return !space.allows(params); });
+  for (Params& params : combinations) params = space.with_derived(std::move(params));
+  return combinations;
+}
+
+Space pinned(Space space, const Params& values) {
+  for (Parameter& parameter : space.parameters) {
+    const Value* value = find_named(values, parameter.name);
+    if (!value) continue;
+    parameter.domain = *value;
+    parameter.guess.reset();
+  }
+  return space;
 }
 
 std::vector<Params> probes_of(const Space& space) {

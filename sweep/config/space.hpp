@@ -100,6 +100,11 @@ Expression::Operand operand_of(const Parameter& parameter);
 Expression formula_over(const Space& space, const std::string& text);
 // Leaves only the parameters that the formula names.
 void keep_inputs(Params& params, const Expression& formula);
+// The combinations that the space allows of the named parameters, with those that they depend on
+// and all that is derived. Past about 10,000 it takes evenly spaced values of each, with both ends.
+std::vector<Params> combinations_of(const Space& space, std::vector<std::string> names);
+// The space in which those parameters are constants.
+Space pinned(Space space, const Params& values);
 // Points at which to try a formula: both ends of every range, and random points between them. They
 // have their derived parameters, and may break a requirement.
 std::vector<Params> probes_of(const Space& space);

@@ -24,7 +24,10 @@ std::map<KeyPath, Value> shared_settings(const std::string& config) {
   const Document document(config, "a stored config");
   for (const auto& [table, keys] : document.root()) {
     for (const auto& [key, value] : *as<Value::Table>(keys)) {
-      if (holds_for_all_jobs(table, key)) settings[{table, key}] = value;
+      // A number may differ from job to job, but the leader works a formula out for all of them.
+      const bool is_sizing = table == "trial" && (key == "ranks" || key == "gpus_per_rank");
+      if (holds_for_all_jobs(table, key) || (is_sizing && as<Value::Table>(value)))
+        settings[{table, key}] = value;
     }
   }
   return settings;
@@ -35,7 +38,7 @@ std::vector<std::string> differences(const std::string& live, const std::string&
   const Config live_config = read_stored_config(live), offered_config = read_stored_config(offered);
   std::vector<std::string> found = refused_changes(live_config, offered_config);
   const auto rule = combine_difference(live_config, offered_config);
-  if (rule && offered_config.trial.ranks > 1) found.push_back(rule->text);
+  if (rule && offered_config.trial.sizing.most_ranks() > 1) found.push_back(rule->text);
   if (!found.empty()) return found;
   const auto before = shared_settings(live), now = shared_settings(offered);
   const auto shown = [](const std::map<KeyPath, Value>& settings, const KeyPath& key) {

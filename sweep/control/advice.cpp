@@ -111,14 +111,15 @@ void Advice::warn_of_bad_slots(const std::list<JobState>& jobs) {
 }
 
 void Advice::warn_of_waiting_trials() {
-  const std::vector<int> needed = study_.policy().waiting().sizes();
-  if (needed.empty()) return;
+  const auto& queues = study_.policy().waiting().queues();
+  if (queues.empty()) return;
   const std::set<int> offered = sizes_on_offer(history_.jobs());
-  const auto is_told = [&](int size) {
-    return offered.contains(size) || awaited_sizes_.contains(size);
+  const auto is_told = [&](const auto& queue) {
+    const int size = queue.first.ranks;
+    return size == 0 || offered.contains(size) || awaited_sizes_.contains(size);
   };
-  if (std::ranges::all_of(needed, is_told)) return;
-  for (const SizeWait& wait : size_waits(history_, offered)) {
+  if (std::ranges::all_of(queues, is_told)) return;
+  for (const SizeWait& wait : size_waits(config_.trial.sizing, history_, offered)) {
     if (!awaited_sizes_.insert(wait.ranks).second) continue;
     const Found found = wait.finding();
     outbox_.notify(Notice::Kind::warning,

@@ -181,7 +181,7 @@ void Coordinator::on(JobState& job, int rank, const SlotReleased& message) {
 }
 
 void Coordinator::on(JobState& job, int rank, const RankBroken& message) {
-  runs_.break_rank(job, *job.slots().with_rank(rank), message, now_);
+  runs_.break_rank(job, rank, message, now_);
 }
 
 void Coordinator::on(JobState& job, int rank, const Heartbeat& message) const {
@@ -195,7 +195,7 @@ void Coordinator::on(JobState& job, int rank, const GpuSampled& message) {
   const auto excess = job.gpu_watch().take(rank, job.watchdog().name({rank}), message, now_.awake);
   const Slot& slot = *job.slots().with_rank(rank);
   if (excess && slot.state == SlotState::running && runs_.latest(slot).id() == message.run_id)
-    runs_.fail(job, slot, *excess, now_);
+    runs_.exceed_share(job, slot, *excess, now_);
 }
 
 void Coordinator::on(JobState& job, int /*rank*/, const Signalled& message) {

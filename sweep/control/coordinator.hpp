@@ -58,6 +58,9 @@ class Coordinator {
   void on(TrialId trial, const EarlyMetrics& message);
   // Messages that count whether or not the rank has a run.
   void on(JobState& job, int rank, const SlotReleased& message);
+  static void on(JobState& job, int rank, const RankReturned& /*message*/) {
+    job.slots().rank_returned(rank);
+  }
   void on(JobState& job, int rank, const RankBroken& message);
   void on(JobState& job, int rank, const Heartbeat& message) const;
   void on(JobState& job, int rank, const GpuSampled& message);

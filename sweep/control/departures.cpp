@@ -85,13 +85,13 @@ std::optional<Closing> Departures::reason_to_give_up(Time now) {
 }
 
 bool Departures::has_work_for(const JobState& job) const {
-  const std::vector<int>& sizes = history_.jobs().find(job.name())->joined.sizes;
-  return std::ranges::any_of(sizes, [this](int ranks) { return study_.has_work_for(ranks); });
+  return study_.has_work_for(history_.jobs().find(job.name())->joined.sizes);
 }
 
 Closing Departures::other_ranks_are_needed() const {
   std::vector<std::string> waits;
-  for (const SizeWait& wait : size_waits(history_, sizes_on_offer(history_.jobs())))
+  for (const SizeWait& wait :
+       size_waits(study_.config().trial.sizing, history_, sizes_on_offer(history_.jobs())))
     waits.push_back(wait.summary());
   const std::string text = join(waits, ", and ");
   return {JobEnd::interrupted, Interruption::ranks, text, text};

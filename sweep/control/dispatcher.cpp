@@ -7,29 +7,46 @@
 namespace hpsweep {
 
 void Dispatcher::dispatch(Search search, Time now) {
-  std::optional<int> idle_slots;
-  int size_without_work = 0;
+  const bool demands_differ =
+      study_.config().trial.sizing.has_formula() || study_.history().trials().any_enlarged();
+  std::optional<int> wanted;
+  size_without_work_ = 0;
   for (JobState& job : membership_.jobs()) {
     if (job.winding_down() || job.has_left()) continue;
-    const auto& idle = job.slots().idle();
     const TimeLeft left = job.time_left(pace_.usual_epoch(), now);
     if (left == TimeLeft::no_epoch) {
-      if (!idle.empty()) job.run_out_of_time();
+      if (job.slots().free_ranks() > 0) job.run_out_of_time();
       continue;
     }
-    for (auto next = idle.begin(); next != idle.end();) {
-      const Slot& slot = **next++;
-      if (slot.size() == size_without_work) break;  // A job's slots are all of one size.
-      if (!study_.takes_work(slot.number, now.wall)) continue;
-      if (auto assignment = study_.next({slot.number, slot.size()}, now.wall, left)) {
-        runs_.start(job, slot, std::move(*assignment), now);
-      } else if (search == Search::until_no_work) {
-        size_without_work = slot.size();
-      }
-    }
-    idle_slots = idle_slots.value_or(0) + static_cast<int>(idle.size());
+    wanted = wanted.value_or(0) +
+             (demands_differ ? pack(job, search, left, now) : fill_alike(job, search, left, now));
   }
-  if (idle_slots) study_.new_trials().request_suggestions(*idle_slots + suggestions_ahead());
+  if (wanted) study_.new_trials().request_suggestions(*wanted + suggestions_ahead());
+}
+
+int Dispatcher::fill_alike(JobState& job, Search search, TimeLeft left, Time now) {
+  const Sizing& sizing = job.trial_config().sizing;
+  const int size = job.slots().all().front().size();
+  const auto& free = job.slots().free(size);
+  for (auto next = free.begin(); next != free.end() && size != size_without_work_;) {
+    const Slot& slot = **next++;
+    if (!study_.takes_work(slot.number, now.wall)) continue;
+    if (auto assignment = study_.next(job.free_slot(slot, sizing.share_for({})), now.wall, left)) {
+      runs_.start(job, slot, std::move(*assignment), now);
+    } else if (search == Search::until_no_work) {
+      size_without_work_ = size;
+    }
+  }
+  return static_cast<int>(free.size());
+}
+
+int Dispatcher::pack(JobState& job, Search search, TimeLeft left, Time now) {
+  if (search == Search::every_slot) job.packer().review(now.wall);
+  while (const auto start = job.packer().next(now.wall)) {
+    const FreeSlot slot = job.free_slot(*start->slot, start->gpu_share);
+    runs_.start(job, *start->slot, study_.start(start->trial, slot, now.wall, left), now);
+  }
+  return job.packer().suggestions_wanted();
 }
 
 int Dispatcher::suggestions_ahead() const {
@@ -61,10 +78,14 @@ void Dispatcher::take(const Suggested& suggested) {
 bool Dispatcher::will_train(const JobState& job, Time now) const {
   if (job.has_left() || job.winding_down() || job.is_out_of_time() || !study_.has_work())
     return false;
-  return std::ranges::any_of(job.slots().all(), [&](const Slot& slot) {
+  const SlotPool& pool = job.slots();
+  const bool ranks_come = job.expects_ranks(now) ||
+      std::ranges::count(pool.all(), SlotState::awaiting_release, &Slot::state) > 0;
+  return std::ranges::any_of(pool.all(), [&](const Slot& slot) {
     const bool is_coming =
-        slot.state == SlotState::awaiting_release ||
-        (slot.state == SlotState::idle && study_.new_trials().awaits_suggestion());
+        pool.is_free(slot) ? study_.new_trials().expects_suggestion()
+                           : slot.state == SlotState::awaiting_release ||
+                                 (slot.state == SlotState::idle && ranks_come);
     return is_coming && study_.takes_work(slot.number, now.wall);
   });
 }

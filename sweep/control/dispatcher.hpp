@@ -24,6 +24,9 @@ class Dispatcher {
   [[nodiscard]] bool will_train(const JobState& job, Time now) const;
 
  private:
+  // Both return how many suggestions the job could use.
+  int fill_alike(JobState& job, Search search, TimeLeft left, Time now);
+  int pack(JobState& job, Search search, TimeLeft left, Time now);
   [[nodiscard]] int suggestions_ahead() const;
 
   Study& study_;
@@ -31,6 +34,7 @@ class Dispatcher {
   Runs& runs_;
   Pace& pace_;
   Outbox& outbox_;
+  int size_without_work_ = 0;  // In the present dispatch.
 };
 
 }  // namespace hpsweep

@@ -17,11 +17,11 @@ constexpr double underused_percent = 30, window_seconds = 60, shortest_window_se
 GpuWatch::GpuWatch(const Config& config, const History& history)
     : config_(config),
       history_(history),
-      share_(config.trial.gpus_per_rank.value_or(1)),
+      share_(config.trial.sizing.gpus_per_rank.value_or(1)),
       silent_(config.ignored_findings.begin(), config.ignored_findings.end()) {}
 
-std::optional<std::string> GpuWatch::take(int rank, const std::string& rank_name,
-                                          const GpuSampled& sample, double now) {
+std::optional<GpuWatch::Excess> GpuWatch::take(int rank, const std::string& rank_name,
+                                               const GpuSampled& sample, double now) {
   const double delay = history_[sample.trial].gpu.empty() ? 2 : 30;
   unrecorded_.try_emplace(sample.trial, Unrecorded{.due_at = now + delay})
       .first->second.use.add(sample.use);
@@ -33,19 +33,25 @@ std::optional<std::string> GpuWatch::take(int rank, const std::string& rank_name
   window.total_mb = sample.total_mb;
   if (window.use.seconds >= window_seconds) judge(std::exchange(window, {}));
 
-  const double held = sample.use.memory_mb.value_or(0), allowed = share_ * sample.total_mb;
-  if (share_ >= 1 || held <= allowed) return std::nullopt;
-  const std::string excess = fmt::format(
-      "holds {:.0f} MiB of GPU memory in {}, where a share of {:g} is {:.0f} of {:.0f} MiB", held,
-      rank_name, share_, allowed, sample.total_mb);
-  const std::string remedy =
-      fmt::format("set trial.gpus_per_rank = {:g} and start fewer ranks, or use a smaller batch",
-                  std::floor(1000 / std::max(1.0, std::floor(sample.total_mb / held))) / 1000);
-  if (config_.trial.limit_gpu_memory)
-    return fmt::format("it {} (trial.limit_gpu_memory); {}", excess, remedy);
+  const double held = sample.use.memory_mb.value_or(0), allowed = sample.share * sample.total_mb;
+  if (sample.share >= 1 || held <= allowed) return std::nullopt;
+  if (config_.trial.limit_gpu_memory) {
+    return Excess{held / sample.total_mb,
+                  fmt::format("held {:.0f} of {:.0f} MiB in {} (trial.limit_gpu_memory)", held,
+                              sample.total_mb, rank_name)};
+  }
+  const double fitting =
+      std::floor(1000 / std::max(1.0, std::floor(sample.total_mb / held))) / 1000;
   find({"gpu-over-share",
-        fmt::format("trial {} {}, so its neighbours may run out of memory", sample.trial, excess),
-        remedy + "; trial.limit_gpu_memory = true fails such trials"});
+        fmt::format("trial {} holds {:.0f} MiB of GPU memory in {}, where a share of {:g} is "
+                    "{:.0f} of {:.0f} "
+                    "MiB, so its neighbours may run out of memory and have to start again",
+                    sample.trial, held, rank_name, sample.share, allowed, sample.total_mb),
+        (config_.trial.sizing.share_formula
+             ? fmt::format("make trial.gpus_per_rank give it {:g}", fitting)
+             : fmt::format("set trial.gpus_per_rank = {:g} and start fewer ranks", fitting)) +
+            ", or use a smaller batch; trial.limit_gpu_memory = true gives such trials larger "
+            "shares"});
   return std::nullopt;
 }
 
@@ -65,7 +71,7 @@ void GpuWatch::judge(const Window& window) {
        fmt::format("the GPU of {} was busy for {:.0f}% of the time{}", window.rank_name, percent,
                    memory),
        smaller_share(percent, window.total_mb) +
-           (config_.trial.ranks > 1 ? "use a larger batch"
+           (config_.trial.sizing.most_ranks() > 1 ? "use a larger batch"
             : config_.trial.entry.kind == Entry::Kind::plugin
                 ? "replay the steps with hpsweep::Graphed (params.cuda_graphs = true for a shipped "
                   "model)"
@@ -76,7 +82,7 @@ void GpuWatch::judge(const Window& window) {
 // Enough trials to fill the GPU, as far as its memory holds them with a quarter to spare.
 std::string GpuWatch::smaller_share(double percent, double total_mb) const {
   constexpr double most_on_a_gpu = 16;
-  if (!all_.memory_mb || share_ > 1) return "";
+  if (!all_.memory_mb || share_ > 1 || config_.trial.sizing.share_formula) return "";
   const double today = ranks_per_gpu(share_);
   const double fitting = std::floor(
       std::min({total_mb / (1.25 * std::max(*all_.memory_mb, 1.0)), most_on_a_gpu,

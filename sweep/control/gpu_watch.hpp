@@ -12,9 +12,13 @@ class GpuWatch {
  public:
   GpuWatch(const Config& config, const History& history);
 
-  // `rank_name` is for messages. Returns why the trial is to fail, if it is past its limit.
-  std::optional<std::string> take(int rank, const std::string& rank_name, const GpuSampled& sample,
-                                  double now);
+  struct Excess {
+    double share = 0;  // Of the GPU's memory that the trial holds.
+    std::string text;  // It can follow "it".
+  };
+  // `rank_name` is for messages. Returns an excess only under trial.limit_gpu_memory.
+  std::optional<Excess> take(int rank, const std::string& rank_name, const GpuSampled& sample,
+                             double now);
 
   // Those that are due. A running trial gets one early, and then one every half minute.
   std::vector<GpuUsed> take_records(double now, bool at_end);

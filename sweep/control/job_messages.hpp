@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <set>
 #include "sweep/control/closing.hpp"
 #include "sweep/protocol/messages.hpp"
 #include "sweep/protocol/ranks.hpp"
@@ -51,8 +52,9 @@ struct HeldRun {
   double seconds = 0, unsaved_seconds = 0;  // Since its start, and since its latest checkpoint.
   int saves = 0;                            // In batches that were acknowledged.
   bool released = false;
+  double gpu_share = 1;
   void fields(auto& visit) {
-    visit(id, trial, run, resumed_from, seconds, unsaved_seconds, saves, released);
+    visit(id, trial, run, resumed_from, seconds, unsaved_seconds, saves, released, gpu_share);
   }
 };
 
@@ -70,10 +72,26 @@ struct Offer {
   std::vector<double> silent_seconds;   // By rank, so that no change of leader hides a frozen one.
   std::vector<std::vector<int>> slots;  // Their ranks, the trial's rank 0 first.
   std::map<int, HeldRun> runs;          // By index into `slots`.
-  Batch batch;                          // All that no leader has acknowledged.
+  // By index too: those that LeaveSlot has closed, with their ranks that have not returned.
+  std::map<int, std::vector<int>> left_slots;
+  std::vector<int> gpu_of_rank;  // The first of each rank's GPUs. Empty if there are none.
+  Batch batch;                   // All that no leader has acknowledged.
   void fields(auto& visit) {
     visit(job, config, code, findings, joins, fresh, retry_failed, returns, seconds_given, ranks,
-          silent_seconds, slots, runs, batch);
+          silent_seconds, slots, runs, left_slots, gpu_of_rank, batch);
+  }
+
+  // `job`, with what follows from the slots.
+  [[nodiscard]] Joined job_with_sizes() const {
+    std::set<int> sizes, workers;
+    for (const std::vector<int>& slot : slots) {
+      sizes.insert(static_cast<int>(slot.size()));
+      workers.insert(slot.begin(), slot.end());
+    }
+    Joined joined = job;
+    joined.sizes.assign(sizes.begin(), sizes.end());
+    joined.capacity = sizes.empty() ? 0 : static_cast<double>(workers.size()) / *sizes.begin();
+    return joined;
   }
 };
 

@@ -14,19 +14,26 @@ Deadline deadline_of(const Offer& offer, Time now) {
   return {now.wall + *left, now.wall + *left - offer.seconds_given};
 }
 
+GpuSharing sharing_of(const Offer& offer, const Sizing& sizing) {
+  const double least = sizing.gpus_per_rank.value_or(1);
+  return least > 0 && least < 1 ? GpuSharing{offer.gpu_of_rank, least} : GpuSharing();
+}
+
 }  // namespace
 
 JobState::JobState(const Offer& offer, bool leads, int first_slot,
-                   std::shared_ptr<const Config> config, const History& history, Time now)
+                   std::shared_ptr<const Config> config, Study& study, Time now)
     : name_(offer.job.name),
       label_(job_label(offer.job)),
       leads_(leads),
       joins_(offer.joins),
       ranks_(static_cast<int>(offer.ranks.size())),
       config_(std::move(config)),
-      slots_(first_slot, offer.slots, ranks_),
+      least_size_(offer.job_with_sizes().sizes.at(0)),
+      slots_(first_slot, offer.slots, ranks_, sharing_of(offer, config_->trial.sizing)),
+      packer_(study, slots_, config_->trial.sizing, offer.job_with_sizes().capacity),
       watchdog_(config_->trial),
-      gpu_watch_(*config_, history),
+      gpu_watch_(*config_, study.history()),
       starvation_watch_(*config_, offer.findings),
       deadline_(deadline_of(offer, now)),
       clock_(offer.batch.clock),
@@ -34,6 +41,10 @@ JobState::JobState(const Offer& offer, bool leads, int first_slot,
   for (const RankLocation& rank : offer.ranks) {
     const bool is_known = rank.rank < std::ssize(offer.silent_seconds);
     watchdog_.add_rank(rank, clock_ - (is_known ? offer.silent_seconds[rank.rank] : 0));
+  }
+  for (const auto& [index, absent] : offer.left_slots) {
+    slots_.close(slots_.all().at(index));
+    for (const int rank : absent) slots_.take_rank(rank, slots_.all()[index]);
   }
 }
 
@@ -49,8 +60,13 @@ void JobState::heard(const Batch& batch, Time now) {
   if (batch.seconds_to_cut_off) deadline_.cut_off_by(now.wall + *batch.seconds_to_cut_off);
 }
 
-void JobState::begin_run(const Slot& slot, Time now) {
-  slots_.occupy(slot);
+FreeSlot JobState::free_slot(const Slot& slot, double gpu_share) const {
+  return {slot.number, slot.size(), gpu_share,
+          slots_.ranks_taken_by(slot, gpu_share) / least_size_};
+}
+
+void JobState::begin_run(const Slot& slot, double gpu_share, Time now) {
+  slots_.occupy(slot, gpu_share);
   idle_since_.reset();
   run_began_at_ = now.awake;
 }

@@ -7,9 +7,11 @@
 #include "sweep/control/deadline.hpp"
 #include "sweep/control/events.hpp"
 #include "sweep/control/gpu_watch.hpp"
+#include "sweep/control/packer.hpp"
 #include "sweep/control/slot_pool.hpp"
 #include "sweep/control/starvation_watch.hpp"
 #include "sweep/study/study.hpp"
+#include <cmath>
 
 namespace hpsweep {
 
@@ -19,7 +21,7 @@ class JobState {
  public:
   // `config` is the job's own, whose ranks and GPUs for a trial may differ from the sweep's.
   JobState(const Offer& offer, bool leads, int first_slot, std::shared_ptr<const Config> config,
-           const History& history, Time now);
+           Study& study, Time now);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::string& label() const { return label_; }
@@ -33,6 +35,7 @@ class JobState {
   [[nodiscard]] std::string describe(const Slot& slot) const;
 
   SlotPool& slots() { return slots_; }
+  Packer& packer() { return packer_; }
   Watchdog& watchdog() { return watchdog_; }
   GpuWatch& gpu_watch() { return gpu_watch_; }
   StarvationWatch& starvation_watch() { return starvation_watch_; }
@@ -48,8 +51,13 @@ class JobState {
   // file system does not make them look frozen.
   [[nodiscard]] double clock(Time now) const { return leads_ ? now.awake : clock_; }
 
-  void begin_run(const Slot& slot, Time now);
+  void begin_run(const Slot& slot, double gpu_share, Time now);
+  // As the study is told of it.
+  [[nodiscard]] FreeSlot free_slot(const Slot& slot, double gpu_share) const;
   [[nodiscard]] int training() const { return has_left_ ? 0 : slots_.training(); }
+  // A slot's ranks have been told to leave it. Those that do not hang answer within moments.
+  void expect_ranks(Time now) { ranks_due_by_ = clock(now) + 5; }
+  [[nodiscard]] bool expects_ranks(Time now) const { return clock(now) < ranks_due_by_; }
   // When the job was first found with nothing left to do, since it last began a run.
   double note_idle(Time now);
   // Whether the job has shown since `time`, and since its latest run began, that it is alive.
@@ -75,14 +83,16 @@ class JobState {
   bool leads_, joins_;
   int ranks_;
   std::shared_ptr<const Config> config_;
+  int least_size_;
 
   SlotPool slots_;
+  Packer packer_;
   Watchdog watchdog_;
   GpuWatch gpu_watch_;
   StarvationWatch starvation_watch_;
   Deadline deadline_;
 
-  double clock_, heard_at_, run_began_at_ = 0;
+  double clock_, heard_at_, run_began_at_ = 0, ranks_due_by_ = -INFINITY;
   std::optional<double> idle_since_;
   std::optional<Closing> winding_down_;
   bool is_out_of_time_ = false, has_left_ = false;

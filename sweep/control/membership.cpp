@@ -57,7 +57,7 @@ JobState& Membership::add(const Offer& offer, Time now) {
 
   const JobRecord record = *history_.jobs().find(offer.job.name);
   JobState& job = *jobs_.emplace(leads ? jobs_.end() : std::prev(jobs_.end()), offer, leads,
-                                 record.joined.first_slot, std::move(config), history_, now);
+                                 record.joined.first_slot, std::move(config), study_, now);
   for (const Slot& slot : job.slots().all()) runs_.add_slot(slot);
   for (const auto& [index, held] : offer.runs) {
     if (runs_.adopt(job, job.slots().all().at(index), held, now)) unannounced_.erase(held.trial);
@@ -89,13 +89,10 @@ void Membership::record_joining(const Offer& offer, const Config& config, Time n
   const bool leads = jobs_.empty();
   // After a launch, this record takes the place of the one job that is there.
   const bool has_launched = leads && history_.jobs().leader().empty();
-  Joined joined = offer.job;
+  Joined joined = offer.job_with_sizes();
   joined.time = now.wall;
   if (offer.returns) joined.startup_seconds = 0;  // They were charged when it first joined.
   joined.first_slot = has_launched ? 0 : history_.jobs().first_free_slot(joined.slots);
-  std::set<int> sizes;
-  for (const auto& ranks : offer.slots) sizes.insert(static_cast<int>(ranks.size()));
-  joined.sizes.assign(sizes.begin(), sizes.end());
   if (offer.batch.seconds_left) joined.allocation.deadline = now.wall + *offer.batch.seconds_left;
   study_.note(std::move(joined));
   if (!offer.code.hash.empty()) study_.note(Versioned{std::nullopt, offer.code});
@@ -112,7 +109,7 @@ void Membership::record_joining(const Offer& offer, const Config& config, Time n
   }
   if (leads) return;
   outbox_.notify(Notice::Kind::note, fmt::format("{} has joined with {}", job_label(offer.job),
-                                                 count_of(offer.job.slots, "slot")));
+                                                 slots_text(history_.jobs().all().back().joined)));
 }
 
 void Membership::wind_down(JobState& job, Closing closing) {

@@ -1,6 +1,8 @@
 #include "sweep/control/relay.hpp"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "core/base/duration.hpp"
 
@@ -16,13 +18,12 @@ constexpr double shortest_interval = 0.02, longest_interval = 1;
 Relay::Relay(Offer job, std::optional<double> deadline, Time now)
     : job_(std::move(job)),
       slot_of_rank_(job_.ranks.size(), -1),
+      idle_since_(job_.ranks.size()),
       heard_at_(job_.ranks.size(), now.awake),
       runs_(job_.slots.size()),
       began_(now.awake),
       deadline_(deadline) {
-  for (int slot = 0; slot < std::ssize(job_.slots); ++slot) {
-    for (const int rank : job_.slots[slot]) slot_of_rank_.at(rank) = slot;
-  }
+  job_.job = job_.job_with_sizes();
   if (!deadline) return;
   job_.seconds_given = *deadline - now.wall;
   // A little later than a leader would send it away.
@@ -41,9 +42,29 @@ std::optional<TrialId> Relay::trial_of(int rank, RunId run_id) const {
 
 void Relay::end(SlotRun* run, Time now) {
   if (!run || std::exchange(run->has_ended, true)) return;
-  run->ended_at = now.awake;
-  usage_.busy += now.awake - run->began;
-  --runs_at_work_;
+  for (const int rank : job_.slots[run->slot]) idle_since_[rank] = now.awake;
+  usage_.busy += run->load * (now.awake - run->began);
+  load_ -= run->load;
+}
+
+void Relay::start(const StartRun& start, Time now) {
+  for (const int rank : job_.slots.at(start.slot)) {
+    const int before = std::exchange(slot_of_rank_[rank], start.slot);
+    if (before < 0 || !runs_[before]) continue;
+    end(&*runs_[before], now);
+    runs_[before].reset();
+  }
+  const Assignment& given = start.assignment;
+  runs_[start.slot] = {.held = {.id = start.run_id,
+                                .trial = given.trial,
+                                .run = given.run,
+                                .resumed_from = given.resume_from,
+                                .gpu_share = given.gpu_share},
+                       .slot = start.slot,
+                       .began = now.awake,
+                       .saved_at = now.awake,
+                       .load = given.load};
+  load_ += given.load;
 }
 
 void Relay::track(int rank, const ToCoordinator& message, Time now) {
@@ -52,13 +73,17 @@ void Relay::track(int rank, const ToCoordinator& message, Time now) {
     SlotRun* run = report->checkpoint ? run_of(rank, report->run_id) : nullptr;
     if (run) run->saved_at = now.awake;
   } else if (const auto* saved = std::get_if<CheckpointSaved>(&message)) {
-    usage_.checkpoints += saved->blocking_seconds;
-    if (SlotRun* run = run_of(rank, saved->run_id)) run->saved_at = now.awake;
+    SlotRun* run = run_of(rank, saved->run_id);
+    usage_.checkpoints += (run ? run->load : 1) * saved->blocking_seconds;
+    if (run) run->saved_at = now.awake;
   } else if (const auto* ended = std::get_if<RunEnded>(&message)) {
     end(run_of(rank, ended->run_id), now);
   } else if (const auto* released = std::get_if<SlotReleased>(&message)) {
-    usage_.verdicts += released->waited_seconds;
-    if (SlotRun* run = run_of(rank, released->run_id)) run->held.released = true;
+    SlotRun* run = run_of(rank, released->run_id);
+    usage_.verdicts += (run ? run->load : 1) * released->waited_seconds;
+    if (run) run->held.released = true;
+  } else if (std::holds_alternative<RankReturned>(message)) {
+    for (auto& [slot, absent] : job_.left_slots) std::erase(absent, rank);
   } else if (std::holds_alternative<RankBroken>(message)) {
     for_every_leader_.emplace_back(rank, message);
   } else if (const auto* signal = std::get_if<Signalled>(&message)) {
@@ -112,15 +137,11 @@ void Relay::receive(const Orders& orders, Time now) {
   for (const auto& [rank, message] : orders.to_monitors) {
     if (const auto* cancel = std::get_if<CancelRun>(&message))
       end(run_of(rank, cancel->run_id), now);
+    if (const auto* leave = std::get_if<LeaveSlot>(&message))
+      job_.left_slots[leave->slot].push_back(rank);
   }
   for (const auto& [rank, message] : orders.to_workers) {
-    const auto* start = std::get_if<StartRun>(&message);
-    if (!start) continue;
-    std::optional<SlotRun>& run = runs_.at(slot_of_rank_.at(rank));
-    if (run) end(&*run, now);
-    const Assignment& given = start->assignment;
-    run = {{start->run_id, given.trial, given.run, given.resume_from}, now.awake, now.awake};
-    ++runs_at_work_;
+    if (const auto* order = std::get_if<StartRun>(&message)) start(*order, now);
   }
 }
 
@@ -138,7 +159,7 @@ Offer Relay::offer(Time now) {
   const double latest = std::ranges::max(heard_at_);
   for (const double heard_at : heard_at_) offer.silent_seconds.push_back(latest - heard_at);
   for (int slot = 0; slot < std::ssize(runs_); ++slot) {
-    if (!runs_[slot]) continue;
+    if (!runs_[slot] || job_.left_slots.contains(slot)) continue;
     HeldRun& held = offer.runs[slot] = runs_[slot]->held;
     held.seconds = now.awake - runs_[slot]->began;
     held.unsaved_seconds = now.awake - runs_[slot]->saved_at;
@@ -192,7 +213,7 @@ std::optional<Batch> Relay::take_batch(Time now) {
 }
 
 double Relay::read_interval(Time now) const {
-  const bool waits = acknowledged_ < last_batch_ || runs_at_work_ < std::ssize(runs_);
+  const bool waits = acknowledged_ < last_batch_ || load_ < job_.job.capacity - 1e-6;
   if (!waits) return longest_interval;
   return std::clamp((now.awake - exchanged_at_) / 8, shortest_interval, longest_interval);
 }
@@ -223,14 +244,19 @@ std::vector<std::string> Relay::stray_checkpoints() const {
 
 Usage Relay::usage(Time now) const {
   Usage usage = usage_;
-  usage.available = (now.awake - began_) * static_cast<double>(runs_.size());
+  const Joined& job = job_.job;
+  usage.available = (now.awake - began_) * job.capacity;
   for (const auto& run : runs_) {
-    if (run && !run->has_ended) {
-      usage.busy += now.awake - run->began;
-    } else {
-      usage.tail += now.awake - (run ? run->ended_at : began_);
-    }
+    if (run && !run->has_ended) usage.busy += run->load * (now.awake - run->began);
   }
+  const auto in_slots = std::views::join(job_.slots);
+  for (const int rank : std::set(in_slots.begin(), in_slots.end())) {
+    const int slot = slot_of_rank_[rank];
+    if (slot < 0 || !runs_[slot] || runs_[slot]->has_ended)
+      usage.tail += (now.awake - std::max(idle_since_[rank], began_)) / job.sizes.front();
+  }
+  // A rank may have had no run because its GPU was full.
+  usage.tail = std::min(usage.tail, usage.available - usage.busy);
   return usage;
 }
 

@@ -7,10 +7,10 @@
 
 namespace hpsweep {
 
-// Where one job's slots' time went, in seconds summed over them.
+// Where one job's time went. A second of a run counts as much as the run's load.
 struct Usage {
   double available = 0, busy = 0, checkpoints = 0, verdicts = 0;
-  double tail = 0;  // Idle, after each slot's last run.
+  double tail = 0;  // Idle, after each rank's last run.
 };
 
 // A job's own side of the sweep, with no MPI, clock, file or thread. It knows what the job's slots
@@ -60,7 +60,8 @@ class Relay {
  private:
   struct SlotRun {
     HeldRun held;
-    double began = 0, saved_at = 0, ended_at = 0;
+    int slot = 0;
+    double began = 0, saved_at = 0, load = 1;
     bool has_ended = false;
   };
   struct Kept {
@@ -72,14 +73,16 @@ class Relay {
   SlotRun* run_of(int rank, RunId run_id);
   void track(int rank, const ToCoordinator& message, Time now);
   void count_as_journalled(int rank, const ToCoordinator& message);
+  void start(const StartRun& start, Time now);
   void end(SlotRun* run, Time now);
   Batch begin_batch(Time now);
 
   Offer job_;
-  std::vector<int> slot_of_rank_;  // -1 for an idle rank.
-  std::vector<double> heard_at_;   // By rank.
+  std::vector<int> slot_of_rank_;   // That of its latest run, or -1.
+  std::vector<double> idle_since_;  // By rank, once its latest run has ended.
+  std::vector<double> heard_at_;    // By rank.
   std::vector<std::optional<SlotRun>> runs_;
-  int runs_at_work_ = 0;
+  double load_ = 0;  // Of the runs that have not ended.
   Usage usage_;
   double began_;
   std::optional<double> deadline_;

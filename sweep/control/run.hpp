@@ -15,7 +15,7 @@ class Run {
     RunId id = 0;
     TrialId trial = 0;
     std::optional<Checkpoint> resumed_from;
-    double began = 0, times_out_at = INFINITY;
+    double began = 0, gpu_share = 1, times_out_at = INFINITY;
   };
 
   Run() = default;
@@ -23,6 +23,7 @@ class Run {
 
   [[nodiscard]] RunId id() const { return start_.id; }
   [[nodiscard]] TrialId trial() const { return start_.trial; }
+  [[nodiscard]] double gpu_share() const { return start_.gpu_share; }
   [[nodiscard]] double began() const { return start_.began; }
   [[nodiscard]] const std::optional<Checkpoint>& resumed_from() const {
     return start_.resumed_from;

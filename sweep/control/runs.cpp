@@ -22,14 +22,17 @@ void Runs::start(JobState& job, const Slot& slot, Assignment assignment, Time no
     outbox_.notify(Notice::Kind::trial_warning, fmt::format("trial {} changes {}", assignment.trial,
                                                             resize_text(resizes.back())));
   }
-  begin(job, slot, {++last_id_, assignment.trial, assignment.resume_from, now.awake}, now);
-  outbox_.to(job).to_workers.emplace_back(slot.ranks.front(),
-                                          StartRun{last_id_, std::move(assignment)});
+  begin(job, slot,
+        {++last_id_, assignment.trial, assignment.resume_from, now.awake, assignment.gpu_share},
+        now);
+  outbox_.to(job).to_workers.emplace_back(
+      slot.ranks.front(), StartRun{last_id_, std::move(assignment), job.slots().index_of(slot)});
 }
 
 bool Runs::adopt(JobState& job, const Slot& slot, const HeldRun& held, Time now) {
   last_id_ = std::max(last_id_, held.id);
-  const Run::Start start{held.id, held.trial, held.resumed_from, now.awake - held.seconds};
+  const Run::Start start{held.id, held.trial, held.resumed_from, now.awake - held.seconds,
+                         held.gpu_share};
   if (!study_.can_adopt(job.name(), held.trial, held.run)) {
     if (held.released) return false;
     begin(job, slot, start, now);
@@ -50,7 +53,7 @@ bool Runs::adopt(JobState& job, const Slot& slot, const HeldRun& held, Time now)
 }
 
 Run& Runs::begin(JobState& job, const Slot& slot, Run::Start start, Time now) {
-  job.begin_run(slot, now);
+  job.begin_run(slot, start.gpu_share, now);
   if (config_.trial.timeout && start.trial < study_.history().size())
     start.times_out_at =
         now.awake + *config_.trial.timeout - study_.history()[start.trial].attempt_seconds();
@@ -103,8 +106,7 @@ bool Runs::set_aside_non_saver(JobState& job, const Slot& slot, Time now) {
                  fmt::format("warning: trial {} makes no checkpoint, so {} cannot pause it", trial,
                              config_.scheduler.pausing_setting()));
   if (!study_.non_savers().defers(trial) || !study_.new_trials().remain()) return false;
-  study_.paused(trial, now.wall);
-  cancel(job, slot, now);
+  pause(job, slot, now);
   return true;
 }
 
@@ -155,7 +157,12 @@ void Runs::take(JobState& job, const Slot& slot, const RunEnded& message, Time n
       run.makes_no_checkpoints() || (run.cannot_save() && !history[trial].told_to_end());
   if (config_.scheduler.pauses_trials && message.outcome == Outcome::returned && made_none)
     study_.non_savers().add(trial);
-  ends_.record(trial, message, run.resumed_from(), now);
+  if (message.outcome == Outcome::out_of_gpu_memory && job.slots().shares_gpus() &&
+      run.gpu_share() < 1) {
+    enlarge(run, 0, "ran out of GPU memory (" + first_line(message.cause, 200) + ")", now);
+  } else {
+    ends_.record(trial, message, run.resumed_from(), now);
+  }
   message.on_all_ranks ? end(job, slot, now) : cancel(job, slot, now);
   if (message.outcome != Outcome::paused) return;
 
@@ -168,6 +175,23 @@ void Runs::take(JobState& job, const Slot& slot, const RunEnded& message, Time n
   // Close the slot, so that it does not resume the trial that it has just paused.
   close_slot(job, slot, now);
   if (!job.winding_down()) job.run_out_of_time();
+}
+
+// Its neighbours may have taken the memory, so only a whole GPU can show that it is too large.
+void Runs::enlarge(const Run& run, double needed_share, const std::string& cause, Time now) {
+  const double share =
+      std::min(1.0, std::max(2 * run.gpu_share(), std::ceil(needed_share * 110) / 100));
+  study_.enlarge(run.trial(), share, now.wall);
+  const std::string note = fmt::format(
+      "trial {} goes on with {}, since with a share of {:g} it {}", run.trial(),
+      share < 1 ? fmt::format("{:g} of a GPU", share) : "a whole GPU", run.gpu_share(), cause);
+  outbox_.notify(Notice::Kind::log, note, run.trial());
+  outbox_.notify(Notice::Kind::trial_warning, note);
+}
+
+void Runs::exceed_share(JobState& job, const Slot& slot, const GpuWatch::Excess& excess, Time now) {
+  enlarge(latest(slot), excess.share, excess.text, now);
+  cancel(job, slot, now);
 }
 
 // Otherwise it would train the same epochs and be paused again, without end.
@@ -186,17 +210,35 @@ void Runs::release(JobState& job, const Slot& slot, RunId run_id) {
   job.slots().ranks_left(slot);
 }
 
-void Runs::break_rank(JobState& job, const Slot& slot, const RankBroken& message, Time now) {
-  if (slot.state == SlotState::closed) return;
+void Runs::break_rank(JobState& job, int rank, const RankBroken& message, Time now) {
+  const Slot& slot = *job.slots().with_rank(rank);
   Run& run = runs_[slot.number];
-  if (!run.broke_slot()) {
-    outbox_.notify(Notice::Kind::warning, fmt::format("warning: {} gets no more trials: {}",
-                                                      job.describe(slot), message.cause));
+  const bool overlaps = job.slots().overlaps_another(slot);
+  if (overlaps || (slot.state != SlotState::closed && !run.broke_slot())) {
+    outbox_.notify(
+        Notice::Kind::warning,
+        fmt::format("warning: {} gets no more trials: {}",
+                    overlaps ? job.watchdog().name({rank}) : job.describe(slot), message.cause));
   }
+  job.slots().lose_rank(rank);
+  if (slot.state == SlotState::closed) return;
   // Wait for the failure of the trial that broke the rank. If that trial were paused instead, it
   // would go on to break the next slot. A later trial is blameless, and is paused.
   run.set_broke_slot(slot.trains() && run.id() == message.run_id);
-  if (!run.broke_slot()) close_slot(job, slot, now);
+  if (run.broke_slot()) return;
+  if (slot.trains()) pause(job, slot, now);
+  give_up(job, slot, now);
+}
+
+// Closes the slot. Those of its ranks that can leave it go on in the slots that overlap it.
+void Runs::give_up(JobState& job, const Slot& slot, Time now) {
+  const bool has_ranks =
+      slot.state == SlotState::awaiting_release || slot.state == SlotState::stuck;
+  job.slots().close(slot);
+  if (!has_ranks || !job.slots().overlaps_another(slot)) return;
+  job.expect_ranks(now);
+  for (const int rank : slot.ranks)
+    outbox_.to(job).to_monitors.emplace_back(rank, LeaveSlot{job.slots().index_of(slot)});
 }
 
 void Runs::check_timeouts(JobState& job, const Slot& slot, Time now) {
@@ -204,18 +246,18 @@ void Runs::check_timeouts(JobState& job, const Slot& slot, Time now) {
   const Watchdog& watchdog = job.watchdog();
   const auto positions = [&] { return watchdog.describe_positions(slot.ranks); };
   if (slot.state == SlotState::awaiting_release && run.is_stuck(now.awake)) {
-    job.slots().mark_stuck(slot);
+    // The ranks that do not hang would otherwise wait for the others, for ever.
+    const bool frees_ranks = slot.size() > 1 && job.slots().overlaps_another(slot);
+    frees_ranks ? give_up(job, slot, now) : job.slots().mark_stuck(slot);
     outbox_.notify(
         Notice::Kind::warning,
-        fmt::format(
-            "warning: {} gets no more trials for now, because trial {} still hangs there: {}",
-            job.describe(slot), run.trial(), positions()));
+        fmt::format("warning: {} gets no more trials{}, because trial {} still hangs there: {}",
+                    job.describe(slot), frees_ranks ? "" : " for now", run.trial(), positions()));
   }
   if (!slot.trains()) return;
 
   const double stall_seconds = watchdog.stall_seconds();
-  const double silent =
-      run.silent_seconds(watchdog.silent_seconds(slot.ranks, run.id()), now.awake);
+  const double silent = run.silent_seconds(watchdog.silent_seconds(slot.ranks), now.awake);
   switch (run.check(silent, stall_seconds, now.awake)) {
     case Run::Overdue::nothing: return;
     case Run::Overdue::silent:
@@ -232,26 +274,25 @@ void Runs::check_timeouts(JobState& job, const Slot& slot, Time now) {
                  now);
       return cancel(job, slot, now, 1);
     case Run::Overdue::timed_out:
-      return fail(job, slot,
-                  fmt::format("timed out after {} (trial.timeout) on {}",
-                              duration_text(*config_.trial.timeout), watchdog.name(slot.ranks)),
-                  now);
+      ends_.fail(run.trial(),
+                 fmt::format("timed out after {} (trial.timeout) on {}",
+                             duration_text(*config_.trial.timeout), watchdog.name(slot.ranks)),
+                 now);
+      return cancel(job, slot, now);
     case Run::Overdue::stop: ends_.stop(run.trial(), now); return cancel(job, slot, now);
     case Run::Overdue::pause: return close_slot(job, slot, now);
   }
 }
 
-void Runs::fail(JobState& job, const Slot& slot, const std::string& cause, Time now) {
-  ends_.fail(latest(slot).trial(), cause, now);
+void Runs::pause(JobState& job, const Slot& slot, Time now) {
+  study_.paused(latest(slot).trial(), now.wall);
   cancel(job, slot, now);
 }
 
 void Runs::close_slot(JobState& job, const Slot& slot, Time now) {
-  if (slot.trains()) {
-    study_.paused(latest(slot).trial(), now.wall);
-    cancel(job, slot, now);
-  }
+  if (slot.trains()) pause(job, slot, now);
   job.slots().close(slot);
+  for (const int rank : slot.ranks) job.slots().lose_rank(rank);
 }
 
 void Runs::cancel(JobState& job, const Slot& slot, Time now, std::optional<double> seconds) {
@@ -266,7 +307,7 @@ void Runs::end(JobState& job, const Slot& slot, Time now, std::optional<double> 
   Run& run = runs_[slot.number];
   pace_.saw_run(now.awake - run.began());
   job.slots().run_ended(slot);
-  if (run.broke_slot()) job.slots().close(slot);
+  if (run.broke_slot()) give_up(job, slot, now);
   // Code that calls no heartbeat() notices a cancellation only at the end of its epoch.
   const Watchdog& watchdog = job.watchdog();
   const double usual =

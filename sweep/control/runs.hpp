@@ -34,15 +34,16 @@ class Runs {
   void take(JobState& job, const Slot& slot, const RunEnded& message, Time now);
   // These two may also come after the run's end.
   void release(JobState& job, const Slot& slot, RunId run_id);
-  void break_rank(JobState& job, const Slot& slot, const RankBroken& message, Time now);
+  void break_rank(JobState& job, int rank, const RankBroken& message, Time now);
 
   void check_timeouts(JobState& job, const Slot& slot, Time now);
   void stop_soon(int slot, Time now) { runs_.at(slot).stop_soon(now.awake); }
-  void fail(JobState& job, const Slot& slot, const std::string& cause, Time now);
+  // The trial holds more of a GPU's memory than trial.limit_gpu_memory lets it.
+  void exceed_share(JobState& job, const Slot& slot, const GpuWatch::Excess& excess, Time now);
   // It leaves the study alone. The slot is stuck unless its ranks leave the run within `seconds`,
   // which by default is a little more than an epoch.
   void cancel(JobState& job, const Slot& slot, Time now, std::optional<double> seconds = {});
-  // A trial that still runs there is paused.
+  // With all slots that overlap it. A trial that still runs there is paused.
   void close_slot(JobState& job, const Slot& slot, Time now);
 
  private:
@@ -51,6 +52,9 @@ class Runs {
   bool delays_pause(const JobState& job, Run& run, const Report& message, TimeLeft left, Time now);
   bool set_aside_non_saver(JobState& job, const Slot& slot, Time now);
   void fail_unsaved_pause(TrialId trial, Time now);
+  void enlarge(const Run& run, double needed_share, const std::string& cause, Time now);
+  void pause(JobState& job, const Slot& slot, Time now);
+  void give_up(JobState& job, const Slot& slot, Time now);
   void end(JobState& job, const Slot& slot, Time now, std::optional<double> seconds = {});
 
   Study& study_;

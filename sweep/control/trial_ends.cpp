@@ -15,6 +15,7 @@ void TrialEnds::record(TrialId trial, const RunEnded& end,
   switch (end.outcome) {
     case Outcome::returned: return returned(trial, end, now);
     case Outcome::paused: return study_.paused(trial, now.wall);
+    case Outcome::out_of_gpu_memory:
     case Outcome::failed: return fail(trial, end.cause, now);
     case Outcome::skipped: return skipped(trial, end.cause, now);
     case Outcome::pruned: return stop(trial, now);

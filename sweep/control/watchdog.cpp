@@ -23,12 +23,13 @@ double Watchdog::stall_seconds() const {
 }
 
 // It goes by what the ranks say, so a rank that has frozen is not taken for one that has stalled.
-double Watchdog::silent_seconds(const Ranks& slot, RunId run_id) const {
+double Watchdog::silent_seconds(const Ranks& slot) const {
   double seconds = INFINITY;
   bool has_begun = false;
   for (const int rank : slot) {
     seconds = std::min(seconds, ranks_[rank].heartbeat.idle_seconds);
-    has_begun = has_begun || ranks_[rank].heartbeat.run_id == run_id;
+    // It may also hang at the end of an earlier run, in another slot.
+    has_begun = has_begun || ranks_[rank].heartbeat.run_id != 0;
   }
   // One of them has stopped answering. It will be heard again or be found frozen.
   const auto heard_at = [&](int rank) { return ranks_[rank].heard_at; };

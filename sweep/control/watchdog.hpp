@@ -22,7 +22,7 @@ class Watchdog {
   // Infinite if a trial may be silent for ever.
   [[nodiscard]] double stall_seconds() const;
   // Since the last sign of life on any rank of the slot.
-  [[nodiscard]] double silent_seconds(const Ranks& slot, RunId run_id) const;
+  [[nodiscard]] double silent_seconds(const Ranks& slot) const;
   // The same, but it goes on counting for a rank whose heartbeats have stopped.
   [[nodiscard]] double unheard_seconds(const Ranks& slot, double now) const;
   // Where each rank of a silent slot last was.

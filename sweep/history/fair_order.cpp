@@ -40,10 +40,10 @@ class Relapsed {
 
   // The trials were all cut short at one progress. Whoever beat one of them also beat the worse
   // ones, so one pass serves them all.
-  void put_behind(std::vector<Merit*> group, double progress) const {
-    std::ranges::sort(group, std::greater{}, [](const Merit* it) -> const Merit& { return *it; });
+  void put_behind(std::vector<Merit*> trials, double progress) const {
+    std::ranges::sort(trials, std::greater{}, [](const Merit* it) -> const Merit& { return *it; });
     auto other = merits_.begin();
-    for (Merit* merit : group) {
+    for (Merit* merit : trials) {
       if (merit->losses.first < least_) return;
       if (has_ties_) other = merits_.begin();
       const TrialRecord& trial = history_[merit->trial];
@@ -98,8 +98,8 @@ bool outranks(const History& history, const TrialRecord& other, const TrialRecor
 bool is_beaten(const History& history, TrialId trial, double progress, double loss) {
   for (TrialId id = history.size() - 1; id >= 0; --id) {
     const TrialRecord& other = history[id];
-    if (id != trial && other.least_loss < loss && !other.is_lost() &&
-        loss_at(history.objective(), other, progress).value_or(INFINITY) < loss)
+    if (id != trial && other.least_loss < loss && other.group == history[trial].group &&
+        !other.is_lost() && loss_at(history.objective(), other, progress).value_or(INFINITY) < loss)
       return true;
   }
   return false;
@@ -109,7 +109,8 @@ std::vector<Merit> fair_merits(const History& history) {
   const std::vector<int> lost = count_lost_repeats(history);
   std::vector<Merit> merits;
   merits.reserve(history.size());
-  std::map<double, std::vector<Merit*>, std::greater<>> cut_short;  // By progress.
+  // By progress, and then by group.
+  std::map<std::pair<double, int>, std::vector<Merit*>, std::greater<>> cut_short;
   std::vector<const Merit*> whole;
   for (TrialId id = 0; id < history.size(); ++id) {
     const TrialRecord& trial = history[id];
@@ -118,7 +119,7 @@ std::vector<Merit> fair_merits(const History& history) {
     merit.lost_repeats = lost[trial.configuration];
     Merit& added = merits.emplace_back(std::move(merit));
     if (is_cut_short(history.objective(), trial)) {
-      cut_short[last_judged_row(trial)->extent.progress].push_back(&added);
+      cut_short[{last_judged_row(trial)->extent.progress, trial.group}].push_back(&added);
     } else {
       whole.push_back(&added);
     }
@@ -126,11 +127,12 @@ std::vector<Merit> fair_merits(const History& history) {
   if (cut_short.empty()) return merits;
 
   // The furthest go first, so that each has its place before it is held against a shorter one.
-  Relapsed relapsed(history);
-  for (const Merit* merit : whole) relapsed.add(*merit);
-  for (const auto& [progress, group] : cut_short) {
-    relapsed.put_behind(group, progress);
-    for (const Merit* merit : group) relapsed.add(*merit);
+  std::vector<Relapsed> relapsed(history.groups().size(), Relapsed(history));
+  for (const Merit* merit : whole) relapsed[history[merit->trial].group].add(*merit);
+  for (const auto& [end, trials] : cut_short) {
+    const auto& [progress, group] = end;
+    relapsed[group].put_behind(trials, progress);
+    for (const Merit* merit : trials) relapsed[group].add(*merit);
   }
   return merits;
 }

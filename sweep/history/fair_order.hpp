@@ -19,7 +19,7 @@ bool beat(const Objective& objective, const TrialRecord& other, const TrialRecor
 bool dominated(const History& history, const TrialRecord& other, const TrialRecord& trial);
 // Either of those two, and so whether the trial ranks behind it.
 bool outranks(const History& history, const TrialRecord& other, const TrialRecord& trial);
-// Whether any trial that has not failed had a lower loss than this at that progress.
+// Whether any trial of its group that has not failed had a lower loss than this at that progress.
 bool is_beaten(const History& history, TrialId trial, double progress, double loss);
 
 // Of the trials that could be the best, in no order. None has failed, lacks a finite score or

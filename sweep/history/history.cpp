@@ -8,6 +8,33 @@
 #include "sweep/history/fair_order.hpp"
 
 namespace hpsweep {
+namespace {
+
+// `all` has the best first.
+std::vector<TrialId> front_among(const History& history, const std::vector<TrialId>& all) {
+  const Ranking& ranking = history.ranking();
+  const auto was_dominated = [&](const TrialRecord& trial) {
+    return is_cut_short(history.objective(), trial) && std::ranges::any_of(all, [&](TrialId other) {
+             return other != trial.id && dominated(history, history[other], trial);
+           });
+  };
+  std::vector<TrialId> ranked;
+  std::vector<Losses> losses;
+  for (const TrialId id : all) {
+    const TrialRecord& trial = history[id];
+    if (!ranked.empty() && ranking.lacks_folds(trial) && !ranking.lacks_folds(history[ranked[0]]))
+      break;
+    Losses own = ranking.losses(trial);
+    if (!own.complete() || was_dominated(trial)) continue;
+    ranked.push_back(id);
+    losses.push_back(std::move(own));
+  }
+  std::vector<TrialId> front;
+  for (const std::size_t index : undominated(losses)) front.push_back(ranked[index]);
+  return front;
+}
+
+}  // namespace
 
 template <class OnePart>
 void History::on(const OnePart& record) {
@@ -77,11 +104,13 @@ void History::on(const Changed& record) {
 
 void History::on(const Created& record) {
   trials_.on(record);
+  groups_.add(trials_.edit(record.trial), objective().group_by);
   changes_.set_origin(trials_);
 }
 
 void History::on(const Repeated& record) {
   trials_.on(record);
+  groups_.add(trials_.edit(record.trial), objective().group_by);
   changes_.set_origin(trials_);
 }
 
@@ -147,27 +176,12 @@ std::vector<TrialId> History::best(std::size_t most) const {
 }
 
 std::vector<TrialId> History::pareto_front() const {
-  const std::vector<TrialId> all = best(size());
-  const auto was_dominated = [&](const TrialRecord& trial) {
-    return is_cut_short(objective(), trial) && std::ranges::any_of(all, [&](TrialId other) {
-             return other != trial.id && dominated(*this, trials_[other], trial);
-           });
-  };
-  std::vector<TrialId> ranked;
-  std::vector<Losses> losses;
-  for (const TrialId id : all) {
-    const TrialRecord& trial = trials_[id];
-    if (!ranked.empty() && ranking().lacks_folds(trial) &&
-        !ranking().lacks_folds(trials_[ranked[0]]))
-      break;
-    Losses own = ranking().losses(trial);
-    if (!own.complete() || was_dominated(trial)) continue;
-    ranked.push_back(id);
-    losses.push_back(std::move(own));
-  }
-  std::vector<TrialId> front;
-  for (const std::size_t index : undominated(losses)) front.push_back(ranked[index]);
-  return front;
+  std::vector<std::vector<TrialId>> groups(groups_.size());
+  for (const TrialId id : best(size())) groups[trials_[id].group].push_back(id);
+  std::vector<TrialId> fronts;
+  for (const std::vector<TrialId>& group : groups)
+    std::ranges::copy(front_among(*this, group), std::back_inserter(fronts));
+  return fronts;
 }
 
 std::int64_t planned_configurations(const Config& config, const History& history) {

@@ -7,6 +7,7 @@
 #include "sweep/config/config.hpp"
 #include "sweep/history/change_log.hpp"
 #include "sweep/history/checkpoints.hpp"
+#include "sweep/history/groups.hpp"
 #include "sweep/history/jobs.hpp"
 #include "sweep/history/ranking.hpp"
 #include "sweep/history/records.hpp"
@@ -32,6 +33,7 @@ class History {
   [[nodiscard]] const Trials& trials() const { return trials_; }
   [[nodiscard]] const Scores& scores() const { return scores_; }
   [[nodiscard]] const Checkpoints& checkpoints() const { return checkpoints_; }
+  [[nodiscard]] const Groups& groups() const { return groups_; }
   [[nodiscard]] const Jobs& jobs() const { return jobs_; }
   [[nodiscard]] const ChangeLog& changes() const { return changes_; }
 
@@ -42,7 +44,7 @@ class History {
 
   // In the order of fair_merits().
   [[nodiscard]] std::vector<TrialId> best(std::size_t most) const;
-  // Those of best() that have all their metrics and that no other dominates, in the same order. One
+  // Those of best() that have all their metrics and that no other of their group dominates. One
   // that was cut short must not have been dominated at its own progress either.
   [[nodiscard]] std::vector<TrialId> pareto_front() const;
 
@@ -81,6 +83,7 @@ class History {
   Trials trials_;
   Scores scores_;
   Checkpoints checkpoints_;
+  Groups groups_;
   Jobs jobs_;
   ChangeLog changes_;
 };

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "sweep/config/sizing.hpp"
 
 namespace hpsweep {
 
@@ -12,20 +14,26 @@ std::string job_label(const Joined& job) {
   return job.job.empty() ? "the job on " + job.host : "job " + job.job;
 }
 
+std::string slots_text(const Joined& job) {
+  return job.sizes.size() > 1 ? "slots of " + sizes_text(job.sizes) : count_of(job.slots, "slot");
+}
+
 void Jobs::add(const Joined& job) {
   constexpr int most_slots = 1 << 24;
   if (job.first_slot < 0 || job.slots < 0 || job.first_slot > most_slots ||
-      job.slots > most_slots || present_.contains(job.first_slot))
+      job.slots > most_slots || !(job.capacity >= 0 && job.capacity <= most_slots) ||
+      present_.contains(job.first_slot))
     fail("it gives a job invalid slot numbers");
   present_[job.first_slot] = static_cast<int>(jobs_.size());
   jobs_.push_back({job});
-  slots_ += job.slots;
   count_held();
 }
 
 void Jobs::count_held() {
   held_ = {.time = present_.empty() ? 0.0 : 1.0};
+  capacity_ = 0;
   for (const JobRecord* job : present()) {
+    capacity_ += job->joined.capacity;
     held_.cores += job->joined.allocation.cores;
     held_.gpus += job->joined.allocation.gpus;
   }
@@ -36,7 +44,7 @@ void Jobs::end_all(Left left) {
     left.name = jobs_[index].joined.name;
     jobs_[index].left = left;
   }
-  slots_ = 0;
+  capacity_ = 0;
   held_ = {};
   awaits_name_ = false;
 }
@@ -86,7 +94,6 @@ void Jobs::on(const Led& record) {
 void Jobs::on(const Left& record) {
   const JobRecord* job = find(record.name);
   if (!job) fail("it has a job leave that is not there");
-  slots_ -= job->joined.slots;
   jobs_[present_.extract(job->joined.first_slot).mapped()].left = record;
   count_held();
   awaits_name_ = false;
@@ -129,7 +136,7 @@ void Jobs::on(const Ended& record, const TrialRecord& trial) {
 
 void Jobs::advance_clock(double time) {
   const double seconds = std::max(0.0, time - latest_time_);
-  slot_seconds_ += slots_ * seconds;
+  slot_seconds_ += capacity_ * seconds;
   used_.add(held_, seconds);
   latest_time_ = std::max(latest_time_, time);
 }

@@ -31,6 +31,9 @@ struct JobRecord {
 // "job 123", "job 123_4" for an array's task, or "the job on n1".
 std::string job_label(const Joined& job);
 
+// "4 slots", or where they overlap, "slots of 1, 2 or 4 ranks".
+std::string slots_text(const Joined& job);
+
 // An amount in each unit of sweep.budget.
 struct Resources {
   double time = 0, cores = 0, gpus = 0;
@@ -79,7 +82,7 @@ class Jobs {
   }
   // The time of the latest record that has one.
   [[nodiscard]] double latest_time() const { return latest_time_; }
-  // How long each slot of each job was there for up to latest_time(), summed.
+  // Each job's capacity times how long it was there, up to latest_time().
   [[nodiscard]] double slot_seconds() const { return slot_seconds_; }
   // The seconds, core-seconds and GPU-seconds of all jobs up to latest_time().
   [[nodiscard]] const Resources& used() const { return used_; }
@@ -103,7 +106,9 @@ class Jobs {
   [[nodiscard]] const std::string& leader() const { return leader_; }
   // The job that leads, or that led last. There must have been a launch.
   [[nodiscard]] const JobRecord& latest_leader() const;
-  [[nodiscard]] int slots() const { return slots_; }
+  // How many trials of the smallest size the present jobs can run at once.
+  [[nodiscard]] int slots() const { return static_cast<int>(capacity_); }
+  [[nodiscard]] double capacity() const { return capacity_; }
   // The lowest number from which `count` slots are free.
   [[nodiscard]] int first_free_slot(int count) const;
   // Whether a task of that SLURM array has ever joined.
@@ -123,7 +128,7 @@ class Jobs {
   std::map<std::string, Stopping> stopped_arrays_;
   std::size_t first_of_launch_ = 0;
   std::string leader_;
-  int slots_ = 0;
+  double capacity_ = 0;
   bool awaits_name_ = false;  // The latest job is known only from its Launched.
 
   std::optional<Launched> last_launch_;

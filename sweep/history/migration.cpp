@@ -17,7 +17,9 @@ std::string appended_fields(std::string_view tag, int format) {
   std::string zeros;
   if (format < 3 && tag == Saved::tag) zeros += "\t0\t0";
   if (format < 3 && (tag == Started::tag || tag == Joined::tag)) zeros += "\t0";
-  if (tag == Reported::tag || tag == Joined::tag || tag == Changed::tag) zeros += "\t0";
+  if (format < 4 && (tag == Reported::tag || tag == Joined::tag || tag == Changed::tag))
+    zeros += "\t0";
+  if (tag == Started::tag || tag == Joined::tag) zeros += "\t0";
   return zeros;
 }
 
@@ -26,6 +28,9 @@ std::string appended_fields(std::string_view tag, int format) {
 Record Migration::read(std::string_view body, int format) {
   const std::string_view tag = body.substr(0, body.find('\t'));
   auto record = decode<Record>(std::string(body) += appended_fields(tag, format));
+  // Up to format 4, no slots overlapped.
+  if (auto* run = std::get_if<Started>(&record)) run->load = 1;
+  if (auto* job = std::get_if<Joined>(&record)) job->capacity = job->slots;
   if (format >= 3) return record;
   std::visit(
       [this](auto& held) {

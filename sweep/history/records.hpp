@@ -92,9 +92,11 @@ struct Joined {
   Allocated allocation;
   std::vector<int> sizes;      // The numbers of ranks that its slots have, each once.
   double startup_seconds = 0;  // For which it has had its allocation already.
+  // Slots of different sizes overlap. This many of the smallest would take up all working ranks.
+  double capacity = 1.0 * slots;
   void fields(auto& visit) {
     visit(time, name, host, job, array, task, ranks, first_slot, slots, allocation, sizes,
-          startup_seconds);
+          startup_seconds, capacity);
   }
 };
 
@@ -165,7 +167,16 @@ struct Started {
   double time = 0;
   int slot = 0;
   int ranks = 1;
-  void fields(auto& visit) { visit(trial, time, slot, ranks); }
+  double load = 1;  // How much of its job's capacity it takes.
+  void fields(auto& visit) { visit(trial, time, slot, ranks, load); }
+};
+
+// The trial has run out of memory on a shared GPU. From now on each of its ranks gets this share.
+struct Enlarged {
+  static constexpr std::string_view tag = "enlarged";
+  TrialId trial = 0;
+  double gpu_share = 1;
+  void fields(auto& visit) { visit(trial, gpu_share); }
 };
 
 // How far a trial has trained at a report.
@@ -399,6 +410,6 @@ using Record =
     std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved, Released, Ended,
                  Reopened, Closed, Repeated, Dropped, Copied, Promoted, Allocated, Found, Killed,
                  Pinned, Versioned, Noted, Skipped, GpuUsed, Changed, Added, Asked, Supplied,
-                 Joined, Led, Left, Adopted, Stopping, Returned, Calibrated, Ticked>;
+                 Joined, Led, Left, Adopted, Stopping, Returned, Calibrated, Ticked, Enlarged>;
 
 }  // namespace hpsweep

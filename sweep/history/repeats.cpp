@@ -5,6 +5,29 @@
 #include <numeric>
 
 namespace hpsweep {
+namespace {
+
+bool has_no_repeats(const History& history, int repeats) {
+  return repeats == 1 && history.trials().configurations() == history.size();
+}
+
+Winner winning_trial(const History& history, TrialId id) {
+  return {id, history[id].score,
+          history.checkpoints().params_at(history[id], history[id].score_epoch)};
+}
+
+Winner winning_configuration(const History& history, const RepeatSummary& sum) {
+  const Merit merit = merit_of(history, sum);
+  Winner won = winning_trial(history, std::ranges::min(sum.scored, {}, [&](TrialId id) {
+                               return std::pair(history[id].scored_checkpoint() == nullptr,
+                                                history.ranking().merit(history[id], merit));
+                             }));
+  won.score = sum.score.mean;
+  won.repeats = sum;
+  return won;
+}
+
+}  // namespace
 
 Metrics scored_metrics(const History& history, const TrialRecord& trial) {
   if (!history.objective().mean) {
@@ -92,29 +115,43 @@ std::vector<RepeatSummary> best_configurations(const History& history, int repea
 }
 
 std::optional<Winner> winner(const History& history, int repeats) {
-  const auto of = [&](TrialId id) {
-    return Winner{id, history[id].score,
-                  history.checkpoints().params_at(history[id], history[id].score_epoch)};
-  };
   if (history.objective().metric.empty()) {
     const bool trained = history.size() > 0 && history[0].state != TrialState::failed &&
                          (history[0].ended() || history[0].epochs() > 0);
-    return trained ? std::optional(of(0)) : std::nullopt;
+    return trained ? std::optional(winning_trial(history, 0)) : std::nullopt;
   }
-  if (repeats == 1 && history.trials().configurations() == history.size()) {
+  if (has_no_repeats(history, repeats)) {
     const auto best = history.best(1);
-    return best.empty() ? std::nullopt : std::optional(of(best.front()));
+    return best.empty() ? std::nullopt : std::optional(winning_trial(history, best.front()));
   }
   const auto best = best_configurations(history, repeats, 1);
-  if (best.empty()) return std::nullopt;
-  const Merit first = merit_of(history, best[0]);
-  Winner won = of(std::ranges::min(best[0].scored, {}, [&](TrialId id) {
-    return std::pair(history[id].scored_checkpoint() == nullptr,
-                     history.ranking().merit(history[id], first));
-  }));
-  won.score = best[0].score.mean;
-  won.repeats = best[0];
-  return won;
+  return best.empty() ? std::nullopt : std::optional(winning_configuration(history, best.front()));
+}
+
+std::vector<GroupResult> group_results(const Config& config, const History& history) {
+  if (config.objective.group_by.empty()) return {};
+  std::vector<GroupResult> results;
+  for (const Params& values : config.groups) results.push_back({values});
+  std::vector<std::size_t> places;  // By the history's numbers.
+  for (const Params& values : history.groups().all()) {
+    places.push_back(std::ranges::find(results, values, &GroupResult::values) - results.begin());
+    if (places.back() == results.size()) results.push_back({values});
+  }
+  const auto result_of = [&](TrialId id) -> GroupResult& {
+    return results[places[history[id].group]];
+  };
+  for (TrialId id = 0; id < history.size(); ++id) result_of(id).trials.push_back(id);
+  if (has_no_repeats(history, config.repeats)) {
+    for (const TrialId id : history.best(history.size())) {
+      if (!result_of(id).winner) result_of(id).winner = winning_trial(history, id);
+    }
+    return results;
+  }
+  for (const RepeatSummary& sum : best_configurations(history, config.repeats, history.size())) {
+    GroupResult& result = result_of(sum.trials.front());
+    if (!result.winner) result.winner = winning_configuration(history, sum);
+  }
+  return results;
 }
 
 }  // namespace hpsweep

@@ -43,4 +43,12 @@ struct Winner {
 // The best trial, or the only one if no metric compares them.
 std::optional<Winner> winner(const History& history, int repeats);
 
+struct GroupResult {
+  Params values;  // Of the parameters of sweep.group_by.
+  std::vector<TrialId> trials;
+  std::optional<Winner> winner;
+};
+// The config's groups, and then those that only earlier configs had. None without sweep.group_by.
+std::vector<GroupResult> group_results(const Config& config, const History& history);
+
 }  // namespace hpsweep

@@ -78,13 +78,16 @@ struct TrialRecord {
   int kills = 0;              // Since its latest new epoch, or since it was reopened.
   double failed_seconds = 0;  // `seconds` at its last failure.
   double seconds = 0;         // In all its runs, up to its last sign of life.
+  double loaded_seconds = 0;  // Each of them weighs as much as the run's `load`.
   double last_seen = 0;
+  double least_gpu_share = 0;  // Since it ran out of memory with a smaller one.
 
   // Of its latest run.
   int slot = 0;
   int ranks = 0;
-  int job = -1;   // As an index into Jobs::all().
-  int code = -1;  // As an index into Jobs::code_versions().
+  double load = 1;  // As in Started.
+  int job = -1;     // As an index into Jobs::all().
+  int code = -1;    // As an index into Jobs::code_versions().
   int saves = 0;
   std::optional<TrialId> ancestor;  // That of the checkpoint from which it began.
   double seconds_before_run = 0;
@@ -94,6 +97,7 @@ struct TrialRecord {
   int judged_epoch = 0;                // Epochs up to this one have had their verdicts.
   Verdict verdict = Verdict::proceed;  // The one at judged_epoch.
 
+  int group = 0;  // As an index into Groups::all().
   TrialId configuration = 0;
   std::optional<int> repeat;
   TrialId earlier_repeat = -1;

@@ -11,7 +11,10 @@ namespace hpsweep {
 namespace {
 
 void advance_clock(TrialRecord& trial, double time) {
-  if (trial.state == TrialState::running) trial.seconds += std::max(0.0, time - trial.last_seen);
+  const double seconds =
+      trial.state == TrialState::running ? std::max(0.0, time - trial.last_seen) : 0;
+  trial.seconds += seconds;
+  trial.loaded_seconds += trial.load * seconds;
   trial.last_seen = time;
 }
 
@@ -67,7 +70,16 @@ TrialRecord& Trials::create(TrialId trial, TrialId configuration, const Params& 
 void Trials::on(const Created& record) { create(record.trial, configurations(), record.params); }
 
 void Trials::on(const Repeated& record) {
-  create(record.trial, record.configuration, record.params).repeat = record.repeat;
+  TrialRecord& trial = create(record.trial, record.configuration, record.params);
+  trial.repeat = record.repeat;
+  if (trial.earlier_repeat >= 0)
+    trial.least_gpu_share = trials_[trial.earlier_repeat]->least_gpu_share;
+}
+
+void Trials::on(const Enlarged& record) {
+  if (!(record.gpu_share > 0 && record.gpu_share <= 1)) fail("it has an invalid share of a GPU");
+  edit(record.trial).least_gpu_share = record.gpu_share;
+  any_enlarged_ = true;
 }
 
 void Trials::on(const Started& record, const Jobs& jobs) {
@@ -77,6 +89,7 @@ void Trials::on(const Started& record, const Jobs& jobs) {
   ++trial.runs;
   trial.slot = record.slot;
   set_ranks(trial, record.ranks);
+  trial.load = record.load;
   trial.job = jobs.with_slot(record.slot);
   trial.code = trial.job < 0 ? -1 : jobs.all()[trial.job].code;
   trial.saves = 0;
@@ -89,6 +102,7 @@ void Trials::on(const Adopted& record, const Jobs& jobs) {
   set_state(trial, TrialState::running);
   trial.slot = record.slot;
   trial.job = jobs.with_slot(record.slot);
+  trial.loaded_seconds += trial.load * (trial.seconds_before_run + record.seconds - trial.seconds);
   trial.seconds = trial.seconds_before_run + record.seconds;
   trial.last_seen = record.time;
 }

@@ -27,6 +27,7 @@ class Trials {
   void on(const Ended& record);
   void on(const Reopened& record);
   void on(const Killed& record);
+  void on(const Enlarged& record);
   void on(const Noted& record);
   void on(const Skipped& record);
   void on(const GpuUsed& record);
@@ -51,6 +52,7 @@ class Trials {
   }
   [[nodiscard]] const std::set<TrialId>& running() const { return running_; }
   [[nodiscard]] std::int64_t epochs_done() const { return epochs_done_; }
+  [[nodiscard]] bool any_enlarged() const { return any_enlarged_; }
 
   [[nodiscard]] TrialId configurations() const {
     return static_cast<TrialId>(latest_repeats_.size());
@@ -77,6 +79,7 @@ class Trials {
   TrialId skipped_configurations_ = 0;
   std::vector<std::string> note_names_;
   GpuUse gpu_;
+  bool any_enlarged_ = false;
 };
 
 }  // namespace hpsweep

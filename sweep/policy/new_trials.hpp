@@ -32,6 +32,10 @@ class NewTrials {
   // Whether take() has a trial now.
   [[nodiscard]] bool has_ready() const;
   [[nodiscard]] bool awaits_suggestion() const { return remain() && !has_ready(); }
+  // And the search service has been asked for one.
+  [[nodiscard]] bool expects_suggestion() const {
+    return awaits_suggestion() && suggestions_in_hand() > 0;
+  }
   [[nodiscard]] std::int64_t configurations_left() const;
   // The suggestions that the next trials will get, in order.
   [[nodiscard]] const std::deque<Params>& suggestions() const { return queue_.ready(); }

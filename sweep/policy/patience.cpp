@@ -30,21 +30,22 @@ void Patience::take(const TrialRecord& trial) {
     has_result = !is_beaten(history_, trial.id, trial.progress(), losses.first);
   }
   const bool is_new = counted_.insert(trial.configuration).second;
-  if (has_result && improves(losses)) {
+  std::vector<Losses>& front = fronts_[trial.group];
+  if (has_result && improves(front, losses)) {
     count_ = 0;
-  } else if (is_new && !(is_short && front_.empty())) {
+  } else if (is_new && !(is_short && front.empty())) {
     // Many trials may be stopped while the first good one is still on its way.
     ++count_;
   }
 }
 
-bool Patience::improves(const Losses& losses) {
+bool Patience::improves(std::vector<Losses>& front, const Losses& losses) {
   const auto is_as_good = [&](const Losses& best) {
     return best == losses || dominates(best, losses);
   };
-  if (!std::isfinite(losses.first) || std::ranges::any_of(front_, is_as_good)) return false;
-  std::erase_if(front_, [&](const Losses& best) { return dominates(losses, best); });
-  front_.push_back(losses);
+  if (!std::isfinite(losses.first) || std::ranges::any_of(front, is_as_good)) return false;
+  std::erase_if(front, [&](const Losses& best) { return dominates(losses, best); });
+  front.push_back(losses);
   return true;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -16,15 +17,19 @@ class Patience {
   // Each record, once the history has taken it.
   void observe(const Record& record);
   // It comes back if a trial that still runs turns out to be better.
-  [[nodiscard]] bool is_lost() const { return config_.patience && count_ >= *config_.patience; }
+  [[nodiscard]] bool is_lost() const {
+    return config_.patience && count_ >= *config_.patience &&
+           fronts_.size() >= config_.groups.size();
+  }
 
  private:
   void take(const TrialRecord& trial);
-  bool improves(const Losses& losses);
+  static bool improves(std::vector<Losses>& front, const Losses& losses);
 
   const Config& config_;
   const History& history_;
-  std::vector<Losses> front_;  // With one metric, the best result.
+  // By group, from its first result on. With one metric, a front is the best result.
+  std::map<int, std::vector<Losses>> fronts_;
   std::set<TrialId> counted_;  // Configurations.
   std::int64_t count_ = 0;
 };

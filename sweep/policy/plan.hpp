@@ -17,6 +17,7 @@ struct NewTrial {
 // `create` and `run`, a promotion is `promote` and `run`, and PBT's exploit is `pause` and `copy`.
 struct Plan {
   std::vector<TrialId> stop;       // Paused trials that are never to go on.
+  bool stops_for_budget = false;   // Then they do go on, if sweep.budget is raised.
   std::optional<NewTrial> create;  // Without `run`, it waits for a later slot.
   std::optional<TrialId> pause;    // The trial that has just reported gives up its slot.
   std::optional<Copied> copy;      // A trial takes other weights or parameters.

@@ -7,6 +7,8 @@
 #include <utility>
 #include <variant>
 #include <vector>
+#include "sweep/history/sizes.hpp"
+#include "sweep/policy/search/earlier.hpp"
 
 namespace hpsweep {
 
@@ -95,11 +97,15 @@ void Policy::check_goal(TrialId trial, const Metrics& metrics) {
 }
 
 void Policy::enqueue(TrialId trial) {
-  if (!history_[trial].parked()) {
-    waiting_.add(history_[trial]);
-  } else if (parked_.insert(trial).second) {
-    scheduler_->park(history_[trial]);
+  const TrialRecord& record = history_[trial];
+  if (record.parked()) {
+    if (parked_.insert(trial).second) scheduler_->park(record);
+    return;
   }
+  waiting_.add(record, demand_of(config_.trial.sizing, record));
+  if (config_.trial.sizing.has_formula() && record.runs == 0 && record.inherited &&
+      !as_point_of(config_.space, record.params))
+    obsolete_.insert(trial);
 }
 
 void Policy::unpark(TrialId trial) {
@@ -109,34 +115,83 @@ void Policy::unpark(TrialId trial) {
 void Policy::dequeue(TrialId trial) {
   waiting_.remove(trial);
   deferred_.erase(trial);
+  obsolete_.erase(trial);
 }
 
-bool Policy::has_work_for(int ranks) const {
-  if (new_trials_.remain() || !deferred_.empty() || waiting_.next_for(ranks) ||
-      needless_bound_trial())
+bool Policy::fits(TrialId trial, int ranks) const {
+  const int needed = demand_of(config_.trial.sizing, history_[trial]).ranks;
+  return needed == 0 || needed == ranks;
+}
+
+// A search with no end could otherwise propose trials of a size that no job has for ever.
+bool Policy::is_flooded_for(const std::vector<int>& sizes) const {
+  if (!config_.is_open_ended()) return false;
+  std::int64_t others = 0;
+  for (const auto& [demand, queue] : waiting_.queues()) {
+    if (demand.ranks > 0 && std::ranges::count(sizes, demand.ranks) == 0)
+      others += std::ssize(queue);
+  }
+  return others > 32 + 4 * (history_.size() - others);
+}
+
+bool Policy::has_work_for(const std::vector<int>& sizes) const {
+  const auto any_size = [&](const auto& predicate) {
+    return std::ranges::any_of(sizes, predicate);
+  };
+  if ((new_trials_.remain() && !is_flooded_for(sizes)) || !deferred_.empty() ||
+      any_size([&](int ranks) { return waiting_.next_for(ranks).has_value(); }) ||
+      !plan_stops().empty())
     return true;
   if (!goal_met_by_ && scheduler_->promotion(false)) {
-    return std::ranges::any_of(
-        parked_, [&](TrialId trial) { return history_[trial].checkpoints.back().fits(ranks); });
+    return std::ranges::any_of(parked_, [&](TrialId trial) {
+      return any_size([&](int ranks) { return fits(trial, ranks); });
+    });
   }
   // Any slot can stop the parked trials, once no result is still to come.
   return !parked_.empty() && waiting_.empty();
 }
 
-// Once the goal is met, such a trial is stopped, and that takes no slot of its size.
-std::optional<TrialId> Policy::needless_bound_trial() const {
-  if (!goal_met_by_) return std::nullopt;
-  return waiting_.find_bound([this](TrialId trial) { return !history_[trial].told_to_end(); });
+// Stopping a trial takes no slot of its size.
+Plan Policy::plan_stops() const {
+  if (!obsolete_.empty()) return {.stop = {obsolete_.begin(), obsolete_.end()}};
+  Plan plan{.stops_for_budget = !goal_met_by_};
+  if (!goal_met_by_ &&
+      (!config_.trial.sizing.has_formula() || situation_.seconds_left > length_.seconds()))
+    return plan;
+  for (const auto& [demand, queue] : waiting_.queues()) {
+    for (const auto& [epochs, id] : queue) {
+      // One that was cut off on its way out runs again even so: it may be the winner, unsaved.
+      if (goal_met_by_ ? !history_[id].told_to_end() : history_[id].runs == 0)
+        plan.stop.push_back(id);
+    }
+  }
+  return plan;
+}
+
+void Policy::enqueue_deferred() {
+  while (!deferred_.empty() && !new_trials_.remain())
+    enqueue(deferred_.extract(deferred_.begin()).value());
+}
+
+Plan Policy::plan_ahead() {
+  enqueue_deferred();
+  Plan plan = plan_for_others(0);
+  plan.run.reset();
+  return plan;
 }
 
 Plan Policy::plan_for_slot(int ranks) {
-  while (!deferred_.empty() && !new_trials_.remain())
-    enqueue(deferred_.extract(deferred_.begin()).value());
-  if (const auto needless = needless_bound_trial()) return {.stop = {*needless}};
+  enqueue_deferred();
+  if (Plan plan = plan_stops(); !plan.empty()) return plan;
   const auto next = waiting_.next_for(ranks);
   if (next && history_[*next].bound_ranks()) return {.run = next};
   if (Plan plan = tail_.plan(waiting_.unbound(), new_trials_); !plan.empty()) return plan;
   if (Plan plan = plan_for_waiting(ranks); !plan.empty()) return plan;
+  return plan_for_others(ranks);
+}
+
+// For the trials that do not wait yet.
+Plan Policy::plan_for_others(int ranks) {
   if (Plan plan = plan_for_parked(ranks); !plan.empty()) return plan;
   if (new_trials_.has_ready()) return {.create = new_trials_.take(), .run = history_.size()};
   if (new_trials_.remain() || !history_.trials().running().empty() || !waiting_.empty()) return {};
@@ -151,10 +206,8 @@ Plan Policy::plan_for_waiting(int ranks) const {
   const auto next = waiting_.next_for(ranks);
   if (!next) return {};
   const TrialRecord& trial = history_[*next];
-  // One that was cut off on its way out runs again even so: it may be the winner, unsaved.
-  if (goal_met_by_) return trial.told_to_end() ? Plan{.run = trial.id} : Plan{.stop = {trial.id}};
   // A point of `hpsweep add` goes ahead of a trial that a longer one has overtaken.
-  if (trial.runs == 0 && !history_.changes().queued_points().empty()) return {};
+  if (!goal_met_by_ && trial.runs == 0 && !history_.changes().queued_points().empty()) return {};
   return {.run = trial.id};
 }
 
@@ -171,7 +224,7 @@ Plan Policy::plan_for_parked(int ranks) {
 
 Plan Policy::promote(TrialId trial, int ranks) const {
   Plan plan{.promote = trial};
-  if (history_[trial].checkpoints.back().fits(ranks)) plan.run = trial;
+  if (fits(trial, ranks)) plan.run = trial;
   auto params = scheduler_->new_params(history_[trial]);
   if (params && *params != history_[trial].params) plan.copy = {trial, trial, std::move(*params)};
   return plan;
@@ -201,7 +254,9 @@ Plan Policy::plan_after_epoch(TrialId trial) const {
   const auto others_have_trained_less = [&] {
     const auto parked = scheduler_->promotion(false);
     return new_trials_.remain() || !deferred_.empty() ||
-           waiting_.next_for(history_[trial].ranks).has_value() ||
+           (config_.trial.sizing.has_formula()
+                ? !waiting_.empty()
+                : waiting_.next_for(history_[trial].ranks).has_value()) ||
            (parked && history_[*parked].progress() < history_[trial].progress());
   };
   Plan plan{.copy = std::move(advice.copy), .wants_weights = advice.checkpoint};

@@ -40,6 +40,12 @@ class Policy {
   // For a slot of that many ranks. Carry the plan out, and ask again until a plan runs a trial or
   // is empty.
   Plan plan_for_slot(int ranks);
+  // Where trials differ in their demands, the caller picks among the waiting ones. The first of
+  // these stops those that are no longer wanted. The second is a step towards having one more wait.
+  [[nodiscard]] Plan plan_stops() const;
+  Plan plan_ahead();
+  // Whether so many trials wait for other sizes that a job with these should create no more.
+  [[nodiscard]] bool is_flooded_for(const std::vector<int>& sizes) const;
 
   // Of a report that the history has yet to take.
   [[nodiscard]] Verdict judge(TrialId trial, const EpochReport& report) const;
@@ -55,7 +61,7 @@ class Policy {
     return !waiting_.empty() || !parked_.empty() || !deferred_.empty() || new_trials_.remain();
   }
   // False if there is no work, or if all of it has to wait for slots of other sizes.
-  [[nodiscard]] bool has_work_for(int ranks) const;
+  [[nodiscard]] bool has_work_for(const std::vector<int>& sizes) const;
   [[nodiscard]] const WaitingTrials& waiting() const { return waiting_; }
   // The trial that met a rule of stop.sweep.
   [[nodiscard]] std::optional<TrialId> goal_met_by() const { return goal_met_by_; }
@@ -70,7 +76,9 @@ class Policy {
   void check_goal(TrialId trial, const Metrics& metrics);
   void unpark(TrialId trial);
   void dequeue(TrialId trial);
-  [[nodiscard]] std::optional<TrialId> needless_bound_trial() const;
+  [[nodiscard]] bool fits(TrialId trial, int ranks) const;
+  void enqueue_deferred();
+  Plan plan_for_others(int ranks);
   [[nodiscard]] Plan plan_for_waiting(int ranks) const;
   Plan plan_for_parked(int ranks);
   [[nodiscard]] Plan promote(TrialId trial, int ranks) const;
@@ -86,7 +94,8 @@ class Policy {
   Tail tail_;
   WaitingTrials waiting_;
   std::set<TrialId> deferred_;
-  std::set<TrialId> parked_;  // Paused trials that go on only if the scheduler says so.
+  std::set<TrialId> obsolete_;  // They were created ahead, in a space that has since changed.
+  std::set<TrialId> parked_;    // Paused trials that go on only if the scheduler says so.
   std::optional<TrialId> goal_met_by_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <variant>
 
 #include "sweep/history/history.hpp"
@@ -18,17 +19,23 @@ class TrialLength {
     if (const auto* report = std::get_if<Reported>(&record))
       furthest_ = std::max(furthest_, history_[report->trial].seconds);
     const auto* ended = std::get_if<Ended>(&record);
-    if (ended && ended->state == TrialState::completed)
-      completed_.add(history_[ended->trial].attempt_seconds());
+    if (!ended || ended->state != TrialState::completed) return;
+    const TrialRecord& trial = history_[ended->trial];
+    completed_.try_emplace(trial.group, 0.5).first->second.add(trial.attempt_seconds());
+    longest_ = 0;
+    for (const auto& [group, seconds] : completed_) longest_ = std::max(longest_, *seconds.value());
   }
 
-  // Until a trial has completed, a new one has to get as far as the furthest.
-  [[nodiscard]] double seconds() const { return completed_.value().value_or(furthest_); }
+  // The median of the slowest group. Until each group has a trial that has completed, a new one has
+  // to get as far as the furthest.
+  [[nodiscard]] double seconds() const {
+    return std::ssize(completed_) < history_.groups().size() ? furthest_ : longest_;
+  }
 
  private:
   const History& history_;
-  RunningQuantile completed_{0.5};
-  double furthest_ = 0;
+  std::map<int, RunningQuantile> completed_;  // By group.
+  double furthest_ = 0, longest_ = 0;
 };
 
 }  // namespace hpsweep

@@ -48,10 +48,13 @@ struct Assignment {
   // Without `resume_from`, since the code may continue by itself: the first row and the latest
   // ones.
   std::vector<EarlierRow> earlier;
+  int ranks = 1;
+  double gpu_share = 1;  // For each of them, as in trial.gpus_per_rank.
+  double load = 1;       // As in Started.
 
   void fields(auto& visit) {
     visit(trial, run, seed, params, resume_from, verdict, checkpoint, configuration, extent,
-          row_names, earlier);
+          row_names, earlier, ranks, gpu_share, load);
   }
 };
 
@@ -73,7 +76,8 @@ struct StartRun {
   static constexpr std::string_view tag = "start";
   RunId run_id = 0;
   Assignment assignment;
-  void fields(auto& visit) { visit(run_id, assignment); }
+  int slot = 0;  // Among the job's own.
+  void fields(auto& visit) { visit(run_id, assignment, slot); }
 };
 
 // The answer to a Report or a Conclude.
@@ -151,6 +155,14 @@ struct CancelRun {
   void fields(auto& visit) { visit(run_id); }
 };
 
+// The slot is closed. Its ranks are to stop waiting for each other, since they have other
+// slots to serve, and each answers with a RankReturned once it is out of the slot's run.
+struct LeaveSlot {
+  static constexpr std::string_view tag = "leave-slot";
+  int slot = 0;  // As in StartRun.
+  void fields(auto& visit) { visit(slot); }
+};
+
 // The launch is about to end.
 struct WindDown {
   static constexpr std::string_view tag = "wind-down";
@@ -171,7 +183,7 @@ struct Shutdown {
   void fields(auto& visit) { visit(now); }
 };
 
-using ToMonitor = std::variant<CancelRun, WindDown, KeepAlive, Shutdown>;
+using ToMonitor = std::variant<CancelRun, LeaveSlot, WindDown, KeepAlive, Shutdown>;
 
 struct Report {
   static constexpr std::string_view tag = "report";
@@ -248,7 +260,8 @@ enum class Outcome {
   failed,
   lost_checkpoint,
   out_of_space,
-  pruned  // An Optuna objective has raised TrialPruned.
+  pruned,  // An Optuna objective has raised TrialPruned.
+  out_of_gpu_memory
 };
 
 // From the rank that knows why a run is over, as soon as it knows.
@@ -268,6 +281,11 @@ struct SlotReleased {
   RunId run_id = 0;
   double waited_seconds = 0;  // For replies.
   void fields(auto& visit) { visit(run_id, waited_seconds); }
+};
+
+struct RankReturned {
+  static constexpr std::string_view tag = "rank-returned";
+  void fields(auto& /*visit*/) {}
 };
 
 // This rank can train no more. It may come before the RunEnded of the run that broke it, which any
@@ -296,14 +314,16 @@ struct GpuSampled {
   TrialId trial = 0;
   GpuUse use;
   double total_mb = 0;  // Of the GPU.
-  void fields(auto& visit) { visit(run_id, trial, use, total_mb); }
+  double share = 1;     // That the run was given.
+  void fields(auto& visit) { visit(run_id, trial, use, total_mb, share); }
 };
 
 struct Output {
   static constexpr std::string_view tag = "output";
   TrialId trial = 0;
   std::string text;
-  void fields(auto& visit) { visit(trial, text); }
+  int slot = 0;  // Among the job's own.
+  void fields(auto& visit) { visit(trial, text, slot); }
 };
 
 // For the console. Each text is shown once.
@@ -364,6 +384,6 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result>;
+                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result, RankReturned>;
 
 }  // namespace hpsweep

@@ -33,6 +33,7 @@ void check_metrics(const Metrics& metrics) {
 Epochs::Epochs(const Config& config, const StartRun& start, double now)
     : config_(config),
       run_(start.run_id),
+      ranks_(start.assignment.ranks),
       limit_(max_epochs(config, start.assignment.params)),
       has_progress_limit_(config.objective.progress.limit(start.assignment.params).has_value()),
       resumed_epoch_(start.assignment.resume_from ? start.assignment.resume_from->epoch : 0),
@@ -98,8 +99,7 @@ bool Epochs::is_untrained(const Metrics& metrics, const Position& position) cons
 bool Epochs::has_trained_on(const Metrics& metrics, const Position& position, double now) const {
   const Entry& entry = config_.trial.entry;
   // A function's places are known. And ranks that wait for each other must not come to differ.
-  if (entry.kind != Entry::Kind::command &&
-      (entry.kind != Entry::Kind::plugin || config_.trial.ranks > 1))
+  if (entry.kind != Entry::Kind::command && (entry.kind != Entry::Kind::plugin || ranks_ > 1))
     return true;
   if (position.epoch) return *position.epoch != done_;
   if (const double* before = progress_in(latest_row_)) {
@@ -119,8 +119,7 @@ bool Epochs::has_trained_on(const Metrics& metrics, const Position& position, do
 bool Epochs::lacks_new_progress(const Metrics& metrics) const {
   constexpr int most_evaluations = 1000;  // Past these, the counter is stuck, which Gauge reports.
   // Ranks that wait for each other must not come to differ.
-  const bool decides_alone =
-      config_.trial.ranks == 1 || config_.trial.entry.kind == Entry::Kind::command;
+  const bool decides_alone = ranks_ == 1 || config_.trial.entry.kind == Entry::Kind::command;
   if (!rows_show_progress_ || done_ < resumed_epoch_ + 2 || !is_own_loop() || !decides_alone ||
       config_.scheduler.changes_params || evaluations_ >= most_evaluations)
     return false;

@@ -92,6 +92,7 @@ class Epochs {
 
   const Config& config_;
   RunId run_;
+  int ranks_;
   std::optional<int> limit_;
   bool has_progress_limit_;
   int resumed_epoch_;

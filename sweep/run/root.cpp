@@ -46,7 +46,7 @@ Warning overrun_warning(const std::string& metric, int epochs) {
 
 Root::Root(const RunParts& parts, SilentPeers& silent, double now)
     : run_(parts),
-      peers_(parts.config.trial.ranks, silent),
+      peers_(parts.start.assignment.ranks, silent),
       rows_(parts.config, parts.start),
       gauge_(parts.config, parts.start.assignment),
       verdict_(parts.start.assignment.verdict),
@@ -327,7 +327,7 @@ void Root::all_returned() {
   run_.agenda.wait(For::peers, [this](double /*now*/) { return peers_.have_returned(); });
   run_.agenda.then([this](double now) {
     if (calls_.rows == 0 && !ends_trial(verdict_)) hold_peers_rows(now);
-    for (int rank = 1; rank < run_.config.trial.ranks; ++rank) {
+    for (int rank = 1; rank < run_.start.assignment.ranks; ++rank) {
       const int rows = peers_.calls_of(rank).rows;
       if (rows == calls_.rows) rows_.catch_up(rank);
       if (rows != calls_.rows && rows > 0 && !is_command()) run_.agenda.send(unequal_warning());

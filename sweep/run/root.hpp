@@ -45,7 +45,7 @@ class Root final : public Role {
 
  private:
   [[nodiscard]] RunId id() const { return run_.start.run_id; }
-  [[nodiscard]] bool is_alone() const { return run_.config.trial.ranks == 1; }
+  [[nodiscard]] bool is_alone() const { return run_.start.assignment.ranks == 1; }
   [[nodiscard]] bool is_command() const {
     return run_.config.trial.entry.kind == Entry::Kind::command;
   }

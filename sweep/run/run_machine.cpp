@@ -147,7 +147,7 @@ void RunMachine::report(const Metrics& metrics, const ReportOptions& options, do
 
 // The ranks of a trial have to leave at the same report, so each of them waits for its verdict.
 double RunMachine::progress_without_reply() const {
-  if (config_.trial.ranks > 1 || !has_own_loop() || over()) return 0;
+  if (assignment().ranks > 1 || !has_own_loop() || over()) return 0;
   return std::min(root_.value().replies().known_until(),
                   max_progress().value_or(std::numeric_limits<double>::max()));
 }
@@ -177,7 +177,7 @@ void RunMachine::note(Params notes) {
 
 void RunMachine::skip(std::string reason, Outcome outcome) {
   if (!begin_call()) return;
-  if (config_.trial.ranks == 1) {
+  if (assignment().ranks == 1) {
     skip_reason_ = std::move(reason);
     return agenda_.end(outcome);
   }

@@ -28,7 +28,11 @@ bool copy_would_lose_score(const History& history, const TrialRecord& trial) {
 }
 
 Checkpointing::Checkpointing(const Config& config, const History& history, Emit emit)
-    : config_(config), history_(history), emit_(std::move(emit)), retention_(history, config) {}
+    : config_(config), history_(history), emit_(std::move(emit)) {}
+
+Retention& Checkpointing::retention_of(TrialId trial) {
+  return retentions_.try_emplace(history_[trial].group, history_, config_).first->second;
+}
 
 CheckpointPlan Checkpointing::begin_run(TrialId trial, TimeLeft left, double now) {
   set_saved_at(trial, now);
@@ -70,7 +74,7 @@ bool Checkpointing::earns_keeping(const TrialRecord& trial) const {
   if (ending && !trial.score && !trial.rows.empty())
     return config_.keep > 0 && !trial.scored_checkpoint();
   return (ending || config_.objective.best_epoch) && trial.score_epoch == trial.epochs() &&
-         !trial.scored_checkpoint() && retention_.would_keep(trial);
+         !trial.scored_checkpoint() && would_keep(trial);
 }
 
 void Checkpointing::saved(TrialId trial, const Checkpoint& checkpoint, double now) {
@@ -84,8 +88,7 @@ void Checkpointing::saved(TrialId trial, const Checkpoint& checkpoint, double no
 void Checkpointing::paused(TrialId trial) {
   saved_at_.erase(trial);
   const TrialRecord& record = history_[trial];
-  if (copy_would_lose_score(history_, record) && retention_.would_keep(record))
-    release_latest(trial);
+  if (copy_would_lose_score(history_, record) && would_keep(record)) release_latest(trial);
 }
 
 void Checkpointing::ended(TrialId trial, bool more_repeats_come) {
@@ -96,21 +99,24 @@ void Checkpointing::ended(TrialId trial, bool more_repeats_come) {
   if (!sum.complete) return;
   for (const TrialId id : sum.trials) {
     if (!history_[id].checkpoints.empty() && !may_run_again(history_[id]))
-      retention_.enter(history_[id], merit_of(history_, sum));
+      retention_of(id).enter(history_[id], merit_of(history_, sum));
   }
-  while (const auto loser = retention_.evict()) release_all(*loser);
+  while (const auto loser = retention_of(trial).evict()) release_all(*loser);
 }
 
 void Checkpointing::keep_only_the_best() {
   // The configurations whose further repeats will never come have yet to enter.
   for (TrialId trial = 0; config_.repeats > 1 && trial < history_.size(); ++trial) {
     if (history_[trial].checkpoints.empty() || may_run_again(history_[trial])) continue;
-    retention_.enter(history_[trial],
-                     merit_of(history_, summarize_repeats(history_, history_[trial].configuration,
-                                                          config_.repeats)));
+    retention_of(trial).enter(
+        history_[trial],
+        merit_of(history_,
+                 summarize_repeats(history_, history_[trial].configuration, config_.repeats)));
   }
-  retention_.settle();
-  while (const auto loser = retention_.evict()) release_all(*loser);
+  for (auto& [group, retention] : retentions_) {
+    retention.settle(group);
+    while (const auto loser = retention.evict()) release_all(*loser);
+  }
 }
 
 void Checkpointing::prepare_retry(TrialId trial) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -13,7 +14,8 @@ namespace hpsweep {
 
 // Decides when a trial saves, and which checkpoints are kept or released. A trial that may run
 // again keeps its latest checkpoint, and all that its own code has saved. That holds for a failed
-// trial too. Trials that have completed or stopped compete for checkpoint.keep places.
+// trial too. Trials that have completed or stopped compete for their group's checkpoint.keep
+// places.
 class Checkpointing {
  public:
   Checkpointing(const Config& config, const History& history, Emit emit);
@@ -27,7 +29,8 @@ class Checkpointing {
   [[nodiscard]] CheckpointPlan last_plan(TrialId trial, bool can_save) const;
   // Whether the trial would keep its weights if it ended with the score that it has.
   [[nodiscard]] bool would_keep(const TrialRecord& trial) const {
-    return retention_.would_keep(trial);
+    const auto group = retentions_.find(trial.group);
+    return group == retentions_.end() ? config_.keep > 0 : group->second.would_keep(trial);
   }
   // checkpoint.interval counts from this time.
   void set_saved_at(TrialId trial, double time) { saved_at_[trial] = time; }
@@ -52,12 +55,13 @@ class Checkpointing {
   [[nodiscard]] double loss_of(const TrialRecord& trial, const Checkpoint& checkpoint) const;
   [[nodiscard]] const Checkpoint* best_checkpoint(const TrialRecord& trial) const;
   [[nodiscard]] std::vector<const Checkpoint*> needed(const TrialRecord& trial) const;
+  Retention& retention_of(TrialId trial);
   void release(TrialId trial, std::string file);
 
   const Config& config_;
   const History& history_;
   Emit emit_;
-  Retention retention_;
+  std::map<int, Retention> retentions_;           // By group, once a trial of it has ended.
   std::unordered_map<TrialId, double> saved_at_;  // Of running trials. At first, the run's start.
 };
 

@@ -32,10 +32,14 @@ std::vector<TrialId> NodeHealth::worked(TrialId trial) {
   clear(history_[trial].slot);
   const auto broken = tested_by(trial);
   if (!broken) return {};
-  std::vector<TrialId> victims = std::move(streaks_.at(*broken).trials);
-  clear(*broken);
-  broken_.insert(*broken);
   warnings_.push_back({*broken, true});
+  return mark_broken(*broken);
+}
+
+std::vector<TrialId> NodeHealth::mark_broken(int slot) {
+  std::vector<TrialId> victims = std::move(streaks_[slot].trials);
+  clear(slot);
+  broken_.insert(slot);
   return victims;
 }
 
@@ -151,10 +155,11 @@ bool NodeHealth::has_test() const {
          std::ranges::any_of(proven_, [&](int slot) { return can_test(slot); });
 }
 
-std::optional<TrialId> NodeHealth::take_test(int slot) {
+std::optional<TrialId> NodeHealth::take_test(int slot, const std::function<bool(TrialId)>& fits) {
   for (const int suspect : suspects_) {
     Streak& streak = streaks_.at(suspect);
-    if (!streak.test && can_test(slot)) return streak.test = streak.trials.back();
+    if (!streak.test && can_test(slot) && fits(streak.trials.back()))
+      return streak.test = streak.trials.back();
   }
   return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -36,12 +37,15 @@ class NodeHealth {
   void suspect_unproven_slots();
   // For when no slot is left that could try their trials.
   void clear_suspects();
+  // For a slot that has all the ranks of a broken one. Returns the trials that are to run again.
+  std::vector<TrialId> mark_broken(int slot);
   // The job has left, and its slots' numbers may go to another.
   void forget(const JobRecord& job);
 
   // False while trials fail on that slot and may be sound.
   [[nodiscard]] bool takes_work(int slot, double now) const;
   [[nodiscard]] bool is_broken(int slot) const { return broken_.contains(slot); }
+  [[nodiscard]] const std::set<int>& broken() const { return broken_; }
   // No trial has reported in the job, and more have failed there than chance explains.
   [[nodiscard]] bool is_bad(const JobRecord& job) const;
   // sweep.give_up_after trials have failed, and no slot still runs its first trial: that one may
@@ -53,7 +57,7 @@ class NodeHealth {
   // Whether take_test() has a trial for some slot.
   [[nodiscard]] bool has_test() const;
   // A failed trial for this slot to try again.
-  std::optional<TrialId> take_test(int slot);
+  std::optional<TrialId> take_test(int slot, const std::function<bool(TrialId)>& fits);
 
   struct Warning {
     int slot = 0;

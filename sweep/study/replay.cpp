@@ -174,7 +174,7 @@ std::string replay_config(const History& history, TrialId trial,
       {Value::Table{{"algorithm", {"replay"}}, {"trial_seed", {seed}}, {"changes", {changes}}}});
 
   Value::Table tables = document.root();
-  erase_keys(tables, "sweep", {"trials", "repeats", "budget"});
+  erase_keys(tables, "sweep", {"trials", "repeats", "budget", "group_by"});
   erase_keys(tables, "stop", {"patience"});
   return toml_text(tables);
 }
@@ -189,8 +189,9 @@ std::vector<TrialId> top_trials(const History& history, int repeats, std::size_t
   }
   std::vector<TrialId> top;
   std::set<std::string> seen;
+  std::vector<std::size_t> taken(history.groups().size());
   for (const TrialId id : ranked) {
-    if (top.size() == most) break;
+    if (taken[history[id].group] == most) continue;
     if (!history[id].ended() || !seen.insert(to_toml({history[id].params})).second) continue;
     if (!history[id].copies.empty()) {
       reject(
@@ -199,6 +200,7 @@ std::vector<TrialId> top_trials(const History& history, int repeats, std::size_t
           id);
     }
     top.push_back(id);
+    ++taken[history[id].group];
   }
   if (top.empty()) reject("no trial has ended with a score yet; replay the best once some have");
   return top;

@@ -105,11 +105,12 @@ void Retention::enter(const TrialRecord& trial, const Merit& configuration) {
   cut_short_.enter({.merit = std::move(merit)});
 }
 
-void Retention::settle() {
+void Retention::settle(int group) {
   if (ahead_.empty()) return;
   const bool has_front = !history_.objective().others.empty();
   const std::vector<TrialId> front = has_front ? history_.pareto_front() : std::vector<TrialId>();
-  const std::vector<Merit> merits = fair_merits(history_);
+  std::vector<Merit> merits = fair_merits(history_);
+  std::erase_if(merits, [&](const Merit& it) { return history_[it.trial].group != group; });
   const auto winner = std::ranges::min_element(merits);
   for (const Merit& merit : merits) {
     if (ahead_.erase(merit.trial) == 0) continue;

@@ -10,9 +10,10 @@
 
 namespace hpsweep {
 
-// Which of the trials that have completed or stopped keep their weights. The rank of a trial that
-// was cut short falls if a later trial beats it (see fair_order.hpp), and deleted weights cannot
-// come back. So until the sweep is done, such a trial takes no place from one that ran its course.
+// Which of one group's trials that have completed or stopped keep their weights. The rank of a
+// trial that was cut short falls if a later trial beats it (see fair_order.hpp), and deleted
+// weights cannot come back. So until the sweep is done, such a trial takes no place from one that
+// ran its course.
 class Retention {
  public:
   Retention(const History& history, const Config& config)
@@ -24,7 +25,7 @@ class Retention {
   // Call when a trial has ended with a checkpoint, with the merit of its configuration.
   void enter(const TrialRecord& trial, const Merit& configuration);
   // The ranking is final.
-  void settle();
+  void settle(int group);
   // Takes its place from a trial that can no longer be among the best.
   std::optional<TrialId> evict();
 

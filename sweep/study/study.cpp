@@ -189,22 +189,28 @@ bool Study::has_work() const {
   return policy_.has_work() || (!policy_.goal_met_by() && health_.has_test());
 }
 
-bool Study::has_work_for(int ranks) const {
-  return policy_.has_work_for(ranks) || (!policy_.goal_met_by() && health_.has_test());
+bool Study::has_work_for(const std::vector<int>& sizes) const {
+  return policy_.has_work_for(sizes) || (!policy_.goal_met_by() && health_.has_test());
 }
 
 std::optional<Assignment> Study::next(FreeSlot slot, double now, TimeLeft left) {
   const auto id = choose_trial(slot, now);
-  if (!id) return std::nullopt;
-  emit(Started{*id, now, slot.number, slot.ranks});
-  const TrialRecord& trial = history_[*id];
+  return id ? std::optional(start(*id, slot, now, left)) : std::nullopt;
+}
+
+Assignment Study::start(TrialId id, FreeSlot slot, double now, TimeLeft left) {
+  emit(Started{id, now, slot.number, slot.ranks, slot.load});
+  const TrialRecord& trial = history_[id];
   // Weights keep the seed that they began with, since the seed may have drawn their data split.
-  Assignment assignment{.trial = *id,
+  Assignment assignment{.trial = id,
                         .run = trial.runs,
-                        .seed = seed_of(config_, history_[trial.ancestor.value_or(*id)]),
+                        .seed = seed_of(config_, history_[trial.ancestor.value_or(id)]),
                         .params = trial.offered(),
-                        .checkpoint = checkpointing_.begin_run(*id, left, now),
-                        .configuration = trial.configuration};
+                        .checkpoint = checkpointing_.begin_run(id, left, now),
+                        .configuration = trial.configuration,
+                        .ranks = slot.ranks,
+                        .gpu_share = slot.gpu_share,
+                        .load = slot.load};
   if (trial.checkpoints.empty()) {
     assignment.earlier = earlier_rows(history_, trial);
     return assignment;
@@ -224,15 +230,26 @@ std::optional<Assignment> Study::next(FreeSlot slot, double now, TimeLeft left) 
   return assignment;
 }
 
+std::optional<TrialId> Study::take_test(int slot, const std::function<bool(TrialId)>& fits) {
+  const auto test = policy_.goal_met_by() ? std::nullopt : health_.take_test(slot, fits);
+  if (!test) return std::nullopt;
+  reopen(*test);
+  return history_[*test].state == TrialState::paused && !history_[*test].parked() ? test
+                                                                                  : std::nullopt;
+}
+
+bool Study::plan_ahead(double now) {
+  const std::size_t waiting = policy_.waiting().size();
+  Plan plan = policy_.plan_ahead();
+  const bool has_effect = !plan.empty() || policy_.waiting().size() > waiting;
+  carry_out(std::move(plan), now);
+  return has_effect;
+}
+
 std::optional<TrialId> Study::choose_trial(FreeSlot slot, double now) {
   if (!takes_work(slot.number, now)) return std::nullopt;
-  if (const auto test = policy_.goal_met_by() ? std::nullopt : health_.take_test(slot.number)) {
-    reopen(*test);
-    const TrialRecord& trial = history_[*test];
-    if (trial.state == TrialState::paused && !trial.parked() &&
-        trial.bound_ranks().value_or(slot.ranks) == slot.ranks)
-      return test;
-  }
+  const auto test = take_test(slot.number, [](TrialId /*trial*/) { return true; });
+  if (test && history_[*test].bound_ranks().value_or(slot.ranks) == slot.ranks) return test;
   while (true) {
     Plan plan = policy_.plan_for_slot(slot.ranks);
     if (plan.empty()) return std::nullopt;
@@ -243,7 +260,10 @@ std::optional<TrialId> Study::choose_trial(FreeSlot slot, double now) {
 }
 
 void Study::carry_out(Plan plan, double now) {
-  for (const TrialId trial : plan.stop) stopped(trial, now);
+  for (const TrialId trial : plan.stop) {
+    if (plan.stops_for_budget) stop_for_budget(trial);
+    stopped(trial, now);
+  }
   if (plan.create) {
     auto& [trial, configuration, repeat, params] = *plan.create;
     emit(repeat ? Record(Repeated{trial, configuration, *repeat, std::move(params)})
@@ -360,6 +380,11 @@ void Study::skipped(TrialId trial, std::string reason, double now) {
   emit(Skipped{trial, std::move(reason)});
   checkpointing_.release_all(trial);
   stopped(trial, now);
+}
+
+void Study::enlarge(TrialId trial, double gpu_share, double now) {
+  emit(Enlarged{trial, gpu_share});
+  paused(trial, now);
 }
 
 void Study::lost_checkpoint(TrialId trial, double now) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -25,6 +26,7 @@ struct Decision {
 struct FreeSlot {
   int number = 0;
   int ranks = 1;
+  double gpu_share = 1, load = 1;  // As in Assignment.
 };
 
 // It has 31 bits, since NumPy and others take no more.
@@ -82,13 +84,20 @@ class Study {
   // Whether a trial is still to be started or resumed.
   [[nodiscard]] bool has_work() const;
   // False also if all such trials have to wait for slots of other sizes.
-  [[nodiscard]] bool has_work_for(int ranks) const;
+  [[nodiscard]] bool has_work_for(const std::vector<int>& sizes) const;
   // False while the slot has to rest, until other trials have shown what is to blame for a fault.
   [[nodiscard]] bool takes_work(int slot, double now) const {
     return health_.takes_work(slot, now) && !non_savers_.holds_trials_back();
   }
   // Work for a free slot, if there is any for now. A new trial needs a suggestion that is ready.
   std::optional<Assignment> next(FreeSlot slot, double now, TimeLeft left = TimeLeft::plenty);
+  // Where trials differ in their demands, these take its place. See Policy::plan_ahead(). The
+  // second returns false if it can do nothing for now.
+  void stop_unwanted(double now) { carry_out(policy_.plan_stops(), now); }
+  bool plan_ahead(double now);
+  // A trial that has failed on a suspect slot, is to be tried on this one, and now waits.
+  std::optional<TrialId> take_test(int slot, const std::function<bool(TrialId)>& fits);
+  Assignment start(TrialId id, FreeSlot slot, double now, TimeLeft left);
 
   // Events of a running trial. `own` is a checkpoint that its code has saved with the report.
   Decision report(TrialId trial, EpochReport report, TimeLeft left, double now,
@@ -112,6 +121,8 @@ class Study {
   void returned(TrialId trial, double now);
   void skipped(TrialId trial, std::string reason, double now);
   void paused(TrialId trial, double now) { end(trial, TrialState::paused, "", now); }
+  // It is paused, and gets that share of a GPU in its next run.
+  void enlarge(TrialId trial, double gpu_share, double now);
   // It starts again from an earlier checkpoint, or from nothing.
   void lost_checkpoint(TrialId trial, double now);
 

@@ -310,5 +310,6 @@ def test_a_trial_that_takes_more_than_its_share(sweep, limit):
         trial={"gpus_per_rank": 0.25, "limit_gpu_memory": limit},
         params={"part": choice(0.05, 0.5)},
     ).run()
-    assert sweep.trials("state") == ["completed", "failed" if limit else "completed"]
+    assert sweep.trials("state") == ["completed"] * 2
+    assert bool(sweep.records("enlarged")) == limit
     assert ("[gpu-over-share]" in run.err) != limit

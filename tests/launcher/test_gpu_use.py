@@ -57,13 +57,65 @@ def test_each_trials_own_memory_and_the_gpus_use_reach_every_view(sweep, gpu):
     assert sweep.status()["gpu_memory_mb"] == 5000
 
 
-def test_a_limit_fails_only_the_trial_past_its_share_also_under_mps_and_mig(sweep, gpu):
+def test_a_limit_enlarges_only_the_trial_past_its_share_also_under_mps_and_mig(sweep, gpu):
     (sweep.folder / "nvml" / "percent").unlink()
     write_holders(sweep, (5000, 1000), "nvml/mps", gpus_per_rank=0.25, limit_gpu_memory=True)
     sweep.run(ranks=2, env=gpu)
-    assert sweep.trials("state") == ["failed", "completed"]
-    assert "trial.limit_gpu_memory" in sweep.trials("error")[0]
+    assert sweep.trials("state") == ["completed", "completed"]
+    assert sweep.trials("gpus_per_rank") == ["0.5", "0.25"]
+    assert "trial.limit_gpu_memory" in sweep.log(0)
     assert sweep.trials("gpu_percent") == ["", ""]
+
+
+# A stand-in for a GPU's allocator. The trials list what they hold in files.
+ALLOCATOR = """
+    import os, pathlib, time
+    class OutOfMemoryError(RuntimeError):
+        pass
+    def train(trial):
+        state = {"age": 0}
+        for epoch in trial.epochs(state=state):
+            own = pathlib.Path(f"held-{trial.id}")
+            own.write_text(f"{trial.params['needs']:4}")
+            try:
+                time.sleep(0.3)
+                held = [float(it.read_text() or 0) for it in pathlib.Path().glob("held-*")]
+                if epoch > 1 and sum(held) > 1:
+                    raise OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+            finally:
+                own.write_text("")
+            state["age"] += 1
+            share = float(os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION", 0.75)) / 0.75
+            trial.report(loss=1, age=state["age"], share=share, held=sum(held))
+"""
+CROWDED = {"ignore": ["cpu-overlap"]}
+
+
+def test_a_trial_fails_for_lack_of_memory_only_on_a_whole_gpu(sweep, gpu):
+    tables = {"sweep": {"epochs": 2}, "trial": {"gpus_per_rank": 0.25}, "affinity": CROWDED}
+    sweep.python(ALLOCATOR, params={"needs": choice(0.9, 0.2, 0.4, 1.5)}, **tables)
+    run = sweep.run(ranks=4, env=gpu)
+    assert sweep.trials("state") == ["completed"] * 3 + ["failed"]
+    assert sweep.trials("age")[:3] == ["2.0"] * 3
+    assert [fields[1] for fields in sweep.records("enlarged") if fields[0] == "3"] == ["0.5", "1"]
+    assert "trial 3 goes on with a whole GPU" in run.err
+    assert "CUDA out of memory" in sweep.trials("error")[3]
+
+
+def test_shares_by_a_formula_fill_a_gpu_and_never_overfill_it(sweep, gpu):
+    params = {"needs": choice(0.25, 0.5, 1.0), "copy": {"int": [1, 4]}}
+    trial = {"gpus_per_rank": {"expr": "needs"}}
+    sweep.python(ALLOCATOR, sweep={"epochs": 2}, params=params, trial=trial, affinity=CROWDED)
+    sweep.run(ranks=4, env=gpu)
+    assert sweep.records("enlarged") == []
+    assert sweep.trials("gpus_per_rank") == sweep.trials("params_needs")
+    told, needed = (list(map(float, sweep.trials(it))) for it in ("share", "params_needs"))
+    assert told == pytest.approx(needed, abs=0.01)
+    fullest = {row["params_needs"]: 0.0 for row in sweep.trials()}
+    for row in sweep.metrics():
+        needs = sweep.trials("params_needs")[int(row["trial"])]
+        fullest[needs] = max(fullest[needs], float(row["held"]))
+    assert set(fullest.values()) == {1.0}
 
 
 def test_an_idle_gpu_is_named_with_a_share_that_fits(sweep, gpu):
@@ -114,6 +166,6 @@ def test_a_budget_counts_a_shared_gpu_once_and_each_gpu_that_is_held(sweep, gpu)
     sweep.write(**tables, trial={"gpus_per_rank": 0.5}, affinity={"ignore": ["cpu-overlap"]})
     sweep.run(ranks=4, env=env)
     (joined,), (closed,) = sweep.records("joined"), sweep.records("closed")
-    held = float(closed[0]) - float(joined[0]) + float(joined[-1])
+    held = float(closed[0]) - float(joined[0]) + float(joined[-2])
     assert closed[1:3] == ["done", "budget"]
     assert sweep.status()["budget"]["spent"] * 3600 == pytest.approx(2 * held, rel=0.02)

@@ -47,6 +47,20 @@ def test_each_slot_connects_once_by_its_leaders_id(sweep):
 
 
 @needs_nccl
+def test_each_size_has_communicators_of_its_own(sweep):
+    params = {"size": choice(2, 4), "fault_rank": {"int": [10, 12]}}
+    trial = {"plugin": PLUGIN, "ranks": {"expr": "size"}}
+    sweep.write(sweep={"epochs": 2}, trial=trial, params=params)
+    sweep.run(ranks=4, env=fake_gpus(sweep, 4))
+    assert {(row["ranks"], row["loss"]) for row in sweep.trials()} == {("2", "3.0"), ("4", "10.0")}
+    devices = {unique: set() for (unique,) in calls(sweep, "make")}
+    for unique, _, device, *_ in calls(sweep, "init"):
+        devices[unique].add(device)
+    assert {"".join(sorted(it)) for it in devices.values()} == {"01", "0123", "23"}
+    assert calls(sweep, "race") == []
+
+
+@needs_nccl
 def test_the_double_sees_a_collective_that_is_not_ordered_with_its_data(sweep):
     write(sweep, wrong_stream=True).run(ranks=2, env=fake_gpus(sweep, 2))
     races = calls(sweep, "race")

@@ -97,7 +97,7 @@ def test_the_remedy_for_a_placeholder_works_and_marks_the_scores_of_the_other_ru
 
 def as_format_2(journal):
     """Takes away the fields that later formats have added."""
-    added = {"started": 1, "saved": 2, "joined": 3, "reported": 1}
+    added = {"started": 2, "saved": 2, "joined": 4, "reported": 1}
     lines = []
     for line in journal.read_text().splitlines():
         fields = line.split("\t")[1:]

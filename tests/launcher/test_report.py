@@ -329,3 +329,13 @@ def test_the_page_stays_small_whatever_the_trials_report(sweep):
     data = json.loads(re.search(r'"application/json">\n(.*)', text)[1])[0]
     assert len(text) < 10 << 20 and 500 < len(data["trials"]) < 1500
     assert set(range(200)) <= {trial["rank"] for trial in data["trials"]}
+
+
+def test_each_group_has_a_line_and_a_winner(sweep, page):
+    params = {"width": choice(1, 2, 4), "lr": {"loguniform": [0.01, 100], "count": 5}}
+    params["loss"] = {"expr": "(log10(lr) - log2(width) + 1) ** 2 + 1 / width"}
+    sweep.write(sweep={"group_by": ["width"]}, params=params).run()
+    text = page.open()
+    assert page.find("#groups").get_attribute("data-lines") == "5 5 5"
+    assert page.column("lr", "groups") == ["0.1", "1", "10"]
+    assert "widen" not in text.lower()

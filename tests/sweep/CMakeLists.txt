@@ -3,8 +3,9 @@ add_library(simulator STATIC simulator/array.cpp simulator/auditor.cpp simulator
             simulator/simulator.cpp simulator/trial_code.cpp simulator/world.cpp)
 target_link_libraries(simulator PUBLIC hpsweep_control hpsweep_run)
 target_compile_options(simulator PRIVATE -O1)
-hpsweep_unit_test(control_test simulator control/coordinator_test.cpp control/gpu_watch_test.cpp
-                  control/job_state_test.cpp control/pace_test.cpp control/recovery_test.cpp
+hpsweep_unit_test(control_test "simulator;hpsweep_slurm" control/coordinator_test.cpp
+                  control/gpu_watch_test.cpp control/job_state_test.cpp control/pace_test.cpp
+                  control/packer_test.cpp control/recovery_test.cpp
                   control/relay_test.cpp control/run_test.cpp control/slot_pool_test.cpp
                   simulator/simulation_test.cpp)
 hpsweep_unit_test(run_test "hpsweep_run;hpsweep_study" run/epochs_test.cpp run/run_machine_test.cpp

@@ -27,12 +27,13 @@ Json usage_data(const History& history, const Timeline& timeline) {
     }
   };
   for (std::size_t job = 0; job < timeline.jobs.size(); ++job) {
-    const int slots = history.jobs().all()[job].joined.slots;
+    const double slots = history.jobs().all()[job].joined.capacity;
     spread(timeline.jobs[job].from, timeline.jobs[job].to,
            [&](Bin& bin, double seconds) { bin.slot_seconds += slots * seconds; });
   }
   for (const Timeline::Span& span : timeline.spans)
-    spread(span.from, span.to, [](Bin& bin, double seconds) { bin.busy_seconds += seconds; });
+    spread(span.from, span.to,
+           [&](Bin& bin, double seconds) { bin.busy_seconds += span.load * seconds; });
   for (const Timeline::GpuSample& sample : timeline.gpu) {
     spread(sample.from, sample.to, [&](Bin& bin, double seconds) {
       const double part = seconds / (sample.to - sample.from);
@@ -64,7 +65,7 @@ Json span_data(const Timeline& timeline, int slots, std::size_t most) {
     if (span.state == TrialState::failed) drawn.state = span.state;
   }
   Json list = Json::array();
-  for (const auto& [trial, slot, from, to, state] : spans)
+  for (const auto& [trial, slot, from, to, state, load] : spans)
     list.push_back({trial, slot, short_json(from), short_json(to), state_name(state)});
   return list;
 }

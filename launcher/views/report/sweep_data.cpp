@@ -42,9 +42,12 @@ Json settings_data(const Config& stored) {
   Json settings = Json::array();
   for (const auto& [key, value] : stored.fixed) settings.push_back({key, value_text(value)});
   settings.push_back({"sweep.repeats", std::to_string(stored.repeats)});
-  settings.push_back({"trial.ranks", std::to_string(stored.trial.ranks)});
-  if (const auto share = stored.trial.gpus_per_rank)
-    settings.push_back({"trial.gpus_per_rank", short_number(*share)});
+  const Sizing& sizing = stored.trial.sizing;
+  settings.push_back({"trial.ranks", sizing.ranks_formula ? sizing.ranks_formula->text()
+                                                          : std::to_string(sizing.most_ranks())});
+  if (const auto share = sizing.gpus_per_rank)
+    settings.push_back({"trial.gpus_per_rank", sizing.share_formula ? sizing.share_formula->text()
+                                                                    : short_number(*share)});
   for (const Parameter& parameter : stored.space.all())
     settings.push_back(
         {"params." + parameter.name, cut_text(to_toml(declaration(parameter)), 200)});

@@ -5,9 +5,10 @@
 
 namespace hpsweep {
 
-void TimelineBuilder::open_span(TrialId trial, int slot) {
-  open_spans_[trial] = latest_spans_[trial] = timeline_.spans.size();
-  timeline_.spans.push_back({trial, slot, clock_, clock_});
+void TimelineBuilder::open_span(const TrialRecord& trial) {
+  open_spans_[trial.id] = latest_spans_[trial.id] = timeline_.spans.size();
+  timeline_.spans.push_back(
+      {trial.id, trial.slot, clock_, clock_, TrialState::running, trial.load});
 }
 
 void TimelineBuilder::close_spans(TrialState state) {
@@ -66,9 +67,9 @@ void TimelineBuilder::take(const Record& record, const History& history) {
       return true;
     });
   } else if (const auto* adopted = std::get_if<Adopted>(&record)) {
-    if (!open_spans_.contains(adopted->trial)) open_span(adopted->trial, adopted->slot);
+    if (!open_spans_.contains(adopted->trial)) open_span(history[adopted->trial]);
   } else if (const auto* started = std::get_if<Started>(&record)) {
-    open_span(started->trial, started->slot);
+    open_span(history[started->trial]);
   } else if (const auto* report = std::get_if<Reported>(&record)) {
     const std::vector<Row>& rows = history[report->trial].rows;
     // The mean of a window that is not yet full may be luck.

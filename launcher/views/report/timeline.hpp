@@ -14,6 +14,7 @@ struct Timeline {
     int slot = 0;
     double from = 0, to = 0;
     TrialState state = TrialState::running;  // Failed also if the trial was then retried.
+    double load = 1;
   };
   struct Stay {
     double from = 0, to = 0;
@@ -38,7 +39,7 @@ class TimelineBuilder {
   Timeline finish(std::optional<double> now);
 
  private:
-  void open_span(TrialId trial, int slot);
+  void open_span(const TrialRecord& trial);
   void close_spans(TrialState state);
   void follow_jobs(const Jobs& jobs);
   void place_gpu_samples();

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "launcher/store/layout.hpp"
+#include "launcher/views/groups.hpp"
 #include "launcher/views/report/compact_json.hpp"
 #include "sweep/analysis/progress.hpp"
 #include "sweep/history/curves.hpp"
@@ -49,10 +50,15 @@ class TrialData : TrialSources {
     for (const Merit& merit : fair_merits(history)) {
       if (merit.behind) held_back_.insert(merit.trial);
     }
+    for (std::size_t place = 0; place < groups_.size(); ++place) {
+      if (!groups_[place].trials.empty())
+        place_of_group_[history[groups_[place].trials.front()].group] = place;
+    }
   }
 
   void add_to(Json& data) const {
     data["params"] = params();
+    data["groups"] = groups();
     data["metrics"] = metrics_;
     data["notes"] = notes_;
     data["rungs"] = Json::array();
@@ -109,9 +115,22 @@ class TrialData : TrialSources {
         for (const Value& option : std::get<Choice>(parameter->domain).options)
           entry["options"].push_back(value_text(option));
       }
+      if (std::ranges::count(config.objective.group_by, parameter->name) > 0)
+        entry["groups"] = true;
       const auto measured =
           std::ranges::find(importances, parameter->name, &ParameterImportance::parameter);
       if (measured != importances.end()) entry["importance"] = measured->importance;
+    }
+    return list;
+  }
+
+  [[nodiscard]] Json groups() const {
+    Json list = Json::array();
+    for (const auto& [values, trials, won] : groups_) {
+      list.push_back({{"label", group_label(values)},
+                      {"count", trials.size()},
+                      {"trial", won ? Json(won->trial) : Json()},
+                      {"score", won ? short_json(won->score) : Json()}});
     }
     return list;
   }
@@ -141,6 +160,9 @@ class TrialData : TrialSources {
       order.push_back(id);
     };
     if (const auto won = winner(history, config.repeats)) take(won->trial);
+    for (const GroupResult& group : groups_) {
+      if (group.winner) take(group.winner->trial);
+    }
     for (std::size_t i = 0; i < std::min<std::size_t>(failures.size(), 20); ++i)
       take(failures[i].trials.front());
     for (const RepeatSummary& sum : best_configurations_) take(sum.scored.front());
@@ -205,6 +227,7 @@ class TrialData : TrialSources {
                {"metrics", std::move(metrics)}};
     if (!notes.empty()) entry["notes"] = std::move(notes);
     if (ranks_[trial.id] >= 0) entry["rank"] = ranks_[trial.id];
+    if (!groups_.empty()) entry["group"] = place_of_group_.at(trial.group);
     if (held_back_.contains(trial.id)) entry["held_back"] = true;
     if (const std::string origin = score_origin(config.objective, trial);
         !origin.empty() && !failed)
@@ -311,7 +334,9 @@ class TrialData : TrialSources {
   std::size_t omitted_metrics_ = 0;
   std::vector<int> curves_;  // The first of metrics_, as indices into Scores::metric_names().
   std::vector<double> rungs_ = comparable_progress(history, most_rungs);
-  std::unordered_set<TrialId> held_back_;  // They rank lower than their scores.
+  std::vector<GroupResult> groups_ = group_results(config, history);
+  std::unordered_map<int, std::size_t> place_of_group_;  // In groups_.
+  std::unordered_set<TrialId> held_back_;                // They rank lower than their scores.
   std::vector<TrialId> best_ = history.best(history.size()), ranks_;
   std::vector<TrialId> front_ =
       config.objective.others.empty() ? std::vector<TrialId>{} : history.pareto_front();

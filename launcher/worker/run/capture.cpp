@@ -56,7 +56,8 @@ void Capture::flush() {
   ready.resize(ready.size() - held_back_);
   if (ready.empty()) return;
   // Sent under the lock, since two threads flush and the text must stay in order.
-  send_to_coordinator(context_.world, Output{context_.activity.trial, std::move(ready)});
+  send_to_coordinator(context_.world, Output{context_.activity.trial, std::move(ready),
+                                             context_.seat.load()->slot.index});
 }
 
 }  // namespace hpsweep

@@ -46,7 +46,7 @@ class Checkpointer {
   void clean_up();
 
  private:
-  [[nodiscard]] bool is_root() const { return context_.comm.rank() == 0; }
+  [[nodiscard]] bool is_root() const { return context_.comm().rank() == 0; }
   void note_progress() const;
   [[nodiscard]] std::uint64_t room_on_node() const;
   void stop_reserving();

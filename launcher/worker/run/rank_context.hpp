@@ -4,6 +4,8 @@
 
 #include <atomic>
 
+#include <algorithm>
+#include <list>
 #include "core/base/text.hpp"
 #include "core/comm/trial_communicator.hpp"
 #include "launcher/code/file_watch.hpp"
@@ -16,18 +18,41 @@
 
 namespace hpsweep {
 
+// One of a rank's slots.
+struct SlotPlan {
+  int index = 0, layer = 0;              // As in slurm::Plan.
+  std::vector<slurm::RankPlan> members;  // The trial's rank 0 first.
+
+  void fields(auto& visit) { visit(index, layer, members); }
+};
+
 // A rank's place in the job.
 struct Placement {
   slurm::RankPlan self;
-  std::vector<slurm::RankPlan> slot;  // The trial's rank 0 first. Empty for an idle rank.
+  std::vector<SlotPlan> slots;  // By layer. Empty for an idle rank.
+  int layers = 1;               // Of the whole job.
   std::string coordinator_node;
   bool watches_coordinator = false;
   std::string job;        // Keeps its files apart from those of the sweep's other jobs.
   int ranks_on_node = 1;  // Of all slots.
 
   void fields(auto& visit) {
-    visit(self, slot, coordinator_node, watches_coordinator, job, ranks_on_node);
+    visit(self, slots, layers, coordinator_node, watches_coordinator, job, ranks_on_node);
   }
+};
+
+// What a rank has in one of its slots.
+struct Seat {
+  // Collective over the whole job. An idle rank has one seat, whose slot has no members.
+  Seat(SlotPlan plan, int world_rank)
+      : slot(std::move(plan)),
+        comm(slot.members.empty() ? std::nullopt : std::optional(slot.index),
+             static_cast<int>(std::ranges::find(slot.members, world_rank, &slurm::RankPlan::rank) -
+                              slot.members.begin())) {}
+
+  SlotPlan slot;
+  TrialCommunicator comm;
+  SilentPeers silent_peers;  // Only the worker thread uses it.
 };
 
 // What the worker thread and the monitor of one rank tell each other.
@@ -36,6 +61,7 @@ struct Activity {
   std::atomic<RunId> run_id = 0;    // 0 between trials.
   std::atomic<TrialId> trial = -1;  // The latest.
   std::atomic<int> epoch = 0;
+  std::atomic<double> gpu_share = 1;
   std::atomic<const char*> doing = "";
   std::atomic<std::uint64_t> heartbeats = 0;
   std::atomic<int> busy_task = 0;     // The thread or process that computes.
@@ -52,17 +78,25 @@ struct RankContext {
   World& world;
   const Config& config;
   const Placement& placement;
-  TrialCommunicator& comm;
+  std::list<Seat>& seats;
+  std::atomic<Seat*> seat = &seats.front();  // That of the latest run.
   Activity activity;
   Secrets secrets{config.trial.entry, environment_variable};
-  FileWatch files{config};  // Only the worker thread uses these two.
-  SilentPeers silent_peers;
+  FileWatch files{config};  // Only the worker thread uses it.
 
+  [[nodiscard]] TrialCommunicator& comm() const { return seat.load()->comm; }
+  [[nodiscard]] const std::vector<slurm::RankPlan>& slot() const {
+    return seat.load()->slot.members;
+  }
+  [[nodiscard]] Seat& seat_in(int slot) const {
+    return *std::ranges::find(seats, slot, [](const Seat& it) { return it.slot.index; });
+  }
   // "rank 3 on n2", and its rank in the trial where that differs.
   [[nodiscard]] std::string name() const {
-    const bool differs = comm.size() > 1 && comm.rank() != world.rank();
+    const bool differs = (seats.size() == 1 || activity.run_id != 0) && comm().size() > 1 &&
+                         comm().rank() != world.rank();
     return fmt::format("rank {} on {}{}", world.rank(), placement.self.node,
-                       differs ? fmt::format(" (the trial's rank {})", comm.rank()) : "");
+                       differs ? fmt::format(" (the trial's rank {})", comm().rank()) : "");
   }
 };
 

@@ -9,20 +9,19 @@
 namespace hpsweep {
 
 int SavingSlot::ranks_on_this_node() const {
-  const Placement& placement = context_.placement;
-  return std::ranges::count(placement.slot, placement.self.node, &slurm::RankPlan::node);
+  return std::ranges::count(context_.slot(), context_.placement.self.node, &slurm::RankPlan::node);
 }
 
 std::vector<std::string> SavingSlot::gather(std::string text) {
-  return context_.comm.gather(step(), std::move(text));
+  return context_.comm().gather(step(), std::move(text));
 }
 
 std::string SavingSlot::scatter(std::vector<std::string> texts) {
-  return context_.comm.scatter(step(), std::move(texts));
+  return context_.comm().scatter(step(), std::move(texts));
 }
 
 void SavingSlot::send(int rank, const Fingerprint& part) const {
-  context_.world.send(context_.placement.slot[rank].rank, between_writers,
+  context_.world.send(context_.slot()[rank].rank, between_writers,
                       encode(News{run_id_, this->rank(), part}));
 }
 

@@ -23,11 +23,9 @@ class SavingSlot final : public SavingRanks {
   [[nodiscard]] bool is_cancelled() const { return context_.activity.cancelled == run_id_; }
   [[nodiscard]] int ranks_on_this_node() const;
 
-  [[nodiscard]] int rank() const override { return context_.comm.rank(); }
-  [[nodiscard]] int size() const override { return context_.comm.size(); }
-  [[nodiscard]] std::string node_of(int rank) const override {
-    return context_.placement.slot[rank].node;
-  }
+  [[nodiscard]] int rank() const override { return context_.comm().rank(); }
+  [[nodiscard]] int size() const override { return context_.comm().size(); }
+  [[nodiscard]] std::string node_of(int rank) const override { return context_.slot()[rank].node; }
   std::vector<std::string> gather(std::string text) override;
   std::string scatter(std::vector<std::string> texts) override;
 

@@ -8,6 +8,7 @@
 #include "core/base/backoff.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/trial_files.hpp"
+#include "launcher/worker/run/full_gpu.hpp"
 #include "sweep/history/asked_space.hpp"
 
 namespace hpsweep {
@@ -24,10 +25,11 @@ const char* waiting_text(action::Wait::For what) {
   return "waiting for the coordinator";
 }
 
-std::string out_of_step_cause(const Placement& placement, const std::vector<std::string>& steps) {
+std::string out_of_step_cause(const std::vector<slurm::RankPlan>& slot,
+                              const std::vector<std::string>& steps) {
   std::map<std::string, std::vector<RankLocation>> ranks;
   for (std::size_t i = 0; i < steps.size(); ++i)
-    ranks[steps[i]].push_back({placement.slot[i].rank, placement.slot[i].node});
+    ranks[steps[i]].push_back({slot[i].rank, slot[i].node});
   std::vector<std::string> parts;
   for (const std::string& step : steps) {
     if (const auto group = ranks.extract(step))
@@ -95,15 +97,15 @@ Metrics without_secrets(const RankContext& context, Metrics metrics) {
 TrialRun::TrialRun(RankContext& context, Capture& capture, StartRun start)
     : context_(context),
       capture_(capture),
-      machine_(context.config, std::move(start), context.comm.rank(), context.silent_peers,
-               steady_seconds()),
+      machine_(context.config, std::move(start), context.comm().rank(),
+               context.seat.load()->silent_peers, steady_seconds()),
       checkpointer_(context, machine_.id(), assignment(), [this] {
         const auto [outcome, cause] = failure_of_current_exception();
         return explained(outcome, cause);
       }) {
   context_.activity.epoch = machine_.epochs_done() + 1;
   set_doing(in_trial_code);
-  context_.comm.begin_trial([this] { heartbeat(); });
+  context_.comm().begin_trial([this] { heartbeat(); });
 }
 
 fs::path TrialRun::directory() const {
@@ -179,12 +181,12 @@ void TrialRun::perform(const action::Send& send) const {
 }
 
 void TrialRun::perform(const action::SendToPeers& send) const {
-  for (std::size_t i = 1; i < context_.placement.slot.size(); ++i)
-    send_to_worker(context_.world, context_.placement.slot[i].rank, send.message);
+  for (std::size_t i = 1; i < context_.slot().size(); ++i)
+    send_to_worker(context_.world, context_.slot()[i].rank, send.message);
 }
 
 void TrialRun::perform(const action::SendToRoot& send) const {
-  send_to_worker(context_.world, context_.placement.slot.front().rank, send.message);
+  send_to_worker(context_.world, context_.slot().front().rank, send.message);
 }
 
 void TrialRun::perform(const action::LoadCheckpoint& load) {
@@ -212,7 +214,7 @@ void TrialRun::perform(const action::AwaitWrite& /*wait*/) {
 
 // Rank 0 syncs the checkpoint's files, but cannot reach what another node has yet to write out.
 std::string TrialRun::saved_by_this_rank(const fs::path& path) const {
-  if (context_.placement.self.node != context_.placement.slot.front().node)
+  if (context_.placement.self.node != context_.slot().front().node)
     sync_file_system(context_.config.directory);
   std::error_code unknown;
   return path.empty() ? "" : fs::weakly_canonical(path, unknown).string();
@@ -227,14 +229,14 @@ void TrialRun::perform(const action::AdoptCheckpoint& adopt) {
   set_doing("writing a checkpoint");
   machine_.checkpoint_adopted(
       {.file = adopt_checkpoint(context_.config, assignment().trial, adopt.path),
-       .ranks = context_.comm.size(),
+       .ranks = context_.comm().size(),
        .needs_same_ranks = needs_same_ranks_.value_or(adopt.from_several_ranks &&
                                                       has_file_for_each_rank(adopt.path))});
 }
 
 void TrialRun::perform(const action::Synchronize& step) {
   set_doing(in_trial_code);
-  context_.comm.agree(step.step);
+  context_.comm().agree(step.step);
 }
 
 void TrialRun::enter_loop(StateSource* state, Load load, std::optional<int> count) {
@@ -268,7 +270,7 @@ void TrialRun::report(const Metrics& metrics, const ReportOptions& options) {
   if (const auto problem = context_.files.before_report()) halt_sweep(*problem);
   std::optional<std::string> file;
   if (options.checkpoint) file = saved_by_this_rank(*options.checkpoint);
-  if (context_.comm.size() > 1) poll_messages();
+  if (context_.comm().size() > 1) poll_messages();
   save_user_checkpoint_ = options.save_user_checkpoint;
   Position position = options.position;
   if (machine_.has_own_loop() && !options.last)
@@ -330,7 +332,7 @@ bool TrialRun::should_checkpoint() {
 }
 
 bool TrialRun::root_has_left() {
-  if (context_.comm.size() > 1) poll_messages();
+  if (context_.comm().size() > 1) poll_messages();
   return machine_.root_has_left();
 }
 
@@ -347,12 +349,13 @@ RunEnded TrialRun::explained(Outcome outcome, const std::string& cause) const {
             fmt::format("trial {} could not go on ({}), and is paused: {}", assignment().trial,
                         first_line(cause, 300), *full)};
   }
-  return {machine_.id(), outcome, context_.name() + ": " + cause};
+  return {machine_.id(), tells_of_full_gpu(cause) ? Outcome::out_of_gpu_memory : outcome,
+          context_.name() + ": " + cause};
 }
 
 void TrialRun::fail(Outcome outcome, const std::string& cause) {
   // Ranks that are out of step learn the cause together, in finish().
-  if (machine().over() || context_.comm.out_of_step() || root_has_left()) return;
+  if (machine().over() || context_.comm().out_of_step() || root_has_left()) return;
   capture_.flush();  // Its last words go into the log before the cause.
   const RunEnded end = explained(outcome, context_.secrets.hidden_in(cause));
   machine_.fail(end.outcome, end.cause);
@@ -373,8 +376,8 @@ void TrialRun::halt_sweep(const std::string& cause) {
 void TrialRun::finish() {
   capture_.flush();
   set_doing("waiting for the trial's other ranks to end");
-  const auto end = context_.comm.end_trial(machine().knows_why_it_ended());
-  if (!end.explained && !context_.comm.out_of_step()) {
+  const auto end = context_.comm().end_trial(machine().knows_why_it_ended());
+  if (!end.explained && !context_.comm().out_of_step()) {
     try {
       machine_.all_returned();
       drive();
@@ -383,7 +386,7 @@ void TrialRun::finish() {
     }
   }
   machine_.finish(end.explained,
-                  end.steps.empty() ? "" : out_of_step_cause(context_.placement, end.steps),
+                  end.steps.empty() ? "" : out_of_step_cause(context_.slot(), end.steps),
                   std::move(unread_));
   drive();
   checkpointer_.clean_up();

@@ -39,7 +39,7 @@ std::string debugger_hint(const Config& config, TrialId trial, std::string_view 
   if (cause.find("BdbQuit") == cause.npos || config.trial.entry.code.reads_input) return "";
   return fmt::format("; for breakpoint() to work, run the trial alone: hpsweep replay {} {}{}",
                      shell_quote(config.directory.string()), trial,
-                     config.trial.ranks > 1 ? " --set trial.ranks=1" : "");
+                     config.trial.sizing.most_ranks() > 1 ? " --set trial.ranks=1" : "");
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ void blame_child(TrialRun& run, Child& child, const std::string& cause) {
       "(?i)connection (reset|closed|refused)|broken "
       "pipe|gloo|nccl|Dist(Network|Store|Backend)Error",
       RE2::Latin1);
-  if (run.context().comm.size() > 1 && RE2::PartialMatch(cause, caused_by_another_rank)) {
+  if (run.context().comm().size() > 1 && RE2::PartialMatch(cause, caused_by_another_rank)) {
     wait_for(2, [&] { return run.cancelled() || run.root_has_left(); });
   }
   pause_if_job_ends(run, child);

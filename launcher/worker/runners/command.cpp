@@ -212,6 +212,7 @@ class CommandRunner final : public Runner {
   }
 
   void run(TrialRun& run) override {
+    environment_.move_to(run);
     TrialEnvironment::Settings settings = environment_.settings_for(run);
     settings.variables["HPSWEEP_PARAMS"] = to_json({run.assignment().params});
     make_directories(run.directory());
@@ -224,9 +225,10 @@ class CommandRunner final : public Runner {
     // One for each rank: a network file system is slow to show a file made on another node.
     options.variables["HPSWEEP_CHECKPOINT_FLAG"] =
         run.directory() /
-        fmt::format(".save-{}-{}", run.assignment().run, run.context().comm.rank());
+        fmt::format(".save-{}-{}", run.assignment().run, run.context().comm().rank());
     if (checkpoints) options.variables[tracing::saves_variable] = checkpoints->gate().variable();
-    adapt_to_launcher(run.context().config.trial, options);
+    // Several ranks share one port, which the command has to name.
+    if (run.assignment().ranks == 1) adapt_to_launcher(run.context().config.trial, options);
     if (run.is_root()) {
       // hpsweep removes a trial's directory if that stays empty.
       run.capture().add(pasteable_command(environment_.shown_options(settings),

@@ -82,54 +82,74 @@ Variables inherited_variables() {
 }
 
 TrialEnvironment::TrialEnvironment(const Config& config, const Placement* placement)
-    : config_(config), on_login_node_(placement == nullptr), variables_(inherited_variables()) {
+    : config_(config),
+      on_login_node_(placement == nullptr),
+      common_(inherited_variables()),
+      gpu_share_(config.trial.sizing.share_for({})) {
   if (ToldLength::of(config.trial.entry).progress && !config.objective.progress.has_limit()) {
     reject(
         "[trial] uses {{trial.max_progress}}, but sweep.max_progress is not set; set it, or pass "
         "{{trial.max_epochs}}");
   }
-  const Placement alone{.slot = {{}}};
-  const Placement& place = placement ? *placement : alone;
+  common_["TORCHELASTIC_RUN_ID"] = "hpsweep";  // Lightning then looks no further.
+  common_["PYTHONUNBUFFERED"] = "1";
+  // A command's output may be a terminal, at which nobody sits.
+  common_["TERM"] = "dumb";
+  common_["PAGER"] = common_["GIT_PAGER"] = "cat";
+  if (on_login_node_) {
+    describe_place({}, {{}});
+    return;
+  }
+  common_.merge(compile_cache_variables(config.trial.entry));
+  slot_ = placement->slots.front().index;
+  describe_place(placement->self, placement->slots.front().members);
+}
+
+bool TrialEnvironment::move_to(const TrialRun& run) {
+  const RankContext& context = run.context();
+  const std::pair place(context.seat.load()->slot.index, run.assignment().gpu_share);
+  if (place == std::pair(slot_, gpu_share_)) return false;
+  std::tie(slot_, gpu_share_) = place;
+  const Variables before = variables_;
+  describe_place(context.placement.self, context.slot());
+  return variables_ != before;
+}
+
+void TrialEnvironment::describe_place(const slurm::RankPlan& self,
+                                      const std::vector<slurm::RankPlan>& slot) {
+  variables_ = common_;
   std::vector<const slurm::RankPlan*> neighbours;
-  for (const slurm::RankPlan& member : place.slot) {
-    if (member.node == place.self.node) neighbours.push_back(&member);
+  for (const slurm::RankPlan& member : slot) {
+    if (member.node == self.node) neighbours.push_back(&member);
   }
   variables_["MASTER_ADDR"] =
-      neighbours.size() == place.slot.size() ? "127.0.0.1" : reachable_name(place.slot[0].node);
-  share_gpus(place, neighbours);
+      neighbours.size() == slot.size() ? "127.0.0.1" : reachable_name(slot[0].node);
+  share_gpus(self, neighbours);
 
-  const auto rank =
-      std::ranges::find(place.slot, place.self.rank, &slurm::RankPlan::rank) - place.slot.begin();
-  const auto size = std::ssize(place.slot), local_size = std::ssize(neighbours);
-  attributes_ = {
-      {"rank", std::to_string(rank)},
-      {"world_size", std::to_string(size)},
-      {"local_rank", std::to_string(rank % local_size)},
-      {"local_world_size", std::to_string(local_size)},
-      {"num_nodes", std::to_string(size / local_size)},
-      {"device", place.self.gpus.empty() ? "cpu" : fmt::format("cuda:{}", rank % local_size)}};
+  const auto rank = std::ranges::find(slot, self.rank, &slurm::RankPlan::rank) - slot.begin();
+  const auto size = std::ssize(slot), local_size = std::ssize(neighbours);
+  attributes_ = {{"rank", std::to_string(rank)},
+                 {"world_size", std::to_string(size)},
+                 {"local_rank", std::to_string(rank % local_size)},
+                 {"local_world_size", std::to_string(local_size)},
+                 {"num_nodes", std::to_string(size / local_size)},
+                 {"device", self.gpus.empty() ? "cpu" : fmt::format("cuda:{}", rank % local_size)}};
   variables_["RANK"] = attributes_["rank"];
   variables_["WORLD_SIZE"] = attributes_["world_size"];
   variables_["LOCAL_RANK"] = attributes_["local_rank"];
   variables_["LOCAL_WORLD_SIZE"] = attributes_["local_world_size"];
   variables_["GROUP_RANK"] = std::to_string(rank / local_size);
-  variables_["TORCHELASTIC_RUN_ID"] = "hpsweep";  // Lightning then looks no further.
-  variables_["OMP_NUM_THREADS"] = std::to_string(place.self.threads);
-  variables_["PYTHONUNBUFFERED"] = "1";
-  // A command's output may be a terminal, at which nobody sits.
-  variables_["TERM"] = "dumb";
-  variables_["PAGER"] = variables_["GIT_PAGER"] = "cat";
-  if (!on_login_node_) variables_.merge(compile_cache_variables(config.trial.entry));
+  variables_["OMP_NUM_THREADS"] = std::to_string(self.threads);
 }
 
 // Scripts take LOCAL_RANK for their device's index, so each neighbour's first GPU comes first. A
 // rank that cannot see its neighbours' is made a node of its own. So are ranks that share a GPU,
 // because CUDA accepts no list that names one twice.
-void TrialEnvironment::share_gpus(const Placement& placement,
+void TrialEnvironment::share_gpus(const slurm::RankPlan& self,
                                   std::vector<const slurm::RankPlan*>& neighbours) {
   std::vector<int> ordinals;
   bool amd = slurm::may_have_amd_gpus();
-  if (!placement.self.gpus.empty()) {
+  if (!self.gpus.empty()) {
     const slurm::VisibleGpus found = slurm::ask_driver({});
     const std::vector<slurm::Gpu>& visible = found.devices;
     amd = found.amd;
@@ -144,10 +164,9 @@ void TrialEnvironment::share_gpus(const Placement& placement,
     std::set<std::string> distinct;
     for (const slurm::RankPlan* neighbour : neighbours)
       distinct.insert(neighbour->gpu_uuids.begin(), neighbour->gpu_uuids.end());
-    const bool shared = distinct.size() < neighbours.size() * placement.self.gpus.size();
-    if (!sees_all || shared) neighbours = {&placement.self};
-    const slurm::GpuShare share{config_.trial.gpus_per_rank.value_or(1),
-                                visible.at(placement.self.gpus.front()).memory_bytes};
+    const bool shared = distinct.size() < neighbours.size() * self.gpus.size();
+    if (!sees_all || shared) neighbours = {&self};
+    const slurm::GpuShare share{gpu_share_, visible.at(self.gpus.front()).memory_bytes};
     const auto users_value = [&](const std::string& name) -> std::optional<std::string> {
       for (const auto& [key, text] : config_.trial.entry.env) {
         if (key == name) return text;
@@ -156,7 +175,7 @@ void TrialEnvironment::share_gpus(const Placement& placement,
     };
     for (const auto& [name, value] : share.variables(config_.trial.limit_gpu_memory, users_value))
       variables_[name] = value;
-    for (std::size_t i = 0; i < placement.self.gpus.size(); ++i) {
+    for (std::size_t i = 0; i < self.gpus.size(); ++i) {
       for (const slurm::RankPlan* neighbour : neighbours)
         ordinals.push_back(static_cast<int>(ordinal(neighbour->gpu_uuids.at(i))));
     }
@@ -205,7 +224,7 @@ TrialEnvironment::Settings TrialEnvironment::settings_for(TrialRun& run) const {
   std::optional<Port> port;
   if (run.is_root()) port.emplace();
   std::int32_t number = port ? port->number() : 0;
-  run.context().comm.broadcast({&number, 1, DType::int32}, 0);
+  run.context().comm().broadcast({&number, 1, DType::int32}, 0);
   Settings settings = settings_for(run.assignment(), run.directory(), run.user_checkpoint(),
                                    run.progress(), number);
   settings.port = std::move(port);

@@ -14,6 +14,9 @@ class TrialEnvironment {
   // `placement` is null on a login node.
   TrialEnvironment(const Config& config, const Placement* placement);
 
+  // Before each run. Returns whether its slot or its share of a GPU changes any variable.
+  bool move_to(const TrialRun& run);
+
   struct Settings {
     PlaceholderValues placeholders;
     Variables variables;  // Those that change from trial to trial.
@@ -38,13 +41,17 @@ class TrialEnvironment {
   [[nodiscard]] std::string working_directory(const Settings& settings) const;
 
  private:
-  void share_gpus(const Placement& placement, std::vector<const slurm::RankPlan*>& neighbours);
+  void describe_place(const slurm::RankPlan& self, const std::vector<slurm::RankPlan>& slot);
+  void share_gpus(const slurm::RankPlan& self, std::vector<const slurm::RankPlan*>& neighbours);
   [[nodiscard]] Settings settings_for(const Assignment& assignment, const fs::path& directory,
                                       const std::optional<fs::path>& resume_from, double progress,
                                       std::optional<int> port) const;
 
   const Config& config_;
   bool on_login_node_;
+  Variables common_;  // To all places.
+  int slot_ = 0;
+  double gpu_share_;
   Variables attributes_, variables_;
 };
 

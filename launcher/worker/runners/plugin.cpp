@@ -6,6 +6,7 @@
 #include <deque>
 #include <iostream>
 
+#include <map>
 #include "core/base/error.hpp"
 #include "core/comm/gpu.hpp"
 #include "launcher/store/notes.hpp"
@@ -86,22 +87,27 @@ class PluginRunner final : public Runner {
 
   void attach(RankContext& context, double timeout_seconds) override {
     tools_.connect_gpu = [this, &context, timeout_seconds]() -> Communicator& {
-      if (!gpu_) open_gpu(context, timeout_seconds);
-      gpu_.load()->connect();
+      Gpu*& gpu = gpus_[context.seat];
+      if (!gpu) gpu = open_gpu(context, timeout_seconds);
+      gpu_ = gpu;
+      gpu->connect();
       return *gpu_;
     };
     // A plugin that links no CUDA runtime gets NCCL only if it asks.
     on_gpu_ = uses_cuda_ && !context.placement.self.gpus.empty();
     const TrialConfig& trial = context.config.trial;
-    if (on_gpu_ && trial.limit_gpu_memory && trial.gpus_per_rank.value_or(1) < 1) {
-      const auto gpu = slurm::ask_driver({}).devices.at(context.placement.self.gpus.front());
-      memory_fraction_ =
-          slurm::GpuShare{*trial.gpus_per_rank, gpu.memory_bytes}.allocator_fraction();
-    }
+    if (on_gpu_ && trial.limit_gpu_memory)
+      gpu_bytes_ =
+          slurm::ask_driver({}).devices.at(context.placement.self.gpus.front()).memory_bytes;
+    has_several_seats_ = context.seats.size() > 1;
   }
 
   void test_connection() override {
-    if (on_gpu_) tools_.connect_gpu();
+    if (!on_gpu_) return;
+    tools_.connect_gpu();
+    // A connection takes GPU memory, so a slot that may never be used connects again at its first
+    // run.
+    if (has_several_seats_) gpu_.load()->abort();
   }
 
   void use_data(const Dataset& data) override { tools_.data = &data; }
@@ -113,6 +119,7 @@ class PluginRunner final : public Runner {
 
   void run(TrialRun& run) override {
     crash::blame(run.assignment().trial, run.assignment().run);
+    gpu_ = gpus_[run.context().seat];
     // A thread that a trial has left running may still call it. Its Trial stays for a while, so
     // that the call is refused, and does not reach a later trial at the same address.
     constexpr std::size_t most_kept = 512;
@@ -122,7 +129,12 @@ class PluginRunner final : public Runner {
     if (on_gpu_) trial.gpu_communicator();
     if (tools_.framework != nullptr) {
       tools_.framework->begin(trial);
-      if (memory_fraction_) tools_.framework->limit_gpu_memory(trial, *memory_fraction_);
+      const slurm::GpuShare share{run.assignment().gpu_share, gpu_bytes_.value_or(0)};
+      // The limit of an earlier trial's share stays until it is replaced.
+      is_limited_ = is_limited_ || (gpu_bytes_ && share.fraction < 1);
+      if (is_limited_)
+        tools_.framework->limit_gpu_memory(trial,
+                                           share.fraction < 1 ? share.allocator_fraction() : 1);
     }
     trial.call(train_);
     run.note_unread(trial.unread());
@@ -143,36 +155,38 @@ class PluginRunner final : public Runner {
   }
 
   void interrupt() override {
-    if (gpu_) gpu_.load()->abort();
+    if (Gpu* gpu = gpu_) gpu->abort();
   }
 
   std::optional<std::string> background_error() override {
-    return gpu_ ? gpu_.load()->network_error() : std::nullopt;
+    Gpu* gpu = gpu_;
+    return gpu ? gpu->network_error() : std::nullopt;
   }
 
  private:
-  void open_gpu(RankContext& context, double timeout_seconds) {
+  static Gpu* open_gpu(RankContext& context, double timeout_seconds) {
     if (context.placement.self.gpus.empty())
       fail("it asks for a GPU and has none; set trial.gpus_per_rank");
     if (!fs::exists(gpu_module())) fail("it asks for NCCL, and this hpsweep was built without it");
-    TrialCommunicator& comm = context.comm;
-    gpu_ = Library(gpu_module(), ExitStatus::failed)
-               .find<OpenGpu>("hpsweep_open_gpu")(
-                   {.ordinal = context.placement.self.gpus.front(),
-                    .rank = comm.rank(),
-                    .size = comm.size(),
-                    .host = &comm,
-                    .agree = [&comm](const Step& step) { comm.agree(step); },
-                    .timeout_seconds = timeout_seconds});
+    TrialCommunicator& comm = context.comm();
+    return Library(gpu_module(), ExitStatus::failed)
+        .find<OpenGpu>("hpsweep_open_gpu")(
+            {.ordinal = context.placement.self.gpus.front(),
+             .rank = comm.rank(),
+             .size = comm.size(),
+             .host = &comm,
+             .agree = [&comm](const Step& step) { comm.agree(step); },
+             .timeout_seconds = timeout_seconds});
   }
 
   Library library_;
   void (*train_)(Trial&) = nullptr;
   PluginTrial::Tools tools_;
   std::deque<PluginTrial> trials_;
-  bool uses_cuda_ = false, on_gpu_ = false;
-  std::optional<double> memory_fraction_;
-  std::atomic<Gpu*> gpu_ = nullptr;
+  bool uses_cuda_ = false, on_gpu_ = false, has_several_seats_ = false, is_limited_ = false;
+  std::optional<std::uint64_t> gpu_bytes_;  // Under trial.limit_gpu_memory.
+  std::map<const Seat*, Gpu*> gpus_;
+  std::atomic<Gpu*> gpu_ = nullptr;  // That of the latest run.
 };
 
 }  // namespace

@@ -43,8 +43,8 @@ class PluginTrial final : public Trial {
   [[nodiscard]] std::optional<int> max_epochs() const override;
   [[nodiscard]] double progress() const override;
   [[nodiscard]] std::optional<double> max_progress() const override;
-  [[nodiscard]] int rank() const override { return run().context().comm.rank(); }
-  [[nodiscard]] int world_size() const override { return run().context().comm.size(); }
+  [[nodiscard]] int rank() const override { return run().context().comm().rank(); }
+  [[nodiscard]] int world_size() const override { return run().context().comm().size(); }
   [[nodiscard]] int threads() const override { return run().context().placement.self.threads; }
   [[nodiscard]] const std::vector<int>& gpus() const override {
     return run().context().placement.self.gpus;
@@ -52,7 +52,7 @@ class PluginTrial final : public Trial {
 
   std::filesystem::path dir() override;
   const Dataset& data() override;
-  Communicator& communicator() override { return run().context().comm; }
+  Communicator& communicator() override { return run().context().comm(); }
   Communicator& gpu_communicator() override;
   [[nodiscard]] std::unique_lock<std::timed_mutex> lock_hdf5() override;
 

@@ -17,7 +17,11 @@ namespace {
 bool is_read_at_load(std::string_view name) {
   constexpr std::array prefixes{"GLIBC_", "GOMP_", "HIP_", "HSA_",    "KMP_", "LANG",      "LC_",
                                 "LD_",    "MKL_",  "OMP_", "MALLOC_", "PATH", "OPENBLAS_", "PYTHON",
-                                "ROCR_",  "TF_",   "TZ",   "TORCH_",  "XLA_"};
+                                "ROCR_",  "TF_",   "TZ",   "TORCH_",  "XLA_", "PYTORCH_"};
+  // These follow the trial's share of a GPU, and are read only as the GPU is opened.
+  if (name == "XLA_PYTHON_CLIENT_MEM_FRACTION" || name == "TF_FORCE_GPU_ALLOW_GROWTH" ||
+      name == "TF_PER_DEVICE_MEMORY_LIMIT_MB")
+    return false;
   return std::ranges::any_of(prefixes, [&](const char* it) { return name.starts_with(it); });
 }
 
@@ -61,7 +65,8 @@ Preload::Choice Preload::choice_for(const Config& config, bool is_in_job) {
   if (entry.kind != Entry::Kind::python || !entry.wrapper.empty() ||
       std::ranges::any_of(entry.env, varies))
     return Choice::none;
-  const bool imports_once = !is_in_job || (config.trains_one_model() && config.trial.ranks == 1);
+  const bool imports_once =
+      !is_in_job || (config.trains_one_model() && config.trial.sizing.most_ranks() == 1);
   return imports_once ? Choice::none : Choice::leading;
 }
 

@@ -63,6 +63,8 @@ class PythonRunner final : public Runner {
   }
 
   void run(TrialRun& run) override {
+    // The file may read its rank or its world's size as it is imported.
+    if (environment_.move_to(run)) processes_.retire_importer();
     const TrialEnvironment::Settings settings = environment_.settings_for(run);
     if (!early_output_.empty()) run.capture().add(std::exchange(early_output_, {}));
     is_cut_off_ = true;

@@ -164,12 +164,12 @@ void PythonProcesses::end_run(bool is_cut_off) {
 }
 
 void PythonProcesses::retire_importer() {
-  importer_->quit(entry_.stop_grace);
+  if (importer_) importer_->quit(entry_.stop_grace);
   importer_.reset();
 }
 
 void PythonProcesses::shut_down() {
-  if (importer_) retire_importer();
+  retire_importer();
   preload_.disconnect();
 }
 

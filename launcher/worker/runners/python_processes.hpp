@@ -31,6 +31,8 @@ class PythonProcesses {
   // moment, since a slow exit is no part of the trial's time.
   void await_exit();
   void end_run(bool is_cut_off);
+  // The next run imports the file anew.
+  void retire_importer();
   void shut_down();
 
  private:
@@ -40,7 +42,6 @@ class PythonProcesses {
   std::optional<client::Imported> import_once(const TrialEnvironment::Settings& settings,
                                               bool is_dry_run, const Interpreter::Idle& idle);
   Interpreter& current() { return forked_ ? *forked_ : *importer_; }
-  void retire_importer();
 
   enum class Importer { importing, unused, used, forks };
 

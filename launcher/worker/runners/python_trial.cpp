@@ -55,7 +55,7 @@ bool PythonTrial::attempt(const std::function<void()>& call) {
   try {
     if (!over_) call();
   } catch (const TrialOver&) {
-    if (run_.failed() || run_.context().comm.out_of_step()) throw;
+    if (run_.failed() || run_.context().comm().out_of_step()) throw;
     over_ = true;
     due_by_ = steady_seconds() + run_.context().config.trial.entry.stop_grace;
   }

@@ -37,7 +37,7 @@ ScriptCheckpoints::ScriptCheckpoints(TrialRun& run, Memory& memory,
     kept_.rewind_to_start();
   }
   std::int32_t ready = 0;
-  run.context().comm.broadcast({&ready, 1, DType::int32}, 0);
+  run.context().comm().broadcast({&ready, 1, DType::int32}, 0);
 }
 
 ScriptCheckpoints::~ScriptCheckpoints() {
@@ -66,7 +66,7 @@ double ScriptCheckpoints::now() const {
 
 double ScriptCheckpoints::poll_seconds() const {
   if (pairing_.saves().is_open()) return 0.005;
-  return run_.context().comm.size() > 1 ? 0.01 : 0.05;  // Another rank's message wakes nobody.
+  return run_.context().comm().size() > 1 ? 0.01 : 0.05;  // Another rank's message wakes nobody.
 }
 
 // While a call waits at the gate, its process has printed all that comes before the call.

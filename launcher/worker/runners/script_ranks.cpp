@@ -51,7 +51,7 @@ void ScriptRanks::send(int world_rank, Message message) const {
 
 std::optional<ScriptRanks::Message> ScriptRanks::receive_message() {
   RankContext& context = run_.context();
-  if (context.comm.size() == 1) return std::nullopt;
+  if (context.comm().size() == 1) return std::nullopt;
   while (const auto envelope = context.world.receive(between_scripts)) {
     auto message = decode<Message>(envelope->bytes);
     if (message.run_id == context.activity.run_id) return message;
@@ -60,7 +60,7 @@ std::optional<ScriptRanks::Message> ScriptRanks::receive_message() {
 }
 
 void ScriptRanks::tell_root(Message message) const {
-  send(run_.context().placement.slot.front().rank, std::move(message));
+  send(run_.context().slot().front().rank, std::move(message));
 }
 
 std::optional<ScriptRanks::Call> ScriptRanks::receive_own() {
@@ -73,7 +73,7 @@ std::optional<ScriptRanks::Call> ScriptRanks::receive_own() {
       return Call{{write_kind(call->access),
                    call->path.substr(0, tracing::checkpoint_length(pattern, call->path)),
                    call->path, run_.is_root() && call->rank == 0,
-                   std::max(run_.context().comm.size(), call->world_size) > 1},
+                   std::max(run_.context().comm().size(), call->world_size) > 1},
                   call->waited_seconds};
     }
     gate_.release();
@@ -121,7 +121,7 @@ void ScriptRanks::release() {
 bool ScriptRanks::is_writing() { return gate_.is_writing() || !writing_peers_.empty(); }
 
 bool ScriptRanks::have_peers_exited() const {
-  return std::ssize(exited_peers_) == run_.context().comm.size() - 1;
+  return std::ssize(exited_peers_) == run_.context().comm().size() - 1;
 }
 
 bool ScriptRanks::have_peers_printed(int line) const {

@@ -77,13 +77,28 @@ def metrics(directory: str | os.PathLike[str]) -> Any:
     return _table(directory, "metrics")
 
 
-def best(directory: str | os.PathLike[str]) -> dict[str, Any] | None:
-    """What best.toml holds, with `checkpoint` as a Path. None if no trial has a score yet."""
-    text = _read(directory, lambda file: file.attrs.get("best", "null"))
-    found: dict[str, Any] | None = json.loads(text)
-    if found and "checkpoint" in found:
-        found["checkpoint"] = Path(directory).expanduser() / found["checkpoint"]
-    return found
+def best(directory: str | os.PathLike[str], **group: Any) -> dict[str, Any] | None:
+    """What best.toml holds, with `checkpoint` as a Path. None if no trial has a score yet.
+
+    With sweep.group_by, `best(directory, width=256)` is the winner of that group. Without such
+    values it is the best of all groups, and its `groups` lists the winner of each.
+    """
+    found, groups = _read(
+        directory,
+        lambda file: [json.loads(file.attrs.get(it, "null")) for it in ("best", "groups")],
+    )
+    winners = [it for it in groups or () if "trial" in it]
+    for winner in filter(None, [found, *winners]):
+        if "checkpoint" in winner:
+            winner["checkpoint"] = Path(directory).expanduser() / winner["checkpoint"]
+    if not group:
+        return found and ({**found, "groups": winners} if groups else found)  # type: ignore[no-any-return]
+    chosen = [it for it in groups or () if it["group"] == group]
+    if not chosen:
+        known = ", ".join(str(it["group"]) for it in (groups or ())[:20])
+        remedy = f"its groups are {known}" if groups else "it has no sweep.group_by"
+        raise ValueError(f"{directory} has no group {group}; {remedy}")
+    return chosen[0] if chosen[0] in winners else None
 
 
 def importance(directory: str | os.PathLike[str]) -> Any:

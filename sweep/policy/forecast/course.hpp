@@ -26,6 +26,7 @@ struct CourseNews {
   double starting_cost = 0;   // Of a trial, in full trainings.
   std::map<TrialId, Course> courses;  // Those that have changed.
   std::vector<TrialId> audits;        // Future trials that will not be stopped.
+  Params group;  // With sweep.group_by, the values of the one group that all this is of.
 };
 
 }  // namespace hpsweep

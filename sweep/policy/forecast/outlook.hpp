@@ -24,6 +24,7 @@ struct Outlook {
   double starting_cost = 0;
   double best_level = 0;  // What a trial has to beat to be the best so far.
   double newcomer_worth = 0;
+  Params group;  // As in CourseNews.
 };
 
 }  // namespace hpsweep

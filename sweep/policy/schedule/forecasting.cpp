@@ -78,7 +78,9 @@ bool Forecasting::is_sweep_worth_waiting_for(TrialId trial, double promise) cons
   const double needed = 1 + newcomers_for_a_slot * std::max(history().jobs().slots() - 1, 0);
   for (const TrialId other : history().trials().running()) {
     if (promise >= needed) break;
-    if (other == trial || history()[other].told_to_end()) continue;
+    if (other == trial || history()[other].told_to_end() ||
+        history()[other].group != history()[trial].group)
+      continue;
     promise += would_win(other, trials_[other].ascent, history()[other].progress())
                    ? INFINITY
                    : trials_[other].promise;
@@ -170,9 +172,11 @@ void Forecasting::created(TrialId trial, const Params& params) {
   trials_.resize(trial + 1);
   const bool is_repeat = !points_.insert(std::hash<std::string>()(to_json({params}))).second;
   // A repeat is a second chance. But an Optuna objective may have yet to ask for its values.
+  // The number that was planned may have gone to another group's trial.
+  const bool is_audit = !coming_audits_.empty() && *coming_audits_.begin() <= trial;
+  if (is_audit) coming_audits_.erase(coming_audits_.begin());
   trials_[trial].is_unstoppable =
-      coming_audits_.erase(trial) > 0 ||
-      (is_repeat && sweep_->config.search.learns && !sweep_->config.space_grows);
+      is_audit || (is_repeat && sweep_->config.search.learns && !sweep_->config.space_grows);
   if (const auto audit = audits_.plan(trial, history().jobs().slots()))
     coming_audits_.insert(*audit);
 }
@@ -199,7 +203,7 @@ void Forecasting::ended(const TrialRecord& trial) {
     trials_[other].ascent = {};
     for (const auto& [progress, losses] : trials_[other].reports)
       advance(other, progress / length_, losses);
-    if (history()[other].ended()) changed_.insert(other);
+    if (history()[other].ended() && history()[other].group == trial.group) changed_.insert(other);
   }
 }
 

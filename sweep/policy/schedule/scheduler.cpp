@@ -8,6 +8,7 @@
 #include "core/base/text.hpp"
 #include "sweep/config/algorithm.hpp"
 #include "sweep/policy/schedule/asha.hpp"
+#include "sweep/policy/schedule/by_group.hpp"
 #include "sweep/policy/schedule/forecasting.hpp"
 #include "sweep/policy/schedule/median.hpp"
 #include "sweep/policy/schedule/pbt.hpp"
@@ -85,7 +86,8 @@ void configure_median(Section& section, Config& config) {
   config.make_scheduler = [=] { return std::make_unique<MedianStopping>(grace); };
 }
 
-std::vector<std::string> read_mutable(Section& section, const Space& space) {
+std::vector<std::string> read_mutable(Section& section, const Config& config) {
+  const Space& space = config.space;
   std::vector<std::string> names = section.texts("mutate"), searched;
   const bool by_default = !section.find("mutate");
   for (const Parameter& parameter : space) {
@@ -98,6 +100,9 @@ std::vector<std::string> read_mutable(Section& section, const Space& space) {
                    "that may change, but none that sets the shapes of the model's weights");
   }
   for (const std::string& name : names) {
+    if (std::ranges::count(config.objective.group_by, name) > 0)
+      section.reject("mutate",
+                     fmt::format("names {}, which sweep.group_by names too; remove it", name));
     if (std::ranges::count(searched, name) > 0) continue;
     if (std::ranges::count(space.derived, name, &Parameter::name) > 0) {
       section.reject("mutate", fmt::format("names {}, which is derived; name the parameters that "
@@ -142,7 +147,7 @@ void configure_pbt(Section& section, Config& config) {
   }
   const Pbt::Options options{
       read_interval(section, config.objective.progress), section.number("quantile", 0.25).value(),
-      section.number("resample", 0.25).value(), read_mutable(section, config.space)};
+      section.number("resample", 0.25).value(), read_mutable(section, config)};
   if (!(options.quantile > 0 && options.quantile <= 0.5))
     section.reject_value("quantile", "above 0, and 0.5 at most");
   if (options.resample < 0 || options.resample > 1)
@@ -195,6 +200,28 @@ std::string default_scheduler(const Config& config) {
   return config.budget && config.searches() && config.repeats == 1 ? "auto" : "fifo";
 }
 
+// A group's defaults follow its own limit, which may be many times another group's.
+void give_each_group_its_own(const ScheduleAlgorithm& algorithm, const Section& section,
+                             Config& config) {
+  using Maker = decltype(config.make_scheduler);
+  std::vector<std::pair<Params, Maker>> makers;
+  Config own = config;
+  Progress& progress = own.objective.progress;
+  for (const Params& group : config.groups) {
+    Section unnoted = section;
+    if (progress.has_limit())
+      progress.least_limit = least_limit_in(pinned(config.space, group), progress, unnoted);
+    algorithm.configure(unnoted, own);
+    makers.emplace_back(group, own.make_scheduler);
+  }
+  config.make_scheduler = [makers, for_earlier_groups = config.make_scheduler] {
+    return std::make_unique<SchedulerByGroup>([=](const Params& group) {
+      const auto maker = std::ranges::find(makers, group, &std::pair<Params, Maker>::first);
+      return maker != makers.end() ? maker->second() : for_earlier_groups();
+    });
+  };
+}
+
 const std::vector<ScheduleAlgorithm> algorithms{
     {{.name = "fifo", .intervenes = false}, {}, configure_fifo},
     {{.name = "auto", .forecasts = true}, {"grace"}, configure_forecasting},
@@ -242,6 +269,8 @@ void configure_scheduler(Section& section, Config& config) {
                                config.scheduler.name));
   }
   algorithm.configure(section, config);
+  if (!config.groups.empty() && config.scheduler.intervenes)
+    give_each_group_its_own(algorithm, section, config);
   if (config.objective.returned && config.scheduler.pauses_trials) {
     const std::string& option = config.scheduler.pausing_option;
     section.reject(option.empty() ? "algorithm" : option,

@@ -6,9 +6,10 @@
 
 namespace hpsweep {
 
-Adapting::Adapting(Space space, SearcherMaker make, bool grows)
-    : space_(std::move(space)), make_(std::move(make)), grows_(grows) {
-  if (!grows_) algorithm_ = make_(space_);
+Adapting::Adapting(Learning learning, SearcherMaker make, bool grows)
+    : learning_(std::move(learning)), make_(std::move(make)), grows_(grows) {
+  if (grows_) learning_.relatives.reset();  // The groups' points would not have the same axes.
+  if (!grows_) algorithm_ = make_(learning_);
 }
 
 void Adapting::attach(const ProgramStarter& start) {
@@ -17,11 +18,11 @@ void Adapting::attach(const ProgramStarter& start) {
 }
 
 void Adapting::change_space(const Space& space) {
-  grown_ = space == space_ ? std::nullopt : std::optional(space);
+  grown_ = space == learning_.space ? std::nullopt : std::optional(space);
 }
 
 void Adapting::make_algorithm() {
-  algorithm_ = make_(space_);
+  algorithm_ = make_(learning_);
   observed_at_making_ = observed_.size();
   if (start_) algorithm_->attach(start_);
   for (const TrialRecord& trial : observed_) show(trial);
@@ -32,11 +33,12 @@ std::optional<Params> Adapting::suggest(TrialId trial) {
   constexpr std::size_t cheap_observations = 500;
   if (grown_ && (observed_.size() < cheap_observations ||
                  observed_.size() >= observed_at_making_ + observed_at_making_ / 20)) {
-    space_ = *std::exchange(grown_, std::nullopt);
+    learning_.space = *std::exchange(grown_, std::nullopt);
     algorithm_.reset();
   }
   // No trial has asked for anything yet, so this one draws its own values.
-  if (!algorithm_ && searched_names(space_).empty()) return sample(space_, Random(0));
+  if (!algorithm_ && searched_names(learning_.space).empty())
+    return sample(learning_.space, Random(0));
   if (!algorithm_) make_algorithm();
   return algorithm_->suggest(trial);
 }
@@ -59,7 +61,7 @@ void Adapting::show(const TrialRecord& trial) {
   // into a narrower range, or never asked for it.
   Params params = trial.proposed.value_or(Params{});
   params.insert(params.end(), trial.params.begin(), trial.params.end());
-  auto point = as_point_of(space_, params);
+  auto point = as_point_of(learning_.space, params);
   if (!point) return;
   TrialRecord shown = trial;
   shown.params = std::move(*point);

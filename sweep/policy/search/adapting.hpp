@@ -1,17 +1,18 @@
 #pragma once
 
+#include "sweep/policy/search/learning.hpp"
 #include "sweep/policy/search/searcher.hpp"
 
 namespace hpsweep {
 
-using SearcherMaker = std::function<std::unique_ptr<Searcher>(const Space&)>;
+using SearcherMaker = std::function<std::unique_ptr<Searcher>(const Learning&)>;
 
 // Lets an algorithm take its space for fixed. It shows the algorithm only the trials that fit that
 // space, and makes a new one, which sees all trials again, whenever the space changes.
 class Adapting final : public Searcher {
  public:
   // Only with `grows` can change_space() be called.
-  Adapting(Space space, SearcherMaker make, bool grows);
+  Adapting(Learning learning, SearcherMaker make, bool grows);
 
   void attach(const ProgramStarter& start) override;
   void change_space(const Space& space) override;
@@ -22,8 +23,8 @@ class Adapting final : public Searcher {
   void make_algorithm();
   void show(const TrialRecord& trial);
 
-  Space space_;
-  std::optional<Space> grown_;  // It has yet to take the place of `space_`.
+  Learning learning_;
+  std::optional<Space> grown_;  // It has yet to take the place of the space.
   std::size_t observed_at_making_ = 0;
   SearcherMaker make_;
   bool grows_;

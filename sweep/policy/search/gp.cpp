@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include <limits>
 #include "sweep/policy/search/challenger.hpp"
 #include "sweep/policy/search/maximize.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 constexpr std::size_t fewest_scores = 3, most_fitted = 100, most_modelled = 256,
                       most_believed = 128;
 constexpr std::int64_t results_with_own_fit = 50;
-constexpr std::size_t leader_count = 4;
+constexpr std::size_t leader_count = 4, most_relatives = 4;
 
 }  // namespace
 
@@ -35,6 +36,7 @@ void GpSearch::observe(const TrialRecord& trial) {
   tried_.add(ended_.back()->point);
   const Random random = Random(learning_.seed).fork("gp sample").fork(++results_);
   if (ended_.size() > most_modelled) thin_out(ended_, most_modelled * 7 / 8, random);
+  if (learning_.relatives) learning_.relatives->set_observations(learning_.group, ended_);
   if (results_ < next_fit_) return;
   next_fit_ = results_ < results_with_own_fit ? 0 : results_ + results_ / 10;
   to_fit_ = ended_;
@@ -45,7 +47,11 @@ void GpSearch::observe(const TrialRecord& trial) {
 std::optional<Params> GpSearch::suggest(TrialId trial) {
   Random random = Random(learning_.seed).fork("gp").fork(trial);
   std::vector<Point> points;
-  if (results_ >= startup_ && !cube_.axes().empty()) points = candidates(random);
+  // The other groups' results come without a word to this searcher.
+  if (heeds_relatives() || fitted_with_relatives_) fitted_.clear();
+  fitted_with_relatives_ = heeds_relatives();
+  if ((results_ >= startup_ || heeds_relatives()) && !cube_.axes().empty())
+    points = candidates(random);
   if (points.empty()) points = first_points(trial, random);
   return tried_.first_open(points, random);
 }
@@ -79,6 +85,60 @@ GaussianProcess::Data GpSearch::data_of(const Observations& observations,
   return data;
 }
 
+bool GpSearch::heeds_relatives() const {
+  if (!learning_.relatives || results_ >= results_with_own_fit) return false;
+  std::int64_t theirs = 0;
+  for (const std::size_t other : learning_.relatives->nearest_to(learning_.group))
+    theirs += std::ssize(learning_.relatives->observations(other));
+  return theirs > 0 && theirs + results_ >= startup_;
+}
+
+std::vector<Point> GpSearch::placed(std::vector<Point> points) const {
+  if (!heeds_relatives()) return points;
+  for (Point& point : points)
+    point = learning_.relatives->placed(std::move(point), learning_.group);
+  return points;
+}
+
+// Each group's losses count from its own best, since a larger model is better at every point.
+GaussianProcess::Data GpSearch::data_with_relatives(std::size_t output) const {
+  const Relatives& relatives = *learning_.relatives;
+  GaussianProcess::Data all = data_of({}, output);
+  all.ordered.insert(all.ordered.end(), relatives.ordered().begin(), relatives.ordered().end());
+  const auto add = [&](const Observations& observations, std::size_t group) {
+    const GaussianProcess::Data data = data_of(observations, output);
+    const bool is_loss = output < learning_.ranking.metrics() && !data.values.empty();
+    const double least = is_loss ? std::ranges::min(data.values) : 0;
+    for (std::size_t i = 0; i < data.values.size(); ++i) {
+      all.inputs.push_back(relatives.placed(data.inputs[i], group));
+      all.values.push_back(std::min(data.values[i] - least, std::numeric_limits<double>::max()));
+    }
+  };
+  add(ended_, learning_.group);
+  std::vector<std::size_t> others = relatives.nearest_to(learning_.group);
+  std::erase_if(others, [&](std::size_t other) { return relatives.observations(other).empty(); });
+  others.resize(std::min(others.size(), most_relatives));
+  for (const std::size_t other : others) {
+    Observations theirs = relatives.observations(other);
+    thin_out(theirs, (most_fitted - ended_.size()) / others.size(),
+             Random(learning_.seed).fork(other));
+    add(theirs, other);
+  }
+  return all;
+}
+
+std::vector<Point> GpSearch::relatives_leaders() const {
+  std::vector<Point> leaders;
+  for (const std::size_t other : learning_.relatives->nearest_to(learning_.group)) {
+    Observations theirs = learning_.relatives->observations(other);
+    sort_best_first(theirs);
+    if (!theirs.empty() && !theirs.front()->standing.failed)
+      leaders.push_back(theirs.front()->point);
+    if (leaders.size() == 2) break;
+  }
+  return leaders;
+}
+
 // Whether a trial fails is modelled as a constraint. Taking a failure for a very high loss would
 // distort the model beside a cliff, and wherever a trial failed by chance.
 std::optional<Models> GpSearch::make_models(const std::vector<Point>& running) {
@@ -88,12 +148,16 @@ std::optional<Models> GpSearch::make_models(const std::vector<Point>& running) {
   }
   const std::size_t metrics = learning_.ranking.metrics();
   const std::size_t measured = metrics + learning_.ranking.objective().constraints.size();
-  const std::size_t outputs = measured + (unmeasured.size() > running.size() ? 1 : 0);
+  const bool with_relatives = heeds_relatives();
+  const bool any_failed = with_relatives
+                              ? std::ranges::count(data_with_relatives(measured).values, 1) > 0
+                              : unmeasured.size() > running.size();
   Models models;
-  for (std::size_t output = 0; output < outputs; ++output) {
-    const GaussianProcess::Data data = data_of(ended_, output);
+  for (std::size_t output = 0; output < measured + (any_failed ? 1 : 0); ++output) {
+    const GaussianProcess::Data data =
+        with_relatives ? data_with_relatives(output) : data_of(ended_, output);
     if (data.values.size() >= fewest_scores && !fitted_.contains(output)) {
-      const GaussianProcess::Data sample = data_of(to_fit_, output);
+      const GaussianProcess::Data sample = with_relatives ? data : data_of(to_fit_, output);
       if (sample.values.size() >= fewest_scores) fitted_[output] = GaussianProcess::fit(sample);
     }
     if (data.values.size() < fewest_scores || !fitted_.contains(output)) {
@@ -101,7 +165,7 @@ std::optional<Models> GpSearch::make_models(const std::vector<Point>& running) {
       continue;
     }
     using enum GaussianProcess::FarAway;
-    GaussianProcess model(data, fitted_[output], output < measured ? unmeasured : running,
+    GaussianProcess model(data, fitted_[output], placed(output < measured ? unmeasured : running),
                           output < metrics ? worst : average);
     const Warp& warp = model.warp();
     const double bound =
@@ -128,7 +192,9 @@ std::vector<Point> GpSearch::candidates(Random& random) {
   std::erase_if(ranked, [](const auto& observation) { return observation->standing.failed; });
   sort_best_first(ranked);
   Landscape landscape{cube_, tried_};
-  if (const auto axis = draw_challenger_axis(cube_, models->metrics.size(), random)) {
+  if (const auto axis = ranked.empty()
+                            ? std::nullopt
+                            : draw_challenger_axis(cube_, models->metrics.size(), random)) {
     std::vector<double> options;
     for (const auto& observation : ranked) options.push_back(observation->point[*axis]);
     Observations challenger;
@@ -151,12 +217,17 @@ std::vector<Point> GpSearch::candidates(Random& random) {
     const double violation = observation->standing.violation;
     if (violation == 0 || std::isinf(violation)) incumbents.push_back(observation->point);
   }
-  const Acquisition acquisition(*models, incumbents, random);
+  if (heeds_relatives() && !landscape.pinned)
+    std::ranges::copy(relatives_leaders(), std::back_inserter(landscape.leaders));
+  if (landscape.leaders.empty()) return {};
+  if (ranked.empty() && running.empty()) incumbents = landscape.leaders;
+  const Acquisition acquisition(*models, placed(incumbents), random);
   landscape.worth = [&](const std::vector<Point>& points) {
-    std::vector<double> worth = acquisition(points);
+    std::vector<double> worth = acquisition(placed(points));
     // The prior fades as results come in (Hvarfner, arXiv:2204.11051).
     for (std::size_t i = 0; prior_.density() && i < worth.size(); ++i) {
-      worth[i] += prior_strength_ / results_ * prior_.density()->log_density(points[i]);
+      worth[i] += prior_strength_ / std::max<std::int64_t>(results_, 1) *
+                  prior_.density()->log_density(points[i]);
     }
     return worth;
   };

@@ -5,6 +5,7 @@
 #include "sweep/policy/search/acquisition.hpp"
 #include "sweep/policy/search/observations.hpp"
 #include "sweep/policy/search/prior.hpp"
+#include "sweep/policy/search/relatives.hpp"
 #include "sweep/policy/search/sobol.hpp"
 #include "sweep/policy/search/tried.hpp"
 
@@ -25,6 +26,11 @@ class GpSearch final : public Searcher {
   // Of one of Observation::values, or past those of whether a trial fails.
   [[nodiscard]] GaussianProcess::Data data_of(const Observations& observations,
                                               std::size_t output) const;
+  // In a sweep with groups, the models take in the other groups' trials while this one has few.
+  [[nodiscard]] bool heeds_relatives() const;
+  [[nodiscard]] std::vector<Point> placed(std::vector<Point> points) const;
+  [[nodiscard]] GaussianProcess::Data data_with_relatives(std::size_t output) const;
+  [[nodiscard]] std::vector<Point> relatives_leaders() const;
   // Nothing while too few trials have the metrics.
   std::optional<Models> make_models(const std::vector<Point>& running);
   std::vector<Point> candidates(Random& random);
@@ -46,6 +52,7 @@ class GpSearch final : public Searcher {
   Observations to_fit_;
   std::int64_t next_fit_ = 0;
   std::map<std::size_t, GaussianProcess::Hyperparameters> fitted_;  // By output.
+  bool fitted_with_relatives_ = false;
 };
 
 }  // namespace hpsweep

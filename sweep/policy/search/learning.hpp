@@ -5,6 +5,7 @@
 #include <compare>
 #include <limits>
 
+#include <memory>
 #include "sweep/history/history.hpp"
 
 // What the searchers that learn from results have in common.
@@ -52,6 +53,8 @@ struct WarmStart {
   std::vector<Params> bad;
 };
 
+class Relatives;
+
 struct Learning {
   Space space;
   Ranking ranking;
@@ -63,9 +66,21 @@ struct Learning {
   bool may_repeat = false;
   WarmStart warm_start;
 
+  // These are for one group of sweep.group_by. Its searcher can model the other groups' trials, or
+  // else begin near the best points of the nearest groups.
+  std::shared_ptr<Relatives> relatives;
+  std::size_t group = 0;
+  std::vector<Params> best_nearby;
+
   [[nodiscard]] Learning in(const Space& other) const {
     Learning copy = *this;
     copy.space = other;
+    return copy;
+  }
+  [[nodiscard]] Learning starting_nearby() const {
+    Learning copy = *this;
+    copy.warm_start.good.insert(copy.warm_start.good.begin(), best_nearby.begin(),
+                                best_nearby.end());
     return copy;
   }
   [[nodiscard]] Standing standing_of(const TrialRecord& trial) const;

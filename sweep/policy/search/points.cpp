@@ -190,10 +190,7 @@ Params checked_point(const Value::Table& given, const Space& space, const std::s
 }
 
 Params completed_point(const Params& point, Space space, const Random& random) {
-  for (Parameter& parameter : space.parameters) {
-    if (const Value* value = find_named(point, parameter.name)) parameter.domain = *value;
-  }
-  return sample(space, random);
+  return sample(pinned(std::move(space), point), random);
 }
 
 Params PointsFirst::whole_point(TrialId position) const {

@@ -7,6 +7,7 @@
 #include "sweep/config/params.hpp"
 #include "sweep/policy/search/adapting.hpp"
 #include "sweep/policy/search/allowed.hpp"
+#include "sweep/policy/search/by_group.hpp"
 #include "sweep/policy/search/cmaes.hpp"
 #include "sweep/policy/search/curve_search.hpp"
 #include "sweep/policy/search/gp.hpp"
@@ -38,7 +39,6 @@ struct Reading {
   const std::filesystem::path& base;
   TrialId points;  // How many trials come before the algorithm's own, beside the guess.
   std::optional<Params> guess;
-  const Learning& learning;
 };
 
 struct SearchAlgorithm {
@@ -74,8 +74,11 @@ SearcherMaker configure_grid(const Reading& reading, Config& config) {
                                "the grid is past the limit of 10 million trials; make it "
                                "coarser, or set sweep.trials");
   }
-  return [points = reading.points, guess = reading.guess](const Space& space) {
-    return std::make_unique<GridSearch>(space, points + (guess ? 1 : 0), guess);
+  return [points = reading.points, guess = reading.guess,
+          groups = config.groups](const Learning& learning) -> std::unique_ptr<Searcher> {
+    const TrialId first = points + (guess ? 1 : 0);
+    if (groups.empty()) return std::make_unique<GridSearch>(learning.space, first, guess);
+    return std::make_unique<GridByGroup>(learning.space, groups, first, guess);
   };
 }
 
@@ -98,15 +101,16 @@ void warn_of_repeats(Config& config) {
 
 SearcherMaker configure_random(const Reading& /*reading*/, Config& config) {
   warn_of_repeats(config);
-  return [seed = config.seed](const Space& space) {
-    return std::make_unique<RandomSearch>(space, seed);
+  return [](const Learning& learning) {
+    return std::make_unique<RandomSearch>(learning.space, learning.seed);
   };
 }
 
 SearcherMaker configure_sobol(const Reading& reading, Config& config) {
   warn_of_repeats(config);
-  return [seed = config.seed, first = reading.points + (reading.guess ? 1 : 0)](
-             const Space& space) { return std::make_unique<SobolSearch>(space, seed, first); };
+  return [first = reading.points + (reading.guess ? 1 : 0)](const Learning& learning) {
+    return std::make_unique<SobolSearch>(learning.space, learning.seed, first);
+  };
 }
 
 SearcherMaker configure_list(const Reading& reading, Config& config) {
@@ -120,26 +124,26 @@ SearcherMaker configure_list(const Reading& reading, Config& config) {
 
 SearcherMaker configure_tpe(const Reading& reading, Config& /*config*/) {
   const int startup = reading.section.integer("startup", 1, most_trials, tpe_startup).value();
-  return [learning = reading.learning, startup](const Space& space) {
-    return std::make_unique<TpeSearch>(learning.in(space), startup);
+  return [startup](const Learning& learning) {
+    return std::make_unique<TpeSearch>(learning.starting_nearby(), startup);
   };
 }
 
 SearcherMaker configure_gp(const Reading& reading, Config& config) {
   const int startup = reading.section.integer("startup", 1, most_trials, gp_startup).value();
-  return [learning = reading.learning, startup, budget = config.trials](const Space& space) {
-    return std::make_unique<GpSearch>(learning.in(space), startup, budget);
+  return [startup, budget = config.trials](const Learning& learning) {
+    return std::make_unique<GpSearch>(learning, startup, budget);
   };
 }
 
 // It goes by counts that a resume cannot change, so every launch makes the same choice.
 SearcherMaker configure_auto(const Reading& reading, Config& config) {
   const std::optional<int> startup = reading.section.integer("startup", 1, most_trials);
-  return [learning = reading.learning, startup,
-          budget = config.trials](const Space& space) -> std::unique_ptr<Searcher> {
-    auto tpe = std::make_unique<TpeSearch>(learning.in(space), startup.value_or(tpe_startup));
-    if (searched_names(space).size() > most_gp_parameters) return tpe;
-    auto gp = std::make_unique<GpSearch>(learning.in(space), startup.value_or(gp_startup), budget);
+  return [startup, budget = config.trials](const Learning& learning) -> std::unique_ptr<Searcher> {
+    auto tpe =
+        std::make_unique<TpeSearch>(learning.starting_nearby(), startup.value_or(tpe_startup));
+    if (searched_names(learning.space).size() > most_gp_parameters) return tpe;
+    auto gp = std::make_unique<GpSearch>(learning, startup.value_or(gp_startup), budget);
     return std::make_unique<Handover>(std::move(gp), most_gp_trials, std::move(tpe));
   };
 }
@@ -147,24 +151,41 @@ SearcherMaker configure_auto(const Reading& reading, Config& config) {
 SearcherMaker configure_python(const Reading& reading, Config& config) {
   const SearchProgram program =
       read_search_program(reading.section, reading.document, reading.base, config);
-  return [learning = reading.learning, program](const Space& space) {
-    return std::make_unique<PythonSearch>(learning.in(space), program);
+  return [program](const Learning& learning) {
+    return std::make_unique<PythonSearch>(learning, program);
   };
 }
 
 SearcherMaker configure_cmaes(const Reading& reading, Config& /*config*/) {
   const std::optional<int> population = reading.section.integer("population", 2, 100'000);
-  return [learning = reading.learning, population](const Space& space) {
-    return std::make_unique<CmaesSearch>(learning.in(space), population);
+  return [population](const Learning& learning) {
+    return std::make_unique<CmaesSearch>(learning.starting_nearby(), population);
   };
 }
 
-// The model of the curves knows one metric, and nothing of what an Optuna objective returns.
+// The model of the curves knows one metric, and nothing of what an Optuna objective returns or of
+// other groups.
 CurveSearch::Proposer proposer_for(const SearchAlgorithm& algorithm, const Config& config) {
   using enum CurveSearch::Proposer;
   if (!algorithm.traits.learns) return blind;
-  const bool suits = config.objective.scalar() && !config.objective.returned;
+  const bool suits =
+      config.objective.scalar() && !config.objective.returned && config.groups.empty();
   return algorithm.configure == configure_auto && suits ? model : learner;
+}
+
+std::unique_ptr<Searcher> allowed_only(const Learning& learning,
+                                       std::unique_ptr<Searcher> searcher) {
+  const Space& space = learning.space;
+  if (space.requirements.empty() && space.derived.empty()) return searcher;
+  return std::make_unique<AllowedOnly>(space, learning.seed, std::move(searcher));
+}
+
+// Only a searcher that learns gains from trying the cheap groups first.
+SearchByGroup::Turns turns_for(const Config& config) {
+  const std::int64_t groups = std::max<std::int64_t>(std::ssize(config.groups), 1),
+                     share = config.trials / groups;
+  return {share,
+          config.search.learns ? static_cast<int>(std::clamp<std::int64_t>(share / 6, 1, 8)) : 0};
 }
 
 const std::vector<SearchAlgorithm> algorithms{
@@ -237,7 +258,7 @@ void configure_search(Section& section, Document& document, const std::filesyste
                           .may_repeat = config.scheduler.changes_params || config.space_grows,
                           .warm_start = read_warm_start(section, document, base, config)};
   const SearcherMaker make_algorithm = algorithm.configure(
-      {section, document, base, static_cast<TrialId>(points.size()), guess, learning}, config);
+      {section, document, base, static_cast<TrialId>(points.size()), guess}, config);
   if (config.trials == 0) {
     section.reject("algorithm",
                    fmt::format("is {}, which never runs out of points; say how many to try, "
@@ -254,19 +275,27 @@ void configure_search(Section& section, Document& document, const std::filesyste
       config.scheduler.forecasts ? std::optional(proposer_for(algorithm, config)) : std::nullopt;
   const auto startup =
       section.find("startup") ? section.integer("startup", 1, most_trials) : std::nullopt;
-  config.make_searcher = [points = std::move(points), learning, grows = config.space_grows,
-                          make_algorithm, rest, proposer, startup] {
-    const Space& space = learning.space;
-    const std::uint64_t seed = learning.seed;
-    std::unique_ptr<Searcher> searcher = std::make_unique<Adapting>(space, make_algorithm, grows);
+  const auto make_one = [make_algorithm, grows = config.space_grows, proposer,
+                         startup](const Learning& own) {
+    std::unique_ptr<Searcher> searcher = std::make_unique<Adapting>(own, make_algorithm, grows);
     if (proposer)
-      searcher = std::make_unique<CurveSearch>(learning, *proposer, startup.value_or(0),
-                                               std::move(searcher));
-    if (!points.empty() || rest != Rest::draws)
-      searcher = std::make_unique<PointsFirst>(points, space, seed, std::move(searcher), rest);
-    if (!space.requirements.empty() || !space.derived.empty())
-      searcher = std::make_unique<AllowedOnly>(space, seed, std::move(searcher));
+      searcher =
+          std::make_unique<CurveSearch>(own, *proposer, startup.value_or(0), std::move(searcher));
     return searcher;
+  };
+  config.make_searcher = [points = std::move(points), learning, make_one, rest,
+                          groups = config.groups, turns = turns_for(config)] {
+    const auto make_for_group = [=](const Learning& own) {
+      return allowed_only(own, make_one(own));
+    };
+    std::unique_ptr<Searcher> searcher =
+        groups.empty() || rest != Rest::draws
+            ? make_one(learning)
+            : std::make_unique<SearchByGroup>(learning, groups, turns, make_for_group);
+    if (!points.empty() || rest != Rest::draws)
+      searcher = std::make_unique<PointsFirst>(points, learning.space, learning.seed,
+                                               std::move(searcher), rest);
+    return allowed_only(learning, std::move(searcher));
   };
 }
 

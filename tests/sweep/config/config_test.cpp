@@ -97,7 +97,7 @@ TEST(Config, ReadsEveryKeyAndReadsItBackOnceStored) {
               "café /project/runs/café val/loss true true 1000 8 7 7200 0");
     const TrialConfig& trial = config.trial;
     EXPECT_EQ(
-        fmt::format("{} {} {} {} {} {}", trial.entry.plugin, trial.ranks, *trial.gpus_per_rank,
+        fmt::format("{} {} {} {} {} {}", trial.entry.plugin, trial.sizing.most_ranks(), *trial.sizing.gpus_per_rank,
                     *trial.timeout, *trial.stall_timeout, trial.retries),
         "/project/lib/net.so 2 1 90 0 3");
     EXPECT_EQ(fmt::format("{} {} {} {}", config.data->format, config.data->path.string(),
@@ -121,7 +121,7 @@ TEST(Config, WithNothingToSearchTrainsOneModel) {
                         config.trial.entry.plugin, config.trials, config.scheduler.name,
                         config.give_up_after, config.checkpoint_interval, config.keep, config.bind),
             "c /project/runs/c mlp 1 fifo 5 600 3 true");
-  EXPECT_FALSE(config.searches() || config.epochs || config.data || config.trial.gpus_per_rank);
+  EXPECT_FALSE(config.searches() || config.epochs || config.data || config.trial.sizing.gpus_per_rank);
 }
 
 TEST(Config, NamesFileLineAndRemedyOfEachMistake) {

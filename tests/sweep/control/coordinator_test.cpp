@@ -32,7 +32,7 @@ class Launch {
     Offer offer{.job = {.name = "only", .slots = options.slots},
                 .seconds_given = options.deadline.value_or(0),
                 .batch = {.seconds_left = options.deadline}};
-    const int width = study.config().trial.ranks;
+    const int width = study.config().trial.sizing.most_ranks();
     offer.slots.resize(options.slots);
     for (int rank = 0; rank < options.slots * width; ++rank) {
       offer.ranks.push_back({rank, "n1"});
@@ -324,10 +324,10 @@ enum class Code { saves, saves_bound, returns_at_once, never_saves, ignores_requ
 // Trains on the first slot, until the job leaves or has had that many runs.
 void train(Launch& launch, const std::function<Code(TrialId)>& code_of, int runs = 1000) {
   for (; !launch.closing && runs > 0; --runs) {
-    const auto [id, work] = launch.runs.at(0);
+    const auto [id, work, slot] = launch.runs.at(0);
     const Code code = code_of(work.trial);
     const bool saves = code == Code::saves || code == Code::saves_bound;
-    const int ranks = launch.study.config().trial.ranks;
+    const int ranks = launch.study.config().trial.sizing.most_ranks();
     ASSERT_TRUE(!work.resume_from || work.resume_from->fits(ranks));
     std::optional<Outcome> outcome;
     for (int epoch = work.resume_from ? work.resume_from->epoch + 1 : 1; !outcome; ++epoch) {

@@ -7,7 +7,7 @@ namespace {
 
 struct WatchedGpu {
   explicit WatchedGpu(double share = 1, std::vector<std::string> ignored = {}) {
-    config.trial.gpus_per_rank = share;
+    config.trial.sizing.gpus_per_rank = share;
     config.trials = 100;
     config.ignored_findings = std::move(ignored);
     history.apply(Launched{});
@@ -20,7 +20,7 @@ struct WatchedGpu {
   std::string train(int seconds, double percent, double memory_mb, bool then_end = false) {
     std::string remedies;
     for (int i = 1; i <= seconds; ++i) {
-      watch->take(0, "rank 0", {1, 0, {1, percent / 100, memory_mb}, 16'000}, ++now);
+      watch->take(0, "rank 0", {1, 0, {1, percent / 100, memory_mb}, 16'000, *config.trial.sizing.gpus_per_rank}, ++now);
       for (const GpuUsed& record : watch->take_records(now, then_end && i == seconds)) {
         history.apply(record);
         ++records;

@@ -20,7 +20,7 @@ class OtherJob : public testing::Test {
                false,
                0,
                std::make_shared<Config>(study.config()),
-               study.history(),
+               study,
                {}};
 };
 
@@ -53,7 +53,7 @@ TEST_F(OtherJob, CountsTheEpochsThatFitBeforeItsEarliestKnownEnd) {
 TEST_F(OtherJob, IsAliveOnlyByAWordAfterItsLatestRunBegan) {
   job.heard({}, {5, 5});
   EXPECT_TRUE(job.is_alive_after(4));
-  job.begin_run(job.slots().all()[0], {6, 6});
+  job.begin_run(job.slots().all()[0], 1, {6, 6});
   EXPECT_FALSE(job.is_alive_after(4));
   EXPECT_EQ(job.silent_seconds({8, 8}), 3);
 }

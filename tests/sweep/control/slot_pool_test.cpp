@@ -9,7 +9,7 @@ using testing::ElementsAre;
 
 std::vector<int> idle_numbers(const SlotPool& pool) {
   std::vector<int> numbers;
-  for (const Slot* slot : pool.idle()) numbers.push_back(slot->number);
+  for (const Slot* slot : pool.free(1)) numbers.push_back(slot->number);
   return numbers;
 }
 
@@ -37,6 +37,23 @@ TEST(SlotPool, FreesASlotAfterBothHalvesOfTheEndInEitherOrder) {
   EXPECT_EQ(pool.training(), 0);
 }
 
+TEST(SlotPool, ASlotIsFreeOnlyWhileNoOtherHasOrHoldsItsRanks) {
+  SlotPool pool(0, {{0}, {1}, {0, 1}}, 2);
+  const Slot &small = pool.all()[0], &large = pool.all()[2];
+  pool.occupy(small);
+  EXPECT_FALSE(pool.is_free(large));
+  pool.hold(large, 1);
+  pool.run_ended(small);
+  pool.ranks_left(small);
+  EXPECT_THAT(idle_numbers(pool), ElementsAre());
+  pool.unhold(large, 1);
+  pool.occupy(large);
+  pool.run_ended(large);
+  pool.close(large);
+  pool.rank_returned(1);
+  EXPECT_THAT(idle_numbers(pool), ElementsAre(1));
+}
+
 TEST(SlotPool, AStuckSlotMayComeBackButAClosedOneMayNot) {
   SlotPool pool(0, {{0}}, 1);
   const Slot& slot = pool.all()[0];
@@ -47,7 +64,7 @@ TEST(SlotPool, AStuckSlotMayComeBackButAClosedOneMayNot) {
   pool.ranks_left(slot);
   EXPECT_THAT(idle_numbers(pool), ElementsAre(0));
   pool.close(slot);
-  EXPECT_TRUE(pool.idle().empty());
+  EXPECT_TRUE(pool.free(1).empty());
   EXPECT_THROW(pool.occupy(slot), std::logic_error);
   EXPECT_THROW(pool.ranks_left(slot), std::logic_error);
 }

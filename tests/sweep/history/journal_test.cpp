@@ -46,8 +46,8 @@ struct Copier {
 TEST(Journal, KeepsItsStoredFormat) {
   std::string expected;
   for (const char* body :
-       {"hpsweep-journal\t4", "launched\t1.5\t0.1.0\tn1\t7\t4\t2\t[sweep]\\n\\tname = 'a\\\\b'",
-        "created\t0\t2\tlr\tf\t0.1\tsizes\tl\t2\ti\t1\ts\té", "started\t0\t2\t1\t4",
+       {"hpsweep-journal\t5", "launched\t1.5\t0.1.0\tn1\t7\t4\t2\t[sweep]\\n\\tname = 'a\\\\b'",
+        "created\t0\t2\tlr\tf\t0.1\tsizes\tl\t2\ti\t1\ts\té", "started\t0\t2\t1\t4\t1",
         "reported\t0\t3\t1\t0.25\t2\t2\tloss\tnan\ta\t-inf\t0", "amended\t0\t1\t1\ttest\t5e-324",
         "concluded\t0\t1\t3", "saved\t0\t1\t0.h5\t5000000000\t4294967295\t4\t1",
         "released\t0\t0.h5", "ended\t0\t4\t4\tno\\nluck", "reopened\t0", "closed\t5\tdone\t\t"}) {
@@ -68,15 +68,15 @@ std::vector<std::string> migrated(const std::vector<std::string>& bodies) {
 TEST(Journal, GivesOlderRunsTheRanksOfTheirJobs) {
   const std::vector<std::string> expected{
       "launched\t0\t\t\t\t5\t1\t[trial]\\ncombine = \"first\"\\nranks = 3\\n",
-      "started\t0\t1\t0\t3",
-      "joined\t0\ta\t\t\t\t\t5\t0\t1\t0\t0\t0\t0\t1\t3\t0",
-      "joined\t0\tb\t\t\t\t\t4\t1\t2\t0\t0\t0\t0\t1\t2\t0",
-      "started\t1\t1\t2\t2",
-      "started\t2\t1\t0\t3",
+      "started\t0\t1\t0\t3\t1",
+      "joined\t0\ta\t\t\t\t\t5\t0\t1\t0\t0\t0\t0\t1\t3\t0\t1",
+      "joined\t0\tb\t\t\t\t\t4\t1\t2\t0\t0\t0\t0\t1\t2\t0\t2",
+      "started\t1\t1\t2\t2\t1",
+      "started\t2\t1\t0\t3\t1",
       "saved\t1\t1\ta.h5\t9\t9\t0\t0",
       "launched\t0\t\t\t\t4\t4\t[sweep]\\n\\n[trial]\\ncombine = \"first\"\\n",
-      "started\t1\t1\t2\t1",
-      "started\t1\t1\t2\t7"};
+      "started\t1\t1\t2\t1\t1",
+      "started\t1\t1\t2\t7\t1"};
   EXPECT_EQ(
       migrated({"launched\t0\t\t\t\t5\t1\t[trial]\\nranks = 3\\n", "started\t0\t1\t0",
                 "joined\t0\ta\t\t\t\t\t5\t0\t1\t0\t0\t0\t0",

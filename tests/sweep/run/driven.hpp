@@ -17,8 +17,13 @@ class Driven {
                   const Overrides& overrides = {}, SilentPeers known = {})
       : silent(std::move(known)),
         config_(config_of("epochs = 3", overrides)),
-        machine_(config_, {7, {.trial = 4, .run = 2, .resume_from = std::move(from)}}, rank, silent,
-                 0) {}
+        machine_(config_,
+                 {7,
+                  {.trial = 4,
+                   .run = 2,
+                   .resume_from = std::move(from),
+                   .ranks = config_.trial.sizing.most_ranks()}},
+                 rank, silent, 0) {}
 
   RunMachine* operator->() { return &machine_; }
 

@@ -81,12 +81,12 @@ Task::Task(Array& array, bool has_hazards, Fate fate)
     : JobRanks(array.world, has_hazards),
       array_(array),
       fate_(fate),
-      slots_(1 + static_cast<int>(world.random.below(world.scenario.most_slots))),
+      largest_slots_(1 + static_cast<int>(world.random.below(world.scenario.most_slots))),
       began_(world.now),
       clock_lead_(world.random.below(2) == 0 ? 0 : 7200 * (world.random.uniform() - 0.5)),
       relay_(make_relay()),
       has_bad_slot_(has_hazards && world.scenario.bad_slot && array.names.size() == 1),
-      current_at_(slots_),
+      current_at_(ranks_.size()),
       trained_in_term_(array.lock.term) {
   if (fate_ == Fate::killed && world.random.below(2) == 0)
     records_left_ = static_cast<std::int64_t>(world.random.below(30));
@@ -104,7 +104,7 @@ std::string Task::new_name() {
 
 Relay Task::make_relay() {
   if (fate_ == Fate::time_limit) deadline_ = now().wall + 8 + 10 * world.random.uniform();
-  Offer offer = make_ranks(slots_);
+  Offer offer = make_ranks(largest_slots_);
   offer.job.name = new_name();
   offer.joins = true;
   return {std::move(offer), deadline_, now()};
@@ -199,11 +199,12 @@ void Task::step() {
 }
 
 void Task::check_slots() {
-  for (int slot = 0; slot < slots_; ++slot) {
-    const Assignment* run = ranks_[slot * std::size_t(size())].uncancelled_run();
+  check_gpus();
+  for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+    const Assignment* run = ranks_[rank].position() == 0 ? ranks_[rank].uncancelled_run() : nullptr;
     if (run) std::tie(trained_at_, trained_in_term_) = std::pair(awake(), array_.lock.term);
-    if (!run || history()[run->trial].runs == run->run) current_at_[slot] = awake();
-    require(awake() - current_at_[slot] < 60 || fate_ == Fate::rank_frozen,
+    if (!run || history()[run->trial].runs == run->run) current_at_[rank] = awake();
+    require(awake() - current_at_[rank] < 60 || fate_ == Fate::rank_frozen,
             "a trial runs twice at once");
   }
   // Each new leader has to wait for the jobs that may have died, since they would leave work.

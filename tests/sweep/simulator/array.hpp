@@ -66,7 +66,7 @@ class Task final : public JobRanks {
   void at(double time, Then then) override;
   [[nodiscard]] const History& history() const override { return array_.history; }
   [[nodiscard]] double awake() const override { return world.now - began_ - frozen_seconds_; }
-  [[nodiscard]] bool is_bad(int slot) const override { return has_bad_slot_ && slot == 0; }
+  [[nodiscard]] bool has_bad_rank() const override { return has_bad_slot_; }
 
   [[nodiscard]] bool is_at_work() const {
     return !has_gone_ && relay_.has_joined() && world.now >= frozen_until_;
@@ -116,7 +116,7 @@ class Task final : public JobRanks {
 
   Array& array_;
   Fate fate_;
-  int slots_;
+  int largest_slots_;
   double began_, clock_lead_;
   double frozen_until_ = 0, frozen_seconds_ = 0, read_at_ = 0, trained_at_ = 0;
   bool has_gone_ = false, is_excused_ = false, loses_power_ = false;

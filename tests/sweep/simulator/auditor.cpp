@@ -8,8 +8,8 @@
 
 namespace hpsweep::simulator {
 
-Auditor::Auditor(const Config& config, const Disk& disk, Mischief& mischief, Tally& tally)
-    : config_(&config),
+Auditor::Auditor(const Config& config, const Config& ungrouped, const Disk& disk, Mischief& mischief, Tally& tally)
+    : config_(&config), ungrouped_(&ungrouped),
       disk_(&disk),
       mischief_(&mischief),
       tally_(&tally),
@@ -24,10 +24,16 @@ void Auditor::see(const Record& record) {
 // Otherwise this scheduler is never resumed, so it shows whether the study's was rebuilt as it had
 // been. A forecast depends on when the search service answers, so it cannot be made a second time.
 void Auditor::make_scheduler() {
-  scheduler_ =
-      config_->scheduler.forecasts ? std::make_unique<Scheduler>() : config_->make_scheduler();
+  schedulers_.clear();
   for (const auto& [trial, epoch, losses] : observations_)
-    scheduler_->observe(trial, {epoch, losses});
+    scheduler_of(trial).observe(trial, {epoch, losses});
+}
+
+Scheduler& Auditor::scheduler_of(TrialId trial) {
+  std::shared_ptr<Scheduler>& scheduler = schedulers_[trials_.at(trial).group];
+  if (!scheduler)
+    scheduler = config_->scheduler.forecasts ? std::make_unique<Scheduler>() : ungrouped_->make_scheduler();
+  return *scheduler;
 }
 
 void Auditor::note_edit(const Config& before) {
@@ -55,10 +61,10 @@ std::int64_t Auditor::trial_budget() const {
   return (config_->trials + extra_configurations_) * config_->repeats;
 }
 
-bool Auditor::work_waits(int size) const {
+bool Auditor::work_waits(const std::vector<int>& sizes) const {
   // Under PBT a parked trial waits only for a slot.
   const bool any_waits = std::ranges::any_of(waiting_, [&](TrialId id) {
-    return trials_[id].fits(size) &&
+    return trials_[id].fits(sizes) &&
            (!trials_[id].parked() || (config_->scheduler.changes_params && !goal_met_));
   });
   const bool may_end_early = config_->budget || config_->patience;
@@ -87,21 +93,21 @@ void Auditor::on(const Closed& record) {
   if (record.reason == Interruption::budget) tally_->count(Incident::budget_spent);
   if (record.reason == Interruption::patience) tally_->count(Incident::patience_lost);
   if (record.reason == Interruption::ranks) {
-    const int size = sizes_.at(jobs_.begin()->second);
-    require(!work_waits(size), "a job left for lack of trials of its size, and there was one");
+    const std::vector<int>& sizes = sizes_.at(jobs_.begin()->second);
+    require(!work_waits(sizes) || !knows_sizes(), "a job left for lack of trials of its size, and there was one");
     awaited_size_.reset();
     for (const TrialId id : waiting_) {
-      if (!trials_[id].fits(size) && (!awaited_size_ || !trials_[id].parked()))
-        awaited_size_ = trials_[id].checkpoints.back().ranks;
+      if (!trials_[id].fits(sizes) && (!awaited_size_ || !trials_[id].parked()))
+        awaited_size_ = trials_[id].needed_size();
     }
-    require(awaited_size_.has_value(), "a job asked for another size, and no trial needs one");
+    require(awaited_size_ || !knows_sizes(), "a job asked for another size, and no trial needs one");
     tally_->count(Incident::waited_for_size);
   }
   jobs_.clear();
 }
 
 void Auditor::on(const Joined& record) {
-  sizes_[record.name] = record.sizes.at(0);
+  sizes_[record.name] = record.sizes;
   for (int slot = record.first_slot; slot < record.first_slot + record.slots; ++slot)
     require(jobs_.emplace(slot, record.name).second, "two jobs have one slot", slot);
 }
@@ -166,7 +172,11 @@ void Auditor::create(TrialId trial, const Params& params, bool is_repeat) {
   } else if (!is_repeat) {
     require(as_point_of(config_->space, params).has_value(), "a point is outside the space", trial);
   }
-  trials_.push_back({.is_repeat = is_repeat});
+  const Value* given = find_named(params, "width");
+  const int width = given ? static_cast<int>(as_number(*given).value()) : 0;
+  trials_.push_back({.group = config_->groups.empty() ? 0 : width,
+                     .size = config_->trial.sizing.ranks_formula ? width : 0,
+                     .is_repeat = is_repeat});
   waiting_.insert(trial);
 }
 
@@ -179,7 +189,9 @@ void Auditor::on(const Copied& record) {
   require(!trials_.at(record.donor).checkpoints.empty(), "a donor has no checkpoint", record.donor);
   Checkpoint checkpoint = trials_[record.donor].checkpoints.back();
   Account& trial = trials_.at(record.trial);
-  require(trials_[record.donor].fits(trial.ranks.back()), "a copy does not fit", record.trial);
+  const Account& donor = trials_[record.donor];
+  require(donor.size > 0 || donor.fits({trial.ranks.back()}), "a copy does not fit", record.trial);
+  require(donor.group == trial.group, "a copy is from another group", record.trial);
   std::erase_if(trial.checkpoints,
                 [&](const Checkpoint& held) { return held.file == checkpoint.file; });
   checkpoint.epoch = static_cast<int>(trial.epochs.size());
@@ -196,10 +208,19 @@ void Auditor::on(const Started& record) {
   trial.starts.push_back(trial.checkpoints.empty() ? Origin{}
                                                    : origins_.at(trial.checkpoints.back().file));
   trial.job = jobs_.at(record.slot);
-  require(record.ranks == sizes_.at(trial.job) && trial.fits(record.ranks),
-          "started on ranks that its checkpoint does not fit", record.trial);
+  require(std::ranges::count(sizes_.at(trial.job), record.ranks) > 0 &&
+              (!knows_sizes() || trial.fits({record.ranks})),
+          "started on another number of ranks than it needs", record.trial);
+  if (trial.size > 0) trial.size = record.ranks;
   trial.ranks.push_back(record.ranks);
   trial.reported = 0;
+}
+
+void Auditor::on(const Enlarged& record) {
+  Account& trial = trials_.at(record.trial);
+  require(std::exchange(trial.gpu_share, record.gpu_share) < record.gpu_share,
+          "a trial ran with less than its enlarged share", record.trial);
+  tally_->count(Incident::share_enlarged);
 }
 
 void Auditor::check_credit(TrialId trial, const Metrics& metrics) const {
@@ -232,13 +253,13 @@ void Auditor::on(const Reported& record) {
                       : goal_met_                     ? Verdict::stop
                       : trial.verdict() == Verdict::pause
                           ? Verdict::pause
-                          : scheduler_->judge(record.trial, {record.epoch, losses});
+                          : scheduler_of(record.trial).judge(record.trial, {record.epoch, losses});
   const bool is_by_forecast =
       config_->scheduler.forecasts && due == Verdict::proceed && record.verdict == Verdict::stop;
   if (is_by_forecast && !any_verdict) tally_->count(Incident::stopped_by_forecast);
   require(any_verdict || is_by_forecast || record.verdict == due,
           "a verdict that is not the scheduler's", record.trial);
-  scheduler_->observe(record.trial, {record.epoch, losses});
+  scheduler_of(record.trial).observe(record.trial, {record.epoch, losses});
   observations_.push_back({record.trial, record.epoch, losses});
   trial.epochs.push_back({record.verdict, trial.runs(), record.metrics});
 }

@@ -10,6 +10,7 @@
 #include "tests/sweep/simulator/disk.hpp"
 #include "tests/sweep/simulator/scenario.hpp"
 #include "tests/sweep/simulator/tally.hpp"
+#include <algorithm>
 
 namespace hpsweep::simulator {
 
@@ -43,6 +44,8 @@ struct Account {
   std::vector<Epoch> epochs;   // All that it has ever reached.
   std::vector<Origin> starts;  // By run: the state that it is to begin with.
   std::vector<int> ranks;      // By run.
+  int group = 0, size = 0;  // Its width, if sweep.group_by or trial.ranks names that.
+  double gpu_share = 0;  // If it has been enlarged.
   int rows = 0;                // The epoch of its latest report.
   int reported = 0;            // The same, but 0 until its latest run reports.
   bool is_repeat = false, skipped = false;
@@ -54,10 +57,14 @@ struct Account {
 
   [[nodiscard]] int runs() const { return static_cast<int>(starts.size()); }
   [[nodiscard]] bool ended() const { return state > TrialState::paused; }
-  // `size` is 0 for any.
-  [[nodiscard]] bool fits(int size) const {
-    return size == 0 || checkpoints.empty() || !checkpoints.back().needs_same_ranks ||
-           checkpoints.back().ranks == size;
+  // 0 if any will do.
+  [[nodiscard]] int needed_size() const {
+    return !checkpoints.empty() && checkpoints.back().needs_same_ranks ? checkpoints.back().ranks
+                                                                       : size;
+  }
+  // `sizes` is empty for any.
+  [[nodiscard]] bool fits(const std::vector<int>& sizes) const {
+    return sizes.empty() || needed_size() == 0 || std::ranges::count(sizes, needed_size()) > 0;
   }
   [[nodiscard]] Verdict verdict() const {
     return epochs.empty() ? Verdict::proceed : epochs.back().verdict;
@@ -72,7 +79,7 @@ struct Account {
 // the code that it checks. A copy holds the books as they are at that record.
 class Auditor {
  public:
-  Auditor(const Config& config, const Disk& disk, Mischief& mischief, Tally& tally);
+  Auditor(const Config& config, const Config& ungrouped, const Disk& disk, Mischief& mischief, Tally& tally);
 
   void see(const Record& record);
   // The user has edited the config, which was `before`.
@@ -84,8 +91,8 @@ class Auditor {
 
   [[nodiscard]] const std::vector<Account>& accounts() const { return trials_; }
   [[nodiscard]] std::set<std::string> jobs() const;
-  // For slots of that many ranks, or with 0 for any.
-  [[nodiscard]] bool work_waits(int size = 0) const;
+  // For slots of those numbers of ranks, or else for any.
+  [[nodiscard]] bool work_waits(const std::vector<int>& sizes = {}) const;
   // The size that a trial needed when a job last closed the sweep for that reason.
   [[nodiscard]] std::optional<int> awaited_size() const { return awaited_size_; }
   [[nodiscard]] bool goal_met() const { return goal_met_; }
@@ -119,6 +126,7 @@ class Auditor {
   void on(const Promoted& record);
   void on(const Copied& record);
   void on(const Started& record);
+  void on(const Enlarged& record);
   void on(const Reported& record);
   void on(const Amended& record) { check_credit(record.trial, record.metrics); }
   void on(const Concluded& record);
@@ -130,23 +138,28 @@ class Auditor {
   void on(const Reopened& record);
 
   void create(TrialId trial, const Params& params, bool is_repeat);
+  Scheduler& scheduler_of(TrialId trial);
   void set_state(TrialId id, TrialState state);
   void check_credit(TrialId trial, const Metrics& metrics) const;
+  // A copy brings its donor's width.
+  [[nodiscard]] bool knows_sizes() const {
+    return !any_copy_ || !config_->groups.empty() || !config_->trial.sizing.ranks_formula;
+  }
   [[nodiscard]] std::int64_t trial_budget() const;
 
-  const Config* config_;
+  const Config *config_, *ungrouped_;
   const Disk* disk_;
   Mischief* mischief_;
   Tally* tally_;
   std::optional<int> accepted_epochs_;
 
-  std::shared_ptr<Scheduler> scheduler_;
+  std::map<int, std::shared_ptr<Scheduler>> schedulers_;  // By group.
   std::vector<Observation> observations_;
   std::vector<Account> trials_;
   std::set<TrialId> waiting_;
   std::map<std::string, Origin> origins_;  // Of each checkpoint that was ever journalled.
   std::map<int, std::string> jobs_;        // By slot.
-  std::map<std::string, int> sizes_;       // By job.
+  std::map<std::string, std::vector<int>> sizes_;       // By job.
   std::optional<int> awaited_size_;
   std::set<std::string> requests_;
   std::deque<Params> added_points_;        // That no trial has yet.

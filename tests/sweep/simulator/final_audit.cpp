@@ -153,7 +153,7 @@ std::set<TrialId> front_of(const World& world, std::vector<Candidate> ranked) {
 void audit_files(const World& world) {
   const Config& config = world.config;
   std::set<std::string> held;
-  std::int64_t holders = 0;
+  std::map<int, std::int64_t> holders;  // By group.
   for (TrialId id = 0; const Account& trial : world.auditor.accounts()) {
     // A failed trial keeps all that its code may read again. Of the others it keeps its latest, its
     // best, the last before a NaN, and under PBT the one before a copy, which a retry may give up.
@@ -175,7 +175,7 @@ void audit_files(const World& world) {
               "a checkpoint has other weights than those that its epoch reported on", id);
       held.insert(checkpoint.file);
     }
-    if (!trial.checkpoints.empty() && !has_failed) ++holders;
+    if (!trial.checkpoints.empty() && !has_failed) ++holders[trial.group];
     ++id;
   }
   for (const std::string& file : world.disk.names())
@@ -186,7 +186,7 @@ void audit_files(const World& world) {
             "a checkpoint of the trial's own has leaked");
   }
   // A goal leaves configurations without all their repeats.
-  require(holders <= config.keep || config.keep_front ||
+  require(std::ranges::all_of(holders, [&](const auto& it) { return it.second <= config.keep; }) || config.keep_front ||
               (config.repeats > 1 && world.auditor.goal_met()),
           "more trials kept their checkpoints than checkpoint.keep");
 }
@@ -212,13 +212,37 @@ std::vector<TrialId> owed_weights(const World& world, const History& history,
   if (config.repeats > 1) {
     // A repeat that is retried can spoil the best mean after the runner-up has lost its weights.
     if (world.auditor.goal_met() || world.auditor.any_reopened()) return {};
-    const auto won = winner(history, config.repeats);
+    auto won = winner(history, config.repeats);
+    for (const GroupResult& group : group_results(config, history)) {
+      if (!best.empty() && std::ranges::count(group.trials, best.front()) > 0) won = group.winner;
+    }
     return won ? std::vector{won->trial} : std::vector<TrialId>{};
   }
   if (config.keep_front) return front;
   best.resize(
       std::min<std::size_t>(best.size(), config.objective.others.empty() ? config.keep : 1));
   return best;
+}
+
+void audit_group(World& world, const History& history, int group, std::vector<Candidate> ranked) {
+  const std::vector<Account>& accounts = world.auditor.accounts();
+  const auto is_outside = [&](TrialId id) { return accounts[id].group != group; };
+  std::erase_if(ranked, [&](const Candidate& it) { return is_outside(it.trial); });
+  std::vector<TrialId> best = history.best(accounts.size()), front;
+  std::erase_if(best, is_outside);
+  audit_order(world, history, ranked, best);
+  if (!world.config.objective.others.empty()) {
+    front = history.pareto_front();
+    std::erase_if(front, is_outside);
+    require(std::set(front.begin(), front.end()) == front_of(world, ranked),
+            "the Pareto front has other trials");
+    if (front.size() > 1) world.tally.count(Incident::wide_front);
+  }
+  for (const TrialId id : owed_weights(world, history, best, front)) {
+    require(
+        accounts[id].ended_unsaved || accounts[id].predates_edit || history[id].scored_checkpoint(),
+        "one of the best trials has no weights", id);
+  }
 }
 
 }  // namespace
@@ -232,20 +256,9 @@ void audit_the_end(World& world, const History& history) {
   audit_budget(world, history);
 
   const std::vector<Candidate> ranked = rank_trials(world, history);
-  const std::vector<TrialId> best = history.best(accounts.size());
-  audit_order(world, history, ranked, best);
-  std::vector<TrialId> front;
-  if (!world.config.objective.others.empty()) {
-    front = history.pareto_front();
-    require(std::set(front.begin(), front.end()) == front_of(world, ranked),
-            "the Pareto front has other trials");
-    if (front.size() > 1) world.tally.count(Incident::wide_front);
-  }
-  for (const TrialId id : owed_weights(world, history, best, front)) {
-    require(
-        accounts[id].ended_unsaved || accounts[id].predates_edit || history[id].scored_checkpoint(),
-        "one of the best trials has no weights", id);
-  }
+  std::set<int> groups;
+  for (const Account& trial : accounts) groups.insert(trial.group);
+  for (const int group : groups) audit_group(world, history, group, ranked);
 }
 
 }  // namespace hpsweep::simulator

@@ -14,10 +14,9 @@ constexpr double tick_seconds = 0.5;
 Job::Job(World& whole, Fate fate, bool has_hazards, int slots)
     : JobRanks(whole, has_hazards),
       fate_(fate),
-      slots_(slots),
+      largest_slots_(slots),
       study_(config()),
       searcher_(world.config.make_searcher()),
-      idle_since_(slots, world.now),
       began_(world.now) {}
 
 Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit) {
@@ -26,7 +25,8 @@ Closing Job::run(bool first, bool retry_failed, std::optional<double> time_limit
   const std::int64_t epochs = world.config.all_trials() * world.config.epochs.value_or(1);
   records_left_ = static_cast<std::int64_t>(world.random.below(2 * epochs + 10));
   world.recover(study_, false);
-  Offer offer = make_ranks(slots_);
+  Offer offer = make_ranks(largest_slots_);
+  idle_since_.assign(slots().size(), world.now);
   offer.job.name = "only";
   offer.retry_failed = retry_failed;
   offer.seconds_given = time_limit.value_or(0);
@@ -56,8 +56,10 @@ bool Job::append(const std::vector<Record>& records) {
     if (disk_is_full() && world.random.below(4) == 0)
       return world.tally.count(Incident::disk_filled), false;
     world.append(record);
-    if (const auto* started = std::get_if<Started>(&record))
-      require(!broken_slots_.contains(started->slot), "a broken slot got a trial", started->slot);
+    if (const auto* started = std::get_if<Started>(&record)) {
+      for (const int rank : slots().at(started->slot))
+        require(!broken_ranks_.contains(rank), "a broken rank got a trial", started->slot);
+    }
     if (const auto* released = std::get_if<Released>(&record)) to_delete_.push_back(released->file);
   }
   return true;
@@ -102,7 +104,7 @@ void Job::handle(const Event& event) {
   if (backlog_) return backlog_->push_back(event);
   const auto* message = std::get_if<event::Message>(&event);
   if (message && std::holds_alternative<RankBroken>(message->message))
-    broken_slots_.insert(ranks_[message->rank].slot());
+    broken_ranks_.insert(message->rank);
   // Trials that still run are given up just before the deadline.
   if (deadline_ && world.now >= *deadline_ - std::max(0.25, (*deadline_ - began_) / 25))
     world.mischief.may_lose_epochs = true;
@@ -182,11 +184,17 @@ void Job::check_slots() {
   const bool is_calm = !struck_ && !deadline_ && !has_bad_slot_ && fate_ != Fate::code_edited &&
                        !(has_hazards_ && world.scenario.failing + world.scenario.hanging > 0) &&
                        !world.config.trial.timeout;
-  const bool work_waits = is_calm && world.auditor.work_waits(size());
-  for (int slot = 0; slot < slots_; ++slot) {
-    if (!work_waits || ranks_[slot * std::size_t(size())].in_run()) idle_since_[slot] = world.now;
+  const Sizing& sizing = config().trial.sizing;
+  const bool work_waits = is_calm && world.auditor.work_waits(history().jobs().latest_leader().joined.sizes);
+  // Where trials differ, a slot may be held for one that needs more.
+  const bool may_be_held = sizing.has_formula() || sizing.gpus_per_rank;
+  const bool any_trains = std::ranges::any_of(ranks_, &Rank::in_run);
+  for (int slot = 0; slot < std::ssize(slots()); ++slot) {
+    if (!work_waits || (may_be_held ? any_trains : ranks_[slots()[slot].front()].in_run()))
+      idle_since_[slot] = world.now;
     require(world.now - idle_since_[slot] < 30, "a slot idles while there is work", slot);
   }
+  check_gpus();
 }
 
 }  // namespace hpsweep::simulator

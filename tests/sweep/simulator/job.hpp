@@ -20,7 +20,7 @@ class Job final : public JobRanks {
   [[nodiscard]] const History& history() const override { return study_.history(); }
   [[nodiscard]] bool disk_is_full() const override { return fate_ == Fate::disk_full && struck_; }
   [[nodiscard]] bool code_was_edited() const override { return fate_ == Fate::code_edited; }
-  [[nodiscard]] bool is_bad(int slot) const override { return has_bad_slot_ && slot == 0; }
+  [[nodiscard]] bool has_bad_rank() const override { return has_bad_slot_; }
 
  private:
   void to_coordinator(event::Message message) override { handle(message); }
@@ -35,7 +35,7 @@ class Job final : public JobRanks {
 
   Fate fate_;
   bool has_bad_slot_ = false, struck_ = false, journal_is_whole_ = true;
-  int slots_;
+  int largest_slots_;
   Study study_;
   Coordinator coordinator_{study_};
   std::unique_ptr<Searcher> searcher_;
@@ -44,8 +44,8 @@ class Job final : public JobRanks {
   std::vector<std::string> to_delete_;  // Once the journal is synced.
   bool is_syncing_ = false;
   std::optional<std::deque<Event>> backlog_;  // While the leader waits for the disk.
-  std::set<int> broken_slots_;                // As far as the coordinator has been told.
-  std::vector<double> idle_since_;            // By slot.
+  std::set<int> broken_ranks_;                // As far as the coordinator has been told.
+  std::vector<double> idle_since_;  // By slot.
   std::int64_t records_left_ = 0, ticks_ = 0;
   double began_, searcher_free_at_ = 0;
   std::optional<double> deadline_;

@@ -1,28 +1,58 @@
 #include "tests/sweep/simulator/job_ranks.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include "tests/sweep/simulator/require.hpp"
 
 namespace hpsweep::simulator {
 
 JobRanks::JobRanks(World& whole, bool has_hazards)
     : world(whole), has_hazards_(has_hazards), config_(world.config) {
-  config_.trial.ranks = world.size_of_next_job(has_hazards);
+  Sizing& sizing = config_.trial.sizing;
+  if (!sizing.ranks_formula) sizing.sizes = {world.size_of_next_job(has_hazards)};
 }
 
 Offer JobRanks::make_ranks(int slots) {
-  Offer offer{.job = {.slots = slots}};
+  const Sizing& sizing = config_.trial.sizing;
   Settings settings = world.settings;
-  settings["trial.ranks"] = std::to_string(size());
-  offer.config = text_of(settings);
-  for (int slot = 0; slot < slots; ++slot) {
-    offer.slots.emplace_back();
-    for (int position = 0; position < size(); ++position) {
-      offer.slots.back().push_back(static_cast<int>(ranks_.size()));
-      offer.ranks.push_back({static_cast<int>(ranks_.size()), "n1"});
-      ranks_.emplace_back(*this, slot, position);
-    }
+  int ranks = slots * largest_size();
+  if (!sizing.ranks_formula) {
+    settings["trial.ranks"] = std::to_string(largest_size());
+  } else if (has_hazards_ && world.scenario.resizing) {
+    ranks = std::max(sizing.sizes.front(), 1 + static_cast<int>(world.random.below(ranks)));
   }
+  for (const int size : sizing.sizes) {
+    const auto add_slots = [&](int first) {
+      for (; first + size <= ranks; first += size) {
+        slots_.emplace_back(size);
+        std::iota(slots_.back().begin(), slots_.back().end(), first);
+      }
+    };
+    add_slots(0);
+    if (ranks % size != 0) add_slots(ranks % size);
+  }
+  Offer offer{.job = {.slots = static_cast<int>(slots_.size())},
+              .config = text_of(settings),
+              .slots = slots_};
+  // Two ranks share a GPU, and they are in no slot together.
+  const int gpus = std::max((ranks + 1) / 2, std::min(ranks, largest_size()));
+  for (int rank = 0; rank < ranks; ++rank) {
+    offer.ranks.push_back({rank, "n1"});
+    if (sizing.gpus_per_rank) offer.gpu_of_rank.push_back(rank % gpus);
+    ranks_.emplace_back(*this, rank);
+  }
+  gpu_of_rank_ = offer.gpu_of_rank;
   return offer;
+}
+
+// Only of runs that train. One that is cancelled may linger.
+void JobRanks::check_gpus() const {
+  std::map<int, double> taken;
+  for (std::size_t rank = 0; rank < gpu_of_rank_.size(); ++rank) {
+    const Assignment* run = ranks_[rank].uncancelled_run();
+    if (run && ranks_[rank].trains())
+      require((taken[gpu_of_rank_[rank]] += run->gpu_share) <= 1, "a GPU is overfull", run->trial);
+  }
 }
 
 void JobRanks::deliver(int from, int to, int channel, Then then) {
@@ -57,8 +87,8 @@ double JobRanks::write_seconds(double usual) {
   return 1 + 7 * world.random.uniform();
 }
 
-void JobRanks::write(const std::string& file, int position, const State& state) {
-  world.disk.write(file, position, size(), state);
+void JobRanks::write(const std::string& file, int position, int size, const State& state) {
+  world.disk.write(file, position, size, state);
   if (position > 0) world.tally.count(Incident::peer_saved);
   if (world.scenario.jobs > 0 && position == 0 && history().jobs().closed() &&
       history().jobs().closed()->state == JobEnd::done)

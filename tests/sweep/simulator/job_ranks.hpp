@@ -23,7 +23,8 @@ class JobRanks {
   std::map<std::tuple<RunId, TrialId, int, int>, bool> answers;  // By run, and by epoch.
   // The sweep's, but with this job's trial.ranks.
   [[nodiscard]] const Config& config() const { return config_; }
-  [[nodiscard]] int size() const { return config_.trial.ranks; }
+  [[nodiscard]] int largest_size() const { return config_.trial.sizing.most_ranks(); }
+  [[nodiscard]] const std::vector<std::vector<int>>& slots() const { return slots_; }
   bool hazard(double chance) {
     return has_hazards_ && chance > 0 && world.random.uniform() < chance;
   }
@@ -38,17 +39,20 @@ class JobRanks {
   [[nodiscard]] Rank& rank(int index) { return ranks_[index]; }
   // How long a checkpoint takes that usually takes so long.
   double write_seconds(double usual);
-  void write(const std::string& file, int position, const State& state);
+  void write(const std::string& file, int position, int size, const State& state);
 
   [[nodiscard]] virtual const History& history() const = 0;
   [[nodiscard]] virtual double awake() const { return world.now; }
   [[nodiscard]] virtual bool disk_is_full() const { return false; }
   [[nodiscard]] virtual bool code_was_edited() const { return false; }
-  [[nodiscard]] virtual bool is_bad(int slot) const = 0;
+  // Every trial fails at once on the job's rank 0.
+  [[nodiscard]] virtual bool has_bad_rank() const = 0;
 
  protected:
   virtual void to_coordinator(event::Message message) = 0;
+  // About as many as `slots` of the largest size take.
   Offer make_ranks(int slots);
+  void check_gpus() const;
   void carry_out(const Orders& orders);
   void deliver(int from, int to, int channel, Then then);
   // What `hpsweep stop` and `hpsweep add` have left for the leader since its last look.
@@ -60,6 +64,8 @@ class JobRanks {
 
  private:
   Config config_;
+  std::vector<std::vector<int>> slots_;
+  std::vector<int> gpu_of_rank_;
   std::map<std::array<int, 3>, double> delivered_until_;  // Messages do not overtake each other.
 };
 

@@ -8,9 +8,9 @@
 
 namespace hpsweep::simulator {
 
-int Rank::world_rank() const { return slot_ * job_.size() + position_; }
+const std::vector<int>& Rank::slot() const { return job_.slots()[slot_]; }
 
-Rank& Rank::peer(int position) const { return job_.rank(world_rank() - position_ + position); }
+Rank& Rank::peer(int position) const { return job_.rank(slot()[position]); }
 
 RunMachine& Rank::machine() {
   if (cancelled_ == machine_->id()) machine_->cancel();
@@ -28,12 +28,12 @@ void Rank::break_down() {
   if (is_damaged_) return;
   worker_runs_ = false;
   job_.world.tally.count(Incident::worker_died);
-  job_.send(world_rank(), RankBroken{0, "its worker has died"});
+  job_.send(rank_, RankBroken{0, "its worker has died"});
 }
 
 void Rank::send_heartbeat() {
   if (!monitor_runs_) return;
-  job_.send(world_rank(), Heartbeat{.run_id = machine_ ? machine_->id() : 0,
+  job_.send(rank_, Heartbeat{.run_id = machine_ ? machine_->id() : 0,
                                     .idle_seconds = busy_ ? 0 : job_.awake() - active_at_});
 }
 
@@ -49,9 +49,22 @@ void Rank::receive(const ToMonitor& message) {
   if (!monitor_runs_) return;
   if (const auto* cancel = std::get_if<CancelRun>(&message)) cancelled_ = cancel->run_id;
   winding_down_ = winding_down_ || std::holds_alternative<WindDown>(message);
+  if (const auto* leave = std::get_if<LeaveSlot>(&message)) {
+    closed_slots_.insert(leave->slot);
+    leaving_ = leave->slot;
+    answer_leaving();
+    if (collective_ && slot_ == leave->slot && worker_runs_) give_up_collective();
+  }
   pass_barrier();
   if (part_ && part_->is_written && cancelled_ == machine_->id() && worker_runs_) end_write();
   if (waiting_ && worker_runs_) drive(*std::exchange(waiting_, std::nullopt));
+}
+
+void Rank::answer_leaving() {
+  if (!leaving_ || !worker_runs_ || (machine_ && slot_ == leaving_)) return;
+  leaving_.reset();
+  job_.world.tally.count(Incident::rank_returned);
+  job_.send(rank_, RankReturned{});
 }
 
 void Rank::work(double seconds, Then then) {
@@ -68,10 +81,12 @@ void Rank::take_start() {
     const ToWorker message = std::move(inbox_.front());
     inbox_.pop_front();
     const auto* start = std::get_if<StartRun>(&message);
-    if (start == nullptr) continue;
+    if (start == nullptr || closed_slots_.contains(start->slot)) continue;
+    slot_ = start->slot;
+    position_ = static_cast<int>(std::ranges::find(slot(), rank_) - slot().begin());
     if (position_ == 0) send_to_peers(message);
-    machine_.emplace(job_.config(), *start, position_, silent_peers_, job_.world.now);
-    out_of_step_ = false;
+    machine_.emplace(job_.config(), *start, position_, silent_peers_[slot_], job_.world.now);
+    out_of_step_ = has_finished_ = false;
     work(0.05, [this] {
       take_messages();
       code_.begin();
@@ -80,8 +95,8 @@ void Rank::take_start() {
 }
 
 void Rank::send_to_peers(const ToWorker& message) {
-  for (int other = 1; other < job_.size(); ++other)
-    job_.send(world_rank(), world_rank() + other, message);
+  for (int other = 1; other < size(); ++other)
+    job_.send(rank_, slot()[other], message);
 }
 
 void Rank::take_messages() {
@@ -109,11 +124,11 @@ void Rank::drive(Then then) {
     if (std::holds_alternative<action::Unwind>(next)) return has_left_ ? finish() : code_.unwind();
     if (const auto* pause = std::get_if<action::Wait>(&next)) return wait(*pause, std::move(then));
     if (const auto* send = std::get_if<action::Send>(&next)) {
-      job_.send(world_rank(), send->message);
+      job_.send(rank_, send->message);
     } else if (const auto* to_peers = std::get_if<action::SendToPeers>(&next)) {
       send_to_peers(to_peers->message);
     } else if (const auto* to_root = std::get_if<action::SendToRoot>(&next)) {
-      job_.send(world_rank(), world_rank() - position_, to_root->message);
+      job_.send(rank_, slot().front(), to_root->message);
     } else if (const auto* from = std::get_if<action::LoadCheckpoint>(&next)) {
       if (!code_.load(from->checkpoint)) return;
     } else if (const auto* step = std::get_if<action::Synchronize>(&next)) {
@@ -156,9 +171,9 @@ void Rank::write_part(const action::WriteCheckpoint& write, Then then) {
     part_->is_written = true;
     if (job_.disk_is_full()) {
       part_->has_failed = true;
-      return job_.send(world_rank(), RunEnded{run, Outcome::out_of_space, "the disk is full"});
+      return job_.send(rank_, RunEnded{run, Outcome::out_of_space, "the disk is full"});
     }
-    if (position_ > 0) job_.write(part_->write.file, position_, part_->copy);
+    if (position_ > 0) job_.write(part_->write.file, position_, size(), part_->copy);
     peer(0).commit_parts();
   });
   if (write.in_background) {
@@ -176,19 +191,18 @@ void Rank::write_part(const action::WriteCheckpoint& write, Then then) {
 
 // On rank 0, whose part is the checkpoint's main file, and so comes last.
 void Rank::commit_parts() {
-  const int size = job_.size();
-  for (int other = 0; other < size; ++other) {
+  for (int other = 0; other < size(); ++other) {
     const Rank& rank = peer(other);
-    if (!rank.part_ || !rank.part_->is_written || rank.part_->has_failed) return;
+    if (rank.slot_ != slot_ || !rank.part_ || !rank.part_->is_written || rank.part_->has_failed) return;
   }
   if (!worker_runs_) return;
   const action::WriteCheckpoint write = part_->write;
-  job_.write(write.file, 0, part_->copy);
-  if (size > 1) job_.world.tally.count(Incident::parts_committed);
+  job_.write(write.file, 0, size(), part_->copy);
+  if (size() > 1) job_.world.tally.count(Incident::parts_committed);
   if (write.in_background)
-    job_.send(world_rank(),
+    job_.send(rank_,
               CheckpointSaved{machine_->id(), code_.checkpoint(write.epoch, write.file), 0.1});
-  for (int other = 0; other < size; ++other) {
+  for (int other = 0; other < size(); ++other) {
     if (peer(other).worker_runs_) peer(other).end_write();
   }
 }
@@ -201,23 +215,29 @@ void Rank::end_write() {
 // As TrialCommunicator: the last rank to come shows whether all are at the same step.
 void Rank::join(Collective collective) {
   collective_ = std::move(collective);
-  const int size = job_.size();
+  if (closed_slots_.contains(slot_)) return give_up_collective();
   std::optional<std::uint64_t> word = 0;
-  for (int other = 0; other < size; ++other) {
+  for (int other = 0; other < size(); ++other) {
     const auto& theirs = peer(other).collective_;
-    if (!theirs) return;
+    if (!theirs || peer(other).slot_ != slot_) return;
     if (theirs->step.kind != collective_->step.kind ||
         theirs->step.count != collective_->step.count) {
       word.reset();
     }
     if (word) *word |= theirs->word;
   }
-  for (int other = 0; other < size; ++other) {
+  for (int other = 0; other < size(); ++other) {
     Rank& rank = peer(other);
     rank.out_of_step_ = rank.out_of_step_ || !word;
     rank.work(0.001, [then = std::move(rank.collective_->then), word] { then(word); });
     rank.collective_.reset();
   }
+}
+
+void Rank::give_up_collective() {
+  const Collective given_up = *std::exchange(collective_, std::nullopt);
+  const bool is_end = given_up.step.kind == Step::Kind::trial_end;
+  work(0.001, [=] { given_up.then(is_end ? std::optional<std::uint64_t>(1) : std::nullopt); });
 }
 
 void Rank::fail(Outcome outcome, const std::string& cause) {
@@ -229,7 +249,7 @@ void Rank::fail(Outcome outcome, const std::string& cause) {
 void Rank::await_ranks(int epoch, Then then) {
   barrier_ = epoch;
   at_barrier_ = std::move(then);
-  for (int other = 0; other < job_.size(); ++other) peer(other).pass_barrier();
+  for (int other = 0; other < size(); ++other) peer(other).pass_barrier();
 }
 
 void Rank::pass_barrier() {
@@ -238,25 +258,26 @@ void Rank::pass_barrier() {
     at_barrier_.reset();
     return leave();
   }
-  for (int other = 0; other < job_.size(); ++other) {
-    if (peer(other).barrier_ < barrier_) return;
+  for (int other = 0; other < size(); ++other) {
+    if (peer(other).slot_ != slot_ || peer(other).barrier_ < barrier_) return;
   }
   // A collective takes the same network as hpsweep's messages, so they arrive before it ends.
-  const int root = world_rank() - position_;
+  const int root = slot().front();
   double until = job_.world.now;
-  for (int other = 1; other < job_.size(); ++other)
-    until = std::max(until, job_.arrival_of_sent(root + other, root));
+  for (int other = 1; other < size(); ++other)
+    until = std::max(until, job_.arrival_of_sent(slot()[other], root));
   work(until - job_.world.now, *std::exchange(at_barrier_, std::nullopt));
 }
 
 void Rank::clean_up() {
   if (!is_damaged_) return;
   job_.world.tally.count(Incident::rank_damaged);
-  job_.send(world_rank(), RankBroken{machine_->id(), "its device has failed"});
+  job_.send(rank_, RankBroken{machine_->id(), "its device has failed"});
 }
 
 // As in the worker, a run that was cut off is cleaned up first, and one that returned last.
 void Rank::leave() {
+  has_finished_ = true;
   barrier_ = 0;
   const bool was_cut_off = machine().over();
   if (was_cut_off) clean_up();
@@ -277,8 +298,9 @@ void Rank::finish() {
   drive([this, was_cut_off] {
     if (!was_cut_off) clean_up();
     work(job_.hazard(job_.world.scenario.delayed) ? 2 : 0.001, [this] {
-      if (position_ == 0) job_.send(world_rank(), machine_->release());
+      if (position_ == 0) job_.send(rank_, machine_->release());
       machine_.reset();
+      answer_leaving();
       take_start();
     });
   });

@@ -3,6 +3,8 @@
 #include <deque>
 
 #include "tests/sweep/simulator/trial_code.hpp"
+#include <map>
+#include <set>
 
 namespace hpsweep::simulator {
 
@@ -10,7 +12,7 @@ namespace hpsweep::simulator {
 // by leaving a `Then` behind.
 class Rank {
  public:
-  Rank(JobRanks& job, int slot, int position) : job_(job), slot_(slot), position_(position) {}
+  Rank(JobRanks& job, int rank) : job_(job), rank_(rank) {}
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;
 
@@ -22,13 +24,15 @@ class Rank {
   // Its worker dies at once, or its device fails, which shows at the end of a run.
   void break_down();
   [[nodiscard]] bool in_run() const { return machine_.has_value(); }
+  [[nodiscard]] bool trains() const { return worker_runs_ && busy_ && !has_finished_; }
   [[nodiscard]] const Assignment* uncancelled_run() const {
     return machine_ && cancelled_ != machine_->id() && !machine_->over() ? &machine_->assignment()
                                                                          : nullptr;
   }
 
   // For the trial's code.
-  [[nodiscard]] int slot() const { return slot_; }
+  [[nodiscard]] const std::vector<int>& slot() const;
+  [[nodiscard]] int size() const { return static_cast<int>(slot().size()); }
   [[nodiscard]] int position() const { return position_; }
   [[nodiscard]] bool is_damaged() const { return is_damaged_; }
   RunMachine& machine();
@@ -57,7 +61,6 @@ class Rank {
     bool is_explained = false, was_cut_off = false;
   };
 
-  [[nodiscard]] int world_rank() const;
   [[nodiscard]] Rank& peer(int position) const;
   void take_start();
   void take_messages();
@@ -67,15 +70,19 @@ class Rank {
   void commit_parts();
   void end_write();
   void join(Collective collective);
+  void give_up_collective();
+  void answer_leaving();
   void pass_barrier();
   void clean_up();
   void finish();
 
   JobRanks& job_;
-  int slot_, position_;
+  int rank_, slot_ = 0, position_ = 0;
+  std::set<int> closed_slots_;
+  std::optional<int> leaving_;  // The closed slot whose run it is still in.
   TrialCode code_{job_, *this};
   std::deque<ToWorker> inbox_;
-  SilentPeers silent_peers_;
+  std::map<int, SilentPeers> silent_peers_;  // By slot.
   std::optional<RunMachine> machine_;
   std::optional<Then> waiting_;  // For a message.
   std::optional<Part> part_;
@@ -86,7 +93,7 @@ class Rank {
   int barrier_ = 0;  // The latest epoch that it has come to in this run.
   RunId cancelled_ = 0;
   bool worker_runs_ = true, monitor_runs_ = true, is_damaged_ = false;
-  bool winding_down_ = false, out_of_step_ = false, busy_ = false;
+  bool winding_down_ = false, out_of_step_ = false, has_finished_ = false, busy_ = false;
   double active_at_ = 0;
 };
 

@@ -106,6 +106,21 @@ void draw_settings(Dice& dice, Scenario& scenario, bool large) {
     settings["sweep.repeats"] = std::to_string(1 + dice.below(3));
 }
 
+void draw_study(Dice& dice, Scenario& scenario) {
+  Settings& settings = scenario.settings;
+  if (dice.one_in(5)) {
+    settings["trial.gpus_per_rank"] = "0.5";
+    scenario.filling_gpu = 0.2;
+  }
+  if (!dice.one_in(3)) return;
+  settings["params.width.choice"] = dice.one_of({"[1, 2]", "[1, 2, 4]", "[1, 3]", "[2, 3]"});
+  if (!dice.one_in(4)) settings["trial.ranks"] = "{ expr = 'width' }";
+  if (dice.one_in(2) && std::stoi(settings["sweep.trials"]) >= 3)
+    settings["sweep.group_by"] = "['width']";
+  // Every slot may have the bad rank.
+  if (scenario.bad_slot) settings["sweep.give_up_after"] = "0";
+}
+
 // Too few for the code to be blamed.
 std::set<int> draw_non_savers(Dice& dice, const Scenario& scenario) {
   const int trials = std::stoi(scenario.settings.at("sweep.trials"));
@@ -191,6 +206,7 @@ Scenario draw_scenario(std::uint64_t seed, int jobs) {
   // Under a budget the default is a model, which is costly.
   std::string& scheduler = scenario.settings["scheduler.algorithm"];
   if (scheduler.empty() && scenario.settings.contains("sweep.budget")) scheduler = "'fifo'";
+  if (!large) draw_study(dice, scenario);
   return scenario;
 }
 

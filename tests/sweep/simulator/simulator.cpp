@@ -56,7 +56,7 @@ History run_to_the_end(World& world) {
                                    : 1 + static_cast<int>(world.random.below(scenario.most_slots));
     Job job(world, fate, launch < fated, slots);
     // A whole trial fits, but for one that has a single epoch, another epoch would not.
-    const bool waits_in_vain = !scenario.reports(1, 2) && job.size() > 1;
+    const bool waits_in_vain = !scenario.reports(1, 2) && job.largest_size() > 1;
     const double time_limit =
         (waits_in_vain ? 16 : 0) +
         (scenario.code == Code::reports_once ? 13 : 4 + 1.6 * *world.config.epochs);

@@ -33,13 +33,13 @@ std::string TrialCode::user_checkpoint_name() const {
 }
 
 Checkpoint TrialCode::checkpoint(int epoch, std::string file) const {
-  const bool binds = job_.size() > 1 && Random(world_.scenario.seed).fork(run().trial).uniform() <
+  const bool binds = rank_.size() > 1 && Random(world_.scenario.seed).fork(run().trial).uniform() <
                                             world_.scenario.binding;
-  return {.epoch = epoch, .file = std::move(file), .ranks = job_.size(), .needs_same_ranks = binds};
+  return {.epoch = epoch, .file = std::move(file), .ranks = rank_.size(), .needs_same_ranks = binds};
 }
 
 bool TrialCode::reports(int position) const {
-  return world_.scenario.reports(position, job_.size());
+  return world_.scenario.reports(position, rank_.size());
 }
 
 void TrialCode::note_fault() { world_.mischief.faults.emplace(run().trial, run().run); }
@@ -66,7 +66,7 @@ bool TrialCode::load(const Checkpoint& checkpoint) {
   require(saved->shape == state_.shape, "a trial's parameters do not fit its checkpoint",
           run().trial);
   state_ = *saved;
-  if (parts != job_.size()) {
+  if (parts != rank_.size()) {
     require(!is_current || !checkpoint.needs_same_ranks, "a rank lacks its own state", run().trial);
     state_.position = rank_.position();  // Its shard is cut anew.
     if (is_current) world_.tally.count(Incident::resized);
@@ -78,10 +78,10 @@ bool TrialCode::load(const Checkpoint& checkpoint) {
 
 bool TrialCode::save(const std::string& file) {
   if (job_.disk_is_full()) return rank_.fail(Outcome::out_of_space, "the disk is full"), false;
-  job_.write(file, rank_.position(), state_);
+  job_.write(file, rank_.position(), rank_.size(), state_);
   // Rank 0 gathers the state of ranks that save none.
-  for (State other = state_; ++other.position < job_.size();) {
-    if (!reports(other.position)) job_.write(file, other.position, other);
+  for (State other = state_; ++other.position < rank_.size();) {
+    if (!reports(other.position)) job_.write(file, other.position, rank_.size(), other);
   }
   return true;
 }
@@ -97,7 +97,7 @@ void TrialCode::begin() {
   const bool gives_up = is_non_saver && (scenario.seed + run().trial) % 2 == 0;
   last_epoch_ = gives_up ? 1 : world_.config.epochs.value_or(1);
   if (is_non_saver) world_.mischief.non_savers.insert(run().trial);
-  if (job_.is_bad(rank_.slot())) return fail("a bad node");
+  if (job_.has_bad_rank() && rank_.slot().front() == 0) return fail("a bad node");
   if (restarts()) return;
   const bool misfit = job_.code_was_edited() && from;
   if (misfit) note_fault();
@@ -130,7 +130,7 @@ bool TrialCode::skips() {
   if (world_.scenario.skipping == 0) return false;
   Random random = nature().fork("skip").fork(run().trial);
   if (random.uniform() >= world_.scenario.skipping) return false;
-  if (random.below(2) == 0 && rank_.position() + 1 < job_.size()) return false;
+  if (random.below(2) == 0 && rank_.position() + 1 < rank_.size()) return false;
   rank_.machine().skip("it does not fit");
   rank_.drive([] { require(false, "a trial went on after it had skipped itself"); });
   return true;
@@ -147,6 +147,10 @@ void TrialCode::train_epoch(Then then) {
     note_fault();
     world_.crash_notes.push_back({run().trial, run().run, "it crashed", too_large});
     throw JobKilled();
+  }
+  if (run().gpu_share < 1 && by_nature("GPU memory", scenario.filling_gpu)) {
+    world_.mischief.restarts.emplace(run().trial, run().run);
+    return rank_.work(0.3, [this] { rank_.fail(Outcome::out_of_gpu_memory, "it is full"); });
   }
   if (rank_.is_damaged() || (is_latest_run() && job_.hazard(scenario.failing))) {
     note_fault();

@@ -8,8 +8,20 @@
 
 namespace hpsweep::simulator {
 
+namespace {
+
+Config without_groups(Settings settings) {
+  settings.erase("sweep.group_by");
+  return whole_config(text_of(settings));
+}
+
+}  // namespace
+
 World::World(const Scenario& drawn)
-    : scenario(drawn), settings(drawn.settings), config(whole_config(text_of(settings))) {}
+    : scenario(drawn),
+      settings(drawn.settings),
+      config(whole_config(text_of(settings))),
+      ungrouped(without_groups(settings)) {}
 
 void World::append(const Record& record) {
   journal.push_back(record);
@@ -70,7 +82,7 @@ void World::lose_power() {
 
 int World::size_of_next_job(bool has_hazards) {
   if (scenario.resizing && has_hazards) return 1 + static_cast<int>(random.below(3));
-  return auditor.awaited_size().value_or(config.trial.ranks);
+  return auditor.awaited_size().value_or(config.trial.sizing.most_ranks());
 }
 
 void World::edit_config(const Settings& edit) {
@@ -88,6 +100,7 @@ void World::edit_config(const Settings& edit) {
   }
   require(next.seed == config.seed || !history.jobs().last_launch(), "another seed was accepted");
   settings = std::move(edited);
+  ungrouped = without_groups(settings);
   auditor.note_edit(std::exchange(config, std::move(next)));
 }
 

@@ -22,7 +22,7 @@ class World {
 
   const Scenario& scenario;
   Settings settings;
-  Config config;
+  Config config, ungrouped;
   Random random = Random(scenario.seed).fork("world");
   double now = 0;
 
@@ -33,7 +33,7 @@ class World {
 
   Mischief mischief;
   Tally tally;
-  Auditor auditor{config, disk, mischief, tally};
+  Auditor auditor{config, ungrouped, disk, mischief, tally};
 
   void append(const Record& record);
   // Replays the journal, and deletes the files that nothing needs.

@@ -2,6 +2,7 @@
 import { drawActivity } from "./activity.js";
 import { drawComparison, sweepLabel } from "./comparison.js";
 import { drawCurves, drawProgress } from "./curves.js";
+import { drawGroups } from "./groups.js";
 import { drawLineage } from "./lineage.js";
 import { drawMetrics } from "./metrics.js";
 import { Filter, sweeps } from "./model.js";
@@ -14,6 +15,7 @@ import { drawTable } from "./table.js";
 const parts = [
   drawHeader,
   drawNextSteps,
+  drawGroups,
   drawWinner,
   drawImportance,
   drawProgress,

@@ -85,7 +85,7 @@ export function drawWinner(sweep) {
   const alone = !sweep.params.length || !sweep.scored.length;
   const section = card(
     "best",
-    best ? `Best configuration: trial ${best.trial}` : "Best configuration",
+    `Best configuration${sweep.groups.length ? " of all groups" : ""}${best ? `: trial ${best.trial}` : ""}`,
     alone,
   );
   if (!best) {
@@ -125,7 +125,11 @@ export function drawImportance(sweep) {
     note(section, sweep.why_no_importance);
     return;
   }
-  note(section, `Each one's share of the variance in ${sweep.metric}, by a random forest.`);
+  const within = sweep.groups.length ? " within the groups" : "";
+  note(
+    section,
+    `Each one's share of the variance in ${sweep.metric}${within}, by a random forest.`,
+  );
   const bars = section.append("div").attr("class", "bars");
   for (const { name, importance } of ranked) {
     bars.append("span").text(name);
