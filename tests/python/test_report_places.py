@@ -127,6 +127,25 @@ def test_only_a_loop_that_ends_at_the_trials_length_may_go_past_it(tmp_path, bod
     assert places(tmp_path, body) == LAST[body]
 
 
+LOOP = "for epoch in range(3):\n"
+PHASES = LOOP + "  for phase in ['train', 'val']:\n    if phase == 'val': evaluate(trial)\n"
+EACH = LOOP + "  evaluate(trial)\n"
+EARLY = {
+    PHASES + "  if epoch == 1: break\nevaluate(trial)": "--A",
+    PHASES + "  break\nevaluate(trial)": "-A",
+    EACH + "  if epoch == 1:\n    evaluate(trial)\n    break": "--A",
+    EACH + "  if epoch == 1: break\nfor _ in ['test', 'test2']: evaluate(trial)": "--AA",
+    EACH + "  if epoch == 0: break\nfor _ in ['tune', 'anneal']: evaluate(trial)": "---",
+    LOOP
+    + "  if epoch == 0: evaluate(trial)\n  if epoch == 1:\n    evaluate(trial)\n    break": "--",
+}
+
+
+@pytest.mark.parametrize("body", EARLY)
+def test_a_report_without_training_since_the_last_is_after_the_training(tmp_path, body):
+    assert places(tmp_path, body) == EARLY[body]
+
+
 def test_a_trial_made_by_hand_counts_its_progress():
     trial = hpsweep.Trial(progress="tokens", max_progress=1e2)
     for epoch in trial.epochs():
