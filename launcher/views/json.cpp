@@ -100,9 +100,9 @@ std::string status_json(const SweepStatus& status) {
         {{"code", code}, {"severity", "warning"}, {"message", message}, {"remedy", remedy}});
   }
   Json waiting = Json::array();
-  for (const auto& [ranks, cause, trials] :
+  for (const SizeWait& wait :
        size_waits(config.trial.sizing, history, sizes_on_offer(history.jobs())))
-    waiting.push_back({{"ranks", ranks}, {"trials", trials}});
+    waiting.push_back({{"ranks", wait.ranks}, {"trials", wait.trials}});
   Json versions = Json::array();
   for (const auto& [hash, commit, dirty] : history.jobs().code_versions())
     versions.push_back({{"version", hash}, {"commit", unless_empty(commit)}, {"dirty", dirty}});

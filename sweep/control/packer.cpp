@@ -145,9 +145,22 @@ bool Packer::hold_for_first(const std::vector<Line>& lines, double now) {
   return false;
 }
 
+// A budget may end before those that are overtaken have had their turn.
+bool Packer::may_overtake(const std::vector<Line>& lines) const {
+  const auto has_started = [&](const Line& line) { return started_.contains(line.ranks); };
+  return overtakings_ < most_waiting() && !study_.policy().is_budget_short() &&
+         (!study_.config().budget || std::ranges::all_of(lines, has_started));
+}
+
 std::optional<Packer::Start> Packer::next(double now) {
-  study_.stop_unwanted(now);
+  const std::optional<Start> start = choose(now);
+  if (start) started_.insert(start->slot->size());
+  return start;
+}
+
+std::optional<Packer::Start> Packer::choose(double now) {
   while (true) {
+    study_.stop_unwanted(now);
     while (looks_far_ahead() && may_create() && study_.plan_ahead(now)) continue;
     if (const auto start = take_ready_hold()) return start;
     if (pool_.free_ranks() == 0) return std::nullopt;
@@ -156,9 +169,8 @@ std::optional<Packer::Start> Packer::next(double now) {
     // While there is room in the queue, new trials may overtake for a while, so that large trials
     // gather and share one wait for their ranks.
     const bool creates = !looks_far_ahead() && may_create();
-    const bool lets_overtake =
-        creates && study_.new_trials().remain() && overtakings_ < most_waiting();
     std::vector<Line> waiting = lines();
+    const bool lets_overtake = creates && study_.new_trials().remain() && may_overtake(waiting);
     if (!lets_overtake && hold_for_first(waiting, now)) {
       overtakings_ = 0;
       continue;

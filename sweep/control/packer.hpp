@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <set>
 #include "sweep/control/slot_pool.hpp"
 #include "sweep/study/study.hpp"
 
@@ -51,6 +52,8 @@ class Packer {
   [[nodiscard]] std::size_t most_waiting() const;
   [[nodiscard]] bool may_create() const;
   [[nodiscard]] const Slot* free_slot_for(const Line& line, double now) const;
+  [[nodiscard]] bool may_overtake(const std::vector<Line>& lines) const;
+  std::optional<Start> choose(double now);
   std::optional<Start> take_ready_hold();
   std::optional<Start> take_test(double now);
   bool hold_slot_for(const Line& line, double now);
@@ -62,6 +65,7 @@ class Packer {
   double capacity_;
   // A demand's holds are for its first trials, whichever those are by then.
   std::map<Demand, std::vector<const Slot*>> holds_;
+  std::set<int> started_;        // The sizes that this job has run.
   std::size_t overtakings_ = 0;  // Starts since a trial that fits nowhere has got a hold.
 };
 

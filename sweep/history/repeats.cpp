@@ -140,7 +140,9 @@ std::vector<GroupResult> group_results(const Config& config, const History& hist
   const auto result_of = [&](TrialId id) -> GroupResult& {
     return results[places[history[id].group]];
   };
-  for (TrialId id = 0; id < history.size(); ++id) result_of(id).trials.push_back(id);
+  for (TrialId id = 0; id < history.size(); ++id) {
+    if (history[id].runs > 0) result_of(id).trials.push_back(id);
+  }
   if (has_no_repeats(history, config.repeats)) {
     for (const TrialId id : history.best(history.size())) {
       if (!result_of(id).winner) result_of(id).winner = winning_trial(history, id);

@@ -44,8 +44,8 @@ struct Winner {
 std::optional<Winner> winner(const History& history, int repeats);
 
 struct GroupResult {
-  Params values;  // Of the parameters of sweep.group_by.
-  std::vector<TrialId> trials;
+  Params values;                // Of the parameters of sweep.group_by.
+  std::vector<TrialId> trials;  // Those that have started.
   std::optional<Winner> winner;
 };
 // The config's groups, and then those that only earlier configs had. None without sweep.group_by.

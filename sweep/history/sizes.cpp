@@ -43,7 +43,8 @@ std::string SizeWait::summary() const {
 Found SizeWait::finding() const {
   if (cause == Cause::formula) {
     return {"other-ranks", summary(),
-            fmt::format("run the sweep on {} ranks or more, or add such a job with --join", ranks)};
+            fmt::format("run the sweep on {} {} or more, or add such a job with --join", ranks,
+                        shares_gpus ? "GPUs" : "ranks")};
   }
   return {"other-ranks",
           cause == Cause::earlier_space
@@ -61,8 +62,11 @@ std::vector<SizeWait> size_waits(const Sizing& sizing, const History& history,
   for (TrialId id = 0; id < history.size(); ++id) {
     if (history[id].state != TrialState::paused) continue;
     const int ranks = demand_of(sizing, history[id]).ranks;
+    // One that was created ahead is stopped once the config no longer has its size.
+    if (history[id].runs == 0 && std::ranges::count(sizing.sizes, ranks) == 0) continue;
     if (ranks > 0 && !sizes.contains(ranks)) by_ranks[ranks].push_back(id);
   }
+  const bool is_share = sizing.gpus_per_rank > 0 && sizing.gpus_per_rank < 1;
   std::vector<SizeWait> waits;
   waits.reserve(by_ranks.size());
   for (auto& [ranks, trials] : by_ranks) {
@@ -70,7 +74,7 @@ std::vector<SizeWait> size_waits(const Sizing& sizing, const History& history,
     const auto cause = sizing.ranks_formula && std::ranges::count(sizing.sizes, ranks) > 0 ? formula
                        : history[trials.front()].bound_ranks() ? checkpoint
                                                                : earlier_space;
-    waits.push_back({ranks, cause, std::move(trials)});
+    waits.push_back({ranks, cause, std::move(trials), is_share});
   }
   return waits;
 }

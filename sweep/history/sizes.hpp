@@ -20,6 +20,7 @@ struct SizeWait {
   int ranks = 0;
   enum class Cause { formula, checkpoint, earlier_space } cause = Cause::checkpoint;
   std::vector<TrialId> trials;
+  bool shares_gpus = false;  // A trial's ranks then need a GPU each, however many ranks a job has.
 
   // "trials 3, 4 wait for a job with trial.ranks = 2".
   [[nodiscard]] std::string summary() const;

@@ -144,6 +144,8 @@ std::optional<SearchRequest> NewTrials::take_search_request() {
     request->news = queue_.renumbered(std::move(*news));
     has_sent_news_ = awaits_outlook_ = true;
   }
+  for (const int group : request ? patience_.stagnant() : std::set<int>())
+    request->stagnant_groups.push_back(history_.groups().all()[group]);
   const int version = history_.changes().asked().version();
   if (request && config_.space_grows && std::exchange(sent_space_, version) != version)
     request->space = space_in_force(config_, history_);

@@ -6,6 +6,7 @@
 
 #include "sweep/history/history.hpp"
 #include "sweep/policy/judge.hpp"
+#include "sweep/policy/patience.hpp"
 #include "sweep/policy/plan.hpp"
 #include "sweep/policy/search_queue.hpp"
 
@@ -15,8 +16,13 @@ namespace hpsweep {
 // of `hpsweep add`, then the searcher's suggestions. It also tells the searcher of all results.
 class NewTrials {
  public:
-  NewTrials(const Config& config, const History& history, const Judge& judge, Scheduler& scheduler)
-      : config_(config), history_(history), judge_(judge), scheduler_(scheduler) {}
+  NewTrials(const Config& config, const History& history, const Judge& judge,
+            const Patience& patience, Scheduler& scheduler)
+      : config_(config),
+        history_(history),
+        judge_(judge),
+        patience_(patience),
+        scheduler_(scheduler) {}
 
   // Each record, once the history has taken it.
   void observe(const Record& record);
@@ -60,6 +66,7 @@ class NewTrials {
   const Config& config_;
   const History& history_;
   const Judge& judge_;
+  const Patience& patience_;
   Scheduler& scheduler_;
   SearchQueue queue_;
   std::deque<TrialId> owed_repeats_;  // Configurations.

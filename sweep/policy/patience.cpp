@@ -12,12 +12,26 @@ void Patience::observe(const Record& record) {
   if (!config_.patience) return;
   if (const auto* ended = std::get_if<Ended>(&record)) take(history_[ended->trial]);
   // The user has asked for more, or for something else.
-  if (std::holds_alternative<Added>(record) || std::holds_alternative<Changed>(record)) count_ = 0;
+  if (std::holds_alternative<Added>(record) || std::holds_alternative<Changed>(record)) {
+    counts_.clear();
+    stagnant_.clear();
+    is_lost_ = false;
+  }
+}
+
+void Patience::set_count(int group, std::int64_t count) {
+  counts_[group] = count;
+  count >= config_.patience ? void(stagnant_.insert(group)) : void(stagnant_.erase(group));
+  const auto is_asked_for = [&](int it) {
+    return std::ranges::count(config_.groups, history_.groups().all()[it]) > 0;
+  };
+  is_lost_ = !stagnant_.empty() &&
+             std::ranges::count_if(stagnant_, is_asked_for) == std::ssize(config_.groups);
 }
 
 // Under promotion, most trials end only with the sweep. So a trial counts when it is first parked.
 void Patience::take(const TrialRecord& trial) {
-  if (trial.skipped || (!trial.ended() && !trial.parked())) return;
+  if (trial.skipped || trial.runs == 0 || (!trial.ended() && !trial.parked())) return;
   const bool is_short = trial.parked() || trial.state == TrialState::stopped;
   Losses losses = history_.ranking().losses(trial);
   bool has_result = trial.ended() && !trial.is_lost() && !history_.ranking().lacks_folds(trial);
@@ -32,10 +46,10 @@ void Patience::take(const TrialRecord& trial) {
   const bool is_new = counted_.insert(trial.configuration).second;
   std::vector<Losses>& front = fronts_[trial.group];
   if (has_result && improves(front, losses)) {
-    count_ = 0;
+    set_count(trial.group, 0);
   } else if (is_new && !(is_short && front.empty())) {
     // Many trials may be stopped while the first good one is still on its way.
-    ++count_;
+    set_count(trial.group, counts_[trial.group] + 1);
   }
 }
 

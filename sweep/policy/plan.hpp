@@ -16,8 +16,9 @@ struct NewTrial {
 // What the policy wants done. The study does it in the order of these fields. A new trial is
 // `create` and `run`, a promotion is `promote` and `run`, and PBT's exploit is `pause` and `copy`.
 struct Plan {
-  std::vector<TrialId> stop;       // Paused trials that are never to go on.
-  bool stops_for_budget = false;   // Then they do go on, if sweep.budget is raised.
+  std::vector<TrialId> stop;  // Paused trials that are never to go on.
+  // But for a result, the trials of `stop` may go on under a later config.
+  enum class Cause { result, budget, settings } stops_for = Cause::result;
   std::optional<NewTrial> create;  // Without `run`, it waits for a later slot.
   std::optional<TrialId> pause;    // The trial that has just reported gives up its slot.
   std::optional<Copied> copy;      // A trial takes other weights or parameters.

@@ -4,10 +4,12 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <numeric>
 #include <utility>
 #include <variant>
 #include <vector>
 #include "sweep/history/sizes.hpp"
+#include "sweep/history/spending.hpp"
 #include "sweep/policy/search/earlier.hpp"
 
 namespace hpsweep {
@@ -20,7 +22,7 @@ Policy::Policy(const Config& config, const History& history)
       judge_(config, history, *scheduler_),
       patience_(config, history),
       length_(history),
-      new_trials_(config, history, judge_, *scheduler_),
+      new_trials_(config, history, judge_, patience_, *scheduler_),
       tail_(config, history) {
   scheduler_->attach(situation_);
 }
@@ -123,8 +125,21 @@ bool Policy::fits(TrialId trial, int ranks) const {
   return needed == 0 || needed == ranks;
 }
 
+// Whether trials wait that no job can hold, and the other sizes have had their part of the budget.
+bool Policy::saves_budget_for_other_sizes() const {
+  if (!config_.budget || !config_.trial.sizing.ranks_formula) return false;
+  const std::set<int> held = sizes_on_offer(history_.jobs());
+  const auto waits = [&](const auto& queue) { return !held.contains(queue.first.ranks); };
+  if (std::ranges::none_of(waiting_.queues(), waits)) return false;
+  const std::vector<int>& all = config_.trial.sizing.sizes;
+  return Spending(*config_.budget, history_.jobs(), history_.jobs().latest_time()).share() >
+         std::accumulate(held.begin(), held.end(), 0.0) /
+             std::accumulate(all.begin(), all.end(), 0.0);
+}
+
 // A search with no end could otherwise propose trials of a size that no job has for ever.
 bool Policy::is_flooded_for(const std::vector<int>& sizes) const {
+  if (saves_budget_for_other_sizes()) return true;
   if (!config_.is_open_ended()) return false;
   std::int64_t others = 0;
   for (const auto& [demand, queue] : waiting_.queues()) {
@@ -151,10 +166,31 @@ bool Policy::has_work_for(const std::vector<int>& sizes) const {
   return !parked_.empty() && waiting_.empty();
 }
 
+// A grid goes on with a stagnant group, and other trials were created before it was one.
+bool Policy::is_for_stagnant_group(TrialId trial) const {
+  const TrialRecord& record = history_[trial];
+  return (!config_.groups.empty() || config_.trial.sizing.has_formula()) &&
+         patience_.stagnant().contains(record.group) && !record.added &&
+         std::ranges::all_of(history_.trials().trials_of(record.configuration),
+                             [&](TrialId repeat) { return history_[repeat].runs == 0; });
+}
+
+std::vector<TrialId> Policy::unwanted_trials() const {
+  std::vector<TrialId> trials(obsolete_.begin(), obsolete_.end());
+  if (!trials.empty() || patience_.stagnant().empty()) return trials;
+  for (const auto& [demand, queue] : waiting_.queues()) {
+    for (const auto& [epochs, id] : queue) {
+      if (is_for_stagnant_group(id)) trials.push_back(id);
+    }
+  }
+  return trials;
+}
+
 // Stopping a trial takes no slot of its size.
 Plan Policy::plan_stops() const {
-  if (!obsolete_.empty()) return {.stop = {obsolete_.begin(), obsolete_.end()}};
-  Plan plan{.stops_for_budget = !goal_met_by_};
+  if (std::vector<TrialId> unwanted = unwanted_trials(); !unwanted.empty())
+    return {.stop = std::move(unwanted), .stops_for = Plan::Cause::settings};
+  Plan plan{.stops_for = goal_met_by_ ? Plan::Cause::result : Plan::Cause::budget};
   if (!goal_met_by_ &&
       (!config_.trial.sizing.has_formula() || situation_.seconds_left > length_.seconds()))
     return plan;
@@ -193,7 +229,11 @@ Plan Policy::plan_for_slot(int ranks) {
 // For the trials that do not wait yet.
 Plan Policy::plan_for_others(int ranks) {
   if (Plan plan = plan_for_parked(ranks); !plan.empty()) return plan;
-  if (new_trials_.has_ready()) return {.create = new_trials_.take(), .run = history_.size()};
+  if (new_trials_.has_ready()) {
+    Plan plan{.create = new_trials_.take()};
+    if (config_.groups.empty() || patience_.stagnant().empty()) plan.run = history_.size();
+    return plan;
+  }
   if (new_trials_.remain() || !history_.trials().running().empty() || !waiting_.empty()) return {};
   for (const TrialId trial : parked_) {
     if (!goal_met_by_ && judge_.may_lead(history_[trial])) return promote(trial, ranks);

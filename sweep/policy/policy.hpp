@@ -46,6 +46,10 @@ class Policy {
   Plan plan_ahead();
   // Whether so many trials wait for other sizes that a job with these should create no more.
   [[nodiscard]] bool is_flooded_for(const std::vector<int>& sizes) const;
+  // Whether the budget lasts for only a few more trials, one after the other.
+  [[nodiscard]] bool is_budget_short() const {
+    return situation_.seconds_left < 8 * length_.seconds();
+  }
 
   // Of a report that the history has yet to take.
   [[nodiscard]] Verdict judge(TrialId trial, const EpochReport& report) const;
@@ -77,6 +81,9 @@ class Policy {
   void unpark(TrialId trial);
   void dequeue(TrialId trial);
   [[nodiscard]] bool fits(TrialId trial, int ranks) const;
+  [[nodiscard]] bool saves_budget_for_other_sizes() const;
+  [[nodiscard]] bool is_for_stagnant_group(TrialId trial) const;
+  [[nodiscard]] std::vector<TrialId> unwanted_trials() const;
   void enqueue_deferred();
   Plan plan_for_others(int ranks);
   [[nodiscard]] Plan plan_for_waiting(int ranks) const;

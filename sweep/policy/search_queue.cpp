@@ -8,6 +8,7 @@ Suggested serve(Searcher& searcher, const SearchRequest& request) {
   if (request.space) searcher.change_space(*request.space);
   for (const TrialRecord& trial : request.observations) searcher.observe(trial);
   if (request.news) searcher.follow(*request.news);
+  searcher.pass_over(request.stagnant_groups);
   Suggested answer;
   for (TrialId id = request.first; id < request.first + request.count && !answer.exhausted; ++id) {
     const auto params = searcher.suggest(id);

@@ -17,6 +17,7 @@ struct SearchRequest {
   int count = 0;
   std::optional<Space> space;      // If it has grown since the last request.
   std::optional<CourseNews> news;  // Of a scheduler that forecasts.
+  std::vector<Params> stagnant_groups;
 
   [[nodiscard]] bool awaits_answer() const { return count > 0 || news; }
 };

@@ -83,9 +83,10 @@ void Study::emit(Record record) {
 void Study::launch(Launched launched) {
   const double now = launched.time;
   changes_.note_combine_change();
-  const std::vector<TrialId> funded = budget_stops_.going_on(config_, history_);
+  std::vector<TrialId> going_on = budget_stops_.going_on(config_, history_);
+  std::ranges::copy(budget_stops_.wanted_again(launched, history_), std::back_inserter(going_on));
   emit(std::move(launched));
-  for (const TrialId trial : funded) emit(Reopened{trial});
+  for (const TrialId trial : going_on) emit(Reopened{trial});
   resume(now);
 }
 
@@ -261,7 +262,8 @@ std::optional<TrialId> Study::choose_trial(FreeSlot slot, double now) {
 
 void Study::carry_out(Plan plan, double now) {
   for (const TrialId trial : plan.stop) {
-    if (plan.stops_for_budget) stop_for_budget(trial);
+    if (plan.stops_for == Plan::Cause::budget) stop_for_budget(trial);
+    if (plan.stops_for == Plan::Cause::settings) emit(BudgetStops::record_for_unwanted(trial));
     stopped(trial, now);
   }
   if (plan.create) {

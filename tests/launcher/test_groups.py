@@ -61,3 +61,45 @@ def test_the_searcher_starts_with_the_cheap_group_and_learns_from_it(sweep):
 )
 def test_what_cannot_make_groups_is_refused(sweep, names, cause):
     assert cause in write(sweep, {}, {"trials": 9, "group_by": names}).run(status=2).err
+
+
+def test_each_group_has_its_own_patience(sweep):
+    params = {"width": choice(1, 2), "x": {"int": [0, 9]}}
+    params["loss"] = {"expr": "width == 1 ? x : x == 1 ? 11 : 10 - x"}
+    sweep.write(sweep={"group_by": ["width"]}, params=params, stop={"patience": 2}).run()
+    assert [(it["trials"], it["best"]["score"]) for it in sweep.status()["groups"]] == [
+        (3, 0),
+        (10, 1),
+    ]
+    sweep.run("--set", "stop.patience=99")
+    assert sweep.trials("state") == ["completed"] * 20
+
+
+def test_a_searcher_spends_no_trials_on_a_group_that_has_stopped_improving(sweep):
+    source = "def train(trial): return 0 if trial.params['width'] == 1 else -trial.id"
+    params = {"width": choice(1, 2), "x": {"uniform": [0, 1]}}
+    head = {"group_by": ["width"], "trials": 20}
+    sweep.python(source, sweep=head, params=params, stop={"patience": 2}).run()
+    first, second = (it["trials"] for it in sweep.status()["groups"])
+    assert first == 3 and second >= 15
+
+
+def write_sizes(sweep, widths, **head):
+    params = {"width": choice(*widths), "loss": {"uniform": [0, 1]}, "seconds": 0.05}
+    head = {"group_by": ["width"], "epochs": 3, **head}
+    return sweep.write(sweep=head, trial={"ranks": {"expr": "width"}}, params=params)
+
+
+def test_a_small_job_leaves_the_large_group_its_part_of_the_budget(sweep):
+    write_sizes(sweep, (1, 3), budget="4s").run(status=75)
+    assert sweep.status()["budget"]["spent"] < 0.6 * sweep.status()["budget"]["total"]
+    sweep.run(ranks=3)
+    assert [row["params_width"] for row in sweep.table("groups.csv")] == ["1", "3"]
+
+
+def test_the_waiting_trials_of_a_width_go_and_come_with_it(sweep):
+    write_sizes(sweep, (1, 2), trials=4).run(status=75)
+    err = write_sizes(sweep, (1,), trials=4).run("--accept-changes").err
+    assert "wait" not in err
+    write_sizes(sweep, (1, 2), trials=4).run("--accept-changes", ranks=2)
+    assert [it["trials"] for it in sweep.status()["groups"]] == [2, 2]

@@ -297,7 +297,7 @@ def test_several_sweeps_are_compared_and_each_keeps_its_own_report(sweep, page):
     assert re.search(r"sweep.seed\s+77", page.text("#differences"))
     for tab in range(len(stored) + 1):
         page.find(f"nav button:nth-child({tab + 2})").click()
-        assert "Best configuration: trial" in page.text()
+        assert re.search("Best configuration( of all groups)?: trial", page.text())
     of_jobs = [path.name for path in stored].index("format-2-jobs")
     page.find(f"nav button:nth-child({of_jobs + 3})").click()
     assert re.match(r"[2-9] jobs", page.text("#jobs"))

@@ -99,7 +99,8 @@ def test_sbatch_asks_for_the_nodes_of_the_largest_trial(sweep):
 
 
 @pytest.mark.parametrize(
-    ("formula", "cause"), [("size / 4", "whole number"), ("size - 1", "is 0.0 at"), ("sise", "size")]
+    ("formula", "cause"),
+    [("size / 4", "whole number"), ("size - 1", "is 0.0 at"), ("sise", "size")],
 )
 def test_a_formula_that_gives_no_size_is_refused(sweep, formula, cause):
     sweep.write(trial={"ranks": {"expr": formula}}, params={"size": choice(1, 4)})

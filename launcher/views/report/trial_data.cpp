@@ -50,10 +50,9 @@ class TrialData : TrialSources {
     for (const Merit& merit : fair_merits(history)) {
       if (merit.behind) held_back_.insert(merit.trial);
     }
-    for (std::size_t place = 0; place < groups_.size(); ++place) {
-      if (!groups_[place].trials.empty())
-        place_of_group_[history[groups_[place].trials.front()].group] = place;
-    }
+    for (const Params& values : history.groups().all())
+      place_of_group_.push_back(std::ranges::find(groups_, values, &GroupResult::values) -
+                                groups_.begin());
   }
 
   void add_to(Json& data) const {
@@ -335,8 +334,8 @@ class TrialData : TrialSources {
   std::vector<int> curves_;  // The first of metrics_, as indices into Scores::metric_names().
   std::vector<double> rungs_ = comparable_progress(history, most_rungs);
   std::vector<GroupResult> groups_ = group_results(config, history);
-  std::unordered_map<int, std::size_t> place_of_group_;  // In groups_.
-  std::unordered_set<TrialId> held_back_;                // They rank lower than their scores.
+  std::vector<std::size_t> place_of_group_;  // In groups_.
+  std::unordered_set<TrialId> held_back_;    // They rank lower than their scores.
   std::vector<TrialId> best_ = history.best(history.size()), ranks_;
   std::vector<TrialId> front_ =
       config.objective.others.empty() ? std::vector<TrialId>{} : history.pareto_front();

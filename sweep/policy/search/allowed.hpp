@@ -23,6 +23,7 @@ class AllowedOnly final : public Searcher {
     return space_.with_derived(std::move(*point));
   }
   void observe(const TrialRecord& trial) override { inner_->observe(trial); }
+  void pass_over(const std::vector<Params>& groups) override { inner_->pass_over(groups); }
   void follow(const CourseNews& news) override { inner_->follow(news); }
   std::shared_ptr<const Outlook> outlook() override { return inner_->outlook(); }
 

@@ -47,15 +47,22 @@ void SearchByGroup::change_space(const Space& space) {
   }
 }
 
+// If that were all of them, the space would pass for used up.
+void SearchByGroup::pass_over(const std::vector<Params>& groups) {
+  const auto is_named = [&](const Group& it) { return std::ranges::count(groups, it.values) > 0; };
+  const bool any_is_left = !std::ranges::all_of(groups_, is_named);
+  for (Group& group : groups_) group.is_passed_over = any_is_left && is_named(group);
+}
+
 SearchByGroup::Group* SearchByGroup::next_in_turn() {
   const auto turn_of = [&](const Group& group) {
     const std::int64_t count = std::ssize(group.numbers);
     const bool has_share = count >= turns_.share;
-    return std::tuple(group.is_used_up, has_share,
+    return std::tuple(group.is_used_up || group.is_passed_over, has_share,
                       has_share ? count : count + turns_.lead * (&group - groups_.data()));
   };
   Group& next = *std::ranges::min_element(groups_, {}, turn_of);
-  return next.is_used_up ? nullptr : &next;
+  return next.is_used_up || next.is_passed_over ? nullptr : &next;
 }
 
 std::optional<Params> SearchByGroup::suggest(TrialId trial) {

@@ -30,6 +30,7 @@ class SearchByGroup final : public Searcher {
   void change_space(const Space& space) override;
   std::optional<Params> suggest(TrialId trial) override;
   void observe(const TrialRecord& trial) override;
+  void pass_over(const std::vector<Params>& groups) override;
   void follow(const CourseNews& news) override;
   std::shared_ptr<const Outlook> outlook() override;
 
@@ -39,7 +40,7 @@ class SearchByGroup final : public Searcher {
     std::unique_ptr<Searcher> searcher;  // From the group's first trial on.
     std::unordered_map<TrialId, TrialId> numbers;
     std::optional<std::pair<Standing, Params>> best;
-    bool is_used_up = false;
+    bool is_used_up = false, is_passed_over = false;
   };
 
   [[nodiscard]] Group* find(const Params& params);

@@ -50,6 +50,7 @@ class PointsFirst final : public Searcher {
   void change_space(const Space& space) override { rest_->change_space(space); }
   std::optional<Params> suggest(TrialId trial) override;
   void observe(const TrialRecord& trial) override;
+  void pass_over(const std::vector<Params>& groups) override { rest_->pass_over(groups); }
   void follow(const CourseNews& news) override { rest_->follow(news); }
   std::shared_ptr<const Outlook> outlook() override { return rest_->outlook(); }
 

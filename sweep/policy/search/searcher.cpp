@@ -184,8 +184,11 @@ std::unique_ptr<Searcher> allowed_only(const Learning& learning,
 SearchByGroup::Turns turns_for(const Config& config) {
   const std::int64_t groups = std::max<std::int64_t>(std::ssize(config.groups), 1),
                      share = config.trials / groups;
-  return {share,
-          config.search.learns ? static_cast<int>(std::clamp<std::int64_t>(share / 6, 1, 8)) : 0};
+  // A budget may end the sweep before a longer lead is made up.
+  const std::int64_t most = config.budget ? 1 : 8;
+  return {share, config.search.learns
+                     ? static_cast<int>(std::clamp<std::int64_t>(share / 6, 1, most))
+                     : 0};
 }
 
 const std::vector<SearchAlgorithm> algorithms{

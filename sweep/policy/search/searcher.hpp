@@ -35,6 +35,9 @@ class Searcher {
   // A trial was created, reopened, or has ended for good. Some numbers may never come.
   virtual void observe(const TrialRecord& /*trial*/) {}
 
+  // The groups that need no more trials, for now. Only SearchByGroup and what wraps it mind this.
+  virtual void pass_over(const std::vector<Params>& /*groups*/) {}
+
   // For a scheduler that forecasts. Only CurveSearch and what wraps it have to mind these two.
   virtual void follow(const CourseNews& /*news*/) {}
   // Null while too few trials have reported.

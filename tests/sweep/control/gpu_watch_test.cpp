@@ -20,7 +20,9 @@ struct WatchedGpu {
   std::string train(int seconds, double percent, double memory_mb, bool then_end = false) {
     std::string remedies;
     for (int i = 1; i <= seconds; ++i) {
-      watch->take(0, "rank 0", {1, 0, {1, percent / 100, memory_mb}, 16'000, *config.trial.sizing.gpus_per_rank}, ++now);
+      watch->take(0, "rank 0",
+                  {1, 0, {1, percent / 100, memory_mb}, 16'000, *config.trial.sizing.gpus_per_rank},
+                  ++now);
       for (const GpuUsed& record : watch->take_records(now, then_end && i == seconds)) {
         history.apply(record);
         ++records;

@@ -8,8 +8,10 @@
 
 namespace hpsweep::simulator {
 
-Auditor::Auditor(const Config& config, const Config& ungrouped, const Disk& disk, Mischief& mischief, Tally& tally)
-    : config_(&config), ungrouped_(&ungrouped),
+Auditor::Auditor(const Config& config, const Config& ungrouped, const Disk& disk,
+                 Mischief& mischief, Tally& tally)
+    : config_(&config),
+      ungrouped_(&ungrouped),
       disk_(&disk),
       mischief_(&mischief),
       tally_(&tally),
@@ -32,7 +34,8 @@ void Auditor::make_scheduler() {
 Scheduler& Auditor::scheduler_of(TrialId trial) {
   std::shared_ptr<Scheduler>& scheduler = schedulers_[trials_.at(trial).group];
   if (!scheduler)
-    scheduler = config_->scheduler.forecasts ? std::make_unique<Scheduler>() : ungrouped_->make_scheduler();
+    scheduler =
+        config_->scheduler.forecasts ? std::make_unique<Scheduler>() : ungrouped_->make_scheduler();
   return *scheduler;
 }
 
@@ -94,13 +97,15 @@ void Auditor::on(const Closed& record) {
   if (record.reason == Interruption::patience) tally_->count(Incident::patience_lost);
   if (record.reason == Interruption::ranks) {
     const std::vector<int>& sizes = sizes_.at(jobs_.begin()->second);
-    require(!work_waits(sizes) || !knows_sizes(), "a job left for lack of trials of its size, and there was one");
+    require(!work_waits(sizes) || !knows_sizes(),
+            "a job left for lack of trials of its size, and there was one");
     awaited_size_.reset();
     for (const TrialId id : waiting_) {
       if (!trials_[id].fits(sizes) && (!awaited_size_ || !trials_[id].parked()))
         awaited_size_ = trials_[id].needed_size();
     }
-    require(awaited_size_ || !knows_sizes(), "a job asked for another size, and no trial needs one");
+    require(awaited_size_ || !knows_sizes(),
+            "a job asked for another size, and no trial needs one");
     tally_->count(Incident::waited_for_size);
   }
   jobs_.clear();
@@ -369,7 +374,9 @@ void Auditor::on(const Ended& record) {
 }
 
 void Auditor::on(const Reopened& record) {
-  require(trials_.at(record.trial).state == TrialState::failed, "reopened unfailed", record.trial);
+  const Account& trial = trials_.at(record.trial);
+  require(trial.state == TrialState::failed || trial.runs() == 0, "reopened unfailed",
+          record.trial);
   any_reopened_ = true;
   set_state(record.trial, TrialState::paused);
 }

@@ -6,11 +6,11 @@
 #include <optional>
 #include <set>
 
+#include <algorithm>
 #include "sweep/policy/schedule/scheduler.hpp"
 #include "tests/sweep/simulator/disk.hpp"
 #include "tests/sweep/simulator/scenario.hpp"
 #include "tests/sweep/simulator/tally.hpp"
-#include <algorithm>
 
 namespace hpsweep::simulator {
 
@@ -44,8 +44,8 @@ struct Account {
   std::vector<Epoch> epochs;   // All that it has ever reached.
   std::vector<Origin> starts;  // By run: the state that it is to begin with.
   std::vector<int> ranks;      // By run.
-  int group = 0, size = 0;  // Its width, if sweep.group_by or trial.ranks names that.
-  double gpu_share = 0;  // If it has been enlarged.
+  int group = 0, size = 0;     // Its width, if sweep.group_by or trial.ranks names that.
+  double gpu_share = 0;        // If it has been enlarged.
   int rows = 0;                // The epoch of its latest report.
   int reported = 0;            // The same, but 0 until its latest run reports.
   bool is_repeat = false, skipped = false;
@@ -79,7 +79,8 @@ struct Account {
 // the code that it checks. A copy holds the books as they are at that record.
 class Auditor {
  public:
-  Auditor(const Config& config, const Config& ungrouped, const Disk& disk, Mischief& mischief, Tally& tally);
+  Auditor(const Config& config, const Config& ungrouped, const Disk& disk, Mischief& mischief,
+          Tally& tally);
 
   void see(const Record& record);
   // The user has edited the config, which was `before`.
@@ -157,9 +158,9 @@ class Auditor {
   std::vector<Observation> observations_;
   std::vector<Account> trials_;
   std::set<TrialId> waiting_;
-  std::map<std::string, Origin> origins_;  // Of each checkpoint that was ever journalled.
-  std::map<int, std::string> jobs_;        // By slot.
-  std::map<std::string, std::vector<int>> sizes_;       // By job.
+  std::map<std::string, Origin> origins_;          // Of each checkpoint that was ever journalled.
+  std::map<int, std::string> jobs_;                // By slot.
+  std::map<std::string, std::vector<int>> sizes_;  // By job.
   std::optional<int> awaited_size_;
   std::set<std::string> requests_;
   std::deque<Params> added_points_;        // That no trial has yet.
