@@ -59,6 +59,9 @@ std::optional<double> job_end_time(const Environment& environment);
 // without an answer.
 int cpus_per_task_of_job(const Environment& environment);
 
+// The ids of this user's jobs and arrays that wait in the queue, one on each line.
+std::string queued_jobs();
+
 // True only if squeue proves that no process of the job runs: the job has ended, is forgotten, or
 // waits in the queue again.
 bool job_is_gone(const std::string& job_id);

@@ -28,9 +28,6 @@ struct BatchJob {
 // Cause and remedy, if this cannot be an entry of [slurm]. The functions below throw it as Error.
 std::optional<std::string> option_problem(std::string_view key, const Value& value);
 
-// For an entry that is valid, but may not mean what its author thinks.
-std::optional<std::string> option_warning(std::string_view key, const Value& value);
-
 // Where the resources asked for do not fit the trials, with `ignore` applied.
 std::vector<Finding> check_request(const BatchJob& job);
 

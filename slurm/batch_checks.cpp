@@ -76,6 +76,12 @@ std::optional<Finding> check_gpu_count(const BatchOptions& options, const Reques
                                share, count_of(within_reach.value_or(0), "GPU")),
                    fmt::format("set slurm.gpus_per_node = {} or more", each)};
   }
+  if (share < 1 && tasks == 1 && options.shards_per_node() > 1) {
+    return Finding{Severity::warning, "idle-gpus",
+                   fmt::format("[slurm] asks for {} shards of a GPU, but for 1 task",
+                               *options.shards_per_node()),
+                   "set slurm.ntasks to the number of trials that fit those shards"};
+  }
   const int least = request.sizes().front();
   if (!gpus || !tasks || *tasks < least) return std::nullopt;
 
@@ -102,16 +108,16 @@ std::optional<Finding> check_isolation(const BatchOptions& options, const Reques
                              (options.nodes() && options.nodes() == options.tasks());
   const bool unbound =
       options.uses_mpirun() || options.text("gpu-bind") == "none" || options.text("tres-bind");
-  if (!options.gpus_per_task() || options.gpus_per_rank() <= 0 || request.ranks_per_trial == 1 ||
-      alone_on_node || unbound) {
+  if (!options.mentions("gpu-bind") || options.gpus_per_rank() <= 0 ||
+      request.ranks_per_trial == 1 || alone_on_node || unbound) {
     return std::nullopt;
   }
   return Finding{
       Severity::warning, "gpu-isolated",
-      fmt::format("asking for GPUs per task hides the GPUs of a trial's {} ranks from each "
-                  "other, so NCCL may lose peer access",
-                  request.ranks_per_trial),
-      "use slurm.gpus_per_node in its place, or set slurm.gpu_bind = \"none\""};
+      fmt::format(
+          "this binding hides the GPUs of a trial's {} ranks from each other, so NCCL may fail",
+          request.ranks_per_trial),
+      "remove slurm.gpu_bind"};
 }
 
 }  // namespace

@@ -57,10 +57,10 @@ std::optional<std::string> value_text(const Value& value) {
   return join(texts, ",");
 }
 
-// Always with hours, since sbatch would read a bare number as minutes.
+// A bare number is minutes, as in sbatch.
 std::optional<std::string> time_text(const std::string& text) {
   if (is_one_of(lower_case(text), {"unlimited", "infinite"})) return "UNLIMITED";
-  const auto duration = parse_duration(text);
+  const auto duration = parse_duration(parse_number<double>(text) ? text + "m" : text);
   if (!duration || *duration <= 0) return std::nullopt;
   const auto seconds = std::llround(std::ceil(*duration));
   return fmt::format("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
@@ -145,15 +145,6 @@ std::optional<std::string> option_problem(std::string_view key, const Value& val
   return fmt::format("slurm.{} is {}; make it {}", key, first_line(to_toml(value), 60), *need);
 }
 
-std::optional<std::string> option_warning(std::string_view key, const Value& value) {
-  const std::string written(trim(value_text(value).value_or("")));
-  if (!is_one_of(option_name(key), {"time", "time-min"}) || !parse_number<double>(written))
-    return std::nullopt;
-  return fmt::format(
-      R"(slurm.{0} = {1} means {1} seconds here, but {1} minutes to sbatch; write "{1}s" or "{1}m")",
-      key, written);
-}
-
 BatchOptions::BatchOptions(const BatchJob& job) : mpi_(job.default_mpi) {
   for (const auto& [key, value] : job.options) {
     if (const auto problem = option_problem(key, value)) reject("{}", *problem);
@@ -179,6 +170,7 @@ BatchOptions::BatchOptions(const BatchJob& job) : mpi_(job.default_mpi) {
     add_tasks(job.request.ranks_per_trial);
   }
   add_nodes(job.request.ranks_per_trial);
+  place_gpus(job.request.ranks_per_trial);
 }
 
 // The option takes the place of the script's own warning, so it must have the same effect.
@@ -231,6 +223,24 @@ void BatchOptions::add_nodes(int ranks_per_trial) {
       mentions("nodelist") || mentions("gpus"))
     return;
   options_.push_back({"nodes", std::to_string((ranks_per_trial + on_a_node - 1) / on_a_node)});
+}
+
+void BatchOptions::place_gpus(int ranks_per_trial) {
+  if (gpus_per_rank_ <= 0) return;
+  // SLURM 22.05 spreads the tasks without regard to a total of GPUs.
+  const std::string total = text("gpus").value_or("");
+  const int each = gpus_each_rank_sees(gpus_per_rank_);
+  const bool is_loose = count("ntasks") > 1 && gpus() == *count("ntasks") * each &&
+                        gpus_per_rank_ >= 1 && !total.empty() && total.find(',') == total.npos &&
+                        !gpus_per_task() && !gpus_per_node() && !mentions("ntasks-per-node") &&
+                        !mentions("ntasks-per-gpu");
+  if (is_loose)
+    options_.push_back(
+        {"gpus-per-task", total.substr(0, total.rfind(':') + 1) + std::to_string(each)});
+  // These two imply a binding. Under device cgroups it hides a trial's other GPUs, and NCCL fails.
+  const bool binds = gpus_per_task() || text("ntasks-per-gpu");
+  if (binds && (is_loose || ranks_per_trial > 1) && !mentions("gpu-bind") && !mentions("tres-bind"))
+    options_.push_back({"gpu-bind", "none"});
 }
 
 bool BatchOptions::mentions(std::string_view name) const {
@@ -298,6 +308,10 @@ std::optional<std::int64_t> BatchOptions::gpus() const {
   if (gpus_per_node() && node_count()) return *gpus_per_node() * *node_count();
   if (gpus_per_task() && tasks()) return *gpus_per_task() * *tasks();
   return std::nullopt;
+}
+
+std::optional<std::int64_t> BatchOptions::shards_per_node() const {
+  return count_resource("gres", "shard");
 }
 
 bool BatchOptions::asks_for_gpus() const {

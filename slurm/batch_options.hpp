@@ -38,6 +38,7 @@ class BatchOptions {
   [[nodiscard]] std::optional<std::int64_t> gpus() const;  // In the whole job.
   [[nodiscard]] std::optional<std::int64_t> gpus_per_task() const;
   [[nodiscard]] bool asks_for_gpus() const;
+  [[nodiscard]] std::optional<std::int64_t> shards_per_node() const;
   // Whether the job may get GPUs without asking, as on the whole nodes of a GPU partition.
   [[nodiscard]] bool may_come_with_gpus() const;
   [[nodiscard]] double gpus_per_rank() const { return gpus_per_rank_; }
@@ -45,6 +46,7 @@ class BatchOptions {
  private:
   void add_tasks(int ranks_per_trial);
   void add_nodes(int ranks_per_trial);
+  void place_gpus(int ranks_per_trial);
   void check_signal();
   [[nodiscard]] std::optional<std::int64_t> count_resource(std::string_view option,
                                                            std::string_view resource) const;

@@ -13,7 +13,8 @@ std::vector<std::string> finding_codes() {
           "gpu-missing",  "gpu-shared",     "fabric",        "directory",     "idle-nodes",
           "idle-cpus",    "idle-gpus",      "idle-ranks",    "threads",       "numa",
           "gpu-isolated", "starved",        "gpu-exclusive", "gpu-underused", "gpu-over-share",
-          "code-changed", "launcher-ranks", "launcher-gpus", "port-clash",    "hydra-output"};
+          "code-changed", "launcher-ranks", "launcher-gpus", "port-clash",    "hydra-output",
+          "uneven-nodes"};
 }
 
 bool can_be_ignored(std::string_view code) {

@@ -167,10 +167,25 @@ std::optional<Finding> check_numa(const Node& node) {
             "on whole nodes"};
 }
 
+std::optional<Finding> check_mig(const Node& node) {
+  std::map<std::pair<int, std::string>, Rank*> by_card;
+  for (Rank* rank : node.workers()) {
+    if (rank->gpu() == nullptr || !rank->gpu()->uuid.starts_with("MIG-")) continue;
+    const auto [first, is_new] =
+        by_card.try_emplace({rank->plan->slots.back(), rank->gpu()->pci}, rank);
+    if (is_new) continue;
+    return Finding{
+        Severity::warning, "gpu-isolated",
+        fmt::format("{} train one trial on MIG instances of one card, which NCCL refuses",
+                    ranks_on(node, {first->second, rank})),
+        "ask for whole GPUs, or set trial.ranks = 1"};
+  }
+  return std::nullopt;
+}
+
 std::optional<Finding> check_isolated(const Node& node) {
   std::map<int, std::vector<Rank*>> slots;
   for (Rank* rank : node.workers()) {
-    // MIG instances have no peer access to lose.
     if (rank->gpu() == nullptr || rank->gpu()->uuid.starts_with("MIG-")) continue;
     slots[rank->plan->slots.back()].push_back(rank);
   }
@@ -182,8 +197,7 @@ std::optional<Finding> check_isolated(const Node& node) {
       if (seen == std::ssize(ranks)) continue;
       return Finding{
           Severity::warning, "gpu-isolated",
-          fmt::format("{} train one trial, but rank {} sees {} of their {} GPUs, so NCCL may lose "
-                      "peer access",
+          fmt::format("{} train one trial, but rank {} sees {} of their {} GPUs, so NCCL may fail",
                       ranks_on(node, ranks), rank->plan->rank, seen, ranks.size()),
           rank->allocation.in_job()
               ? "ask for --gpus-per-node in place of --gpus-per-task, or pass --gpu-bind=none"
@@ -202,9 +216,9 @@ std::vector<Finding> check_gpus(const Node& node, double gpus_per_rank) {
     for (const std::string& uuid : rank->plan->gpu_uuids) users[uuid].push_back(rank);
   }
   std::vector<Finding> findings;
-  for (const auto& finding :
-       {check_shared(node, users, gpus_per_rank), check_exclusive(node, users),
-        check_idle(node, users, gpus_per_rank), check_numa(node), check_isolated(node)}) {
+  for (const auto& finding : {check_shared(node, users, gpus_per_rank),
+                              check_exclusive(node, users), check_idle(node, users, gpus_per_rank),
+                              check_numa(node), check_mig(node), check_isolated(node)}) {
     if (finding) findings.push_back(*finding);
   }
   return findings;

@@ -129,6 +129,22 @@ std::vector<Finding> check_nodes(const std::vector<Node>& nodes, double gpus_per
   return merged;
 }
 
+std::optional<Finding> check_uneven_slots(const Plan& plan) {
+  for (const std::vector<int>& slot : plan.slots) {
+    std::map<std::string_view, int> counts;
+    for (const int rank : slot) ++counts[plan.ranks[rank].node];
+    const auto [fewest, most] =
+        std::ranges::minmax_element(counts, {}, [](const auto& it) { return it.second; });
+    if (fewest->second == most->second) continue;
+    return Finding{
+        Severity::warning, "uneven-nodes",
+        fmt::format("a trial has {} on {} but {} on {}, and Lightning and HSDP need equal numbers",
+                    count_of(most->second, "rank"), most->first, fewest->second, fewest->first),
+        "ask for --ntasks-per-node in place of --ntasks, with a number that divides trial.ranks"};
+  }
+  return std::nullopt;
+}
+
 // A trial's ranks must agree on the kind of device, and trials must be comparable.
 void use_gpus_everywhere_or_nowhere(Plan& plan) {
   const auto lacks_gpu = [](const RankPlan& rank) {
@@ -178,7 +194,7 @@ Plan make_plan(const std::vector<RankFacts>& facts, const Request& request) {
   if (!plan.slots.empty()) plan.findings = check_nodes(nodes, plan.gpus_per_rank);
   for (const auto& finding :
        {check_ranks(plan, ranks.front().allocation, request), check_idle_nodes(nodes, granted),
-        check_ungranted_gpus(nodes, plan, request)}) {
+        check_ungranted_gpus(nodes, plan, request), check_uneven_slots(plan)}) {
     if (finding) plan.findings.push_back(*finding);
   }
   drop_ignored(plan.findings, request.ignore);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include <unistd.h>
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 #include "slurm/allocation.hpp"
@@ -49,6 +50,11 @@ std::optional<double> job_end_time(const Environment& environment) {
 int cpus_per_task_of_job(const Environment& environment) {
   const std::string answer = ask_squeue(own_job(environment), "--Format=cpus-per-task");
   return parse_number<int>(answer).value_or(0);
+}
+
+std::string queued_jobs() {
+  return ask({"squeue", "--noheader", "--all", "--states=PENDING",
+              "--user=" + std::to_string(::getuid()), "--format=%F"});
 }
 
 bool job_is_gone(const std::string& job_id) {

@@ -20,10 +20,16 @@ class Error : public std::runtime_error {
   ExitStatus status_;
 };
 
-// The disk or the quota is full, which is no trial's fault.
-class OutOfSpace : public Error {
+// The file system has failed hpsweep, which is no trial's fault.
+class StorageFault : public Error {
  public:
   using Error::Error;
+};
+
+// The disk or the quota is full.
+class OutOfSpace : public StorageFault {
+ public:
+  using StorageFault::StorageFault;
 };
 
 template <class... Args>

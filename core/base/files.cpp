@@ -8,6 +8,8 @@
 #include <array>
 #include <cerrno>
 
+#include <algorithm>
+#include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 
 namespace hpsweep {
@@ -20,8 +22,20 @@ auto uninterrupted(Call call) {
   return result;
 }
 
+// Not for a write or a sync, whose error may tell of earlier bytes that are lost.
+template <class Call>
+auto patiently(Call call) {
+  auto result = uninterrupted(call);
+  for (const double pause : {0.1, 0.5, 2.0}) {
+    if (result >= 0 || errno != EIO) break;
+    sleep_seconds(pause);
+    result = uninterrupted(call);
+  }
+  return result;
+}
+
 int open_descriptor(const fs::path& path, int flags) {
-  return uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); });
+  return patiently([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); });
 }
 
 }  // namespace
@@ -32,6 +46,9 @@ void fail_on_file(std::string_view action, const fs::path& path, int code) {
   if (code == ENOSPC || code == EDQUOT || code == EFBIG) {
     throw OutOfSpace(cause + "; free some space or quota, then run the same command again");
   }
+  constexpr std::array faults{EIO, EROFS, ESTALE, ETIMEDOUT, ENOTCONN, ESHUTDOWN};
+  if (std::ranges::count(faults, code) > 0 || (code == EACCES && action == "write"))
+    throw StorageFault(cause + "; once the file system works, run the same command again");
   throw Error(cause);
 }
 
@@ -56,6 +73,11 @@ File::~File() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
+void File::close() {
+  if (::close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR)
+    fail_on_file("write", path_, errno);
+}
+
 void File::write(std::string_view bytes) const {
   while (!bytes.empty()) {
     const auto done =
@@ -69,7 +91,7 @@ std::string File::read(std::uint64_t offset, std::size_t limit) const {
   std::string bytes(limit, '\0');
   std::size_t filled = 0;
   while (filled < limit) {
-    const auto done = uninterrupted(
+    const auto done = patiently(
         [&] { return ::pread(descriptor_, &bytes[filled], limit - filled, offset + filled); });
     if (done < 0) fail_on_file("read", path_, errno);
     if (done == 0) break;
@@ -126,22 +148,24 @@ PendingFile::PendingFile(fs::path target)
                                                      host_name(), ::getpid(), temporary_suffix)) {}
 
 PendingFile::~PendingFile() {
+  file_.reset();  // NFS would only rename a file that is open.
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
-File PendingFile::create() const {
+const File& PendingFile::create() {
   const int descriptor = open_descriptor(temporary_, O_WRONLY | O_CREAT | O_TRUNC);
   if (descriptor < 0) fail_on_file("write", target_, errno);
-  return {descriptor, target_};
+  return file_.emplace(descriptor, target_);
 }
 
 void PendingFile::commit() {
+  if (file_) file_->close();
   if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail_on_file("write", target_, errno);
   temporary_.clear();
 }
 
 void PendingFile::commit_durably() {
-  File(temporary_, O_RDONLY).sync();
+  file_.value().sync();
   commit();
   sync_directory(target_.has_parent_path() ? target_.parent_path() : ".");
 }

@@ -11,7 +11,7 @@ namespace hpsweep {
 
 namespace fs = std::filesystem;
 
-// Throws OutOfSpace or Error for the errno `code`, which arose when trying to `action` the path.
+// Throws StorageFault or Error for the errno `code`, which arose when trying to `action` the path.
 [[noreturn]] void fail_on_file(std::string_view action, const fs::path& path, int code);
 
 // An open descriptor, closed across exec. Every failure throws, naming the path.
@@ -28,6 +28,8 @@ class File {
   ~File();
 
   void write(std::string_view bytes) const;
+  // NFS reports a failed write only here. The destructor ignores that.
+  void close();
   // Shorter than `limit` only at the end of the file.
   [[nodiscard]] std::string read(std::uint64_t offset, std::size_t limit) const;
   [[nodiscard]] std::uint64_t size() const;
@@ -59,8 +61,9 @@ class PendingFile {
 
   [[nodiscard]] const fs::path& temporary() const { return temporary_; }
   // Opens the temporary file, empty. Its errors name the target.
-  [[nodiscard]] File create() const;
-  // Survives a crash of the program; commit_durably() also survives a loss of power.
+  [[nodiscard]] const File& create();
+  // Survives a crash of the program; commit_durably(), after create(), also survives a loss of
+  // power.
   void commit();
   void commit_durably();
 
@@ -69,6 +72,7 @@ class PendingFile {
 
  private:
   fs::path target_, temporary_;
+  std::optional<File> file_;
 };
 
 // Atomic and durable.

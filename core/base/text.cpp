@@ -119,6 +119,10 @@ std::string first_line(std::string_view text, std::size_t width) {
   text = trim(text.substr(0, text.find('\n')));
   std::string line = valid_utf8(text.substr(0, width + 4));
   std::ranges::replace_if(line, [](unsigned char c) { return c < 0x20 || c == 0x7f; }, ' ');
+  // The controls from U+0080 to U+009F, which a terminal may obey as well.
+  for (auto at = line.find('\xc2'); at != line.npos; at = line.find('\xc2', at + 1)) {
+    if (static_cast<unsigned char>(line[at + 1]) < 0xa0) line.replace(at, 2, " ");
+  }
   if (line.size() <= width) return line;
   while (width > 0 && (line[width] & 0xc0) == 0x80) --width;
   return line.substr(0, width) + "...";

@@ -10,7 +10,7 @@
 namespace hpsweep {
 namespace {
 
-File create_with_folder(const PendingFile& pending) {
+const File& create_with_folder(PendingFile& pending) {
   make_directories(pending.temporary().parent_path());
   return pending.create();
 }

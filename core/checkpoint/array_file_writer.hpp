@@ -29,7 +29,7 @@ class ArrayFileWriter {
 
   std::function<void()> on_progress_;
   PendingFile pending_;
-  File file_;
+  const File& file_;
   DirectWriter chunks_{file_};
   Hdf5Outline outline_;
   ArrayIndex index_;

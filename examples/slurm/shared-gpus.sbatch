@@ -12,6 +12,9 @@
 #SBATCH --open-mode=append
 #SBATCH --output=shared-gpus-%j.out
 
+# A shell that srun has started passes its own binding on to the jobs that it submits.
+unset "${!SLURM_CPU_BIND@}" "${!SLURM_MEM_BIND@}"
+
 # The config as it was submitted. A later edit of the file does not reach this job.
 config() {
   cat <<'END'
@@ -68,6 +71,7 @@ train() {
     wait "$step"
     status=$?
   done
+  launcher_status=$status
   [[ -s $HPSWEEP_JOB_FILES.status ]] && status=$(<"$HPSWEEP_JOB_FILES.status") may_retry=0
   rm -f "$HPSWEEP_JOB_FILES".{warning,status}
 }
@@ -84,12 +88,19 @@ need_progress() {
   echo "hpsweep: not starting again, since the sweep made no progress" >&2
   exit "$status"
 }
+# A crash is held against its trial only at the next start, so one restart needs no progress.
+may_restart() {
+  (($(progress) > step_began)) && spare=1 && return
+  ((spare--)) || need_progress "$step_began"
+}
+# When one task dies, SLURM sends the others the same SIGTERM as for scancel.
+task_died() { ((launcher_status != 75)) && scontrol show job "$job" 2>&1 | grep -q JobState=RUNNING; }
 preempted() { SLURM_TIME_FORMAT=standard scontrol show job "$job" 2>&1 | grep 'PreemptTime=[0-9]' >&2; }
 
 # A requeued job reuses its step numbers, and SLURM cannot launch a step whose files are still on a
 # node. So its first step gets a second try, unless hpsweep has ended that step by itself.
 may_retry=${SLURM_RESTART_COUNT:-0}
-job_began=$(progress)
+job_began=$(progress) spare=1
 while true; do
   step_began=$(progress)
   train
@@ -99,7 +110,9 @@ while true; do
   ((may_retry)) && may_retry=0 && continue
   case $outcome in
     *:deadline:* | *:signal:SIGUSR[12]) need_progress "$job_began" && break ;; # out of time
-    *:stalled:* | *:dead::* | *:running::*) need_progress "$step_began" ;; # hung or crashed
+    *:stalled:*) need_progress "$step_began" ;; # hung
+    *:dead::* | *:running::*) may_restart ;; # crashed
+    *:signal:SIGTERM) if task_died; then may_restart; else exit "$status"; fi ;; # crashed or cancelled
     *) exit "$status" ;; # cancelled or failed
   esac
 done

@@ -3,11 +3,27 @@
 #include "core/base/backoff.hpp"
 #include "core/base/fields.hpp"
 #include "launcher/commands/commands.hpp"
+#include "launcher/store/arrays.hpp"
 #include "launcher/store/notes.hpp"
 #include "launcher/store/status.hpp"
 #include "launcher/system/streams.hpp"
 
 namespace hpsweep {
+
+namespace {
+
+// The request stays, for a job that wakes.
+void fail_if_owner_is_silent(const fs::path& directory, std::optional<TrialId> trial) {
+  const auto owner = possible_owner(directory);
+  if (!owner) return;
+  request_stop(directory, trial);
+  fail(
+      "{} does not answer: it has died, or its disk has stalled. If it wakes, it will find the "
+      "request. To be sure, end it with scancel",
+      owner->description());
+}
+
+}  // namespace
 
 ExitStatus stop_command(const Arguments& arguments) {
   const SweepStatus status = read_status(arguments.directory);
@@ -32,7 +48,9 @@ ExitStatus stop_command(const Arguments& arguments) {
                            "Array tasks that are still in the queue will not train. To remove "
                            "them, run: scancel --state=PENDING {}\n",
                            fmt::join(arrays, " "));
+  if (!trial && status.state != SweepState::done) bar_queued_jobs(arguments.directory);
   if (!status.owner) {
+    if (status.state == SweepState::dead) fail_if_owner_is_silent(arguments.directory, trial);
     if (trial)
       fail("the sweep in {} is not running; resume it, and then stop the trial",
            arguments.directory);
@@ -48,6 +66,7 @@ ExitStatus stop_command(const Arguments& arguments) {
   std::error_code unknown;
   for (const Backoff backoff; fs::exists(request, unknown); sleep_seconds(0.05)) {
     if (!find_leader(arguments.directory)) {
+      fail_if_owner_is_silent(arguments.directory, trial);
       if (arrays.empty()) fs::remove(request, unknown);
       write_out("The sweep has ended meanwhile.\n" + about_arrays);
       return ExitStatus::done;

@@ -1,6 +1,7 @@
 #include "launcher/leader/follower.hpp"
 
 #include "launcher/store/paths.hpp"
+#include "launcher/system/version.hpp"
 
 namespace hpsweep {
 
@@ -65,6 +66,12 @@ void Follower::note_end_of_run(int rank, const RunEnded& ended) {
 
 // The new files come first, so that jobs/ always shows a starting job that others are there.
 void Follower::connect(const std::string& term) {
+  if (const LockOwner& owner = *watch_.owner(); owner.release != version) {
+    reject(
+        "this job has hpsweep {}, and cannot join {}, which has {}; wait for that job, or end it "
+        "with hpsweep stop",
+        version, owner.description(), owner.release);
+  }
   const Connection connection{term, job_.relay.job().name, ++connections_, job_.relay.has_joined()};
   connection.create(directory_);
   if (leader_) leader_->connection.remove(directory_);

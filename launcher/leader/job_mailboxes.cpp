@@ -1,5 +1,7 @@
 #include "launcher/leader/job_mailboxes.hpp"
 
+#include <algorithm>
+#include "core/base/duration.hpp"
 #include "core/base/fields.hpp"
 
 namespace hpsweep {
@@ -33,8 +35,12 @@ void JobMailboxes::poll(double now, const std::function<void(const Event&)>& han
   for (const auto& [name, job] : jobs_) {
     if (now >= job.due_at) due.push_back(name);
   }
+  std::ranges::stable_sort(due, {}, [&](const std::string& name) { return jobs_.at(name).due_at; });
+  const double began = steady_seconds();
   // Any event may remove any job.
   for (const std::string& name : due) {
+    // On a slow disk, the leader's own ranks are served between two reads.
+    if (steady_seconds() - began > 0.02) break;
     if (!jobs_.contains(name)) continue;
     const auto lines = jobs_.at(name).reader.read();
     for (const std::string& line : lines.value_or(std::vector<std::string>{})) {

@@ -79,6 +79,7 @@ Launch::Launch(World& world, const Config& config, const std::string& config_tex
            relay_for(offer_of(config, config_text, plan, options), find_deadline(config, started),
                      started)) {
   refuse_superseded_array(config.directory, job_.relay.job().array);
+  refuse_barred_job(config.directory);
   make_directories(config.directory);
   LockWatch watch(config.directory,
                   [](const std::string& note) { write_error("hpsweep: " + note + "\n"); });

@@ -81,7 +81,8 @@ Closing Leader::run() {
       if (is_first) take_additions();
       if (!closing_) poll_jobs();
       if (!closing_ && (is_first || job_.now().awake - ticked_at_ >= Monitor::tick_seconds)) tick();
-      if (!closing_) poll_messages();
+      // All that have gathered, since the next look at the disk may take long.
+      for (const Backoff pass; !closing_ && poll_messages() && pass.waited() < 0.02;) continue;
     } catch (const std::exception& error) {
       const auto* known = dynamic_cast<const Error*>(&error);
       fatal = {error.what(), known ? known->status() : ExitStatus::failed};
@@ -117,17 +118,18 @@ void Leader::handle(const Event& event) {
   job_.views.show(effects);
 }
 
-void Leader::poll_messages() {
+bool Leader::poll_messages() {
   const double next_use =
       mailboxes_.has_orders() ? 0.002 : mailboxes_.due_at() - job_.transport.now();
   auto event = job_.transport.receive(closing_ ? INFINITY : next_use);
-  if (!event) return;
+  if (!event) return false;
   auto* output = std::get_if<Output>(&event->message);
   if (output && !has_lost_lock()) job_.views.show(event->rank, std::move(*output));
   if (auto* answer = std::get_if<Suggested>(&event->message); answer && search_)
     answer->outlook = search_->outlook();
   job_.relay.note(event->rank, event->message, job_.now());
   handle(std::move(*event));
+  return true;
 }
 
 void Leader::poll_jobs() {

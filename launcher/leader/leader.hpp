@@ -31,7 +31,7 @@ class Leader {
 
  private:
   void handle(const Event& event);
-  void poll_messages();
+  bool poll_messages();  // Returns whether one had come.
   void poll_jobs();
   void tick();
   void take_additions();

@@ -146,10 +146,6 @@ LoadedConfig load_config(const ConfigSource& source) {
   loaded.written = plain_text(bytes);
   const Config& config = loaded.config;
   for (const std::string& warning : config.warnings) loaded.notes.push_back("warning: " + warning);
-  for (const auto& [key, value] : config.slurm) {
-    if (const auto warning = slurm::option_warning(key, value))
-      loaded.notes.push_back("warning: " + *warning);
-  }
   if (source.from_stdin && differs_from_file(loaded.written, source.file)) {
     loaded.notes.push_back(fmt::format(
         "{} has been edited since this job was submitted, and the job runs it as it was; to run "

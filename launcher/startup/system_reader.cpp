@@ -28,6 +28,11 @@ class SystemReader final : public Reader {
     return fs::is_regular_file(path, missing);
   }
 
+  [[nodiscard]] bool exists(const fs::path& path) const override {
+    std::error_code missing;
+    return fs::exists(path, missing);
+  }
+
   [[nodiscard]] bool is_same(const fs::path& one, const fs::path& other) const override {
     std::error_code missing;
     return one == other || fs::equivalent(one, other, missing);

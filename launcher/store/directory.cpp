@@ -143,7 +143,7 @@ void SweepDirectory::replace_journal() {
   constexpr std::uint64_t block_bytes = 1 << 20;
   const File journal(path_ / layout::journal, O_RDONLY);
   PendingFile pending(journal.path());
-  const File copy = pending.create();
+  const File& copy = pending.create();
   for (std::uint64_t at = 0, size = journal.size(); at < size; at += block_bytes) {
     copy.write(journal.read(at, std::min(block_bytes, size - at)));
     keep_alive_();

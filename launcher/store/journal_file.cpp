@@ -5,6 +5,7 @@
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/paths.hpp"
 #include "sweep/history/spaces.hpp"
 #include "sweep/study/configure.hpp"
 
@@ -51,6 +52,7 @@ JournalEnd read_journal(const fs::path& directory, std::function<void(const Reco
 StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe) {
   std::error_code missing;
   std::optional<History> history;
+  refresh_names(directory);
   if (fs::is_regular_file(directory / layout::journal, missing)) {
     read_journal(directory, [&](const Record& record) {
       const auto* launched = std::get_if<Launched>(&record);

@@ -12,7 +12,9 @@
 #include "core/base/error.hpp"
 #include "core/base/fields.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/paths.hpp"
 #include "launcher/system/procfs.hpp"
+#include "launcher/system/version.hpp"
 #include "slurm/allocation.hpp"
 
 namespace hpsweep {
@@ -33,22 +35,29 @@ LockOwner this_process(const fs::path& directory) {
           .number_space = process_number_space(),
           .path = fs::canonical(directory, unknown).string(),
           .inode = status.st_ino,
-          .cluster = environment_variable("SLURM_CLUSTER_NAME").value_or("")};
+          .cluster = environment_variable("SLURM_CLUSTER_NAME").value_or(""),
+          .release = std::string(version)};
 }
 
 // The file is written in place, so its end may be left over from a longer text.
 std::optional<LockOwner> parse_owner(std::string_view text) {
   const auto lines = split(text, '\n');
   const auto words = split(lines.size() > 2 ? lines[1] : "", '\t');
-  if (words.size() != 3 || words[0] != term_tag) return std::nullopt;
+  if (words.size() < 3 || words[0] != term_tag) return std::nullopt;
   try {
     auto owner = decode<LockOwner>(lines.front());
     owner.term = words[1];
     owner.cluster = words[2];
+    owner.release = words.size() > 3 ? words[3] : "an earlier release";
     return owner;
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+std::optional<LockOwner> read_owner(const fs::path& directory) {
+  refresh_names(directory);
+  return parse_owner(read_file(directory / layout::lock).value_or(""));
 }
 
 [[noreturn]] void fail_as_lost(const fs::path& lock) {
@@ -90,16 +99,21 @@ std::string random_name() {
   return fmt::format("{:08x}{:08x}", device(), device());
 }
 
+std::optional<LockOwner> possible_owner(const fs::path& directory) {
+  const auto owner = read_owner(directory);
+  const LockOwner me = this_process(directory);
+  return owner && !is_gone(*owner, me) && !job_has_ended(*owner, me) ? owner : std::nullopt;
+}
+
 std::optional<LockOwner> running_owner(const fs::path& directory) {
-  const auto look = [&] { return parse_owner(read_file(directory / layout::lock).value_or("")); };
-  auto owner = look();
+  auto owner = read_owner(directory);
   const LockOwner me = this_process(directory);
   if (!owner || is_gone(*owner, me)) return std::nullopt;
   const double silence = unix_seconds() - owner->heartbeat;
   if (std::abs(silence) <= 4 * heartbeat_seconds) return owner;
   // The owner is silent, or its clock differs from this node's. Watch for a new heartbeat.
   for (const Backoff backoff; backoff.waited() < 3 * heartbeat_seconds; sleep_seconds(0.05)) {
-    auto again = look();
+    auto again = read_owner(directory);
     if (!again || again->heartbeat == owner->heartbeat) continue;
     again->clock_lead = again->heartbeat - unix_seconds();
     return again;
@@ -124,8 +138,8 @@ DirectoryLock::~DirectoryLock() {
 
 void DirectoryLock::write(const File& file) {
   me_.heartbeat = unix_seconds();
-  const std::string text =
-      fmt::format("{}\n{}\t{}\t{}\n", encode(me_), term_tag, me_.term, me_.cluster);
+  const std::string text = fmt::format("{}\n{}\t{}\t{}\t{}\n", encode(me_), term_tag, me_.term,
+                                       me_.cluster, me_.release);
   file.write(text);
   written_ = text;
   renewed_at_ = steady_seconds();
@@ -170,17 +184,17 @@ std::unique_ptr<DirectoryLock> LockWatch::try_take() {
   }
   if (text != seen_) {
     seen_ = text;
-    seen_at_ = steady_seconds();
+    seen_at_ = clock_.now();
     owner_ = parse_owner(*text);
     gone_since_.reset();
     ++beats_;
   }
-  if (!gone_since_ && owner_is_gone()) gone_since_ = steady_seconds();
+  if (!gone_since_ && owner_is_gone()) gone_since_ = clock_.now();
   return gone_since_ ? break_lock() : nullptr;
 }
 
 bool LockWatch::owner_is_gone() {
-  const double silence = steady_seconds() - seen_at_;
+  const double silence = clock_.now() - seen_at_;
   // An empty file is that of a job that was killed between creating and writing it.
   if (silence > (seen_->empty() ? 4 * heartbeat_seconds : silence_seconds)) return true;
   if (!owner_) return false;
@@ -188,7 +202,7 @@ bool LockWatch::owner_is_gone() {
   // Jobs that have followed the owner ask SLURM later, and not all at once.
   const double doubt_seconds = 2 * heartbeat_seconds + (beats_ > 2 ? 1 + me_.pid % 4 : 0);
   if (silence < doubt_seconds || asked_at_ > seen_at_) return false;
-  asked_at_ = steady_seconds();
+  asked_at_ = clock_.now();
   if (job_has_ended(*owner_, me_)) return true;
   note_(fmt::format("{} holds the directory but is silent; taking over if it stays silent for {}",
                     owner_->description(), duration_text(silence_seconds)));
@@ -199,7 +213,7 @@ bool LockWatch::owner_is_gone() {
 // lock may put that in its place. If that job dies too, the others go on to a second name.
 std::unique_ptr<DirectoryLock> LockWatch::break_lock() {
   constexpr double seconds_a_name = 5;
-  const auto round = static_cast<int>((steady_seconds() - *gone_since_) / seconds_a_name);
+  const auto round = static_cast<int>((clock_.now() - *gone_since_) / seconds_a_name);
   const fs::path next =
       path_.parent_path() /
       fmt::format(".{}.{:08x}-{}{}", layout::lock, crc32_of(*seen_), round, temporary_suffix);

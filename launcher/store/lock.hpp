@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/base/files.hpp"
+#include "launcher/system/timeouts.hpp"
 
 // The job that holds the lock leads the sweep. The lock is nothing but a file, since many cluster
 // file systems have no locks.
@@ -20,9 +21,9 @@ struct LockOwner {
   std::uint64_t inode = 0;
   double heartbeat = 0;  // Unix seconds, by the owner's clock.
 
-  // These two are on the file's second line.
+  // These three are on the file's second line.
   std::string term;  // Drawn at random each time the lock is taken.
-  std::string cluster;
+  std::string cluster, release;
 
   double clock_lead = 0;  // How far the owner's clock is ahead of this one, if that has shown.
 
@@ -39,6 +40,9 @@ std::string random_name();
 // The job that leads the sweep, if any. It writes nothing. If the heartbeat is not recent, it waits
 // a moment for the next one.
 std::optional<LockOwner> running_owner(const fs::path& directory);
+
+// One that is not known to be gone, however long it has been silent. Its disk may have stalled.
+std::optional<LockOwner> possible_owner(const fs::path& directory);
 
 class DirectoryLock {
  public:
@@ -95,6 +99,7 @@ class LockWatch {
   fs::path path_;
   Note note_;
   LockOwner me_;
+  AwakeClock clock_;  // While a look is blocked, the owner may be blocked too.
   std::optional<std::string> seen_;
   std::optional<LockOwner> owner_;
   double seen_at_ = 0, asked_at_ = -1;

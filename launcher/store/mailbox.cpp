@@ -29,7 +29,7 @@ std::optional<File> open_part(const fs::path& path, int flags) {
 }  // namespace
 
 bool MailboxWriter::write(const std::vector<std::string>& lines) {
-  const auto file = open_part(part_path(stem_, part_), O_WRONLY | O_APPEND);
+  auto file = open_part(part_path(stem_, part_), O_WRONLY | O_APPEND);
   if (!file) return false;
   std::string bytes;
   for (const std::string& line : lines) append_checksummed(bytes, line);
@@ -38,6 +38,7 @@ bool MailboxWriter::write(const std::vector<std::string>& lines) {
     append_checksummed(bytes, next_part);
   }
   file->write(bytes);
+  file->close();
   return true;
 }
 

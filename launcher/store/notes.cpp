@@ -44,7 +44,7 @@ void write_heartbeats(const fs::path& directory, const Heartbeats& heartbeats) {
   std::error_code missing;
   if (heartbeats.empty()) return void(fs::remove(directory / layout::heartbeats, missing));
   PendingFile pending(directory / layout::heartbeats);
-  File(pending.temporary(), O_WRONLY | O_CREAT | O_TRUNC).write(encode(heartbeats));
+  pending.create().write(encode(heartbeats));
   pending.commit();
 }
 

@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <set>
 
+#include <fcntl.h>
 #include "core/base/checkpoint_files.hpp"
 #include "launcher/store/layout.hpp"
 
 namespace hpsweep {
+
+void refresh_names(const fs::path& directory) {
+  for (const fs::path& folder : {directory.parent_path(), directory})
+    File::try_open(folder, O_RDONLY | O_DIRECTORY);
+}
 
 bool is_there(const fs::path& path) {
   std::error_code unknown;

@@ -7,6 +7,7 @@
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/paths.hpp"
 #include "launcher/views/summary.hpp"
 
 namespace hpsweep {
@@ -79,6 +80,12 @@ std::string groups_text(const Config& config, const History& history) {
                      layout::groups_csv, aligned(rows));
 }
 
+std::string weights_text(const Config& config, const Checkpoint& checkpoint) {
+  const fs::path path = config.directory / layout::checkpoint(checkpoint.file);
+  return path.string() +
+         (is_there(path) ? "" : " has been deleted; hpsweep replay trains the trial again");
+}
+
 std::string group_checkpoints_text(const Config& config, const History& history) {
   std::string text;
   const std::vector<GroupResult> groups = group_results(config, history);
@@ -87,8 +94,7 @@ std::string group_checkpoints_text(const Config& config, const History& history)
     const Checkpoint* checkpoint =
         group.winner ? history[group.winner->trial].scored_checkpoint() : nullptr;
     if (checkpoint == nullptr) continue;
-    text += fmt::format("  {}: {}\n", group_label(group.values),
-                        (config.directory / layout::checkpoint(checkpoint->file)).string());
+    text += fmt::format("  {}: {}\n", group_label(group.values), weights_text(config, *checkpoint));
   }
   return text.empty() ? "" : "Checkpoints:\n" + text;
 }

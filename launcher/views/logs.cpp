@@ -23,7 +23,7 @@ class Logs::OpenFiles {
     files_.erase(path);
     text.replace(layout::log_end_bytes, text.size() - 2 * layout::log_end_bytes, layout::log_gap);
     PendingFile pending(path);
-    File(pending.temporary(), O_WRONLY | O_CREAT | O_TRUNC).write(text);
+    pending.create().write(text);
     pending.commit();
   }
 

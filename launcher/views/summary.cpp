@@ -319,8 +319,7 @@ std::string winner_text(const Config& config, const History& history) {
   if (const std::string origin = score_origin(config.objective, trial); !origin.empty())
     text += fmt::format("Its {} is {}.\n", config.objective.metric, origin);
   if (const Checkpoint* checkpoint = trial.scored_checkpoint()) {
-    text += fmt::format("Checkpoint: {}\n",
-                        (config.directory / layout::checkpoint(checkpoint->file)).string());
+    text += fmt::format("Checkpoint: {}\n", weights_text(config, *checkpoint));
   }
   return text;
 }

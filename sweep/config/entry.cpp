@@ -158,7 +158,8 @@ class EntryReader {
         section_.reject("env", "has a name that is empty or holds =; correct it");
       value = checked("env", value);
     }
-    entry_.cwd = checked("cwd", section_.text("cwd").value_or("."));
+    entry_.cwd =
+        checked("cwd", section_.with_braced_variables(section_.text("cwd").value_or("."), base_));
     if (!entry_.cwd.starts_with("{trial.dir}")) entry_.cwd = anchored(entry_.cwd);
     section_.store("cwd", {entry_.cwd});
     if (depends_on_trial(entry_.cwd)) {
@@ -184,7 +185,8 @@ class EntryReader {
     for (const Value& item : list ? *list : Value::List{*value})
       texts.push_back(checked(key, to_plain_text(item)));
     if (texts.empty()) return texts;
-    if (texts[0].find('/') != std::string::npos) texts[0] = anchored(texts[0]);
+    if (texts[0].find('/') != std::string::npos)
+      texts[0] = anchored(section_.with_braced_variables(texts[0], base_));
     const std::size_t script = script_position(texts);
     const bool runs_elsewhere = key == "command" && entry_.cwd != anchored(".");
     if (runs_elsewhere && script < texts.size() &&

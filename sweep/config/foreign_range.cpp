@@ -20,8 +20,8 @@ bool is_one_list(const Value::Table& table) {
 
 // Two such keys, or one that holds a list: { min = 0, max = 1 } or { values = [1, 2] }.
 bool has_keys_of_range(const Value::Table& table) {
-  constexpr std::array words{"min",   "max", "minval", "maxval", "low",    "high",        "lower",
-                             "upper", "mu",  "values", "_value", "bounds", "distribution"};
+  constexpr std::array words{"min",   "max", "minval", "maxval", "low",    "high",  "lower",
+                             "upper", "mu",  "values", "_value", "bounds", "range", "distribution"};
   int signs = 0;
   for (const auto& [key, value] : table) {
     if (std::ranges::count(words, key) > 0 && !as<Value::Table>(value))

@@ -26,6 +26,7 @@ class Reader {
     return std::nullopt;
   }
   [[nodiscard]] virtual bool is_file(const std::filesystem::path& /*path*/) const { return false; }
+  [[nodiscard]] virtual bool exists(const std::filesystem::path& /*path*/) const { return false; }
   // A reader that knows the disk also sees through links.
   [[nodiscard]] virtual bool is_same(const std::filesystem::path& one,
                                      const std::filesystem::path& other) const {

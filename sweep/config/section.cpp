@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <cctype>
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 
@@ -116,12 +117,30 @@ std::optional<std::string> Section::keyword(const std::string& key,
   return noting<std::string>(key, word);
 }
 
+// A name that really has a $ in it stays, so that a stored config still finds its files.
+std::string Section::with_braced_variables(std::string path,
+                                           const std::filesystem::path& base) const {
+  if (base.empty() || path.find('$') == path.npos || reader().exists(base / path)) return path;
+  const auto is_word = [](unsigned char c) {
+    return c < 0x80 && (std::isalnum(c) != 0 || c == '_');
+  };
+  for (auto at = path.find('$'); at != path.npos; at = path.find('$', at + 1)) {
+    const auto first = path.begin() + static_cast<std::ptrdiff_t>(at) + 1;
+    const auto length = std::find_if_not(first, path.end(), is_word) - first;
+    const bool begins_word = at == 0 || std::string_view("/-_.").find(path[at - 1]) != path.npos;
+    if (begins_word && length > 0 && std::isdigit(*first) == 0)
+      path.insert(at + 1 + length, "}").insert(at + 1, "{");
+  }
+  return path;
+}
+
 std::optional<std::filesystem::path> Section::path(const std::string& key,
                                                    const std::filesystem::path& base) {
   const auto written = text(key);
   if (!written || base.empty()) return written;
   std::string expanded;
-  std::string_view rest = *written;
+  const std::string braced = with_braced_variables(*written, base);
+  std::string_view rest = braced;
   if (rest.starts_with('~')) {
     const std::string user(rest.substr(1, rest.find('/') - 1));
     const auto home = user.empty() ? reader().variable("HOME") : reader().home_of(user);

@@ -36,6 +36,9 @@ class Section {
   // Expands ~ and ${VAR}, and makes it absolute. With no `base` it was stored that way already.
   std::optional<std::filesystem::path> path(const std::string& key,
                                             const std::filesystem::path& base);
+  // Turns each $NAME in a path into ${NAME}.
+  [[nodiscard]] std::string with_braced_variables(std::string path,
+                                                  const std::filesystem::path& base) const;
 
   // Writes a value into the document, so that the stored config spells it out.
   void store(const std::string& key, Value value);

@@ -79,13 +79,13 @@ bool Dispatcher::will_train(const JobState& job, Time now) const {
   if (job.has_left() || job.winding_down() || job.is_out_of_time() || !study_.has_work())
     return false;
   const SlotPool& pool = job.slots();
-  const bool ranks_come = job.expects_ranks(now) ||
+  const bool ranks_come =
+      job.expects_ranks(now) ||
       std::ranges::count(pool.all(), SlotState::awaiting_release, &Slot::state) > 0;
   return std::ranges::any_of(pool.all(), [&](const Slot& slot) {
-    const bool is_coming =
-        pool.is_free(slot) ? study_.new_trials().expects_suggestion()
-                           : slot.state == SlotState::awaiting_release ||
-                                 (slot.state == SlotState::idle && ranks_come);
+    const bool is_coming = pool.is_free(slot) ? study_.new_trials().expects_suggestion()
+                                              : slot.state == SlotState::awaiting_release ||
+                                                    (slot.state == SlotState::idle && ranks_come);
     return is_coming && study_.takes_work(slot.number, now.wall);
   });
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include <cmath>
 #include "sweep/control/deadline.hpp"
 #include "sweep/control/events.hpp"
 #include "sweep/control/gpu_watch.hpp"
@@ -11,7 +12,6 @@
 #include "sweep/control/slot_pool.hpp"
 #include "sweep/control/starvation_watch.hpp"
 #include "sweep/study/study.hpp"
-#include <cmath>
 
 namespace hpsweep {
 

@@ -20,7 +20,7 @@ void TrialEnds::record(TrialId trial, const RunEnded& end,
     case Outcome::skipped: return skipped(trial, end.cause, now);
     case Outcome::pruned: return stop(trial, now);
     case Outcome::lost_checkpoint: return lost_checkpoint(trial, end.cause, resumed_from, now);
-    case Outcome::out_of_space: throw OutOfSpace(end.cause);
+    case Outcome::storage_fault: throw StorageFault(end.cause);
   }
 }
 

@@ -259,7 +259,7 @@ enum class Outcome {
   skipped,  // The cause is the reason that the code gave.
   failed,
   lost_checkpoint,
-  out_of_space,
+  storage_fault,
   pruned,  // An Optuna objective has raised TrialPruned.
   out_of_gpu_memory
 };

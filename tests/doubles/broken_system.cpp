@@ -4,7 +4,9 @@
 // The file TRACE_MPI gets the thread level asked for, and each attribute that a library makes.
 // With BROKEN_SYNC=hold, the sync of a checkpoint waits while the file `hold` exists, and with
 // BROKEN_SYNC=full it finds the disk full. BROKEN_PART_SYNC does the same to a checkpoint's parts.
-// BROKEN_PTRACE forbids reading and writing another process's memory.
+// With BROKEN_SYNC=io, it fails with an input/output error. Closing a file whose name has
+// BROKEN_CLOSE in it finds the quota full, as on NFS. BROKEN_PTRACE forbids reading and writing
+// another process's memory.
 #include <mpi.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -84,8 +86,20 @@ int fsync(int descriptor) {
       : path.parent_path().extension() == ".parts"   ? variable("BROKEN_PART_SYNC")
                                                      : "";
   while (fault == "hold" && ::access("hold", F_OK) == 0) ::usleep(10'000);
-  errno = ENOSPC;
-  return fault == "full" ? -1 : static_cast<int>(::syscall(SYS_fsync, descriptor));
+  errno = fault == "io" ? EIO : ENOSPC;
+  return fault == "full" || fault == "io" ? -1 : static_cast<int>(::syscall(SYS_fsync, descriptor));
+}
+
+int close(int descriptor) {
+  std::error_code unknown;
+  const std::string_view name = variable("BROKEN_CLOSE");
+  const bool fails = !name.empty() && std::filesystem::read_symlink(
+                                          "/proc/self/fd/" + std::to_string(descriptor), unknown)
+                                              .native()
+                                              .find(name) != std::string::npos;
+  const auto result = static_cast<int>(::syscall(SYS_close, descriptor));
+  if (fails) errno = EDQUOT;
+  return fails ? -1 : result;
 }
 
 ssize_t process_vm_readv(pid_t pid, const iovec* here, unsigned long here_count, const iovec* there,

@@ -59,11 +59,39 @@ def test_it_uses_no_function_that_glibc_2_28_lacks():
     assert new == []
 
 
-def test_a_bare_time_stays_seconds_and_both_readings_are_given(sweep):
+def test_a_bare_time_is_minutes(sweep):
     run = sweep.write(slurm={"time": 90}).command("sbatch", sweep.config)
-    assert "--time=00:01:30\n" in run.out
-    assert "90 seconds" in run.err and "90 minutes" in run.err
-    assert sweep.command("sbatch", sweep.config, "--set", "slurm.time=90s").err == ""
+    assert "--time=01:30:00\n" in run.out and run.err == ""
+
+
+@pytest.mark.parametrize(
+    ("asked", "ranks", "added"),
+    [
+        ({"gpus": "a100:4"}, 1, ["gpus-per-task=a100:1", "gpu-bind=none"]),
+        ({"ntasks": 4, "gpus_per_task": 1}, 2, ["gpu-bind=none"]),
+        ({"gpus": 4, "ntasks_per_gpu": 1}, 2, ["gpu-bind=none"]),
+    ],
+)
+def test_the_script_asks_for_gpus_that_nccl_can_use(sweep, asked, ranks, added):
+    sweep.write(trial={"ranks": ranks}, params={"loss": {"int": [1, 8]}}, slurm=asked)
+    script = sweep.command("sbatch", sweep.config).out
+    assert all(f"#SBATCH --{it}\n" in script for it in added)
+
+
+def test_a_job_is_submitted_from_a_step_and_does_not_start_after_a_stop(sweep, cluster):
+    script = sweep.folder / "job.sh"
+    script.write_text(sweep.write(**ENDLESS).command("sbatch", sweep.config).out)
+    first = cluster.output(
+        "srun", "--mpi=none", "-c2", f"--chdir={sweep.folder}", "sbatch", "--parsable", script
+    )
+    second = cluster.submit(sweep, flags="--hold")
+    wait_until(lambda: sweep.records("reported"))
+    cluster.output(HPSWEEP, "stop", sweep.directory)
+    cluster.await_job(first, "FAILED")
+    cluster.output("scontrol", "release", second)
+    assert cluster.await_job(second, "FAILED")["ExitCode"] == "75:0"
+    assert "submit it again to resume" in sweep.job_log()
+    assert len(sweep.records("launched")) == 1
 
 
 def test_preemption_with_a_grace_time_checkpoints_and_requeues(sweep, cluster):

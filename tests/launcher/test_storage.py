@@ -313,3 +313,46 @@ def test_the_stored_sweep_with_progress_and_a_budget_opens_whole_and_resumes(swe
     assert "goes back" not in sweep.command(old / "config.toml", *moved).err
     assert list(map(float, sweep.metrics("progress"))) == [20, 40, 60, 15, 30, 45, 60]
     assert sweep.trials("score") == ["0.02", "0.015"]
+
+
+def test_the_stored_sweep_with_sizes_and_groups_opens_whole_and_resumes(sweep):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-5"
+    sweep.directory = old = shutil.copytree(stored, sweep.folder / "old")
+    assert sweep.status()["waiting"] == [{"ranks": 2, "trials": [1, 3]}]
+    assert hpsweep.best(old, size=1)["score"] == 1
+    assert hpsweep.best(old, size=2) is None
+    moved = ["--set", f"trial.python={old}/train.py:train", "--set", f"trial.cwd={old}"]
+    sweep.command(old / "config.toml", *moved, ranks=2)
+    assert [row["score"] for row in sweep.table("groups.csv")] == ["1.0", "0.5"]
+    assert sweep.trials("gpus_per_rank") == ["1.0", "0.5", "0.5", "0.5"]
+
+
+def test_a_checkpoint_that_cannot_be_written_pauses_the_sweep(sweep):
+    broken = {"LD_PRELOAD": str(DOUBLES / "broken_system.so"), "BROKEN_SYNC": "io"}
+    assert "Input/output error" in sweep.write(**THREE).run(env=broken, status=1).err
+    assert "failed" not in sweep.trials("state")
+    sweep.run()
+    assert len(sweep.checkpoints()) == 3
+
+
+def test_a_table_that_fails_at_its_close_replaces_no_other(sweep):
+    sweep.write(**THREE).run()
+    before = (sweep.directory / "trials.csv").stat().st_ino
+    broken = {"LD_PRELOAD": str(DOUBLES / "broken_system.so"), "BROKEN_CLOSE": "trials.csv"}
+    assert "quota" in sweep.run(env=broken, status=1).err
+    assert (sweep.directory / "trials.csv").stat().st_ino == before
+
+
+def test_purged_weights_are_named_as_such(sweep):
+    sweep.write(**THREE).run()
+    (sweep.directory / sweep.best()["checkpoint"]).unlink()
+    assert "has been deleted" in sweep.command("status", sweep.directory).out
+
+
+def test_a_job_of_another_version_does_not_join(sweep):
+    leader = sweep.write(**ENDLESS).start()
+    sweep.await_records("reported")
+    leader.process.send_signal(signal.SIGSTOP)
+    lock = sweep.directory / "lock"
+    lock.write_text(lock.read_text().rpartition("\t")[0] + "\t0.0.1\n")
+    assert "which has 0.0.1" in sweep.run("--join", status=2).err

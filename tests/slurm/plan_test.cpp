@@ -222,14 +222,29 @@ TEST(Plan, KeepsSmallTrialsOnNeighbouringGpusAndGivesLargeOnesWholeNodes) {
   const Plan plan =
       make_plan(Cluster{.nodes = 2}.facts(), {.ranks_per_trial = 8, .smaller_sizes = {2, 3}});
   EXPECT_TRUE(plan.findings.empty());
-  EXPECT_EQ(plan.slots, (Slots{{0, 1}, {2, 3}, {4, 5}, {6, 7}, {0, 1, 2}, {4, 5, 6}, {1, 2, 3},
-                               {5, 6, 7}, {0, 1, 2, 3, 4, 5, 6, 7}}));
+  EXPECT_EQ(plan.slots, (Slots{{0, 1},
+                               {2, 3},
+                               {4, 5},
+                               {6, 7},
+                               {0, 1, 2},
+                               {4, 5, 6},
+                               {1, 2, 3},
+                               {5, 6, 7},
+                               {0, 1, 2, 3, 4, 5, 6, 7}}));
   for (const RankPlan& rank : plan.ranks) EXPECT_EQ(rank.gpus, std::vector{rank.rank % 4});
+}
+
+TEST(Plan, WarnsOfATrialWithUnequalNodes) {
+  Facts facts = Cluster{.nodes = 2, .ranks_per_node = 2, .gpus = 0}.facts();
+  facts.pop_back();
+  for (RankFacts& rank : facts) rank.environment["SLURM_STEP_NUM_TASKS"] = "3";
+  EXPECT_EQ(codes(facts, {3}), "uneven-nodes");
 }
 
 TEST(Plan, NamesTheSizesThatAJobCannotHold) {
   EXPECT_EQ(codes(Cluster{}.facts(), {.ranks_per_trial = 8, .smaller_sizes = {1}}), "other-ranks");
-  EXPECT_EQ(codes(Cluster{}.facts(), {.ranks_per_trial = 16, .smaller_sizes = {8}}).substr(0, 13), "too-few-ranks");
+  EXPECT_EQ(codes(Cluster{}.facts(), {.ranks_per_trial = 16, .smaller_sizes = {8}}).substr(0, 13),
+            "too-few-ranks");
 }
 
 TEST(Plan, NeverSharesACpuOrPutsATrialTwiceOnAGpu) {
@@ -244,7 +259,8 @@ TEST(Plan, NeverSharesACpuOrPutsATrialTwiceOnAGpu) {
     std::set<std::pair<std::string, int>> cpus, trial_gpus;
     for (const RankPlan& rank : plan.ranks) {
       if (rank.slots.empty()) continue;
-      ASSERT_TRUE(trial_gpus.emplace(rank.gpu_uuids.at(0), rank.slots[0]).second) << "seed " << seed;
+      ASSERT_TRUE(trial_gpus.emplace(rank.gpu_uuids.at(0), rank.slots[0]).second)
+          << "seed " << seed;
       for (const int cpu : rank.cpus) ASSERT_TRUE(cpus.emplace(rank.node, cpu).second) << seed;
     }
   }

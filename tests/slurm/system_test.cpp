@@ -85,7 +85,7 @@ printf 'step ' >>calls; head -1 steps >last; sed -i 1d steps; exit $(cut -d, -f1
     write("hpsweep", R"(#!/bin/bash
 IFS=, read -r _ state reason signal progress _ <last || exit 2; field=${!#}; echo "${!field}")");
     write("scontrol", fmt::format(R"sh(#!/bin/sh
-[ "$1" = show ] && echo "PreemptTime=$(cut -d, -f6 last)" && exit
+[ "$1" = show ] && echo "JobState=RUNNING PreemptTime=$(cut -d, -f6 last)" && exit
 printf "$1 " >>calls; exit {})sh",
                                   scontrol_status));
     write("sbatch", "#!/bin/sh\nprintf 'sbatch ' >>calls");
@@ -114,8 +114,10 @@ TEST_F(System, ScriptGoesOnOnlyWhenItShould) {
     EXPECT_EQ(play({"143,dead,,,0,2026-01-01"}, with), "step requeue 75");
     EXPECT_EQ(play({"75,interrupted,stop,,1,2026-01-01"}, with), "step 75");
     EXPECT_EQ(play({"75,interrupted,stop,,1"}, with), "step 75");
-    EXPECT_EQ(play({"139,dead,,,1", "75,interrupted,stalled,,2", "139,dead,,,2"}, with),
-              "step step step 139");
+    EXPECT_EQ(
+        play({"139,dead,,,1", "75,interrupted,stalled,,2", "139,dead,,,2", "139,dead,,,2"}, with),
+        "step step step step 139");
+    EXPECT_EQ(play({"137,interrupted,signal,SIGTERM,0", "0,done,,,9"}, with), "step step 0");
   }
 }
 

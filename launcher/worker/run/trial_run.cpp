@@ -47,11 +47,11 @@ std::pair<Outcome, std::string> failure_of_current_exception() {
     return {Outcome::failed, "it was cut off"};
   } catch (const DamagedCheckpoint& error) {
     return {Outcome::lost_checkpoint, error.what()};
-  } catch (const OutOfSpace& error) {
-    return {Outcome::out_of_space, error.what()};
+  } catch (const StorageFault& error) {
+    return {Outcome::storage_fault, error.what()};
   } catch (const std::system_error& error) {
     if (auto full = why_disk_is_full(error.code(), error.what()))
-      return {Outcome::out_of_space, std::move(*full)};
+      return {Outcome::storage_fault, std::move(*full)};
     return {Outcome::failed, error.what()};
   } catch (const std::bad_alloc&) {
     return {Outcome::failed,
@@ -345,7 +345,7 @@ void TrialRun::returned() {
 RunEnded TrialRun::explained(Outcome outcome, const std::string& cause) const {
   if (outcome != Outcome::failed) return {machine_.id(), outcome, cause};
   if (const auto full = why_disk_is_full(context_.config.directory)) {
-    return {machine_.id(), Outcome::out_of_space,
+    return {machine_.id(), Outcome::storage_fault,
             fmt::format("trial {} could not go on ({}), and is paused: {}", assignment().trial,
                         first_line(cause, 300), *full)};
   }

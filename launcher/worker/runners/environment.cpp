@@ -124,21 +124,30 @@ void TrialEnvironment::describe_place(const slurm::RankPlan& self,
   }
   variables_["MASTER_ADDR"] =
       neighbours.size() == slot.size() ? "127.0.0.1" : reachable_name(slot[0].node);
+  const std::size_t on_this_node = neighbours.size();
   share_gpus(self, neighbours);
+  // A slot lists its ranks node by node.
+  int node = 0, nodes = 0;
+  for (std::size_t i = 0; i < slot.size(); ++i) {
+    if (i == 0 || slot[i].node != slot[i - 1].node || neighbours.size() < on_this_node) ++nodes;
+    if (slot[i].rank == self.rank) node = nodes - 1;
+  }
 
   const auto rank = std::ranges::find(slot, self.rank, &slurm::RankPlan::rank) - slot.begin();
   const auto size = std::ssize(slot), local_size = std::ssize(neighbours);
+  const auto local_rank =
+      std::ranges::find(neighbours, self.rank, &slurm::RankPlan::rank) - neighbours.begin();
   attributes_ = {{"rank", std::to_string(rank)},
                  {"world_size", std::to_string(size)},
-                 {"local_rank", std::to_string(rank % local_size)},
+                 {"local_rank", std::to_string(local_rank)},
                  {"local_world_size", std::to_string(local_size)},
-                 {"num_nodes", std::to_string(size / local_size)},
-                 {"device", self.gpus.empty() ? "cpu" : fmt::format("cuda:{}", rank % local_size)}};
+                 {"num_nodes", std::to_string(nodes)},
+                 {"device", self.gpus.empty() ? "cpu" : fmt::format("cuda:{}", local_rank)}};
   variables_["RANK"] = attributes_["rank"];
   variables_["WORLD_SIZE"] = attributes_["world_size"];
   variables_["LOCAL_RANK"] = attributes_["local_rank"];
   variables_["LOCAL_WORLD_SIZE"] = attributes_["local_world_size"];
-  variables_["GROUP_RANK"] = std::to_string(rank / local_size);
+  variables_["GROUP_RANK"] = std::to_string(node);
   variables_["OMP_NUM_THREADS"] = std::to_string(self.threads);
 }
 

@@ -40,11 +40,21 @@ def _users_traceback(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, trace))
 
 
+def _is_on_another_disk(filename: object) -> bool:
+    """Than the sweep's. A node's own disk and a data loader's shared memory are the trial's affair."""
+    directory = os.environ.get("HPSWEEP_TRIAL_DIR")
+    if not isinstance(filename, (str, os.PathLike)) or not directory:
+        return False
+    paths = [Path(it).absolute() for it in (filename, directory)]
+    nearest = [next(it for it in (path, *path.parents) if os.path.exists(it)) for path in paths]
+    return nearest[0].stat().st_dev != nearest[1].stat().st_dev or nearest[0] == Path("/")
+
+
 def _disk_error(error: BaseException | None) -> int:
-    """The errno of the first OSError in the chain. A data loader's shared memory is no disk."""
+    """The errno of the first OSError in the chain, unless it is about another disk."""
     for _ in range(100):  # A chain may be a circle.
         if isinstance(error, OSError) and isinstance(error.errno, int):
-            return 0 if str(error.filename).startswith("/dev/shm/") else error.errno
+            return 0 if _is_on_another_disk(error.filename) else error.errno
         error = error and (error.__cause__ or error.__context__)
     return 0
 

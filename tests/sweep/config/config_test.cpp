@@ -96,10 +96,10 @@ TEST(Config, ReadsEveryKeyAndReadsItBackOnceStored) {
                           *config.epochs, config.seed, *config.time_limit, config.give_up_after),
               "café /project/runs/café val/loss true true 1000 8 7 7200 0");
     const TrialConfig& trial = config.trial;
-    EXPECT_EQ(
-        fmt::format("{} {} {} {} {} {}", trial.entry.plugin, trial.sizing.most_ranks(), *trial.sizing.gpus_per_rank,
-                    *trial.timeout, *trial.stall_timeout, trial.retries),
-        "/project/lib/net.so 2 1 90 0 3");
+    EXPECT_EQ(fmt::format("{} {} {} {} {} {}", trial.entry.plugin, trial.sizing.most_ranks(),
+                          *trial.sizing.gpus_per_rank, *trial.timeout, *trial.stall_timeout,
+                          trial.retries),
+              "/project/lib/net.so 2 1 90 0 3");
     EXPECT_EQ(fmt::format("{} {} {} {}", config.data->format, config.data->path.string(),
                           config.data->validation.has_value(), *config.data->limit_batches),
               "idx /data false 10");
@@ -121,7 +121,8 @@ TEST(Config, WithNothingToSearchTrainsOneModel) {
                         config.trial.entry.plugin, config.trials, config.scheduler.name,
                         config.give_up_after, config.checkpoint_interval, config.keep, config.bind),
             "c /project/runs/c mlp 1 fifo 5 600 3 true");
-  EXPECT_FALSE(config.searches() || config.epochs || config.data || config.trial.sizing.gpus_per_rank);
+  EXPECT_FALSE(config.searches() || config.epochs || config.data ||
+               config.trial.sizing.gpus_per_rank);
 }
 
 TEST(Config, NamesFileLineAndRemedyOfEachMistake) {
@@ -305,7 +306,8 @@ TEST(Config, ExpandsPathsOnce) {
       {"../a b", "/a b"},
       {"~", "/home/me"},
       {"~/x", "/home/me/x"},
-      {"a/~/$x", "/project/a/~/$x"},
+      {"a/~/b$x/$1", "/project/a/~/b$x/$1"},
+      {"$HOME/run-$HOME", "/home/me/run-/home/me"},
       {"${HPSWEEP_PLACE}/x", "/scratch/${HOME}/x"}};
   for (const auto& [written, path] : cases) {
     Document document(preamble, "c.toml", reader);

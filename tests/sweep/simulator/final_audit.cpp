@@ -186,8 +186,8 @@ void audit_files(const World& world) {
             "a checkpoint of the trial's own has leaked");
   }
   // A goal leaves configurations without all their repeats.
-  require(std::ranges::all_of(holders, [&](const auto& it) { return it.second <= config.keep; }) || config.keep_front ||
-              (config.repeats > 1 && world.auditor.goal_met()),
+  require(std::ranges::all_of(holders, [&](const auto& it) { return it.second <= config.keep; }) ||
+              config.keep_front || (config.repeats > 1 && world.auditor.goal_met()),
           "more trials kept their checkpoints than checkpoint.keep");
 }
 

@@ -185,7 +185,8 @@ void Job::check_slots() {
                        !(has_hazards_ && world.scenario.failing + world.scenario.hanging > 0) &&
                        !world.config.trial.timeout;
   const Sizing& sizing = config().trial.sizing;
-  const bool work_waits = is_calm && world.auditor.work_waits(history().jobs().latest_leader().joined.sizes);
+  const bool work_waits =
+      is_calm && world.auditor.work_waits(history().jobs().latest_leader().joined.sizes);
   // Where trials differ, a slot may be held for one that needs more.
   const bool may_be_held = sizing.has_formula() || sizing.gpus_per_rank;
   const bool any_trains = std::ranges::any_of(ranks_, &Rank::in_run);

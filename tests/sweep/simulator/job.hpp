@@ -45,7 +45,7 @@ class Job final : public JobRanks {
   bool is_syncing_ = false;
   std::optional<std::deque<Event>> backlog_;  // While the leader waits for the disk.
   std::set<int> broken_ranks_;                // As far as the coordinator has been told.
-  std::vector<double> idle_since_;  // By slot.
+  std::vector<double> idle_since_;            // By slot.
   std::int64_t records_left_ = 0, ticks_ = 0;
   double began_, searcher_free_at_ = 0;
   std::optional<double> deadline_;

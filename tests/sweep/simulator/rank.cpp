@@ -34,7 +34,7 @@ void Rank::break_down() {
 void Rank::send_heartbeat() {
   if (!monitor_runs_) return;
   job_.send(rank_, Heartbeat{.run_id = machine_ ? machine_->id() : 0,
-                                    .idle_seconds = busy_ ? 0 : job_.awake() - active_at_});
+                             .idle_seconds = busy_ ? 0 : job_.awake() - active_at_});
 }
 
 void Rank::receive(const ToWorker& message) {
@@ -95,8 +95,7 @@ void Rank::take_start() {
 }
 
 void Rank::send_to_peers(const ToWorker& message) {
-  for (int other = 1; other < size(); ++other)
-    job_.send(rank_, slot()[other], message);
+  for (int other = 1; other < size(); ++other) job_.send(rank_, slot()[other], message);
 }
 
 void Rank::take_messages() {
@@ -171,7 +170,7 @@ void Rank::write_part(const action::WriteCheckpoint& write, Then then) {
     part_->is_written = true;
     if (job_.disk_is_full()) {
       part_->has_failed = true;
-      return job_.send(rank_, RunEnded{run, Outcome::out_of_space, "the disk is full"});
+      return job_.send(rank_, RunEnded{run, Outcome::storage_fault, "the disk is full"});
     }
     if (position_ > 0) job_.write(part_->write.file, position_, size(), part_->copy);
     peer(0).commit_parts();
@@ -193,7 +192,8 @@ void Rank::write_part(const action::WriteCheckpoint& write, Then then) {
 void Rank::commit_parts() {
   for (int other = 0; other < size(); ++other) {
     const Rank& rank = peer(other);
-    if (rank.slot_ != slot_ || !rank.part_ || !rank.part_->is_written || rank.part_->has_failed) return;
+    if (rank.slot_ != slot_ || !rank.part_ || !rank.part_->is_written || rank.part_->has_failed)
+      return;
   }
   if (!worker_runs_) return;
   const action::WriteCheckpoint write = part_->write;

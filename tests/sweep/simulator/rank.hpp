@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "tests/sweep/simulator/trial_code.hpp"
 #include <map>
 #include <set>
+#include "tests/sweep/simulator/trial_code.hpp"
 
 namespace hpsweep::simulator {
 

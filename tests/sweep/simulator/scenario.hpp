@@ -72,7 +72,7 @@ struct Scenario {
 
   // Chances for each epoch that are in the trial's nature, and the same in each of its runs.
   double breaking = 0, throwing = 0, skipping = 0, too_large = 0;
-  double filling_gpu = 0;  // Only with less than a whole GPU.
+  double filling_gpu = 0;        // Only with less than a whole GPU.
   bool breaks_late = false;      // As in Python, if only the function's return shows a break.
   bool catches_the_end = false;  // It catches every exception, and goes on making calls.
   // In a loop of the code's own, only rank 0 reports and saves. In that of epochs(), only the last.

@@ -34,8 +34,9 @@ std::string TrialCode::user_checkpoint_name() const {
 
 Checkpoint TrialCode::checkpoint(int epoch, std::string file) const {
   const bool binds = rank_.size() > 1 && Random(world_.scenario.seed).fork(run().trial).uniform() <
-                                            world_.scenario.binding;
-  return {.epoch = epoch, .file = std::move(file), .ranks = rank_.size(), .needs_same_ranks = binds};
+                                             world_.scenario.binding;
+  return {
+      .epoch = epoch, .file = std::move(file), .ranks = rank_.size(), .needs_same_ranks = binds};
 }
 
 bool TrialCode::reports(int position) const {
@@ -77,7 +78,7 @@ bool TrialCode::load(const Checkpoint& checkpoint) {
 }
 
 bool TrialCode::save(const std::string& file) {
-  if (job_.disk_is_full()) return rank_.fail(Outcome::out_of_space, "the disk is full"), false;
+  if (job_.disk_is_full()) return rank_.fail(Outcome::storage_fault, "the disk is full"), false;
   job_.write(file, rank_.position(), rank_.size(), state_);
   // Rank 0 gathers the state of ranks that save none.
   for (State other = state_; ++other.position < rank_.size();) {
