@@ -13,7 +13,7 @@ namespace {
 
 // Ends the process if the monitor hangs. The monitor restarts this alarm at every tick.
 void set_monitor_alarm(const RankContext& context) {
-  const double seconds = std::max(frozen_seconds(context.config.trial), 30.0) + 10;
+  constexpr double seconds = 360;  // A file server may take five minutes to come back.
   alarm::set(
       seconds,
       fmt::format("{} has been stuck in MPI or on the disk for {}; run the same command to resume",

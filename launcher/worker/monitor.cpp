@@ -5,6 +5,7 @@
 
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
+#include "launcher/store/layout.hpp"
 #include "launcher/system/alarm.hpp"
 #include "launcher/system/batch_script_files.hpp"
 #include "launcher/system/procfs.hpp"
@@ -127,6 +128,9 @@ double Monitor::starved_share(double now) {
 
 void Monitor::check_coordinator(double now) const {
   if (!context_.placement.watches_coordinator) return;
+  // Rank 0 may be waiting for the disk. Then this call waits too, and the clock stands still.
+  if (now - heard_at_ > 2 * heartbeat_interval(context_.config.trial, 1))
+    read_file(context_.config.directory / layout::lock);
   // Rank 1 speaks first, so that the message comes once.
   const double timeout =
       frozen_seconds(context_.config.trial) + (context_.world.rank() == 1 ? 0 : 3);

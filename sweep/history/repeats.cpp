@@ -131,6 +131,7 @@ std::optional<Winner> winner(const History& history, int repeats) {
 std::vector<GroupResult> group_results(const Config& config, const History& history) {
   if (config.objective.group_by.empty()) return {};
   std::vector<GroupResult> results;
+  results.reserve(config.groups.size());
   for (const Params& values : config.groups) results.push_back({values});
   std::vector<std::size_t> places;  // By the history's numbers.
   for (const Params& values : history.groups().all()) {

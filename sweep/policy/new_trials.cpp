@@ -123,8 +123,8 @@ Params NewTrials::take_point() {
   queue_.pass(configuration);
   const Space space = space_in_force(config_, history_);
   return space.with_derived(
-      completed_point(history_.changes().queued_points().front(), space,
-                      Random(config_.seed).fork("added").fork(configuration)));
+      allowed_point_near(history_.changes().queued_points().front(), space,
+                         Random(config_.seed).fork("added").fork(configuration)));
 }
 
 void NewTrials::request_suggestions(int trials) {

@@ -6,15 +6,18 @@
 // BROKEN_SYNC=full it finds the disk full. BROKEN_PART_SYNC does the same to a checkpoint's parts.
 // With BROKEN_SYNC=io, it fails with an input/output error. Closing a file whose name has
 // BROKEN_CLOSE in it finds the quota full, as on NFS. BROKEN_PTRACE forbids reading and writing
-// another process's memory.
+// another process's memory. With BROKEN_OPEN, opening a file under runs/ waits while the file of
+// that name exists.
 #include <mpi.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -88,6 +91,18 @@ int fsync(int descriptor) {
   while (fault == "hold" && ::access("hold", F_OK) == 0) ::usleep(10'000);
   errno = fault == "io" ? EIO : ENOSPC;
   return fault == "full" || fault == "io" ? -1 : static_cast<int>(::syscall(SYS_fsync, descriptor));
+}
+
+int open(const char* path, int flags,
+         ...) {  // NOLINT(cert-dcl50-cpp, modernize-avoid-variadic-functions)
+  std::va_list rest;
+  va_start(rest, flags);
+  const int mode = va_arg(rest, int);
+  va_end(rest);
+  const bool may_wait = !variable("BROKEN_OPEN").empty() && std::strstr(path, "/runs/") != nullptr;
+  while (may_wait && ::access(std::getenv("BROKEN_OPEN"), F_OK) == 0) ::usleep(20'000);
+  constexpr int at_working_directory = -100;  // <fcntl.h> would clash with flock() below.
+  return static_cast<int>(::syscall(SYS_openat, at_working_directory, path, flags, mode));
 }
 
 int close(int descriptor) {

@@ -356,3 +356,28 @@ def test_a_job_of_another_version_does_not_join(sweep):
     lock = sweep.directory / "lock"
     lock.write_text(lock.read_text().rpartition("\t")[0] + "\t0.0.1\n")
     assert "which has 0.0.1" in sweep.run("--join", status=2).err
+
+
+@full_only
+def test_a_stall_of_five_minutes_changes_no_leader_and_costs_no_epoch(sweep):
+    stall = sweep.folder / "stall"
+    env = {"LD_PRELOAD": str(DOUBLES / "broken_system.so"), "BROKEN_OPEN": str(stall)}
+    params = {"loss": choice(1, 2, 3, 4), "seconds": 0.5}
+    sweep.write(sweep={"epochs": 40}, params=params, checkpoint={"interval": 2})
+    runs = [sweep.start("--join", ranks=2, env=env) for _ in range(2)]
+    sweep.await_records("started", 4)
+    stall.touch()
+    time.sleep(300)
+    stall.unlink()
+    for run in runs:
+        run.wait()
+    assert (len(sweep.records("started")), len(sweep.records("reported"))) == (4, 160)
+
+
+@pytest.mark.parametrize("change", ["params.loss=0.25", 'search.require=["loss < 0.6"]'])
+def test_an_added_point_that_waits_obeys_a_later_change(sweep, change):
+    unit = {"uniform": [0, 1]}
+    sweep.write(sweep={"trials": 2}, params={"loss": unit, "y": unit}).run()
+    sweep.command("add", sweep.directory, "loss=0.9")
+    sweep.run("--accept-changes", "--set", change)
+    assert float(sweep.trials("score")[2]) < 0.6

@@ -118,6 +118,8 @@ class NcclGpu final : public Gpu {
 
   void abort() override {
     const std::lock_guard lock(mutex_);
+    // NCCL ends an abort by setting the thread's device, which would make a context on GPU 0.
+    if (comm_) cudaSetDevice(setup_.ordinal);
     comm_.reset();
   }
 

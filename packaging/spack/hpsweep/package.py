@@ -2,6 +2,7 @@
 
 from spack.package import *
 from spack_repo.builtin.build_systems.cmake import CMakePackage
+from spack_repo.builtin.build_systems.cuda import CudaPackage
 
 
 class Hpsweep(CMakePackage):
@@ -13,6 +14,12 @@ class Hpsweep(CMakePackage):
 
     variant("torch", default=False, description="Build the LibTorch helpers and models")
     variant("nccl", default=False, description="Let plugins use NVIDIA's GPUs")
+    variant(
+        "cuda_arch",
+        values=any_combination_of(*CudaPackage.cuda_arch_values),
+        when="+nccl",
+        description="The GPUs' compute capabilities",
+    )
 
     depends_on("c", type="build")
     depends_on("cxx", type="build")
@@ -35,6 +42,11 @@ class Hpsweep(CMakePackage):
     depends_on("py-torch@2.10:", when="+torch")
     depends_on("cuda", when="+nccl")
     depends_on("nccl@2.14:", when="+nccl")
+    # Spack builds neither of these for CUDA without an architecture, and chooses none itself.
+    for arch in CudaPackage.cuda_arch_values:
+        depends_on(f"nccl cuda_arch={arch}", when=f"+nccl cuda_arch={arch}")
+        depends_on(f"py-torch +cuda cuda_arch={arch}", when=f"+torch +nccl cuda_arch={arch}")
+    conflicts("cuda_arch=none", when="+nccl", msg="name your GPUs, as in cuda_arch=90 for an H100")
 
     conflicts("%gcc@:11", msg="hpsweep needs GCC 12 or later")
 

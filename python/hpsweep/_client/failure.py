@@ -41,7 +41,7 @@ def _users_traceback(error: BaseException) -> str:
 
 
 def _is_on_another_disk(filename: object) -> bool:
-    """Than the sweep's. A node's own disk and a data loader's shared memory are the trial's affair."""
+    """A node's own disk or shared memory is the trial's affair, and pauses no sweep."""
     directory = os.environ.get("HPSWEEP_TRIAL_DIR")
     if not isinstance(filename, (str, os.PathLike)) or not directory:
         return False

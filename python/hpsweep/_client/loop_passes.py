@@ -32,7 +32,7 @@ def _loops_around(place: Place) -> list[ast.For | ast.While]:
 
 @functools.cache
 def _tests_after(place: Place, earlier: Place) -> bool:
-    """Whether a report in a loop is on the test set, once the earlier one has ended the training."""
+    """Whether a report in a loop is on the test set, after the last epoch's earlier one."""
     around, around_earlier = _loops_around(place), _loops_around(earlier)
     if not around or not around_earlier:
         return False

@@ -47,6 +47,8 @@ def start_processes_on_demand(trial: LaunchedTrial, lightning: Any) -> None:
         os.environ.setdefault(name, value)
     environments = importlib.import_module(f"{lightning.__name__}.plugins.environments")
     strategies = importlib.import_module(f"{lightning.__name__}.strategies")
+    if not hasattr(environments.TorchElasticEnvironment, "validate_settings"):
+        raise RuntimeError("hpsweep's callback needs Lightning 2.2 or later; upgrade it")
     wrappers = trial._at_end.enter_context(Wrappers())
     wrappers.wrap(environments.TorchElasticEnvironment, "validate_settings", start_and_validate)
     wrappers.wrap(strategies.Strategy, "setup_environment", validate_and_set_up)

@@ -92,7 +92,7 @@ def best(directory: str | os.PathLike[str], **group: Any) -> dict[str, Any] | No
         if "checkpoint" in winner:
             winner["checkpoint"] = Path(directory).expanduser() / winner["checkpoint"]
     if not group:
-        return found and ({**found, "groups": winners} if groups else found)  # type: ignore[no-any-return]
+        return found and ({**found, "groups": winners} if groups else found)
     chosen = [it for it in groups or () if it["group"] == group]
     if not chosen:
         known = ", ".join(str(it["group"]) for it in (groups or ())[:20])

@@ -193,6 +193,18 @@ Params completed_point(const Params& point, Space space, const Random& random) {
   return sample(pinned(std::move(space), point), random);
 }
 
+Params allowed_point_near(Params point, const Space& space, const Random& random) {
+  std::erase_if(point, [&](const Value::Entry& entry) {
+    const Parameter* parameter = find_parameter(space, entry.name);
+    return parameter == nullptr || !parameter->searched();
+  });
+  constexpr int tries = 1000;
+  Params whole = completed_point(point, space, random);
+  for (int count = 0; count < 2 * tries && !why_not_allowed(whole, space).empty(); ++count)
+    whole = completed_point(count < tries ? point : Params(), space, random.fork(count));
+  return whole;
+}
+
 Params PointsFirst::whole_point(TrialId position) const {
   const Params& point = points_[position];
   Params whole = completed_point(point, space_, random_.fork(position));

@@ -27,6 +27,10 @@ Params checked_point(const Value::Table& given, const Space& space, const std::s
 // What the point leaves out is drawn at random. It adds no derived parameters.
 Params completed_point(const Params& point, Space space, const Random& random);
 
+// For a point that may be older than the space. It gives way to a parameter that has become a
+// constant, and is drawn anew if it cannot meet search.require.
+Params allowed_point_near(Params point, const Space& space, const Random& random);
+
 // Gives the points as the first trials, and leaves the others to another searcher. It passes over
 // the points that were tried before a change of the config.
 class PointsFirst final : public Searcher {

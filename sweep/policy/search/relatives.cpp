@@ -20,6 +20,7 @@ Relatives::Relatives(const std::vector<Params>& groups)
     : places_(groups.size()), ended_(groups.size()) {
   for (std::size_t axis = 0; axis < groups.front().size(); ++axis) {
     std::vector<double> numbers;
+    numbers.reserve(groups.size());
     for (const Params& group : groups)
       numbers.push_back(as_number(group[axis].value).value_or(NAN));
     ordered_.push_back(std::ranges::all_of(numbers, [](double it) { return std::isfinite(it); }));
