@@ -24,7 +24,7 @@ void Monitor::tick() {
   poll_messages();
   context_.world.sending();
   const bool worker_has_left = !context_.activity.working;
-  capture_.flush();
+  capture_.flush(context_.comm().size() > 1 ? Capture::Lines::whole : Capture::Lines::any);
   forward_signals();
 
   const double now = clock_.now();

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include <algorithm>
 #include "launcher/store/layout.hpp"
 #include "launcher/system/streams.hpp"
 
@@ -43,7 +44,7 @@ void Capture::add(std::string_view text) {
   keep(text);
 }
 
-void Capture::flush() {
+void Capture::flush(Lines lines) {
   std::unique_lock lock(mutex_);
   read_pipe();
   if (text_.empty()) return;
@@ -52,6 +53,10 @@ void Capture::flush() {
   const bool has_grown = text_.size() != held_back_;
   text_ = context_.secrets.hidden_in(text_);
   held_back_ = has_grown ? context_.secrets.unfinished_bytes(text_) : 0;
+  constexpr std::size_t longest_held_line = 1000;
+  const std::size_t unfinished = text_.size() - (text_.find_last_of("\r\n") + 1);
+  if (lines == Lines::whole && has_grown && unfinished <= longest_held_line)
+    held_back_ = std::max(held_back_, unfinished);
   std::string ready = std::exchange(text_, text_.substr(text_.size() - held_back_));
   ready.resize(ready.size() - held_back_);
   if (ready.empty()) return;

@@ -19,8 +19,10 @@ class Capture {
 
   // For text that came another way.
   void add(std::string_view text);
-  // Sends the coordinator all that has been printed so far.
-  void flush();
+  // Sends the coordinator all that has been printed so far. With `whole`, a line that is still
+  // growing waits, so that another rank's output does not come into its middle.
+  enum class Lines { any, whole };
+  void flush(Lines lines = Lines::any);
 
  private:
   void read_pipe();
