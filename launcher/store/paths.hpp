@@ -7,10 +7,10 @@
 
 namespace hpsweep {
 
-// Unlike fs::exists, it never throws, and is true of a broken symbolic link.
 // NFS goes on saying that a name is missing for up to a minute, unless its folder is opened.
 void refresh_names(const fs::path& directory);
 
+// Unlike fs::exists, it never throws, and is true of a broken symbolic link.
 bool is_there(const fs::path& path);
 
 // The directory's entries, sorted. Empty if it cannot be read.

@@ -21,7 +21,8 @@ void Patience::observe(const Record& record) {
 
 void Patience::set_count(int group, std::int64_t count) {
   counts_[group] = count;
-  count >= config_.patience ? void(stagnant_.insert(group)) : void(stagnant_.erase(group));
+  stagnant_.erase(group);
+  if (count >= config_.patience) stagnant_.insert(group);
   const auto is_asked_for = [&](int it) {
     return std::ranges::count(config_.groups, history_.groups().all()[it]) > 0;
   };

@@ -169,15 +169,15 @@ bool Policy::has_work_for(const std::vector<int>& sizes) const {
 // A grid goes on with a stagnant group, and other trials were created before it was one.
 bool Policy::is_for_stagnant_group(TrialId trial) const {
   const TrialRecord& record = history_[trial];
-  return (!config_.groups.empty() || config_.trial.sizing.has_formula()) &&
-         patience_.stagnant().contains(record.group) && !record.added &&
+  return patience_.stagnant().contains(record.group) && !record.added &&
          std::ranges::all_of(history_.trials().trials_of(record.configuration),
                              [&](TrialId repeat) { return history_[repeat].runs == 0; });
 }
 
 std::vector<TrialId> Policy::unwanted_trials() const {
   std::vector<TrialId> trials(obsolete_.begin(), obsolete_.end());
-  if (!trials.empty() || patience_.stagnant().empty()) return trials;
+  const bool is_plain = config_.groups.empty() && !config_.trial.sizing.has_formula();
+  if (!trials.empty() || is_plain || patience_.stagnant().empty()) return trials;
   for (const auto& [demand, queue] : waiting_.queues()) {
     for (const auto& [epochs, id] : queue) {
       if (is_for_stagnant_group(id)) trials.push_back(id);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include <limits>
+#include <utility>
 #include "sweep/policy/search/challenger.hpp"
 #include "sweep/policy/search/maximize.hpp"
 
@@ -48,9 +49,9 @@ std::optional<Params> GpSearch::suggest(TrialId trial) {
   Random random = Random(learning_.seed).fork("gp").fork(trial);
   std::vector<Point> points;
   // The other groups' results come without a word to this searcher.
-  if (heeds_relatives() || fitted_with_relatives_) fitted_.clear();
-  fitted_with_relatives_ = heeds_relatives();
-  if ((results_ >= startup_ || heeds_relatives()) && !cube_.axes().empty())
+  const bool did_heed = std::exchange(with_relatives_, heeds_relatives());
+  if (did_heed || with_relatives_) fitted_.clear();
+  if ((results_ >= startup_ || with_relatives_) && !cube_.axes().empty())
     points = candidates(random);
   if (points.empty()) points = first_points(trial, random);
   return tried_.first_open(points, random);
@@ -94,7 +95,7 @@ bool GpSearch::heeds_relatives() const {
 }
 
 std::vector<Point> GpSearch::placed(std::vector<Point> points) const {
-  if (!heeds_relatives()) return points;
+  if (!with_relatives_) return points;
   for (Point& point : points)
     point = learning_.relatives->placed(std::move(point), learning_.group);
   return points;
@@ -148,16 +149,15 @@ std::optional<Models> GpSearch::make_models(const std::vector<Point>& running) {
   }
   const std::size_t metrics = learning_.ranking.metrics();
   const std::size_t measured = metrics + learning_.ranking.objective().constraints.size();
-  const bool with_relatives = heeds_relatives();
-  const bool any_failed = with_relatives
+  const bool any_failed = with_relatives_
                               ? std::ranges::count(data_with_relatives(measured).values, 1) > 0
                               : unmeasured.size() > running.size();
   Models models;
   for (std::size_t output = 0; output < measured + (any_failed ? 1 : 0); ++output) {
     const GaussianProcess::Data data =
-        with_relatives ? data_with_relatives(output) : data_of(ended_, output);
+        with_relatives_ ? data_with_relatives(output) : data_of(ended_, output);
     if (data.values.size() >= fewest_scores && !fitted_.contains(output)) {
-      const GaussianProcess::Data sample = with_relatives ? data : data_of(to_fit_, output);
+      const GaussianProcess::Data sample = with_relatives_ ? data : data_of(to_fit_, output);
       if (sample.values.size() >= fewest_scores) fitted_[output] = GaussianProcess::fit(sample);
     }
     if (data.values.size() < fewest_scores || !fitted_.contains(output)) {
@@ -217,7 +217,7 @@ std::vector<Point> GpSearch::candidates(Random& random) {
     const double violation = observation->standing.violation;
     if (violation == 0 || std::isinf(violation)) incumbents.push_back(observation->point);
   }
-  if (heeds_relatives() && !landscape.pinned)
+  if (with_relatives_ && !landscape.pinned)
     std::ranges::copy(relatives_leaders(), std::back_inserter(landscape.leaders));
   if (landscape.leaders.empty()) return {};
   if (ranked.empty() && running.empty()) incumbents = landscape.leaders;

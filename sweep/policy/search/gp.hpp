@@ -52,7 +52,7 @@ class GpSearch final : public Searcher {
   Observations to_fit_;
   std::int64_t next_fit_ = 0;
   std::map<std::size_t, GaussianProcess::Hyperparameters> fitted_;  // By output.
-  bool fitted_with_relatives_ = false;
+  bool with_relatives_ = false;  // heeds_relatives(), as of the latest suggest().
 };
 
 }  // namespace hpsweep
