@@ -16,7 +16,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 SCRATCH = tempfile.TemporaryDirectory(prefix="hpsweep-bench-")
-DIRECTORY = Path(SCRATCH.name) / "sweep"
+DIRECTORY = Path(SCRATCH.name) / "runs"
 CORES = len(os.sched_getaffinity(0))
 PEER_VARIABLES = {"PYTHONPATH": f"{HERE}:{HERE.parent / 'python'}", "OMP_NUM_THREADS": "1"}
 Tables = dict[str, dict[str, Any]]
@@ -74,7 +74,7 @@ def command_for(tables: Tables, ranks: int, program: str = "hpsweep") -> list[st
         "directory": str(DIRECTORY),
         **tables.get("sweep", {}),
     }
-    config = DIRECTORY.with_name("config.toml")
+    config = Path(SCRATCH.name) / "config.toml"
     config.write_text(
         "".join(f"{name} = {_toml(table)}\n" for name, table in {**tables, "sweep": sweep}.items())
     )

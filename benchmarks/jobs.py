@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import ctypes
 import os
 import select
+import shutil
 import struct
 import subprocess
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from contenders import DIRECTORY, Tables, command_for, mpirun
 
@@ -50,6 +53,44 @@ def busy_percent() -> float:
         first.setdefault(slot, float(began))
         last[slot] = ends[trial]
     return 100 * sum(slept.values()) / sum(last[slot] - first[slot] for slot in first)
+
+
+def slow_disk() -> Iterator[tuple[str, float]]:
+    """A leader of 16 ranks and 20 jobs of one, until their time limit."""
+    epoch_seconds, seconds, ranks, others = 30, 900, 16, 20
+    tables: Tables = {
+        "sweep": {"trials": ranks + others, "epochs": 1000, "time_limit": seconds},
+        "trial": {"plugin": "synthetic"},
+        "params": {"loss": {"uniform": [0, 1]}, "seconds": epoch_seconds},
+        "search": {"algorithm": "random"},
+        "affinity": {"ignore": ["cpu-overlap"]},
+    }
+    double = Path(shutil.which("hpsweep") or "").parents[1] / "tests/doubles/broken_system.so"
+    command = ["env", f"LD_PRELOAD={double}", "BROKEN_DELAY=200000"]
+    command += [*command_for(tables, 0), "--join"]
+    with contextlib.ExitStack() as running:
+        running.enter_context(
+            subprocess.Popen([*mpirun(ranks), *command], stdout=subprocess.DEVNULL)
+        )
+        while not (DIRECTORY / "journal").exists():
+            time.sleep(0.05)
+        Path("slow").touch()
+        for _ in range(others):
+            running.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+    Path("slow").unlink()
+    lines = [line.split("\t") for line in (DIRECTORY / "journal").read_text().splitlines()]
+    starts = {it[2]: it for it in reversed(lines) if it[1] == "started"}
+    reports = {it[2]: it for it in lines if it[1] == "reported"}
+    saves = {it[2]: it[3] for it in lines if it[1] == "saved"}
+    for name, leads in (("the leader", True), ("the other jobs", False)):
+        trials = [it for it, start in starts.items() if (int(start[4]) < ranks) == leads]
+        slept = sum(epoch_seconds * int(reports[it][4]) for it in trials)
+        spent = sum(float(reports[it][3]) - float(starts[it][3]) for it in trials)
+        yield f"{name}: % of the time inside the sleep", 100 * slept / spent
+    yield (
+        "trials that saved their last epoch",
+        sum(saves.get(it) == reports[it][4] for it in starts),
+    )
 
 
 def jobs() -> Iterator[tuple[str, float]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from alone import scale, teardown, waiting
 from contenders import CORES
-from jobs import jobs
+from jobs import jobs, slow_disk
 from overhead import baseline, empty, script, startup
 from stalls import checkpoints, stalls
 from sweeps import HAS_GPU, Figures
@@ -33,6 +33,7 @@ PARTS: dict[str, Part] = {
 ONLY_BY_NAME: dict[str, Part] = {
     "baseline": lambda options: repeated(lambda: baseline(options.baseline))(options),
     "checkpoints": repeated(checkpoints),
+    "slow-disk": repeated(slow_disk),
     "calibrate": lambda _: calibrate(),
 }
 

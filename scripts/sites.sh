@@ -2,7 +2,7 @@
 # ./dev sites: builds with other sites' compilers and libraries, and runs sweeps on those builds.
 
 : "${root:?}" "${state:?}"
-all_stacks=(openmpi5 openmpi4 mpich intel apptainer torch)
+all_stacks=(openmpi5 openmpi4 mpich intel apptainer torch slurm24 nfs)
 
 # provide_stack NAME PACKAGE...
 provide_stack() {
@@ -64,8 +64,31 @@ prepare_stack() {
         -DCMAKE_BUILD_TYPE=Release -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
       build_stack torch hpsweep_torch
       ;;
+    slurm24 | nfs)
+      install_debian_packages debootstrap
+      build release "${targets[@]}" actor
+      ;;
     *) die "there is no stack named $1; choose from ${all_stacks[*]}" ;;
   esac
+}
+
+# in_debian13 COMMAND...
+in_debian13() {
+  DEBIAN13_TREE=$state/sites/debian13 HPSWEEP_TEST_NO_SKIPS=1 HPSWEEP_TEST_FULL=1 \
+    "$root/tests/cluster/with-debian13" "$@"
+}
+
+test_slurm24() {
+  in_debian13 sinfo --version | grep -F 24.11 &&
+    in_debian13 python -m pytest -q "$root"/tests/launcher/test_{slurm,batch,array,sites,stacks}.py
+}
+
+test_nfs() {
+  local version
+  for version in 3 4.2; do
+    NFS_VERSION=$version in_debian13 env -u HPSWEEP_TEST_FULL "$root/tests/cluster/with-nfs" \
+      python -m pytest -q "$root/tests/launcher/test_nfs.py" || return
+  done
 }
 
 # test_sites [STACK...]
@@ -77,6 +100,10 @@ test_sites() {
     prepare_stack "$stack"
     case $stack in
       torch) continue ;; # That it compiles without a warning is the test.
+      slurm24 | nfs)
+        "test_$stack" || failed+=("$stack")
+        continue
+        ;;
       openmpi5 | apptainer) directory=$root/build/release ;;
       intel) directory=$root/build/sites/mpich ;;
       *) directory=$root/build/sites/$stack ;;

@@ -14,7 +14,7 @@ std::vector<std::string> finding_codes() {
           "idle-cpus",    "idle-gpus",      "idle-ranks",    "threads",       "numa",
           "gpu-isolated", "starved",        "gpu-exclusive", "gpu-underused", "gpu-over-share",
           "code-changed", "launcher-ranks", "launcher-gpus", "port-clash",    "hydra-output",
-          "uneven-nodes"};
+          "uneven-nodes", "slow-disk"};
 }
 
 bool can_be_ignored(std::string_view code) {

@@ -15,6 +15,8 @@
 namespace hpsweep {
 namespace {
 
+constexpr std::array retry_pauses{0.1, 0.5, 2.0};
+
 template <class Call>
 auto uninterrupted(Call call) {
   auto result = call();
@@ -26,7 +28,7 @@ auto uninterrupted(Call call) {
 template <class Call>
 auto patiently(Call call) {
   auto result = uninterrupted(call);
-  for (const double pause : {0.1, 0.5, 2.0}) {
+  for (const double pause : retry_pauses) {
     if (result >= 0 || errno != EIO) break;
     sleep_seconds(pause);
     result = uninterrupted(call);
@@ -50,6 +52,17 @@ void fail_on_file(std::string_view action, const fs::path& path, int code) {
   if (std::ranges::count(faults, code) > 0 || (code == EACCES && action == "write"))
     throw StorageFault(cause + "; once the file system works, run the same command again");
   throw Error(cause);
+}
+
+void with_retries(const std::function<void()>& attempt) {
+  for (const double pause : retry_pauses) {
+    try {
+      return attempt();
+    } catch (const StorageFault&) {
+      sleep_seconds(pause);
+    }
+  }
+  attempt();
 }
 
 File::File(fs::path path, int flags)
@@ -78,12 +91,15 @@ void File::close() {
     fail_on_file("write", path_, errno);
 }
 
-void File::write(std::string_view bytes) const {
+void File::write(std::string_view bytes, std::optional<std::uint64_t> offset) const {
   while (!bytes.empty()) {
-    const auto done =
-        uninterrupted([&] { return ::write(descriptor_, bytes.data(), bytes.size()); });
+    const auto done = uninterrupted([&] {
+      return offset ? ::pwrite(descriptor_, bytes.data(), bytes.size(), *offset)
+                    : ::write(descriptor_, bytes.data(), bytes.size());
+    });
     if (done < 0) fail_on_file("write", path_, errno);
     bytes.remove_prefix(done);
+    if (offset) *offset += done;
   }
 }
 
@@ -175,9 +191,11 @@ bool PendingFile::is_temporary(const fs::path& path) {
 }
 
 void replace_file(const fs::path& path, std::string_view bytes) {
-  PendingFile pending(path);
-  pending.create().write(bytes);
-  pending.commit_durably();
+  with_retries([&] {
+    PendingFile pending(path);
+    pending.create().write(bytes);
+    pending.commit_durably();
+  });
 }
 
 std::uint32_t crc32_of(std::string_view bytes, std::uint32_t so_far) {

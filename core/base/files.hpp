@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,9 @@ namespace fs = std::filesystem;
 
 // Throws StorageFault or Error for the errno `code`, which arose when trying to `action` the path.
 [[noreturn]] void fail_on_file(std::string_view action, const fs::path& path, int code);
+
+// Calls `attempt` again, a few times over some seconds, for as long as it throws StorageFault.
+void with_retries(const std::function<void()>& attempt);
 
 // An open descriptor, closed across exec. Every failure throws, naming the path.
 class File {
@@ -27,7 +31,8 @@ class File {
   File& operator=(File&& other) noexcept;
   ~File();
 
-  void write(std::string_view bytes) const;
+  // At the offset, if there is one. Such a write can be repeated after a failure.
+  void write(std::string_view bytes, std::optional<std::uint64_t> offset = std::nullopt) const;
   // NFS reports a failed write only here. The destructor ignores that.
   void close();
   // Shorter than `limit` only at the end of the file.

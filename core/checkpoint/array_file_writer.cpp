@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include <fcntl.h>
+#include <cerrno>
 #include "core/base/fields.hpp"
 #include "core/checkpoint/fletcher.hpp"
 
@@ -11,7 +13,7 @@ namespace hpsweep {
 namespace {
 
 const File& create_with_folder(PendingFile& pending) {
-  make_directories(pending.temporary().parent_path());
+  with_retries([&] { make_directories(pending.temporary().parent_path()); });
   return pending.create();
 }
 
@@ -67,9 +69,7 @@ void ArrayFileWriter::write_outline_until(std::uint64_t end, Fingerprint& so_far
   }
 }
 
-Fingerprint ArrayFileWriter::commit() {
-  const std::uint64_t hdf5_bytes = outline_.close();
-  chunks_.finish();
+Fingerprint ArrayFileWriter::write_outline_and_index(std::uint64_t hdf5_bytes) {
   Fingerprint print;
   for (const IndexedChunk& chunk : chunks_in(index_)) {
     write_outline_until(chunk.address, print);
@@ -82,7 +82,23 @@ Fingerprint ArrayFileWriter::commit() {
       encode(index_).append(reinterpret_cast<const char*>(&trailer), sizeof trailer);
   write_at(file_, print.bytes, tail);
   print.append(tail);
-  pending_.commit_durably();
+  return print;
+}
+
+void ArrayFileWriter::read_back(const Fingerprint& print) const {
+  const File written(pending_.temporary(), O_RDONLY);
+  ::posix_fadvise(written.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+  if (fingerprint(written, 0, print.bytes, on_progress_) != print)
+    fail_on_file("write", file_.path(), EIO);
+}
+
+Fingerprint ArrayFileWriter::commit() {
+  const std::uint64_t hdf5_bytes = outline_.close();
+  Fingerprint print;
+  chunks_.finish([&] { print = write_outline_and_index(hdf5_bytes); });
+  if (chunks_.has_had_error()) read_back(print);
+  pending_.commit();
+  with_retries([this] { sync_directory(file_.path().parent_path()); });
   return print;
 }
 

@@ -26,6 +26,8 @@ class ArrayFileWriter {
   IndexedChunk write_chunk(const Hdf5Outline::Chunk& chunk, const ArrayBytes& array,
                            std::size_t offset);
   void write_outline_until(std::uint64_t end, Fingerprint& so_far);
+  Fingerprint write_outline_and_index(std::uint64_t hdf5_bytes);
+  void read_back(const Fingerprint& print) const;
 
   std::function<void()> on_progress_;
   PendingFile pending_;

@@ -42,8 +42,11 @@ std::string_view read_blocks(const File& file, std::uint64_t offset, std::size_t
   const std::size_t skipped = offset - start;
   std::size_t filled = 0;
   while (filled < skipped + bytes) {
-    const std::size_t done = transferred(file, "read", [&] {
-      return ::pread(file.descriptor(), scratch.data() + filled, room - filled, start + filled);
+    std::size_t done = 0;
+    with_retries([&] {
+      done = transferred(file, "read", [&] {
+        return ::pread(file.descriptor(), scratch.data() + filled, room - filled, start + filled);
+      });
     });
     if (done == 0) break;
     filled += done;
@@ -78,8 +81,9 @@ void DirectWriter::move_on(std::uint64_t offset) {
   const std::uint64_t next_start = block_start(offset);
   const std::size_t written = std::min(block_end(filled_), next_start - start_);
   std::fill(full + filled_, full + std::max(filled_, written), 0);
-  buffers_.back().written = std::async(std::launch::async, write_at, std::cref(file_), start_,
-                                       std::string_view(full, written));
+  buffers_.back().written = std::async(std::launch::async, [this, full, written, start = start_] {
+    retry([&] { write_at(file_, start, {full, written}); });
+  });
   if (buffers_.size() < most_buffers) {
     buffers_.emplace_back();
   } else {
@@ -92,12 +96,23 @@ void DirectWriter::move_on(std::uint64_t offset) {
   start_ = next_start;
 }
 
-void DirectWriter::finish() {
+void DirectWriter::retry(const std::function<void()>& attempt) {
+  with_retries([&, is_first = true]() mutable {
+    if (!std::exchange(is_first, false)) has_had_error_ = true;
+    attempt();
+  });
+}
+
+void DirectWriter::finish(const std::function<void()>& write_more) {
   for (Buffer& buffer : buffers_) {
     if (buffer.written.valid()) buffer.written.get();
   }
   if (buffers_.size() > 1) bypass_cache(file_, false);
-  if (filled_ > 0) write_at(file_, start_, {buffers_.back().pages.data(), filled_});
+  retry([&] {
+    if (filled_ > 0) write_at(file_, start_, {buffers_.back().pages.data(), filled_});
+    write_more();
+    file_.sync();
+  });
   buffers_.clear();
 }
 

@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include <atomic>
+#include <functional>
 #include "core/base/files.hpp"
 #include "core/checkpoint/pages.hpp"
 
@@ -34,8 +36,11 @@ class DirectWriter {
 
   // Room for the bytes at that offset, to be filled before the next call. What it skips is zeros.
   std::span<char> place(std::uint64_t offset, std::size_t bytes);
-  // Writes the rest. The file then takes ordinary writes.
-  void finish();
+  // Writes the rest, lets `write_more` make ordinary writes, and syncs the file. After an error it
+  // does all three again.
+  void finish(const std::function<void()>& write_more);
+  // An error may have told of earlier bytes, which the cache has dropped.
+  [[nodiscard]] bool has_had_error() const { return has_had_error_; }
 
  private:
   struct Buffer {
@@ -44,8 +49,10 @@ class DirectWriter {
   };
 
   void move_on(std::uint64_t offset);
+  void retry(const std::function<void()>& attempt);
 
   const File& file_;
+  std::atomic<bool> has_had_error_ = false;
   std::deque<Buffer> buffers_;  // The last is being filled.
   std::uint64_t start_ = 0;     // Of that one, in the file.
   std::size_t filled_ = 0;

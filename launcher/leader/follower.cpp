@@ -8,7 +8,9 @@ namespace hpsweep {
 Follower::Follower(JobContext& job)
     : job_(job),
       directory_(job.config.directory),
-      watch_(directory_, [&job](const std::string& text) { job.views.console().warn(text); }) {}
+      watch_(
+          directory_, [&job](const std::string& text) { job.views.console().warn(text); },
+          job.disk) {}
 
 Follower::~Follower() {
   if (leader_) leader_->connection.remove(directory_);
@@ -18,11 +20,14 @@ std::variant<Closing, std::unique_ptr<DirectoryLock>> Follower::run() {
   const double answer_timeout = std::max(startup_timeout_seconds(), 2 * job_silence_seconds);
   Relay& relay = job_.relay;
   while (!closing_) {
-    if (job_.now().awake - looked_at_ >= (relay.has_joined() ? 0.5 : 0.1)) {
-      looked_at_ = job_.now().awake;
+    if (steady_seconds() >= look_at_) {
+      const double began = steady_seconds();
       if (!is_there(directory_))
         fail("{} was moved or deleted; this job writes no more to it", directory_.string());
       auto lock = watch_.try_take();
+      // On a slow disk, most of the time is left to the ranks' messages.
+      look_at_ =
+          began + std::clamp(5 * (steady_seconds() - began), relay.has_joined() ? 0.5 : 0.1, 5.0);
       const auto& owner = watch_.owner();
       const bool leader_has_changed = !leader_ || !owner || owner->term != leader_->connection.term;
       if (lock || leader_has_changed) read_orders();  // The last leader may have sent it away.
@@ -30,18 +35,30 @@ std::variant<Closing, std::unique_ptr<DirectoryLock>> Follower::run() {
       if (lock) return lock;
       if (owner && (leader_has_changed || is_cut_off_)) connect(owner->term);
     }
+    take_messages(0);
     send_batch();
+    job_.transport.keep_alive();
     if (job_.now().awake >= read_at_ + relay.read_interval(job_.now())) read_orders();
     job_.views.refresh();
+    job_.tell_of_disk();
     if (!closing_) closing_ = relay.reason_to_leave(job_.now(), answer_timeout);
 
     const Time now = job_.now();
     const double next_use =
         std::min(relay.seconds_to_batch(now), read_at_ + relay.read_interval(now) - now.awake);
-    auto event = job_.transport.receive(leader_ && !is_cut_off_ ? next_use : INFINITY);
-    if (event) pass_on(std::move(*event));
+    take_messages(leader_ && !is_cut_off_ ? next_use : INFINITY);
   }
   return std::move(*closing_);
+}
+
+// All that have gathered, since the next access to the disk may take long.
+void Follower::take_messages(double longest_wait) {
+  const Backoff pass;
+  for (auto event = job_.transport.receive(longest_wait); event;
+       event = job_.transport.receive(0)) {
+    pass_on(std::move(*event));
+    if (pass.waited() > 0.02) break;
+  }
 }
 
 void Follower::pass_on(event::Message event) {
@@ -85,8 +102,10 @@ void Follower::connect(const std::string& term) {
 
 void Follower::send_batch() {
   if (!leader_ || is_cut_off_) return;
-  if (auto batch = job_.relay.take_batch(job_.now()))
-    is_cut_off_ = !leader_->writer.write({encode(ToLeader(std::move(*batch)))});
+  auto batch = job_.relay.take_batch(job_.now());
+  if (!batch) return;
+  const DiskTimer::Access access(*job_.disk);
+  is_cut_off_ = !leader_->writer.write({encode(ToLeader(std::move(*batch)))});
 }
 
 void Follower::read_orders() {

@@ -26,6 +26,7 @@ class Follower {
     std::string description;
   };
 
+  void take_messages(double longest_wait);
   void pass_on(event::Message event);
   void note_end_of_run(int rank, const RunEnded& ended);
   void connect(const std::string& term);
@@ -38,7 +39,8 @@ class Follower {
   std::optional<Leader> leader_;
   bool is_cut_off_ = false;  // The leader has deleted the files.
   int connections_ = 0;
-  double looked_at_ = -INFINITY, read_at_ = 0;
+  double look_at_ = 0;  // In steady seconds.
+  double read_at_ = 0;
   std::optional<Closing> closing_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/leader/transport.hpp"
+#include "launcher/system/disk_timer.hpp"
 #include "launcher/views/views.hpp"
 #include "sweep/control/relay.hpp"
 
@@ -31,6 +32,8 @@ struct JobContext {
   Transport transport;
   Relay relay;
   Views views;
+  std::shared_ptr<DiskTimer> disk = std::make_shared<DiskTimer>();
+  bool has_told_of_disk = false;
 
   [[nodiscard]] Time now() const { return {transport.now(), unix_seconds()}; }
 
@@ -38,6 +41,13 @@ struct JobContext {
   void carry_out(const Orders& orders) {
     relay.receive(orders, now());
     transport.send(orders);
+  }
+
+  // Call it often.
+  void tell_of_disk() {
+    const auto seconds = disk->take_median();
+    if (seconds && *seconds >= DiskIsSlow::least_seconds && !std::exchange(has_told_of_disk, true))
+      send_to_coordinator(world, DiskIsSlow{*seconds});
   }
 
   // Calls `meanwhile` while it waits, which must keep the transport going.

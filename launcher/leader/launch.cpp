@@ -81,8 +81,9 @@ Launch::Launch(World& world, const Config& config, const std::string& config_tex
   refuse_superseded_array(config.directory, job_.relay.job().array);
   refuse_barred_job(config.directory);
   make_directories(config.directory);
-  LockWatch watch(config.directory,
-                  [](const std::string& note) { write_error("hpsweep: " + note + "\n"); });
+  LockWatch watch(
+      config.directory, [](const std::string& note) { write_error("hpsweep: " + note + "\n"); },
+      job_.disk);
   if (auto lock = options.join ? watch.try_take() : watch.take())
     leader_.emplace(job_, std::move(lock));
   job_.views.console().begin();
@@ -125,6 +126,8 @@ Closing Launch::take_part() {
       if (has_followed) job_.views.console().note("this job now leads the sweep");
     }
     Closing closing = leader_->run();
+    // Without --join, the job that has taken over may be a new launch, which wants no help.
+    job_.options.join = job_.options.join || leader_->has_had_followers();
     if (!job_.options.join || !leader_->has_lost_lock() || closing.ranks_lost) return closing;
     leader_.reset();
     job_.views.console().warn(

@@ -1,8 +1,8 @@
 #include "launcher/leader/leader.hpp"
 
-#include "launcher/store/additions.hpp"
 #include "launcher/store/arrays.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/manifest.hpp"
 #include "launcher/store/notes.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/system/version.hpp"
@@ -28,7 +28,7 @@ bool other_jobs_answer(const fs::path& directory, const std::string& term,
 }  // namespace
 
 Leader::Leader(JobContext& job, std::unique_ptr<DirectoryLock> lock)
-    : job_(job), study_(job.config), mailboxes_(job.config.directory, lock->term()) {
+    : job_(job), study_(job.config), mailboxes_(job.config.directory, lock->term(), job.disk) {
   const fs::path& path = job.config.directory;
   const Relay& relay = job.relay;
   const auto keep_alive = [&job, &held = *lock] {
@@ -63,7 +63,8 @@ Leader::Leader(JobContext& job, std::unique_ptr<DirectoryLock> lock)
                                         read_crash_notes(path), sweep_was_asked_to_stop(path)},
                           job.now());
   if (effects.exit) throw Error(effects.exit->message, effects.exit->status);
-  directory_->append(effects.records);
+  directory_->journal().add(effects.records);
+  directory_->write_journal();
   if (!takes_over_) directory_->begin_launch(job.config_text);
   job.views.begin_leading(study_.config(), study_.history(), check_lock, has_all_events);
   job.carry_out(effects);
@@ -74,20 +75,31 @@ Leader::~Leader() { job_.views.end_leading(); }
 
 Closing Leader::run() {
   search_.emplace(study_.config(), job_.world);
+  requests_.emplace(directory_->path(), study_.history(), directory_->journal(),
+                    [this](const Event& event) {
+                      if (closing_) return false;
+                      handle(event);
+                      return true;
+                    });
   std::optional<event::Fatal> fatal;
-  for (bool is_first = true; !closing_; is_first = false) {
+  const auto guarded = [&](const auto& step) {
     try {
-      if (fatal) handle(*std::exchange(fatal, std::nullopt));
-      if (is_first) take_additions();
-      if (!closing_) poll_jobs();
-      if (!closing_ && (is_first || job_.now().awake - ticked_at_ >= Monitor::tick_seconds)) tick();
-      // All that have gathered, since the next look at the disk may take long.
-      for (const Backoff pass; !closing_ && poll_messages() && pass.waited() < 0.02;) continue;
+      step();
     } catch (const std::exception& error) {
       const auto* known = dynamic_cast<const Error*>(&error);
       fatal = {error.what(), known ? known->status() : ExitStatus::failed};
     }
+  };
+  for (bool is_first = true; !closing_; is_first = false) {
+    guarded([&] {
+      if (fatal) handle(*std::exchange(fatal, std::nullopt));
+      if (is_first) requests_->take_now();
+      if (!closing_) poll_jobs();
+      if (!closing_ && (is_first || job_.now().awake - ticked_at_ >= Monitor::tick_seconds)) tick();
+      if (!closing_) take_messages();
+    });
   }
+  guarded([this] { commit(); });
   search_.reset();
   if (fatal) note_failure(*closing_, fatal->message);
   return *closing_;
@@ -96,40 +108,66 @@ Closing Leader::run() {
 void Leader::handle(const Event& event) {
   Effects effects = coordinator_.handle(event, job_.now());
   if (effects.exit) closing_ = effects.exit;
-  try {
-    if (journal_is_whole_ && !effects.records.empty()) directory_->append(effects.records);
-  } catch (const Error&) {
-    // No rank may act on what the journal lacks, and no table may tell of it.
-    journal_is_whole_ = false;
-    effects.to_workers.clear();
-    job_.carry_out(effects);
-    throw;
-  }
-  job_.carry_out(effects);
   if (effects.search) search_->post(std::move(*effects.search));
-  if (!journal_is_whole_ || !directory_) return;
-  mailboxes_.queue(effects, job_.transport.now());
-  // If the end of another job's run were lost with the journal's end, the next leader would adopt
-  // that run and its checkpoint. After the close no sync may follow, and only this job's runs
-  // speak.
-  const bool had_closed = closing_ && !effects.exit;
-  for (const std::string& file : effects.files_to_delete)
-    had_closed ? directory_->delete_checkpoint(file) : directory_->delete_once_synced(file);
-  job_.views.show(effects);
+  if (journal_is_whole_ && directory_) {
+    JournalWriter& journal = directory_->journal();
+    journal.add(effects.records);
+    mailboxes_.queue(effects, job_.transport.now());
+    // If the end of another job's run were lost with the journal's end, the next leader would adopt
+    // that run and its checkpoint. After the close no sync may follow, and only this job's runs
+    // speak.
+    const bool had_closed = closing_ && !effects.exit;
+    for (const std::string& file : effects.files_to_delete) {
+      had_closed ? directory_->delete_checkpoint(file)
+                 : journal.once_synced(CheckpointDeletion(directory_->path(), file));
+    }
+    job_.views.show(effects);
+  }
+  unsent_.push_back(std::move(static_cast<Orders&>(effects)));
 }
 
-bool Leader::poll_messages() {
+// Writes the records of the events so far, and then gives this job's ranks their orders.
+void Leader::commit() {
+  std::exception_ptr unwritten;
+  try {
+    if (journal_is_whole_ && directory_ && directory_->journal().has_unwritten()) {
+      const double began = steady_seconds();
+      directory_->write_journal();
+      write_seconds_ = steady_seconds() - began;
+    }
+  } catch (const Error&) {
+    journal_is_whole_ = false;
+    unwritten = std::current_exception();
+  }
+  for (Orders& orders : unsent_) {
+    // No rank may act on what the journal lacks.
+    if (!journal_is_whole_) orders.to_workers.clear();
+    job_.carry_out(orders);
+  }
+  unsent_.clear();
+  if (unwritten) std::rethrow_exception(unwritten);
+}
+
+// The slower the disk, the more messages share one write of the journal.
+void Leader::take_messages() {
+  commit();
   const double next_use =
       mailboxes_.has_orders() ? 0.002 : mailboxes_.due_at() - job_.transport.now();
   auto event = job_.transport.receive(closing_ ? INFINITY : next_use);
-  if (!event) return false;
-  auto* output = std::get_if<Output>(&event->message);
-  if (output && !has_lost_lock()) job_.views.show(event->rank, std::move(*output));
-  if (auto* answer = std::get_if<Suggested>(&event->message); answer && search_)
+  for (const double began = steady_seconds(); event; event = job_.transport.receive(0)) {
+    take(std::move(*event));
+    if (steady_seconds() - began > std::min(write_seconds_, 0.1)) break;
+  }
+  commit();
+}
+
+void Leader::take(event::Message event) {
+  auto* output = std::get_if<Output>(&event.message);
+  if (output && !has_lost_lock()) job_.views.show(event.rank, std::move(*output));
+  if (auto* answer = std::get_if<Suggested>(&event.message); answer && search_)
     answer->outlook = search_->outlook();
-  job_.relay.note(event->rank, event->message, job_.now());
-  handle(std::move(*event));
-  return true;
+  job_.relay.note(event.rank, event.message, job_.now());
+  handle(std::move(event));
 }
 
 void Leader::poll_jobs() {
@@ -142,57 +180,42 @@ void Leader::poll_jobs() {
   // One sync serves all the orders that have gathered.
   constexpr double sync_seconds = 0.02;
   if (!mailboxes_.has_orders() || now - delivered_at_ < sync_seconds ||
-      !directory_->syncer().idle())
+      !directory_->journal().syncer().idle())
     return;
   delivered_at_ = now;
+  commit();
   directory_->poll();  // After a sync that failed, no later orders may go out.
-  directory_->start_sync(mailboxes_.take_delivery());
+  directory_->journal().start_sync(mailboxes_.take_delivery());
 }
 
 void Leader::tick() {
   const double now = ticked_at_ = job_.transport.now();
+  commit();  // No table may tell of what the journal lacks.
   directory_->poll();
   job_.views.refresh();
+  job_.tell_of_disk();
   BackgroundQueue& writer = job_.views.logs().writer();
   if (now - published_at_ >= 2 && writer.idle()) {
     published_at_ = now;
     writer.post([path = directory_->path(), times = coordinator_.heartbeats()] {
-      write_heartbeats(path, times);
+      with_retries([&] { write_heartbeats(path, times); });
     });
   }
-  if (now - looked_for_requests_at_ >= 0.25) {
-    looked_for_requests_at_ = now;
-    for (const auto& trial : take_stop_requests(directory_->path()))
-      handle(event::StopRequested{trial});
-  }
-  if (now - looked_for_additions_at_ >= 1) take_additions();
-  if (takes_over_ || mailboxes_.has_had_jobs()) look_for_crashes();
+  requests_->poll(now, has_had_followers());
   if ((!takes_over_ || now - began_ > job_silence_seconds) &&
       !std::exchange(has_removed_earlier_terms_, true))
     mailboxes_.remove_earlier_terms();
-  handle(event::Tick{});
-}
-
-// A request is deleted at the look after the one that took it, when its record is on the disk.
-void Leader::take_additions() {
-  looked_for_additions_at_ = job_.transport.now();
-  if (directory_->syncer().idle()) remove_taken_additions(directory_->path(), study_.history());
-  for (Added& added : read_additions(directory_->path(), study_.history()))
-    handle(event::AddRequested{std::move(added)});
-}
-
-// A note is read a second after it has appeared, by when it is whole.
-void Leader::look_for_crashes() {
-  if (ticked_at_ - looked_for_crashes_at_ < 1) return;
-  looked_for_crashes_at_ = ticked_at_;
-  const std::size_t notes = list_directory(directory_->path() / layout::crashes).size();
-  if (std::exchange(has_new_crash_notes_, notes != std::exchange(crash_notes_, notes)))
-    handle(event::Crashed{read_crash_notes(directory_->path())});
+  handle(event::Tick{job_.disk->take_longest()});
 }
 
 void Leader::wait_a_moment() {
-  poll_messages();
+  take_messages();
   if (directory_ && !directory_->lost()) directory_->renew_lock();
+}
+
+void Leader::release_lock() {
+  requests_.reset();
+  directory_.reset();
 }
 
 void Leader::write_results() {
@@ -201,23 +224,25 @@ void Leader::write_results() {
   const bool is_last = study_.history().jobs().closed().has_value();
   if (is_last)
     job_.views.logs().writer().post([path = directory_->path()] { write_heartbeats(path, {}); });
-  directory_->start_sync(mailboxes_.take_delivery());
+  JournalWriter& journal = directory_->journal();
+  journal.start_sync(mailboxes_.take_delivery());
   // The tables are written even if this fails, since they may be all that can be.
   std::exception_ptr unsynced;
   try {
-    job_.await(directory_->syncer(), "the journal", meanwhile);
-    remove_taken_additions(directory_->path(), study_.history());
+    job_.await(journal.syncer(), "the journal", meanwhile);
   } catch (const Error&) {
     unsynced = std::current_exception();
   }
-  if (is_last && !unsynced && (takes_over_ || mailboxes_.has_had_jobs())) {
+  job_.views.finish();
+  if (is_last && !unsynced && has_had_followers()) {
     mailboxes_.remove_earlier_terms();
     directory_->remove_strays(study_.history());
   }
-  job_.views.finish();
   for (BackgroundQueue* writer : job_.views.table_writers())
     job_.await(*writer, "the tables", meanwhile);
   if (unsynced) std::rethrow_exception(unsynced);
+  job_.await(mailboxes_.writers(), "to the other jobs", meanwhile);
+  job_.await(journal.cleaner(), "to the sweep's directory", meanwhile);
 }
 
 }  // namespace hpsweep

@@ -2,6 +2,7 @@
 
 #include "launcher/leader/job_context.hpp"
 #include "launcher/leader/job_mailboxes.hpp"
+#include "launcher/leader/requests.hpp"
 #include "launcher/leader/search_service.hpp"
 #include "launcher/store/directory.hpp"
 #include "sweep/control/coordinator.hpp"
@@ -21,34 +22,35 @@ class Leader {
   // Until this job is to leave.
   Closing run();
   [[nodiscard]] bool has_lost_lock() const { return directory_ && directory_->lost(); }
+  [[nodiscard]] bool has_had_followers() const { return takes_over_ || mailboxes_.has_had_jobs(); }
 
   // For the time after run().
   void write_results();
   // Takes the ranks' late messages, and keeps the lock.
   void wait_a_moment();
-  void release_lock() { directory_.reset(); }
+  void release_lock();
   [[nodiscard]] const Study& study() const { return study_; }
 
  private:
   void handle(const Event& event);
-  bool poll_messages();  // Returns whether one had come.
+  void commit();
+  void take_messages();
+  void take(event::Message event);
   void poll_jobs();
   void tick();
-  void take_additions();
-  void look_for_crashes();
 
   JobContext& job_;
   Study study_;
   std::optional<SweepDirectory> directory_;
   Coordinator coordinator_{study_};
   JobMailboxes mailboxes_;
+  std::optional<Requests> requests_;
   std::optional<SearchService> search_;
+  std::vector<Orders> unsent_;  // For this job's ranks, until the journal has been written.
   std::optional<Closing> closing_;
-  bool takes_over_ = false, journal_is_whole_ = true;
-  double began_ = 0, ticked_at_ = 0, looked_for_requests_at_ = 0, published_at_ = 0;
-  double delivered_at_ = 0, looked_for_additions_at_ = 0, looked_for_crashes_at_ = 0;
-  std::size_t crash_notes_ = 0;
-  bool has_new_crash_notes_ = false, has_removed_earlier_terms_ = false;
+  bool takes_over_ = false, journal_is_whole_ = true, has_removed_earlier_terms_ = false;
+  double began_ = 0, ticked_at_ = 0, published_at_ = 0, delivered_at_ = 0;
+  double write_seconds_ = 0;  // Of the latest write to the journal.
 };
 
 }  // namespace hpsweep

@@ -46,6 +46,7 @@ std::optional<event::Message> Transport::receive(double longest_wait) {
   keep_alive();
   const auto received = world_.receive(to_coordinator);
   if (!received) {
+    if (longest_wait == 0) return std::nullopt;
     // A long silence means long epochs, which a longer sleep hardly delays.
     const double in_a_quiet =
         backoff_.waited() > 1 ? std::min(backoff_.waited() / 250, Monitor::tick_seconds) : 0;

@@ -22,7 +22,7 @@ class Transport {
   // Seconds on an AwakeClock, as of the last receive() or keep_alive().
   [[nodiscard]] double now() const { return now_; }
 
-  // Waits for a few milliseconds at most, and no longer than it is told.
+  // Waits for a few milliseconds at most, and no longer than it is told, which may be 0.
   std::optional<event::Message> receive(double longest_wait = INFINITY);
   // Call it often during work in which receive() cannot be called.
   void keep_alive();

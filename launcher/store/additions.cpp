@@ -18,10 +18,9 @@ fs::path request_addition(const fs::path& directory, Added added) {
   return path;
 }
 
-std::vector<Added> read_additions(const fs::path& directory, const History& history) {
+std::vector<Added> read_additions(const fs::path& directory) {
   std::vector<Added> additions;
   for (const fs::path& path : list_directory(directory / layout::additions)) {
-    if (history.changes().has_taken(path.filename())) continue;
     try {
       auto added = decode<Added>(read_file(path, Document::most_bytes).value_or(""));
       // A temporary file, or a copy, has another name than the one inside it.
@@ -34,12 +33,11 @@ std::vector<Added> read_additions(const fs::path& directory, const History& hist
   return additions;
 }
 
-void remove_taken_additions(const fs::path& directory, const History& history) {
-  if (history.changes().added_trials() == 0) return;
-  for (const fs::path& path : list_directory(directory / layout::additions)) {
-    std::error_code gone;
-    if (history.changes().has_taken(path.filename())) fs::remove(path, gone);
-  }
+std::vector<Added> read_additions(const fs::path& directory, const History& history) {
+  std::vector<Added> additions = read_additions(directory);
+  std::erase_if(additions,
+                [&](const Added& it) { return history.changes().has_taken(it.request); });
+  return additions;
 }
 
 }  // namespace hpsweep

@@ -9,10 +9,8 @@ namespace hpsweep {
 // Gives the request its name, and returns its file.
 fs::path request_addition(const fs::path& directory, Added added);
 
-// The requests that are not in the history yet, oldest first.
+// Oldest first. The second leaves out those that are in the history.
+std::vector<Added> read_additions(const fs::path& directory);
 std::vector<Added> read_additions(const fs::path& directory, const History& history);
-
-// Deletes the requests that are in the history. Call it only when their records are on the disk.
-void remove_taken_additions(const fs::path& directory, const History& history);
 
 }  // namespace hpsweep

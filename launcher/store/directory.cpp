@@ -163,9 +163,9 @@ void SweepDirectory::remove_strays(const History& history) const {
 }
 
 void SweepDirectory::await_sync() {
-  start_sync();
-  while (!syncer().wait(0.1)) keep_alive_();  // The start-up alarm bounds this.
-  syncer().rethrow();
+  journal_->start_sync();
+  while (!journal_->syncer().wait(0.1)) keep_alive_();  // The start-up alarm bounds this.
+  journal_->syncer().rethrow();
 }
 
 void SweepDirectory::remove_when_synced(const std::vector<fs::path>& paths) {
@@ -186,9 +186,10 @@ void SweepDirectory::begin_launch(const std::string& config_text) {
     replace_file(path_ / layout::config, config_text);
 }
 
-void SweepDirectory::append(const std::vector<Record>& records) {
+void SweepDirectory::write_journal() {
+  if (!journal_->has_unwritten()) return;
   lock_->renew();
-  journal_->append(records);
+  journal_->write();
 }
 
 void SweepDirectory::poll() {
@@ -202,7 +203,7 @@ void SweepDirectory::poll() {
 }
 
 void SweepDirectory::delete_checkpoint(const std::string& file) const {
-  CheckpointDeletion(path_, file).carry_out();
+  CheckpointDeletion(path_, file)();
 }
 
 }  // namespace hpsweep

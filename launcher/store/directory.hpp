@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/store/journal_file.hpp"
+#include "launcher/store/journal_writer.hpp"
 #include "launcher/store/lock.hpp"
 #include "launcher/store/resume.hpp"
 #include "sweep/study/study.hpp"
@@ -22,21 +22,18 @@ class SweepDirectory {
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] bool lost() const { return lock_->lost(); }
 
-  // On return the records survive a crash of the program. Throws if the lock was lost.
-  void append(const std::vector<Record>& records);
+  JournalWriter& journal() { return *journal_; }
+  // As JournalWriter::write(), but it throws if the lock was lost.
+  void write_journal();
   // Call it once the launch is journalled, and before any trial starts.
   void begin_launch(const std::string& config_text);
   // Call one of these two often. Both renew the lock, and poll() also syncs the journal.
   void poll();
   void renew_lock() { lock_->renew(); }
   void delete_checkpoint(const std::string& file) const;
-  void delete_once_synced(const std::string& file) { journal_->delete_once_synced(file); }
   // Deletes the checkpoints that killed jobs have left. The last job calls it once the journal is
   // synced.
   void remove_strays(const History& history) const;
-  // All that was appended is durable once syncer() is idle. `then` runs on its thread.
-  void start_sync(std::function<void()> then = nullptr) { journal_->start_sync(std::move(then)); }
-  BackgroundQueue& syncer() { return journal_->syncer(); }
 
  private:
   void replace_journal();

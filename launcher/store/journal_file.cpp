@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/paths.hpp"
@@ -10,11 +9,6 @@
 #include "sweep/study/configure.hpp"
 
 namespace hpsweep {
-namespace {
-
-constexpr double sync_seconds = 0.2;
-
-}  // namespace
 
 JournalEnd read_journal(const fs::path& directory, std::function<void(const Record&)> consume) {
   const File file(directory / layout::journal, O_RDONLY);
@@ -72,56 +66,6 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe)
   Config config =
       config_for_views(read_stored_config(history->jobs().last_launch()->config), *history);
   return {std::move(config), std::move(*history)};
-}
-
-JournalWriter::JournalWriter(fs::path directory, const JournalEnd& end,
-                             DirectoryLock::Check check_lock)
-    : directory_(std::move(directory)),
-      check_lock_(std::move(check_lock)),
-      file_(std::make_shared<File>(directory_ / layout::journal, O_WRONLY | O_CREAT | O_APPEND)) {
-  file_->truncate(end.sound_bytes);
-  if (end.is_current_format) return;
-  file_->write(journal_header());
-  syncer_.post([directory = directory_] { sync_directory(directory); });
-}
-
-void JournalWriter::append(const std::vector<Record>& records) {
-  if (records.empty()) return;
-  // A good line after half a line would turn a torn tail into damage.
-  if (torn_) fail("cannot write {} after an earlier failure", file_->path().string());
-  std::string bytes;
-  for (const Record& record : records) append_line(bytes, record);
-  torn_ = true;
-  file_->write(bytes);
-  torn_ = false;
-  unsynced_ = true;
-  for (const Record& record : records) {
-    if (const auto* released = std::get_if<Released>(&record))
-      to_delete_.emplace_back(directory_, released->file);
-  }
-}
-
-void JournalWriter::delete_once_synced(const std::string& file) {
-  to_delete_.emplace_back(directory_, file);
-  unsynced_ = true;
-}
-
-void JournalWriter::start_sync(std::function<void()> then) {
-  unsynced_ = false;
-  synced_at_ = steady_seconds();
-  syncer_.post([file = file_, to_delete = std::exchange(to_delete_, {}), check_lock = check_lock_,
-                then = std::move(then)] {
-    file->sync();
-    if (then || !to_delete.empty()) check_lock();
-    if (then) then();
-    for (const CheckpointDeletion& deletion : to_delete) deletion.carry_out();
-  });
-}
-
-void JournalWriter::poll() {
-  syncer_.rethrow();
-  const bool due = !to_delete_.empty() || steady_seconds() - synced_at_ >= sync_seconds;
-  if (unsynced_ && due && syncer_.idle()) start_sync();
 }
 
 }  // namespace hpsweep

@@ -16,11 +16,12 @@
 #include "launcher/system/procfs.hpp"
 #include "launcher/system/version.hpp"
 #include "slurm/allocation.hpp"
+#include "sweep/protocol/timeouts.hpp"
 
 namespace hpsweep {
 namespace {
 
-constexpr double heartbeat_seconds = 0.5, silence_seconds = 15;
+constexpr double heartbeat_seconds = 0.5, silence_seconds = 15, lease_seconds = 5;
 constexpr std::string_view term_tag = "term";
 
 LockOwner this_process(const fs::path& directory) {
@@ -64,6 +65,26 @@ std::optional<LockOwner> read_owner(const fs::path& directory) {
   const auto owner = parse_owner(read_file(lock).value_or(""));
   fail("{} was {}; this job writes no more to it", lock.parent_path().string(),
        owner ? "taken over by " + owner->description() : "moved or deleted, or its lock was");
+}
+
+void write_owner(File file, LockOwner me) {
+  me.heartbeat = unix_seconds();
+  file.write(
+      fmt::format("{}\n{}\t{}\t{}\t{}\n", encode(me), term_tag, me.term, me.cluster, me.release),
+      0);
+  file.close();
+}
+
+// Nothing if the lock is no longer that term's.
+std::optional<File> open_own_lock(const fs::path& path, const std::string& term, int flags) {
+  constexpr std::size_t most_bytes = 16 << 10;
+  // A read may catch the heartbeat half written.
+  for (int reads = 0; reads < 3; ++reads) {
+    auto file = File::try_open(path, flags);
+    if (!file && errno != ENOENT) fail_on_file("open", path, errno);
+    if (file && file->read(0, most_bytes).find(term) != std::string::npos) return file;
+  }
+  return std::nullopt;
 }
 
 bool process_is_gone(const LockOwner& owner, const LockOwner& me) {
@@ -121,66 +142,102 @@ std::optional<LockOwner> running_owner(const fs::path& directory) {
   return std::abs(silence) > silence_seconds || job_has_ended(*owner, me) ? std::nullopt : owner;
 }
 
-DirectoryLock::DirectoryLock(fs::path path, const File& file, LockOwner me, bool was_broken)
-    : path_(std::move(path)), me_(std::move(me)), was_broken_(was_broken) {
+DirectoryLock::DirectoryLock(fs::path path, File file, LockOwner me, bool was_broken,
+                             std::shared_ptr<DiskTimer> timer)
+    : path_(std::move(path)),
+      me_(std::move(me)),
+      timer_(std::move(timer)),
+      began_at_(steady_seconds()),
+      held_at_(began_at_),
+      was_broken_(was_broken) {
   me_.term = random_name();
+  const fs::path created = file.path();
   try {
-    write(file);
+    write_owner(std::move(file), me_);
   } catch (const Error&) {
-    ::unlink(file.path().c_str());
+    ::unlink(created.c_str());
     throw;
   }
 }
 
 DirectoryLock::~DirectoryLock() {
-  if (!lost_ && read_file(path_).value_or("").starts_with(written_)) ::unlink(path_.c_str());
+  if (renewal_.valid()) renewal_.wait();
+  if (!lost_ && read_file(path_).value_or("").find(me_.term) != std::string::npos)
+    ::unlink(path_.c_str());
 }
 
-void DirectoryLock::write(const File& file) {
-  me_.heartbeat = unix_seconds();
-  const std::string text = fmt::format("{}\n{}\t{}\t{}\t{}\n", encode(me_), term_tag, me_.term,
-                                       me_.cluster, me_.release);
-  file.write(text);
-  written_ = text;
-  renewed_at_ = steady_seconds();
+void DirectoryLock::begin_renewal() {
+  began_at_ = steady_seconds();
+  renewal_ = renewer_.ask([path = path_, me = me_, timer = timer_] {
+    const DiskTimer::Access access(*timer);
+    bool is_held = false;
+    with_retries([&] {
+      // One descriptor for both, so that a lock that was replaced meanwhile is left alone.
+      auto file = open_own_lock(path, me.term, O_RDWR);
+      is_held = file.has_value();
+      if (file) write_owner(std::move(*file), me);
+    });
+    return is_held;
+  });
+}
+
+void DirectoryLock::finish_renewal() {
+  if (renewal_.valid()) {
+    lost_ = !renewal_.get() || lost_;
+    held_at_ = began_at_;
+  }
+  if (lost_) fail_as_lost(path_);
 }
 
 void DirectoryLock::renew() {
-  if (!lost_ && steady_seconds() - renewed_at_ < heartbeat_seconds) return;
-  // One descriptor for both, so that a lock that was replaced meanwhile is left alone.
-  const auto file = File::try_open(path_, O_RDWR);
-  if (!file && errno != ENOENT) fail_on_file("open", path_, errno);
-  lost_ = lost_ || !file || file->read(0, written_.size()) != written_;
-  if (lost_) fail_as_lost(path_);
-  write(*file);
+  const double now = steady_seconds();
+  if (lost_ || now - held_at_ > lease_seconds) return renew_now();
+  if (now - began_at_ < heartbeat_seconds || (renewal_.valid() && !is_ready(renewal_))) return;
+  finish_renewal();
+  begin_renewal();
 }
 
 void DirectoryLock::renew_now() {
-  renewed_at_ = -INFINITY;
-  renew();
+  finish_renewal();
+  begin_renewal();
+  finish_renewal();
 }
 
 DirectoryLock::Check DirectoryLock::check() const {
   return [path = path_, term = me_.term] {
-    // A read may catch the heartbeat half written.
-    for (int reads = 0; reads < 3; ++reads) {
-      if (read_file(path).value_or("").find(term) != std::string::npos) return;
-    }
-    fail_as_lost(path);
+    with_retries([&] {
+      if (!open_own_lock(path, term, O_RDONLY)) fail_as_lost(path);
+    });
   };
 }
 
-LockWatch::LockWatch(const fs::path& directory, Note note)
-    : path_(directory / layout::lock), note_(std::move(note)), me_(this_process(directory)) {}
+LockWatch::LockWatch(const fs::path& directory, Note note, std::shared_ptr<DiskTimer> timer)
+    : path_(directory / layout::lock),
+      note_(std::move(note)),
+      me_(this_process(directory)),
+      timer_(std::move(timer)) {}
+
+std::optional<std::string> LockWatch::look() {
+  const DiskTimer::Access access(*timer_);
+  const double began = steady_seconds();
+  std::optional<std::string> text;
+  with_retries([&] {
+    text = read_file(path_);
+    if (!text && errno != ENOENT && errno != ESTALE) fail_on_file("read", path_, errno);
+  });
+  const double excused = excused_seconds(steady_seconds() - began);
+  excused_until_ = std::max(excused_until_, clock_.now() + excused);
+  return text;
+}
 
 std::unique_ptr<DirectoryLock> LockWatch::try_take() {
-  const auto text = read_file(path_);
-  if (!text && errno != ENOENT && errno != ESTALE) fail_on_file("read", path_, errno);
+  const auto text = look();
   if (!text) {
     owner_.reset();
-    const auto file = File::try_open(path_, O_WRONLY | O_CREAT | O_EXCL);
+    auto file = File::try_open(path_, O_WRONLY | O_CREAT | O_EXCL);
     if (!file && errno != EEXIST) fail_on_file("create", path_, errno);
-    return file ? std::make_unique<DirectoryLock>(path_, *file, me_, false) : nullptr;
+    return file ? std::make_unique<DirectoryLock>(path_, std::move(*file), me_, false, timer_)
+                : nullptr;
   }
   if (text != seen_) {
     seen_ = text;
@@ -196,7 +253,9 @@ std::unique_ptr<DirectoryLock> LockWatch::try_take() {
 bool LockWatch::owner_is_gone() {
   const double silence = clock_.now() - seen_at_;
   // An empty file is that of a job that was killed between creating and writing it.
-  if (silence > (seen_->empty() ? 4 * heartbeat_seconds : silence_seconds)) return true;
+  if (silence > (seen_->empty() ? 4 * heartbeat_seconds : silence_seconds) &&
+      clock_.now() > excused_until_)
+    return true;
   if (!owner_) return false;
   if (is_gone(*owner_, me_)) return true;
   // Jobs that have followed the owner ask SLURM later, and not all at once.
@@ -217,10 +276,10 @@ std::unique_ptr<DirectoryLock> LockWatch::break_lock() {
   const fs::path next =
       path_.parent_path() /
       fmt::format(".{}.{:08x}-{}{}", layout::lock, crc32_of(*seen_), round, temporary_suffix);
-  const auto file = File::try_open(next, O_WRONLY | O_CREAT | O_EXCL);
+  auto file = File::try_open(next, O_WRONLY | O_CREAT | O_EXCL);
   if (!file && errno != EEXIST) fail_on_file("create", next, errno);
   if (!file) return nullptr;
-  auto lock = std::make_unique<DirectoryLock>(path_, *file, me_, true);
+  auto lock = std::make_unique<DirectoryLock>(path_, std::move(*file), me_, true, timer_);
   if (read_file(path_) == seen_ && ::rename(next.c_str(), path_.c_str()) == 0) return lock;
   ::unlink(next.c_str());
   return nullptr;

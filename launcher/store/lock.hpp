@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "core/base/files.hpp"
+#include "launcher/system/background.hpp"
+#include "launcher/system/disk_timer.hpp"
 #include "launcher/system/timeouts.hpp"
 
 // The job that holds the lock leads the sweep. The lock is nothing but a file, since many cluster
@@ -47,14 +49,16 @@ std::optional<LockOwner> possible_owner(const fs::path& directory);
 class DirectoryLock {
  public:
   // Takes over a file that has just been created.
-  DirectoryLock(fs::path path, const File& file, LockOwner me, bool was_broken);
+  DirectoryLock(fs::path path, File file, LockOwner me, bool was_broken,
+                std::shared_ptr<DiskTimer> timer);
   DirectoryLock(const DirectoryLock&) = delete;
   DirectoryLock& operator=(const DirectoryLock&) = delete;
   ~DirectoryLock();
 
-  // Call it often, and before writing to the directory. Throws if the lock was lost.
+  // Call it often, and before writing to the directory. Throws if the lock was lost. It works in
+  // the background, and waits only if the latest renewal is so old that the lock could be broken.
   void renew();
-  // renew() reads the file only twice a second. This reads it now.
+  // Returns when it has read and written the file.
   void renew_now();
   [[nodiscard]] bool lost() const { return lost_; }
   [[nodiscard]] const std::string& term() const { return me_.term; }
@@ -66,12 +70,15 @@ class DirectoryLock {
   [[nodiscard]] Check check() const;
 
  private:
-  void write(const File& file);
+  void begin_renewal();
+  void finish_renewal();
 
   fs::path path_;
   LockOwner me_;
-  std::string written_;
-  double renewed_at_ = 0;
+  std::shared_ptr<DiskTimer> timer_;
+  BackgroundQueue renewer_;
+  std::future<bool> renewal_;  // Whether the lock was still this job's.
+  double began_at_, held_at_;  // When the latest renewal began, and the latest that has succeeded.
   bool was_broken_, lost_ = false;
 };
 
@@ -82,7 +89,7 @@ class LockWatch {
   using Note = std::function<void(const std::string&)>;
 
   // It says through `note` when an owner is silent.
-  LockWatch(const fs::path& directory, Note note);
+  LockWatch(const fs::path& directory, Note note, std::shared_ptr<DiskTimer> timer);
 
   // One look. Takes the lock if it has no owner, or if the owner is gone or has long been silent.
   std::unique_ptr<DirectoryLock> try_take();
@@ -93,16 +100,18 @@ class LockWatch {
   [[nodiscard]] const std::optional<LockOwner>& owner() const { return owner_; }
 
  private:
+  std::optional<std::string> look();
   bool owner_is_gone();
   std::unique_ptr<DirectoryLock> break_lock();
 
   fs::path path_;
   Note note_;
   LockOwner me_;
+  std::shared_ptr<DiskTimer> timer_;
   AwakeClock clock_;  // While a look is blocked, the owner may be blocked too.
   std::optional<std::string> seen_;
   std::optional<LockOwner> owner_;
-  double seen_at_ = 0, asked_at_ = -1;
+  double seen_at_ = 0, asked_at_ = -1, excused_until_ = 0;
   int beats_ = -1;
   std::optional<double> gone_since_;
 };

@@ -29,23 +29,32 @@ std::optional<File> open_part(const fs::path& path, int flags) {
 }  // namespace
 
 bool MailboxWriter::write(const std::vector<std::string>& lines) {
-  auto file = open_part(part_path(stem_, part_), O_WRONLY | O_APPEND);
-  if (!file) return false;
   std::string bytes;
   for (const std::string& line : lines) append_checksummed(bytes, line);
-  if (file->size() + bytes.size() > part_bytes) {
-    const File next(part_path(stem_, ++part_), O_WRONLY | O_CREAT);
-    append_checksummed(bytes, next_part);
-  }
-  file->write(bytes);
-  file->close();
-  return true;
+  const bool moves_on = offset_ + bytes.size() > part_bytes;
+  if (moves_on) append_checksummed(bytes, next_part);
+  bool exists = false;
+  with_retries([&] {
+    auto file = open_part(part_path(stem_, part_), O_WRONLY);
+    exists = file.has_value();
+    if (!file) return;
+    if (moves_on) File(part_path(stem_, part_ + 1), O_WRONLY | O_CREAT).close();
+    file->write(bytes, offset_);
+    file->close();
+  });
+  offset_ = moves_on ? 0 : offset_ + bytes.size();
+  part_ += moves_on ? 1 : 0;
+  return exists;
 }
 
 std::optional<std::vector<std::string>> MailboxReader::read() {
-  const auto file = open_part(part_path(stem_, part_), O_RDONLY);
+  std::optional<File> file;
+  std::string bytes;
+  with_retries([&] {
+    file = open_part(part_path(stem_, part_), O_RDONLY);
+    if (file) bytes = file->read(offset_, std::max(file->size(), offset_) - offset_);
+  });
   if (!file) return std::nullopt;
-  const std::string bytes = file->read(offset_, std::max(file->size(), offset_) - offset_);
   std::vector<std::string> lines;
   std::string_view rest = bytes;
   for (auto end = rest.find('\n'); end != rest.npos; end = rest.find('\n')) {

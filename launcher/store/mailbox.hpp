@@ -21,6 +21,7 @@ class MailboxWriter {
  private:
   fs::path stem_;
   int part_ = 0;
+  std::uint64_t offset_ = 0;
 };
 
 class MailboxReader {

@@ -78,25 +78,33 @@ fs::path notes_of(const fs::path& directory, const std::string& file) {
 }
 
 // It is not synced: a manifest that is lost or torn only spares files.
-void write_manifest(const fs::path& directory, const std::string& file, std::uint64_t least_bytes) {
+std::uint32_t write_manifest(const fs::path& directory, const std::string& file,
+                             std::uint64_t least_bytes) {
   std::string lines;
   for (const fs::path& entry : entries_of(directory / file)) {
     if (const auto stamp = stamp_of(directory, entry, least_bytes)) lines += *stamp + '\n';
   }
-  make_directories(directory / layout::manifests);
-  File(manifest_path(directory, file), O_WRONLY | O_CREAT | O_TRUNC).write(lines);
+  with_retries([&] {
+    make_directories(directory / layout::manifests);
+    File(manifest_path(directory, file), O_WRONLY | O_CREAT | O_TRUNC).write(lines);
+  });
+  return crc32_of(lines);
 }
 
-CheckpointDeletion::CheckpointDeletion(fs::path directory, std::string file)
-    : directory_(std::move(directory)),
-      file_(std::move(file)),
-      manifest_(Checkpoint{.file = file_}.is_users() ? read_manifest(directory_, file_) : "") {}
+CheckpointDeletion::CheckpointDeletion(fs::path directory, std::string file,
+                                       std::uint32_t manifest_crc)
+    : directory_(std::move(directory)), file_(std::move(file)), manifest_crc_(manifest_crc) {
+  if (manifest_crc_ == 0 && Checkpoint{.file = file_}.is_users())
+    manifest_crc_ = crc32_of(read_manifest(directory_, file_));
+}
 
-void CheckpointDeletion::carry_out() const {
+void CheckpointDeletion::operator()() const {
   const fs::path checkpoint = directory_ / layout::checkpoint(file_);
   if (!Checkpoint{.file = file_}.is_users()) return remove_checkpoint(checkpoint);
   std::error_code stays;
-  const auto lines = split(manifest_, '\n');
+  const std::string manifest = read_manifest(directory_, file_);
+  if (crc32_of(manifest) != manifest_crc_) return;
+  const auto lines = split(manifest, '\n');
   const std::set<std::string_view> reported(lines.begin(), lines.end());
   const std::vector<fs::path> entries = entries_of(checkpoint);
   // A folder is removed only if that has left it empty.
@@ -104,7 +112,7 @@ void CheckpointDeletion::carry_out() const {
     const auto stamp = stamp_of(directory_, entry, 0);
     if (stamp && reported.contains(*stamp)) fs::remove(entry, stays);
   }
-  if (read_manifest(directory_, file_) != manifest_) return;
+  if (read_manifest(directory_, file_) != manifest) return;
   fs::remove_all(notes_of(directory_, file_), stays);
   fs::remove(manifest_path(directory_, file_), stays);
 }

@@ -29,13 +29,11 @@ bool sweep_was_asked_to_stop(const fs::path& directory) {
   return fs::exists(directory / layout::requests / whole_sweep, unknown);
 }
 
-std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory) {
-  std::vector<std::optional<TrialId>> requests;
+std::vector<StopRequest> read_stop_requests(const fs::path& directory) {
+  std::vector<StopRequest> requests;
   for (const fs::path& path : list_directory(directory / layout::requests)) {
     const auto trial = parse_number<TrialId>(path.filename().native());
-    std::error_code gone;
-    if ((trial || path.filename() == whole_sweep) && fs::remove(path, gone))
-      requests.push_back(trial);
+    if (trial || path.filename() == whole_sweep) requests.push_back({path, trial});
   }
   return requests;
 }

@@ -10,10 +10,14 @@
 // Small files by which the leader and other processes, such as `hpsweep stop`, talk to each other.
 namespace hpsweep {
 
-// For one trial, or the whole sweep. Returns the file, which the leader deletes when it reads it.
+// For one trial, or the whole sweep. Returns the file, which the leader deletes once it has obeyed.
 fs::path request_stop(const fs::path& directory, std::optional<TrialId> trial);
 bool sweep_was_asked_to_stop(const fs::path& directory);
-std::vector<std::optional<TrialId>> take_stop_requests(const fs::path& directory);
+struct StopRequest {
+  fs::path file;
+  std::optional<TrialId> trial;
+};
+std::vector<StopRequest> read_stop_requests(const fs::path& directory);
 
 // A crash note is one line with the trial, its run and the cause. rank-witness adds the word
 // "killed".

@@ -32,7 +32,9 @@ void add_pace(SweepStatus& status, const fs::path& directory) {
   const double slots = std::max(history.jobs().capacity(), 1.0);
   const double available =
       history.jobs().slot_seconds() + slots * (now - history.jobs().latest_time());
-  if (available > 0) status.busy_share = std::min(1.0, busy / available);
+  if (available > 0)
+    status.busy_share =
+        std::clamp((busy - history.trials().waited_seconds()) / available, 0.0, 1.0);
   if (config.budget) status.spent = Spending(*config.budget, history.jobs(), now).spent();
   if (!status.owner) return;
   double deadline = 0;  // Of the job that lasts longest.

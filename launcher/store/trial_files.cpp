@@ -46,7 +46,7 @@ std::string first_note_name(const fs::path& checkpoint) {
                      crc32_of(fs::weakly_canonical(checkpoint).native()));
 }
 
-std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path) {
+Checkpoint adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path) {
   const fs::path own = config.directory / layout::trial_directory(trial);
   std::error_code unknown;
   const fs::path real = fs::weakly_canonical(path, unknown);
@@ -64,10 +64,11 @@ std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path
   const Entry& entry = config.trial.entry;
   const bool may_have_grown = entry.kind == Entry::Kind::command && entry.checkpoint.empty() &&
                               fs::is_directory(real, unknown);
-  write_manifest(config.directory, file, may_have_grown ? small_bytes : 0);
+  const std::uint32_t crc =
+      write_manifest(config.directory, file, may_have_grown ? small_bytes : 0);
   sync_tree(real);
   adopt_notes(own / layout::new_notes, real, notes_of(config.directory, file));
-  return file;
+  return {.file = std::move(file), .crc = crc};
 }
 
 void sync_file_system(const fs::path& directory) {
@@ -80,14 +81,9 @@ bool has_file_for_each_rank(const fs::path& checkpoint) {
   return fs::is_directory(checkpoint, unknown) && !fs::exists(checkpoint / ".metadata", unknown);
 }
 
-std::optional<std::string> why_disk_is_full(std::error_code error, std::string_view cause) {
-  if (error != std::errc::no_space_on_device &&
-      error != std::error_condition(EDQUOT, std::generic_category()))
-    return std::nullopt;
-  return fmt::format(
-      "a trial is paused, since a disk or a quota is full ({}); free some space, and run the same "
-      "command again",
-      cause);
+bool means_full_disk(std::error_code error) {
+  return error == std::errc::no_space_on_device ||
+         error == std::error_condition(EDQUOT, std::generic_category());
 }
 
 std::optional<std::string> why_disk_is_full(const fs::path& directory) {

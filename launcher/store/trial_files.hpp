@@ -13,8 +13,8 @@ namespace hpsweep {
 std::string first_note_name(const fs::path& checkpoint);
 
 // Syncs a checkpoint that the trial has saved, writes its manifest, takes over its notes, and
-// returns its name for the journal.
-std::string adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path);
+// returns it for the journal.
+Checkpoint adopt_checkpoint(const Config& config, TrialId trial, const fs::path& path);
 
 // Writes out all that this node has changed in the directory's file system.
 void sync_file_system(const fs::path& directory);
@@ -22,10 +22,9 @@ void sync_file_system(const fs::path& directory);
 // Whether a checkpoint that several ranks have saved may hold state that only its rank can load.
 bool has_file_for_each_rank(const fs::path& checkpoint);
 
-// Both give a message with the remedy, if a trial's failure is to be put down to a full disk or
-// quota. The first goes by the error number behind the failure.
-std::optional<std::string> why_disk_is_full(std::error_code error, std::string_view cause);
-// A command has no error number, and many libraries drop theirs. So this one tries a write.
+bool means_full_disk(std::error_code error);
+// A message with the remedy, if the sweep's disk or quota is full. A command has no error number,
+// and many libraries drop theirs. So this tries a write.
 std::optional<std::string> why_disk_is_full(const fs::path& directory);
 
 }  // namespace hpsweep

@@ -184,10 +184,10 @@ std::string Console::usage_text(const Usage& usage) const {
       "Slots were idle {:.1f}% of the time, with {:.1f}% in the tail, after their last trials\n",
       percent(usage.available - usage.busy), percent(usage.tail));
   return fmt::format(
-      "Used {}{} core-hours; slots were busy {:.1f}% of the time, with {:.1f}% in checkpoints and "
-      "{:.1f}% waiting for the scheduler\n{}",
+      "Used {}{} core-hours; slots were busy {:.1f}% of the time, with {:.1f}% in checkpoints, and "
+      "waited {:.1f}% for the scheduler\n{}",
       allocation.gpus > 0 ? amount(allocation.gpus) + " GPU-hours and " : "",
-      amount(allocation.cores), percent(usage.busy), percent(usage.checkpoints),
+      amount(allocation.cores), percent(usage.busy - usage.verdicts), percent(usage.checkpoints),
       percent(usage.verdicts), job_.slots > 1 ? idle : "");
 }
 

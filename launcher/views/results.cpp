@@ -150,7 +150,7 @@ void Results::start_writing() {
     const Config shown = config_for_views(*config, *snapshot);
     const Importances measured = parameter_importances(shown, *snapshot);
     *importances = measured.shares;
-    write_all(shown, *snapshot, measured, check);
+    with_retries([&] { write_all(shown, *snapshot, measured, check); });
   });
 }
 

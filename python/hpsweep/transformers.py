@@ -43,6 +43,17 @@ def _counts(state: Any) -> Counts:
     return Counts(state.epoch or 0, state.global_step, state.num_input_tokens_seen)
 
 
+def _refuse_idle_gpus(trial: Trial, args: Any, model: Any) -> None:
+    """Under a launcher the Trainer takes one GPU, unless the model is spread over several."""
+    own = importlib.import_module("torch").cuda.device_count() // trial.local_world_size
+    used = max(args.n_gpu, len({it.device for it in model.parameters() if it.is_cuda}))
+    if isinstance(trial, LaunchedTrial) and used == 1 < own:
+        raise ValueError(
+            f"the Trainer uses one of each rank's {own} GPUs; set trial.gpus_per_rank = 1 and "
+            f"trial.ranks = {own * trial.world_size}, or give the model a device_map"
+        )
+
+
 class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
     """Reports each evaluation, stops when told to, and checkpoints.
 
@@ -100,6 +111,7 @@ class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
                 "the Trainer cannot resume from FSDP's LOCAL_STATE_DICT; set state_dict_type to "
                 "SHARDED_STATE_DICT"
             )
+        _refuse_idle_gpus(self._trial, args, given["model"])
         if self._resume and state.global_step == 0:
             raise ValueError(
                 "the trial has a checkpoint; call train(resume_from_checkpoint=trial.resume_from)"

@@ -70,6 +70,16 @@ void Advice::trial_gave_result(const TrialRecord& trial) {
       objective.metric));
 }
 
+void Advice::disk_is_slow(double access_seconds) {
+  outbox_.find(
+      {"slow-disk",
+       fmt::format("the file system of sweep.directory takes {:.0f} ms to read or write a small "
+                   "file, so trials wait when they start, save and end",
+                   1000 * access_seconds),
+       "if the summary shows much waiting, move sweep.directory to a faster file system that all "
+       "nodes share, or tell the site's administrators"});
+}
+
 void Advice::give_on_job(JobState& job, Time now, bool at_end) {
   for (const GpuUsed& used : job.gpu_watch().take_records(now.awake, at_end)) study_.note(used);
   if (auto finding = job.starvation_watch().take_finding(job.watchdog(), now.awake, at_end))

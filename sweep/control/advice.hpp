@@ -20,6 +20,7 @@ class Advice {
   void trial_returned(const TrialRecord& trial,
                       const std::optional<std::vector<std::string>>& unread);
   void trial_gave_result(const TrialRecord& trial);
+  void disk_is_slow(double access_seconds);
   void reported_early(const std::vector<std::string>& metrics, double now) {
     spelling_.reported_early(metrics, now);
   }

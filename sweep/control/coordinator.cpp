@@ -6,6 +6,7 @@
 #include "core/base/invariant.hpp"
 #include "sweep/control/admission.hpp"
 #include "sweep/control/recovery.hpp"
+#include "sweep/protocol/timeouts.hpp"
 
 namespace hpsweep {
 
@@ -89,7 +90,8 @@ void Coordinator::on(const event::Crashed& event) {
   }
 }
 
-void Coordinator::on(const event::Tick& /*tick*/) {
+void Coordinator::on(const event::Tick& tick) {
+  membership_.excuse_silence(excused_seconds(tick.disk_seconds), now_);
   membership_.lose_absent_jobs(now_);
   for (JobState& job : membership_.jobs()) {
     if (membership_.lose_if_silent(job, now_)) continue;
@@ -177,7 +179,7 @@ void Coordinator::on(TrialId /*trial*/, const EarlyMetrics& message) {
 }
 
 void Coordinator::on(JobState& job, int rank, const SlotReleased& message) {
-  runs_.release(job, *job.slots().with_rank(rank), message.run_id);
+  runs_.release(job, *job.slots().with_rank(rank), message);
 }
 
 void Coordinator::on(JobState& job, int rank, const RankBroken& message) {
@@ -214,6 +216,10 @@ void Coordinator::on(JobState& /*job*/, int /*rank*/, const Halt& message) {
 
 void Coordinator::on(JobState& /*job*/, int /*rank*/, const Warning& message) {
   outbox_.warn_once(message.text);
+}
+
+void Coordinator::on(JobState& /*job*/, int /*rank*/, const DiskIsSlow& message) {
+  advice_.disk_is_slow(message.seconds);
 }
 
 std::map<TrialId, double> Coordinator::heartbeats() const {

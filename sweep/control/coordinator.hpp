@@ -69,6 +69,7 @@ class Coordinator {
   void on(JobState& job, int rank, const SearchFailed& message);
   void on(JobState& job, int rank, const Halt& message);
   void on(JobState& job, int rank, const Warning& message);
+  void on(JobState& job, int rank, const DiskIsSlow& message);
   void on(JobState& /*job*/, int /*rank*/, const Output& /*message*/) {}
   void on(JobState& /*job*/, int /*rank*/, const ShutdownAck& /*message*/) {}
 

@@ -40,6 +40,10 @@ class Deadline {
     return finish_of(seconds, now) + spare_seconds_ < end_ - exit_seconds_ &&
            has_budget_for(seconds, now);
   }
+  // For how long the time limit still lets a trial train.
+  [[nodiscard]] double training_seconds(double now) const {
+    return end_ - exit_seconds_ - spare_seconds_ - finish_of(0, now);
+  }
   [[nodiscard]] bool has_budget_for(double seconds, double now) const {
     return finish_of(seconds, now) + budget_margin_ < budget_end_;
   }

@@ -48,7 +48,10 @@ struct Relayed {
 struct Crashed {
   std::vector<CrashNote> notes;
 };
-struct Tick {};  // Many times a second.
+// Many times a second.
+struct Tick {
+  double disk_seconds = 0;  // Of the leader's longest access to the directory since the last tick.
+};
 struct StopRequested {
   std::optional<TrialId> trial;  // Nothing: the whole sweep.
 };

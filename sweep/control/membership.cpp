@@ -168,13 +168,14 @@ void Membership::lose_ranks(JobState& job, const std::vector<int>& ranks, Time n
 }
 
 bool Membership::lose_if_silent(const JobState& job, Time now) {
-  if (job.silent_seconds(now) <= job_silence_seconds) return false;
+  if (job.silent_seconds(now) <= job_silence_seconds || now.awake < excused_until_) return false;
   lose_job(job.name(), silence_text(), now);
   return true;
 }
 
 void Membership::lose_absent_jobs(Time now) {
-  while (!awaited_.empty() && now.awake - led_since_ > job_silence_seconds)
+  while (!awaited_.empty() && now.awake - led_since_ > job_silence_seconds &&
+         now.awake >= excused_until_)
     lose_job(std::string(*awaited_.begin()), silence_text(), now);
 }
 

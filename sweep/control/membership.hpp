@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include <algorithm>
 #include "sweep/control/job_state.hpp"
 #include "sweep/control/outbox.hpp"
 #include "sweep/control/runs.hpp"
@@ -33,6 +34,10 @@ class Membership {
   // Winds the job down if ranks of it are frozen, or if its time limit is near.
   void check_health(JobState& job, Time now);
 
+  // The disk has stalled, so for that long no job is given up for its silence.
+  void excuse_silence(double seconds, Time now) {
+    excused_until_ = std::max(excused_until_, now.awake + seconds);
+  }
   // Returns true if the job has been silent for too long, and is now given up.
   bool lose_if_silent(const JobState& job, Time now);
   // The same for the jobs that have never offered their slots to this leader.
@@ -69,7 +74,7 @@ class Membership {
   std::list<JobState> jobs_;
   std::set<std::string> awaited_;
   std::set<TrialId> unannounced_;
-  double led_since_ = 0;
+  double led_since_ = 0, excused_until_ = 0;
   bool own_config_differs_ = false;  // From that of the launch, in what belongs to a job.
 };
 

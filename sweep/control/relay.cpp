@@ -21,7 +21,7 @@ Relay::Relay(Offer job, std::optional<double> deadline, Time now)
       idle_since_(job_.ranks.size()),
       heard_at_(job_.ranks.size(), now.awake),
       runs_(job_.slots.size()),
-      began_(now.awake),
+      began_(now.wall),
       deadline_(deadline) {
   job_.job = job_.job_with_sizes();
   if (!deadline) return;
@@ -42,8 +42,8 @@ std::optional<TrialId> Relay::trial_of(int rank, RunId run_id) const {
 
 void Relay::end(SlotRun* run, Time now) {
   if (!run || std::exchange(run->has_ended, true)) return;
-  for (const int rank : job_.slots[run->slot]) idle_since_[rank] = now.awake;
-  usage_.busy += run->load * (now.awake - run->began);
+  for (const int rank : job_.slots[run->slot]) idle_since_[rank] = now.wall;
+  usage_.busy += run->load * (now.wall - run->began_wall);
   load_ -= run->load;
 }
 
@@ -62,6 +62,7 @@ void Relay::start(const StartRun& start, Time now) {
                                 .gpu_share = given.gpu_share},
                        .slot = start.slot,
                        .began = now.awake,
+                       .began_wall = now.wall,
                        .saved_at = now.awake,
                        .load = given.load};
   load_ += given.load;
@@ -70,8 +71,9 @@ void Relay::start(const StartRun& start, Time now) {
 void Relay::track(int rank, const ToCoordinator& message, Time now) {
   heard_at_.at(rank) = now.awake;
   if (const auto* report = std::get_if<Report>(&message)) {
-    SlotRun* run = report->checkpoint ? run_of(rank, report->run_id) : nullptr;
-    if (run) run->saved_at = now.awake;
+    SlotRun* run = run_of(rank, report->run_id);
+    usage_.verdicts += (run ? run->load : 1) * report->waited_seconds;
+    if (run && report->checkpoint) run->saved_at = now.awake;
   } else if (const auto* saved = std::get_if<CheckpointSaved>(&message)) {
     SlotRun* run = run_of(rank, saved->run_id);
     usage_.checkpoints += (run ? run->load : 1) * saved->blocking_seconds;
@@ -245,15 +247,15 @@ std::vector<std::string> Relay::stray_checkpoints() const {
 Usage Relay::usage(Time now) const {
   Usage usage = usage_;
   const Joined& job = job_.job;
-  usage.available = (now.awake - began_) * job.capacity;
+  usage.available = (now.wall - began_) * job.capacity;
   for (const auto& run : runs_) {
-    if (run && !run->has_ended) usage.busy += run->load * (now.awake - run->began);
+    if (run && !run->has_ended) usage.busy += run->load * (now.wall - run->began_wall);
   }
   const auto in_slots = std::views::join(job_.slots);
   for (const int rank : std::set(in_slots.begin(), in_slots.end())) {
     const int slot = slot_of_rank_[rank];
     if (slot < 0 || !runs_[slot] || runs_[slot]->has_ended)
-      usage.tail += (now.awake - std::max(idle_since_[rank], began_)) / job.sizes.front();
+      usage.tail += (now.wall - std::max(idle_since_[rank], began_)) / job.sizes.front();
   }
   // A rank may have had no run because its GPU was full.
   usage.tail = std::min(usage.tail, usage.available - usage.busy);

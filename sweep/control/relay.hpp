@@ -7,10 +7,11 @@
 
 namespace hpsweep {
 
-// Where one job's time went. A second of a run counts as much as the run's load.
+// Where one job's time went, by the wall clock. A second of a run counts as much as the run's load.
 struct Usage {
-  double available = 0, busy = 0, checkpoints = 0, verdicts = 0;
-  double tail = 0;  // Idle, after each rank's last run.
+  double available = 0, busy = 0;
+  double checkpoints = 0, verdicts = 0;  // Both are parts of `busy`.
+  double tail = 0;                       // Idle, after each rank's last run.
 };
 
 // A job's own side of the sweep, with no MPI, clock, file or thread. It knows what the job's slots
@@ -30,7 +31,7 @@ class Relay {
 
   // The job's ranks are ready, and their time counts from now.
   void start_counting(Time now) {
-    began_ = now.awake;
+    began_ = now.wall;
     heard_at_.assign(heard_at_.size(), now.awake);
   }
 
@@ -61,7 +62,7 @@ class Relay {
   struct SlotRun {
     HeldRun held;
     int slot = 0;
-    double began = 0, saved_at = 0, load = 1;
+    double began = 0, began_wall = 0, saved_at = 0, load = 1;
     bool has_ended = false;
   };
   struct Kept {

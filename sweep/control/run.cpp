@@ -26,6 +26,13 @@ void Run::reported(double seconds, bool can_checkpoint) {
       shortest_epoch_seconds_ > 0 ? std::min(seconds, 1.1 * shortest_epoch_seconds_) : seconds;
 }
 
+std::optional<double> Run::add_wait(double seconds) {
+  constexpr double least_seconds = 0.25;
+  waited_seconds_ += seconds;
+  if (waited_seconds_ < least_seconds) return std::nullopt;
+  return std::exchange(waited_seconds_, 0);
+}
+
 void Run::answered(const ReportReply& reply, double now) {
   answered_at_ = now;
   is_ending_ = reply.verdict != Verdict::proceed || reply.pause_once_saved;

@@ -47,6 +47,8 @@ class Run {
   void ignored_pause() { ++ignored_pauses_; }
   // A cautious guess at the length of the next epoch.
   [[nodiscard]] double epoch_seconds() const { return epoch_seconds_; }
+  // Returns the waits for replies so far, each time that they amount to something.
+  std::optional<double> add_wait(double seconds);
   void answered(const ReportReply& reply, double now);
   // How long the messages of the run's job may go unread, for this run's sake.
   [[nodiscard]] double read_interval(bool has_ended, double now) const;
@@ -84,6 +86,7 @@ class Run {
   double answered_at_ = 0;
   double stop_by_ = INFINITY, pause_by_ = INFINITY, release_by_ = INFINITY;
   double epoch_seconds_ = 0, shortest_epoch_seconds_ = 0;  // Of its recent epochs.
+  double waited_seconds_ = 0;
   int repeated_saves_ = 0, reports_without_saving_ = 0, ignored_pauses_ = 0;
   bool is_ending_ = false;  // By the latest answer.
   bool is_adopted_ = false, yields_ = false;

@@ -64,6 +64,7 @@ void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now
   Run& run = runs_[slot.number];
   const EpochReport& report = message.report;
   run.reported(report.seconds, report.can_checkpoint);
+  note_wait(run, message.waited_seconds);
   if (message.saves_on_request) study_.non_savers().code_can_save();
   // Journalling this checkpoint twice does no harm, since nothing has followed it.
   if (message.checkpoint) run.take_save();
@@ -81,8 +82,12 @@ void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now
   if (message.saves_on_request && decision.checkpoint.now) study_.saving(run.trial(), now.wall);
   outbox_.notify(Notice::Kind::epoch_ended, "", run.trial());
   ReportReply reply{run.id(), report.epoch, decision.verdict, decision.checkpoint};
-  if (message.awaits_reply && left == TimeLeft::plenty && !report.steps)
+  if (message.awaits_reply && left == TimeLeft::plenty && !report.steps) {
     reply.next_judged = study_.policy().next_judged(run.trial());
+    // A budget ends sooner when jobs join, and any epoch may turn out to be the best.
+    if (!config_.budget && !config_.objective.best_epoch)
+      reply.assured_seconds = job.deadline().training_seconds(now.wall);
+  }
   if (message.awaits_reply) {
     run.set_yields(decision.verdict == Verdict::pause && left != TimeLeft::no_epoch);
     if (decision.verdict == Verdict::pause && delays_pause(job, run, message, left, now)) {
@@ -93,6 +98,12 @@ void Runs::take(JobState& job, const Slot& slot, const Report& message, Time now
   const bool goes_on = reply.verdict == Verdict::proceed;
   if (goes_on && run.makes_no_checkpoints() && set_aside_non_saver(job, slot, now)) return;
   if (message.awaits_reply) answer(job, slot, reply, now);
+}
+
+// Waits are journalled as they add up, so that a healthy sweep has few such records.
+void Runs::note_wait(Run& run, double seconds) {
+  const auto waited = run.add_wait(seconds);
+  if (waited && run.trial() < study_.history().size()) study_.note(Waited{run.trial(), *waited});
 }
 
 // Returns false if the run goes on.
@@ -202,9 +213,10 @@ void Runs::fail_unsaved_pause(TrialId trial, Time now) {
              now);
 }
 
-void Runs::release(JobState& job, const Slot& slot, RunId run_id) {
+void Runs::release(JobState& job, const Slot& slot, const SlotReleased& message) {
   if (slot.state == SlotState::closed) return;
-  invariant(latest(slot).id() == run_id, "a slot is released from its latest run");
+  invariant(latest(slot).id() == message.run_id, "a slot is released from its latest run");
+  note_wait(runs_[slot.number], message.waited_seconds);
   if (slot.state == SlotState::stuck)
     outbox_.notify(Notice::Kind::note, job.describe(slot) + " is back at work");
   job.slots().ranks_left(slot);

@@ -33,7 +33,7 @@ class Runs {
   void take(JobState& job, const Slot& slot, const CheckpointSaved& message, Time now);
   void take(JobState& job, const Slot& slot, const RunEnded& message, Time now);
   // These two may also come after the run's end.
-  void release(JobState& job, const Slot& slot, RunId run_id);
+  void release(JobState& job, const Slot& slot, const SlotReleased& message);
   void break_rank(JobState& job, int rank, const RankBroken& message, Time now);
 
   void check_timeouts(JobState& job, const Slot& slot, Time now);
@@ -50,6 +50,7 @@ class Runs {
   Run& begin(JobState& job, const Slot& slot, Run::Start start, Time now);
   void answer(const JobState& job, const Slot& slot, const ReportReply& reply, Time now);
   bool delays_pause(const JobState& job, Run& run, const Report& message, TimeLeft left, Time now);
+  void note_wait(Run& run, double seconds);
   bool set_aside_non_saver(JobState& job, const Slot& slot, Time now);
   void fail_unsaved_pause(TrialId trial, Time now);
   void enlarge(const Run& run, double needed_share, const std::string& cause, Time now);

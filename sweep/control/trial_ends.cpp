@@ -20,6 +20,15 @@ void TrialEnds::record(TrialId trial, const RunEnded& end,
     case Outcome::skipped: return skipped(trial, end.cause, now);
     case Outcome::pruned: return stop(trial, now);
     case Outcome::lost_checkpoint: return lost_checkpoint(trial, end.cause, resumed_from, now);
+    case Outcome::out_of_space:
+      // Its own files may have filled the sweep's disk, and have been deleted since. If the user
+      // has made room and it fails again, the cause is the trial's.
+      if (history_[trial].has_lacked_space) return fail(trial, end.cause, now);
+      study_.note(LackedSpace{trial});
+      throw OutOfSpace(fmt::format(
+          "trial {} is paused, since a disk or a quota is full ({}); free some space, and run the "
+          "same command again. If the trial then finds it full again, it fails",
+          trial, end.cause));
     case Outcome::storage_fault: throw StorageFault(end.cause);
   }
 }

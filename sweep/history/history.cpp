@@ -144,6 +144,7 @@ void History::on(const Ended& record) {
 void History::on(const Saved& record) {
   TrialRecord& trial = trials_.edit(record.trial);
   Checkpoints::on(record, trial);
+  trial.has_lacked_space = false;
   jobs_.count_progress(trial);
 }
 

@@ -73,6 +73,8 @@ class History {
   void on(const Returned& record) { scores_.take_result(trials_.edit(record.trial), record); }
   void on(const Calibrated& record);
   void on(const Ticked& /*record*/) {}
+  void on(const LackedSpace& record) { trials_.on(record); }
+  void on(const Waited& record) { trials_.on(record); }
   void on(const Added& record) { changes_.on(record); }
   void on(const Asked& record) { changes_.on(record, trials_.edit(record.trial)); }
   void on(const Supplied& record) { ChangeLog::on(record, trials_.edit(record.trial)); }

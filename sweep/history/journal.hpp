@@ -11,7 +11,7 @@
 // The journal's bytes: a header line, then a checksummed line for each record.
 namespace hpsweep {
 
-constexpr int journal_format = 5;
+constexpr int journal_format = 6;
 // That of the header. A release with a later format appends a header before its first record.
 constexpr std::string_view journal_tag = "hpsweep-journal";
 

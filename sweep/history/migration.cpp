@@ -19,7 +19,8 @@ std::string appended_fields(std::string_view tag, int format) {
   if (format < 3 && (tag == Started::tag || tag == Joined::tag)) zeros += "\t0";
   if (format < 4 && (tag == Reported::tag || tag == Joined::tag || tag == Changed::tag))
     zeros += "\t0";
-  if (tag == Started::tag || tag == Joined::tag) zeros += "\t0";
+  if (format < 5 && (tag == Started::tag || tag == Joined::tag)) zeros += "\t0";
+  if (tag == Released::tag) zeros += "\t0";
   return zeros;
 }
 
@@ -28,6 +29,7 @@ std::string appended_fields(std::string_view tag, int format) {
 Record Migration::read(std::string_view body, int format) {
   const std::string_view tag = body.substr(0, body.find('\t'));
   auto record = decode<Record>(std::string(body) += appended_fields(tag, format));
+  if (format >= 5) return record;
   // Up to format 4, no slots overlapped.
   if (auto* run = std::get_if<Started>(&record)) run->load = 1;
   if (auto* job = std::get_if<Joined>(&record)) job->capacity = job->slots;

@@ -27,7 +27,7 @@ struct Checkpoint {
   int epoch = 0;
   std::string file;  // Its name inside checkpoints/, or a path under trials/.
   std::uint64_t bytes = 0;
-  std::uint32_t crc = 0;
+  std::uint32_t crc = 0;          // Of the file, or of the manifest of a trial's own checkpoint.
   int ranks = 0;                  // Of the run that saved it, or 0 if that is unknown.
   bool needs_same_ranks = false;  // It holds state that belongs to one rank.
   // These follow from the order of the records, so they are not stored.
@@ -255,7 +255,8 @@ struct Released {
   static constexpr std::string_view tag = "released";
   TrialId trial = 0;
   std::string file;
-  void fields(auto& visit) { visit(trial, file); }
+  std::uint32_t crc = 0;  // As in Checkpoint, or 0 if it is unknown.
+  void fields(auto& visit) { visit(trial, file, crc); }
 };
 
 // As Released, but another trial still needs the file.
@@ -306,6 +307,21 @@ struct Killed {
   static constexpr std::string_view tag = "killed";
   TrialId trial = 0;
   void fields(auto& visit) { visit(trial); }
+};
+
+// The trial's own code has found a disk full, and the sweep pauses for that.
+struct LackedSpace {
+  static constexpr std::string_view tag = "lacked-space";
+  TrialId trial = 0;
+  void fields(auto& visit) { visit(trial); }
+};
+
+// The trial's ranks have stood still for so long, waiting for the coordinator's replies.
+struct Waited {
+  static constexpr std::string_view tag = "waited";
+  TrialId trial = 0;
+  double seconds = 0;
+  void fields(auto& visit) { visit(trial, seconds); }
 };
 
 // Version 0.1 wrote it to keep the checkpoint of a trial that was about to fail. It has no effect,
@@ -406,10 +422,10 @@ struct Supplied {
   void fields(auto& visit) { visit(trial, params); }
 };
 
-using Record =
-    std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved, Released, Ended,
-                 Reopened, Closed, Repeated, Dropped, Copied, Promoted, Allocated, Found, Killed,
-                 Pinned, Versioned, Noted, Skipped, GpuUsed, Changed, Added, Asked, Supplied,
-                 Joined, Led, Left, Adopted, Stopping, Returned, Calibrated, Ticked, Enlarged>;
+using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
+                            Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
+                            Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped, GpuUsed,
+                            Changed, Added, Asked, Supplied, Joined, Led, Left, Adopted, Stopping,
+                            Returned, Calibrated, Ticked, Enlarged, LackedSpace, Waited>;
 
 }  // namespace hpsweep

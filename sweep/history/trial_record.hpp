@@ -73,12 +73,13 @@ struct TrialRecord {
   int runs = 0;      // How often it was started.
   int failures = 0;  // Since it was created or reopened.
   bool was_reopened = false;
-  int failed_run = 0;         // The last run that failed.
-  int killed_run = 0;         // The last run that SIGKILL is known to have ended.
-  int kills = 0;              // Since its latest new epoch, or since it was reopened.
-  double failed_seconds = 0;  // `seconds` at its last failure.
-  double seconds = 0;         // In all its runs, up to its last sign of life.
-  double loaded_seconds = 0;  // Each of them weighs as much as the run's `load`.
+  int failed_run = 0;             // The last run that failed.
+  bool has_lacked_space = false;  // Since its latest checkpoint.
+  int killed_run = 0;             // The last run that SIGKILL is known to have ended.
+  int kills = 0;                  // Since its latest new epoch, or since it was reopened.
+  double failed_seconds = 0;      // `seconds` at its last failure.
+  double seconds = 0;             // In all its runs, up to its last sign of life.
+  double loaded_seconds = 0;      // Each of them weighs as much as the run's `load`.
   double last_seen = 0;
   double least_gpu_share = 0;  // Since it ran out of memory with a smaller one.
 

@@ -161,6 +161,11 @@ void Trials::on(const Killed& record) {
   ++trial.kills;
 }
 
+void Trials::on(const Waited& record) {
+  if (!(record.seconds >= 0)) fail("it has waited for {} seconds", record.seconds);
+  waited_seconds_ += edit(record.trial).load * record.seconds;
+}
+
 void Trials::on(const Noted& record) {
   TrialRecord& trial = edit(record.trial);
   for (const auto& [name, value] : record.notes) {

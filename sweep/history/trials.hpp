@@ -27,6 +27,8 @@ class Trials {
   void on(const Ended& record);
   void on(const Reopened& record);
   void on(const Killed& record);
+  void on(const LackedSpace& record) { edit(record.trial).has_lacked_space = true; }
+  void on(const Waited& record);
   void on(const Enlarged& record);
   void on(const Noted& record);
   void on(const Skipped& record);
@@ -52,6 +54,8 @@ class Trials {
   }
   [[nodiscard]] const std::set<TrialId>& running() const { return running_; }
   [[nodiscard]] std::int64_t epochs_done() const { return epochs_done_; }
+  // For replies. A second counts as much as the run's load.
+  [[nodiscard]] double waited_seconds() const { return waited_seconds_; }
   [[nodiscard]] bool any_enlarged() const { return any_enlarged_; }
 
   [[nodiscard]] TrialId configurations() const {
@@ -79,6 +83,7 @@ class Trials {
   TrialId skipped_configurations_ = 0;
   std::vector<std::string> note_names_;
   GpuUse gpu_;
+  double waited_seconds_ = 0;
   bool any_enlarged_ = false;
 };
 

@@ -89,8 +89,11 @@ struct ReportReply {
   CheckpointPlan checkpoint;
   bool pause_once_saved = false;  // A pause is due, and waits for the code's next checkpoint.
   double next_judged = 0;         // No report of less progress can end the trial by its metrics.
+  // For so long the job has time to train, and such a report needs no checkpoint but the
+  // interval's.
+  double assured_seconds = 0;
   void fields(auto& visit) {
-    visit(run_id, epoch, verdict, checkpoint, pause_once_saved, next_judged);
+    visit(run_id, epoch, verdict, checkpoint, pause_once_saved, next_judged, assured_seconds);
   }
 };
 
@@ -192,7 +195,10 @@ struct Report {
   std::optional<Checkpoint> checkpoint;  // One that the trial's own code saved at this epoch.
   bool saves_on_request = false;         // It can still save this epoch after the reply.
   bool awaits_reply = true;
-  void fields(auto& visit) { visit(run_id, report, checkpoint, saves_on_request, awaits_reply); }
+  double waited_seconds = 0;  // For replies, since the run's last report.
+  void fields(auto& visit) {
+    visit(run_id, report, checkpoint, saves_on_request, awaits_reply, waited_seconds);
+  }
 };
 
 // More metrics for an epoch that has been reported.
@@ -261,7 +267,8 @@ enum class Outcome {
   lost_checkpoint,
   storage_fault,
   pruned,  // An Optuna objective has raised TrialPruned.
-  out_of_gpu_memory
+  out_of_gpu_memory,
+  out_of_space  // The trial's own code has found a disk full, but the sweep's has room.
 };
 
 // From the rank that knows why a run is over, as soon as it knows.
@@ -279,7 +286,7 @@ struct RunEnded {
 struct SlotReleased {
   static constexpr std::string_view tag = "released";
   RunId run_id = 0;
-  double waited_seconds = 0;  // For replies.
+  double waited_seconds = 0;  // As in Report.
   void fields(auto& visit) { visit(run_id, waited_seconds); }
 };
 
@@ -333,6 +340,14 @@ struct Warning {
   void fields(auto& visit) { visit(text); }
 };
 
+// From a job's rank 0, once.
+struct DiskIsSlow {
+  static constexpr std::string_view tag = "slow-disk";
+  static constexpr double least_seconds = 0.05;
+  double seconds = 0;  // To open a small file, read or write it, and close it.
+  void fields(auto& visit) { visit(seconds); }
+};
+
 // No further result of the sweep could be trusted, through no fault of one trial. All jobs fail at
 // once, and their trials are paused.
 struct Halt {
@@ -384,6 +399,6 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result, RankReturned>;
+                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result, RankReturned, DiskIsSlow>;
 
 }  // namespace hpsweep

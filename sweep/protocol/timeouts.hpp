@@ -20,6 +20,13 @@ inline double heartbeat_interval(const TrialConfig& trial, int ranks) {
   return std::min(wanted, frozen_seconds(trial) / 4);
 }
 
+// For how much longer other jobs may be silent, after one access to the disk has taken this job so
+// long. When a file server comes back, its clients try again at times up to a minute apart.
+inline double excused_seconds(double access_seconds) {
+  constexpr double least_stall = 3, longest_excuse = 90;
+  return access_seconds < least_stall ? 0 : std::min(access_seconds, longest_excuse);
+}
+
 // For a rank to get rid of a trial that was cancelled.
 inline double release_seconds(const TrialConfig& trial) {
   return trial.entry.kind == Entry::Kind::plugin ? 0.3 : trial.entry.stop_grace + 2;

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <climits>
+#include <utility>
 #include "core/base/text.hpp"
 #include "core/base/value.hpp"
 
@@ -55,6 +57,13 @@ double Gauge::reported_progress(const EpochReport& row) const {
   return *value;
 }
 
+bool Gauge::next_may_be_last(std::optional<int> epochs) const {
+  constexpr double strides = 1.5;  // They vary.
+  return extent_.trained + strides * (extent_.trained - before_.trained) >=
+             epochs.value_or(INT_MAX) ||
+         progress() + strides * (progress() - before_.progress) >= limit_.value_or(INFINITY);
+}
+
 void Gauge::measure(EpochReport& row, bool ends_by_progress) {
   constexpr int most_idle_epochs = 100, most_silent_epochs = 100'000;
   Extent extent = row.reach();
@@ -73,7 +82,7 @@ void Gauge::measure(EpochReport& row, bool ends_by_progress) {
         "{0} that grows",
         unit_.name, progress(), count_of(most, "epoch"));
   }
-  extent_ = extent;
+  before_ = std::exchange(extent_, extent);
   epoch_ = row.epoch;
   const bool is_counted =
       unit_.kind == Progress::Kind::epochs && extent == Extent::counted(row.epoch);

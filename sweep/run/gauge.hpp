@@ -26,6 +26,7 @@ class Gauge {
   // Error if the progress goes back, or stands still in a loop that only the progress can end.
   void measure(EpochReport& row, bool ends_by_progress);
 
+  [[nodiscard]] bool next_may_be_last(std::optional<int> epochs) const;
   [[nodiscard]] double progress() const { return extent_.progress; }
 
  private:
@@ -34,7 +35,7 @@ class Gauge {
   const Config& config_;
   const Progress& unit_;
   std::optional<double> limit_;  // Unless it is in epochs.
-  Extent extent_;
+  Extent extent_, before_;       // At the latest row, and at the one before it.
   int epoch_;
   double trained_at_growth_;
 };

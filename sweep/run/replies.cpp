@@ -16,9 +16,23 @@ bool Replies::is_needed_for(const EpochReport& report, double now) {
          since_reply >= seconds_between_replies;
 }
 
+// On a slow disk, a reply through files takes seconds. Asking only so often keeps the waits to half
+// a percent of the time.
+bool Replies::is_worth_skipping(const EpochReport& report, double now) const {
+  constexpr double slow_reply_seconds = 0.15, longest_seconds = 600;
+  if (!goes_on() || latest_wait_ < slow_reply_seconds || report.last) return false;
+  const double since = now - asked_at_, two_more_epochs = 2.5 * report.seconds;
+  return report.reach().progress < latest_->next_judged &&
+         since < std::min(200 * latest_wait_, longest_seconds) &&
+         since + two_more_epochs < latest_->assured_seconds;
+}
+
+bool Replies::goes_on() const {
+  return latest_ && latest_->verdict == Verdict::proceed && !winding_down_;
+}
+
 double Replies::known_until() const {
-  const bool goes_on = latest_ && latest_->verdict == Verdict::proceed && !winding_down_;
-  return goes_on && epochs_are_brief_ ? latest_->next_judged : 0;
+  return goes_on() && epochs_are_brief_ ? latest_->next_judged : 0;
 }
 
 void Replies::ask(double now) {
@@ -28,7 +42,7 @@ void Replies::ask(double now) {
 
 const ReportReply* Replies::take(double now) {
   if (!latest_) return nullptr;
-  waited_seconds_ += now - asked_at_;
+  waited_seconds_ += latest_wait_ = now - asked_at_;
   answered_at_ = now;
   return &*latest_;
 }

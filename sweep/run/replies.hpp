@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include <utility>
 #include "sweep/protocol/messages.hpp"
 
 namespace hpsweep {
@@ -14,6 +15,9 @@ class Replies {
 
   // Whether the run has to wait for the reply to this report.
   bool is_needed_for(const EpochReport& report, double now);
+  // Whether replies come so late that the run goes on without this one, which an earlier one
+  // has foretold.
+  [[nodiscard]] bool is_worth_skipping(const EpochReport& report, double now) const;
   void ask(double now);
   // The answer to the latest question, once it has come.
   const ReportReply* take(double now);
@@ -23,12 +27,15 @@ class Replies {
   // A report of less progress is known to be told to go on. It is 0 unless the epochs are so short
   // that waiting for replies would slow them.
   [[nodiscard]] double known_until() const;
-  [[nodiscard]] double waited_seconds() const { return waited_seconds_; }
+  // Since the last call.
+  double take_waited_seconds() { return std::exchange(waited_seconds_, 0); }
 
  private:
+  [[nodiscard]] bool goes_on() const;
+
   std::optional<ReportReply> latest_;
   bool epochs_are_brief_ = false, winding_down_ = false;
-  double asked_at_ = 0, answered_at_ = 0, waited_seconds_ = 0;
+  double asked_at_ = 0, answered_at_ = 0, latest_wait_ = 0, waited_seconds_ = 0;
 };
 
 }  // namespace hpsweep

@@ -199,6 +199,14 @@ void Root::send_news() {
   for (ToCoordinator& news : rows_.take_news()) run_.agenda.send(std::move(news));
 }
 
+// An epoch is saved only once the journal has it. Code that saves before its report also has to
+// hear that the next epoch is the last.
+bool Root::may_hear_of_checkpoint(const Report& report, double now) const {
+  return report.report.can_checkpoint &&
+         (report.checkpoint || run_.saves.interval_has_passed(now) ||
+          (!report.saves_on_request && gauge_.next_may_be_last(run_.epochs.limit())));
+}
+
 void Root::send_held_rows(const Saves::Offer& offer) {
   run_.agenda.then([this, offer](double now) {
     if (rows_.released() == rows_.count()) return;
@@ -208,7 +216,10 @@ void Root::send_held_rows(const Saves::Offer& offer) {
     send_news();
     rows_.forget_before(peers_.fewest_rows(rows_.released()));
     run_.saves.complete(message, offer, now);
-    message.awaits_reply = replies_.is_needed_for(message.report, now);
+    message.waited_seconds = replies_.take_waited_seconds();
+    message.awaits_reply =
+        replies_.is_needed_for(message.report, now) &&
+        (may_hear_of_checkpoint(message, now) || !replies_.is_worth_skipping(message.report, now));
     message.awaits_reply ? ask_coordinator(std::move(message), now)
                          : run_.agenda.send(std::move(message));
     if (rows_.released() < rows_.count()) send_held_rows(offer);

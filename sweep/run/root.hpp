@@ -59,6 +59,7 @@ class Root final : public Role {
   void await_row(const Saves::Offer& offer, double now);
   void hold(EpochReport row);
   void hold_peers_rows(double now);
+  [[nodiscard]] bool may_hear_of_checkpoint(const Report& report, double now) const;
   void send_held_rows(const Saves::Offer& offer);
   void send_news();
   void commit_held(bool has_newer);

@@ -87,7 +87,8 @@ void RunMachine::close_iteration(Step::Kind kind) {
   agenda_.then([this](double /*now*/) {
     if (saves_.write_is_due(epochs_.done())) agenda_.add(saves_.await_write());
   });
-  agenda_.then([this](double /*now*/) {
+  agenda_.then([this](double now) {
+    if (saves_.write_is_due(epochs_.done())) saves_.restart_clock(now);
     agenda_.add(saves_.begin_write(epochs_.done(), role().verdict()));
   });
 }
@@ -217,8 +218,6 @@ void RunMachine::finish(bool explained, std::string mismatch,
                         std::move(unread)});
 }
 
-SlotReleased RunMachine::release() const {
-  return {id(), root_.value().replies().waited_seconds()};
-}
+SlotReleased RunMachine::release() { return {id(), root_.value().replies().take_waited_seconds()}; }
 
 }  // namespace hpsweep

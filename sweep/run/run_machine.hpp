@@ -96,7 +96,7 @@ class RunMachine {
   [[nodiscard]] bool failed() const { return has_announced_ || agenda_.is_cancelled(); }
   [[nodiscard]] bool knows_why_it_ended() const { return failed() || (is_root() && over()); }
   // For rank 0 to send once it is ready for another run.
-  [[nodiscard]] SlotReleased release() const;
+  SlotReleased release();
 
  private:
   [[nodiscard]] Role& role() { return root_ ? static_cast<Role&>(*root_) : peer_.value(); }

@@ -32,6 +32,9 @@ class Saves {
 
   // Requests.
   void take_plan(const ReportReply& reply);
+  [[nodiscard]] bool interval_has_passed(double now) const {
+    return now - saved_at_ >= config_.checkpoint_interval;
+  }
   void wind_down() { winding_down_ = true; }
   [[nodiscard]] const CheckpointPlan& plan() const { return plan_; }
   [[nodiscard]] bool is_winding_down() const { return winding_down_; }
@@ -69,7 +72,7 @@ class Saves {
 
   // At each call from the trial's code.
   void begin_call() { has_just_saved_ = false; }
-  // What has happened so far was no training that a checkpoint could keep.
+  // What has happened so far is being saved, or was no training that a checkpoint could keep.
   void restart_clock(double now) { saved_at_ = now; }
 
  private:

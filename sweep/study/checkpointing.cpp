@@ -203,7 +203,9 @@ void Checkpointing::release_all(TrialId trial) {
 
 void Checkpointing::release(TrialId trial, std::string file) {
   if (history_.checkpoints().is_shared(file)) return emit_(Dropped{trial, std::move(file)});
-  emit_(Released{trial, std::move(file)});
+  const auto held = std::ranges::find(history_[trial].checkpoints, file, &Checkpoint::file);
+  emit_(
+      Released{trial, std::move(file), held == history_[trial].checkpoints.end() ? 0 : held->crc});
 }
 
 }  // namespace hpsweep

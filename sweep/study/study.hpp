@@ -71,6 +71,8 @@ class Study {
   void close(Closed closed);
   // These records call for no decision.
   void note(Joined job) { emit(std::move(job)); }
+  void note(const Waited& waited) { emit(waited); }
+  void note(const LackedSpace& lack) { emit(lack); }
   void note(Stopping stopping) { emit(std::move(stopping)); }
   void note(Versioned code) { emit(std::move(code)); }
   void note(GpuUsed used) { emit(used); }

@@ -21,7 +21,7 @@ endif()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
-list(FILTER files EXCLUDE REGEX "test_(gpu|stacks).py")
+list(FILTER files EXCLUDE REGEX "test_(gpu|nfs|stacks).py")
 set(names gpu)
 add_test(NAME gpu COMMAND Python3::Interpreter -m pytest -q -m gpu test_gpu.py test_graphs.py
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

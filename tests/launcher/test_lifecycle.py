@@ -87,6 +87,21 @@ def test_an_error_number_shows_that_any_disk_is_full(sweep, kind):
         """)
     assert "free some space" in sweep.run(status=1).err
     assert sweep.trials("state") == ["paused"]
+    # The sweep's disk has room, so that one trial must not hold the sweep up for good.
+    assert "the trial failed" in sweep.run(status=1).err
+    assert sweep.trials("state") == ["failed"]
+
+
+def test_a_trial_that_fills_another_disk_fails_at_once(sweep):
+    source = """
+        import errno
+        def train(trial):
+            if trial.params["x"] == 1:
+                raise OSError(errno.ENOSPC, "No space left on device", "/dev/shm/cache.bin")
+            return 1
+    """
+    sweep.python(source, params={"x": choice(1, 2)}).run()
+    assert sweep.trials("state") == ["failed", "completed"]
 
 
 def test_the_words_of_an_error_do_not_make_the_disk_full(sweep):

@@ -327,20 +327,15 @@ def test_the_stored_sweep_with_sizes_and_groups_opens_whole_and_resumes(sweep):
     assert sweep.trials("gpus_per_rank") == ["1.0", "0.5", "0.5", "0.5"]
 
 
-def test_a_checkpoint_that_cannot_be_written_pauses_the_sweep(sweep):
-    broken = {"LD_PRELOAD": str(DOUBLES / "broken_system.so"), "BROKEN_SYNC": "io"}
-    assert "Input/output error" in sweep.write(**THREE).run(env=broken, status=1).err
-    assert "failed" not in sweep.trials("state")
-    sweep.run()
-    assert len(sweep.checkpoints()) == 3
-
-
-def test_a_table_that_fails_at_its_close_replaces_no_other(sweep):
-    sweep.write(**THREE).run()
-    before = (sweep.directory / "trials.csv").stat().st_ino
-    broken = {"LD_PRELOAD": str(DOUBLES / "broken_system.so"), "BROKEN_CLOSE": "trials.csv"}
-    assert "quota" in sweep.run(env=broken, status=1).err
-    assert (sweep.directory / "trials.csv").stat().st_ino == before
+def test_the_stored_sweep_with_waits_and_a_full_disk_opens_whole_and_resumes(sweep):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-6"
+    sweep.directory = old = shutil.copytree(stored, sweep.folder / "old")
+    assert sweep.records("waited")
+    assert sweep.status()["busy_share"] == pytest.approx(0.62, abs=0.01)  # 0.68 with the wait.
+    moved = ["--set", f"trial.python={old}/train.py:train", "--set", f"trial.cwd={old}"]
+    sweep.command(old / "config.toml", *moved)
+    assert sweep.trials("state") == ["completed", "failed"]
+    assert sweep.metrics("loss") == ["1.0", "0.5"]
 
 
 def test_purged_weights_are_named_as_such(sweep):
@@ -356,22 +351,6 @@ def test_a_job_of_another_version_does_not_join(sweep):
     lock = sweep.directory / "lock"
     lock.write_text(lock.read_text().rpartition("\t")[0] + "\t0.0.1\n")
     assert "which has 0.0.1" in sweep.run("--join", status=2).err
-
-
-@full_only
-def test_a_stall_of_five_minutes_changes_no_leader_and_costs_no_epoch(sweep):
-    stall = sweep.folder / "stall"
-    env = {"LD_PRELOAD": str(DOUBLES / "broken_system.so"), "BROKEN_OPEN": str(stall)}
-    params = {"loss": choice(1, 2, 3, 4), "seconds": 0.5}
-    sweep.write(sweep={"epochs": 40}, params=params, checkpoint={"interval": 2})
-    runs = [sweep.start("--join", ranks=2, env=env) for _ in range(2)]
-    sweep.await_records("started", 4)
-    stall.touch()
-    time.sleep(300)
-    stall.unlink()
-    for run in runs:
-        run.wait()
-    assert (len(sweep.records("started")), len(sweep.records("reported"))) == (4, 160)
 
 
 @pytest.mark.parametrize("change", ["params.loss=0.25", 'search.require=["loss < 0.6"]'])

@@ -117,6 +117,7 @@ void train_shards(Trial& trial) {
     std::iota(expected.begin(), expected.end(), start + epoch - 1);
     if (part != expected) std::ofstream("wrong") << epoch;
     for (std::int64_t& number : part) ++number;
+    std::this_thread::sleep_for(std::chrono::duration<double>(trial.param("seconds", 0.0)));
     trial.report({{"loss", 1}, {"origins", trial.communicator().all_reduce(origin)}});
     if (epoch == last) break;
   }

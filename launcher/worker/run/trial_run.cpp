@@ -50,9 +50,7 @@ std::pair<Outcome, std::string> failure_of_current_exception() {
   } catch (const StorageFault& error) {
     return {Outcome::storage_fault, error.what()};
   } catch (const std::system_error& error) {
-    if (auto full = why_disk_is_full(error.code(), error.what()))
-      return {Outcome::storage_fault, std::move(*full)};
-    return {Outcome::failed, error.what()};
+    return {means_full_disk(error.code()) ? Outcome::out_of_space : Outcome::failed, error.what()};
   } catch (const std::bad_alloc&) {
     return {Outcome::failed,
             "out of memory; ask for more memory, or shrink the model or the batch"};
@@ -227,11 +225,11 @@ void TrialRun::perform(const action::SaveUserCheckpoint& /*save*/) {
 
 void TrialRun::perform(const action::AdoptCheckpoint& adopt) {
   set_doing("writing a checkpoint");
-  machine_.checkpoint_adopted(
-      {.file = adopt_checkpoint(context_.config, assignment().trial, adopt.path),
-       .ranks = context_.comm().size(),
-       .needs_same_ranks = needs_same_ranks_.value_or(adopt.from_several_ranks &&
-                                                      has_file_for_each_rank(adopt.path))});
+  Checkpoint checkpoint = adopt_checkpoint(context_.config, assignment().trial, adopt.path);
+  checkpoint.ranks = context_.comm().size();
+  checkpoint.needs_same_ranks =
+      needs_same_ranks_.value_or(adopt.from_several_ranks && has_file_for_each_rank(adopt.path));
+  machine_.checkpoint_adopted(std::move(checkpoint));
 }
 
 void TrialRun::perform(const action::Synchronize& step) {
@@ -343,7 +341,8 @@ void TrialRun::returned() {
 
 // Any thread may call it.
 RunEnded TrialRun::explained(Outcome outcome, const std::string& cause) const {
-  if (outcome != Outcome::failed) return {machine_.id(), outcome, cause};
+  if (outcome != Outcome::failed && outcome != Outcome::out_of_space)
+    return {machine_.id(), outcome, cause};
   if (const auto full = why_disk_is_full(context_.config.directory)) {
     return {machine_.id(), Outcome::storage_fault,
             fmt::format("trial {} could not go on ({}), and is paused: {}", assignment().trial,
@@ -393,7 +392,7 @@ void TrialRun::finish() {
   set_doing("cleaning up");
 }
 
-void TrialRun::release() const {
+void TrialRun::release() {
   if (is_root()) send_to_coordinator(context_.world, machine_.release());
 }
 

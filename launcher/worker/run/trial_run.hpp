@@ -93,7 +93,7 @@ class TrialRun {
   // Collective, however the run went. The coordinator then knows how it ended.
   void finish();
   // The slot is ready for another run.
-  void release() const;
+  void release();
 
  private:
   RunMachine& machine();

@@ -33,7 +33,10 @@ client::FromClient PythonTrial::receive() {
   ++run_.context().activity.heartbeats;
   if (const auto* failed = std::get_if<client::Failed>(&message)) {
     const std::error_code error(failed->error_number, std::generic_category());
-    if (const auto full = why_disk_is_full(error, failed->cause)) throw OutOfSpace(*full);
+    if (means_full_disk(error)) {
+      run_.fail(Outcome::out_of_space, failed->cause);
+      throw TrialOver();
+    }
     blame_child(run_, python_.child(), failed->cause);
   }
   // A warning may also come in the middle of a save.

@@ -47,7 +47,7 @@ def _is_on_another_disk(filename: object) -> bool:
         return False
     paths = [Path(it).absolute() for it in (filename, directory)]
     nearest = [next(it for it in (path, *path.parents) if os.path.exists(it)) for path in paths]
-    return nearest[0].stat().st_dev != nearest[1].stat().st_dev or nearest[0] == Path("/")
+    return nearest[0].stat().st_dev != nearest[1].stat().st_dev
 
 
 def _disk_error(error: BaseException | None) -> int:

@@ -22,7 +22,7 @@ const Records one_of_each{Launched{1.5, "0.1.0", "n1", "7", 4, 2, "[sweep]\n\tna
                           Amended{0, 1, {{"test", 5e-324}}},
                           Concluded{0, 1, Verdict::complete},
                           Saved{0, {1, "0.h5", 5'000'000'000, 0xffffffff, 4, true}},
-                          Released{0, "0.h5"},
+                          Released{0, "0.h5", 7},
                           Ended{0, 4, TrialState::failed, "no\nluck"},
                           Reopened{0},
                           Closed{5, JobEnd::done}};
@@ -46,11 +46,12 @@ struct Copier {
 TEST(Journal, KeepsItsStoredFormat) {
   std::string expected;
   for (const char* body :
-       {"hpsweep-journal\t5", "launched\t1.5\t0.1.0\tn1\t7\t4\t2\t[sweep]\\n\\tname = 'a\\\\b'",
+       {"hpsweep-journal\t6", "launched\t1.5\t0.1.0\tn1\t7\t4\t2\t[sweep]\\n\\tname = 'a\\\\b'",
         "created\t0\t2\tlr\tf\t0.1\tsizes\tl\t2\ti\t1\ts\té", "started\t0\t2\t1\t4\t1",
         "reported\t0\t3\t1\t0.25\t2\t2\tloss\tnan\ta\t-inf\t0", "amended\t0\t1\t1\ttest\t5e-324",
         "concluded\t0\t1\t3", "saved\t0\t1\t0.h5\t5000000000\t4294967295\t4\t1",
-        "released\t0\t0.h5", "ended\t0\t4\t4\tno\\nluck", "reopened\t0", "closed\t5\tdone\t\t"}) {
+        "released\t0\t0.h5\t7", "ended\t0\t4\t4\tno\\nluck", "reopened\t0",
+        "closed\t5\tdone\t\t"}) {
     expected += checksummed(body);
   }
   EXPECT_EQ(journal_of(one_of_each), expected);
