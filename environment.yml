@@ -26,11 +26,13 @@ dependencies:
   - utfcpp
   - zlib
   # Tests
+  - cloudpickle
   - gtest
   - h5py
   - hydra-core
   - jsonschema
   - lightning
+  - optuna
   - pandas
   - pytest
   - pytorch

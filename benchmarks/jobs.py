@@ -57,7 +57,7 @@ def busy_percent() -> float:
 
 def slow_disk() -> Iterator[tuple[str, float]]:
     """A leader of 16 ranks and 20 jobs of one, until their time limit."""
-    epoch_seconds, seconds, ranks, others = 30, 900, 16, 20
+    epoch_seconds, seconds, ranks, others = 30, 1800, 16, 20
     tables: Tables = {
         "sweep": {"trials": ranks + others, "epochs": 1000, "time_limit": seconds},
         "trial": {"plugin": "synthetic"},

@@ -169,6 +169,10 @@ ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
 }  // namespace
 
 ExitStatus check_command(const Arguments& arguments) {
+  if (arguments.only_directory) {
+    write_out(sweep_directory(config_source(arguments)).string() + "\n");
+    return ExitStatus::done;
+  }
   // In salloc's shell, on the login node, a job is known but this process is no part of it.
   const slurm::Allocation allocation = slurm::read_allocation(slurm::current_environment());
   const bool on_login_node = allocation.launch == slurm::Launch::none ||

@@ -18,11 +18,13 @@ struct Arguments {
   bool config_from_stdin = false, json = false;
   // init
   std::string kind = "python";
+  // check
+  bool only_directory = false;
   // sbatch
   bool commented = false;
   // status
   std::string get, job;
-  bool watch = false;
+  bool watch = false, lists_trials = false;
   // report
   std::vector<std::string> more_directories;
   std::string output;

@@ -4,12 +4,28 @@
 #include "launcher/startup/loading.hpp"
 #include "launcher/store/resume.hpp"
 #include "launcher/system/streams.hpp"
+#include "launcher/worker/runners/python.hpp"
 
 namespace hpsweep {
 
+namespace {
+
+// An Optuna script may need a GPU or a file that only the compute nodes have.
+LoadedConfig load_on_login_node(ConfigSource& source) {
+  try {
+    return load_config(source);
+  } catch (const ScriptFailed& error) {
+    write_error(fmt::format("hpsweep: warning: the job will fail unless this is due to the login node: {}\n", error.what()));
+    source.skips_optuna_script = true;
+    return load_config(source);
+  }
+}
+
+}  // namespace
+
 ExitStatus sbatch_command(const Arguments& arguments) {
-  const ConfigSource source = config_source(arguments);
-  const LoadedConfig loaded = load_config(source);
+  ConfigSource source = config_source(arguments);
+  const LoadedConfig loaded = load_on_login_node(source);
   slurm::BatchJob job = batch_job(loaded, source);
   job.commented = arguments.commented;
   std::vector<slurm::Finding> findings = slurm::check_request(job);
@@ -17,7 +33,7 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   print_notes(loaded);
   warn_if_it_cannot_join(loaded, source);
   try {
-    if (!source.fresh) check_resumable(loaded.config);
+    if (!source.fresh && !source.skips_optuna_script) check_resumable(loaded.config);
   } catch (const Error& error) {
     // The directory may yet be moved or mended before the job starts.
     write_error(fmt::format("hpsweep: warning: the job would be refused: {}\n", error.what()));

@@ -8,6 +8,8 @@
 #include "launcher/system/streams.hpp"
 #include "launcher/views/json.hpp"
 #include "launcher/views/status_text.hpp"
+#include "launcher/store/journal_file.hpp"
+#include "launcher/store/trial_list.hpp"
 
 namespace hpsweep {
 namespace {
@@ -42,9 +44,20 @@ std::string job_field(const SweepStatus& status, const std::string& name, const 
   return left.reason == Interruption::signal ? left.detail : "";
 }
 
+void print_trials(const fs::path& directory) {
+  TrialList list;
+  const auto [config, history] = read_sweep(
+      directory, [&](const Record& record, const History& so_far) { list.take(record, so_far); });
+  write_out(to_json(list.describe(config, history, 0)) + "\n");
+}
+
 }  // namespace
 
 ExitStatus status_command(const Arguments& arguments) {
+  if (arguments.lists_trials) {
+    print_trials(arguments.directory);
+    return ExitStatus::done;
+  }
   while (true) {
     const double began = steady_seconds();
     const SweepStatus status = read_status(arguments.directory);

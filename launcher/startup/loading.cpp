@@ -17,6 +17,7 @@
 #include "sweep/policy/schedule/scheduler.hpp"
 #include "sweep/policy/search/searcher.hpp"
 #include "sweep/study/configure.hpp"
+#include "launcher/startup/optuna_script.hpp"
 
 namespace hpsweep {
 namespace {
@@ -36,9 +37,13 @@ std::string read_config_file(const std::string& file) {
   return std::move(*bytes);
 }
 
+// The config may be loaded twice, and the stream can be read only once.
 std::string read_submitted_config() {
-  std::string bytes(Document::most_bytes + 1, '\0');
-  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stdin));
+  static const std::string bytes = [] {
+    std::string read(Document::most_bytes + 1, '\0');
+    read.resize(std::fread(read.data(), 1, read.size(), stdin));
+    return read;
+  }();
   if (bytes.empty())
     reject("--stdin gave no config; let the launcher pass standard input on to rank 0");
   return bytes;
@@ -103,7 +108,14 @@ bool keeps_rank_zero_rule(const Config& config, const JournalOutline& outline) {
   return stored && lower_case(trim(to_plain_text(*stored))) == "first";
 }
 
-LoadedConfig read_with_overrides(Document& document, const ConfigSource& source) {
+std::string bytes_of(const ConfigSource& source) {
+  return source.text         ? source.text()
+         : source.from_stdin ? read_submitted_config()
+                             : read_config_file(source.file);
+}
+
+Document with_overrides(const std::string& bytes, const ConfigSource& source) {
+  Document document(bytes, source.file, system_reader());
   const fs::path file = fs::absolute(source.file).lexically_normal();
   std::error_code unknown;
   // The copy in a sweep's directory resumes that sweep, wherever the directory has been moved.
@@ -114,6 +126,11 @@ LoadedConfig read_with_overrides(Document& document, const ConfigSource& source)
   }
   if (source.is_replay) document.mark_as_stored();
   for (const std::string& assignment : source.overrides) document.override_with(assignment);
+  return document;
+}
+
+LoadedConfig read_settings(Document& document, const ConfigSource& source) {
+  const fs::path file = fs::absolute(source.file).lexically_normal();
   Document as_new = document;
   Config config = read_config(as_new, file);
   const JournalOutline outline =
@@ -135,14 +152,39 @@ LoadedConfig read_with_overrides(Document& document, const ConfigSource& source)
   return {.config = std::move(config), .budget_changed = outline.budget_changed};
 }
 
+void find_code(Document& document, const ConfigSource& source, LoadedConfig& loaded) {
+  const auto check_entry = [&] {
+    if (const auto problem = entry_problem(loaded.config))
+      document.reject_at({"trial", problem->key}, problem->message);
+  };
+  // A snapshot that exists stands in for the project's files, which may be gone.
+  if (loaded.config.trial.entry.snapshot_path.empty()) check_entry();
+  choose_code(source, document, loaded);
+  check_entry();
+}
+
+// The script that is asked is the one that the trials will run, which may be a snapshot's.
+std::vector<std::string> ask_optuna_script(Document& document, ConfigSource source) {
+  Document bare = without_study(document);
+  if (source.skips_optuna_script) {
+    document = std::move(bare);
+    return {};
+  }
+  source.only_checks = true;
+  LoadedConfig loaded{.config = read_config(bare, fs::absolute(source.file).lexically_normal())};
+  find_code(bare, source, loaded);
+  return complete_from_script(document, loaded.config, source);
+}
+
 }  // namespace
 
 LoadedConfig load_config(const ConfigSource& source) {
-  const std::string bytes = source.text         ? source.text()
-                            : source.from_stdin ? read_submitted_config()
-                                                : read_config_file(source.file);
-  Document document(bytes, source.file, system_reader());
-  LoadedConfig loaded = read_with_overrides(document, source);
+  const std::string bytes = bytes_of(source);
+  Document document = with_overrides(bytes, source);
+  std::vector<std::string> notes;
+  if (awaits_script(document)) notes = ask_optuna_script(document, source);
+  LoadedConfig loaded = read_settings(document, source);
+  loaded.notes = std::move(notes);
   loaded.written = plain_text(bytes);
   const Config& config = loaded.config;
   for (const std::string& warning : config.warnings) loaded.notes.push_back("warning: " + warning);
@@ -154,22 +196,20 @@ LoadedConfig load_config(const ConfigSource& source) {
   }
   check_findings(document, config);
   loaded.data = check_data(document, config);
-  const auto check_entry = [&] {
-    if (const auto problem = entry_problem(config))
-      document.reject_at({"trial", problem->key}, problem->message);
-  };
-  // A snapshot that exists stands in for the project's files, which may be gone.
-  if (config.trial.entry.snapshot_path.empty()) check_entry();
-  choose_code(source, document, loaded);
-  check_entry();
+  find_code(document, source, loaded);
   loaded.text = stored_text(document, config);
   return loaded;
 }
 
 std::string sweep_directory(const std::string& path) {
   if (std::error_code unknown; !fs::is_regular_file(path, unknown)) return path;
-  Document document(read_config_file(path), path, system_reader());
-  return read_with_overrides(document, {.file = path, .fresh = true}).config.directory;
+  return sweep_directory(ConfigSource{.file = path});
+}
+
+fs::path sweep_directory(const ConfigSource& source) {
+  Document document = with_overrides(bytes_of(source), source);
+  if (awaits_script(document)) document = without_study(std::move(document));
+  return read_config(document, fs::absolute(source.file).lexically_normal()).directory;
 }
 
 std::unique_ptr<DataSource> open_data(const DataConfig& data) {

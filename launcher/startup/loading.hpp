@@ -17,6 +17,7 @@ struct ConfigSource {
   bool accept_changes = false;
   bool only_checks = false;  // Nothing may be written.
   bool is_replay = false;
+  bool skips_optuna_script = false;  // The config then lacks all that concerns the study.
   // What the replayed trial ran. It is known once `text` has been called.
   std::function<std::optional<CodeVersion>()> replayed_code;
 };
@@ -40,6 +41,7 @@ LoadedConfig load_config(const ConfigSource& source);
 
 // The path itself, unless it is a config: then that config's directory.
 std::string sweep_directory(const std::string& path);
+fs::path sweep_directory(const ConfigSource& source);
 
 std::unique_ptr<DataSource> open_data(const DataConfig& data);
 Dataset view_data(const Config& config, const DataLayout& layout,

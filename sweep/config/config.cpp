@@ -37,7 +37,7 @@ const std::map<std::string, std::vector<std::string>> known_tables{
     {"params", {}},
     {"search", {}},
     {"scheduler", {}},
-    {"stop", {"trial", "sweep", "patience"}},
+    {"stop", {"trial", "sweep", "patience", "after"}},
     {"checkpoint", {"interval", "keep"}},
     {"affinity", {"ignore", "bind"}},
     {"slurm", {}},
@@ -98,7 +98,7 @@ void read_sweep(Document& document, const fs::path& file, Config& config) {
   config.repeats = sweep.integer("repeats", 1, 10'000, 1).value();
   config.seeds_by_repeat = sweep.find("repeats") != nullptr;
   const bool is_optuna = document.find({"trial", "optuna"}) != nullptr;
-  config.space_grows = is_optuna && (sweep.find("trials") || sweep.find("budget"));
+  config.space_grows = is_optuna && (sweep.find("trials") || sweep.find("budget") || config.stop_after);
   config.objective = read_objective(document, sweep, is_optuna || !config.trains_one_model());
   config.objective.returned = is_optuna;
   if (is_optuna && (config.objective.best_epoch || config.objective.averages()))
@@ -194,6 +194,7 @@ Config read_config(Document& document, const fs::path& file, const AlgorithmRead
   check_keys(document);
   Config config;
   config.space = read_space(document);
+  config.stop_after = unless_zero(Section(document, "stop").duration("after"));
   read_sweep(document, file, config);
   read_trial({document, "trial"}, file.parent_path(), config);
   read_data({document, "data"}, file.parent_path(), config);

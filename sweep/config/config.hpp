@@ -72,6 +72,7 @@ struct Config {
   std::function<std::unique_ptr<Scheduler>()> make_scheduler;
   std::vector<Threshold> trial_rules, sweep_rules;
   std::optional<std::int64_t> patience;
+  std::optional<double> stop_after;  // No trial is begun once the sweep has run for so long.
 
   double checkpoint_interval = 0;
   std::int64_t keep = 0;
@@ -94,9 +95,9 @@ struct Config {
   [[nodiscard]] bool searches() const;
   [[nodiscard]] bool trains_one_model() const { return !searches() && repeats == 1; }
   [[nodiscard]] std::int64_t all_trials() const { return trials * repeats; }
-  // Whether it searches until its budget is spent. `trials` is then as many as a sweep can have.
+  // Whether it searches until its budget or its time is spent. `trials` is then as many as a sweep can have.
   [[nodiscard]] bool is_open_ended() const {
-    return budget && !trials_asked && !search.is_finite();
+    return (budget || stop_after) && !trials_asked && !search.is_finite();
   }
 };
 

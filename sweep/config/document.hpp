@@ -27,6 +27,8 @@ class Document {
   // hpsweep has written the text, so its values are meant as they stand.
   void mark_as_stored() { is_stored_ = true; }
 
+  [[nodiscard]] bool is_stored() const { return is_stored_; }
+
   // Applies a `--set KEY=VALUE`.
   void override_with(const std::string& assignment);
   void put(const KeyPath& path, Value value);

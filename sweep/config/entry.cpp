@@ -69,20 +69,51 @@ class EntryReader {
     config_.fixed.push_back({"trial.plugin", {fs::path(entry_.plugin).filename().string()}});
   }
 
+  // An Optuna script's arguments follow it, in a list or after spaces.
+  std::string take_arguments(const std::string& key) {
+    if (key != "optuna") return *section_.text(key);
+    std::vector<std::string>& arguments = entry_.arguments;
+    if (const auto* list = as<Value::List>(*section_.find(key)); list && !list->empty()) {
+      std::ranges::transform(*list, std::back_inserter(arguments), to_plain_text);
+    } else {
+      const std::string line(trim(*section_.text(key)));
+      const std::size_t end = line.find(".py ");
+      if (end == line.npos || trim(line.substr(end + 3)).starts_with(':')) return line;
+      if (line.find_first_of("\"'\\", end) != line.npos)
+        section_.reject_value(key, R"(a list of words, such as ["tune.py", "--name", "a b"])");
+      arguments.push_back(line.substr(0, end + 3));
+      for (const std::string_view word : split(std::string_view(line).substr(end + 3), ' ')) {
+        if (!word.empty()) arguments.emplace_back(word);
+      }
+    }
+    std::string script = std::move(arguments.front());
+    arguments.erase(arguments.begin());
+    return script;
+  }
+
   void read_python(const std::string& key) {
     entry_.kind = Entry::Kind::python;
-    const std::string written = *section_.text(key);
-    const std::size_t colon = written.rfind(':');
+    const std::string written = take_arguments(key);
+    const bool is_whole = written.ends_with(".pkl") ||
+                          (key == "optuna" && (written.ends_with(".py") || is_module_name(written)));
+    const std::size_t colon = is_whole ? written.npos : written.rfind(':');
     if (colon != written.npos) entry_.function = trim(written.substr(colon + 1));
-    if (colon == 0 || entry_.function.empty() ||
+    if (colon == 0 || (entry_.function.empty() && !is_whole) ||
         entry_.function.find_first_of("/( ") != written.npos) {
-      section_.reject_value(key, R"(a file and a function in it, such as "train.py:train")");
+      section_.reject_value(key, key == "optuna"
+                                     ? R"(a script, such as "tune.py" or ["tune.py", "--fast"])"
+                                     : R"(a file and a function in it, such as "train.py:train")");
     }
     section_.store(key, {std::string(trim(written.substr(0, colon)))});
     entry_.module = *section_.path(key, base_);
-    section_.store(key, {entry_.module + ":" + entry_.function});
-    config_.fixed.push_back(
-        {"trial." + key, {fs::path(entry_.module).filename().string() + ":" + entry_.function}});
+    const auto with_arguments = [&](const std::string& first) {
+      Value::List words{{first}};
+      for (const std::string& word : entry_.arguments) words.push_back({word});
+      return words.size() == 1 ? words.front() : Value{words};
+    };
+    section_.store(key, with_arguments(entry_.module + (is_whole ? "" : ":" + entry_.function)));
+    config_.fixed.push_back({entry_.is_stored_function() ? "trial.function" : "trial." + key,
+                             with_arguments(entry_.python_name())});
     entry_.interpreter = section_.text("interpreter").value_or("python3");
     if (entry_.interpreter.find_first_of("/$~") != written.npos)
       entry_.interpreter = *section_.path("interpreter", base_);
@@ -244,6 +275,10 @@ std::set<std::string> Entry::variable_names() const {
   std::ranges::for_each(env, add, &Pairs::value_type::second);
   add(cwd);
   return names;
+}
+
+std::string Entry::python_name() const {
+  return fs::path(module).filename().string() + (function.empty() ? "" : ":" + function);
 }
 
 void Entry::use_copied_program() {

@@ -42,7 +42,9 @@ struct Entry {
   std::string plugin;  // A shipped plugin's name, or an absolute path.
 
   std::string module;  // The absolute path of a file, or a directory joined to a name to import.
-  std::string function, interpreter;
+  std::string function;  // Empty for a whole Optuna script, and for a stored function.
+  std::vector<std::string> arguments;  // Of an Optuna script.
+  std::string interpreter;
   bool reuse = true;
   // Without the key, hpsweep chooses for a function, and preloads nothing for a command.
   std::optional<std::vector<std::string>> preload;
@@ -62,6 +64,10 @@ struct Entry {
   std::string snapshot_path;  // Once it has been taken.
   LaunchCode code;            // Found at launch, and not read from the config.
 
+  // Whether `module` is a function that hpsweep.run has pickled.
+  [[nodiscard]] bool is_stored_function() const { return module.ends_with(".pkl"); }
+  // "train.py:train", or the file's name alone.
+  [[nodiscard]] std::string python_name() const;
   // Those that its templates use as ${NAME}.
   [[nodiscard]] std::set<std::string> variable_names() const;
   // Puts code.program_copy in place of the plugin or the command's program.

@@ -37,6 +37,7 @@ std::string Progress::text(double amount) const {
   if (kind == Kind::seconds) return duration_text(amount);
   if (amount == 1 && kind == Kind::epochs) return "1 epoch";
   const auto whole = as_integer({amount});
+  if (whole && name == "step") return count_of(*whole, "step");
   return fmt::format("{} {}", whole ? grouped(*whole) : fmt::format("{:.4g}", amount), name);
 }
 

@@ -18,6 +18,7 @@ struct SearchTraits {
   PointSource source = PointSource::draws;
   bool learns = false;   // Its suggestions depend on the results so far, so it is best asked late.
   bool centred = false;  // Its first suggestion is the centre of the space.
+  bool leaves_to_script = false;  // An Optuna script's sampler chooses what [params] does not.
 
   // Whether its configurations are known in advance.
   [[nodiscard]] bool is_finite() const { return source != PointSource::draws; }
@@ -30,6 +31,8 @@ struct SchedulerTraits {
   bool changes_params = false;  // Of a trial that has begun.
   bool forecasts = false;       // It needs the search thread to model the learning curves.
   bool replays = false;         // It trains again what another sweep has trained.
+  bool leaves_to_script = false;  // An Optuna script's pruner decides.
+  bool waits_to_be_asked = false;  // It stops an Optuna objective only when that asks.
   std::string pausing_option;   // The option that makes it pause trials, if it does not always.
 
   // "the scheduler pbt" or "scheduler.promote", for messages.

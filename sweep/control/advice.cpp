@@ -71,6 +71,7 @@ void Advice::trial_gave_result(const TrialRecord& trial) {
 }
 
 void Advice::disk_is_slow(double access_seconds) {
+  if (std::exchange(has_named_disk_, true)) return;
   outbox_.find(
       {"slow-disk",
        fmt::format("the file system of sweep.directory takes {:.0f} ms to read or write a small "

@@ -45,7 +45,7 @@ class Advice {
   std::map<std::string, int> times_unread_;  // Searched parameters that no trial has read yet.
   std::set<int> awaited_sizes_;              // Those that the user has been told of.
   int nan_scores_ = 0;
-  bool watches_for_nan_ = true;
+  bool watches_for_nan_ = true, has_named_disk_ = false;
 };
 
 }  // namespace hpsweep

@@ -45,6 +45,10 @@ std::vector<std::string> check_config_changes(const Config& config, const Histor
     std::erase_if(changes, is_of_objective);
   // No result depends on these yet, as when the sweep was refused for the lack of a length.
   if (history.trials().epochs_done() == 0) std::erase_if(changes, is_of_measuring);
+  // As for an edited file, to retry failures is to ask for the fix.
+  if (history.trials().epochs_done() == 0 ||
+      (config.retries_failed && history.trials().count(TrialState::failed) > 0))
+    std::erase_if(changes, [](const SettingChange& it) { return it.key == "function"; });
   if (const auto change = combine_change(before, config, history)) {
     if (changes.empty() && settles_combine(before, config, history)) return {change->text};
     changes.push_back(*change);

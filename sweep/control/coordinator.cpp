@@ -166,6 +166,14 @@ void Coordinator::on(TrialId trial, const Result& message) {
   advice_.trial_gave_result(study_.history()[trial]);
 }
 
+void Coordinator::on(TrialId trial, const Curtail& message) {
+  const Config& config = study_.config();
+  if (curtailment(config, study_.history())) return;
+  study_.note(Curtailed{trial, message.error, configuration_budget(config, study_.history())});
+  if (message.error.empty())
+    outbox_.notify(Notice::Kind::note, fmt::format("trial {} has stopped the study, so no further trial begins", trial));
+}
+
 void Coordinator::on(TrialId trial, const Note& message) {
   if (study_.add_notes(trial, message.notes)) return;
   outbox_.warn_once(

@@ -54,6 +54,8 @@ class Coordinator {
   void on(TrialId trial, const Amend& message);
   void on(TrialId trial, const Result& message);
   void on(TrialId trial, const Note& message);
+  void on(TrialId trial, const Curtail& message);
+  void on(TrialId /*trial*/, const StoreAttribute& message) { study_.note(message.attribute); }
   void on(TrialId /*trial*/, const Ask& message) { study_.changes().asked(message.asked); }
   void on(TrialId trial, const EarlyMetrics& message);
   // Messages that count whether or not the rank has a run.

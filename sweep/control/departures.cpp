@@ -141,7 +141,10 @@ std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
 
   if (job.has_lost_ranks()) return job.winding_down();
   if (history_.jobs().present().size() > 1) return reason_to_leave_others(job, now);
-  if (!study_.has_work()) return Closing{};
+  if (!study_.has_work()) {
+    const Curtailed* curtailed = curtailment(study_.config(), history_);
+    return curtailed && !curtailed->error.empty() ? failure(curtailed->error) : Closing{};
+  }
   // If its time were the reason, the job would be requeued with nothing to do.
   if (!has_work_for(job) && (!job.winding_down() || job.winding_down()->only_time_is_short))
     return other_ranks_are_needed();
@@ -149,8 +152,24 @@ std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
   return job.is_out_of_time() ? no_epoch_fits() : no_slot_is_left();
 }
 
+// Jobs that started together reach their time limits together. On a slow disk, they would have no
+// time left to save if each had to lead in turn.
+bool Departures::sees_others_to_their_end(const JobState& leader, Time now) const {
+  constexpr double about_as_soon = 120;
+  const Deadline& deadline = leader.deadline();
+  const bool lacks_time =
+      leader.winding_down() ? leader.winding_down()->only_time_is_short : leader.is_out_of_time();
+  if (!lacks_time || !deadline.is_set() || deadline.is_past(now.wall)) return false;
+  return !membership_.unannounced().empty() ||
+         std::ranges::any_of(membership_.jobs(), [&](const JobState& job) {
+           return job.training() > 0 && job.deadline().training_seconds(now.wall) <
+                                            deadline.training_seconds(now.wall) + about_as_soon;
+         });
+}
+
 // The job trains nothing, and other jobs are there.
 std::optional<Closing> Departures::reason_to_leave_others(JobState& job, Time now) {
+  if (job.leads() && sees_others_to_their_end(job, now)) return std::nullopt;
   if (job.winding_down()) return reason_while_winding_down(job, now);
   if (has_work_for(job)) {
     if (job.is_out_of_time()) return no_epoch_fits();

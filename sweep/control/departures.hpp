@@ -37,6 +37,7 @@ class Departures {
   [[nodiscard]] bool has_work_for(const JobState& job) const;
   [[nodiscard]] Closing other_ranks_are_needed() const;
   [[nodiscard]] bool any_job_will_train(Time now) const;
+  [[nodiscard]] bool sees_others_to_their_end(const JobState& leader, Time now) const;
   [[nodiscard]] bool trials_may_be_orphaned(Time now) const;
   [[nodiscard]] bool others_may_leave_work(const JobState& job, double idle_since) const;
 

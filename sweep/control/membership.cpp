@@ -139,6 +139,7 @@ void Membership::check_health(JobState& job, Time now) {
 }
 
 void Membership::count_budget(Time now) {
+  if (study_.config().stop_after) study_.note_time(now.wall);
   const auto& budget = study_.config().budget;
   if (!budget || jobs_.empty()) return;
   const Spending spending(*budget, history_.jobs(), now.wall);

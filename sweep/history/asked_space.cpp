@@ -15,6 +15,11 @@ using Domain = decltype(Parameter::domain);
 using Example = std::vector<const Value*>;
 using Examples = std::vector<const Example*>;
 
+// An example ends before the parameters that were first asked for later.
+const Value* value_in(const Example& example, std::size_t column) {
+  return column < example.size() ? example[column] : nullptr;
+}
+
 Domain domain_of(const Distribution& given) {
   if (!given.choices.empty()) return Choice{given.choices};
   return Range{given.low, given.high, given.step, given.integer, given.log};
@@ -47,7 +52,7 @@ std::optional<std::vector<Value>> values_that_ask(const Parameter& parent, std::
                                                   const Examples& askers, const Examples& others) {
   std::vector<Value> values;
   for (const Example* asker : askers) {
-    const Value* value = (*asker)[column];
+    const Value* value = value_in(*asker, column);
     if (!value || !parent.can_take(*value)) return std::nullopt;
     if (std::ranges::count(values, *value) == 0) values.push_back(*value);
   }
@@ -57,7 +62,8 @@ std::optional<std::vector<Value>> values_that_ask(const Parameter& parent, std::
   const auto [least, greatest] = std::ranges::minmax(values, {}, as_number);
   bool bounded_below = false, bounded_above = false;
   for (const Example* other : others) {
-    const auto number = (*other)[column] ? as_number(*(*other)[column]) : std::nullopt;
+    const Value* value = value_in(*other, column);
+    const auto number = value ? as_number(*value) : std::nullopt;
     bounded_below = bounded_below || (number && number < as_number(least));
     bounded_above = bounded_above || (number && number > as_number(greatest));
   }
@@ -82,13 +88,16 @@ std::optional<std::vector<Condition>> separate(const std::vector<Parameter>& par
     Examples best_left = others;
     std::uint64_t best_size = 0;
     for (std::size_t column = 0; column < child; ++column) {
+      const auto lacks_it = [&](const Example* asker) { return !value_in(*asker, column); };
+      if (std::ranges::any_of(askers, lacks_it)) continue;
       const auto size = parameters[column].size();
       if (!size || *size > most_parent_values) continue;
       auto values = values_that_ask(parameters[column], column, askers, others);
       if (!values) continue;
       Examples left = others;
       std::erase_if(left, [&](const Example* other) {
-        return !(*other)[column] || std::ranges::count(*values, *(*other)[column]) == 0;
+        const Value* value = value_in(*other, column);
+        return !value || std::ranges::count(*values, *value) == 0;
       });
       // A parent with many values more often fits by chance.
       if (std::pair(left.size(), *size) >= std::pair(best_left.size(), best_size)) continue;
@@ -115,7 +124,10 @@ bool is_sound(const Distribution& distribution) {
 }
 
 void AskedSpace::ask(const std::string& name, const Distribution& distribution, int code) {
-  if (code > code_) examples_.clear();
+  if (code > code_) {
+    examples_.clear();
+    for (ParameterState& state : states_) state.unexplained = false;
+  }
   code_ = std::max(code_, code);
   const Domain asked = domain_of(distribution);
   const auto known = index_.find(name);
@@ -137,41 +149,41 @@ void AskedSpace::ask(const std::string& name, const Distribution& distribution, 
   ++version_;
 }
 
-bool AskedSpace::predicts(const Params& asked) const {
-  for (std::size_t i = 0; i < parameters_.size(); ++i) {
-    const bool was_asked = find_named(asked, parameters_[i].name) != nullptr;
-    if (!states_[i].unexplained && was_asked != parameters_[i].active(asked)) return false;
+std::vector<const Value*> AskedSpace::by_column(const Params& asked) const {
+  Example values(parameters_.size());
+  for (const auto& [name, value] : asked) {
+    if (const auto column = index_.find(name); column != index_.end()) values[column->second] = &value;
   }
-  return true;
+  return values;
 }
 
+// Only the conditions that this trial contradicts are inferred again, since the others hold for it too.
 void AskedSpace::learn(const Params& asked) {
-  const bool corrects = !predicts(asked);
-  if (examples_.size() >= (corrects ? most_examples : first_examples)) return;
-  examples_.push_back(std::make_shared<Params>(asked));
-  if (corrects) infer_conditions();
+  if (examples_.size() == most_examples) return;
+  auto example = std::make_shared<AskedValues>(asked);
+  example->columns = by_column(example->params);
+  std::vector<std::size_t> mistaken;
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    if (!states_[i].unexplained && (example->columns[i] != nullptr) != parameters_[i].active(asked))
+      mistaken.push_back(i);
+  }
+  if (mistaken.empty() && examples_.size() >= first_examples) return;
+  examples_.push_back(std::move(example));
+  for (const std::size_t child : mistaken) infer_conditions(child);
 }
 
-void AskedSpace::infer_conditions() {
-  std::vector<Example> table(examples_.size(), Example(parameters_.size()));
-  for (std::size_t row = 0; row < table.size(); ++row) {
-    for (const auto& [name, value] : *examples_[row]) {
-      if (const auto column = index_.find(name); column != index_.end())
-        table[row][column->second] = &value;
-    }
-  }
-  for (std::size_t child = 0; child < parameters_.size(); ++child) {
-    Examples askers, others;
-    for (const Example& example : table) (example[child] ? askers : others).push_back(&example);
-    // The trial that asked for it is still running, or ran code that has since been edited.
-    if (askers.empty()) continue;
-    const auto conditions = separate(parameters_, child, askers, std::move(others));
-    states_[child].unexplained = !conditions;
-    std::vector<Condition> when = conditions.value_or(std::vector<Condition>{});
-    if (when == parameters_[child].when) continue;
-    parameters_[child].when = std::move(when);
-    ++version_;
-  }
+void AskedSpace::infer_conditions(std::size_t child) {
+  Examples askers, others;
+  for (const auto& example : examples_)
+    (value_in(example->columns, child) ? askers : others).push_back(&example->columns);
+  // The trial that asked for it is still running, or ran code that has since been edited.
+  if (askers.empty()) return;
+  const auto conditions = separate(parameters_, child, askers, std::move(others));
+  states_[child].unexplained = !conditions;
+  std::vector<Condition> when = conditions.value_or(std::vector<Condition>{});
+  if (when == parameters_[child].when) return;
+  parameters_[child].when = std::move(when);
+  ++version_;
 }
 
 }  // namespace hpsweep

@@ -35,13 +35,18 @@ class AskedSpace {
     bool unexplained = false;  // Some trials do not ask for it, and no `when` says which.
   };
 
-  [[nodiscard]] bool predicts(const Params& asked) const;
-  void infer_conditions();
+  struct AskedValues {
+    Params params;
+    std::vector<const Value*> columns;  // Into `params`, in the order of parameters().
+  };
+
+  [[nodiscard]] std::vector<const Value*> by_column(const Params& asked) const;
+  void infer_conditions(std::size_t child);
 
   std::vector<Parameter> parameters_;
   std::vector<ParameterState> states_;
   std::unordered_map<std::string, std::size_t> index_;
-  std::vector<std::shared_ptr<const Params>> examples_;
+  std::vector<std::shared_ptr<const AskedValues>> examples_;
   int code_ = -1, version_ = 0;
 };
 

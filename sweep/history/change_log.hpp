@@ -20,6 +20,7 @@ class ChangeLog {
   void on(const Added& record);
   void on(const Asked& record, TrialRecord& trial);
   static void on(const Supplied& record, TrialRecord& trial);
+  void on(const Curtailed& record) { curtailments_.push_back(record); }
   void on(const Ended& record, const TrialRecord& trial);
   // Marks the newest trial as added or inherited, if it is.
   void set_origin(Trials& trials);
@@ -36,6 +37,7 @@ class ChangeLog {
     return requests_.contains(request);
   }
   [[nodiscard]] const AskedSpace& asked() const { return asked_; }
+  [[nodiscard]] const std::vector<Curtailed>& curtailments() const { return curtailments_; }
 
  private:
   bool has_changed_ = false;
@@ -44,6 +46,7 @@ class ChangeLog {
   std::deque<Params> queued_points_;
   std::set<std::string> requests_;
   AskedSpace asked_;
+  std::vector<Curtailed> curtailments_;
 };
 
 }  // namespace hpsweep

@@ -201,7 +201,7 @@ std::int64_t trial_budget(const Config& config, const History& history) {
   const std::int64_t most = configuration_budget(config, history) * config.repeats;
   const auto& closed = history.jobs().closed();
   if (!closed || closed->state != JobEnd::done) return most;
-  if (closed->reason != Interruption::none || config.is_open_ended()) return history.size();
+  if (closed->reason != Interruption::none || config.is_open_ended() || config.stop_after || curtailment(config, history)) return history.size();
   // A grid or a list may have had no points to take the skipped ones' place.
   return std::clamp<std::int64_t>(history.size(), config.all_trials(), most);
 }
@@ -236,6 +236,15 @@ double share_done(const Config& config, const History& history) {
     all += weight;
   }
   return all > 0 ? done / all * history.size() / planned : 0;
+}
+
+const Curtailed* curtailment(const Config& config, const History& history) {
+  for (const Curtailed& it : history.changes().curtailments()) {
+    if (it.error.empty() ? configuration_budget(config, history) <= it.configurations
+                         : history[it.trial].ended())
+      return &it;
+  }
+  return nullptr;
 }
 
 }  // namespace hpsweep

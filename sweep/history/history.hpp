@@ -75,6 +75,8 @@ class History {
   void on(const Ticked& /*record*/) {}
   void on(const LackedSpace& record) { trials_.on(record); }
   void on(const Waited& record) { trials_.on(record); }
+  void on(const Attribute& record) { trials_.edit(record.trial); }
+  void on(const Curtailed& record) { trials_.edit(record.trial); changes_.on(record); }
   void on(const Added& record) { changes_.on(record); }
   void on(const Asked& record) { changes_.on(record, trials_.edit(record.trial)); }
   void on(const Supplied& record) { ChangeLog::on(record, trials_.edit(record.trial)); }
@@ -89,6 +91,9 @@ class History {
   Jobs jobs_;
   ChangeLog changes_;
 };
+
+// The one that is in force, or null.
+const Curtailed* curtailment(const Config& config, const History& history);
 
 // How many skipped configurations are replaced. Without a limit, code that skips every trial would
 // run until the job's time is up.

@@ -324,6 +324,25 @@ struct Waited {
   void fields(auto& visit) { visit(trial, seconds); }
 };
 
+// An Optuna study has ended at this trial, so no further trial is begun. Without an error, that
+// holds until the sweep is given more configurations. With one, it holds for this launch, and only
+// once the trial has no retry left.
+struct Curtailed {
+  static constexpr std::string_view tag = "curtailed";
+  TrialId trial = 0;
+  std::string error;
+  std::int64_t configurations = 0;  // That the sweep was to have.
+  void fields(auto& visit) { visit(trial, error, configurations); }
+};
+
+// What an Optuna sampler, pruner or callback has stored in its study. Only the client reads it.
+struct Attribute {
+  static constexpr std::string_view tag = "attribute";
+  TrialId trial = 0;
+  std::string scope, key, json;
+  void fields(auto& visit) { visit(trial, scope, key, json); }
+};
+
 // Version 0.1 wrote it to keep the checkpoint of a trial that was about to fail. It has no effect,
 // since every failed trial keeps its checkpoint.
 struct Pinned {
@@ -426,6 +445,6 @@ using Record = std::variant<Reported, Launched, Created, Started, Amended, Concl
                             Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
                             Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped, GpuUsed,
                             Changed, Added, Asked, Supplied, Joined, Led, Left, Adopted, Stopping,
-                            Returned, Calibrated, Ticked, Enlarged, LackedSpace, Waited>;
+                            Returned, Calibrated, Ticked, Enlarged, LackedSpace, Waited, Curtailed, Attribute>;
 
 }  // namespace hpsweep

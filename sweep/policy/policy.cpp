@@ -73,6 +73,12 @@ void Policy::set_seconds_left(double seconds) {
   limit_new_trials();
 }
 
+void Policy::note_time(double now) {
+  time_is_up_ = config_.stop_after && history_.size() > 0 &&
+                Spending({Budget::Unit::time, *config_.stop_after}, history_.jobs(), now).share() >= 1;
+  limit_new_trials();
+}
+
 std::int64_t Policy::trials_left() const {
   return std::max<std::int64_t>(new_trials_.configurations_left(), has_work() ? 1 : 0);
 }
@@ -83,6 +89,7 @@ void Policy::limit_new_trials() {
   new_trials_.limit(goal_met_by_                                            ? goal
                     : situation_.seconds_left <= length_.seconds()          ? budget
                     : situation_.seconds_left <= rounds * length_.seconds() ? budget_for_repeats
+                    : time_is_up_ || curtailment(config_, history_) ? curtailed
                     : patience_.is_lost()                                   ? patience
                                                                             : none);
 }
@@ -282,6 +289,7 @@ Verdict Policy::judge(TrialId trial, const EpochReport& report) const {
   if (stops_trial(trial, report.metrics) || meets(config_.sweep_rules, trial, report.metrics))
     return Verdict::stop;
   if (owes_pause) return Verdict::pause;
+  if (config_.scheduler.waits_to_be_asked && !report.asks_verdict) return Verdict::proceed;
   return judge_.verdict({.trial = trial,
                          .epoch = report.epoch,
                          .seconds = report.seconds,

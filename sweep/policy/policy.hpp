@@ -36,6 +36,8 @@ class Policy {
 
   // For how long sweep.budget still lets trials train.
   void set_seconds_left(double seconds);
+  // For stop.after. It is in Unix seconds.
+  void note_time(double now);
 
   // For a slot of that many ranks. Carry the plan out, and ask again until a plan runs a trial or
   // is empty.
@@ -104,6 +106,7 @@ class Policy {
   std::set<TrialId> obsolete_;  // They were created ahead, in a space that has since changed.
   std::set<TrialId> parked_;    // Paused trials that go on only if the scheduler says so.
   std::optional<TrialId> goal_met_by_;
+  bool time_is_up_ = false;
 };
 
 }  // namespace hpsweep

@@ -66,9 +66,10 @@ struct EpochReport {
   bool can_checkpoint = false;
   std::optional<Extent> extent;  // As in Reported.
   std::optional<double> steps;   // The study makes these its progress: see Calibrated.
+  bool asks_verdict = false;     // An Optuna objective has called should_prune() after it.
 
   [[nodiscard]] Extent reach() const { return extent.value_or(Extent::counted(epoch)); }
-  void fields(auto& visit) { visit(epoch, seconds, metrics, last, can_checkpoint, extent, steps); }
+  void fields(auto& visit) { visit(epoch, seconds, metrics, last, can_checkpoint, extent, steps, asks_verdict); }
 };
 
 // To a trial's rank 0, which passes it on to the trial's other ranks.
@@ -242,6 +243,20 @@ struct Ask {
   void fields(auto& visit) { visit(run_id, asked); }
 };
 
+// These two are from an Optuna objective's study.
+struct StoreAttribute {
+  static constexpr std::string_view tag = "attribute";
+  RunId run_id = 0;
+  Attribute attribute;
+  void fields(auto& visit) { visit(run_id, attribute); }
+};
+struct Curtail {
+  static constexpr std::string_view tag = "curtail";
+  RunId run_id = 0;
+  std::string error;
+  void fields(auto& visit) { visit(run_id, error); }
+};
+
 // The trial has left its loop by itself.
 struct Conclude {
   static constexpr std::string_view tag = "conclude";
@@ -399,6 +414,6 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result, RankReturned, DiskIsSlow>;
+                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result, RankReturned, DiskIsSlow, StoreAttribute, Curtail>;
 
 }  // namespace hpsweep

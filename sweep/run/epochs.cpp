@@ -87,7 +87,8 @@ const double* Epochs::progress_in(const Metrics& metrics) const {
 }
 
 bool Epochs::is_untrained(const Metrics& metrics, const Position& position) const {
-  if (iteration_ > 0) return false;
+  // Optuna counts steps from 0.
+  if (iteration_ > 0 || config_.objective.returned) return false;
   if (position.place == Place::before_training || position.epoch == 0) return true;
   const double* progress =
       done_ > resumed_epoch_ || position.epoch ? nullptr : progress_in(metrics);
@@ -121,7 +122,7 @@ bool Epochs::lacks_new_progress(const Metrics& metrics) const {
   // Ranks that wait for each other must not come to differ.
   const bool decides_alone = ranks_ == 1 || config_.trial.entry.kind == Entry::Kind::command;
   if (!rows_show_progress_ || done_ < resumed_epoch_ + 2 || !is_own_loop() || !decides_alone ||
-      config_.scheduler.changes_params || evaluations_ >= most_evaluations)
+      config_.scheduler.changes_params || config_.objective.returned || evaluations_ >= most_evaluations)
     return false;
   const double* progress = progress_in(metrics);
   return !progress || (*progress == shown_progress_ && config_.objective.window == 1);
@@ -186,7 +187,8 @@ EpochReport Epochs::make_row(const Metrics& metrics, const Position& position, b
           .metrics = latest_row_,
           .last = last || (limit_ && trained >= *limit_),
           .extent = Extent{trained, trained},
-          .steps = position.steps};
+          .steps = position.steps,
+          .asks_verdict = position.asks_verdict};
 }
 
 std::optional<Note> Epochs::take_untrained(const Metrics& metrics, double now) {

@@ -22,6 +22,7 @@ struct Position {
   std::optional<double> trained;  // A framework's epochs.
   std::optional<double> steps;    // A framework's steps, if its length is given in those.
   Place place = Place::unknown;
+  bool asks_verdict = false;  // As in EpochReport.
 };
 
 // How far a run has trained, and how one rank's reports become rows. A report with the sweep's

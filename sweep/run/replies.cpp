@@ -21,10 +21,14 @@ bool Replies::is_needed_for(const EpochReport& report, double now) {
 bool Replies::is_worth_skipping(const EpochReport& report, double now) const {
   constexpr double slow_reply_seconds = 0.15, longest_seconds = 600;
   if (!goes_on() || latest_wait_ < slow_reply_seconds || report.last) return false;
-  const double since = now - asked_at_, two_more_epochs = 2.5 * report.seconds;
   return report.reach().progress < latest_->next_judged &&
-         since < std::min(200 * latest_wait_, longest_seconds) &&
-         since + two_more_epochs < latest_->assured_seconds;
+         now - asked_at_ < std::min(200 * latest_wait_, longest_seconds) &&
+         assure_epochs(1, report, now);
+}
+
+bool Replies::assure_epochs(int count, const EpochReport& report, double now) const {
+  constexpr double margin = 1.25;  // More than the coordinator's.
+  return latest_ && now - asked_at_ + count * margin * report.seconds < latest_->assured_seconds;
 }
 
 bool Replies::goes_on() const {

@@ -18,6 +18,8 @@ class Replies {
   // Whether replies come so late that the run goes on without this one, which an earlier one
   // has foretold.
   [[nodiscard]] bool is_worth_skipping(const EpochReport& report, double now) const;
+  // Whether the job is known to have time for so many more epochs like this one.
+  [[nodiscard]] bool assure_epochs(int count, const EpochReport& report, double now) const;
   void ask(double now);
   // The answer to the latest question, once it has come.
   const ReportReply* take(double now);

@@ -191,7 +191,7 @@ bool have_same_names(const Space& a, const Space& b) { return sorted_names(a) ==
 std::string why_not_acceptable(const SettingChange& change, const Config& before, const Config& now,
                                const History& history) {
   if (now.scheduler.replays) return "a replay needs a directory of its own";
-  if (is_of_the_search(change) || change.key == "combine") return "";
+  if (is_of_the_search(change) || change.key == "combine" || change.key == "function") return "";
   if (change.table == "sweep") {
     if (is_of_the_length(change)) return why_not_this_length(before, now, history);
     if (change.key == "progress") return "the old trials' training was measured in another unit";

@@ -15,8 +15,12 @@
 #include "sweep/study/checkpointing.hpp"
 #include "sweep/study/node_health.hpp"
 #include "sweep/study/non_savers.hpp"
+#include <concepts>
 
 namespace hpsweep {
+
+template <class T, class... Kinds>
+concept is_one_of = (std::same_as<T, Kinds> || ...);
 
 struct Decision {
   Verdict verdict = Verdict::proceed;
@@ -70,15 +74,13 @@ class Study {
   // Pauses what still runs. If the budget is spent, it stops all trials that have not ended.
   void close(Closed closed);
   // These records call for no decision.
-  void note(Joined job) { emit(std::move(job)); }
-  void note(const Waited& waited) { emit(waited); }
-  void note(const LackedSpace& lack) { emit(lack); }
-  void note(Stopping stopping) { emit(std::move(stopping)); }
-  void note(Versioned code) { emit(std::move(code)); }
-  void note(GpuUsed used) { emit(used); }
-  void note(Ticked tick) { emit(tick); }
-  void note(Returned result) { emit(std::move(result)); }
-  void note(Found finding) { emit(std::move(finding)); }
+  template <class Held>
+    requires is_one_of<Held, Joined, Stopping, Versioned, GpuUsed, Ticked, Returned, Found, Waited,
+                       LackedSpace, Curtailed, Attribute>
+  void note(Held record) {
+    emit(std::move(record));
+  }
+  void note_time(double now) { policy_.note_time(now); }
 
   // For how long sweep.budget still lets trials train.
   void set_seconds_left(double seconds) { policy_.set_seconds_left(seconds); }

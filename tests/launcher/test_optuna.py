@@ -1,15 +1,15 @@
-"""Unchanged Optuna objectives. Only the last tests need Optuna itself."""
+"""Optuna objectives that the config names. test_optuna_scripts.py has whole scripts."""
 
 import json
 import signal
 import statistics
+import sys
 import textwrap
 
 import pytest
 from support import FULL, HPSWEEP, choice, full_only, wait_until
 
-# A test double of optuna.TrialPruned, which the client knows by its name.
-PRUNED = "class TrialPruned(Exception): pass\n"
+PRUNED = "from optuna import TrialPruned\n"
 
 MODELS = """
 import math
@@ -101,8 +101,9 @@ def test_a_pruned_trial_is_stopped_and_the_returned_value_is_the_score(sweep, ra
 
 
 def test_without_a_scheduler_nothing_is_pruned_and_it_says_so_once(sweep):
-    err = write(sweep, CURVES, 3, sweep={"epochs": 4}).run().err
+    err = write(sweep, CURVES, 3, sweep={"epochs": 2}, scheduler={"algorithm": "fifo"}).run().err
     assert err.count("warning") == err.count("fifo prunes no trial") == 1
+    assert sweep.trials("epochs") == ["4"] * 3
     assert sweep.trials("score") == sweep.trials("params_x")
 
 
@@ -112,7 +113,7 @@ def test_several_values_a_constraint_and_pruning_before_any_report(sweep):
         x = trial.suggest_float("x", 0, 1, step=0.1)
         if trial.number == 1:
             raise TrialPruned("no use")
-        trial.set_constraint("excess", x - 0.55)
+        trial.set_user_attr("excess", x - 0.55)
         return x, 1 - x
     """
     goals = {"metric": ["a", "b"], "mode": ["min", "min"], "constraints": {"excess": "<= 0"}}
@@ -214,9 +215,9 @@ def test_a_mistake_in_the_objective_is_named(sweep):
     mistakes = {
         "1, 2": "returned 2 values",
         "None": "returned None",
-        "trial.suggest_float('x', 1, 0)": "cannot suggest x",
+        "trial.suggest_float('x', 1, 0)": "low <= high",
         "trial.suggest_int('x', 0, 2**60)": "within 2^52",
-        "trial.study.best_value": "has no best_value",
+        "trial.study.enqueue_trial({})": "cannot call study.ask, add_trial or enqueue_trial",
     }
     source = f"def objective(trial): return eval({list(mistakes)}[trial.number])"
     write(sweep, source, len(mistakes)).run(status=1)
@@ -237,7 +238,7 @@ def test_a_config_that_cannot_work_is_refused(sweep):
         assert expected in sweep.run("--set", override, status=2).err
 
 
-def test_a_whole_optuna_script_runs_without_its_own_study(sweep, frameworks):
+def test_a_whole_optuna_script_runs_without_its_own_study(sweep):
     source = """
     import optuna
 
@@ -269,11 +270,11 @@ def storages():
 """
 
 
-def store_studies(sweep, python):
+def store_studies(sweep):
     """Returns a function that reads the bytes of both storages."""
     (sweep.folder / "shared.py").write_text(STORAGES)
     fill = "for it in shared.storages()[1:]: optuna.create_study(study_name='old', storage=it).optimize(lambda _: 1, 2)"
-    sweep.spawn([python, "-c", f"import optuna, shared\n{fill}"]).wait()
+    sweep.spawn([sys.executable, "-c", f"import optuna, shared\n{fill}"]).wait()
     return lambda: [(sweep.folder / name).read_bytes() for name in ("old.db", "old.log")]
 
 
@@ -285,7 +286,7 @@ def store_studies(sweep, python):
     ],
 )
 def test_a_script_never_reaches_its_storage(sweep, frameworks, entry, study):
-    read_storages = store_studies(sweep, frameworks)
+    read_storages = store_studies(sweep)
     before = read_storages()
     source = f"""
     import joblib, optuna, shared
@@ -314,8 +315,8 @@ def test_a_script_never_reaches_its_storage(sweep, frameworks, entry, study):
 @pytest.mark.parametrize(
     "line", ["os.remove('old.db')", "open('old.log', 'w')", "shutil.rmtree('studies', True)"]
 )
-def test_a_script_that_would_delete_its_storages_file_is_refused(sweep, frameworks, line):
-    read_storages = store_studies(sweep, frameworks)
+def test_a_script_that_would_delete_its_storages_file_is_refused(sweep, line):
+    read_storages = store_studies(sweep)
     before = read_storages()
     (sweep.folder / "studies").mkdir()
     (sweep.folder / "studies" / "copy.db").write_bytes(before[0])
@@ -324,7 +325,7 @@ def test_a_script_that_would_delete_its_storages_file_is_refused(sweep, framewor
     assert read_storages() == before and (sweep.folder / "studies" / "copy.db").exists()
 
 
-def test_a_script_does_not_save_the_empty_study_over_its_own(sweep, frameworks):
+def test_a_script_does_not_save_the_empty_study_over_its_own(sweep):
     source = """
     import atexit, optuna, pathlib
     def objective(trial): return 1
@@ -344,15 +345,3 @@ def test_a_script_does_not_save_the_empty_study_over_its_own(sweep, frameworks):
     sweep.run()
     assert sweep.trials("state") == ["completed"] * 2
     assert (sweep.folder / "study.pkl").read_text() == "five trials"
-
-
-def test_it_has_every_public_member_of_optunas_trial(sweep, frameworks):
-    source = """
-    import optuna
-
-    def objective(trial):
-        wanted = {name for name in dir(optuna.trial.BaseTrial) if not name.startswith("_")}
-        assert wanted <= set(dir(trial)), wanted - set(dir(trial))
-        return 0
-    """
-    write(sweep, source, 1).run()

@@ -50,7 +50,8 @@ struct Hello {  // Every process says it first.
 struct Function {
   std::int64_t seed = 0;  // For what the import draws. It is the same in the whole sweep.
   bool is_optuna = false;
-  void fields(auto& field) { field("seed", seed)("is_optuna", is_optuna); }
+  std::vector<std::string> arguments;  // Of an Optuna script.
+  void fields(auto& field) { field("seed", seed)("is_optuna", is_optuna)("arguments", arguments); }
 };
 
 struct Import {  // Answered by Imported or Failed.
@@ -59,10 +60,25 @@ struct Import {  // Answered by Imported or Failed.
   Function how;
   bool is_dry_run = false;  // The variables are of no real trial.
   bool would_fork = false, with_extras = false;
+  std::optional<Value> config;  // Asks what an Optuna script adds to this config.
   void fields(auto& field) {
+    field("config", config);
     field("module", module)("function", function)("keeper", keeper)("is_dry_run", is_dry_run);
     field("would_fork", would_fork)("with_extras", with_extras);
     how.fields(field);
+  }
+};
+struct ScriptSetting {
+  std::vector<std::string> key;
+  Value value;
+  void fields(auto& field) { field("key", key)("value", value); }
+};
+struct ScriptStudy {
+  std::vector<ScriptSetting> settings;
+  std::vector<std::string> notes, refused_key;
+  std::string refusal;
+  void fields(auto& field) {
+    field("settings", settings)("notes", notes)("refused_key", refused_key)("refusal", refusal);
   }
 };
 struct Imported {  // Answered by ServeForks, Begin or Quit.
@@ -70,9 +86,10 @@ struct Imported {  // Answered by ServeForks, Begin or Quit.
   std::string why_unforkable;
   bool is_for_one_trial = false;  // It has read something that differs between trials.
   bool is_spoilt_by_extras = false;
+  ScriptStudy study;  // If the Import had a config.
   void fields(auto& field) {
     field("why_unforkable", why_unforkable)("is_for_one_trial", is_for_one_trial);
-    field("is_spoilt_by_extras", is_spoilt_by_extras);
+    field("is_spoilt_by_extras", is_spoilt_by_extras)("study", study);
   }
 };
 using ServeForks = Word<tags::serve_forks>;  // Answered by Listening. Only ForkRequests follow.
@@ -147,7 +164,9 @@ struct Report {
   bool awaits_answer = false;  // It need not, within the limit of the latest ReportAnswer.
   std::string place;           // These three are as in Position.
   std::optional<double> trained, steps;
+  bool asks_verdict = false;
   void fields(auto& field) {
+    field("asks_verdict", asks_verdict);
     field("metrics", metrics)("checkpoint", checkpoint)("may_save", may_save);
     field("saves_on_request", saves_on_request)("awaits_answer", awaits_answer);
     field("needs_same_ranks", needs_same_ranks)("place", place)("trained", trained)("steps", steps);
@@ -229,6 +248,29 @@ struct Ask {  // An Optuna objective has taken a value.
     field("name", name)("value", value)("choices", range.choices)("low", range.low);
     field("high", range.high)("step", range.step)("integer", range.integer)("log", range.log);
   }
+};
+
+// These are for an Optuna objective's study, and only the first has an answer.
+struct ListTrials {
+  static constexpr std::string_view tag = "list_trials";
+  std::int64_t revision = 0;  // As in TrialList.
+  void fields(auto& field) { field("revision", revision); }
+};
+struct Listed {
+  static constexpr std::string_view tag = "listed";
+  Value sweep;
+  void fields(auto& field) { field("sweep", sweep); }
+};
+struct SetAttribute {
+  static constexpr std::string_view tag = "set_attribute";
+  std::string scope, key, json;
+  void fields(auto& field) { field("scope", scope)("key", key)("json", json); }
+};
+struct StopStudy {
+  static constexpr std::string_view tag = "stop_study";
+  std::string error;
+  bool spoils_results = false;  // So all trials are paused at once.
+  void fields(auto& field) { field("error", error)("spoils_results", spoils_results); }
 };
 
 // --- The end of training ---
@@ -333,10 +375,10 @@ struct Found {  // A large array awaits a Memory. A small one's bytes follow the
 using FromClient =
     std::variant<Report, Heartbeat, Next, ShouldCheckpoint, Memory, Read, Served, Enter, StateSize,
                  Leave, Warn, Note, Skip, Ask, Prune, Returned, Abandon, MustCheckpoint, Done,
-                 Failed, Hello, Imported, Listening, Greeting>;
+                 Failed, Hello, Imported, Listening, Greeting, ListTrials, SetAttribute, StopStudy>;
 using ToClient =
     std::variant<Ok, Over, ReportAnswer, Entered, Epoch, CheckpointAnswer, Save, SaveOwn, Load,
-                 Fetch, Found, Copied, Begin, Quit, Import, ServeForks, ServeNode, ForkRequest>;
+                 Fetch, Found, Copied, Begin, Quit, Import, ServeForks, ServeNode, ForkRequest, Listed>;
 
 std::string to_line(const ToClient& message);
 // Throws Error on a line that is no such message.

@@ -309,6 +309,16 @@ void TrialRun::asked(const std::string& name, const Value& value,
                       Ask{machine_.id(), {assignment().trial, name, value, distribution}});
 }
 
+void TrialRun::store_attribute(std::string scope, std::string key, const std::string& json) const {
+  if (!is_root()) return;
+  Attribute attribute{assignment().trial, std::move(scope), std::move(key), context_.secrets.hidden_in(json)};
+  send_to_coordinator(context_.world, StoreAttribute{machine_.id(), std::move(attribute)});
+}
+
+void TrialRun::curtail(const std::string& error) const {
+  send_to_coordinator(context_.world, Curtail{machine_.id(), context_.secrets.hidden_in(error)});
+}
+
 std::optional<fs::path> TrialRun::user_checkpoint() const {
   const auto& from = assignment().resume_from;
   if (!from || !from->is_users()) return std::nullopt;

@@ -69,8 +69,10 @@ class TrialRun {
 
   void note(Params notes);
   void skip(std::string reason, Outcome outcome = Outcome::skipped);  // Always throws.
-  // These two are for an Optuna objective.
+  // These are for an Optuna objective.
   void asked(const std::string& name, const Value& value, const Distribution& distribution) const;
+  void store_attribute(std::string scope, std::string key, const std::string& json) const;
+  void curtail(const std::string& error) const;
   [[nodiscard]] bool told_to_stop() const { return machine_.told_to_stop(); }
 
   // These are for code that owns its loop and its checkpoints.

@@ -53,7 +53,7 @@ std::string confinement() {
 
 client::Function how_to_import(const Config& config) {
   return {static_cast<std::int64_t>(Random(config.seed).fork("import").next() >> 33),
-          config.objective.returned};
+          config.objective.returned, config.trial.entry.arguments};
 }
 
 Preload::Choice Preload::choice_for(const Config& config, bool is_in_job) {

@@ -9,11 +9,12 @@
 #include "launcher/worker/runners/environment.hpp"
 #include "launcher/worker/runners/python_processes.hpp"
 #include "launcher/worker/runners/python_trial.hpp"
+#include "sweep/config/secrets.hpp"
 
 namespace hpsweep {
 namespace {
 
-// What python/hpsweep/_frameworks/optuna_trial.py needs of the config.
+// What python/hpsweep/_optuna/objective.py needs of the config.
 Value optuna_settings(const Config& config, TrialId configuration) {
   Value::Table goals;
   for (const Goal& goal : config.objective.goals()) goals.push_back({goal.metric, {goal.maximize}});
@@ -30,6 +31,9 @@ Value optuna_settings(const Config& config, TrialId configuration) {
                        {"declared", {declared}},
                        {"learns", {config.search.learns}},
                        {"prunes", {config.scheduler.intervenes}},
+                       {"keeps_sampler", {config.search.leaves_to_script}},
+                       {"keeps_pruner", {config.scheduler.leaves_to_script}},
+                       {"is_replay", {config.scheduler.replays}},
                        {"seed", {static_cast<std::int64_t>(seed)}}}};
 }
 
@@ -38,28 +42,20 @@ class PythonRunner final : public Runner {
   PythonRunner(const Config& config, const Placement* placement)
       : config_(config),
         environment_(config, placement),
-        processes_(config, environment_, placement) {
-    // Nothing captures the output yet.
-    const auto listen = [this] {
-      while (read_available(Capture::pipe().reader.descriptor(), early_output_)) {
-        if (early_output_.size() > 1 << 20) early_output_.erase(0, 1 << 19);
-        // The import may stop at a breakpoint.
-        if (config_.trial.entry.code.reads_input) write_out(std::exchange(early_output_, {}));
-      }
-    };
-    try {
-      processes_.try_import(listen);
-    } catch (const Error& error) {
-      listen();
-      const std::size_t traceback = early_output_.rfind("Traceback (most recent call last)");
-      reject("{}{}", error.what(),
-             traceback != early_output_.npos
-                 ? "\n" + valid_utf8(trim(early_output_.substr(traceback)))
-             : !processes_.has_started() ? last_error_line(early_output_)
-                                         : "");
-    }
-    listen();
-    if (!config.trains_one_model()) early_output_.clear();  // It is no trial's.
+        processes_(config, environment_, placement) {}
+
+  void try_import() {
+    explaining_failure([this](const auto& listen) { processes_.try_import(listen); });
+    if (!config_.trains_one_model()) early_output_.clear();  // It is no trial's.
+  }
+
+  client::ScriptStudy read_study(const Value& config) {
+    client::ScriptStudy study;
+    explaining_failure([&](const auto& listen) {
+      study = processes_.read_study(config, listen);
+      processes_.shut_down();
+    });
+    return study;
   }
 
   void run(TrialRun& run) override {
@@ -85,6 +81,29 @@ class PythonRunner final : public Runner {
   void shut_down() override { processes_.shut_down(); }
 
  private:
+  // Nothing captures the output yet, so `import` gets a function that reads it.
+  void explaining_failure(const std::function<void(const Interpreter::Idle&)>& import) {
+    const auto listen = [this] {
+      while (read_available(Capture::pipe().reader.descriptor(), early_output_)) {
+        if (early_output_.size() > 1 << 20) early_output_.erase(0, 1 << 19);
+        // The import may stop at a breakpoint.
+        if (config_.trial.entry.code.reads_input) write_out(std::exchange(early_output_, {}));
+      }
+    };
+    try {
+      import(listen);
+    } catch (const Error& error) {
+      listen();
+      const std::size_t traceback = early_output_.rfind("Traceback (most recent call last)");
+      reject("{}{}", error.what(),
+             traceback != early_output_.npos
+                 ? "\n" + valid_utf8(trim(early_output_.substr(traceback)))
+             : !processes_.has_started() ? last_error_line(early_output_)
+                                         : "");
+    }
+    listen();
+  }
+
   void serve(TrialRun& run, const TrialEnvironment::Settings& settings, Interpreter& python) {
     run.context().activity.busy_task = python.pid();
     run.context().activity.keeper = python.child().keeper();
@@ -107,7 +126,7 @@ class PythonRunner final : public Runner {
     if (config_.objective.returned)
       begin.optuna = optuna_settings(config_, run.assignment().configuration);
     try {
-      PythonTrial(run, python).serve(begin);
+      PythonTrial(run, python, journal_).serve(begin);
     } catch (...) {
       if (run.cancelled() && !run.context().activity.leaving) python.print_stacks();
       throw;
@@ -117,6 +136,7 @@ class PythonRunner final : public Runner {
   const Config& config_;
   TrialEnvironment environment_;
   PythonProcesses processes_;
+  JournalFollower journal_{config_};
   std::string early_output_;
   bool is_cut_off_ = false;
 };
@@ -124,7 +144,16 @@ class PythonRunner final : public Runner {
 }  // namespace
 
 std::unique_ptr<Runner> make_python_runner(const Config& config, const Placement* placement) {
-  return std::make_unique<PythonRunner>(config, placement);
+  auto runner = std::make_unique<PythonRunner>(config, placement);
+  runner->try_import();
+  return runner;
+}
+
+client::ScriptStudy read_script_study(const Config& config, const Value& written) try {
+  return PythonRunner(config, nullptr).read_study(written);
+} catch (const Error& error) {
+  const Secrets secrets(config.trial.entry, environment_variable);
+  throw ScriptFailed(secrets.hidden_in(error.what()), error.status());
 }
 
 }  // namespace hpsweep

@@ -4,6 +4,7 @@
 #include "launcher/system/installation.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
+#include "launcher/code/project.hpp"
 
 namespace hpsweep {
 namespace {
@@ -36,23 +37,36 @@ void PythonProcesses::try_import(const Interpreter::Idle& idle) {
   import_file(environment_.dry_run_settings(), true, idle);
 }
 
+client::ScriptStudy PythonProcesses::read_study(Value config, const Interpreter::Idle& idle) {
+  TrialEnvironment::Settings settings = environment_.dry_run_settings();
+  settings.variables["MASTER_PORT"] = "0";  // PyTorch then takes any free one.
+  std::optional<client::Imported> imported;
+  while (!imported) imported = import_once(settings, false, idle, config);
+  return std::move(imported->study);
+}
+
 // Nothing if a preloaded module was in the way, and is now left out.
 std::optional<client::Imported> PythonProcesses::import_once(
-    const TrialEnvironment::Settings& settings, bool is_dry_run, const Interpreter::Idle& idle) {
+    const TrialEnvironment::Settings& settings, bool is_dry_run, const Interpreter::Idle& idle,
+    std::optional<Value> config) {
   const client::Function how = how_to_import(config_);
   Child::Options options = environment_.options(
       settings, Interpreter::command(entry_.interpreter, entry_.module, entry_.function));
-  options.directory = depends_on_trial(entry_.cwd) ? fs::path(entry_.module).parent_path().string()
+  options.directory = depends_on_trial(entry_.cwd) ? entry_folder(entry_).string()
                                                    : environment_.working_directory(settings);
   // The order of a set of strings may decide a split of the data, or the classes' numbers.
   options.variables.emplace("PYTHONHASHSEED", std::to_string(how.seed));
+  // No GPU has been placed yet, and the script may put its data on one.
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}) {
+    if (config) options.variables.erase(name);
+    if (config && std::getenv(name)) options.variables[name] = std::getenv(name);
+  }
   importer_.reset();
   preload_.apply(options, idle);
   state_ = Importer::importing;
   importer_.emplace(std::move(options), Capture::pipe().writer.descriptor());
 
-  const std::string name =
-      fmt::format("{}:{}", fs::path(entry_.module).filename().string(), entry_.function);
+  const std::string name = entry_.python_name();
   const double timeout = startup_timeout_seconds();
   AwakeClock clock;
   const auto wait = [&] {
@@ -67,7 +81,7 @@ std::optional<client::Imported> PythonProcesses::import_once(
     const auto hello = std::get<client::Hello>(importer_->receive(wait));
     if (!hello.has_variables) fail("{}", dropped_variable_text("HPSWEEP_SEED"));
     importer_->send(client::Import{entry_.module, entry_.function, module_directory() / "keeper.so",
-                                   how, is_dry_run, would_fork_, preload_.has_extras_for_rank()},
+                                   how, is_dry_run, would_fork_, preload_.has_extras_for_rank(), std::move(config)},
                     wait);
     const client::FromClient received = importer_->receive(wait);
     if (const auto* failed = std::get_if<client::Failed>(&received))

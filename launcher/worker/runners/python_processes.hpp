@@ -21,6 +21,8 @@ class PythonProcesses {
 
   // Finds a mistake in the file before any trial starts. The first run then finds it imported.
   void try_import(const Interpreter::Idle& idle);
+  // Runs an Optuna script up to its study, as if it were a trial of one rank.
+  client::ScriptStudy read_study(Value config, const Interpreter::Idle& idle);
   // Whether Python has said anything. If not, the mistake is in how it is started.
   [[nodiscard]] bool has_started() const { return !importer_ || importer_->pid() != 0; }
 
@@ -40,7 +42,7 @@ class PythonProcesses {
   void import_file(const TrialEnvironment::Settings& settings, bool is_dry_run,
                    const Interpreter::Idle& idle);
   std::optional<client::Imported> import_once(const TrialEnvironment::Settings& settings,
-                                              bool is_dry_run, const Interpreter::Idle& idle);
+                                              bool is_dry_run, const Interpreter::Idle& idle, std::optional<Value> config = std::nullopt);
   Interpreter& current() { return forked_ ? *forked_ : *importer_; }
 
   enum class Importer { importing, unused, used, forks };

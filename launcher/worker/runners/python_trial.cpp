@@ -85,6 +85,10 @@ void PythonTrial::serve(const client::Begin& begin) {
       abandon_loop();
     } else if constexpr (std::same_as<Message, client::Ask>) {
       run_.asked(message.name, message.value, message.range);
+    } else if constexpr (std::same_as<Message, client::SetAttribute>) {
+      run_.store_attribute(message.scope, message.key, message.json);
+    } else if constexpr (std::same_as<Message, client::StopStudy>) {
+      message.spoils_results ? run_.halt_sweep(message.error) : run_.curtail(message.error);
     } else if constexpr (requires { this->on(message); }) {
       answer(message);
     }
@@ -106,7 +110,8 @@ client::ReportAnswer PythonTrial::on(const client::Report& report) {
   constexpr double seconds_between_answers = 0.1;  // So that a stop by the user gets through.
   TrialRun::ReportOptions options{.position = {.trained = report.trained,
                                                .steps = report.steps,
-                                               .place = place_named(report.place)},
+                                               .place = place_named(report.place),
+ .asks_verdict = report.asks_verdict},
                                   .may_save = report.may_save};
   if (report.checkpoint) options.checkpoint = report.checkpoint->text;
   if (report.saves_on_request)

@@ -6,7 +6,6 @@ import functools
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -23,7 +22,7 @@ class StopImport(BaseException):
     """Ends the import of the user's file, and keeps what the file has defined so far."""
 
 
-def _spec_of(module: Path) -> ModuleSpec | None:
+def spec_of(module: Path) -> ModuleSpec | None:
     if module.suffix != ".py":
         claim_for_user(module.name.partition(".")[0])
         return importlib.util.find_spec(module.name)
@@ -32,34 +31,43 @@ def _spec_of(module: Path) -> ModuleSpec | None:
     return importlib.util.spec_from_file_location(name, module)
 
 
-def import_file(module: Path, was_stopped: Callable[[], bool] = bool) -> ModuleType:
-    """`module` is a file, or a folder joined to a name to import.
-
-    `was_stopped` says whether StopImport has been raised. The file's handlers may have raised
-    another error in its place.
-    """
+def import_file(module: Path) -> ModuleType:
+    """`module` is a file, or a folder joined to a name to import."""
     sys.path.insert(0, str(module.parent))
     sys.argv = [str(module)]
-    spec = _spec_of(module)
+    spec = spec_of(module)
     if not (spec and spec.loader) or spec.name in sys.modules:
         return importlib.import_module(module.name)
     loaded = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     package, _, name = spec.name.rpartition(".")
     if package in sys.modules:
         setattr(sys.modules[package], name, loaded)
-    try:
-        spec.loader.exec_module(loaded)
-    except BaseException:
-        if not was_stopped():
-            raise
+    spec.loader.exec_module(loaded)
     return loaded
 
 
-def find_function(module: Any, name: str) -> Any:
+def load_stored_function(file: Path) -> Any:
+    """The other side is _sweep/functions.py."""
+    import pickle
+
+    sys.argv = [str(file)]
     try:
-        function = functools.reduce(getattr, name.split("."), module)
-    except AttributeError:
-        function = None
+        with file.open("rb") as stream:
+            sys.path[:0] = [it for it in pickle.load(stream) if it not in sys.path]
+            return pickle.load(stream)
+    except FileNotFoundError as error:
+        if error.filename != str(file):
+            raise
+        raise WrongEntry("it is gone; call hpsweep.run or hpsweep.submit again") from None
+
+
+def member_of(module: Any, name: str) -> Any:
+    """None if there is no such member."""
+    return functools.reduce(lambda it, part: getattr(it, part, None), name.split("."), module)
+
+
+def find_function(module: Any, name: str) -> Any:
+    function = member_of(module, name)
     if not callable(function):
         import difflib
 

@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 
 class Position(NamedTuple):
-    """Where a report stands in the training. Only a callback knows the last two."""
+    """Where a report stands in the training. Only a callback knows the epochs and steps."""
 
     place: str = UNKNOWN
     trained: float | None = None  # In epochs.
     steps: float | None = None
+    asks_verdict: bool = False  # An Optuna objective has called should_prune().
 
     @property
     def progress(self) -> float | None:

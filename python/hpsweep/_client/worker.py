@@ -7,6 +7,7 @@ safe, it serves one run itself. Under trial.reuse it serves them all.
 from __future__ import annotations
 
 import atexit
+import contextlib
 import faulthandler
 import functools
 import gc
@@ -15,14 +16,14 @@ import select
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from .._preload.imported_file import ImportedFile
 from .._preload.quick_exit import quick_exit
 from .after_import import after_import
-from .entry import find_function, import_file
+from .entry import find_function, import_file, load_stored_function
 from .failure import fail, flush_output, leave
 from .generators import generators
 from .launched import LaunchedTrial, Process
@@ -32,17 +33,22 @@ from .sigterm import Sigterm
 Function = Callable[[Any], Any]
 
 
-def load_function(entry: Message) -> Function:
-    """The seed is the same in every process of the sweep, and so is a split that the file draws."""
+def load_function(entry: Message, use: Callable[[Function], None]) -> None:
+    """`use` may be called from inside an Optuna script, whose `with` blocks have to stay open.
+
+    The seed is the same in every process of the sweep, and so is a split that the file draws.
+    """
     if not generators.has_seed:  # A fork server has done it before its own imports.
         generators.watch(entry["seed"])
     path, name = Path(entry["module"]), entry["function"]
     if entry["is_optuna"]:
-        from .._frameworks.optuna_trial import load_objective
+        from .._optuna.script import run_script
 
-        return load_objective(path, name)
-    function: Function = find_function(import_file(path), name)
-    return function
+        run_script(path, name, entry["arguments"], use)
+    elif path.suffix == ".pkl":
+        use(load_stored_function(path))
+    else:
+        use(find_function(import_file(path), name))
 
 
 def _select_device(device: str, torch: Any) -> None:
@@ -120,10 +126,23 @@ def main(_module: str, _function: str, address: str) -> None:
     # The warning of the time limit is for the rank, and a wrapper may have undone its ignoring.
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     link, pid = Link.to_rank(address, leave), os.getpid()
-    try:
-        entry = link.receive()
-        imported = ImportedFile(functools.partial(load_function, entry), entry)
-        order = link.ask("imported", **imported.facts())
+
+    @contextlib.contextmanager
+    def telling_of_failure() -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if os.getpid() != pid:
+                raise
+            fail(link, error)
+
+    @telling_of_failure()
+    def serve(function: Function) -> None:
+        nonlocal link, pid
+        facts = imported.facts()
+        if entry["config"] is not None:
+            facts["study"] = function.settings_for(entry["config"])  # type: ignore[attr-defined]
+        order = link.ask("imported", **facts)
         if order["type"] == "serve_forks":
             with sigterm.kept_in_forks():
                 run_address = imported.serve_forks(link)
@@ -132,10 +151,11 @@ def main(_module: str, _function: str, address: str) -> None:
             link, pid = Link.to_rank(run_address, leave), os.getpid()
             order = link.receive()
         process = Process(entry, link, sigterm, functools.partial(fail, link))
-        _serve_runs(process, imported.function, order)
-    except BaseException as error:
-        if os.getpid() != pid:
-            raise
-        fail(link, error)
+        _serve_runs(process, function, order)
+
+    with telling_of_failure():
+        entry = link.receive()
+        imported = ImportedFile(entry)
+        imported.load(functools.partial(load_function, entry), serve)
     atexit.register(_kill_children)  # By then the executors have ended their own workers.
     quick_exit.status = 0

@@ -1,1 +1,1 @@
-"""What is particular to PyTorch, Lightning, Transformers or Optuna."""
+"""What is particular to PyTorch, Lightning or Transformers."""

@@ -120,7 +120,7 @@ def follow() -> NoReturn:
     if trial.device != "cpu":
         trial.device = f"cuda:{trial.rank}"
     try:
-        call(load_function(entry), trial)
+        load_function(entry, lambda function: call(function, trial))
     except BaseException:
         say(traceback.format_exc())
         leave()  # An orderly exit could wait for the other processes.

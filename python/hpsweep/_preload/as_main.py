@@ -28,7 +28,7 @@ def _read_script(path: str) -> bytes:
         sys.exit(2)
 
 
-def _run(arguments: list[str], held_argv: list[str]) -> None:
+def run_in_main(arguments: list[str], held_argv: list[str]) -> None:
     """`held_argv` is what a preloaded module has got by `from sys import argv`."""
     main: Any = types.ModuleType("__main__")
     main.__builtins__, main.__loader__ = builtins, BuiltinImporter
@@ -62,7 +62,7 @@ def run_as_main(python: list[str], arguments: list[str], held_argv: list[str]) -
     """An exception goes on to Python, which then exits as it would for the script."""
     sys.orig_argv = [*python, *arguments]
     try:
-        _run(arguments, held_argv)
+        run_in_main(arguments, held_argv)
         quick_exit.status = 0
     except SystemExit as exiting:
         code = 0 if exiting.code is None else exiting.code

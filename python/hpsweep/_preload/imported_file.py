@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import sys
 from collections.abc import Callable
@@ -16,29 +17,46 @@ from .keeper import Request
 from .run_specifics import RunSpecifics
 from .template import Template
 
+Use = Callable[[Any], None]
+
 
 class ImportedFile:
-    """Making one imports the file. `order` is the rank's message `import`."""
+    """`order` is the rank's message `import`."""
 
-    def __init__(self, load: Callable[[], Any], order: Message) -> None:
+    def __init__(self, order: Message) -> None:
         self._order, self._template = order, Template()
-        self._specifics = RunSpecifics()
+        self._specifics, self._watch = RunSpecifics(), ImportWatch()
         self._exit_handlers: list[Any] = []
         self._why_unforkable: str | None = None
-        self._is_spoilt = False
-        with ImportWatch() as self._watch, self._template.importing():
+        self._is_spoilt = self._is_loaded = self._is_for_one_trial = False
+
+    def load(self, load: Callable[[Use], None], use: Use) -> None:
+        """`load` imports the file, and hands over its function. The import counts as ended there."""
+        with contextlib.ExitStack() as importing, contextlib.ExitStack() as in_users_code:
+            importing.enter_context(self._watch)
+            importing.enter_context(self._template.importing())
+            in_users_code.enter_context(noting_exit_handlers(self._exit_handlers))
+            in_users_code.enter_context(self._specifics.watching())
+
+            def end_import(function: Any) -> None:
+                self._is_loaded = True
+                in_users_code.close()
+                if differing := self._watch.what_differs_by_trial():
+                    self._why_unforkable = f"read {differing}, which differs from trial to trial"
+                    self._is_for_one_trial = True
+                elif self._order["would_fork"]:
+                    self._prepare_forks()
+                importing.close()
+                use(function)
+
             try:
-                with noting_exit_handlers(self._exit_handlers), self._specifics.watching():
-                    self.function = load()
+                load(end_import)
             except Exception:
                 # With a real trial's variables it may succeed, as init_process_group() does.
-                if not (order["is_dry_run"] and self._watch.what_differs_by_trial()):
+                is_excused = self._order["is_dry_run"] and self._watch.what_differs_by_trial()
+                if self._is_loaded or not is_excused:
                     raise
-            if differing := self._watch.what_differs_by_trial():
-                self._why_unforkable = f"read {differing}, which differs from trial to trial"
-            elif order["would_fork"]:
-                self._prepare_forks()
-            self._is_for_one_trial = differing is not None
+                end_import(None)
 
     def _prepare_forks(self) -> None:
         self._why_unforkable = self._template.why_unforkable() or self._specifics.why_unforkable()

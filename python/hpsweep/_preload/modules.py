@@ -78,7 +78,7 @@ class Preloaded:
         __import__("hpsweep._client.worker")
         generators.watch(self._function["seed"])
         if self._function["is_optuna"]:
-            from .._frameworks.optuna_storage import guard_storage
+            from .._optuna.guard import guard_storage
 
             guard_storage()
 

@@ -17,7 +17,7 @@ from .._client.origin import is_called_by_user, is_users
 _CLOCKS = (time.time, time.monotonic, time.perf_counter, datetime.datetime.now)
 
 
-def _names_used_by(member: Any) -> Iterator[str]:
+def names_used_by(member: Any) -> Iterator[str]:
     """The global names and attributes that a function, or the methods of a class, look up."""
     for it in vars(member).values() if isinstance(member, type) else [member]:
         codes = [it.__code__] if isinstance(it, types.FunctionType) else []
@@ -64,7 +64,7 @@ class RunSpecifics:
         ]
         now = [clock() for clock in _CLOCKS]
         times = {name for name, value in members if self._is_start_time(value, now)}
-        used = (name for _, it in members if times for name in _names_used_by(it))
+        used = (name for _, it in members if times for name in names_used_by(it))
         return min(times.intersection(used), default=None)
 
     def why_unforkable(self) -> str | None:

@@ -18,8 +18,18 @@ _FORMAT_VERSION = 2  # Of results.h5.
 _T = TypeVar("_T")
 
 
+def directory_of(given: str | os.PathLike[str]) -> Path:
+    """A config stands for its sweep's directory."""
+    path = Path(given).expanduser()
+    if not path.is_file():
+        return path
+    from .._sweep.program import directory_of_config
+
+    return directory_of_config(path)
+
+
 def _find(directory: str | os.PathLike[str]) -> Path:
-    path = Path(directory).expanduser() / "results.h5"
+    path = directory_of(directory) / "results.h5"
     # A sweep that has just begun holds its lock, and writes the file a moment later.
     deadline = time.monotonic() + 10
     while not path.exists() and path.with_name("lock").exists() and time.monotonic() < deadline:
@@ -83,6 +93,7 @@ def best(directory: str | os.PathLike[str], **group: Any) -> dict[str, Any] | No
     With sweep.group_by, `best(directory, width=256)` is the winner of that group. Without such
     values it is the best of all groups, and its `groups` lists the winner of each.
     """
+    directory = directory_of(directory)
     found, groups = _read(
         directory,
         lambda file: [json.loads(file.attrs.get(it, "null")) for it in ("best", "groups")],
@@ -90,7 +101,7 @@ def best(directory: str | os.PathLike[str], **group: Any) -> dict[str, Any] | No
     winners = [it for it in groups or () if "trial" in it]
     for winner in filter(None, [found, *winners]):
         if "checkpoint" in winner:
-            winner["checkpoint"] = Path(directory).expanduser() / winner["checkpoint"]
+            winner["checkpoint"] = directory / winner["checkpoint"]
     if not group:
         return found and ({**found, "groups": winners} if groups else found)
     chosen = [it for it in groups or () if it["group"] == group]

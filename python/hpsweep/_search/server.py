@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from .._client.entry import WrongEntry
-from .._frameworks.optuna_storage import import_script
+from .._optuna.script import import_script
 
 Params = dict[str, Any]
 Space = dict[str, dict[str, Any]]

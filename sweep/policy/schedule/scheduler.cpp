@@ -232,6 +232,7 @@ const std::vector<ScheduleAlgorithm> algorithms{
     {{.name = "pbt", .pauses_trials = true, .changes_params = true},
      {"interval", "quantile", "resample", "mutate"},
      configure_pbt},
+    {{.name = "optuna", .intervenes = false, .leaves_to_script = true}, {}, configure_fifo},
     {{.name = "replay", .replays = true},
      {"trial_seed", "changes", "original_trials"},
      configure_replay},
@@ -260,8 +261,11 @@ bool keep_stored_scheduler(Document& document, const Document& stored) {
 
 void configure_scheduler(Section& section, Config& config) {
   const ScheduleAlgorithm algorithm =
-      choose_algorithm(section, algorithms, default_scheduler(config));
+      choose_algorithm(section, algorithms, default_scheduler(config), {"when_asked"});
   config.scheduler = algorithm.traits;
+  config.scheduler.waits_to_be_asked = section.find("when_asked") && section.flag("when_asked", false);
+  if (!config.objective.returned && (config.scheduler.leaves_to_script || section.find("when_asked")))
+    section.reject(section.find("when_asked") ? "when_asked" : "algorithm", "needs trial.optuna; remove it");
   if (config.repeats > 1 && config.scheduler.intervenes && !replays_a_list(section, config)) {
     section.reject("algorithm",
                    fmt::format("is {}, which would treat a configuration's repeats differently and "

@@ -71,6 +71,14 @@ Params checked(const GivenPoint& given, const Space& space, bool must_be_whole) 
   return point;
 }
 
+// Those that an Optuna objective is expected to ask for.
+void add_undeclared(const Params& given, const Space& space, Params& point) {
+  std::ranges::copy_if(given, std::back_inserter(point), [&](const Value::Entry& entry) {
+    return !find_parameter(space, entry.name) &&
+           std::ranges::count(space.derived, entry.name, &Parameter::name) == 0;
+  });
+}
+
 void flatten(const Value::Table& table, const std::string& prefix, const Space& space,
              GivenPoint& point) {
   for (const auto& [key, value] : table) {
@@ -90,11 +98,15 @@ void flatten(const Value::Table& table, const std::string& prefix, const Space& 
   }
 }
 
-std::vector<GivenPoint> inline_points(const Value::List& tables, const Space& space) {
+std::vector<GivenPoint> inline_points(const Value::List& tables, const Space& space, bool space_grows) {
   std::vector<GivenPoint> points;
   for (const Value& table : tables) {
     points.push_back({fmt::format("point {}", points.size() + 1)});
-    flatten(*as<Value::Table>(table), "", space, points.back());
+    if (space_grows) {
+      points.back().params = *as<Value::Table>(table);
+    } else {
+      flatten(*as<Value::Table>(table), "", space, points.back());
+    }
   }
   return points;
 }
@@ -116,7 +128,7 @@ std::string csv_bytes(const Section& section, const std::filesystem::path& file)
 }  // namespace
 
 std::vector<Params> read_points(Section& section, const std::filesystem::path& base,
-                                const Space& space, bool must_be_whole) {
+                                const Space& space, bool must_be_whole, bool space_grows) {
   const Value* value = section.find("points");
   if (!value) return {};
   const auto* tables = as<Value::List>(*value);
@@ -131,8 +143,9 @@ std::vector<Params> read_points(Section& section, const std::filesystem::path& b
   std::vector<Params> points;
   try {
     for (const auto& given :
-         in_file ? read_csv_points(bytes, space) : inline_points(*tables, space)) {
+         in_file ? read_csv_points(bytes, space) : inline_points(*tables, space, space_grows)) {
       points.push_back(checked(given, space, must_be_whole));
+      if (space_grows) add_undeclared(given.params, space, points.back());
     }
   } catch (const Error& error) {
     section.reject("points", source + "has a mistake at " + error.what());
@@ -208,6 +221,7 @@ Params allowed_point_near(Params point, const Space& space, const Random& random
 Params PointsFirst::whole_point(TrialId position) const {
   const Params& point = points_[position];
   Params whole = completed_point(point, space_, random_.fork(position));
+  if (kind_ == Rest::draws) add_undeclared(point, space_, whole);
   if (kind_ != Rest::replay) return whole;
   std::erase_if(whole, [&](const Value::Entry& entry) {
     return find_parameter(space_, entry.name)->searched() && !find_named(point, entry.name);

@@ -11,7 +11,7 @@ namespace hpsweep {
 // Reads search.points and checks it against the space. A CSV file is read only if there is a
 // `base` directory, and its points take its name's place in the stored config.
 std::vector<Params> read_points(Section& section, const std::filesystem::path& base,
-                                const Space& space, bool must_be_whole);
+                                const Space& space, bool must_be_whole, bool space_grows);
 
 // The point that the guesses make, if a parameter has one. A range without a guess is at its
 // middle, and a choice at its first value, unless the space does not allow that.

@@ -1,0 +1,1 @@
+"""Runs Optuna scripts and objectives as sweeps, and gives sweeps back as studies."""

@@ -1,0 +1,1 @@
+"""Starts and follows sweeps from Python. The program hpsweep does all the work."""
