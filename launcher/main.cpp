@@ -32,11 +32,12 @@ class CommandLine {
     add_with_config("run", run_command, "Start the sweep, or resume it if it has run before",
                     "srun hpsweep config.toml --set sweep.trials=200");
 
-    auto* check = add_with_config("check", check_command,
-                    "Check the config, the code and the job's resources, without training",
-                    "hpsweep check config.toml\n  srun hpsweep check config.toml");
+    auto* check =
+        add_with_config("check", check_command,
+                        "Check the config, the code and the job's resources, without training",
+                        "hpsweep check config.toml\n  srun hpsweep check config.toml");
     check->add_flag("--json", arguments_.json,
-                   "Print the problems found, and each rank's CPUs and GPUs, as JSON");
+                    "Print the problems found, and each rank's CPUs and GPUs, as JSON");
     check->add_flag("--directory", arguments_.only_directory, "Only print the sweep's directory");
 
     add_with_config("sbatch", sbatch_command,
@@ -55,7 +56,8 @@ class CommandLine {
     status->add_option("--job", arguments_.job, "With --get: answer for this one SLURM job")
         ->type_name("ID")
         ->needs(get);
-    status->add_flag("--trials", arguments_.lists_trials, "Print all trials in full, as JSON")->excludes(get);
+    status->add_flag("--trials", arguments_.lists_trials, "Print all trials in full, as JSON")
+        ->excludes(get);
     status->add_flag("--watch", arguments_.watch, "Keep refreshing until the sweep stops running");
 
     auto* report = add_with_directory(

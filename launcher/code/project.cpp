@@ -140,7 +140,8 @@ std::vector<fs::path> candidates(const Config& config, const fs::path& root) {
 
 fs::path entry_folder(const Entry& entry) {
   if (entry.kind == Entry::Kind::plugin) return fs::path(entry.plugin).parent_path();
-  if (entry.kind == Entry::Kind::python && !entry.is_stored_function()) return fs::path(entry.module).parent_path();
+  if (entry.kind == Entry::Kind::python && !entry.is_stored_function())
+    return fs::path(entry.module).parent_path();
   for (const fs::path& file : paths_in(entry)) {
     if (tracing::is_source(file.native()) && is_there(file.parent_path()))
       return file.parent_path();

@@ -15,7 +15,9 @@ LoadedConfig load_on_login_node(ConfigSource& source) {
   try {
     return load_config(source);
   } catch (const ScriptFailed& error) {
-    write_error(fmt::format("hpsweep: warning: the job will fail unless this is due to the login node: {}\n", error.what()));
+    write_error(fmt::format(
+        "hpsweep: warning: the job will fail unless this is due to the login node: {}\n",
+        error.what()));
     source.skips_optuna_script = true;
     return load_config(source);
   }

@@ -5,11 +5,11 @@
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/store/additions.hpp"
+#include "launcher/store/journal_file.hpp"
+#include "launcher/store/trial_list.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/views/json.hpp"
 #include "launcher/views/status_text.hpp"
-#include "launcher/store/journal_file.hpp"
-#include "launcher/store/trial_list.hpp"
 
 namespace hpsweep {
 namespace {

@@ -6,6 +6,7 @@
 #include "core/base/error.hpp"
 #include "core/comm/world.hpp"
 #include "launcher/startup/code.hpp"
+#include "launcher/startup/optuna_script.hpp"
 #include "launcher/startup/system_reader.hpp"
 #include "launcher/store/journal_outline.hpp"
 #include "launcher/store/layout.hpp"
@@ -17,7 +18,6 @@
 #include "sweep/policy/schedule/scheduler.hpp"
 #include "sweep/policy/search/searcher.hpp"
 #include "sweep/study/configure.hpp"
-#include "launcher/startup/optuna_script.hpp"
 
 namespace hpsweep {
 namespace {

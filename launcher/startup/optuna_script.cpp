@@ -31,7 +31,8 @@ std::vector<std::string> complete_from_script(Document& document, const Config& 
   Value::List overridden;
   for (const std::string& assignment : source.overrides)
     overridden.push_back({std::string(trim(assignment.substr(0, assignment.find('='))))});
-  const auto earlier = source.fresh ? std::nullopt : outline_journal(without_study.directory).config;
+  const auto earlier =
+      source.fresh ? std::nullopt : outline_journal(without_study.directory).config;
   const client::ScriptStudy study = read_script_study(
       without_study, {Value::Table{{"tables", {document.root()}},
                                    {"overridden", {overridden}},

@@ -22,7 +22,8 @@ Value declared_distributions(const Space& space) {
     if (const auto* choice = std::get_if<Choice>(&parameter.domain))
       table.push_back({parameter.name, table_of({.choices = choice->options})});
     if (const auto* it = std::get_if<Range>(&parameter.domain))
-      table.push_back({parameter.name, table_of({it->low, it->high, it->step, it->integer, it->log})});
+      table.push_back(
+          {parameter.name, table_of({it->low, it->high, it->step, it->integer, it->log})});
   }
   return {std::move(table)};
 }
@@ -58,8 +59,9 @@ void TrialList::take(const Record& record, const History& history) {
     if (details_[started->trial].began == 0) details_[started->trial].began = started->time;
   } else if (const auto* attribute = std::get_if<Attribute>(&record)) {
     const bool is_trials = attribute->scope == "trial";
-    set_named(is_trials ? details_[attribute->trial].attributes : study_attributes_[attribute->scope],
-              attribute->key, {attribute->json});
+    set_named(
+        is_trials ? details_[attribute->trial].attributes : study_attributes_[attribute->scope],
+        attribute->key, {attribute->json});
     if (!is_trials) study_revision_ = revision_;
   }
 }
@@ -77,7 +79,8 @@ Value TrialList::describe(const Config& config, const History& history,
   for (const Threshold& rule : objective.constraints)
     excess.push_back({rule.excess(score_of(rule.metric))});
   Value::Table distributions;
-  for (const auto& [name, it] : details.distributions) distributions.push_back({name, table_of(it)});
+  for (const auto& [name, it] : details.distributions)
+    distributions.push_back({name, table_of(it)});
   // Until an Optuna objective has asked for them, the parameters are only proposals.
   const bool has_params = trial.proposed || !objective.returned;
   return {Value::Table{{"number", {std::int64_t{trial.id}}},

@@ -13,7 +13,17 @@ if TYPE_CHECKING:
     from ._sweep.launching import run, submit
     from ._sweep.sweep import Sweep
 
-__all__ = ["Sweep", "Trial", "best", "importance", "load_checkpoint", "metrics", "results", "run", "submit"]
+__all__ = [
+    "Sweep",
+    "Trial",
+    "best",
+    "importance",
+    "load_checkpoint",
+    "metrics",
+    "results",
+    "run",
+    "submit",
+]
 
 
 def __getattr__(name: str) -> Any:

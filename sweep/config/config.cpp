@@ -98,7 +98,8 @@ void read_sweep(Document& document, const fs::path& file, Config& config) {
   config.repeats = sweep.integer("repeats", 1, 10'000, 1).value();
   config.seeds_by_repeat = sweep.find("repeats") != nullptr;
   const bool is_optuna = document.find({"trial", "optuna"}) != nullptr;
-  config.space_grows = is_optuna && (sweep.find("trials") || sweep.find("budget") || config.stop_after);
+  config.space_grows =
+      is_optuna && (sweep.find("trials") || sweep.find("budget") || config.stop_after);
   config.objective = read_objective(document, sweep, is_optuna || !config.trains_one_model());
   config.objective.returned = is_optuna;
   if (is_optuna && (config.objective.best_epoch || config.objective.averages()))

@@ -95,7 +95,8 @@ struct Config {
   [[nodiscard]] bool searches() const;
   [[nodiscard]] bool trains_one_model() const { return !searches() && repeats == 1; }
   [[nodiscard]] std::int64_t all_trials() const { return trials * repeats; }
-  // Whether it searches until its budget or its time is spent. `trials` is then as many as a sweep can have.
+  // Whether it searches until its budget or its time is spent. `trials` is then as many as a sweep
+  // can have.
   [[nodiscard]] bool is_open_ended() const {
     return (budget || stop_after) && !trials_asked && !search.is_finite();
   }

@@ -94,8 +94,9 @@ class EntryReader {
   void read_python(const std::string& key) {
     entry_.kind = Entry::Kind::python;
     const std::string written = take_arguments(key);
-    const bool is_whole = written.ends_with(".pkl") ||
-                          (key == "optuna" && (written.ends_with(".py") || is_module_name(written)));
+    const bool is_whole =
+        written.ends_with(".pkl") ||
+        (key == "optuna" && (written.ends_with(".py") || is_module_name(written)));
     const std::size_t colon = is_whole ? written.npos : written.rfind(':');
     if (colon != written.npos) entry_.function = trim(written.substr(colon + 1));
     if (colon == 0 || (entry_.function.empty() && !is_whole) ||

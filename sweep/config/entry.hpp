@@ -41,7 +41,7 @@ struct Entry {
   Kind kind = Kind::plugin;
   std::string plugin;  // A shipped plugin's name, or an absolute path.
 
-  std::string module;  // The absolute path of a file, or a directory joined to a name to import.
+  std::string module;    // The absolute path of a file, or a directory joined to a name to import.
   std::string function;  // Empty for a whole Optuna script, and for a stored function.
   std::vector<std::string> arguments;  // Of an Optuna script.
   std::string interpreter;

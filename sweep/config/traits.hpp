@@ -26,14 +26,14 @@ struct SearchTraits {
 
 struct SchedulerTraits {
   std::string name;
-  bool intervenes = true;       // False if it lets every trial run to its end.
-  bool pauses_trials = false;   // So the trials need checkpoints.
-  bool changes_params = false;  // Of a trial that has begun.
-  bool forecasts = false;       // It needs the search thread to model the learning curves.
-  bool replays = false;         // It trains again what another sweep has trained.
-  bool leaves_to_script = false;  // An Optuna script's pruner decides.
+  bool intervenes = true;          // False if it lets every trial run to its end.
+  bool pauses_trials = false;      // So the trials need checkpoints.
+  bool changes_params = false;     // Of a trial that has begun.
+  bool forecasts = false;          // It needs the search thread to model the learning curves.
+  bool replays = false;            // It trains again what another sweep has trained.
+  bool leaves_to_script = false;   // An Optuna script's pruner decides.
   bool waits_to_be_asked = false;  // It stops an Optuna objective only when that asks.
-  std::string pausing_option;   // The option that makes it pause trials, if it does not always.
+  std::string pausing_option;      // The option that makes it pause trials, if it does not always.
 
   // "the scheduler pbt" or "scheduler.promote", for messages.
   [[nodiscard]] std::string pausing_setting() const {

@@ -171,7 +171,9 @@ void Coordinator::on(TrialId trial, const Curtail& message) {
   if (curtailment(config, study_.history())) return;
   study_.note(Curtailed{trial, message.error, configuration_budget(config, study_.history())});
   if (message.error.empty())
-    outbox_.notify(Notice::Kind::note, fmt::format("trial {} has stopped the study, so no further trial begins", trial));
+    outbox_.notify(
+        Notice::Kind::note,
+        fmt::format("trial {} has stopped the study, so no further trial begins", trial));
 }
 
 void Coordinator::on(TrialId trial, const Note& message) {

@@ -152,12 +152,14 @@ void AskedSpace::ask(const std::string& name, const Distribution& distribution, 
 std::vector<const Value*> AskedSpace::by_column(const Params& asked) const {
   Example values(parameters_.size());
   for (const auto& [name, value] : asked) {
-    if (const auto column = index_.find(name); column != index_.end()) values[column->second] = &value;
+    if (const auto column = index_.find(name); column != index_.end())
+      values[column->second] = &value;
   }
   return values;
 }
 
-// Only the conditions that this trial contradicts are inferred again, since the others hold for it too.
+// Only the conditions that this trial contradicts are inferred again, since the others hold for it
+// too.
 void AskedSpace::learn(const Params& asked) {
   if (examples_.size() == most_examples) return;
   auto example = std::make_shared<AskedValues>(asked);

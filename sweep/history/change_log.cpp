@@ -48,7 +48,8 @@ void ChangeLog::on(const Supplied& record, TrialRecord& trial) {
 
 void ChangeLog::on(const Ended& record, const TrialRecord& trial) {
   if (!trial.ended())
-    std::erase_if(curtailments_, [&](const Curtailed& it) { return it.trial == trial.id && !it.error.empty(); });
+    std::erase_if(curtailments_,
+                  [&](const Curtailed& it) { return it.trial == trial.id && !it.error.empty(); });
   // A trial that failed, or was pruned before any report, may not have asked for all parameters.
   if (trial.proposed && trial.ended() && record.error.empty() && !trial.rows.empty())
     asked_.learn(trial.params);

@@ -201,7 +201,9 @@ std::int64_t trial_budget(const Config& config, const History& history) {
   const std::int64_t most = configuration_budget(config, history) * config.repeats;
   const auto& closed = history.jobs().closed();
   if (!closed || closed->state != JobEnd::done) return most;
-  if (closed->reason != Interruption::none || config.is_open_ended() || config.stop_after || curtailment(config, history)) return history.size();
+  if (closed->reason != Interruption::none || config.is_open_ended() || config.stop_after ||
+      curtailment(config, history))
+    return history.size();
   // A grid or a list may have had no points to take the skipped ones' place.
   return std::clamp<std::int64_t>(history.size(), config.all_trials(), most);
 }

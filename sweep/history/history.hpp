@@ -76,7 +76,10 @@ class History {
   void on(const LackedSpace& record) { trials_.on(record); }
   void on(const Waited& record) { trials_.on(record); }
   void on(const Attribute& record) { trials_.edit(record.trial); }
-  void on(const Curtailed& record) { trials_.edit(record.trial); changes_.on(record); }
+  void on(const Curtailed& record) {
+    trials_.edit(record.trial);
+    changes_.on(record);
+  }
   void on(const Added& record) { changes_.on(record); }
   void on(const Asked& record) { changes_.on(record, trials_.edit(record.trial)); }
   void on(const Supplied& record) { ChangeLog::on(record, trials_.edit(record.trial)); }

@@ -441,10 +441,11 @@ struct Supplied {
   void fields(auto& visit) { visit(trial, params); }
 };
 
-using Record = std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved,
-                            Released, Ended, Reopened, Closed, Repeated, Dropped, Copied, Promoted,
-                            Allocated, Found, Killed, Pinned, Versioned, Noted, Skipped, GpuUsed,
-                            Changed, Added, Asked, Supplied, Joined, Led, Left, Adopted, Stopping,
-                            Returned, Calibrated, Ticked, Enlarged, LackedSpace, Waited, Curtailed, Attribute>;
+using Record =
+    std::variant<Reported, Launched, Created, Started, Amended, Concluded, Saved, Released, Ended,
+                 Reopened, Closed, Repeated, Dropped, Copied, Promoted, Allocated, Found, Killed,
+                 Pinned, Versioned, Noted, Skipped, GpuUsed, Changed, Added, Asked, Supplied,
+                 Joined, Led, Left, Adopted, Stopping, Returned, Calibrated, Ticked, Enlarged,
+                 LackedSpace, Waited, Curtailed, Attribute>;
 
 }  // namespace hpsweep

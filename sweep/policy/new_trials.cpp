@@ -147,7 +147,8 @@ std::optional<SearchRequest> NewTrials::take_search_request() {
   for (const int group : request ? patience_.stagnant() : std::set<int>())
     request->stagnant_groups.push_back(history_.groups().all()[group]);
   const int version = history_.changes().asked().version();
-  if (request && config_.space_grows && !config_.search.leaves_to_script && std::exchange(sent_space_, version) != version)
+  if (request && config_.space_grows && !config_.search.leaves_to_script &&
+      std::exchange(sent_space_, version) != version)
     request->space = space_in_force(config_, history_);
   return request;
 }

@@ -28,7 +28,8 @@ class NewTrials {
   void observe(const Record& record);
   // Once the journal has been replayed.
   void find_owed_repeats();
-  // Why no further trial is wanted. Under the last three, a configuration still gets all its repeats.
+  // Why no further trial is wanted. Under the last three, a configuration still gets all its
+  // repeats.
   enum class Limit { none, goal, budget, budget_for_repeats, patience, curtailed };
   void limit(Limit reason) { limit_ = reason; }
   // `none` also if there would be no further trial in any case.

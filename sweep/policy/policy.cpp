@@ -74,8 +74,9 @@ void Policy::set_seconds_left(double seconds) {
 }
 
 void Policy::note_time(double now) {
-  time_is_up_ = config_.stop_after && history_.size() > 0 &&
-                Spending({Budget::Unit::time, *config_.stop_after}, history_.jobs(), now).share() >= 1;
+  time_is_up_ =
+      config_.stop_after && history_.size() > 0 &&
+      Spending({Budget::Unit::time, *config_.stop_after}, history_.jobs(), now).share() >= 1;
   limit_new_trials();
 }
 
@@ -89,7 +90,7 @@ void Policy::limit_new_trials() {
   new_trials_.limit(goal_met_by_                                            ? goal
                     : situation_.seconds_left <= length_.seconds()          ? budget
                     : situation_.seconds_left <= rounds * length_.seconds() ? budget_for_repeats
-                    : time_is_up_ || curtailment(config_, history_) ? curtailed
+                    : time_is_up_ || curtailment(config_, history_)         ? curtailed
                     : patience_.is_lost()                                   ? patience
                                                                             : none);
 }

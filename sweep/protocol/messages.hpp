@@ -69,7 +69,9 @@ struct EpochReport {
   bool asks_verdict = false;     // An Optuna objective has called should_prune() after it.
 
   [[nodiscard]] Extent reach() const { return extent.value_or(Extent::counted(epoch)); }
-  void fields(auto& visit) { visit(epoch, seconds, metrics, last, can_checkpoint, extent, steps, asks_verdict); }
+  void fields(auto& visit) {
+    visit(epoch, seconds, metrics, last, can_checkpoint, extent, steps, asks_verdict);
+  }
 };
 
 // To a trial's rank 0, which passes it on to the trial's other ranks.
@@ -414,6 +416,7 @@ struct SearchFailed {
 using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
-                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result, RankReturned, DiskIsSlow, StoreAttribute, Curtail>;
+                 EarlyMetrics, Note, GpuSampled, Ask, Halt, Result, RankReturned, DiskIsSlow,
+                 StoreAttribute, Curtail>;
 
 }  // namespace hpsweep

@@ -122,7 +122,8 @@ bool Epochs::lacks_new_progress(const Metrics& metrics) const {
   // Ranks that wait for each other must not come to differ.
   const bool decides_alone = ranks_ == 1 || config_.trial.entry.kind == Entry::Kind::command;
   if (!rows_show_progress_ || done_ < resumed_epoch_ + 2 || !is_own_loop() || !decides_alone ||
-      config_.scheduler.changes_params || config_.objective.returned || evaluations_ >= most_evaluations)
+      config_.scheduler.changes_params || config_.objective.returned ||
+      evaluations_ >= most_evaluations)
     return false;
   const double* progress = progress_in(metrics);
   return !progress || (*progress == shown_progress_ && config_.objective.window == 1);

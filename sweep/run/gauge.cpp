@@ -47,7 +47,8 @@ double Gauge::reported_progress(const EpochReport& row) const {
   if (!std::isfinite(*value) || *value < 0)
     fail("its {} is {}, but sweep.progress has to be a number from 0", unit_.name, *value);
   // A PBT copy takes over the donor's counter. Optuna's steps may come in any order.
-  if (config_.scheduler.changes_params || config_.objective.returned) return std::max(*value, progress());
+  if (config_.scheduler.changes_params || config_.objective.returned)
+    return std::max(*value, progress());
   // A command may say that it repeats epochs.
   if (*value < progress() && row.epoch > epoch_) {
     fail(

@@ -204,7 +204,8 @@ void Root::send_news() {
 bool Root::may_hear_of_checkpoint(const Report& report, double now) const {
   return report.report.can_checkpoint &&
          (report.checkpoint || run_.saves.interval_has_passed(now) ||
-          (!report.saves_on_request && (gauge_.next_may_be_last(run_.epochs.limit()) || !replies_.assure_epochs(2, report.report, now))));
+          (!report.saves_on_request && (gauge_.next_may_be_last(run_.epochs.limit()) ||
+                                        !replies_.assure_epochs(2, report.report, now))));
 }
 
 void Root::send_held_rows(const Saves::Offer& offer) {

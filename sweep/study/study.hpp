@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <concepts>
 #include "sweep/history/history.hpp"
 #include "sweep/policy/policy.hpp"
 #include "sweep/study/budget_stops.hpp"
@@ -15,7 +16,6 @@
 #include "sweep/study/checkpointing.hpp"
 #include "sweep/study/node_health.hpp"
 #include "sweep/study/non_savers.hpp"
-#include <concepts>
 
 namespace hpsweep {
 

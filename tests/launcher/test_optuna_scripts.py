@@ -29,7 +29,9 @@ def program_on_path(monkeypatch):
 
 
 def write(sweep, *parts, entry="tune.py", rest=""):
-    (sweep.folder / "tune.py").write_text("\n".join(["import optuna", *map(textwrap.dedent, parts)]))
+    (sweep.folder / "tune.py").write_text(
+        "\n".join(["import optuna", *map(textwrap.dedent, parts)])
+    )
     sweep.config.write_text(f"[trial]\noptuna = {toml(entry)}\n{rest}\n")
     return sweep
 
@@ -73,7 +75,11 @@ def test_a_script_with_arguments_gives_its_direction_trials_and_objective(sweep)
     assert {"mine.db", "after"}.isdisjoint(os.listdir(sweep.folder))
 
     study = study_of(sweep)
-    assert (len(study.trials), study.best_params, study.user_attrs) == (6, {"n": 20}, {"data": "toy"})
+    assert (len(study.trials), study.best_params, study.user_attrs) == (
+        6,
+        {"n": 20},
+        {"data": "toy"},
+    )
     assert study.best_trial.user_attrs == {"memo": "baseline", "rows": 100}
     assert study.trials[1].distributions == {"n": optuna.distributions.IntDistribution(1, 8, True)}
     assert [it.value for it in study.trials] == [100 * it.params["n"] + 0.5 for it in study.trials]

@@ -438,3 +438,25 @@ def test_trials_share_compile_caches_unless_the_user_has_chosen_one(sweep, monke
     root.chmod(0o777)
     sweep.run("--fresh", env=temporary)
     assert seen(sweep, 1) == [[None] * 3]
+
+
+def test_joblibs_workers_are_forked_with_numbers_of_their_own_and_short_tasks_need_none(
+    sweep, frameworks
+):
+    source = """
+        import os, time, joblib, numpy
+        LOADED_IN = os.getpid()
+
+        def task(pause):
+            time.sleep(pause)
+            return os.getpid(), numpy.random.random(), LOADED_IN
+
+        def train(trial):
+            pause = 0.3 * (trial.params["x"] == 3)
+            pids, draws, loaded = zip(*joblib.Parallel(2)(joblib.delayed(task)(pause) for _ in range(6)))
+            assert len(set(draws)) == 6 and set(loaded) == {LOADED_IN}
+            return pids.count(os.getpid())
+    """
+    sweep.python(source, params={"x": choice(1, 2, 3, 4)}).run()
+    in_the_trial = [float(it) for it in sweep.trials("score")]
+    assert in_the_trial in ([0, 6, 2, 0], [0, 0, 0, 0])  # A busy machine makes any task long.

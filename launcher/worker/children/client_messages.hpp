@@ -376,9 +376,9 @@ using FromClient =
     std::variant<Report, Heartbeat, Next, ShouldCheckpoint, Memory, Read, Served, Enter, StateSize,
                  Leave, Warn, Note, Skip, Ask, Prune, Returned, Abandon, MustCheckpoint, Done,
                  Failed, Hello, Imported, Listening, Greeting, ListTrials, SetAttribute, StopStudy>;
-using ToClient =
-    std::variant<Ok, Over, ReportAnswer, Entered, Epoch, CheckpointAnswer, Save, SaveOwn, Load,
-                 Fetch, Found, Copied, Begin, Quit, Import, ServeForks, ServeNode, ForkRequest, Listed>;
+using ToClient = std::variant<Ok, Over, ReportAnswer, Entered, Epoch, CheckpointAnswer, Save,
+                              SaveOwn, Load, Fetch, Found, Copied, Begin, Quit, Import, ServeForks,
+                              ServeNode, ForkRequest, Listed>;
 
 std::string to_line(const ToClient& message);
 // Throws Error on a line that is no such message.

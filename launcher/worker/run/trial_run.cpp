@@ -311,7 +311,8 @@ void TrialRun::asked(const std::string& name, const Value& value,
 
 void TrialRun::store_attribute(std::string scope, std::string key, const std::string& json) const {
   if (!is_root()) return;
-  Attribute attribute{assignment().trial, std::move(scope), std::move(key), context_.secrets.hidden_in(json)};
+  Attribute attribute{assignment().trial, std::move(scope), std::move(key),
+                      context_.secrets.hidden_in(json)};
   send_to_coordinator(context_.world, StoreAttribute{machine_.id(), std::move(attribute)});
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launcher/worker/runners/runner.hpp"
 #include "launcher/worker/children/client_messages.hpp"
+#include "launcher/worker/runners/runner.hpp"
 
 namespace hpsweep {
 

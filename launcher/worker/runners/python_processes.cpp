@@ -1,10 +1,10 @@
 #include "launcher/worker/runners/python_processes.hpp"
 
 #include "core/base/duration.hpp"
+#include "launcher/code/project.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/system/timeouts.hpp"
 #include "launcher/worker/runners/child_failure.hpp"
-#include "launcher/code/project.hpp"
 
 namespace hpsweep {
 namespace {
@@ -57,7 +57,8 @@ std::optional<client::Imported> PythonProcesses::import_once(
   // The order of a set of strings may decide a split of the data, or the classes' numbers.
   options.variables.emplace("PYTHONHASHSEED", std::to_string(how.seed));
   // No GPU has been placed yet, and the script may put its data on one.
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+                           "GPU_DEVICE_ORDINAL"}) {
     if (config) options.variables.erase(name);
     if (config && std::getenv(name)) options.variables[name] = std::getenv(name);
   }
@@ -80,9 +81,10 @@ std::optional<client::Imported> PythonProcesses::import_once(
   try {
     const auto hello = std::get<client::Hello>(importer_->receive(wait));
     if (!hello.has_variables) fail("{}", dropped_variable_text("HPSWEEP_SEED"));
-    importer_->send(client::Import{entry_.module, entry_.function, module_directory() / "keeper.so",
-                                   how, is_dry_run, would_fork_, preload_.has_extras_for_rank(), std::move(config)},
-                    wait);
+    importer_->send(
+        client::Import{entry_.module, entry_.function, module_directory() / "keeper.so", how,
+                       is_dry_run, would_fork_, preload_.has_extras_for_rank(), std::move(config)},
+        wait);
     const client::FromClient received = importer_->receive(wait);
     if (const auto* failed = std::get_if<client::Failed>(&received))
       fail("cannot load {}: {}", name, failed->cause);

@@ -42,7 +42,8 @@ class PythonProcesses {
   void import_file(const TrialEnvironment::Settings& settings, bool is_dry_run,
                    const Interpreter::Idle& idle);
   std::optional<client::Imported> import_once(const TrialEnvironment::Settings& settings,
-                                              bool is_dry_run, const Interpreter::Idle& idle, std::optional<Value> config = std::nullopt);
+                                              bool is_dry_run, const Interpreter::Idle& idle,
+                                              std::optional<Value> config = std::nullopt);
   Interpreter& current() { return forked_ ? *forked_ : *importer_; }
 
   enum class Importer { importing, unused, used, forks };

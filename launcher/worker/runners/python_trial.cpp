@@ -111,7 +111,7 @@ client::ReportAnswer PythonTrial::on(const client::Report& report) {
   TrialRun::ReportOptions options{.position = {.trained = report.trained,
                                                .steps = report.steps,
                                                .place = place_named(report.place),
- .asks_verdict = report.asks_verdict},
+                                               .asks_verdict = report.asks_verdict},
                                   .may_save = report.may_save};
   if (report.checkpoint) options.checkpoint = report.checkpoint->text;
   if (report.saves_on_request)

@@ -3,17 +3,18 @@
 #include <functional>
 #include <optional>
 
+#include "launcher/store/trial_list.hpp"
 #include "launcher/worker/children/interpreter.hpp"
 #include "launcher/worker/run/trial_run.hpp"
 #include "launcher/worker/runners/python_state.hpp"
-#include "launcher/store/trial_list.hpp"
 
 namespace hpsweep {
 
 // One call of the trial's function: it answers the client's requests from a TrialRun.
 class PythonTrial {
  public:
-  PythonTrial(TrialRun& run, Interpreter& python, JournalFollower& journal) : run_(run), python_(python), journal_(journal) {}
+  PythonTrial(TrialRun& run, Interpreter& python, JournalFollower& journal)
+      : run_(run), python_(python), journal_(journal) {}
 
   // Until the function has returned. Throws if the trial failed or was cut off.
   void serve(const client::Begin& begin);
@@ -33,7 +34,9 @@ class PythonTrial {
   client::Epoch on(const client::Next& next);
   client::CheckpointAnswer on(const client::ShouldCheckpoint& request);
   client::CheckpointAnswer on(const client::MustCheckpoint& request);
-  client::Listed on(const client::ListTrials& request) { return {journal_.trials_since(request.revision)}; }
+  client::Listed on(const client::ListTrials& request) {
+    return {journal_.trials_since(request.revision)};
+  }
   client::Ok on(const client::Note& note);
   client::Ok on(const client::Skip& skip);
   client::Ok on(const client::Leave& leave);

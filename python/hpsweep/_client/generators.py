@@ -166,6 +166,11 @@ class Generators:
             if generator is not None:
                 set_generator_state(generator, state)
 
+    def seed_from_entropy(self) -> None:
+        """For a forked worker, which would otherwise draw the same numbers as its siblings."""
+        self.users = set()
+        self.seed(int.from_bytes(os.urandom(4), "little"))
+
     def before_forks(self) -> None:
         """Python seeds `random` anew in a forked child."""
         self._note_direct_seeding()

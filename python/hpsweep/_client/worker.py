@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from .._preload.imported_file import ImportedFile
+from .._preload.joblib_workers import JoblibWorkers
 from .._preload.quick_exit import quick_exit
 from .after_import import after_import
 from .entry import find_function, import_file, load_stored_function
@@ -101,9 +102,13 @@ def _leave_when_dismissed(process: Process) -> None:
         leave()
 
 
-def _serve_runs(process: Process, function: Function, order: Message) -> None:
+def _serve_runs(
+    process: Process, function: Function, order: Message, joblib: JoblibWorkers
+) -> None:
     pid = os.getpid()
-    threading.Thread(target=_leave_when_dismissed, args=(process,), daemon=True).start()
+    watcher = threading.Thread(target=_leave_when_dismissed, args=(process,), daemon=True)
+    watcher.start()
+    joblib.serve_this_process({watcher.native_id or 0})
     while order["type"] == "begin":
         os.environ.update(order["variables"])
         process.sigterm.watch()
@@ -143,6 +148,7 @@ def main(_module: str, _function: str, address: str) -> None:
         if entry["config"] is not None:
             facts["study"] = function.settings_for(entry["config"])  # type: ignore[attr-defined]
         order = link.ask("imported", **facts)
+        joblib = JoblibWorkers()
         if order["type"] == "serve_forks":
             with sigterm.kept_in_forks():
                 run_address = imported.serve_forks(link)
@@ -151,7 +157,7 @@ def main(_module: str, _function: str, address: str) -> None:
             link, pid = Link.to_rank(run_address, leave), os.getpid()
             order = link.receive()
         process = Process(entry, link, sigterm, functools.partial(fail, link))
-        _serve_runs(process, function, order)
+        _serve_runs(process, function, order, joblib)
 
     with telling_of_failure():
         entry = link.receive()

@@ -37,7 +37,9 @@ class SweepSampler(optuna.samplers.BaseSampler):
     def sample_relative(self, study: Any, trial: Any, search_space: Any) -> dict[str, Any]:
         return {}
 
-    def sample_independent(self, study: Any, trial: Any, param_name: str, param_distribution: Any) -> Any:
+    def sample_independent(
+        self, study: Any, trial: Any, param_name: str, param_distribution: Any
+    ) -> Any:
         stream = random.Random(f"{self._settings['seed']} {param_name}")
         serve = self._choice if is_categorical(param_distribution) else self._number
         return serve(param_name, param_distribution, stream)

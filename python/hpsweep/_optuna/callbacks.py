@@ -33,7 +33,9 @@ def _in_table(table: dict[str, Any], name: str) -> _Variable:
 
 
 def _in_cell(cell: Any, name: str) -> _Variable:
-    return _Variable(name, lambda: cell.cell_contents, lambda it: setattr(cell, "cell_contents", it))
+    return _Variable(
+        name, lambda: cell.cell_contents, lambda it: setattr(cell, "cell_contents", it)
+    )
 
 
 def _variables_of(callback: Any, stored: Sequence[str]) -> Iterator[_Variable]:

@@ -79,8 +79,12 @@ class Objective:
         if self._scripts_study:
             vars(self.study).update(self._scripts_study)
         with _quiet():
-            study = self.study if self.has_study else optuna.create_study(
-                study_name=settings["name"], sampler=optuna.samplers.RandomSampler()
+            study = (
+                self.study
+                if self.has_study
+                else optuna.create_study(
+                    study_name=settings["name"], sampler=optuna.samplers.RandomSampler()
+                )
             )
         study._directions = [optuna.study.StudyDirection[it.upper()] for it in directions]
         own = self._own_trial(launched)

@@ -123,7 +123,9 @@ def _objective_of_other_rank() -> Objective:
 def _exit_text(exiting: SystemExit) -> str:
     """argparse prints its message, and exits with a number."""
     frames = [frame for frame, _ in traceback.walk_tb(exiting.__traceback__)]
-    message = frames[-1].f_locals.get("message") if "argparse" in frames[-1].f_code.co_filename else 0
+    message = (
+        frames[-1].f_locals.get("message") if "argparse" in frames[-1].f_code.co_filename else 0
+    )
     return " ".join(str(message or f"status {exiting.code}").split())
 
 
@@ -175,7 +177,9 @@ def run_script(
             raise WrongEntry(f"it drives its study by ask and tell; {_NAME_IT.format(path.name)}")
         else:
             study = positional[0]
-            given = dict(inspect.signature(type(study).optimize).bind(*positional, **named).arguments)
+            given = dict(
+                inspect.signature(type(study).optimize).bind(*positional, **named).arguments
+            )
             function = given.pop("func")
             if not name:
                 _refuse_several_studies(path.name)

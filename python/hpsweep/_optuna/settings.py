@@ -135,7 +135,7 @@ class _Settings:
             why = "loads its study from a storage" if self._study else "creates no study"
             raise _Refusal(
                 "sweep.mode",
-                f"the script {why}, so its direction is not known; add mode = \"min\" or \"max\" "
+                f'the script {why}, so its direction is not known; add mode = "min" or "max" '
                 "under [sweep]",
             )
         names = self._study and self._study.metric_names
@@ -223,7 +223,11 @@ class _Settings:
         settings = {key: self.added.get(key, self._given(key)) for key in _ALGORITHM_KEYS}
         is_shared = "TorchDistributedTrial" in self._names
         for key, algorithm in settings.items():
-            if algorithm == "optuna" and self._given("trial.ranks") not in (None, 1) and not is_shared:
+            if (
+                algorithm == "optuna"
+                and self._given("trial.ranks") not in (None, 1)
+                and not is_shared
+            ):
                 raise _Refusal(
                     "trial.ranks",
                     f"with several ranks, the script's own {_ALGORITHM_KEYS[key]} needs a "

@@ -179,7 +179,9 @@ class SweepStorage(optuna.storages.BaseStorage):
         self._launched._send("ask", name=name, value=json_value(label), **fields_of(distribution))
         trial.params[name], trial.distributions[name] = value, distribution
 
-    def set_trial_intermediate_value(self, trial_id: int, step: int, intermediate_value: float) -> None:
+    def set_trial_intermediate_value(
+        self, trial_id: int, step: int, intermediate_value: float
+    ) -> None:
         self._running(trial_id).intermediate_values[step] = intermediate_value
         self._reports.add(step, intermediate_value)
 

@@ -15,7 +15,6 @@ from .thread_pools import thread_ids
 
 # It starts its thread again in a child.
 _HARMLESS_THREADS = ("jemalloc_bg_thd",)
-_SECONDS_FOR_THREADS_TO_END = 0.1
 
 
 def fork() -> int:
@@ -46,6 +45,10 @@ def _has_started_cuda() -> bool:
     return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)  # Fails before cuInit.
 
 
+def has_started_gpu() -> bool:
+    return _has_started_cuda() or "/dev/kfd" in open_descriptors().values()
+
+
 def _other_threads(harmless: set[int]) -> list[str]:
     python_names = {thread.native_id: thread.name for thread in threading.enumerate()}
     names = []
@@ -55,14 +58,14 @@ def _other_threads(harmless: set[int]) -> list[str]:
     return sorted(name for name in names if name not in _HARMLESS_THREADS)
 
 
-def _threads_that_a_fork_would_lose(harmless: set[int]) -> list[str]:
+def threads_that_a_fork_would_lose(harmless: set[int], patience: float = 0.1) -> list[str]:
     """A library that is ready for a fork, as OpenBLAS is, ends its threads before one."""
     if not _other_threads(harmless):
         return []
     if (probe := fork()) == 0:
         os._exit(0)
     os.waitpid(probe, 0)
-    deadline = time.monotonic() + _SECONDS_FOR_THREADS_TO_END
+    deadline = time.monotonic() + patience
     while (threads := _other_threads(harmless)) and time.monotonic() < deadline:
         time.sleep(0.005)
     return threads
@@ -89,7 +92,7 @@ def why_unforkable(earlier: dict[int, str], harmless_threads: set[int]) -> str |
         return "started CUDA, which a forked process cannot use"
     if "/dev/kfd" in opened.values():
         return "started ROCm, which a forked process cannot use"
-    if threads := _threads_that_a_fork_would_lose(harmless_threads):
+    if threads := threads_that_a_fork_would_lose(harmless_threads):
         names = ", ".join(dict.fromkeys(threads))
         return f"started threads ({names}), which a forked process would not have"
     if _has_shared_memory():

@@ -93,15 +93,23 @@ class _Digest:
             return [it.__name__, it.__bases__, members]
         if isinstance(it, (staticmethod, classmethod, property)):
             return [it.fget if isinstance(it, property) else it.__func__]
-        if (torch := sys.modules.get("torch")) and isinstance(it, torch.Tensor):  # Pickles an address.
-            return [str(it.dtype), tuple(it.shape), it.detach().cpu().reshape(-1).view(torch.uint8).numpy()]
+        if (torch := sys.modules.get("torch")) and isinstance(
+            it, torch.Tensor
+        ):  # Pickles an address.
+            return [
+                str(it.dtype),
+                tuple(it.shape),
+                it.detach().cpu().reshape(-1).view(torch.uint8).numpy(),
+            ]
         try:
             reduced = it.__reduce_ex__(5)
         except (TypeError, pickle.PicklingError):
             return []
-        return [reduced] if isinstance(reduced, str) else [
-            list(part) if hasattr(part, "__next__") else part for part in reduced
-        ]
+        return (
+            [reduced]
+            if isinstance(reduced, str)
+            else [list(part) if hasattr(part, "__next__") else part for part in reduced]
+        )
 
 
 def store(function: Function, folder: Path) -> Path:

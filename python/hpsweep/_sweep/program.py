@@ -24,9 +24,13 @@ def find_program(name: str = "hpsweep") -> str:
     """That of this package's own installation comes first."""
     folders = [str(it / "bin") for it in Path(__file__).absolute().parents[5:6]]
     folders += [sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
-    found = shutil.which(name, path=os.pathsep.join(folders if name == "hpsweep" else folders[::-1]))
+    found = shutil.which(
+        name, path=os.pathsep.join(folders if name == "hpsweep" else folders[::-1])
+    )
     if found is None:
-        raise FileNotFoundError(f"the program {name} is not on PATH; install it, or load its module")
+        raise FileNotFoundError(
+            f"the program {name} is not on PATH; install it, or load its module"
+        )
     return found
 
 
@@ -58,7 +62,9 @@ def error_for(status: int, errors: str) -> Exception:
     return kind(in_python_terms(message) or f"hpsweep has ended with status {status}")
 
 
-def call(arguments: Sequence[str | os.PathLike[str]], text: str = "", program: str = "hpsweep") -> str:
+def call(
+    arguments: Sequence[str | os.PathLike[str]], text: str = "", program: str = "hpsweep"
+) -> str:
     """Returns the program's output. `text` is its input."""
     done = subprocess.run(
         [find_program(program), *arguments],

@@ -33,7 +33,9 @@ def _is_in_queue(job: str) -> bool:
     if not shutil.which("squeue"):
         return False
     asked = subprocess.run(["squeue", "-h", "-o", "%i", "-j", job], capture_output=True, text=True)
-    return bool(asked.stdout.strip()) or (asked.returncode != 0 and "Invalid job" not in asked.stderr)
+    return bool(asked.stdout.strip()) or (
+        asked.returncode != 0 and "Invalid job" not in asked.stderr
+    )
 
 
 class Sweep:

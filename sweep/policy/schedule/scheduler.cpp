@@ -263,9 +263,12 @@ void configure_scheduler(Section& section, Config& config) {
   const ScheduleAlgorithm algorithm =
       choose_algorithm(section, algorithms, default_scheduler(config), {"when_asked"});
   config.scheduler = algorithm.traits;
-  config.scheduler.waits_to_be_asked = section.find("when_asked") && section.flag("when_asked", false);
-  if (!config.objective.returned && (config.scheduler.leaves_to_script || section.find("when_asked")))
-    section.reject(section.find("when_asked") ? "when_asked" : "algorithm", "needs trial.optuna; remove it");
+  config.scheduler.waits_to_be_asked =
+      section.find("when_asked") && section.flag("when_asked", false);
+  if (!config.objective.returned &&
+      (config.scheduler.leaves_to_script || section.find("when_asked")))
+    section.reject(section.find("when_asked") ? "when_asked" : "algorithm",
+                   "needs trial.optuna; remove it");
   if (config.repeats > 1 && config.scheduler.intervenes && !replays_a_list(section, config)) {
     section.reject("algorithm",
                    fmt::format("is {}, which would treat a configuration's repeats differently and "

@@ -98,7 +98,8 @@ void flatten(const Value::Table& table, const std::string& prefix, const Space& 
   }
 }
 
-std::vector<GivenPoint> inline_points(const Value::List& tables, const Space& space, bool space_grows) {
+std::vector<GivenPoint> inline_points(const Value::List& tables, const Space& space,
+                                      bool space_grows) {
   std::vector<GivenPoint> points;
   for (const Value& table : tables) {
     points.push_back({fmt::format("point {}", points.size() + 1)});

@@ -219,8 +219,8 @@ const std::vector<SearchAlgorithm> algorithms{
 bool keep_stored_search(Document& document, const Document& stored) {
   const Value* began_with = stored.find(algorithm_key);
   // Without either key, the default is a grid in every release.
-  const bool is_bounded = document.find({"sweep", "trials"}) || document.find({"sweep", "budget"}) ||
-                          document.find({"stop", "after"});
+  const bool is_bounded = document.find({"sweep", "trials"}) ||
+                          document.find({"sweep", "budget"}) || document.find({"stop", "after"});
   if (!began_with || document.find(algorithm_key) || !is_bounded ||
       to_plain_text(*began_with) == default_search)
     return false;
@@ -232,7 +232,8 @@ void configure_search(Section& section, Document& document, const std::filesyste
                       Config& config) {
   document.erase("search", "sobol_numbers");  // Version 0.1 wrote it into the stored config.
   if (!config.searches()) config.trials = 1;
-  const bool open_ended = config.searches() && (config.trials > 0 || config.budget || config.stop_after);
+  const bool open_ended =
+      config.searches() && (config.trials > 0 || config.budget || config.stop_after);
   const SearchAlgorithm algorithm =
       choose_algorithm(section, algorithms, open_ended ? default_search : "grid", {"require"});
   config.search = algorithm.traits;
@@ -255,7 +256,8 @@ void configure_search(Section& section, Document& document, const std::filesyste
                     : source == PointSource::grid ? Rest::lists
                     : config.scheduler.replays    ? Rest::replay
                                                   : Rest::none;
-  std::vector<Params> points = read_points(section, base, config.space, rest == Rest::none, config.space_grows);
+  std::vector<Params> points =
+      read_points(section, base, config.space, rest == Rest::none, config.space_grows);
   const auto guess =
       source == PointSource::list ? std::nullopt : guessed_point(document, config.space);
   const Learning learning{.space = config.space,
