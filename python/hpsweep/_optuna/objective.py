@@ -73,7 +73,7 @@ class Objective:
         return own
 
     def _open_study(self, launched: LaunchedTrial, reports: Reports) -> tuple[Any, SweepStorage]:
-        """The script's own study becomes the sweep's, since the objective may use it by its name."""
+        """The script's own study becomes the sweep's, since the objective may use it by name."""
         settings = launched._begin["optuna"]
         directions = ["maximize" if it else "minimize" for it in settings["goals"].values()]
         if self._scripts_study:
@@ -126,10 +126,9 @@ class Objective:
 
     def __call__(self, launched: LaunchedTrial) -> dict[str, float] | None:
         if self.takes_no_trial:
-            try:
+            # Rank 0 reports the pruning, once it has sent what it has left to send.
+            with contextlib.suppress(optuna.TrialPruned):
                 self.function(None)
-            except optuna.TrialPruned:
-                pass  # Rank 0 says so, once it has sent what it has left to send.
             return None
         reports = Reports(launched)
         study, storage = self._open_study(launched, reports)

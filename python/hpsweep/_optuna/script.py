@@ -208,8 +208,8 @@ def run_script(
         notes = [f"{ending} before study.optimize, so what it says there is not known"]
     if not name:
         raise WrongEntry(
-            f"{ending} without a call of study.optimize; give it any arguments that it needs, as in "
-            f'optuna = ["{path.name}", "--data", "cifar"], or {_NAME_IT.format(path.name)}'
+            f"{ending} without a call of study.optimize; give it any arguments that it needs, "
+            f'as in optuna = ["{path.name}", "--data", "cifar"], or {_NAME_IT.format(path.name)}'
         )
     return use(_objective(find_function(module(), name), notes=notes))
 

@@ -52,7 +52,7 @@ def _words_in_users_code(function: Any) -> set[str]:
         if file.endswith(".py") and is_users(file):
             with contextlib.suppress(OSError, SyntaxError):
                 nodes = ast.walk(ast.parse(Path(file).read_bytes()))
-                words.update(getattr(it, "attr", None) or getattr(it, "id", "") for it in nodes)
+                words.update(str(getattr(it, "attr", getattr(it, "id", ""))) for it in nodes)
     return words
 
 

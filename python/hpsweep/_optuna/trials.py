@@ -49,7 +49,7 @@ def frozen_trial(
     for name, value in params.items():
         distributions[name] = _covering(trial["distributions"].get(name, declared.get(name)), value)
         own = (known or {}).get(name)
-        if is_categorical(own) and is_categorical(distributions[name]):
+        if own is not None and is_categorical(own) and is_categorical(distributions[name]):
             labels = labels_of(own.choices)
             if labels == list(distributions[name].choices):
                 params[name], distributions[name] = own.choices[index_of(value, labels)], own

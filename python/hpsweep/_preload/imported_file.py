@@ -31,7 +31,7 @@ class ImportedFile:
         self._is_spoilt = self._is_loaded = self._is_for_one_trial = False
 
     def load(self, load: Callable[[Use], None], use: Use) -> None:
-        """`load` imports the file, and hands over its function. The import counts as ended there."""
+        """`load` imports the file, and hands over its function, which ends the import."""
         with contextlib.ExitStack() as importing, contextlib.ExitStack() as in_users_code:
             importing.enter_context(self._watch)
             importing.enter_context(self._template.importing())

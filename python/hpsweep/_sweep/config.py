@@ -68,7 +68,8 @@ def source_of(config: Config) -> Iterator[Source]:
                 f"the config's {name!r} must be a dict; a config is a dict of tables, such as "
                 '{"sweep": {"trials": 20}, "trial": {"python": train}}'
             )
-    tables = {"sweep": {}, "trial": {}} | {name: dict(table) for name, table in config.items()}
+    tables: dict[str, dict[str, Any]] = {"sweep": {}, "trial": {}}
+    tables |= {name: dict(table) for name, table in config.items()}
     trial = tables["trial"]
     key = "optuna" if "optuna" in trial else "python"
     function = trial[key] if callable(trial.get(key)) else None

@@ -55,7 +55,7 @@ class Sweep:
         return not self._submitted or (self.directory / "journal").exists()
 
     def status(self) -> dict[str, Any]:
-        """What `hpsweep status --json` prints. The state is "queued" while a submitted job waits."""
+        """What `hpsweep status --json` prints. The state is "queued" while its job waits."""
         is_queued = bool(self._submitted and _is_in_queue(self._submitted))
         try:
             status: dict[str, Any] = json.loads(call(["status", self.directory, "--json"]))
