@@ -14,6 +14,7 @@ project(hpsweep VERSION 0.5.0 LANGUAGES C CXX)
 set(HPSWEEP_TORCH AUTO CACHE STRING "Build the LibTorch helpers and models: ON, OFF or AUTO")
 set(HPSWEEP_NCCL AUTO CACHE STRING "Build the CUDA and NCCL backend: ON, OFF or AUTO")
 set(HPSWEEP_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+set(HPSWEEP_WHEEL "" CACHE PATH "For ./dev wheel: the folder with MPI's headers and what is bundled")
 option(HPSWEEP_TESTS "Build the tests" OFF)
 
 include(cmake/Settings.cmake)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from alone import scale, teardown, waiting
 from contenders import CORES
+from first_use import first_use
 from jobs import jobs, slow_disk
 from overhead import baseline, empty, script, startup
 from stalls import checkpoints, stalls
@@ -33,6 +34,7 @@ PARTS: dict[str, Part] = {
 ONLY_BY_NAME: dict[str, Part] = {
     "baseline": lambda options: repeated(lambda: baseline(options.baseline))(options),
     "checkpoints": repeated(checkpoints),
+    "first-use": repeated(first_use),
     "slow-disk": repeated(slow_disk),
     "calibrate": lambda _: calibrate(),
 }

@@ -9,13 +9,26 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-# The program finds its GPU backend in ../lib, and the shipped plugins in ../lib/hpsweep.
+# The program finds its GPU backend in this folder, and its other files in the folder hpsweep there.
+if(SKBUILD)
+  set(HPSWEEP_LIBRARY_FOLDER share) # pip install --target drops lib.
+else()
+  set(HPSWEEP_LIBRARY_FOLDER lib)
+endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set(HPSWEEP_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hpsweep)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${HPSWEEP_LIBRARY_FOLDER})
+set(HPSWEEP_MODULE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/hpsweep)
 
-set(CMAKE_INSTALL_RPATH $ORIGIN/../lib $ORIGIN/..)
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+if(HPSWEEP_WHEEL)
+  # A plugin brings the system's C++ library. The two must count uncaught exceptions together.
+  add_link_options(-static-libstdc++ LINKER:--gc-sections)
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -Wl,--export-dynamic-symbol=__cxa_get_globals"
+                                       " -Wl,--export-dynamic-symbol=__cxa_get_globals_fast")
+  string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--exclude-libs,ALL")
+else()
+  set(CMAKE_INSTALL_RPATH $ORIGIN/../${HPSWEEP_LIBRARY_FOLDER} $ORIGIN/..)
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 # The build tree has the same layout. Without this, CMake pads the RPATH with empty entries, which the
 # loader takes for the current directory.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)

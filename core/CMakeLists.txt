@@ -7,10 +7,11 @@ target_include_directories(hpsweep_plugin INTERFACE $<BUILD_INTERFACE:${CMAKE_CU
                                                     $<INSTALL_INTERFACE:include>)
 target_compile_features(hpsweep_plugin INTERFACE cxx_std_20)
 
-hpsweep_folder(core/comm USES core/base LIBRARIES MPI::MPI_CXX Threads::Threads)
-hpsweep_folder(core/hdf5 USES core/base LIBRARIES HDF5::HDF5 liblzf::liblzf)
+add_subdirectory(comm/abi)
+hpsweep_folder(core/comm USES core/base LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+hpsweep_folder(core/hdf5 USES core/base LIBRARIES hdf5_library liblzf::liblzf)
 hpsweep_folder(core/checkpoint USES core/hdf5 LIBRARIES ZLIB::ZLIB Threads::Threads)
-hpsweep_folder(core/data USES core/hdf5 LIBRARIES HDF5::HDF5 ZLIB::ZLIB)
+hpsweep_folder(core/data USES core/hdf5 LIBRARIES hdf5_library ZLIB::ZLIB)
 
 if(NCCL_FOUND)
   add_library(hpsweep_nccl MODULE comm/nccl/nccl_gpu.cpp)

@@ -1,7 +1,7 @@
 function(ship_plugin name library)
   hpsweep_add_plugin(${name} ${HPSWEEP_MODULE_DIRECTORY} ${library} models/${name}.cpp)
   add_dependencies(product ${name})
-  install(TARGETS ${name} DESTINATION lib/hpsweep)
+  install(TARGETS ${name} DESTINATION ${HPSWEEP_LIBRARY_FOLDER}/hpsweep)
 endfunction()
 
 ship_plugin(synthetic hpsweep::plugin)

@@ -7,6 +7,12 @@ if(LibTorch_CUDA)
 elseif(LibTorch_FOUND)
   set(HPSWEEP_TORCH_FLAVOUR " for the CPU")
 endif()
+foreach(library ${MPI_CXX_LIBRARIES})
+  if(library MATCHES "/libmpi[^/]*$")
+    file(REAL_PATH ${library} HPSWEEP_MPI_LIBRARY)
+    break()
+  endif()
+endforeach()
 configure_file(system/version.hpp.in system/version.hpp)
 
 # These folders act on what sweep/ decides.
@@ -19,7 +25,8 @@ hpsweep_folder(launcher/views/report USES launcher/views LIBRARIES nlohmann_json
 hpsweep_folder(launcher/worker/children USES launcher/system
                LIBRARIES re2::re2 nlohmann_json::nlohmann_json)
 hpsweep_folder(launcher/code USES launcher/worker/children launcher/store LIBRARIES re2::re2)
-hpsweep_folder(launcher/worker/run NAME trial_run USES launcher/code core/checkpoint sweep/run)
+hpsweep_folder(launcher/worker/run NAME trial_run USES launcher/code core/checkpoint sweep/run
+               LIBRARIES re2::re2)
 hpsweep_folder(launcher/worker/runners USES launcher/worker/run LIBRARIES re2::re2 ${CMAKE_DL_LIBS})
 hpsweep_folder(launcher/worker USES launcher/worker/runners)
 hpsweep_folder(launcher/leader USES launcher/worker launcher/views)
@@ -29,6 +36,8 @@ hpsweep_folder(launcher/commands USES launcher/startup launcher/views/report
 
 add_executable(hpsweep main.cpp)
 target_link_libraries(hpsweep PRIVATE hpsweep_commands CLI11::CLI11)
+get_property(mpi_modules GLOBAL PROPERTY HPSWEEP_MPI_MODULES)
+add_dependencies(hpsweep ${mpi_modules})
 
 function(make_helper name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
@@ -59,7 +68,7 @@ target_link_libraries(file-tracer PRIVATE -l:libdl.so.2 gcc)
 set_target_properties(file-tracer PROPERTIES PREFIX "" SKIP_BUILD_RPATH ON INSTALL_RPATH ""
                                              LIBRARY_OUTPUT_DIRECTORY ${HPSWEEP_MODULE_DIRECTORY})
 target_link_libraries(hpsweep_code PRIVATE file-tracer)
-set_property(TARGET hpsweep APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib/hpsweep)
+set_property(TARGET hpsweep APPEND PROPERTY INSTALL_RPATH $ORIGIN/../${HPSWEEP_LIBRARY_FOLDER}/hpsweep)
 
 # The build tree gets the files that an install has. The client has a folder to itself, which is put
 # on a Python trial's path.

@@ -29,13 +29,16 @@ class CommandLine {
                      "A Python function (the default), any command, or a C++ plugin")
         ->transform(CLI::IsMember({"python", "command", "plugin"}, CLI::ignore_case));
 
-    add_with_config("run", run_command, "Start the sweep, or resume it if it has run before",
-                    "srun hpsweep config.toml --set sweep.trials=200");
+    add_ranks(*add_with_config("run", run_command,
+                               "Start the sweep, or resume it if it has run before",
+                               "srun hpsweep config.toml --set sweep.trials=200\n"
+                               "  hpsweep config.toml --ranks 4"));
 
     auto* check =
         add_with_config("check", check_command,
                         "Check the config, the code and the job's resources, without training",
                         "hpsweep check config.toml\n  srun hpsweep check config.toml");
+    add_ranks(*check);
     check->add_flag("--json", arguments_.json,
                     "Print the problems found, and each rank's CPUs and GPUs, as JSON");
     check->add_flag("--directory", arguments_.only_directory, "Only print the sweep's directory");
@@ -108,6 +111,7 @@ class CommandLine {
     replay->add_flag("--retry-failed", arguments_.retry_failed,
                      "Run the replay's failed trials again");
     add_overrides(*replay);
+    add_ranks(*replay);
   }
 
   ExitStatus run(std::vector<std::string> words, bool prints) {
@@ -131,6 +135,7 @@ class CommandLine {
     const std::string name = app_.get_subcommands().front()->get_name();
     const bool needs_every_rank = name == "run" || name == "check" || name == "replay";
     if (!prints && !needs_every_rank) return ExitStatus::done;
+    if (arguments_.ranks) become_ranks(*arguments_.ranks, words);
     if (prints) arguments_.directory = sweep_directory(arguments_.directory);
     return commands_.at(name)(arguments_);
   }
@@ -169,6 +174,12 @@ class CommandLine {
     app->add_flag("--stdin", arguments_.config_from_stdin,
                   "Read CONFIG's text from standard input, as a batch script does");
     return app;
+  }
+
+  void add_ranks(CLI::App& app) {
+    app.add_option("--ranks", arguments_.ranks, "Start this many ranks, in place of srun or mpirun")
+        ->type_name("N")
+        ->check(CLI::Range(1, 4096));
   }
 
   void add_overrides(CLI::App& app) {

@@ -2,7 +2,7 @@
 # ./dev sites: builds with other sites' compilers and libraries, and runs sweeps on those builds.
 
 : "${root:?}" "${state:?}"
-all_stacks=(openmpi5 openmpi4 mpich intel apptainer torch slurm24 nfs)
+all_stacks=(wheel openmpi5 openmpi4 mpich apptainer torch slurm24 nfs)
 
 # provide_stack NAME PACKAGE...
 provide_stack() {
@@ -11,7 +11,6 @@ provide_stack() {
 
 # configure_stack STACK CC CXX [CMAKE_OPTION...]: unoptimised, since only the build's own faults matter.
 # CMake would also look in the development environment, which is on PATH.
-# The libraries are found by RUNPATH, so that LD_LIBRARY_PATH can put another MPI in.
 configure_stack() {
   local prefix=$state/sites/$1 directory=$root/build/sites/$1 log
   [[ $directory/build.ninja -nt $prefix/.ready ]] && return
@@ -31,28 +30,46 @@ build_stack() {
   ninja --quiet -C "$root/build/sites/$1" -j "$(build_jobs)" "${@:2}" >&2
 }
 
-prepare_stack() {
-  local triplet libraries targets=(product broken_system data_sum)
-  triplet=$(uname -m)-conda-linux-gnu
-  mapfile -t libraries < <(sed -n '/# Libraries/,/# Tests/ s/^  - //p' "$root/environment.yml")
+provide_mpi() {
+  local libraries
+  mapfile -t libraries < <(development_libraries)
   case $1 in
-    openmpi5) build release "${targets[@]}" ;;
     openmpi4) # The oldest of everything, as on RHEL 8.
       provide_stack openmpi4 "${libraries[@]}" gtest gxx_linux-64=12.1 sysroot_linux-64=2.28 \
         openmpi=4.1.6 hdf5=1.12.0
-      configure_stack openmpi4 "$triplet-gcc" "$triplet-g++"
-      build_stack openmpi4 "${targets[@]}"
       ;;
     mpich)
       provide_stack mpich "${libraries[@]}" gtest clangxx=22 gxx_linux-64=14 mpich=4.3 \
         'hdf5=*=mpi_mpich*'
-      configure_stack mpich clang clang++
-      build_stack mpich "${targets[@]}"
       ;;
-    intel) # Its runtime has no headers, and takes programs that were built for MPICH.
-      prepare_stack mpich
+    intel)
       provide_stack intel impi_rt=2021.17
       ((EUID != 0)) || install_debian_packages libpmi2-0
+      ;;
+    standard) provide_stack standard 'mpich=5.0.2=h*' ;;
+  esac
+}
+
+development_libraries() { sed -n '/# Libraries/,/# Tests/ s/^  - //p' "$root/environment.yml"; }
+
+prepare_stack() {
+  local triplet libraries targets=(product broken_system data_sum actor)
+  triplet=$(uname -m)-conda-linux-gnu
+  mapfile -t libraries < <(development_libraries)
+  provide_mpi "$1"
+  case $1 in
+    wheel)
+      build release "${targets[@]}"
+      provide_stack uv uv
+      ;;
+    openmpi5) build release "${targets[@]}" ;;
+    openmpi4)
+      configure_stack openmpi4 "$triplet-gcc" "$triplet-g++"
+      build_stack openmpi4 "${targets[@]}"
+      ;;
+    mpich)
+      configure_stack mpich clang clang++
+      build_stack mpich "${targets[@]}"
       ;;
     apptainer)
       prepare_stack openmpi5
@@ -66,7 +83,7 @@ prepare_stack() {
       ;;
     slurm24 | nfs)
       install_debian_packages debootstrap
-      build release "${targets[@]}" actor
+      build release "${targets[@]}"
       ;;
     *) die "there is no stack named $1; choose from ${all_stacks[*]}" ;;
   esac
@@ -91,6 +108,24 @@ test_nfs() {
   done
 }
 
+# One wheel, installed outside the checkout, under each MPI.
+test_wheel() (
+  local mpi home status=0
+  home=$(mktemp -d)
+  trap 'rm -rf "$home"' EXIT
+  export HPSWEEP_WHEEL HPSWEEP_TEST_PROGRAM=$home/bin/hpsweep HPSWEEP_TEST_NO_SKIPS=1
+  HPSWEEP_WHEEL=$(build_wheel) || return
+  python -m venv "$home" && "$home/bin/pip" install --quiet "$HPSWEEP_WHEEL" || return
+  for mpi in openmpi5 openmpi4 mpich intel standard; do
+    say "== the wheel under $mpi"
+    provide_mpi "$mpi"
+    HPSWEEP_TEST_STACK=$state/sites/$mpi python -m pytest -q "$root/tests/launcher/test_stacks.py" ||
+      status=1
+  done
+  HPSWEEP_TEST_STACKS=$state/sites python -m pytest -q "$root/tests/launcher/test_wheel.py" &&
+    return $status
+)
+
 # test_sites [STACK...]
 test_sites() {
   local stack directory failed=()
@@ -100,12 +135,11 @@ test_sites() {
     prepare_stack "$stack"
     case $stack in
       torch) continue ;; # That it compiles without a warning is the test.
-      slurm24 | nfs)
+      wheel | slurm24 | nfs)
         "test_$stack" || failed+=("$stack")
         continue
         ;;
       openmpi5 | apptainer) directory=$root/build/release ;;
-      intel) directory=$root/build/sites/mpich ;;
       *) directory=$root/build/sites/$stack ;;
     esac
     HPSWEEP_BUILD=$directory HPSWEEP_TEST_STACK=$state/sites/$stack HPSWEEP_TEST_NO_SKIPS=1 \

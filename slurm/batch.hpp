@@ -23,6 +23,7 @@ struct BatchJob {
   std::vector<std::string> first_flags;  // For the job's first start alone, such as --fresh.
   bool join = false;                     // Other jobs may work on the sweep too.
   std::string default_mpi;               // For srun's --mpi. Empty leaves it to the site.
+  bool needs_mpirun = false;             // No plugin of srun's suits the MPI library.
 };
 
 // Cause and remedy, if this cannot be an entry of [slurm]. The functions below throw it as Error.

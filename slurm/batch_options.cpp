@@ -145,14 +145,15 @@ std::optional<std::string> option_problem(std::string_view key, const Value& val
   return fmt::format("slurm.{} is {}; make it {}", key, first_line(to_toml(value), 60), *need);
 }
 
-BatchOptions::BatchOptions(const BatchJob& job) : mpi_(job.default_mpi) {
+BatchOptions::BatchOptions(const BatchJob& job) {
+  std::optional<bool> names_mpirun;
   for (const auto& [key, value] : job.options) {
     if (const auto problem = option_problem(key, value)) reject("{}", *problem);
     const std::string name = option_name(key), written = value_text(value).value_or("");
     if (name == "setup") {
       for (const Value& line : items_of(value)) setup_.push_back(*as<std::string>(line));
     } else if (name == "launcher") {
-      uses_mpirun_ = lower_case(written) == "mpirun";
+      names_mpirun = lower_case(written) == "mpirun";
     } else if (name == "mpi") {
       mpi_ = written;
     } else {
@@ -163,6 +164,7 @@ BatchOptions::BatchOptions(const BatchJob& job) : mpi_(job.default_mpi) {
       options_.push_back({name, is_time ? *time_text(written) : written, flag == nullptr || *flag});
     }
   }
+  uses_mpirun_ = names_mpirun.value_or(job.needs_mpirun && !mpi_);
   check_signal();
   joins_ = job.join || text("array");
   gpus_per_rank_ = job.request.gpus_per_rank.value_or(asks_for_gpus() ? 1 : 0);

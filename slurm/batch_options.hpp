@@ -24,7 +24,8 @@ class BatchOptions {
   [[nodiscard]] const std::vector<Option>& all() const { return options_; }
   [[nodiscard]] const std::vector<std::string>& setup() const { return setup_; }
   [[nodiscard]] bool uses_mpirun() const { return uses_mpirun_; }
-  [[nodiscard]] const std::string& mpi() const { return mpi_; }  // Empty for the site's default.
+  // As the config has it, where an empty one asks for the site's default.
+  [[nodiscard]] const std::optional<std::string>& mpi() const { return mpi_; }
   [[nodiscard]] bool joins() const { return joins_; }
 
   [[nodiscard]] bool mentions(std::string_view name) const;
@@ -55,7 +56,7 @@ class BatchOptions {
   std::vector<Option> options_;
   std::vector<std::string> setup_;
   bool uses_mpirun_ = false, joins_ = false;
-  std::string mpi_;
+  std::optional<std::string> mpi_;
   double gpus_per_rank_ = 0;
 };
 

@@ -204,6 +204,14 @@ std::string header(const BatchJob& job, const BatchOptions& options) {
   return text;
 }
 
+std::string mpi_option(const BatchJob& job, const BatchOptions& options) {
+  // The setup may load another MPI than the shell that submits has, so the job itself has to ask.
+  if (!options.mpi() && !options.setup().empty())
+    return fmt::format("$({} --version | grep -oe '--mpi=.*') ", shell_quote(job.program));
+  const std::string plugin = options.mpi().value_or(job.default_mpi);
+  return plugin.empty() ? "" : "--mpi=" + shell_quote(plugin) + " ";
+}
+
 }  // namespace
 
 std::string batch_script(const BatchJob& job) {
@@ -228,10 +236,9 @@ std::string batch_script(const BatchJob& job) {
         restart_loop}) {
     body += with_comments(part, job.commented);
   }
-  const std::string mpi = options.mpi().empty() ? "" : "--mpi=" + shell_quote(options.mpi()) + " ";
   return script +
-         fmt::format(fmt::runtime(body), fmt::arg("mpi", mpi), fmt::arg("command", command),
-                     fmt::arg("program", program),
+         fmt::format(fmt::runtime(body), fmt::arg("mpi", mpi_option(job, options)),
+                     fmt::arg("command", command), fmt::arg("program", program),
                      fmt::arg("directory", shell_quote(job.directory)), fmt::arg("config", config),
                      fmt::arg("end", end), fmt::arg("first_flags", join(job.first_flags, " ")),
                      fmt::arg("unless_first", has_first_flags ? "[[ -z $(first_flags) ]] && " : ""),

@@ -40,31 +40,6 @@ std::string to_text(const Finding& finding) {
                      finding.message, finding.remedy);
 }
 
-std::optional<Finding> check_world_size(const Environment& environment, int mpi_world_size) {
-  const Allocation allocation = read_allocation(environment);
-  const int started = allocation.launched_tasks;
-  if (started == 0 || started == mpi_world_size) return std::nullopt;
-  const auto finding = [&](std::string_view launcher, const char* remedy) {
-    return Finding{Severity::error, "world-size",
-                   fmt::format("{} started {}, but MPI sees {}", launcher,
-                               count_of(started, "task"), count_of(mpi_world_size, "rank")),
-                   remedy};
-  };
-  switch (allocation.launch) {
-    case Launch::srun:
-      return finding("SLURM",
-                     "pass --mpi=pmix to srun for Open MPI, or --mpi=pmi2 for MPICH and Intel MPI "
-                     "(slurm.mpi in a config; srun --mpi=list shows what the site has), or start "
-                     "with mpirun");
-    case Launch::flux:
-      return finding("Flux",
-                     "pass -o pmi=pmix to flux run for Open MPI 5, or build hpsweep with the "
-                     "site's default MPI");
-    default:
-      return finding("mpirun", "use the mpirun of the MPI library that hpsweep was built with");
-  }
-}
-
 bool prints_for_job(const Environment& environment) {
   return read_allocation(environment).rank == 0;
 }

@@ -33,8 +33,6 @@ std::string_view severity_name(Severity severity);
 // Two lines, without a final newline: "error [code]: message" and the remedy.
 std::string to_text(const Finding& finding);
 
-std::optional<Finding> check_world_size(const Environment& environment, int mpi_world_size);
-
 // True in one process of a launch, even if MPI has made each a world of its own.
 bool prints_for_job(const Environment& environment);
 

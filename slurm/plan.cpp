@@ -186,11 +186,6 @@ Plan make_plan(const std::vector<RankFacts>& facts, const Request& request) {
   form_slots(nodes, request.sizes(), plan);
   for (Node& node : nodes) assign_cpus(node, request.bind);
 
-  // Whatever else is wrong in a world of the wrong size most likely follows from that.
-  if (const auto finding = check_world_size(environment, static_cast<int>(facts.size()))) {
-    plan.findings = {*finding};
-    return plan;
-  }
   if (!plan.slots.empty()) plan.findings = check_nodes(nodes, plan.gpus_per_rank);
   for (const auto& finding :
        {check_ranks(plan, ranks.front().allocation, request), check_idle_nodes(nodes, granted),

@@ -1,5 +1,6 @@
 # These folders decide. They use no MPI, clock or thread.
-hpsweep_folder(sweep/config USES core/base LIBRARIES tomlplusplus::tomlplusplus utfcpp boost_headers)
+hpsweep_folder(sweep/config USES core/base LIBRARIES tomlplusplus::tomlplusplus utfcpp_headers
+               boost_headers)
 hpsweep_folder(sweep/history USES sweep/config)
 hpsweep_folder(sweep/policy/numerics USES core/base LIBRARIES eigen_headers boost_headers)
 # Unoptimised Eigen is too slow even for tests, and its debug information is slow to make.

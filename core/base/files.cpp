@@ -55,14 +55,22 @@ void fail_on_file(std::string_view action, const fs::path& path, int code) {
 }
 
 void with_retries(const std::function<void()>& attempt) {
+  const auto attempt_once = [&] {
+    try {
+      attempt();
+    } catch (const fs::filesystem_error& error) {
+      fail_on_file("change", error.path2().empty() ? error.path1() : error.path2(),
+                   error.code().value());
+    }
+  };
   for (const double pause : retry_pauses) {
     try {
-      return attempt();
+      return attempt_once();
     } catch (const StorageFault&) {
       sleep_seconds(pause);
     }
   }
-  attempt();
+  attempt_once();
 }
 
 File::File(fs::path path, int flags)

@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 [[noreturn]] void fail_on_file(std::string_view action, const fs::path& path, int code);
 
 // Calls `attempt` again, a few times over some seconds, for as long as it throws StorageFault.
+// An error of std::filesystem is taken as fail_on_file takes it.
 void with_retries(const std::function<void()>& attempt);
 
 // An open descriptor, closed across exec. Every failure throws, naming the path.

@@ -19,15 +19,15 @@ constexpr std::size_t description_bytes = 128;
 // Data moves only while the ranks poll, so they spin for about as long as a slow network needs.
 double spin_seconds_for(std::size_t bytes) { return 1e-3 + static_cast<double>(bytes) / 100e6; }
 
-MPI_Datatype reducible_type(DType dtype) {
+mpi::Type reducible_type(DType dtype) {
   switch (dtype) {
-    case DType::uint8: return MPI_UINT8_T;
-    case DType::int8: return MPI_INT8_T;
-    case DType::int16: return MPI_INT16_T;
-    case DType::int32: return MPI_INT32_T;
-    case DType::int64: return MPI_INT64_T;
-    case DType::float32: return MPI_FLOAT;
-    case DType::float64: return MPI_DOUBLE;
+    case DType::uint8: return mpi::Type::uint8;
+    case DType::int8: return mpi::Type::int8;
+    case DType::int16: return mpi::Type::int16;
+    case DType::int32: return mpi::Type::int32;
+    case DType::int64: return mpi::Type::int64;
+    case DType::float32: return mpi::Type::float32;
+    case DType::float64: return mpi::Type::float64;
     default: fail("MPI cannot reduce {}; convert it to int32 or float32 first", name_of(dtype));
   }
 }
@@ -49,16 +49,16 @@ std::vector<int> offsets_for(const std::vector<int>& sizes) {
 
 struct TrialCommunicator::State {
   struct Pending {
-    MPI_Request request = MPI_REQUEST_NULL;
+    mpi::Handle request = 0;
     std::size_t bytes = 0;
     std::shared_ptr<void> owner;
   };
 
-  State(std::optional<int> slot, int key) : comm(slot.value_or(MPI_UNDEFINED), key) {}
+  State(std::optional<int> slot, int key) : comm(slot, key) {}
 
   // MPI may still write to the buffer of a request that is given up, so only a wait whose buffer
   // stays `can_be_closed`. A rank that hangs holds the others in no other wait.
-  void wait(MPI_Request& request, Backoff backoff, bool can_be_closed = false) {
+  void wait(mpi::Handle& request, Backoff backoff, bool can_be_closed = false) {
     set_waiting(true);
     while (!test(request)) {
       if (deadline && steady_seconds() > *deadline) {
@@ -100,11 +100,11 @@ struct TrialCommunicator::State {
                                static_cast<unsigned>(step.dtype) << 16 |
                                static_cast<unsigned>(step.kind) << 8 | (step.on_gpu ? 1U : 0U);
     words = {code, ~code, step.count, ~step.count, flags};
-    MPI_Request request = MPI_REQUEST_NULL;
+    mpi::Handle request = 0;
     {
       const auto lock = lock_mpi();
-      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, words.data(), words.size(), MPI_UINT64_T, MPI_BOR,
-                               comm.native(), &request),
+      check_mpi(mpi_calls()->iallreduce(words.data(), words.size(), mpi::Type::uint64,
+                                        mpi::Op::bitwise_or, comm.native(), &request),
                 "keeping a trial's ranks in step");
     }
     wait(request, Backoff(), true);
@@ -128,7 +128,7 @@ struct TrialCommunicator::State {
 
   template <class Post>
   void complete(Post post) {
-    MPI_Request request = MPI_REQUEST_NULL;
+    mpi::Handle request = 0;
     {
       const auto lock = lock_mpi();
       check_mpi(post(&request), "exchanging lists between a trial's ranks");
@@ -139,8 +139,8 @@ struct TrialCommunicator::State {
   // Returns the ranks' sizes on rank 0.
   std::vector<int> gather_sizes(int own) {
     std::vector<int> sizes(rank == 0 ? size : 0);
-    complete([&](MPI_Request* request) {
-      return MPI_Igather(&own, 1, MPI_INT, sizes.data(), 1, MPI_INT, 0, comm.native(), request);
+    complete([&](mpi::Handle* request) {
+      return mpi_calls()->igather(&own, sizeof own, sizes.data(), comm.native(), request);
     });
     return sizes;
   }
@@ -148,21 +148,17 @@ struct TrialCommunicator::State {
   std::vector<std::string> gather_mismatched_steps() {
     std::string mine = *mismatched_step, all(rank == 0 ? size * description_bytes : 0, '\0');
     mine.resize(description_bytes - 1);
-    MPI_Request request = MPI_REQUEST_NULL;
-    {
-      const auto lock = lock_mpi();
-      check_mpi(MPI_Igather(mine.c_str(), description_bytes, MPI_CHAR, all.data(),
-                            description_bytes, MPI_CHAR, 0, comm.native(), &request),
-                "comparing a trial's ranks");
-    }
-    wait(request, Backoff());
+    complete([&](mpi::Handle* request) {
+      return mpi_calls()->igather(mine.c_str(), description_bytes, all.data(), comm.native(),
+                                  request);
+    });
     std::vector<std::string> steps;
     for (std::size_t at = 0; at < all.size(); at += description_bytes) steps.emplace_back(&all[at]);
     return steps;
   }
 
   MpiComm comm;
-  int rank = 0, size = 1;
+  int rank = comm.rank(), size = comm.size();
   std::function<void()> on_step;
   std::optional<double> deadline;
   std::atomic<bool> is_closed = false;
@@ -174,12 +170,7 @@ struct TrialCommunicator::State {
 };
 
 TrialCommunicator::TrialCommunicator(std::optional<int> slot, int rank)
-    : state_(std::make_unique<State>(slot, rank)) {
-  if (!slot) return;
-  const auto lock = lock_mpi();
-  MPI_Comm_rank(state_->comm.native(), &state_->rank);
-  MPI_Comm_size(state_->comm.native(), &state_->size);
-}
+    : state_(std::make_unique<State>(slot, rank)) {}
 
 TrialCommunicator::~TrialCommunicator() = default;
 
@@ -210,9 +201,9 @@ std::vector<std::string> TrialCommunicator::gather(const Step& step, std::string
   const std::vector<int> sizes = state_->gather_sizes(own_size), offsets = offsets_for(sizes);
   std::string all(offsets.back(), '\0');
   agree(step);
-  state_->complete([&](MPI_Request* request) {
-    return MPI_Igatherv(text.data(), own_size, MPI_BYTE, all.data(), sizes.data(), offsets.data(),
-                        MPI_BYTE, 0, state_->comm.native(), request);
+  state_->complete([&](mpi::Handle* request) {
+    return mpi_calls()->igatherv(text.data(), own_size, all.data(), sizes.data(), offsets.data(),
+                                 state_->comm.native(), request);
   });
   std::vector<std::string> texts(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) texts[i] = all.substr(offsets[i], sizes[i]);
@@ -230,14 +221,14 @@ std::string TrialCommunicator::scatter(const Step& step, std::vector<std::string
   agree(step);
   if (size() == 1) return all;
   int own_size = 0;
-  state_->complete([&](MPI_Request* request) {
-    return MPI_Iscatter(sizes.data(), 1, MPI_INT, &own_size, 1, MPI_INT, 0, state_->comm.native(),
-                        request);
+  state_->complete([&](mpi::Handle* request) {
+    return mpi_calls()->iscatter(sizes.data(), &own_size, sizeof own_size, state_->comm.native(),
+                                 request);
   });
   std::string own(own_size, '\0');
-  state_->complete([&](MPI_Request* request) {
-    return MPI_Iscatterv(all.data(), sizes.data(), offsets.data(), MPI_BYTE, own.data(), own_size,
-                         MPI_BYTE, 0, state_->comm.native(), request);
+  state_->complete([&](mpi::Handle* request) {
+    return mpi_calls()->iscatterv(all.data(), sizes.data(), offsets.data(), own.data(), own_size,
+                                  state_->comm.native(), request);
   });
   return own;
 }
@@ -272,22 +263,22 @@ StepPosition TrialCommunicator::position() const {
 void TrialCommunicator::broadcast(const Buffer& buffer, int root) {
   if (root < 0 || root >= size()) fail("a broadcast names rank {} of a trial of {}", root, size());
   agree({Step::Kind::broadcast, buffer.count, buffer.dtype, root});
-  state_->post_in_chunks(buffer, nullptr, [&](char* data, int bytes, MPI_Request* request) {
-    return MPI_Ibcast(data, bytes, MPI_BYTE, root, state_->comm.native(), request);
+  state_->post_in_chunks(buffer, nullptr, [&](char* data, int bytes, mpi::Handle* request) {
+    return mpi_calls()->ibcast(data, bytes, root, state_->comm.native(), request);
   });
   state_->finish_pending();
 }
 
 void TrialCommunicator::start_all_reduce(const Buffer& buffer, Reduction reduction,
                                          std::shared_ptr<void> owner) {
-  MPI_Datatype type = reducible_type(buffer.dtype);
-  MPI_Op op = reduction == Reduction::sum   ? MPI_SUM
-              : reduction == Reduction::min ? MPI_MIN
-                                            : MPI_MAX;
+  const mpi::Type type = reducible_type(buffer.dtype);
+  const mpi::Op op = reduction == Reduction::sum   ? mpi::Op::sum
+                     : reduction == Reduction::min ? mpi::Op::min
+                                                   : mpi::Op::max;
   agree({Step::Kind::all_reduce, buffer.count, buffer.dtype, static_cast<int>(reduction)});
-  state_->post_in_chunks(buffer, owner, [&](char* data, int bytes, MPI_Request* request) {
+  state_->post_in_chunks(buffer, owner, [&](char* data, int bytes, mpi::Handle* request) {
     const int count = bytes / static_cast<int>(size_of(buffer.dtype));
-    return MPI_Iallreduce(MPI_IN_PLACE, data, count, type, op, state_->comm.native(), request);
+    return mpi_calls()->iallreduce(data, count, type, op, state_->comm.native(), request);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "core/comm/world.hpp"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,38 +10,48 @@
 #include <deque>
 #include <list>
 #include <set>
-#include <sstream>
-#include <tuple>
+#include <utility>
 
 #include "core/base/backoff.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "core/comm/mpi.hpp"
+#include "core/comm/temporary_variable.hpp"
 
 namespace hpsweep {
 namespace {
 
 // Open MPI takes a second to probe for networks that one node does not need.
-void prefer_shared_memory() {
-#ifdef OMPI_MAJOR_VERSION
+void prefer_shared_memory(const MpiKind& kind) {
   if (environment_variable("OMPI_MCA_pml") || environment_variable("OMPI_MCA_btl")) return;
   ::setenv("OMPI_MCA_pml", "ob1", 1);
-  ::setenv("OMPI_MCA_btl", OMPI_MAJOR_VERSION >= 5 ? "self,sm" : "self,vader", 1);
-#endif
+  ::setenv("OMPI_MCA_btl", kind.open_mpi[0] >= 5 ? "self,sm" : "self,vader", 1);
 }
 
 // Up to 4.1.6 and 5.0.3, Open MPI takes MPI_THREAD_SERIALIZED to mean that UCX serves one thread.
-int thread_level() {
-  int major = 0, minor = 0, patch = 0;
-  char dot = 0;
-  const std::string version = World::library_version();  // "Open MPI v4.1.6"
-  std::istringstream(version.substr(version.rfind('v') + 1)) >> major >> dot >> minor >> dot >>
-      patch;
+bool needs_many_threads(const MpiKind& kind) {
   const bool is_fixed =
-      std::tuple(major, minor, patch) > (major < 5 ? std::tuple(4, 1, 6) : std::tuple(5, 0, 3));
-  const bool may_use_ucx = environment_variable("OMPI_MCA_pml") != "ob1";
-  return World::is_open_mpi() && !is_fixed && may_use_ucx ? MPI_THREAD_MULTIPLE
-                                                          : MPI_THREAD_SERIALIZED;
+      kind.open_mpi > (kind.open_mpi[0] < 5 ? std::array{4, 1, 6} : std::array{5, 0, 3});
+  return kind.is_open_mpi() && !is_fixed && environment_variable("OMPI_MCA_pml") != "ob1";
+}
+
+void start_mpi(const MpiKind& kind, const fs::path& module, bool one_node) {
+  void* opened = ::dlopen(module.c_str(), RTLD_NOW);
+  if (opened == nullptr) fail("{} does not have what hpsweep needs: {}", kind.name, ::dlerror());
+  mpi_calls() = static_cast<const mpi::Calls*>(::dlsym(opened, "hpsweep_mpi_calls"));
+
+  if (one_node && kind.is_open_mpi()) prefer_shared_memory(kind);
+  // The only MPI window is the node's shared data, and the one-sided component that a site has
+  // chosen may not support shared windows.
+  ::setenv("OMPI_MCA_osc", "sm", 1);
+  // With this on, Cray's MPI aborts a program that is not linked to its GPU library. MPI gets only
+  // host memory here.
+  const TemporaryVariable no_gpus("MPICH_GPU_SUPPORT_ENABLED", "0");
+  bool is_serialized = false;
+  check_mpi(mpi_calls()->init(needs_many_threads(kind), &is_serialized), "starting");
+  if (!is_serialized) {
+    fail("this MPI allows calls from one thread only; use a build with MPI_THREAD_SERIALIZED");
+  }
 }
 
 }  // namespace
@@ -48,7 +59,7 @@ int thread_level() {
 struct World::State {
   struct Transfer {
     Message message;
-    MPI_Request request = MPI_REQUEST_NULL;
+    mpi::Handle request = 0;
   };
   // A rank's messages to itself bypass MPI, and wake the receiver.
   struct Local {
@@ -70,19 +81,15 @@ struct World::State {
   std::optional<Message> receive_remote(int channel) {
     const auto lock = lock_mpi();
     auto& arriving = incoming[channel];
-    int found = 0;
-    MPI_Message handle = MPI_MESSAGE_NULL;
-    MPI_Status status;
-    check_mpi(MPI_Improbe(MPI_ANY_SOURCE, channel, comm.native(), &found, &handle, &status),
+    bool found = false;
+    mpi::Arrival arrival;
+    check_mpi(mpi_calls()->improbe(channel, comm.native(), &found, &arrival),
               "looking for messages");
-    if (found != 0) {
-      int bytes = 0;
-      MPI_Get_count(&status, MPI_BYTE, &bytes);
+    if (found) {
       Transfer& transfer =
-          arriving.emplace_back(Transfer{{status.MPI_SOURCE, std::string(bytes, '\0')}});
-      check_mpi(
-          MPI_Imrecv(transfer.message.bytes.data(), bytes, MPI_BYTE, &handle, &transfer.request),
-          "receiving a message");
+          arriving.emplace_back(Transfer{{arrival.source, std::string(arrival.bytes, '\0')}});
+      check_mpi(mpi_calls()->imrecv(transfer.message.bytes.data(), arrival, &transfer.request),
+                "receiving a message");
     }
     // A sender that froze halfway through a message holds up only its own later messages.
     std::set<int> held_up;
@@ -103,26 +110,13 @@ struct World::State {
   std::array<Local, channels> local;
 };
 
-World::World(bool one_node) {
-  if (one_node) prefer_shared_memory();
-  // The only MPI window is the node's shared data, and the one-sided component that a site has
-  // chosen may not support shared windows.
-  ::setenv("OMPI_MCA_osc", "sm", 1);
-  // With this on, Cray's MPI aborts a program that is not linked to its GPU library. MPI gets only
-  // host memory here. The trials get the site's value.
-  constexpr const char* cray_gpu_support = "MPICH_GPU_SUPPORT_ENABLED";
-  const auto sites_choice = environment_variable(cray_gpu_support);
-  if (sites_choice) ::setenv(cray_gpu_support, "0", 1);
-  int provided = 0;
-  check_mpi(MPI_Init_thread(nullptr, nullptr, thread_level(), &provided), "starting");
-  if (sites_choice) ::setenv(cray_gpu_support, sites_choice->c_str(), 1);
-  if (provided < MPI_THREAD_SERIALIZED) {
-    fail("this MPI allows calls from one thread only; use a build with MPI_THREAD_SERIALIZED");
-  }
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
-  MPI_Comm_size(MPI_COMM_WORLD, &size_);
+World::World() : state_(std::make_unique<State>()) {}
+
+World::World(const MpiKind& kind, const fs::path& module, bool one_node) {
+  start_mpi(kind, module, one_node);
   state_ = std::make_unique<State>();
+  rank_ = state_->comm.rank();
+  size_ = state_->comm.size();
 }
 
 World::~World() = default;
@@ -138,8 +132,8 @@ void World::send(int destination, int channel, std::string bytes) {
   const auto lock = lock_mpi();
   auto& transfer = state_->outgoing.emplace_back(State::Transfer{{rank_, std::move(bytes)}});
   const std::string& held = transfer.message.bytes;
-  check_mpi(MPI_Isend(held.data(), static_cast<int>(held.size()), MPI_BYTE, destination, channel,
-                      state_->comm.native(), &transfer.request),
+  check_mpi(mpi_calls()->isend(held.data(), static_cast<int>(held.size()), destination, channel,
+                               state_->comm.native(), &transfer.request),
             "sending a message");
   if (test(transfer.request)) state_->outgoing.pop_back();
 }
@@ -172,40 +166,22 @@ bool World::sending() {
 
 int World::value_of_rank_0(int value) {
   const auto lock = lock_mpi();
-  MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  if (const auto* calls = mpi_calls()) calls->bcast(&value, sizeof value, calls->world());
   return value;
 }
 
 void World::finalize() {
   lock_mpi().release();
-  if (node_window() != MPI_WIN_NULL) MPI_Win_free(&node_window());
-  MPI_Finalize();
+  const auto* calls = std::exchange(mpi_calls(), nullptr);
+  if (calls == nullptr) return;
+  if (const auto window = node_window()) calls->free_window(*window);
+  calls->finalize();
 }
 
 void World::abort(int status) {
   lock_mpi().release();
-  MPI_Abort(MPI_COMM_WORLD, status);
+  if (const auto* calls = mpi_calls()) calls->abort(status);
   ::_exit(status);
-}
-
-std::string World::library_version() {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-  int length = 0;
-  MPI_Get_library_version(text.data(), &length);
-  std::ranges::replace(text, '\t', ' ');  // MPICH's is a table.
-  std::string line = first_line(split(text.data(), ',').front(), 80);
-  line.erase(
-      std::unique(line.begin(), line.end(), [](char a, char b) { return a == ' ' && b == ' '; }),
-      line.end());
-  return line;
-}
-
-bool World::is_open_mpi() {
-#ifdef OMPI_MAJOR_VERSION
-  return true;
-#else
-  return false;
-#endif
 }
 
 }  // namespace hpsweep

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "core/comm/mpi_library.hpp"
+
 namespace hpsweep {
 
 // All the ranks of the job, and messages between them. No call waits for another rank, but for the
@@ -17,8 +19,10 @@ class World {
   };
   static constexpr int channels = 6;
 
-  // Starts MPI. `one_node` lets it skip the search for a network.
-  explicit World(bool one_node);
+  // A process that is alone needs no MPI.
+  World();
+  // Starts MPI, through the module for its ABI. `one_node` lets it skip the search for a network.
+  World(const MpiKind& kind, const fs::path& module, bool one_node);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World();
@@ -40,9 +44,6 @@ class World {
   void finalize();
   // Ends every rank of the job.
   [[noreturn]] static void abort(int status);
-
-  static std::string library_version();
-  static bool is_open_mpi();
 
  private:
   struct State;

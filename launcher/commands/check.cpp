@@ -3,6 +3,7 @@
 #include "launcher/store/additions.hpp"
 #include "launcher/store/directory_probe.hpp"
 #include "launcher/store/resume.hpp"
+#include "launcher/system/installation.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/views/amounts.hpp"
 #include "launcher/views/json.hpp"
@@ -82,6 +83,8 @@ std::string sweep_text(const LoadedConfig& loaded, const History& earlier,
   return text + code_text(loaded) + fmt::format("Directory: {}\n", config.directory.string());
 }
 
+std::string mpi_line(const std::string& text) { return fmt::format("MPI: {}\n", text); }
+
 ExitStatus print_verdict(const slurm::Plan& plan, const std::string& preamble, bool json) {
   const bool refused = slurm::has_error(plan.findings);
   std::string text = preamble;
@@ -127,15 +130,18 @@ ExitStatus check_in_job(Job& job, const ConfigSource& source, bool json) {
   if (!job.prints()) return ExitStatus::done;
   print_notes(job.loaded());
   warn_if_it_cannot_join(job.loaded(), source);
-  return print_verdict(plan,
-                       plan.ranks.empty() ? ""
-                                          : sweep_text(job.loaded(), earlier, job.world().size()) +
-                                                slurm::placement_table(plan),
-                       json);
+  return print_verdict(
+      plan,
+      plan.ranks.empty() ? ""
+                         : sweep_text(job.loaded(), earlier, job.world().size()) +
+                               mpi_line(job.mpi() ? job.mpi()->text() : "not needed for one rank") +
+                               slurm::placement_table(plan),
+      json);
 }
 
 // It starts no MPI, which many login nodes do not allow.
 ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
+  use_own_python_environment();
   const LoadedConfig loaded = load_config(source);
   print_notes(loaded);
   warn_if_it_cannot_join(loaded, source);
@@ -162,7 +168,9 @@ ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
     plan.findings.push_back(finding);
   }
   return print_verdict(
-      plan, sweep_text(loaded, earlier, has_request ? slurm::requested_ranks(job) : std::nullopt),
+      plan,
+      sweep_text(loaded, earlier, has_request ? slurm::requested_ranks(job) : std::nullopt) +
+          mpi_line(mpi_outlook().text),
       json);
 }
 

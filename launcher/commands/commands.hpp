@@ -15,6 +15,7 @@ struct Arguments {
   std::string config, directory;
   std::vector<std::string> overrides;
   bool fresh = false, retry_failed = false, accept_changes = false, join = false;
+  std::optional<int> ranks;
   bool config_from_stdin = false, json = false;
   // init
   std::string kind = "python";
@@ -56,6 +57,10 @@ ExitStatus run_sweep(const ConfigSource& source);
 void print_notes(const LoadedConfig& loaded);
 // Only a warning, since the running jobs may end before this one starts.
 void warn_if_it_cannot_join(const LoadedConfig& loaded, const ConfigSource& source);
+
+// Replaces the process by mpirun, which starts the command `words` as that many ranks. It returns
+// for one rank.
+void become_ranks(int ranks, const std::vector<std::string>& words);
 
 std::string version_text();
 

@@ -15,6 +15,7 @@ ExitStatus init_command(const Arguments& arguments) {
   const fs::path templates = module_directory() / "templates";
   std::vector<fs::path> files = list_directory(templates / arguments.kind);
   std::erase_if(files, [](const fs::path& path) { return !fs::is_regular_file(path); });
+  if (files.empty()) fail("{} has no templates; install hpsweep again", templates.string());
   for (const fs::path& file : files) {
     if (fs::exists(fs::symlink_status(file.filename()))) {
       reject("{} is here already; run hpsweep init in another directory, or move that file",

@@ -2,7 +2,9 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/startup/code.hpp"
 #include "launcher/startup/loading.hpp"
+#include "launcher/startup/mpi_search.hpp"
 #include "launcher/store/resume.hpp"
+#include "launcher/system/installation.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/worker/runners/python.hpp"
 
@@ -26,9 +28,13 @@ LoadedConfig load_on_login_node(ConfigSource& source) {
 }  // namespace
 
 ExitStatus sbatch_command(const Arguments& arguments) {
+  const MpiOutlook mpi = mpi_outlook();
+  use_own_python_environment();
   ConfigSource source = config_source(arguments);
   const LoadedConfig loaded = load_on_login_node(source);
   slurm::BatchJob job = batch_job(loaded, source);
+  job.default_mpi = mpi.srun_plugin().value_or("");
+  job.needs_mpirun = mpi.kind && job.default_mpi.empty();
   job.commented = arguments.commented;
   std::vector<slurm::Finding> findings = slurm::check_request(job);
   findings.insert(findings.end(), loaded.findings.begin(), loaded.findings.end());

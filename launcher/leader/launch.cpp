@@ -196,6 +196,8 @@ ExitStatus Launch::announce(const Usage& usage) {
                                 history.size() == 1 ? "the trial" : "every trial"));
       return ExitStatus::failed;
     }
+    if (leader_->study().policy().time_is_up())
+      console.note("no further trial has begun, since the time of stop.after has passed");
     if (const auto trial = leader_->study().policy().goal_met_by())
       console.note(
           fmt::format("the sweep ended early, because trial {} met a rule in stop.sweep", *trial));

@@ -230,6 +230,8 @@ void Leader::write_results() {
   std::exception_ptr unsynced;
   try {
     job_.await(journal.syncer(), "the journal", meanwhile);
+    if (directory_->restore_deleted_journal())
+      job_.views.console().warn("warning: the journal was deleted during the run, and is restored");
   } catch (const Error&) {
     unsynced = std::current_exception();
   }

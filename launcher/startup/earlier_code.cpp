@@ -9,6 +9,7 @@
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "launcher/code/project.hpp"
+#include "launcher/code/snapshot.hpp"
 #include "launcher/startup/loading.hpp"
 #include "launcher/store/journal_file.hpp"
 #include "launcher/store/paths.hpp"
@@ -135,11 +136,10 @@ std::vector<std::string> EarlierCode::changes(const Document& document, const Co
   return changes;
 }
 
-// An earlier release does not say which files its trials have read.
+// An earlier release does not say which files its trials have read, and a purge may delete that.
 std::vector<std::string> EarlierCode::changes_without_ledger(const CodeFiles& files) {
   const Entry& entry = config_.trial.entry;
-  const bool has_same_snapshot =
-      snapshot() && snapshot()->filename() == fs::path(entry.code.copy).parent_path().filename();
+  const bool has_same_snapshot = snapshot() && Snapshot(*snapshot()).hash() == hash_of(files);
   if (has_same_snapshot || version_of_named_files(config_) == version()->hash) return {};
   if (snapshot()) return {"the code"};
   // Moving a project may give every file a new time.

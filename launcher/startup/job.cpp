@@ -8,9 +8,11 @@
 #include "core/hdf5/file.hpp"
 #include "launcher/system/alarm.hpp"
 #include "launcher/system/batch_script_files.hpp"
+#include "launcher/system/installation.hpp"
 #include "launcher/system/signals.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/system/timeouts.hpp"
+#include "slurm/mpi_choice.hpp"
 
 // How a job enters and leaves MPI. Its preparation is in preflight.cpp.
 namespace hpsweep {
@@ -23,20 +25,15 @@ bool on_one_node(slurm::Launch launch) {
   }
   if (launch == slurm::Launch::flux) return environment_variable("FLUX_JOB_NNODES") == "1";
   if (launch != slurm::Launch::mpirun) return true;
-  const auto here = environment_variable("OMPI_COMM_WORLD_LOCAL_SIZE");
-  return here && here == environment_variable("OMPI_COMM_WORLD_SIZE");
+  const auto are_equal = [](const char* here, const char* in_all) {
+    return environment_variable(here) && environment_variable(here) == environment_variable(in_all);
+  };
+  return are_equal("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE") ||
+         are_equal("MPI_LOCALNRANKS", "PMI_SIZE");
 }
 
-bool mpi_has_started = false;
-
-// Under the wrong launcher MPICH exits inside MPI_Init, with a message that names no remedy.
-void explain_failed_start() {
-  if (mpi_has_started) return;
-  write_error(fmt::format(
-      "hpsweep: MPI did not start; use the mpirun of {}, or choose srun's --mpi (slurm.mpi in a "
-      "config) from srun --mpi=list, most likely {}\n",
-      World::library_version(), World::is_open_mpi() ? "pmix" : "pmi2"));
-}
+// MPICH may exit inside MPI_Init, with a message that names no remedy.
+std::string& text_if_mpi_exits = *new std::string;
 
 // Runs no destructor or exit handler, since a plugin may still be running.
 [[noreturn]] void exit_now(ExitStatus status) {
@@ -58,12 +55,42 @@ Job::Job() {
                   host_name(), duration_text(timeout)),
       ExitStatus::interrupted);
   start_hdf5();
-  std::atexit(explain_failed_start);
-  world_.emplace(on_one_node(allocation.launch));
-  mpi_has_started = true;
+  if (slurm::needs_mpi(allocation)) {
+    start_mpi(allocation);
+  } else {
+    world_.emplace();
+  }
+  use_own_python_environment();
   catch_signals();
   rendezvous_.emplace(*world_, timeout);
   if (world_->size() > 1) prints_ = world_->rank() == 0;
+}
+
+void Job::start_mpi(const slurm::Allocation& allocation) {
+  const bool one_node = on_one_node(allocation.launch);
+  try {
+    mpi_ = load_mpi(environment_, one_node);
+  } catch (const Error& error) {
+    // Another node may have the library, and its ranks would wait for this one. So every rank
+    // fails, and rank 0 has the time to speak first.
+    if (!prints_) sleep_seconds(1);
+    write_error(fmt::format("hpsweep: {}\n", error.what()));
+    sleep_seconds(0.15);
+    exit_now(error.status());
+  }
+  const MpiKind& kind = mpi_->library.kind;
+  if (const auto finding = slurm::check_launcher(environment_, kind, mpi_->text())) {
+    if (prints_) write_error(slurm::to_text(*finding) + "\n");
+    if (finding->severity == slurm::Severity::error) {
+      if (prints_) leave_status_for_batch_script(ExitStatus::refused);
+      exit_after_others(ExitStatus::refused);
+    }
+  }
+  text_if_mpi_exits = fmt::format("hpsweep: MPI did not start. The library is {}; {}\n",
+                                  mpi_->text(), slurm::launcher_remedy(environment_, kind));
+  std::atexit([] { write_error(text_if_mpi_exits); });
+  world_.emplace(kind, mpi_->module, one_node);
+  text_if_mpi_exits.clear();
 }
 
 void Job::run_to_exit(const std::function<ExitStatus()>& body) {
@@ -112,8 +139,12 @@ void Job::leave(ExitStatus status) {
     status = static_cast<ExitStatus>(World::value_of_rank_0(static_cast<int>(status)));
   world_->finalize();
   if (all_have_status) exit_now(status);
-  // The first rank to exit with a failure gets the others killed, and a launcher then reports that
-  // in place of the status. So only the rank that prints exits with the status, and it exits last.
+  exit_after_others(status);
+}
+
+// The first rank to exit with a failure gets the others killed, and a launcher then reports that
+// in place of the status. So only the rank that prints exits with the status, and it exits last.
+void Job::exit_after_others(ExitStatus status) const {
   if (!prints_) exit_now(ExitStatus::done);
   if (status != ExitStatus::done &&
       slurm::read_allocation(environment_).launch != slurm::Launch::none) {

@@ -3,6 +3,7 @@
 #include "core/base/duration.hpp"
 #include "core/comm/node_memory.hpp"
 #include "launcher/startup/loading.hpp"
+#include "launcher/startup/mpi_search.hpp"
 #include "launcher/startup/rendezvous.hpp"
 #include "launcher/worker/runners/runner.hpp"
 
@@ -26,6 +27,7 @@ class Job {
   [[nodiscard]] bool prints() const { return prints_; }
 
   [[nodiscard]] double started() const { return started_; }
+  [[nodiscard]] const std::optional<ChosenMpi>& mpi() const { return mpi_; }
   World& world() { return *world_; }
   Rendezvous& rendezvous() { return *rendezvous_; }
   [[nodiscard]] const LoadedConfig& loaded() const { return loaded_; }
@@ -34,6 +36,7 @@ class Job {
   Runner* runner() { return runner_.get(); }  // Null on an idle rank.
 
  private:
+  void start_mpi(const slurm::Allocation& allocation);
   void share_config(const ConfigSource& source);
   bool place_ranks();
   // Rank 0 turns the ranks' complaints into a finding. Returns whether the job can go on.
@@ -47,10 +50,12 @@ class Job {
   void load_data();
   [[nodiscard]] std::string name(const std::vector<int>& ranks) const;
   [[noreturn]] void leave(ExitStatus status);
+  [[noreturn]] void exit_after_others(ExitStatus status) const;
 
   double started_ = steady_seconds();
   slurm::Environment environment_ = slurm::current_environment();
   bool prints_ = slurm::prints_for_job(environment_), ranks_lost_ = false;
+  std::optional<ChosenMpi> mpi_;
   std::optional<World> world_;
   std::optional<Rendezvous> rendezvous_;
   LoadedConfig loaded_;

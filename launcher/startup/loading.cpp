@@ -245,7 +245,6 @@ slurm::BatchJob batch_job(const LoadedConfig& loaded, const ConfigSource& source
   if (source.accept_changes) arguments.emplace_back("--accept-changes");
   slurm::BatchJob job{config.name, program_path(), config.directory,
                       arguments,   config.slurm,   resource_request(loaded)};
-  job.default_mpi = World::is_open_mpi() ? "pmix" : "";
   job.join = source.join;
   job.config_text = loaded.written;
   if (source.fresh) job.first_flags.emplace_back("--fresh");

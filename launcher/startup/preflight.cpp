@@ -7,6 +7,7 @@
 #include "launcher/store/directory_probe.hpp"
 #include "launcher/store/lock.hpp"
 #include "launcher/system/signals.hpp"
+#include "slurm/mpi_choice.hpp"
 #include "sweep/study/configure.hpp"
 
 // All that happens between MPI_Init and the first trial.
@@ -63,7 +64,9 @@ Finding fabric_finding(const std::string& who, const std::string& what) {
 }  // namespace
 
 bool Job::prepare(const ConfigSource& source) {
-  if (const auto finding = slurm::check_world_size(environment_, world_->size())) {
+  if (const auto finding = mpi_ ? slurm::check_world_size(environment_, mpi_->library.kind,
+                                                          mpi_->text(), world_->size())
+                                : std::nullopt) {
     plan_.findings = {*finding};
     return false;
   }

@@ -93,7 +93,8 @@ SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock
     std::error_code gone;
     if (PendingFile::is_temporary(path) && !is_probe(path)) fs::remove(path, gone);
   }
-  if (lock_->was_broken() && is_there(path_ / layout::journal)) replace_journal();
+  if (lock_->was_broken() && is_there(path_ / layout::journal))
+    replace_journal(path_ / layout::journal);
   if (opening.fresh && (is_there(path_ / layout::journal) || is_there(path_ / layout::trials_csv) ||
                         is_there(path_ / layout::checkpoints))) {
     note("moved the earlier sweep to " + move_sweep_aside(path_).string());
@@ -139,10 +140,10 @@ SweepDirectory::SweepDirectory(Study& study, std::unique_ptr<DirectoryLock> lock
 
 // Replaces the journal with a copy. The last leader may be frozen with the journal open, and if it
 // wakes it then appends to a file that has no name.
-void SweepDirectory::replace_journal() {
+void SweepDirectory::replace_journal(const fs::path& source) {
   constexpr std::uint64_t block_bytes = 1 << 20;
-  const File journal(path_ / layout::journal, O_RDONLY);
-  PendingFile pending(journal.path());
+  const File journal(source, O_RDONLY);
+  PendingFile pending(path_ / layout::journal);
   const File& copy = pending.create();
   for (std::uint64_t at = 0, size = journal.size(); at < size; at += block_bytes) {
     copy.write(journal.read(at, std::min(block_bytes, size - at)));
@@ -151,6 +152,13 @@ void SweepDirectory::replace_journal() {
   // If this job freezes after this check, the next leader deletes the copy, and the commit fails.
   lock_->renew_now();
   pending.commit_durably();
+}
+
+bool SweepDirectory::restore_deleted_journal() {
+  if (lost() || is_there(path_ / layout::journal)) return false;
+  lock_->renew_now();  // A launch with --fresh may have moved it.
+  replace_journal(fmt::format("/proc/self/fd/{}", journal_->descriptor()));
+  return true;
 }
 
 void SweepDirectory::remove_strays(const History& history) const {

@@ -29,6 +29,8 @@ class SweepDirectory {
   void begin_launch(const std::string& config_text);
   // Call one of these two often. Both renew the lock, and poll() also syncs the journal.
   void poll();
+  // Once nothing more is to be written. Returns whether someone had deleted it.
+  bool restore_deleted_journal();
   void renew_lock() { lock_->renew(); }
   void delete_checkpoint(const std::string& file) const;
   // Deletes the checkpoints that killed jobs have left. The last job calls it once the journal is
@@ -36,7 +38,7 @@ class SweepDirectory {
   void remove_strays(const History& history) const;
 
  private:
-  void replace_journal();
+  void replace_journal(const fs::path& source);
   void await_sync();
   void remove_when_synced(const std::vector<fs::path>& paths);
 

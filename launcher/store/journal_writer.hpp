@@ -28,6 +28,7 @@ class JournalWriter {
   // Starts a sync now. It is done when syncer() is idle. Nothing is deleted and `then` is not
   // called if the lock has been lost, since the next leader may then lack the records.
   void start_sync(std::function<void()> then = nullptr);
+  [[nodiscard]] int descriptor() const { return journal_->file.descriptor(); }
   BackgroundQueue& syncer() { return syncer_; }
   BackgroundQueue& cleaner() { return *cleaner_; }
 

@@ -38,9 +38,15 @@ std::uint64_t bytes_in(const fs::path& file) {
 
 // It follows links, since the command may delete what they point to.
 void copy_over(const fs::path& from, const fs::path& to) {
-  fs::remove_all(to);
-  make_directories(to.parent_path());
-  fs::copy(from, to, fs::copy_options::recursive);
+  with_retries([&] {
+    fs::remove_all(to);
+    make_directories(to.parent_path());
+    fs::copy(from, to, fs::copy_options::recursive);
+  });
+}
+
+void remove_tree(const fs::path& path) {
+  with_retries([&] { fs::remove_all(path); });
 }
 
 }  // namespace
@@ -53,7 +59,7 @@ KeptSaves::KeptSaves(fs::path directory, std::string pattern)
 void KeptSaves::rewind_to(const fs::path& copy, const Origin& origin, int epoch) {
   discard_after(epoch);
   for (const std::string& name : matches()) {
-    if (written_at(directory_ / name) >= origin.written_at) fs::remove_all(directory_ / name);
+    if (written_at(directory_ / name) >= origin.written_at) remove_tree(directory_ / name);
   }
   copy_over(copy, directory_ / origin.name);
   restored_ = {origin.name, written_at(directory_ / origin.name)};
@@ -61,7 +67,7 @@ void KeptSaves::rewind_to(const fs::path& copy, const Origin& origin, int epoch)
 
 void KeptSaves::rewind_to_start() {
   discard_after(0);
-  for (const std::string& name : matches()) fs::remove_all(directory_ / name);
+  for (const std::string& name : matches()) remove_tree(directory_ / name);
 }
 
 std::uint64_t KeptSaves::new_bytes(const std::string& name) const {
@@ -84,13 +90,13 @@ KeptSaves::Origin KeptSaves::copy(const std::string& name, int number) const {
   return {name, written_at(directory_ / name)};
 }
 
-void KeptSaves::discard(int number) const { fs::remove_all(unnamed(number)); }
+void KeptSaves::discard(int number) const { remove_tree(unnamed(number)); }
 
 fs::path KeptSaves::keep(int number, const Origin& origin, int epoch, int run) const {
   fs::path path = copies_ / fmt::format("{}{}-run{}-{}", kept_prefix, epoch, run,
                                         fs::path(origin.name).filename().string());
-  fs::remove_all(path);
-  fs::rename(unnamed(number), path);
+  remove_tree(path);
+  with_retries([&] { fs::rename(unnamed(number), path); });
   return path;
 }
 

@@ -15,7 +15,7 @@ void refuse_foreign_files(const fs::path& directory) {
     if (!is_there(directory / name)) continue;
     reject(
         "{} has no journal, so it holds no sweep, and a sweep would write over its {}; set "
-        "sweep.directory to a directory of its own",
+        "sweep.directory to a directory of its own, or restore the journal if it was deleted",
         directory.string(), name);
   }
 }

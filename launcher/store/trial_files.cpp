@@ -25,11 +25,12 @@ void sync_tree(const fs::path& path) {
 // Rank 0's note is named for its checkpoint, since a checkpoint that has been held is adopted only
 // at a later report. Without that note, the others' are of no use.
 void adopt_notes(const fs::path& written, const fs::path& checkpoint, const fs::path& kept) {
-  fs::remove_all(kept);  // An earlier checkpoint may have had the same name.
+  // An earlier checkpoint may have had the same name.
+  with_retries([&] { fs::remove_all(kept); });
   const fs::path first = written / first_note_name(checkpoint);
   if (!fs::exists(first)) return;
   make_directories(kept);
-  fs::rename(first, kept / layout::first_note);
+  with_retries([&] { fs::rename(first, kept / layout::first_note); });
   std::error_code gone;  // A rank that has gone on may have deleted its note.
   for (const fs::path& note : fs::directory_iterator(written, gone)) {
     if (note.filename().native().starts_with("rank"))

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <csignal>
 #include <mutex>
-#include <set>
 
 #include "core/base/backoff.hpp"
 #include "launcher/system/procfs.hpp"
@@ -27,17 +26,6 @@ struct Alarm {
 std::mutex& mutex = *new std::mutex;
 Alarm& pending = *new Alarm;
 std::atomic<bool> signals_end_it = true;
-
-// A wrapper script may stand between the launcher and this process, and outlive the launcher.
-std::optional<ProcessInfo> find_launcher() {
-  const std::set<std::string> names{"hydra_pmi_proxy", "mpiexec", "mpirun",  "orted",
-                                    "orterun",         "prted",   "prterun", "slurmstepd",
-                                    "flux-shell",      "palsd"};
-  for (auto info = process_info(::getppid()); info; info = process_info(info->parent)) {
-    if (names.contains(info->name)) return info;
-  }
-  return process_info(::getppid());
-}
 
 bool has_died(const ProcessInfo& launcher) {
   if (::getppid() == launcher.pid) return false;
@@ -72,7 +60,9 @@ void keep_watch(const std::optional<ProcessInfo>& launcher) {
 }  // namespace
 
 void start(bool has_launcher) {
-  std::thread(keep_watch, has_launcher ? find_launcher() : std::nullopt).detach();
+  std::optional<ProcessInfo> launcher = has_launcher ? find_launcher() : std::nullopt;
+  if (has_launcher && !launcher) launcher = process_info(::getppid());
+  std::thread(keep_watch, launcher).detach();
 }
 
 void set(double seconds, std::string message, ExitStatus status) {

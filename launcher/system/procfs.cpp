@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 #include <sys/uio.h>
+
 #include <unistd.h>
+#include <set>
 
 #include <bit>
 
@@ -21,6 +23,15 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
   return ProcessInfo{pid, parse_number<pid_t>(words[parent]).value_or(0),
                      stat.substr(open + 1, close - open - 1),
                      parse_number<std::uint64_t>(words[start]).value_or(0)};
+}
+
+std::optional<ProcessInfo> find_launcher() {
+  const std::set<std::string> names{"hydra_pmi_proxy", "mpiexec", "mpirun",  "orted",
+                                    "orterun",         "prted",   "prterun", "slurmstepd",
+                                    "flux-shell",      "palsd"};
+  auto info = process_info(::getppid());
+  while (info && !names.contains(info->name)) info = process_info(info->parent);
+  return info;
 }
 
 bool read_memory_of(pid_t pid, std::uintptr_t address, std::span<char> bytes) {

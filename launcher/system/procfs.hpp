@@ -25,6 +25,9 @@ struct ProcessInfo {
 // Nothing if it has ended, reaped or not.
 std::optional<ProcessInfo> process_info(pid_t pid);
 
+// The launcher's process among this one's ancestors. A wrapper script may stand between them.
+std::optional<ProcessInfo> find_launcher();
+
 // Copies from another process's memory. Returns false if the system does not allow that.
 bool read_memory_of(pid_t pid, std::uintptr_t address, std::span<char> bytes);
 bool write_memory_of(pid_t pid, std::uintptr_t address, std::string_view bytes);

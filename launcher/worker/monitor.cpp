@@ -74,6 +74,8 @@ void Monitor::poll_messages() {
       leaving_seat_->comm.close();
     } else if (std::holds_alternative<WindDown>(message)) {
       activity.winding_down = true;
+    } else if (const auto* order = std::get_if<AwaitReplies>(&message)) {
+      activity.awaits_replies = order->run_id;
     } else if (const auto* shutdown = std::get_if<Shutdown>(&message)) {
       dismissed_ = shutdown->now;
       witness::clear_note();

@@ -226,7 +226,14 @@ Config read_config(Document& document, const fs::path& file, const AlgorithmRead
     config.ignored_findings.push_back(lower_case(trim(code)));
   }
   config.bind = affinity.flag("bind", true);
-  config.slurm = Section(document, "slurm").entries();
+  Section slurm(document, "slurm");
+  // sbatch expands nothing in its own lines.
+  for (const char* key : {"output", "error", "input", "chdir"}) {
+    const Value* value = slurm.find(key);
+    const auto* text = value ? as<std::string>(*value) : nullptr;
+    if (text && text->find_first_of("$~") != text->npos) slurm.path(key, file.parent_path());
+  }
+  config.slurm = slurm.entries();
   config.tensorboard = Section(document, "output").flag("tensorboard", false);
   return config;
 }

@@ -112,7 +112,12 @@ void Coordinator::on(const event::StopRequested& request) {
   outbox_.notify(Notice::Kind::note, fmt::format("stopping trial {}, as asked", trial));
   if (history[trial].state != TrialState::running) return study_.stopped(trial, now_.wall);
   study_.ask_to_stop(trial);
-  if (!membership_.unannounced().contains(trial)) runs_.stop_soon(history[trial].slot, now_);
+  if (membership_.unannounced().contains(trial)) return;
+  for (JobState& job : membership_.jobs()) {
+    for (const Slot& slot : job.slots().all()) {
+      if (slot.number == history[trial].slot) runs_.stop_soon(job, slot, now_);
+    }
+  }
 }
 
 void Coordinator::on(const event::Fatal& fatal) {
@@ -228,7 +233,8 @@ void Coordinator::on(JobState& /*job*/, int /*rank*/, const Warning& message) {
   outbox_.warn_once(message.text);
 }
 
-void Coordinator::on(JobState& /*job*/, int /*rank*/, const DiskIsSlow& message) {
+void Coordinator::on(JobState& job, int /*rank*/, const DiskIsSlow& message) {
+  job.saw_slow_disk(message.seconds);
   advice_.disk_is_slow(message.seconds);
 }
 

@@ -72,6 +72,7 @@ class Coordinator {
   void on(JobState& job, int rank, const Halt& message);
   void on(JobState& job, int rank, const Warning& message);
   void on(JobState& job, int rank, const DiskIsSlow& message);
+  void on(JobState& /*job*/, int /*rank*/, const HeldForCopies& /*message*/) {}  // For the Relay.
   void on(JobState& /*job*/, int /*rank*/, const Output& /*message*/) {}
   void on(JobState& /*job*/, int /*rank*/, const ShutdownAck& /*message*/) {}
 

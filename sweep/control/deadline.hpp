@@ -13,9 +13,16 @@ class Deadline {
   Deadline(std::optional<double> end, double began)
       : end_(end.value_or(INFINITY)),
         exit_seconds_(std::clamp((end_ - began) / 25, 0.25, 20.0)),
-        spare_seconds_(std::clamp((end_ - began) / 25, 0.25, 120.0)) {}
+        spare_seconds_(std::clamp((end_ - began) / 25, 0.25, 120.0)),
+        most_spare_seconds_(std::min((end_ - began) / 3, 120.0)) {}
 
   void saw_checkpoint(double seconds) { longest_save_ = std::max(longest_save_, seconds); }
+  // After its trials have saved, a job may yet have to take the lead to get them into the journal.
+  void saw_slow_disk(double access_seconds) {
+    constexpr double accesses_to_lead = 40;
+    spare_seconds_ =
+        std::max(spare_seconds_, std::min(accesses_to_lead * access_seconds, most_spare_seconds_));
+  }
   // Another job's word on its time left comes late, so the earliest end is the nearest to the
   // truth.
   void end_by(double time) { end_ = std::min(end_, time); }
@@ -62,7 +69,7 @@ class Deadline {
     return now + 1.2 * seconds + 1.5 * longest_save_;
   }
 
-  double end_, exit_seconds_, spare_seconds_;
+  double end_, exit_seconds_, spare_seconds_, most_spare_seconds_;
   double cut_off_ = INFINITY, longest_save_ = 0;
   double budget_end_ = INFINITY, budget_margin_ = 0;
 };

@@ -60,6 +60,11 @@ void JobState::heard(const Batch& batch, Time now) {
   if (batch.seconds_to_cut_off) deadline_.cut_off_by(now.wall + *batch.seconds_to_cut_off);
 }
 
+void JobState::saw_slow_disk(double access_seconds) {
+  disk_seconds_ = access_seconds;
+  deadline_.saw_slow_disk(access_seconds);
+}
+
 FreeSlot JobState::free_slot(const Slot& slot, double gpu_share) const {
   return {slot.number, slot.size(), gpu_share,
           slots_.ranks_taken_by(slot, gpu_share) / least_size_};

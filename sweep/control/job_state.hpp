@@ -46,6 +46,9 @@ class JobState {
 
   // Takes the job's word on its clock and its time left. The batch's messages are not read.
   void heard(const Batch& batch, Time now);
+  void saw_slow_disk(double access_seconds);
+  // For one access to a small file, if the disk is slow, and otherwise 0.
+  [[nodiscard]] double disk_seconds() const { return disk_seconds_; }
   [[nodiscard]] double silent_seconds(Time now) const { return leads_ ? 0 : now.awake - heard_at_; }
   // The job's own awake clock, as of its latest word. Its ranks are timed by that, so that a slow
   // file system does not make them look frozen.
@@ -96,6 +99,7 @@ class JobState {
   std::optional<double> idle_since_;
   std::optional<Closing> winding_down_;
   bool is_out_of_time_ = false, has_left_ = false;
+  double disk_seconds_ = 0;
 };
 
 }  // namespace hpsweep

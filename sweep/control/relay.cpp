@@ -78,6 +78,9 @@ void Relay::track(int rank, const ToCoordinator& message, Time now) {
     SlotRun* run = run_of(rank, saved->run_id);
     usage_.checkpoints += (run ? run->load : 1) * saved->blocking_seconds;
     if (run) run->saved_at = now.awake;
+  } else if (const auto* held = std::get_if<HeldForCopies>(&message)) {
+    const SlotRun* run = run_of(rank, held->run_id);
+    usage_.checkpoints += (run ? run->load : 1) * held->seconds;
   } else if (const auto* ended = std::get_if<RunEnded>(&message)) {
     end(run_of(rank, ended->run_id), now);
   } else if (const auto* released = std::get_if<SlotReleased>(&message)) {
@@ -86,7 +89,8 @@ void Relay::track(int rank, const ToCoordinator& message, Time now) {
     if (run) run->held.released = true;
   } else if (std::holds_alternative<RankReturned>(message)) {
     for (auto& [slot, absent] : job_.left_slots) std::erase(absent, rank);
-  } else if (std::holds_alternative<RankBroken>(message)) {
+  } else if (std::holds_alternative<RankBroken>(message) ||
+             std::holds_alternative<DiskIsSlow>(message)) {
     for_every_leader_.emplace_back(rank, message);
   } else if (const auto* signal = std::get_if<Signalled>(&message)) {
     for_every_leader_.emplace_back(rank, message);
@@ -112,6 +116,9 @@ void Relay::note(int rank, const ToCoordinator& message, Time now) {
 }
 
 void Relay::send(int rank, ToCoordinator message, Time now) {
+  if (auto* ended = std::get_if<RunEnded>(&message)) {
+    if (const SlotRun* run = run_of(rank, ended->run_id)) ended->seconds = now.awake - run->began;
+  }
   track(rank, message, now);
   if (auto* heartbeat = std::get_if<Heartbeat>(&message)) {
     heartbeats_[rank] = std::move(*heartbeat);

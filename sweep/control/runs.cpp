@@ -43,13 +43,21 @@ bool Runs::adopt(JobState& job, const Slot& slot, const HeldRun& held, Time now)
   Run& run = begin(job, slot, start, now);
   const TrialRecord& trial = study_.history()[held.trial];
   run.adopt(trial.saves - held.saves, trial.rows.empty() ? 0 : trial.rows.back().seconds);
-  if (trial.asked_to_stop) run.stop_soon(now.awake);
+  if (trial.asked_to_stop) stop_soon(job, slot, now);
   if (!trial.rows.empty()) {
     job.watchdog().saw_epoch(run.epoch_seconds());
     pace_.saw_epoch(run.epoch_seconds());
   }
   if (held.released) job.slots().ranks_left(slot);
   return true;
+}
+
+void Runs::stop_soon(const JobState& job, const Slot& slot, Time now) {
+  // The order, the report, the reply and the checkpoint may each have to go through the disk.
+  constexpr double accesses = 40;
+  Run& run = runs_[slot.number];
+  run.stop_soon(now.awake + accesses * job.disk_seconds());
+  outbox_.to(job).to_monitors.emplace_back(slot.ranks.front(), AwaitReplies{run.id()});
 }
 
 Run& Runs::begin(JobState& job, const Slot& slot, Run::Start start, Time now) {
@@ -164,6 +172,9 @@ void Runs::take(JobState& job, const Slot& slot, const RunEnded& message, Time n
   const Run& run = latest(slot);
   const TrialId trial = run.trial();
   const History& history = study_.history();
+  // The run's start and its end have each waited in a mailbox.
+  if (message.seconds)
+    note_wait(runs_[slot.number], std::max(0.0, now.awake - run.began() - *message.seconds));
   const bool made_none =
       run.makes_no_checkpoints() || (run.cannot_save() && !history[trial].told_to_end());
   if (config_.scheduler.pauses_trials && message.outcome == Outcome::returned && made_none)

@@ -37,7 +37,7 @@ class Runs {
   void break_rank(JobState& job, int rank, const RankBroken& message, Time now);
 
   void check_timeouts(JobState& job, const Slot& slot, Time now);
-  void stop_soon(int slot, Time now) { runs_.at(slot).stop_soon(now.awake); }
+  void stop_soon(const JobState& job, const Slot& slot, Time now);
   // The trial holds more of a GPU's memory than trial.limit_gpu_memory lets it.
   void exceed_share(JobState& job, const Slot& slot, const GpuWatch::Excess& excess, Time now);
   // It leaves the study alone. The slot is stuck unless its ranks leave the run within `seconds`,

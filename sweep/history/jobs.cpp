@@ -79,6 +79,7 @@ void Jobs::on(const Joined& record) {
     leader_ = record.name;
   }
   const Allocated& has = record.allocation;
+  if (present_.empty()) startup_seconds_ += record.startup_seconds;
   used_.add({present_.empty() ? 1.0 : 0.0, 1.0 * has.cores, 1.0 * has.gpus},
             record.startup_seconds);
   add(record);

@@ -86,6 +86,8 @@ class Jobs {
   [[nodiscard]] double slot_seconds() const { return slot_seconds_; }
   // The seconds, core-seconds and GPU-seconds of all jobs up to latest_time().
   [[nodiscard]] const Resources& used() const { return used_; }
+  // The part of used().time in which the only job there was getting ready.
+  [[nodiscard]] double startup_seconds() const { return startup_seconds_; }
   // What the present jobs add to that in a second.
   [[nodiscard]] const Resources& held() const { return held_; }
   // Grows with every step that a resume will not have to take again.
@@ -138,6 +140,7 @@ class Jobs {
   std::vector<CodeVersion> code_versions_;
   double latest_time_ = 0, slot_seconds_ = 0;
   Resources used_, held_;
+  double startup_seconds_ = 0;
   std::int64_t progress_ = 0;
 };
 

@@ -74,9 +74,12 @@ void Policy::set_seconds_left(double seconds) {
 }
 
 void Policy::note_time(double now) {
+  // As for Optuna's timeout, the time that the code took to load does not count.
+  const Jobs& jobs = history_.jobs();
   time_is_up_ =
       config_.stop_after && history_.size() > 0 &&
-      Spending({Budget::Unit::time, *config_.stop_after}, history_.jobs(), now).share() >= 1;
+      Spending({Budget::Unit::time, *config_.stop_after + jobs.startup_seconds()}, jobs, now)
+              .share() >= 1;
   limit_new_trials();
 }
 

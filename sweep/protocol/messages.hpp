@@ -175,6 +175,13 @@ struct WindDown {
   void fields(auto& /*visit*/) {}
 };
 
+// The reply to the run's next report is not the one that was foretold.
+struct AwaitReplies {
+  static constexpr std::string_view tag = "await-replies";
+  RunId run_id = 0;
+  void fields(auto& visit) { visit(run_id); }
+};
+
 // To the ranks that watch the coordinator.
 struct KeepAlive {
   static constexpr std::string_view tag = "alive";
@@ -189,7 +196,7 @@ struct Shutdown {
   void fields(auto& visit) { visit(now); }
 };
 
-using ToMonitor = std::variant<CancelRun, LeaveSlot, WindDown, KeepAlive, Shutdown>;
+using ToMonitor = std::variant<CancelRun, LeaveSlot, WindDown, AwaitReplies, KeepAlive, Shutdown>;
 
 struct Report {
   static constexpr std::string_view tag = "report";
@@ -296,7 +303,8 @@ struct RunEnded {
   std::string cause;
   bool on_all_ranks = false;                       // So none has to be cancelled.
   std::optional<std::vector<std::string>> unread;  // Parameters, if the runner can tell.
-  void fields(auto& visit) { visit(run_id, outcome, cause, on_all_ranks, unread); }
+  std::optional<double> seconds;  // Since its order came, in a job that does not lead.
+  void fields(auto& visit) { visit(run_id, outcome, cause, on_all_ranks, unread, seconds); }
 };
 
 // Every rank of the slot has left the run. Another rank's RunEnded may still be on its way.
@@ -355,6 +363,14 @@ struct Warning {
   static constexpr std::string_view tag = "warning";
   std::string text;
   void fields(auto& visit) { visit(text); }
+};
+
+// A command has been kept waiting while hpsweep copied its checkpoints.
+struct HeldForCopies {
+  static constexpr std::string_view tag = "held";
+  RunId run_id = 0;
+  double seconds = 0;
+  void fields(auto& visit) { visit(run_id, seconds); }
 };
 
 // From a job's rank 0, once.
@@ -417,6 +433,6 @@ using ToCoordinator =
     std::variant<Report, RunEnded, SlotReleased, Heartbeat, Amend, Conclude, CheckpointSaved,
                  RankBroken, Output, Warning, Signalled, ShutdownAck, Suggested, SearchFailed,
                  EarlyMetrics, Note, GpuSampled, Ask, Halt, Result, RankReturned, DiskIsSlow,
-                 StoreAttribute, Curtail>;
+                 StoreAttribute, Curtail, HeldForCopies>;
 
 }  // namespace hpsweep

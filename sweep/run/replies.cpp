@@ -32,7 +32,7 @@ bool Replies::assure_epochs(int count, const EpochReport& report, double now) co
 }
 
 bool Replies::goes_on() const {
-  return latest_ && latest_->verdict == Verdict::proceed && !winding_down_;
+  return latest_ && latest_->verdict == Verdict::proceed && !awaits_all_;
 }
 
 double Replies::known_until() const {

@@ -23,8 +23,8 @@ class Replies {
   void ask(double now);
   // The answer to the latest question, once it has come.
   const ReportReply* take(double now);
-  // The launch is about to end, so that any reply may say to pause.
-  void wind_down() { winding_down_ = true; }
+  // From now on any reply may say to pause or to stop.
+  void await_all() { awaits_all_ = true; }
 
   // A report of less progress is known to be told to go on. It is 0 unless the epochs are so short
   // that waiting for replies would slow them.
@@ -36,7 +36,7 @@ class Replies {
   [[nodiscard]] bool goes_on() const;
 
   std::optional<ReportReply> latest_;
-  bool epochs_are_brief_ = false, winding_down_ = false;
+  bool epochs_are_brief_ = false, awaits_all_ = false;
   double asked_at_ = 0, answered_at_ = 0, latest_wait_ = 0, waited_seconds_ = 0;
 };
 

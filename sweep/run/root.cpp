@@ -238,6 +238,10 @@ void Root::take_evaluation(const Metrics& metrics) {
   if (is_alone()) send_news();
 }
 
+void Root::end_as_stopped() {
+  run_.agenda.end(run_.config.objective.returned ? Outcome::pruned : Outcome::returned);
+}
+
 void Root::take_excess() {
   // A function can catch the end of its trial, but a command is killed before it can save.
   if (verdict_ == Verdict::complete && is_command())
@@ -246,7 +250,7 @@ void Root::take_excess() {
   ++calls_.rows;
   verdict_ = Verdict::stop;
   tell_peers_verdict();
-  run_.agenda.end(Outcome::returned);
+  end_as_stopped();
 }
 
 // A pause that has waited for it comes now, unless the code has a newer checkpoint to pause with.
@@ -298,7 +302,7 @@ void Root::obey_verdict(bool peers_wait, double now) {
   if (verdict_ == Verdict::pause) run_.agenda.end(Outcome::paused);
   // An Optuna objective learns of it from should_prune(), and is cut off only at its next report.
   const bool ends_itself = run_.config.objective.returned && is_alone();
-  if (verdict_ == Verdict::stop && !ends_itself) run_.agenda.end(Outcome::returned);
+  if (verdict_ == Verdict::stop && !ends_itself) end_as_stopped();
 }
 
 void Root::meet(const Step& step) {

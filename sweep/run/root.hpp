@@ -51,6 +51,7 @@ class Root final : public Role {
   }
   void tell_peers(ToWorker message);
   void tell_peers_verdict();
+  void end_as_stopped();
   void ask_coordinator(ToCoordinator question, double now);
   std::optional<CheckpointRequest> decide_through(std::int64_t question, double now);
 

@@ -45,7 +45,11 @@ std::optional<action::SendToPeers> RunMachine::news_for_peers(double now) {
 
 void RunMachine::wind_down() {
   saves_.wind_down();
-  if (root_) root_->replies().wind_down();
+  await_replies();
+}
+
+void RunMachine::await_replies() {
+  if (root_) root_->replies().await_all();
 }
 
 void RunMachine::restart_clock(double now) {

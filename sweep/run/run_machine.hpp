@@ -54,6 +54,7 @@ class RunMachine {
   void receive(const ToWorker& message);
   void cancel() { agenda_.cancel(); }
   void wind_down();
+  void await_replies();
   void checkpoint_saved(Checkpoint checkpoint, double seconds, double now);
   void checkpoint_copied() { saves_.write_goes_on_in_background(); }
   void code_has_saved(std::string path) { role().code_has_saved(std::move(path)); }

@@ -371,6 +371,8 @@ void Study::stop_for_budget(TrialId trial, std::optional<int> epoch) {
 
 void Study::returned(TrialId trial, double now) {
   const auto missing = unreported_metric(config_.objective, history_[trial]);
+  // An Optuna objective may leave its loop when it is told to stop, and still return its score.
+  if (!missing && config_.objective.returned) return end(trial, TrialState::completed, "", now);
   if (!missing) return finish(trial, now);
   failed(trial, missing_metric_error(history_, history_[trial], *missing), now);
   if (history_[trial].ended() &&

@@ -5,7 +5,8 @@ hpsweep_add_plugin(actor ${plugins} hpsweep::plugin ../plugins/actor.cpp)
 # So that the linters see it.
 hpsweep_add_plugin(template ${plugins} hpsweep::plugin ../../launcher/templates/plugin/train.cpp)
 hpsweep_add_plugin(data_sum ${plugins} hpsweep::plugin ../plugins/data_sum.cpp)
-hpsweep_add_plugin(broken_system ${doubles} MPI::MPI_CXX ../doubles/broken_system.cpp)
+hpsweep_add_plugin(broken_system ${doubles} mpi_headers ../doubles/broken_system.cpp)
+target_link_options(broken_system PRIVATE LINKER:-z,lazy)
 if(LibTorch_FOUND)
   hpsweep_add_plugin(graphed ${plugins} hpsweep::torch ../plugins/graphed.cpp)
   hpsweep_add_plugin(seeded ${plugins} hpsweep::torch ../plugins/seeded.cpp)
@@ -21,7 +22,7 @@ endif()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
-list(FILTER files EXCLUDE REGEX "test_(gpu|nfs|stacks).py")
+list(FILTER files EXCLUDE REGEX "test_(gpu|nfs|stacks|wheel).py")
 set(names gpu)
 add_test(NAME gpu COMMAND Python3::Interpreter -m pytest -q -m gpu test_gpu.py test_graphs.py
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

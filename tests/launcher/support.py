@@ -16,7 +16,8 @@ import tomllib
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("HPSWEEP_BUILD", ROOT / "build" / "release"))
-HPSWEEP = str(BUILD / "bin" / "hpsweep")
+INSTALLED = os.environ.get("HPSWEEP_TEST_PROGRAM")  # That of a wheel.
+HPSWEEP = INSTALLED or str(BUILD / "bin" / "hpsweep")
 DOUBLES = BUILD / "tests" / "doubles"
 ACTOR = str(BUILD / "tests" / "plugins" / "actor.so")
 FULL = bool(os.environ.get("HPSWEEP_TEST_FULL"))

@@ -85,6 +85,22 @@ def test_a_function_of_a_module_is_named_and_snapshotted(sweep):
     assert list(sweep.directory.glob("snapshots/*/*/package/model.py"))
 
 
+def test_what_the_script_has_set_in_a_module_reaches_the_trials(sweep):
+    module = """
+    SCALE, SIZES = 1, {"hidden": 1}
+    def train(trial): return SCALE * SIZES["hidden"] * (trial.params["x"] or 1)
+    """
+    (sweep.folder / "helper.py").write_text(textwrap.dedent(module))
+    rest = """
+    import helper
+    helper.SCALE = 100
+    helper.SIZES["hidden"] = 3
+    config.update(trial={"python": helper.train}, params={"x": {"choice": [None, 2]}})
+    print(sorted(hpsweep.run(config).results()["score"]))
+    """
+    assert start(sweep, code(rest)).wait().out.endswith("[300.0, 600.0]\n")
+
+
 def test_mistakes_are_exceptions_with_the_programs_message(sweep):
     rest = """
     import json, os, threading
@@ -105,7 +121,7 @@ def test_mistakes_are_exceptions_with_the_programs_message(sweep):
     """
     outcomes = json.loads(start(sweep, code(rest)).wait().out.splitlines()[-1])
     assert outcomes[0].startswith("ValueError: unknown key stop.patiense; did you mean patience")
-    assert outcomes[1].startswith("TypeError: params.x.choice holds")
+    assert outcomes[1].startswith("ValueError: params.x.choice holds")
     assert "cannot be sent to another process" in outcomes[2]
     assert outcomes[3] is False
     assert outcomes[4].startswith("RuntimeError: every trial failed")
@@ -117,6 +133,12 @@ def test_a_sweep_is_submitted_to_slurm_and_awaited(sweep, cluster):
     sweep = hpsweep.submit({**config, "slurm": {"nodes": 2, "ntasks_per_node": 1, "time": 5}})
     assert sweep.status()["state"] in ("queued", "running")
     assert sweep.wait().best()["score"] == 7
+    assert hpsweep.submit({**config, "slurm": {"ntasks": 1}}).wait().best()["score"] == 7
+    try:
+        hpsweep.submit({**config, "trial": {"python": lambda trial: 1}, "sweep": {**config["sweep"], "name": "train"}, "slurm": {"ntasks": 1}})
+        raise SystemExit("a sweep that would be refused was submitted")
+    except ValueError as error:
+        assert "fresh=True" in str(error)
     held = hpsweep.submit({**config, "slurm": {"ntasks": 1, "begin": "now+1hour"}}, fresh=True)
     assert held.status()["state"] == "queued"
     held.stop()

@@ -1,6 +1,7 @@
 """File systems that are slow, stall or fail, by way of a test double. test_nfs.py has a real one."""
 
 import re
+import shutil
 import time
 
 import hpsweep
@@ -43,17 +44,57 @@ def test_a_write_that_fails_once_costs_nothing(sweep, call, name):
 def test_on_a_slow_disk_trials_go_on_without_replies_and_the_wait_is_told(sweep):
     params = {"loss": choice(1, 2), "seconds": 0.25}
     sweep.write(sweep={"epochs": 30}, params=params, checkpoint={"interval": 3})
-    slow = {**BROKEN, "BROKEN_DELAY": "60000"}
-    leader = sweep.start("--join", env=slow)
-    sweep.await_records("started")
-    (sweep.folder / "slow").touch()
-    other = sweep.start("--join", env=slow).wait()
+    leader, other = start_two_jobs_on_a_slow_disk(sweep)
+    other.wait()
     assert "[slow-disk]" in leader.wait().err + other.err
     assert sweep.metrics("age") == [f"{it}.0" for it in range(1, 31)] * 2
     assert sum(fields[0] == "1" for fields in sweep.records("saved")) >= 2
     waits = [float(seconds) for trial, seconds in sweep.records("waited") if trial == "1"]
     assert 0 < len(waits) < 10
     assert float(re.search(r"waited (\S+)% for", other.out)[1]) > 0
+
+
+def start_two_jobs_on_a_slow_disk(sweep):
+    slow = {**BROKEN, "BROKEN_DELAY": "60000"}
+    leader = sweep.start("--join", env=slow)
+    sweep.await_records("started")
+    (sweep.folder / "slow").touch()
+    return leader, sweep.start("--join", env=slow)
+
+
+def test_a_trial_that_skips_replies_stops_when_asked_and_keeps_its_weights(sweep):
+    sweep.write(sweep={"epochs": 10**6}, params={"loss": choice(2, 1), "seconds": 0.25})
+    runs = start_two_jobs_on_a_slow_disk(sweep)
+    wait_until(lambda: sum(it[0] == "1" for it in sweep.records("reported")) > 4)
+    sweep.command("stop", sweep.directory, "1")
+    sweep.await_records("ended")
+    (sweep.folder / "slow").unlink()
+    sweep.command("stop", sweep.directory)
+    runs[0].wait(75)
+    assert sweep.best()["checkpoint"].endswith(f"trial1-epoch{sweep.trials('epochs')[1]}.h5")
+
+
+@full_only
+def test_jobs_that_reach_their_limits_together_on_a_slow_disk_both_save(sweep):
+    tables = {"epochs": 10**6, "time_limit": 30}
+    sweep.write(sweep=tables, params={"loss": choice(1, 2), "seconds": 1})
+    for run in start_two_jobs_on_a_slow_disk(sweep):
+        run.wait(75)
+    assert sweep.trials("state") == ["paused"] * 2
+    assert sorted(it[1] for it in sweep.records("saved")) == sorted(sweep.trials("epochs"))
+
+
+def test_a_purge_of_the_ledger_is_no_change_and_a_deleted_journal_is_restored(sweep):
+    source = "def train(trial):\n    if trial.id == 1: __import__('os').remove('{}')\n    return 1"
+    sweep.python(
+        source.format(sweep.directory / "journal"),
+        sweep={"trials": 1},
+        params={"x": {"uniform": [0, 1]}},
+    )
+    sweep.run()
+    shutil.rmtree(sweep.directory / "ledger")
+    assert "is restored" in sweep.run("--set", "sweep.trials=3").err
+    assert sweep.status()["trials"]["completed"] == 3
 
 
 def test_a_checkpoint_that_cannot_be_written_pauses_the_sweep(sweep):

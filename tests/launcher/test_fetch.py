@@ -23,7 +23,11 @@ def configure(sweep):
         cmake_minimum_required(VERSION 3.25)
         project(user NONE)
         include("{ROOT}/cmake/Fetch.cmake")
-        hpsweep_fetch(tiny tiny-1.zip file:///nowhere {sha256} libtiny-dev tiny tiny-1/include)
+        if(ALSO)
+          hpsweep_fetch(other o/other.zip 0 libother-dev other TERMS LICENSE)
+        endif()
+        hpsweep_fetch(tiny t/tiny-1.zip {sha256} libtiny-dev tiny TERMS LICENSE ONLY tiny-1/include)
+        hpsweep_report_missing()
         file(GLOB_RECURSE files RELATIVE ${{source}} ${{source}}/*)
         message(STATUS "found ${{files}}.")
     """)
@@ -32,11 +36,11 @@ def configure(sweep):
     )
 
 
-def test_a_failed_download_names_the_package_and_its_remedy_works(sweep, configure):
-    err = configure(status=1).err
-    for remedy in ("module load tiny", "apt install libtiny-dev", "DIR/tiny-1.zip", "MIRROR=DIR"):
+def test_all_failed_downloads_are_named_at_once_and_the_remedy_works(sweep, configure):
+    err = configure("-DHPSWEEP_MIRROR=nowhere", "-DALSO=ON", status=1).err
+    for remedy in ("apt install libother-dev libtiny-dev", "/t/tiny-1.zip", "MIRROR=DIR"):
         assert remedy in err
-    assert "found include/tiny.h." in configure("-DHPSWEEP_MIRROR=my mirror").out
+    assert "found include/tiny.h." in configure("-DHPSWEEP_MIRROR=my mirror", "-DALSO=OFF").out
     shutil.rmtree(sweep.folder / "my mirror")
     assert "found include/tiny.h." in configure().out
 

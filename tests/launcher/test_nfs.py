@@ -142,6 +142,7 @@ def test_kills_stalls_and_full_disks_lose_no_checkpoint(site, seed):
     site.write(10**6, checkpoint={"interval": 0})
     jobs, faults = site.start_all(), collections.Counter()
     site.await_training(jobs)
+    wait_until(lambda: len(sweep.trials()) == 3)  # The table follows the journal.
     for _ in range(FAULTS_A_SWEEP):
         time.sleep(dice.uniform(0, 1))
         saved = {it[0]: int(it[1]) for it in sweep.records("saved")}

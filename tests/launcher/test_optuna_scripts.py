@@ -177,6 +177,71 @@ def test_a_callback_keeps_its_count_sees_the_study_and_stops_it(sweep):
     assert len(sweep.trials()) == 10
 
 
+def test_callbacks_take_turns_with_state_of_any_plain_kind(sweep):
+    source = """
+    import collections, time, numpy as np
+    class Counts:
+        calls = np.int32(0)
+    seen, last = set(), collections.deque(maxlen=2)
+    def count(study, trial):
+        calls = Counts.calls
+        time.sleep(0.05)
+        Counts.calls = calls + 1
+        seen.add(trial.number)
+        last.append(0)
+        print(Counts.calls, len(seen), len(last), last.maxlen, file=open("counts", "a"))
+    optuna.create_study().optimize(objective, n_trials=6, callbacks=[count])
+    """
+    write(sweep, SQUARE, source).run(ranks=2)
+    lines = (sweep.folder / "counts").read_text().splitlines()
+    assert lines == [f"{it} {it} {min(it, 2)} 2" for it in range(1, 7)]
+
+
+def test_a_trial_that_is_told_to_stop_and_returns_a_value_is_complete(sweep):
+    source = """
+    def objective(trial):
+        for step in range(6):
+            trial.report(trial.number + 1 / (step + 1), step)
+            if trial.should_prune(): break
+        return -trial.number
+    optuna.create_study().optimize(objective, n_trials=7)
+    """
+    write(sweep, source).run()
+    assert (sweep.trials("state"), sweep.best()["score"]) == (["completed"] * 7, -6)
+    assert sweep.trials("epochs")[6] != "6"
+
+
+def test_a_pruner_that_spares_more_trials_than_usual_is_kept(sweep):
+    source = """
+    def objective(trial):
+        trial.report(trial.number, 0)
+        if trial.should_prune(): raise optuna.TrialPruned
+        return trial.number
+    pruner = optuna.pruners.MedianPruner(n_startup_trials=7)
+    optuna.create_study(pruner=pruner).optimize(objective, n_trials=9)
+    """
+    write(sweep, source).run()
+    assert sweep.trials("state") == ["completed"] * 7 + ["stopped"] * 2
+
+
+def test_two_studies_through_one_function_are_refused(sweep):
+    source = """
+    def tune(): optuna.create_study().optimize(objective, n_trials=1)
+    def again(): tune()
+    tune()
+    again()
+    """
+    assert "more than once" in write(sweep, SQUARE, source).run(status=2).err
+
+
+def test_a_timeout_does_not_count_the_loading(sweep):
+    source = (
+        "import time; time.sleep(1.5)\noptuna.create_study().optimize(objective, 2, timeout=1.4)"
+    )
+    write(sweep, SQUARE, source).run()
+    assert len(sweep.trials()) == 2
+
+
 def test_only_an_error_that_optimize_catches_lets_the_sweep_go_on(sweep):
     source = """
     def objective(trial):

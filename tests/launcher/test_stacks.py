@@ -10,7 +10,7 @@ from pathlib import Path
 import h5py
 import pytest
 from cluster import start_cluster
-from support import BUILD, DOUBLES, HPSWEEP, ROOT, choice, wait_until
+from support import BUILD, DOUBLES, HPSWEEP, INSTALLED, ROOT, choice, wait_until
 
 STACK = Path(os.environ.get("HPSWEEP_TEST_STACK", "openmpi5"))
 NAME = STACK.name
@@ -19,6 +19,7 @@ MPIS = {
     "openmpi5": ("pmix", "Open MPI v5"),
     "openmpi4": ("pmix", "Open MPI v4.1"),
     "mpich": ("pmi2", "MPICH Version: +4"),
+    "standard": ("pmi2", r"MPICH Version: +5.*libmpi_abi"),
     "intel": ("pmi2", r"Intel\(R\) MPI"),
 }
 EPOCHS = 30
@@ -39,16 +40,18 @@ TRIAL = """
 """
 
 
-def only(*stacks):
+def only(*stacks, from_source=False):
     """Leaves the test out for the other stacks. Under ./dev sites a skip would be a failure."""
-    return lambda test: test if NAME in stacks else None
+    return lambda test: test if NAME in stacks and not (from_source and INSTALLED) else None
 
 
 @pytest.fixture(autouse=True)
 def modules(monkeypatch):
     """What `module load` would set."""
     monkeypatch.setenv("PATH", str(STACK / "bin"), prepend=os.pathsep)
-    if NAME in ("mpich", "intel"):
+    if NAME == "standard":
+        monkeypatch.setenv("HPSWEEP_MPI", str(STACK / "lib" / "libmpi_abi.so.1"))
+    if NAME in ("mpich", "intel", "standard"):
         monkeypatch.setenv("FI_PROVIDER", "tcp")
         monkeypatch.setenv("MPIR_CVAR_CH4_NETMOD", "ofi")
     if NAME == "intel":
@@ -59,11 +62,7 @@ def modules(monkeypatch):
 
 def request(launcher):
     slurm = {"nodes": 2, "ntasks_per_node": 2, "cpus_per_task": 1, "time": "10m"}
-    if launcher == "srun" and MPIS[NAME][0] != "pmix":
-        slurm["mpi"] = MPIS[NAME][0]
-    if launcher == "srun" and NAME == "intel":
-        slurm["setup"] = ["export I_MPI_PMI_LIBRARY=libpmi2.so.0"]
-    return {**slurm, "launcher": launcher}
+    return {**slurm, "launcher": launcher, **({"setup": ["true"]} if NAME == "mpich" else {})}
 
 
 def assert_resumed_without_loss(sweep, trials):
@@ -96,7 +95,7 @@ def test_the_script_suits_the_library_that_is_loaded(sweep):
     plugin, library = MPIS[NAME]
     assert re.search(library, sweep.command("--version").out)
     script = sweep.write(slurm={"ntasks": 1}).command("sbatch", sweep.config).out
-    assert re.findall(r"--mpi=(\w+)", script) == (["pmix"] if plugin == "pmix" else [])
+    assert re.findall(r"--mpi=(\w+)", script) == [plugin]
 
 
 @only(*MPIS)
@@ -109,7 +108,7 @@ def test_a_job_of_two_nodes_is_interrupted_and_resumes(sweep, cluster, launcher,
     assert "n2" in sweep.job_log()
 
 
-@only("openmpi5")
+@only("openmpi5", from_source=True)
 @pytest.mark.parametrize(("tracking", "reaches_the_trial"), [("pgid", False), ("linuxproc", True)])
 def test_a_trial_saves_whether_or_not_slurm_signals_it_too(sweep, tracking, reaches_the_trial):
     """Under proctrack/pgid only the ranks are signalled, since a trial has a group of its own."""
@@ -127,7 +126,7 @@ def test_a_trial_saves_whether_or_not_slurm_signals_it_too(sweep, tracking, reac
     assert (sweep.folder / "warned").exists() == reaches_the_trial
 
 
-@only("openmpi5")
+@only("openmpi5", from_source=True)
 def test_the_tasks_of_an_array_share_a_fresh_sweep_and_each_requeues_itself(sweep, cluster):
     sweep.write().run()
     sweep.python(
@@ -190,26 +189,21 @@ def test_a_refusal_keeps_its_status(sweep):
     assert "too-few-ranks" in own_mpirun(sweep, sweep.write(trial={"ranks": 3}).config).wait(3).err
 
 
-@only("mpich")
+@only(*MPIS)
 def test_the_wrong_plugin_of_srun_is_answered_with_the_right_one(sweep, cluster):
-    for flag in ("--mpi=pmix", "--mpi=none"):
-        run = cluster.srun(sweep.write(), f"{flag} -n2").wait(None)
-        assert (run.status != 0, "pmi2" in run.err) == (True, True), run.err
+    right = MPIS[NAME][0]
+    named = {"HPSWEEP_MPI": re.search(r"\((/\S+),", sweep.command("--version").out)[1]}
+    for plugin in {"pmix", "pmi2", "none"} - {right}:
+        command = cluster.on_login("srun", f"--mpi={plugin}", "-n2", HPSWEEP, sweep.write().config)
+        run = sweep.spawn(command, named).wait(None)
+        assert (run.status != 0, f"--mpi={right}" in run.err) == (True, True), run.err
         assert not sweep.directory.exists()
 
 
-@only("openmpi4", "mpich")
-def test_the_program_has_the_stacks_own_hdf5_and_mpi():
+@only("openmpi4", "mpich", from_source=True)
+def test_the_program_has_the_stacks_own_hdf5():
     loaded = subprocess.check_output(["ldd", HPSWEEP], text=True)
-    folders = re.findall(r"lib(?:hdf5|mpi)\.so\S* => (\S+)/", loaded)
-    assert [Path(folder).resolve() for folder in folders] == [(STACK / "lib").resolve()] * 2
-
-
-@only("openmpi4")
-def test_the_programs_need_no_more_than_glibc_2_28():
-    programs = [HPSWEEP, *(BUILD / "lib" / "hpsweep").glob("*-*")]
-    symbols = subprocess.check_output(["nm", "-D", "--undefined-only", *programs], text=True)
-    assert max(map(int, re.findall(r"@GLIBC_2\.(\d+)", symbols))) <= 28
+    assert Path(re.search(r"libhdf5\.so\S* => (\S+)/", loaded)[1]).samefile(STACK / "lib")
 
 
 @pytest.fixture

@@ -15,7 +15,8 @@ set_target_properties(
   hip_double PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 6
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/doubles/rocm/lib)
 
-hpsweep_unit_test(slurm_test hpsweep_slurm batch_test.cpp lists_test.cpp plan_test.cpp system_test.cpp)
+hpsweep_unit_test(slurm_test hpsweep_slurm batch_test.cpp lists_test.cpp mpi_choice_test.cpp
+                  plan_test.cpp system_test.cpp)
 add_dependencies(slurm_test cuda_driver_double)
 target_compile_definitions(
   slurm_test PRIVATE DRIVER_DOUBLE="$<TARGET_SONAME_FILE:cuda_driver_double>"

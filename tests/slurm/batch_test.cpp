@@ -99,6 +99,13 @@ TEST(Batch, NamesAnMpiOnlyIfTheBuildOrTheConfigDoes) {
   EXPECT_TRUE(option_problem("mpi", {true}));
 }
 
+TEST(Batch, FallsBackToMpirunAndAsksAgainAfterItsSetup) {
+  EXPECT_THAT(batch_script({.needs_mpirun = true}), HasSubstr(" mpirun --bind-to"));
+  EXPECT_THAT(batch_script({.options = options_in("mpi=pmi2"), .needs_mpirun = true}),
+              HasSubstr("srun --mpi=pmi2 "));
+  EXPECT_THAT(script_for("setup=load"), HasSubstr("--version | grep"));
+}
+
 TEST(Batch, ObeysAWarningSignalOrRefusesIt) {
   EXPECT_THAT(script_for("signal=USR2@60"), HasSubstr("#SBATCH --signal=USR2@60\n"));
   EXPECT_THAT(script_for("signal=USR1@9 launcher=mpirun"), HasSubstr("--signal=B:USR1@9\n"));

@@ -6,6 +6,7 @@
 #include "core/base/fields.hpp"
 #include "core/base/random.hpp"
 #include "core/base/text.hpp"
+#include "slurm/mpi_choice.hpp"
 #include "tests/slurm/cluster.hpp"
 
 namespace hpsweep::slurm {
@@ -123,8 +124,8 @@ TEST(Allocation, KnowsEachLaunchersRankAndSize) {
       {{"PMI_RANK", "1"}, {"PMI_SIZE", "4"}}};
   for (const Environment& launch : launches) {
     EXPECT_FALSE(prints_for_job(launch));
-    EXPECT_FALSE(check_world_size(launch, 4));
-    EXPECT_TRUE(check_world_size(launch, 1));
+    EXPECT_FALSE(check_world_size(launch, {.has_pmi2 = true}, "", 4));
+    EXPECT_TRUE(check_world_size(launch, {.has_pmi2 = true}, "", 1));
   }
 }
 
@@ -199,7 +200,6 @@ TEST(Plan, FindsAWrongNumberOfRanks) {
   EXPECT_EQ(codes(facts, {.ranks_per_trial = 9, .ignore = {"too-few-ranks"}}), "too-few-ranks");
   EXPECT_EQ(codes(facts, {3}), "idle-ranks");
   EXPECT_EQ(codes(facts, {.most_trials = 2}), "idle-ranks");
-  EXPECT_EQ(codes({facts[0]}, {.ignore = {"world-size"}}), "world-size");
   EXPECT_TRUE(prints_for_job(facts[0].environment));
   EXPECT_FALSE(prints_for_job(facts[1].environment));
 

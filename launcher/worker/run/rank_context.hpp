@@ -70,6 +70,7 @@ struct Activity {
 
   // From the monitor.
   std::atomic<RunId> cancelled = 0;
+  std::atomic<RunId> awaits_replies = 0;  // The run that is to skip no further reply.
   std::atomic<bool> winding_down = false, leaving = false;
 };
 

@@ -129,6 +129,7 @@ void TrialRun::warn(std::string text) const {
 RunMachine& TrialRun::machine() {
   if (cancelled()) machine_.cancel();
   if (context_.activity.winding_down) machine_.wind_down();
+  if (context_.activity.awaits_replies == machine_.id()) machine_.await_replies();
   return machine_;
 }
 

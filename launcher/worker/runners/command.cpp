@@ -173,11 +173,14 @@ class CommandRun {
         .position = {.epoch = printed.epoch, .place = told_.place(run_)},
         .may_save = resumes_itself_};
     if (printed.checkpoint) options.checkpoint = directory_ / *printed.checkpoint;
+    // The command does not wait for the reply, which may come only after its last epoch.
+    if (printed.epoch && *printed.epoch + 1 == run_.max_epochs()) show_flag(true);
     run_.report(printed.metrics, options);
   }
 
-  void update_flag() {
-    const bool save = run_.should_checkpoint();
+  void update_flag() { show_flag(run_.should_checkpoint()); }
+
+  void show_flag(bool save) {
     if (save == std::exchange(flag_shown_, save)) return;
     std::error_code missing;
     if (save) {

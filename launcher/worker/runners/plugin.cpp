@@ -81,7 +81,7 @@ class PluginRunner final : public Runner {
     if (tools_.framework != nullptr && !uses_cuda_)
       return "the plugin's LibTorch was built without CUDA";
     if (uses_cuda_ && !fs::exists(gpu_module()))
-      return "this hpsweep was built without CUDA and NCCL";
+      return "this hpsweep has no CUDA and NCCL, for which plugins need a build from source";
     return std::nullopt;
   }
 
@@ -194,7 +194,8 @@ class PluginRunner final : public Runner {
 std::vector<std::string> shipped_plugins() {
   std::vector<std::string> names;
   for (const fs::path& path : list_directory(module_directory())) {
-    if (path.extension() == ".so") names.push_back(path.stem());
+    const bool is_helper = path.stem() == "keeper" || path.stem() == "file-tracer";
+    if (path.extension() == ".so" && !is_helper) names.push_back(path.stem());
   }
   return names;
 }

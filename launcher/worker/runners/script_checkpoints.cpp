@@ -91,7 +91,13 @@ void ScriptCheckpoints::follow(const ReadReports& read) {
     pairing_.write(call->write, now());
     advance();
     ranks_.release();
-    gated_seconds_ = steady_seconds() - *std::exchange(gated_at_, {});
+    const double before =
+        std::exchange(gated_seconds_, steady_seconds() - *std::exchange(gated_at_, {}));
+    // The rest of the time at the gate was spent waiting for replies, which the reports tell of.
+    const double held = std::min(gated_seconds_ - before, std::exchange(copy_seconds_, 0));
+    if (held > 0.005)
+      send_to_coordinator(run_.context().world,
+                          HeldForCopies{run_.context().activity.run_id, held});
   }
   report_what_is_ready();
 }
@@ -158,6 +164,7 @@ void ScriptCheckpoints::check_resume(PrintedReport& first) const {
 }
 
 void ScriptCheckpoints::advance() {
+  const double began = steady_seconds();
   while (const auto step = pairing_.next(now())) {
     if (const auto* copy = std::get_if<SavePairing::Copy>(&*step)) {
       // The entry comes first, so that half a copy is cleaned up too.
@@ -170,6 +177,7 @@ void ScriptCheckpoints::advance() {
       ready_.push_back(*step);
     }
   }
+  copy_seconds_ += steady_seconds() - began;
 }
 
 void ScriptCheckpoints::report_what_is_ready() {
@@ -207,12 +215,18 @@ void ScriptCheckpoints::report(const std::optional<ScriptSave>& save) {
 }
 
 fs::path ScriptCheckpoints::keep(const ScriptSave& save, int epoch) {
+  const double began = steady_seconds();
   const Note note{origins_.extract(save.number).mapped(), pairing_.habit(), counters_};
   if (note.habit.gap_seconds) memory_.habit = note.habit;
   fs::path copy = kept_.keep(save.number, note.origin, epoch, run_.assignment().run);
   const fs::path notes = run_.directory() / layout::new_notes;
-  make_directories(notes);
-  File(notes / first_note_name(copy), O_WRONLY | O_CREAT | O_TRUNC).write(encode(note));
+  with_retries([&] {
+    make_directories(notes);
+    File file(notes / first_note_name(copy), O_WRONLY | O_CREAT | O_TRUNC);
+    file.write(encode(note));
+    file.close();
+  });
+  copy_seconds_ += steady_seconds() - began;
   run_.note_needs_same_ranks(ranks_.have_peers_written() && has_file_for_each_rank(copy));
   return copy;
 }

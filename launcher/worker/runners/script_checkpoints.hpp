@@ -91,6 +91,7 @@ class ScriptCheckpoints {
   std::map<int, KeptSaves::Origin> origins_;  // Of the copies, by their saves' numbers.
   std::optional<double> printed_progress_;
   bool awaits_first_line_ = true;
+  double copy_seconds_ = 0;  // Since the command was last at the gate.
 };
 
 }  // namespace hpsweep

@@ -54,11 +54,14 @@ def load_stored_function(file: Path) -> Any:
     try:
         with file.open("rb") as stream:
             sys.path[:0] = [it for it in pickle.load(stream) if it not in sys.path]
-            return pickle.load(stream)
+            settings, function = pickle.load(stream)
     except FileNotFoundError as error:
         if error.filename != str(file):
             raise
         raise WrongEntry("it is gone; call hpsweep.run or hpsweep.submit again") from None
+    for apply in settings:
+        apply()
+    return function
 
 
 def member_of(module: Any, name: str) -> Any:

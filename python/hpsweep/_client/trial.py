@@ -124,6 +124,13 @@ class Trial:
         """How far the trial had trained at its latest report, also if an earlier run made that."""
         return plain(self._progress)
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("suggest_"):
+                raise AttributeError(f"{name} is Optuna's; name this function in trial.optuna")
+            return object.__getattribute__(self, name)
+
     @property
     def dir(self) -> Path:
         """A directory for this trial's own files. It is made when first asked for."""

@@ -6,6 +6,8 @@ import math
 import random
 from typing import Any
 
+import optuna
+
 from .._client.launched import LaunchedTrial
 from .distributions import (
     from_unit,
@@ -17,7 +19,7 @@ from .distributions import (
     nearest,
 )
 from .reports import Reports
-from .trials import CONSTRAINTS, State, optuna
+from .trials import CONSTRAINTS, State
 
 
 class SweepSampler(optuna.samplers.BaseSampler):

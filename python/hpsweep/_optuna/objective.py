@@ -7,7 +7,10 @@ import dataclasses
 import math
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
+
+import optuna
 
 from .._client.launched import LaunchedTrial
 from .._client.link import Message
@@ -16,7 +19,7 @@ from .callbacks import call_back
 from .distributions import label_of
 from .reports import Reports
 from .storage import SweepStorage
-from .trials import State, optuna
+from .trials import State
 
 
 @contextlib.contextmanager
@@ -102,22 +105,26 @@ class Objective:
         study._thread_local.in_optimize_loop = True  # Or study.stop() would refuse.
         return study, storage
 
-    def _end_study(self, launched: LaunchedTrial, what: str, error: BaseException) -> None:
+    def _end_study(
+        self, launched: LaunchedTrial, what: str, error: BaseException, remedy: str
+    ) -> None:
+        summary = traceback.format_exception_only(type(error), error)[-1].strip()
         launched._send(
             "stop_study",
-            error=f"{what} raised {type(error).__name__}, which ends an Optuna study; see "
-            f"logs/{launched.id}.log. Run the same command to go on, or fix the cause and pass "
-            "--retry-failed, or add the error to catch in study.optimize",
+            error=f"{what} raised {summary:.200}, which ends an Optuna study; see "
+            f"logs/{launched.id}.log. Run the same command to go on, or {remedy}",
         )
 
     def _call_back(self, launched: LaunchedTrial, storage: SweepStorage, study: Any) -> None:
         """The trial keeps its score, whatever a callback does."""
         try:
-            if launched.rank == 0:
-                call_back(self.callbacks, storage, study, storage.get_trial(launched.id))
+            if launched.rank == 0 and self.callbacks:
+                trials = Path(str(launched._dir)).parent
+                call_back(self.callbacks, trials, study, storage.get_trial(launched.id))
         except Exception as error:
             traceback.print_exc()
-            self._end_study(launched, f"a callback after trial {launched.id}", error)
+            remedy = "change the callback and pass --accept-changes"
+            self._end_study(launched, f"a callback after trial {launched.id}", error, remedy)
         if study._stop_flag:
             launched._send("stop_study", error="")
 
@@ -144,7 +151,8 @@ class Objective:
             failure = error
         reports.send()
         if failure and self.is_whole_script and not isinstance(failure, self.catch):
-            self._end_study(launched, f"trial {launched.id}", failure)
+            remedy = "fix the cause and pass --retry-failed, or add the error to optimize's catch"
+            self._end_study(launched, f"trial {launched.id}", failure, remedy)
             raise failure
         if not failure and state != State.PRUNED:
             values = reports.values_in(result)

@@ -45,6 +45,14 @@ def _objective(function: Any, **settings: Any) -> Objective:
     return Objective(function, **settings)
 
 
+def _stored_objective(function: Any) -> Objective:
+    """A notebook's objective may use the notebook's study by its name."""
+    table, study_type = getattr(function, "__globals__", {}), sys.modules.get("optuna.study")
+    used = [table.get(name) for name in names_used_by(function)]
+    studies = [it for it in used if study_type and isinstance(it, study_type.Study)]
+    return _objective(function, study=studies[0] if studies else None)
+
+
 def _source_of(path: Path) -> tuple[str, bytes]:
     """The file, and its text."""
     sys.path.insert(0, str(path.parent))
@@ -64,18 +72,27 @@ def _callers() -> list[FrameType]:
     return [it for it in frames if not it.f_code.co_filename.startswith(ours)]
 
 
-def _optimizes_again(frame: FrameType) -> bool:
-    """Whether the frame's present line is in a loop, or is followed by a call of optimize."""
+def _optimizes_again(frame: FrameType, callee: str) -> bool:
+    """Whether the frame's present line is in a loop, or is followed by a call that optimizes.
+
+    `callee` names the function through which that line has got to optimize.
+    """
 
     def holds_line(node: ast.AST) -> bool:
         return getattr(node, "lineno", 0) <= frame.f_lineno <= getattr(node, "end_lineno", 0)
 
     def optimizes(node: ast.AST) -> bool:
-        return isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "optimize"
+        called = getattr(node, "func", None)
+        return getattr(called, "attr", getattr(called, "id", "")) in names
 
+    tree = ast.parse(Path(frame.f_code.co_filename).read_bytes())
+    names = {"optimize", callee}
+    functions = [it for it in ast.walk(tree) if isinstance(it, ast.FunctionDef)]
+    while found := {it.name for it in functions if any(map(optimizes, ast.walk(it)))} - names:
+        names |= found
     is_again = False
     loops = (ast.For, ast.While, ast.ListComp, ast.DictComp)
-    for node in ast.walk(ast.parse(Path(frame.f_code.co_filename).read_bytes())):
+    for node in ast.walk(tree):
         is_again |= isinstance(node, loops) and holds_line(node)
         for block in (getattr(node, it, None) for it in ("body", "orelse")):
             if isinstance(block, list) and any(map(holds_line, block)):
@@ -91,7 +108,8 @@ def _refuse_several_studies(script: str) -> None:
     # OptunaSearchCV has one study. Other libraries, such as LightGBM's tuner, have several stages.
     if library.startswith("optuna") and "sklearn" not in library:
         raise WrongEntry(f"{library} runs its own studies; call study.optimize in the script")
-    if any(_optimizes_again(it) for it in callers if is_users(it.f_code.co_filename)):
+    users = [it for it in callers if is_users(it.f_code.co_filename)]
+    if any(map(_optimizes_again, users, ["optimize", *(it.f_code.co_name for it in users)])):
         raise WrongEntry(
             "it calls study.optimize in a loop or more than once, and a sweep is one study; keep "
             f"one call, or {_NAME_IT.format(script)}"
@@ -162,7 +180,7 @@ def run_script(
     """`name` is that of the objective, if the config has one. `use` is called inside the script."""
     guard_storage()
     if path.suffix == ".pkl":
-        return use(_objective(load_stored_function(path)))
+        return use(_stored_objective(load_stored_function(path)))
     file, source = _source_of(path)
 
     def module() -> ModuleType:

@@ -12,13 +12,15 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import optuna
+
 from .._client.link import Message, json_value
 from .._client.origin import is_users
 from .._preload.run_specifics import names_used_by
 from .distributions import label_of
 from .guard import is_invented, stands_in_for_storage
 from .reports import STEP, VIOLATION
-from .trials import State, optuna
+from .trials import State
 
 if TYPE_CHECKING:
     from .objective import Objective
@@ -37,6 +39,14 @@ _SCHEDULERS = {
 }
 # These say which values may be tried, and not only how to choose among them.
 _BINDING_SAMPLERS = ("GridSampler", "PartialFixedSampler", "BruteForceSampler")
+# A pruner with one of these arguments above its default spares trials that hpsweep's would stop.
+_CAUTIONS = {
+    "n_startup_trials": 5,
+    "n_min_trials": 1,
+    "interval_steps": 1,
+    "min_early_stopping_rate": 0,
+    "bootstrap_count": 0,
+}
 
 
 class _Refusal(Exception):
@@ -203,7 +213,8 @@ class _Settings:
         is_mapped = name in _SCHEDULERS
         if given == "optuna" or not has_one_goal or (is_mapped and not self._may_prune):
             return {}
-        algorithm = given or _SCHEDULERS.get(name, "optuna")
+        is_cautious = any(getattr(pruner, f"_{it}", 0) > usual for it, usual in _CAUTIONS.items())
+        algorithm = given or ("optuna" if is_cautious else _SCHEDULERS.get(name, "optuna"))
         if given is None and self._given("sweep.repeats") not in (None, 1):
             algorithm = "fifo"  # A scheduler would treat a configuration's repeats differently.
         self._default(key, algorithm)

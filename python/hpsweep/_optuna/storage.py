@@ -8,18 +8,22 @@ import json
 from collections.abc import Container
 from typing import Any, NoReturn
 
+import optuna
+
 from .._client.launched import LaunchedTrial
 from .._client.link import Message, json_value
 from .distributions import fields_of, is_categorical, is_integer, labels_of
 from .reports import Reports
-from .trials import STUDY_SYSTEM, STUDY_USER, TRIAL, State, attributes_in, frozen_trial, optuna
+from .trials import STUDY_SYSTEM, STUDY_USER, TRIAL, State, attributes_in, frozen_trial
 
 _MOST_PARAMETERS = 1000
 _STUDY_ID = 0
 
 
 def _refuse(what: str) -> NoReturn:
-    raise NotImplementedError(f"an objective cannot {what} under hpsweep; remove that")
+    raise NotImplementedError(
+        f"an objective or a callback cannot {what} under hpsweep; remove that"
+    )
 
 
 class SweepStorage(optuna.storages.BaseStorage):

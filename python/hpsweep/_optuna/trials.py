@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import datetime
-import importlib
 import json
 import math
 from collections.abc import Mapping
 from typing import Any
 
+import optuna
+
 from .._client.link import Message
 from .distributions import from_fields, index_of, is_categorical, is_number, kinds, labels_of
 
-optuna = importlib.import_module("optuna")
 State = optuna.trial.TrialState
 
 CONSTRAINTS = "constraints"  # Optuna's system attribute, and the prefix of those of set_constraint.

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Union
 
-from . import functions
+from . import functions, session
 from .program import DICT_NAME, directory_of_config
 
 Config = Union[str, "os.PathLike[str]", Mapping[str, Mapping[str, Any]]]
@@ -27,6 +27,8 @@ class Source(NamedTuple):
 def _toml(value: Any, place: str) -> str:
     if hasattr(value, "tolist") and not isinstance(value, type):
         value = value.tolist()
+    if value is None:
+        return "{none = true}"
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, numbers.Real):
@@ -37,9 +39,9 @@ def _toml(value: Any, place: str) -> str:
         return json.dumps(os.fspath(value), ensure_ascii=False).replace("\x7f", "\\u007f")
     if isinstance(value, Mapping):
         return "{" + ", ".join(_lines(value, f"{place}.")) + "}"
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, range)):
         return "[" + ", ".join(_toml(item, place) for item in value) + "]"
-    raise TypeError(
+    raise ValueError(
         f"{place} holds {value!r:.60}, but a config has only numbers, strings, lists and dicts; "
         "give it a name, and look that up in your function"
     )
@@ -76,14 +78,16 @@ def source_of(config: Config) -> Iterator[Source]:
     tables["sweep"].setdefault("name", functions.name_of(function) if function else "sweep")
     if key in trial and "wrapper" not in trial:
         trial.setdefault("interpreter", sys.executable)
-    named = function and functions.entry_in_module(function)
+    settings = session.settings() if function else []
+    named = function and not settings and functions.entry_in_module(function)
     if function:
         trial[key] = named or "to-be-stored.pkl"
     directory = directory_of_config(DICT_NAME, _text_of(tables))
     stored = None
     if function and not named:
         # That folder stays in place when a sweep starts afresh.
-        stored = trial[key] = functions.store(function, directory / "snapshots" / "functions")
+        folder = directory / "snapshots" / "functions"
+        stored = trial[key] = functions.store(function, settings, folder)
     try:
         yield Source([DICT_NAME, "--stdin"], _text_of(tables), directory)
     except ValueError:

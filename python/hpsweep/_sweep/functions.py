@@ -50,7 +50,7 @@ def entry_in_module(function: Function) -> str | None:
 class _Digest:
     """Of what a function does and uses. Its pickle would differ after each restart of a kernel."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Any) -> None:
         self._hash = hashlib.sha256()
         self._seen: dict[int, Any] = {}  # It keeps them alive, so that no id is used twice.
         self._add(function)
@@ -112,18 +112,18 @@ class _Digest:
         )
 
 
-def store(function: Function, folder: Path) -> Path:
+def store(function: Function, settings: list[Function], folder: Path) -> Path:
     """Returns the file, which _client/entry.py reads. An equal function gets the same one."""
     import cloudpickle
 
     try:
-        pickled = cloudpickle.dumps(function)
+        pickled = cloudpickle.dumps((settings, function))
     except Exception as error:
         raise TypeError(
             f"{name_of(function)} uses something that cannot be sent to another process ({error}); "
             "make that inside the function, or move the function to a module"
         ) from error
-    file = folder / f"{name_of(function)}-{_Digest(function).text()}.pkl"
+    file = folder / f"{name_of(function)}-{_Digest((settings, function)).text()}.pkl"
     folder.mkdir(parents=True, exist_ok=True)
     pending = file.with_suffix(f".{os.getpid()}.tmp")
     with pending.open("wb") as stream:

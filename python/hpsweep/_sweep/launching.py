@@ -107,9 +107,9 @@ def run(
     if isinstance(ranks, bool) or not isinstance(ranks, int) or ranks < 1:
         raise ValueError(f"ranks is {ranks!r}; give it a whole number from 1")
     flags = _flags(fresh, retry_failed, accept_changes)
-    launcher = [find_program("mpirun"), "--bind-to", "none", "-np", str(ranks)] if ranks > 1 else []
+    flags += ["--ranks", str(ranks)]
     with source_of(config) as source:
-        launch = _Launch([*launcher, find_program(), "run", *source.arguments, *flags], source)
+        launch = _Launch([find_program(), "run", *source.arguments, *flags], source)
         try:
             status = launch.follow()
         except KeyboardInterrupt:

@@ -17,16 +17,17 @@ INTERRUPTED = 75
 _BAD_INPUT, _REFUSED = 2, 3
 # A notebook may itself be a task of srun or mpirun, of which the sweep is no part.
 _OF_A_STEP = ("PMI", "OMPI_COMM_", "SLURM_STEP", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_CPU_BIND")
+_WOULD_BE_REFUSED = re.compile(r"warning: the job would be refused: (.*)")
 _FLAGS = re.compile(r"--(fresh|retry-failed|accept-changes)\b")
 
 
 def find_program(name: str = "hpsweep") -> str:
     """That of this package's own installation comes first."""
-    folders = [str(it / "bin") for it in Path(__file__).absolute().parents[5:6]]
-    folders += [sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
-    found = shutil.which(
-        name, path=os.pathsep.join(folders if name == "hpsweep" else folders[::-1])
-    )
+    package = Path(__file__).absolute().parents[1]
+    # The package is in a folder of pip install --target, or in PREFIX/lib/python3/site-packages.
+    prefixes = [package.parent, *package.parents[3:4]]
+    own = [*(str(it / "bin") for it in prefixes), sysconfig.get_path("scripts")]
+    found = shutil.which(name, path=os.pathsep.join(own)) or shutil.which(name)
     if found is None:
         raise FileNotFoundError(
             f"the program {name} is not on PATH; install it, or load its module"
@@ -41,9 +42,6 @@ def environment() -> dict[str, str]:
     variables["PATH"] = os.pathsep.join([folder, variables.get("PATH", os.defpath)])
     if "inline" in variables.get("MPLBACKEND", ""):  # Jupyter's needs a notebook to draw in.
         del variables["MPLBACKEND"]
-    # Open MPI counts cores and not threads, and trials that share a GPU may be more than either.
-    variables.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
-    variables.setdefault("OMPI_MCA_rmaps_base_oversubscribe", "1")
     return variables
 
 
@@ -76,6 +74,9 @@ def call(
     )
     if done.returncode != 0:
         raise error_for(done.returncode, done.stderr)
+    # hpsweep sbatch only warns, since its script may be kept until the cause is mended.
+    if refusal := _WOULD_BE_REFUSED.search(done.stderr):
+        raise ValueError(in_python_terms(refusal[1]))
     sys.stderr.write(in_python_terms(done.stderr))
     return done.stdout
 

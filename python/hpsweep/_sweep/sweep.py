@@ -89,7 +89,7 @@ class Sweep:
             time.sleep(pause)
             pause = min(1.2 * pause, 30)  # The queue and the login node are shared.
         jobs = {it[key] for it in status["jobs"] for key in ("job", "array")}
-        if self._submitted and self._submitted not in jobs and status["state"] != "done":
+        if self._submitted and self._submitted not in jobs:
             raise RuntimeError(self._never_began())
         if status["error"] or status["state"] == "dead":
             raise RuntimeError(status["error"] or f"the job that ran {self.directory} has died")
@@ -101,10 +101,13 @@ class Sweep:
             call([self._submitted], program="scancel")
             if not self._has_begun():
                 return
+            self._submitted = None
         call(["stop", self.directory, *([] if trial is None else [str(trial)])])
 
     def results(self) -> pandas.DataFrame:
         """A row for each trial, with the columns of trials.csv."""
+        if not self._has_begun():
+            raise RuntimeError(f"job {self._submitted} has not begun the sweep; call wait() first")
         frame: pandas.DataFrame = tables.results(self.directory)
         return frame
 

@@ -48,6 +48,9 @@ void Rank::receive(const ToWorker& message) {
 void Rank::receive(const ToMonitor& message) {
   if (!monitor_runs_) return;
   if (const auto* cancel = std::get_if<CancelRun>(&message)) cancelled_ = cancel->run_id;
+  if (const auto* order = std::get_if<AwaitReplies>(&message);
+      order && machine_ && machine_->id() == order->run_id)
+    machine_->await_replies();
   winding_down_ = winding_down_ || std::holds_alternative<WindDown>(message);
   if (const auto* leave = std::get_if<LeaveSlot>(&message)) {
     closed_slots_.insert(leave->slot);
