@@ -60,13 +60,17 @@ if(NOT TARGET re2::re2 AND PKG_CONFIG_FOUND AND NOT CMAKE_DISABLE_FIND_PACKAGE_r
   endif()
 endif()
 if(NOT TARGET re2::re2)
-  # Later versions need Abseil.
+  # Later versions need Abseil. Debian's copy of this one lacks the generated tables of characters.
+  hpsweep_fetch(re2_tables r/re2/re2_20240702.orig.tar.gz
+                eb2df807c781601c14a260a507a5bb4509be1ee626024cb45acbd57cb9d4032b libre2-dev re2
+                TERMS LICENSE ONLY */LICENSE */re2/*_groups.cc */re2/*_casefold.cc)
+  file(GLOB tables ${source}/re2/*.cc)
   hpsweep_fetch(re2 r/re2/re2_20220601+dfsg.orig.tar.xz
                 3bc61251da3b0b97be40a8a127818c517c62516e4eda11fc901d29496663df54 libre2-dev re2
                 TERMS LICENSE)
   if(source)
     file(GLOB files ${source}/re2/*.cc)
-    hpsweep_compile(re2::re2 ${files} ${source}/util/rune.cc ${source}/util/strutil.cc)
+    hpsweep_compile(re2::re2 ${files} ${tables} ${source}/util/rune.cc ${source}/util/strutil.cc)
   endif()
 endif()
 

@@ -25,6 +25,8 @@ if(HPSWEEP_WHEEL)
   string(APPEND CMAKE_EXE_LINKER_FLAGS " -Wl,--export-dynamic-symbol=__cxa_get_globals"
                                        " -Wl,--export-dynamic-symbol=__cxa_get_globals_fast")
   string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--exclude-libs,ALL")
+  # HDF5 converts 16-bit floats, which the libgcc_s of an older system cannot.
+  string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -lgcc")
 else()
   set(CMAKE_INSTALL_RPATH $ORIGIN/../${HPSWEEP_LIBRARY_FOLDER} $ORIGIN/..)
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)

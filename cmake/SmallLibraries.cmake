@@ -30,29 +30,31 @@ hpsweep_header_library(
   0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406 nlohmann-json3-dev nlohmann_json
   TERMS LICENSE.MIT)
 
-# hpsweep_plain_headers(NAME HEADER SYSTEM_FOLDER SOURCE_GLOB FETCH_ARGUMENT...) defines NAME_headers,
+# hpsweep_plain_headers(NAME HEADER SYSTEM_FOLDER SOURCE_GLOBS FETCH_ARGUMENT...) defines NAME_headers,
 # for a library that need not have a CMake package.
-function(hpsweep_plain_headers name header system_folder source_glob)
+function(hpsweep_plain_headers name header system_folder source_globs)
   string(TOUPPER ${name}_INCLUDE_DIR folder)
   if(NOT HPSWEEP_WHEEL)
     find_path(${folder} ${header} PATH_SUFFIXES ${system_folder})
   endif()
   if(NOT ${folder})
     hpsweep_fetch(${name} ${ARGN})
-    file(GLOB ${folder} ${source}/${source_glob})
+    list(TRANSFORM source_globs PREPEND "${source}")
+    file(GLOB ${folder} ${source_globs})
   endif()
   add_library(${name}_headers INTERFACE IMPORTED GLOBAL)
   target_include_directories(${name}_headers INTERFACE ${${folder}})
 endfunction()
 
 hpsweep_plain_headers(
-  utfcpp utf8.h utf8cpp source u/utfcpp/utfcpp_4.0.5.orig.tar.gz
+  utfcpp utf8.h utf8cpp /source u/utfcpp/utfcpp_4.0.5.orig.tar.gz
   ffc668a310e77607d393f3c18b32715f223da1eac4c4d6e0579a11df8e6b59cf libutfcpp-dev utfcpp TERMS LICENSE)
 hpsweep_plain_headers(
-  eigen Eigen/Cholesky eigen3 . e/eigen3/eigen3_3.4.0.orig.tar.bz2
+  eigen Eigen/Cholesky eigen3 * e/eigen3/eigen3_3.4.0.orig.tar.bz2
   b4c198460eba6f28d34894e3a5710998818515104d6e74e5cc331ce31e46e626 libeigen3-dev eigen
   TERMS COPYING.MPL2 ONLY */Eigen */COPYING.MPL2)
 hpsweep_plain_headers(
-  boost boost/version.hpp . libs/*/include b/boost1.83/boost1.83_1.83.0.orig.tar.xz
+  boost boost/version.hpp . "/libs/*/include;/libs/numeric/*/include"
+  b/boost1.83/boost1.83_1.83.0.orig.tar.xz
   404df4b4072fc7f2d4483d4fc2d61ff6f554dd80c9a812652684d5952e881c91 libboost-dev libboost-headers
   TERMS LICENSE_1_0.txt ONLY */libs/*/include */LICENSE_1_0.txt)

@@ -168,9 +168,11 @@ std::string launcher_remedy(const Environment& environment, const MpiKind& kind)
   switch (read_allocation(environment).launch) {
     case Launch::srun:
       return fmt::format(
-          "pass --mpi={} to srun (slurm.mpi in a config), or start with mpirun if srun --mpi=list "
+          "pass --mpi={} to srun (slurm.mpi in a config){}, or start with mpirun if srun "
+          "--mpi=list "
           "lacks it",
-          plugins_of(kind).front());
+          plugins_of(kind).front(),
+          kind.name.starts_with("Intel") ? " and export I_MPI_PMI_LIBRARY=libpmi2.so.0" : "");
     case Launch::flux:
       return "pass -o pmi=pmix to flux run for Open MPI 5, or load the site's default MPI";
     default:

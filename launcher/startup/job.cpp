@@ -86,6 +86,8 @@ void Job::start_mpi(const slurm::Allocation& allocation) {
       exit_after_others(ExitStatus::refused);
     }
   }
+  // That is left from the srun that has started mpirun's daemons, and MPICH 5 aborts if it sees it.
+  if (allocation.hydra && allocation.in_job()) ::unsetenv("PMIX_NAMESPACE");
   text_if_mpi_exits = fmt::format("hpsweep: MPI did not start. The library is {}; {}\n",
                                   mpi_->text(), slurm::launcher_remedy(environment_, kind));
   std::atexit([] { write_error(text_if_mpi_exits); });
