@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -28,10 +29,14 @@ def first_use() -> Figures:
         ours, theirs = Path(folder, "hpsweep"), Path(folder, "optuna")
         installs = {"install": install(ours, wheel)}, {"Optuna's": install(theirs, "optuna")}
         yield from against(*installs, "s")
-        program, tables = str(ours / "bin/hpsweep"), empty_sweep(2, python=True)
+        program, in_repository = str(ours / "bin/hpsweep"), empty_sweep(2, python=True)
+        (project := Path(folder, "project")).mkdir()
+        entry = f"{shutil.copy(HERE / 'empty.py', project)}:train"
+        tables = {**in_repository, "trial": {"python": entry}}
         for _ in range(5):
             own = {
                 "two trials": hpsweep(tables, 0, program),
+                "with a snapshot of this repository": hpsweep(in_repository, 0, program),
                 "under mpirun": hpsweep(tables, 2, program),
             }
             optuna = timed(theirs / "bin/python", "-c", TWO_TRIALS)[0]

@@ -135,7 +135,9 @@ class CommandLine {
     const std::string name = app_.get_subcommands().front()->get_name();
     const bool needs_every_rank = name == "run" || name == "check" || name == "replay";
     if (!prints && !needs_every_rank) return ExitStatus::done;
-    if (arguments_.ranks) become_ranks(*arguments_.ranks, words);
+    if (const auto status =
+            arguments_.ranks ? run_as_ranks(*arguments_.ranks, words) : std::nullopt)
+      return *status;
     if (prints) arguments_.directory = sweep_directory(arguments_.directory);
     return commands_.at(name)(arguments_);
   }
@@ -177,7 +179,7 @@ class CommandLine {
   }
 
   void add_ranks(CLI::App& app) {
-    app.add_option("--ranks", arguments_.ranks, "Start this many ranks, in place of srun or mpirun")
+    app.add_option("--ranks", arguments_.ranks, "Start this many ranks on this machine")
         ->type_name("N")
         ->check(CLI::Range(1, 4096));
   }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/mpi_kind.hpp"
 #include "hpsweep/value.hpp"
 #include "slurm/findings.hpp"
 #include "slurm/plan.hpp"
@@ -24,6 +25,13 @@ struct BatchJob {
   bool join = false;                     // Other jobs may work on the sweep too.
   std::string default_mpi;               // For srun's --mpi. Empty leaves it to the site.
   bool needs_mpirun = false;             // No plugin of srun's suits the MPI library.
+  // What the shell that submits the job has.
+  struct Mpi {
+    std::string text;  // The library, or why there is none.
+    std::optional<MpiKind> kind;
+    bool has_mpirun = false;
+  };
+  std::optional<Mpi> mpi;
 };
 
 // Cause and remedy, if this cannot be an entry of [slurm]. The functions below throw it as Error.

@@ -5,6 +5,7 @@
 
 #include "core/base/text.hpp"
 #include "slurm/batch_options.hpp"
+#include "slurm/mpi_choice.hpp"
 #include "slurm/node.hpp"
 #include "slurm/rank_checks.hpp"
 
@@ -120,6 +121,25 @@ std::optional<Finding> check_isolation(const BatchOptions& options, const Reques
       "remove slurm.gpu_bind"};
 }
 
+// Only a warning, since the compute nodes may have what the login node lacks.
+std::optional<Finding> check_mpi(const BatchOptions& options, const BatchJob& job) {
+  if (!job.mpi || !options.setup().empty()) return std::nullopt;
+  const auto finding = [](const std::string& cause, const char* remedy) {
+    return Finding{Severity::warning, "world-size", "the job will most likely not start: " + cause,
+                   remedy};
+  };
+  constexpr const char* load_mpi = "load the module of an MPI, here or in slurm.setup";
+  if (options.uses_mpirun() && !job.mpi->has_mpirun) return finding("there is no mpirun", load_mpi);
+  if (options.tasks() == 1) return std::nullopt;
+  if (!job.mpi->kind) return finding(job.mpi->text, load_mpi);
+  const std::string plugin = options.mpi().value_or("");
+  if (!options.uses_mpirun() && (plugin == "pmix" || plugin == "pmi2") &&
+      !srun_plugin_for(*job.mpi->kind, {plugin}))
+    return finding(fmt::format("--mpi={} does not suit {}", plugin, job.mpi->text),
+                   "remove slurm.mpi");
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<Finding> check_request(const BatchJob& job) {
@@ -127,7 +147,7 @@ std::vector<Finding> check_request(const BatchJob& job) {
   std::vector<Finding> findings;
   for (const auto& finding : {check_tasks(options, job.request), check_cpu_count(options),
                               check_gpu_count(options, job.request), check_nodes(options),
-                              check_isolation(options, job.request)}) {
+                              check_isolation(options, job.request), check_mpi(options, job)}) {
     if (finding) findings.push_back(*finding);
   }
   drop_ignored(findings, job.request.ignore);

@@ -38,8 +38,9 @@ std::optional<Finding> check_overlap(const Node& node, const std::vector<Cpu>& c
   if (std::ssize(cpus) < ranks) {
     return overlap(node.ranks, cpus_text(cpus),
                    available >= ranks ? unpin
-                   : job.in_job() ? ask_for_more
-                                  : fmt::format("start fewer ranks: mpirun -np {}", cpus.size()));
+                   : job.in_job()
+                       ? ask_for_more
+                       : fmt::format("start fewer ranks: --ranks or mpirun -np {}", cpus.size()));
   }
   for (const MaskGroup& group : node.groups) {
     if (group.cpus.size() < group.ranks.size()) {

@@ -89,10 +89,10 @@ std::optional<Finding> check_idle_nodes(const std::vector<Node>& nodes, GrantedN
 
 std::optional<Finding> check_ranks(const Plan& plan, const Allocation& job,
                                    const Request& request) {
-  const bool uses_mpirun = job.launch == Launch::mpirun || job.launch == Launch::none;
-  const char* flag = uses_mpirun                  ? "mpirun -np "
-                     : job.launch == Launch::flux ? "flux run -n "
-                                                  : "srun --ntasks=";
+  const char* flag = job.launch == Launch::none     ? "--ranks "
+                     : job.launch == Launch::mpirun ? "--ranks or mpirun -np "
+                     : job.launch == Launch::flux   ? "flux run -n "
+                                                    : "srun --ntasks=";
   const int largest = plan.slots.empty() ? 0 : static_cast<int>(plan.slots.back().size());
   auto finding =
       request.smaller_sizes.empty()

@@ -141,6 +141,7 @@ ExitStatus check_in_job(Job& job, const ConfigSource& source, bool json) {
 
 // It starts no MPI, which many login nodes do not allow.
 ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
+  const MpiOutlook mpi = mpi_outlook();
   use_own_python_environment();
   const LoadedConfig loaded = load_config(source);
   print_notes(loaded);
@@ -153,8 +154,9 @@ ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
     view_data(config, *layout, memory);
   }
 
-  const slurm::BatchJob job = batch_job(loaded, source);
+  slurm::BatchJob job = batch_job(loaded, source);
   const bool has_request = !config.slurm.empty();
+  if (has_request) mpi.describe_in(job);
   slurm::Plan plan;
   const History earlier = check_earlier_sweep(config, source, plan);
   std::ranges::copy(loaded.findings, std::back_inserter(plan.findings));
@@ -170,7 +172,7 @@ ExitStatus check_on_login_node(const ConfigSource& source, bool json) {
   return print_verdict(
       plan,
       sweep_text(loaded, earlier, has_request ? slurm::requested_ranks(job) : std::nullopt) +
-          mpi_line(mpi_outlook().text),
+          mpi_line(mpi.text),
       json);
 }
 

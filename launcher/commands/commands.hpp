@@ -58,9 +58,9 @@ void print_notes(const LoadedConfig& loaded);
 // Only a warning, since the running jobs may end before this one starts.
 void warn_if_it_cannot_join(const LoadedConfig& loaded, const ConfigSource& source);
 
-// Replaces the process by mpirun, which starts the command `words` as that many ranks. It returns
-// for one rank.
-void become_ranks(int ranks, const std::vector<std::string>& words);
+// Runs the command `words` as that many ranks on this machine. Returns nothing for one rank, which
+// this process is to be.
+std::optional<ExitStatus> run_as_ranks(int ranks, const std::vector<std::string>& words);
 
 std::string version_text();
 

@@ -33,8 +33,7 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   ConfigSource source = config_source(arguments);
   const LoadedConfig loaded = load_on_login_node(source);
   slurm::BatchJob job = batch_job(loaded, source);
-  job.default_mpi = mpi.srun_plugin().value_or("");
-  job.needs_mpirun = mpi.kind && job.default_mpi.empty();
+  mpi.describe_in(job);
   job.commented = arguments.commented;
   std::vector<slurm::Finding> findings = slurm::check_request(job);
   findings.insert(findings.end(), loaded.findings.begin(), loaded.findings.end());

@@ -98,19 +98,31 @@ std::optional<std::string> MpiOutlook::srun_plugin() const {
   return slurm::srun_plugin_for(*kind, slurm::srun_plugins_in(slurm::ask({"srun", "--mpi=list"})));
 }
 
+void MpiOutlook::describe_in(slurm::BatchJob& job) const {
+  job.mpi = {.text = text, .kind = kind, .has_mpirun = !mpiruns_on_path().empty()};
+  job.default_mpi = srun_plugin().value_or("");
+  job.needs_mpirun = kind && job.default_mpi.empty();
+}
+
 std::vector<std::string> mpirun_command(int ranks) {
   // Open MPI counts cores and not threads, and trials that share a GPU may be more than either.
   ::setenv("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe", 0);
   ::setenv("OMPI_MCA_rmaps_base_oversubscribe", "1", 0);
+  // In a job, MPICH's and Intel's mpirun would go through srun.
+  ::setenv("HYDRA_LAUNCHER", "fork", 1);
+  ::setenv("I_MPI_HYDRA_BOOTSTRAP", "fork", 1);
   std::vector<fs::path> found = mpiruns_on_path();
+  const fs::path named = environment_variable("HPSWEEP_MPI").value_or("");
+  if (const fs::path its = named.parent_path().parent_path() / "bin/mpirun";
+      named.is_absolute() && fs::exists(its))
+    found.insert(found.begin(), its);
   if (const fs::path own = install_prefix() / "bin/mpirun"; fs::exists(own)) found.push_back(own);
   if (!found.empty()) return {found.front(), "--bind-to", "none", "-np", std::to_string(ranks)};
   const fs::path bundled = mpi_directory() / "bundled/bin/mpiexec";
   if (!fs::exists(bundled))
     reject("several ranks need mpirun, which is not on PATH; load the module of an MPI");
   // A laptop's name may not resolve.
-  return {bundled, "-launcher",          "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1",
-          "-np",   std::to_string(ranks)};
+  return {bundled, "-hosts", "127.0.0.1", "-localhost", "127.0.0.1", "-np", std::to_string(ranks)};
 }
 
 }  // namespace hpsweep

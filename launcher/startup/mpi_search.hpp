@@ -2,6 +2,7 @@
 
 #include "core/comm/mpi_library.hpp"
 #include "slurm/allocation.hpp"
+#include "slurm/batch.hpp"
 
 // Finds the MPI of this machine. slurm/mpi_choice.hpp decides in which order to look.
 namespace hpsweep {
@@ -24,10 +25,11 @@ struct MpiOutlook {
   std::optional<MpiKind> kind;
   // For srun's --mpi. Nothing if the site's srun has no plugin that suits the library.
   [[nodiscard]] std::optional<std::string> srun_plugin() const;
+  void describe_in(slurm::BatchJob& job) const;
 };
 MpiOutlook mpi_outlook();
 
-// The start of a command that runs a program as that many ranks.
+// The start of a command that runs a program as that many ranks on this machine.
 std::vector<std::string> mpirun_command(int ranks);
 
 }  // namespace hpsweep

@@ -30,9 +30,12 @@ CommandLines::CommandLines(std::filesystem::path directory, const History& histo
       job_(history.jobs().latest_leader().joined),
       config_(read_stored_config(history.jobs().last_launch()->config)) {}
 
-std::string CommandLines::program(int ranks) const {
-  if (job_.job.empty()) return ranks > 1 ? fmt::format("mpirun -np {} hpsweep", ranks) : "hpsweep";
-  return ranks == job_.ranks ? "srun hpsweep" : fmt::format("srun --ntasks={} hpsweep", ranks);
+std::string CommandLines::program(int ranks, const std::string& command) const {
+  const std::string plain = "hpsweep" + command;
+  if (!job_.job.empty())
+    return ranks == job_.ranks ? "srun " + plain : fmt::format("srun --ntasks={} {}", ranks, plain);
+  if (job_.allocation.nodes.size() > 1) return fmt::format("mpirun -np {} {}", ranks, plain);
+  return ranks > 1 ? fmt::format("{} --ranks {}", plain, ranks) : plain;
 }
 
 std::string CommandLines::resume(const std::string& flags, int ranks) const {
@@ -49,12 +52,12 @@ std::string CommandLines::retry_failed() const {
 }
 
 std::string CommandLines::replay() const {
-  return fmt::format("{} replay {}", program(config_.trial.sizing.most_ranks()),
+  return fmt::format("{} {}", program(config_.trial.sizing.most_ranks(), " replay"),
                      shell_quote(directory_.string()));
 }
 
 std::string CommandLines::replay_top(int top, int repeats, bool fresh) const {
-  return fmt::format("{} replay {} --top {} --repeats {}{}", program(job_.ranks),
+  return fmt::format("{} {} --top {} --repeats {}{}", program(job_.ranks, " replay"),
                      shell_quote(directory_.string()), top, repeats, fresh ? " --fresh" : "");
 }
 

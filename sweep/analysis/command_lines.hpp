@@ -24,7 +24,7 @@ class CommandLines {
   [[nodiscard]] std::string share_gpus(double share) const;
 
  private:
-  [[nodiscard]] std::string program(int ranks) const;
+  [[nodiscard]] std::string program(int ranks, const std::string& command = "") const;
   [[nodiscard]] std::string resume(const std::string& flags, int ranks) const;
   [[nodiscard]] std::string resume_with_changes(std::vector<std::string> assignments,
                                                 std::string flags, int ranks) const;

@@ -132,7 +132,7 @@ def test_a_sweep_is_submitted_to_slurm_and_awaited(sweep, cluster):
     rest = """
     sweep = hpsweep.submit({**config, "slurm": {"nodes": 2, "ntasks_per_node": 1, "time": 5}})
     assert sweep.status()["state"] in ("queued", "running")
-    assert sweep.wait().best()["score"] == 7
+    assert (sweep.wait().best()["score"], sweep.status()["nodes"]) == (7, ["n1", "n2"])
     assert hpsweep.submit({**config, "slurm": {"ntasks": 1}}).wait().best()["score"] == 7
     try:
         hpsweep.submit({**config, "trial": {"python": lambda trial: 1}, "sweep": {**config["sweep"], "name": "train"}, "slurm": {"ntasks": 1}})
@@ -144,8 +144,7 @@ def test_a_sweep_is_submitted_to_slurm_and_awaited(sweep, cluster):
     held.stop()
     assert held.wait().status()["state"] == "done"
     """
-    start(sweep, code(rest), cluster.on_login()).wait()
-    assert sweep.status()["nodes"] == ["n1", "n2"]
+    assert start(sweep, code(rest), cluster.on_login()).wait().out.count("Submitted job") == 3
 
 
 def test_in_a_jupyter_kernel_a_cell_shows_progress_is_interrupted_and_resumes(sweep, frameworks):

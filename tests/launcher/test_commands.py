@@ -56,7 +56,7 @@ def test_the_version_is_printed_once(sweep):
 
 
 def test_a_library_that_is_no_plugin_is_refused(sweep):
-    sweep.write(trial={"plugin": DOUBLES / "broken_system.so"})
+    sweep.write(trial={"plugin": DOUBLES / "libcuda.so.1"})
     assert "HPSWEEP_TRIAL" in sweep.run(status=2).err
     assert "HPSWEEP_TRIAL" in sweep.command("check", sweep.config, status=2).err
 

@@ -67,7 +67,7 @@ def test_a_trial_that_skips_replies_stops_when_asked_and_keeps_its_weights(sweep
     runs = start_two_jobs_on_a_slow_disk(sweep)
     wait_until(lambda: sum(it[0] == "1" for it in sweep.records("reported")) > 4)
     sweep.command("stop", sweep.directory, "1")
-    sweep.await_records("ended")
+    wait_until(lambda: sweep.records("ended"))
     (sweep.folder / "slow").unlink()
     sweep.command("stop", sweep.directory)
     runs[0].wait(75)
@@ -94,7 +94,7 @@ def test_a_purge_of_the_ledger_is_no_change_and_a_deleted_journal_is_restored(sw
     sweep.run()
     shutil.rmtree(sweep.directory / "ledger")
     assert "is restored" in sweep.run("--set", "sweep.trials=3").err
-    assert sweep.status()["trials"]["completed"] == 3
+    assert sweep.status()["trials"] == 3
 
 
 def test_a_checkpoint_that_cannot_be_written_pauses_the_sweep(sweep):

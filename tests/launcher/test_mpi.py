@@ -1,6 +1,8 @@
 """Which MPI the program loads, and when. test_stacks.py and test_wheel.py try other libraries."""
 
+import os
 import shutil
+import signal
 import subprocess
 import venv
 
@@ -35,6 +37,16 @@ def test_ranks_starts_them_and_the_trials_see_no_setting_that_was_meant_for_mpi(
     assert "2 ranks in 2 slots" in sweep.run("--ranks", "2").out
     assert sweep.trials("score") == ["0.0"] * 2
     assert "leave --ranks out" in sweep.run("--ranks", "2", ranks=2, status=2).err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGUSR2])
+def test_a_signal_to_the_command_lets_the_ranks_save(sweep, number):
+    sweep.write(sweep={"epochs": 10**6}, params={"loss": choice(1, 2), "seconds": 1.2})
+    run = sweep.spawn(["setsid", HPSWEEP, sweep.config, "--ranks", "2"])
+    sweep.await_records("reported", 2)
+    os.killpg(run.process.pid, number)
+    run.wait(75)
+    assert (sweep.trials("state"), len(sweep.checkpoints())) == (["paused"] * 2, 2)
 
 
 def test_an_environment_that_is_not_activated_runs_the_trials(sweep):

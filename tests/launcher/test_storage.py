@@ -255,7 +255,7 @@ def test_the_stored_sweep_of_several_jobs_and_a_change_opens_whole_and_resumes(s
     assert [job["state"] for job in sweep.status()["jobs"]] == ["dead", *["interrupted"] * 2]
     moved = ["--set", f"trial.optuna={old}/tune.py:objective", "--set", f"trial.cwd={old}"]
     sweep.command(old / "config.toml", *moved)
-    assert sweep.metrics()[:20] == before[:20]
+    assert sweep.metrics()[:20] == [{**row, "step": ""} for row in before[:20]]
     assert sweep.trials("state") == ["completed"] * 6
     assert sweep.trials("params_x")[2] == "0.25"
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import zipfile
@@ -42,7 +43,25 @@ def test_a_laptop_with_no_mpi_runs_two_trials_at_once_in_the_environments_python
     assert (sweep.folder / "here0").read_text() == str(PREFIX)
 
 
-def test_so_does_a_call_from_python(sweep, laptop):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGUSR2])
+def test_a_signal_to_the_command_lets_the_ranks_save(sweep, laptop, number):
+    sweep.write(sweep={"epochs": 10**6}, params={"loss": choice(1, 2), "seconds": 0.2})
+    run = sweep.spawn([shutil.which("setsid"), HPSWEEP, sweep.config, "--ranks", "2"], laptop)
+    sweep.await_records("reported", 2)
+    os.killpg(run.process.pid, number)
+    run.wait(75)
+    assert (sweep.trials("state"), len(sweep.checkpoints())) == (["paused"] * 2, 2)
+
+
+def test_ranks_stays_within_a_job_of_one_node(sweep, cluster):
+    sweep.python(MEET, **TWO)
+    ranks = [HPSWEEP, sweep.config, "--ranks", "2"]
+    assert "only this machine" in sweep.spawn(cluster.on_login("salloc", "-n2", *ranks)).wait(2).err
+    sweep.spawn(cluster.on_login("srun", "-n1", "-c2", *ranks)).wait()
+    assert sweep.status()["nodes"] == ["n1"]
+
+
+def test_a_call_from_python_runs_two_trials_at_once_with_no_mpi(sweep, laptop):
     call = f"import hpsweep; print(hpsweep.run({str(sweep.config)!r}, ranks=2).status()['state'])"
     run = sweep.python(MEET, **TWO).spawn([PREFIX / "bin" / "python", "-c", call], laptop)
     assert run.wait().out.endswith("done\n")

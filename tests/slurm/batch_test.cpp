@@ -106,6 +106,18 @@ TEST(Batch, FallsBackToMpirunAndAsksAgainAfterItsSetup) {
   EXPECT_THAT(script_for("setup=load"), HasSubstr("--version | grep"));
 }
 
+TEST(Batch, WarnsOfAJobThatItsMpiCannotStart) {
+  const auto findings = [](std::string_view options, const BatchJob::Mpi& mpi) {
+    return check_request({.options = options_in(options), .mpi = mpi}).size();
+  };
+  const BatchJob::Mpi mpich{.kind = MpiKind{.has_pmi2 = true}};
+  EXPECT_EQ(findings("ntasks=2", mpich) + findings("ntasks=1", {}), 0);
+  EXPECT_EQ(findings("ntasks=2 setup=load", {}), 0);
+  EXPECT_EQ(findings("ntasks=2", {}), 1);
+  EXPECT_EQ(findings("ntasks=2 mpi=pmix", mpich), 1);
+  EXPECT_EQ(findings("ntasks=2 launcher=mpirun", mpich), 1);
+}
+
 TEST(Batch, ObeysAWarningSignalOrRefusesIt) {
   EXPECT_THAT(script_for("signal=USR2@60"), HasSubstr("#SBATCH --signal=USR2@60\n"));
   EXPECT_THAT(script_for("signal=USR1@9 launcher=mpirun"), HasSubstr("--signal=B:USR1@9\n"));

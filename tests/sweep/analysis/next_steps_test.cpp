@@ -145,7 +145,7 @@ TEST(NextSteps, WidenACrowdedEdgeWithTheSweepsOwnLauncher) {
       "/project/runs/c/config.toml --accept-changes --set 'params.x={ uniform = [1.0, 4.0] }' "
       "--set sweep.trials=150";
   EXPECT_EQ(command("", "", 1), "hpsweep " + change);
-  EXPECT_EQ(command("", "", 4), "mpirun -np 4 hpsweep " + change);
+  EXPECT_EQ(command("", "", 4), "hpsweep --ranks 4 " + change);
   EXPECT_EQ(command("", "77", 4), "srun hpsweep " + change);
   EXPECT_EQ(command("[slurm]\nnodes = 1", "77", 4), "hpsweep sbatch " + change + " | sbatch");
   EXPECT_EQ(command("[stop]\nsweep.loss = '< 3'", "", 1), "");  // No further trial would run.
@@ -197,7 +197,7 @@ TEST(NextSteps, ShareAnIdleGpuAsItsFindingSays) {
     if (busy_seconds == 80) {
       EXPECT_THAT(sweep.commands(), IsEmpty());
     } else {
-      EXPECT_THAT(sweep.commands(), ElementsAre("mpirun -np 8 hpsweep /project/runs/c/config.toml "
+      EXPECT_THAT(sweep.commands(), ElementsAre("hpsweep --ranks 8 /project/runs/c/config.toml "
                                                 "--set trial.gpus_per_rank=0.25"));
     }
   }
@@ -211,7 +211,7 @@ TEST(NextSteps, CountTheRanksOnAGpuAsPlacementDoes) {
   sweep.add(Curve{1});
   sweep.history.apply(GpuUsed{0, {100, 5, 700}});
   sweep.history.apply(Found{"gpu-underused", "", "set trial.gpus_per_rank = 0.1 and start 10"});
-  EXPECT_THAT(sweep.commands(), ElementsAre(HasSubstr("mpirun -np 10 ")));
+  EXPECT_THAT(sweep.commands(), ElementsAre(HasSubstr("hpsweep --ranks 10 ")));
 }
 
 TEST(Progress, FindsTheRungsAndTheImprovements) {
