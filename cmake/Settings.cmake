@@ -20,11 +20,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${HPSWEEP_LIBRARY_FOLDE
 set(HPSWEEP_MODULE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/hpsweep)
 
 if(HPSWEEP_WHEEL)
-  # A plugin brings the system's C++ library. The two must count uncaught exceptions together.
+  # A plugin brings a C++ library of its own. The two must count uncaught exceptions together.
   add_link_options(-static-libstdc++ LINKER:--gc-sections)
   string(APPEND CMAKE_EXE_LINKER_FLAGS " -Wl,--export-dynamic-symbol=__cxa_get_globals"
                                        " -Wl,--export-dynamic-symbol=__cxa_get_globals_fast")
-  string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--exclude-libs,ALL")
   # HDF5 converts 16-bit floats, which the libgcc_s of an older system cannot.
   string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -lgcc")
 else()

@@ -115,15 +115,15 @@ test_wheel() (
   trap 'rm -rf "$home"' EXIT
   export HPSWEEP_WHEEL HPSWEEP_TEST_PROGRAM=$home/bin/hpsweep HPSWEEP_TEST_NO_SKIPS=1
   HPSWEEP_WHEEL=$(build_wheel) || return
-  python -m venv "$home" && "$home/bin/pip" install --quiet "$HPSWEEP_WHEEL" || return
+  python -m venv --system-site-packages "$home" && "$home/bin/pip" install --quiet "$HPSWEEP_WHEEL" || return
   for mpi in openmpi5 openmpi4 mpich intel standard; do
     say "== the wheel under $mpi"
     provide_mpi "$mpi"
     HPSWEEP_TEST_STACK=$state/sites/$mpi python -m pytest -q "$root/tests/launcher/test_stacks.py" ||
       status=1
   done
-  HPSWEEP_TEST_STACKS=$state/sites python -m pytest -q "$root/tests/launcher/test_wheel.py" &&
-    return $status
+  HPSWEEP_TEST_STACKS=$state/sites HPSWEEP_TEST_FULL=1 python -m pytest -q \
+    "$root"/tests/launcher/test_{wheel,lifecycle,storage}.py && return $status
 )
 
 # test_sites [STACK...]

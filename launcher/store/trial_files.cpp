@@ -83,8 +83,10 @@ bool has_file_for_each_rank(const fs::path& checkpoint) {
 }
 
 bool means_full_disk(std::error_code error) {
-  return error == std::errc::no_space_on_device ||
-         error == std::error_condition(EDQUOT, std::generic_category());
+  // A plugin may have another copy of the C++ library, whose categories equal none of this one's.
+  const std::string_view category = error.category().name();
+  return (category == "generic" || category == "system") &&
+         (error.value() == ENOSPC || error.value() == EDQUOT);
 }
 
 std::optional<std::string> why_disk_is_full(const fs::path& directory) {
