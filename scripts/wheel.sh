@@ -28,8 +28,8 @@ gather_wheel_parts() {
   cp "$wheel_home"/tools/share/licenses/libstdc++/* "$wheel_parts/licenses/libstdc++"
 }
 
-# Prints the wheel's path.
-build_wheel() (
+# Prints the wheel's path. It changes the environment, so call it last or in a subshell.
+build_wheel() {
   local tools=$wheel_home/tools made=$root/build/wheel/made machine triplet tag
   machine=$(uname -m)
   triplet=$machine-conda-linux-gnu tag=manylinux_2_28_$machine
@@ -58,4 +58,4 @@ build_wheel() (
   rm -f "$root"/dist/hpsweep-*.whl
   mv "$made/$(wheel tags --platform-tag "$tag" "$made"/*.whl)" "$root/dist"
   echo "$root"/dist/hpsweep-*.whl
-)
+}

@@ -207,7 +207,8 @@ std::string header(const BatchJob& job, const BatchOptions& options) {
 std::string mpi_option(const BatchJob& job, const BatchOptions& options) {
   // The setup may load another MPI than the shell that submits has, so the job itself has to ask.
   if (!options.mpi() && !options.setup().empty())
-    return fmt::format("$({} --version | grep -oe '--mpi=.*') ", shell_quote(job.program));
+    return fmt::format(R"sh("$({} --version | grep -oe '--mpi=.*' || echo --mpi=none)" )sh",
+                       shell_quote(job.program));
   const std::string plugin = options.mpi().value_or(job.default_mpi);
   return plugin.empty() ? "" : "--mpi=" + shell_quote(plugin) + " ";
 }

@@ -53,7 +53,7 @@ joins=${SLURM_ARRAY_TASK_ID:-}
 # Without --export=ALL, srun would inherit an --export=NONE that the job was submitted with.
 # Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
 start_ranks() {
-  config | srun $(hpsweep --version | grep -oe '--mpi=.*') --kill-on-bad-exit=1 --export=ALL --input=0 \
+  config | srun "$(hpsweep --version | grep -oe '--mpi=.*' || echo --mpi=none)" --kill-on-bad-exit=1 --export=ALL --input=0 \
     ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
     hpsweep run four-nodes.toml ${joins:+--join} --stdin
 }

@@ -59,7 +59,8 @@ def _assignments() -> Iterator[Setting]:
     for first, *path in sorted({tuple(it) for it in _changed_names() if len(it) > 1}):
         owner = main.get(first)
         if isinstance(owner, type) and owner.__module__ != "__main__":
-            owner, path = sys.modules.get(owner.__module__), [*owner.__qualname__.split("."), *path]
+            path = [*owner.__qualname__.split("."), *path]
+            owner = sys.modules.get(owner.__module__)
         if not isinstance(owner, types.ModuleType) or owner.__name__.split(".")[0] in _LEFT_ALONE:
             continue
         with contextlib.suppress(AttributeError):
