@@ -96,7 +96,7 @@ in_debian13() {
 }
 
 test_slurm24() {
-  in_debian13 sinfo --version | grep -F 24.11 &&
+  in_debian13 dpkg-query --show slurmctld | grep -F 24.11 &&
     in_debian13 python -m pytest -q "$root"/tests/launcher/test_{slurm,batch,array,sites,stacks}.py
 }
 
