@@ -148,8 +148,6 @@ class Objective:
         except optuna.TrialPruned:
             state = State.PRUNED
         except Exception as error:
-            if launched._ended:
-                raise  # Its other ranks have been ended too, which breaks its collectives.
             failure = error
         reports.send()
         if failure and self.is_whole_script and not isinstance(failure, self.catch):
