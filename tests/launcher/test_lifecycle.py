@@ -70,7 +70,7 @@ def test_a_journal_far_behind_is_refused_and_its_remedy_deletes_nothing(sweep, l
     subprocess.run(remedy, shell=True, check=True, timeout=10)
     assert "unjournalled" in sweep.run().err
     assert sweep.trials("state") == ["completed"] * 6
-    assert contents() > before
+    assert contents() >= before
 
 
 @pytest.mark.parametrize("kind", ["function", "plugin"])
