@@ -50,7 +50,11 @@ class CommandLine {
 
     auto* status =
         add_with_directory("status", status_command, "Show a sweep's progress and its best trials",
-                           "hpsweep status runs/fashion");
+                           "hpsweep status runs/fashion\n  hpsweep status runs");
+    status->get_option("DIR")
+        ->description("The sweep's directory, its config file, or a folder of sweeps")
+        ->required(false)
+        ->default_val(".");
     auto* json = status->add_flag("--json", arguments_.json, "Print JSON");
     auto* get =
         status->add_option("--get", arguments_.get, "Print one field of the JSON, for a script")
@@ -70,6 +74,25 @@ class CommandLine {
                        "Other sweeps to compare it with, in DIR/comparison.html");
     report->add_option("-o,--output", arguments_.output, "Write the page to this file instead")
         ->type_name("FILE");
+    report->add_flag("--watch", arguments_.watch,
+                     "Keep the page current until the sweep stops running; an open page follows");
+
+    auto* logs =
+        add_with_directory("logs", logs_command, "Print what a trial has printed",
+                           "hpsweep logs runs/fashion best\n  hpsweep logs config.toml 7 -f");
+    logs->add_option("TRIAL", arguments_.named_trial, "The trial's number, or the word best")
+        ->required();
+    logs->add_flag("-f,--follow", arguments_.watch, "Keep printing until the trial has ended");
+
+    auto* clean = add_with_directory(
+        "clean", clean_command, "Delete the checkpoints and files of ended trials, but the best",
+        "hpsweep clean runs/fashion --keep 1 --dry-run");
+    clean
+        ->add_option("--keep", arguments_.keep,
+                     "How many of the best trials keep theirs; checkpoint.keep by default")
+        ->type_name("K")
+        ->check(CLI::Range(std::int64_t{0}, most_trials));
+    clean->add_flag("--dry-run", arguments_.dry_run, "Only list what would be deleted");
 
     add_with_directory("stop", stop_command,
                        "Save checkpoints and interrupt the sweep, or stop one trial",
@@ -90,10 +113,10 @@ class CommandLine {
 
     auto* replay = add_with_directory(
         "replay", replay_command, "Train a trial again, or the best few with new seeds",
-        "srun hpsweep replay runs/fashion best --set sweep.epochs=50\n"
-        "  srun hpsweep replay runs/fashion --top 3 --repeats 5");
+        "hpsweep replay runs/fashion best --set sweep.epochs=50\n"
+        "  hpsweep replay runs/fashion --top 3 --repeats 5 --sbatch | sbatch");
     auto* replayed =
-        replay->add_option("TRIAL", arguments_.replayed, "The trial's number, or the word best");
+        replay->add_option("TRIAL", arguments_.named_trial, "The trial's number, or the word best");
     replay
         ->add_option("--top", arguments_.top,
                      "Instead of one TRIAL, train the best K again; 3 by default")
@@ -110,8 +133,10 @@ class CommandLine {
                      "Start over, and keep the earlier replay under a dated name");
     replay->add_flag("--retry-failed", arguments_.retry_failed,
                      "Run the replay's failed trials again");
+    replay->add_flag("--join", arguments_.join, "Work on it together with any jobs that run it");
     add_overrides(*replay);
-    add_ranks(*replay);
+    replay->add_flag("--sbatch", arguments_.sbatch, "Only print a batch script for the replay")
+        ->excludes(add_ranks(*replay));
   }
 
   ExitStatus run(std::vector<std::string> words, bool prints) {
@@ -133,7 +158,8 @@ class CommandLine {
       reject("{}; see hpsweep {} --help", error.what(), words.front());
     }
     const std::string name = app_.get_subcommands().front()->get_name();
-    const bool needs_every_rank = name == "run" || name == "check" || name == "replay";
+    const bool needs_every_rank =
+        name == "run" || name == "check" || (name == "replay" && !arguments_.sbatch);
     if (!prints && !needs_every_rank) return ExitStatus::done;
     if (const auto status =
             arguments_.ranks ? run_as_ranks(*arguments_.ranks, words) : std::nullopt)
@@ -178,8 +204,8 @@ class CommandLine {
     return app;
   }
 
-  void add_ranks(CLI::App& app) {
-    app.add_option("--ranks", arguments_.ranks, "Start this many ranks on this machine")
+  CLI::Option* add_ranks(CLI::App& app) {
+    return app.add_option("--ranks", arguments_.ranks, "Start this many ranks on this machine")
         ->type_name("N")
         ->check(CLI::Range(1, 4096));
   }

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace hpsweep::slurm {
 
@@ -59,8 +60,16 @@ std::optional<double> job_end_time(const Environment& environment);
 // without an answer.
 int cpus_per_task_of_job(const Environment& environment);
 
-// The ids of this user's jobs and arrays that wait in the queue, one on each line.
-std::string queued_jobs();
+struct ListedJob {
+  std::string id;     // As in 123, 123_4 or 123_[5-19].
+  std::string array;  // The id of its array, or its own.
+  bool is_pending = false;
+  std::string reason;  // Why it is pending.
+  std::string start;   // When SLURM expects it to start, if it can tell.
+  std::string comment;
+};
+// This user's jobs that are pending, starting or running. None if squeue does not answer.
+std::vector<ListedJob> listed_jobs();
 
 // True only if squeue proves that no process of the job runs: the job has ended, is forgotten, or
 // waits in the queue again.

@@ -18,13 +18,11 @@ namespace hpsweep::slurm {
 namespace {
 
 constexpr double timeout_seconds = 3;  // A busy controller keeps squeue retrying for minutes.
-constexpr std::size_t longest_answer = 1 << 16;
+constexpr std::size_t longest_answer = 1 << 24;
 
 std::optional<pid_t> start_command(std::vector<std::string>& command, int output) {
-  std::vector<char*> arguments, environment;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = c_strings(command);
+  std::vector<char*> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     // The user's default filters could hide the job.
     if (!std::string_view(*entry).starts_with("SQUEUE_")) environment.push_back(*entry);

@@ -19,12 +19,15 @@ struct BatchJob {
   std::vector<std::string> arguments;  // The config's path and --set pairs.
   Value::Table options;                // The [slurm] table as written.
   Request request;
-  bool commented = false;                // Explains each part, for the templates.
-  std::string config_text;               // Copied into the script, so later edits do not count.
+  bool commented = false;  // Explains each part, for the templates.
+  // Copied into the script, so later edits do not count. A replay has none.
+  std::optional<std::string> config_text;
   std::vector<std::string> first_flags;  // For the job's first start alone, such as --fresh.
   bool join = false;                     // Other jobs may work on the sweep too.
   std::string default_mpi;               // For srun's --mpi. Empty leaves it to the site.
   bool needs_mpirun = false;             // No plugin of srun's suits the MPI library.
+  std::string command = "run";
+  std::string comment;  // For the job, unless the options have one.
   // What the shell that submits the job has.
   struct Mpi {
     std::string text;  // The library, or why there is none.
@@ -42,6 +45,9 @@ std::vector<Finding> check_request(const BatchJob& job);
 
 // The ranks that the script starts, or nothing if SLURM chooses their number.
 std::optional<int> requested_ranks(const BatchJob& job);
+
+// For a job that was sized for a whole sweep: it asks for no more than its trials can use.
+void shrink_to_trials(BatchJob& job);
 
 std::string batch_script(const BatchJob& job);
 

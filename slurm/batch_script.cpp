@@ -39,7 +39,7 @@ constexpr std::string_view srun_step = R"sh(
 ## Without --export=ALL, srun would inherit an --export=NONE that the job was submitted with.
 ## Some SLURM versions do not hand --cpus-per-task from the job to srun, so it is repeated.
 start_ranks() {{
-  config | srun {mpi}--kill-on-bad-exit=1 --export=ALL --input=0 \
+  {input}srun {mpi}--kill-on-bad-exit=1 --export=ALL --input=0 \
     ${{SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}} \
     {command}
 }}
@@ -49,7 +49,7 @@ constexpr std::string_view mpirun_step = R"sh(
 ## Left alone, mpirun would pin each rank to one core; hpsweep divides the cores itself.
 ## mpirun starts its daemons by srun, which would inherit an --export=NONE of the job's.
 start_ranks() {{
-  config | I_MPI_PIN=off SLURM_EXPORT_ENV=ALL mpirun --bind-to none \
+  {input}I_MPI_PIN=off SLURM_EXPORT_ENV=ALL mpirun --bind-to none \
     {command}
 }}
 )sh";
@@ -188,6 +188,10 @@ std::string header(const BatchJob& job, const BatchOptions& options) {
   };
   const std::string name = job.name.empty() ? "hpsweep" : first_line(job.name, 128);
   by_default("job-name", name);
+  if (!job.comment.empty()) {
+    explain("By this comment, hpsweep status finds the job in the queue.");
+    by_default("comment", job.comment);
+  }
   explain(options.gpus_per_rank() > 0
               ? "Each task is an MPI rank: one for each GPU, or for each share of a GPU."
               : "Each task is an MPI rank, and trains on its own --cpus-per-task.");
@@ -218,12 +222,14 @@ std::string mpi_option(const BatchJob& job, const BatchOptions& options) {
 std::string batch_script(const BatchJob& job) {
   const BatchOptions options(job);
   const std::string program = shell_quote(job.program);
-  std::string command = program + " run";
+  std::string command = program + " " + job.command;
   for (const std::string& argument : job.arguments) command += " " + shell_quote(argument);
   command += " ${joins:+--join}";
   const bool has_first_flags = !job.first_flags.empty();
-  command += has_first_flags ? " --stdin $(first_flags)" : " --stdin";
-  const std::string config = job.config_text + (job.config_text.ends_with('\n') ? "" : "\n");
+  if (job.config_text) command += " --stdin";
+  if (has_first_flags) command += " $(first_flags)";
+  std::string config = job.config_text.value_or("");
+  if (!config.ends_with('\n')) config += '\n';
   std::string end = "END";
   while (config.find(end) != config.npos) end += "_";
 
@@ -232,7 +238,7 @@ std::string batch_script(const BatchJob& job) {
   if (!options.setup().empty()) script += "\n" + join(options.setup(), "\n") + "\n";
   std::string body;
   for (const std::string_view part :
-       {submitted_config, options.joins() ? always_joins : joins_in_array,
+       {job.config_text ? submitted_config : "", options.joins() ? always_joins : joins_in_array,
         has_first_flags ? first_start : "", options.uses_mpirun() ? mpirun_step : srun_step, train,
         restart_loop}) {
     body += with_comments(part, job.commented);
@@ -241,7 +247,8 @@ std::string batch_script(const BatchJob& job) {
          fmt::format(fmt::runtime(body), fmt::arg("mpi", mpi_option(job, options)),
                      fmt::arg("command", command), fmt::arg("program", program),
                      fmt::arg("directory", shell_quote(job.directory)), fmt::arg("config", config),
-                     fmt::arg("end", end), fmt::arg("first_flags", join(job.first_flags, " ")),
+                     fmt::arg("input", job.config_text ? "config | " : ""), fmt::arg("end", end),
+                     fmt::arg("first_flags", join(job.first_flags, " ")),
                      fmt::arg("unless_first", has_first_flags ? "[[ -z $(first_flags) ]] && " : ""),
                      fmt::arg("resubmitted", has_first_flags ? " resubmitted" : ""));
 }

@@ -1,7 +1,8 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
-#include <unistd.h>
 #include "core/base/duration.hpp"
 #include "core/base/text.hpp"
 #include "slurm/allocation.hpp"
@@ -52,9 +53,22 @@ int cpus_per_task_of_job(const Environment& environment) {
   return parse_number<int>(answer).value_or(0);
 }
 
-std::string queued_jobs() {
-  return ask({"squeue", "--noheader", "--all", "--states=PENDING",
-              "--user=" + std::to_string(::getuid()), "--format=%F"});
+std::vector<ListedJob> listed_jobs() {
+  const std::string answer =
+      ask({"squeue", "--noheader", "--all", "--states=PENDING,CONFIGURING,RUNNING",
+           "--user=" + std::to_string(::getuid()), "--format=%i\t%F\t%T\t%r\t%S\t%k"});
+  std::vector<ListedJob> jobs;
+  for (const std::string_view line : split(answer, '\n')) {
+    const auto words = split(line, '\t');
+    if (words.size() < 5 || !parse_number<std::int64_t>(words[1])) continue;
+    const auto unless = [](std::string_view word, std::string_view none) {
+      return std::string(word == none ? "" : word);
+    };
+    jobs.push_back({std::string(words[0]), std::string(words[1]), words[2] == "PENDING",
+                    unless(words[3], "None"), unless(words[4], "N/A"),
+                    std::string(words.size() > 5 ? words[5] : "")});
+  }
+  return jobs;
 }
 
 bool job_is_gone(const std::string& job_id) {

@@ -49,6 +49,9 @@ std::string first_line(std::string_view text, std::size_t width);
 // The text as one word of a POSIX shell.
 std::string shell_quote(std::string_view text);
 
+// As exec takes its arguments, with a null at the end. The pointers lead into `texts`.
+std::vector<char*> c_strings(std::vector<std::string>& texts);
+
 // The variable's value, unless it is unset or empty.
 std::optional<std::string> environment_variable(const char* name);
 

@@ -1,5 +1,7 @@
 #!/bin/bash
 #SBATCH --job-name=cpu-node
+# By this comment, hpsweep status finds the job in the queue.
+#SBATCH --comment=hpsweep:runs/cpu-node
 # Each task is an MPI rank, and trains on its own --cpus-per-task.
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=8

@@ -1,5 +1,7 @@
 #!/bin/bash
 #SBATCH --job-name=four-nodes
+# By this comment, hpsweep status finds the job in the queue.
+#SBATCH --comment=hpsweep:runs/four-nodes
 # Each task is an MPI rank: one for each GPU, or for each share of a GPU.
 #SBATCH --nodes=4
 #SBATCH --gpus-per-node=2

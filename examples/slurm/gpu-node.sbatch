@@ -1,5 +1,7 @@
 #!/bin/bash
 #SBATCH --job-name=gpu-node
+# By this comment, hpsweep status finds the job in the queue.
+#SBATCH --comment=hpsweep:runs/gpu-node
 # Each task is an MPI rank: one for each GPU, or for each share of a GPU.
 #SBATCH --nodes=1
 #SBATCH --gpus-per-node=4

@@ -1,5 +1,7 @@
 #!/bin/bash
 #SBATCH --job-name=mpirun
+# By this comment, hpsweep status finds the job in the queue.
+#SBATCH --comment=hpsweep:runs/mpirun
 # Each task is an MPI rank: one for each GPU, or for each share of a GPU.
 #SBATCH --nodes=2
 #SBATCH --gpus-per-node=4

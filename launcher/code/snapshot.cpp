@@ -109,6 +109,33 @@ std::string configs_around(const fs::path& directory) {
   return text;
 }
 
+fs::file_time_type modified_at(const fs::path& path) {
+  std::error_code missing;
+  return fs::last_write_time(path, missing);
+}
+
+fs::file_time_type taken_at(const fs::path& snapshot) {
+  return modified_at(snapshot / layout::snapshot_origin);
+}
+
+std::vector<fs::path> snapshots_in(const fs::path& folder) {
+  std::vector<fs::path> found = list_directory(folder);
+  std::erase_if(found, [](const fs::path& it) { return !Snapshot(it).exists(); });
+  return found;
+}
+
+// Those that no sweep's config and no recent batch script names.
+std::vector<fs::path> without_users(std::vector<fs::path> snapshots, const fs::path& directory) {
+  constexpr std::chrono::days longest_in_queue(30);
+  const std::string configs = configs_around(directory);
+  const auto oldest_submission = fs::file_time_type::clock::now() - longest_in_queue;
+  std::erase_if(snapshots, [&](const fs::path& it) {
+    return configs.find(it.filename().native()) != configs.npos ||
+           modified_at(it / submitted_file) >= oldest_submission;
+  });
+  return snapshots;
+}
+
 }  // namespace
 
 std::string hash_of(const CodeFiles& files) { return version_from(encode(files)); }
@@ -197,25 +224,22 @@ void Snapshot::note_submission() const {
 
 void Snapshot::prune_others() const {
   constexpr std::size_t always_kept = 4;  // Other jobs may just have taken them.
-  constexpr std::chrono::days longest_in_queue(30);
-  const auto modified = [](const fs::path& path) {
-    std::error_code missing;
-    return fs::last_write_time(path, missing);
-  };
-  std::vector<fs::path> others = list_directory(folder_.parent_path());
-  std::erase_if(others,
-                [&](const fs::path& it) { return it == folder_ || !Snapshot(it).exists(); });
+  std::vector<fs::path> others = snapshots_in(folder_.parent_path());
+  std::erase(others, folder_);
   if (others.size() <= always_kept) return;
-  std::ranges::sort(others, std::greater(),
-                    [&](const fs::path& it) { return modified(it / layout::snapshot_origin); });
-  const std::string configs = configs_around(folder_.parent_path().parent_path());
-  const auto oldest_submission = fs::file_time_type::clock::now() - longest_in_queue;
-  for (std::size_t i = always_kept; i < others.size(); ++i) {
-    std::error_code not_ours;
-    if (configs.find(others[i].filename().native()) == configs.npos &&
-        modified(others[i] / submitted_file) < oldest_submission)
-      fs::remove_all(others[i], not_ours);
-  }
+  std::ranges::sort(others, std::greater(), taken_at);
+  others.erase(others.begin(), others.begin() + always_kept);
+  std::error_code not_ours;
+  for (const fs::path& old : without_users(others, folder_.parent_path().parent_path()))
+    fs::remove_all(old, not_ours);
+}
+
+std::vector<fs::path> unused_snapshots(const fs::path& directory) {
+  std::vector<fs::path> snapshots = snapshots_in(directory / layout::snapshots);
+  // A job that is just starting has taken its snapshot, and has yet to store its config.
+  std::erase_if(snapshots, [launched = modified_at(directory / layout::config)](
+                               const fs::path& it) { return taken_at(it) > launched; });
+  return without_users(snapshots, fs::canonical(directory));
 }
 
 }  // namespace hpsweep

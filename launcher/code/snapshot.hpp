@@ -37,6 +37,9 @@ class Snapshot {
   fs::path folder_;
 };
 
+// Of a sweep that is not running: the earlier snapshots that no sweep or recent script names.
+std::vector<fs::path> unused_snapshots(const fs::path& directory);
+
 std::string hash_of(const CodeFiles& files);
 
 }  // namespace hpsweep

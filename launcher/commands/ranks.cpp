@@ -4,11 +4,11 @@
 
 #include <cerrno>
 #include <csignal>
-#include <fstream>
 
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/startup/mpi_search.hpp"
+#include "launcher/system/batch_script_files.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/system/procfs.hpp"
 #include "launcher/system/streams.hpp"
@@ -19,13 +19,14 @@
 namespace hpsweep {
 namespace {
 
-void refuse_other_machines() {
+void refuse_wrong_place(int ranks) {
   const slurm::Environment environment = slurm::current_environment();
   const slurm::Allocation allocation = slurm::read_allocation(environment);
   // A shell from `srun --pty` is a step of one task, in which mpirun may start more.
   if (slurm::needs_mpi(allocation))
     reject("srun or mpirun has started several ranks already; leave --ranks out");
-  if (allocation.in_job() &&
+  // One rank needs no mpirun, and the findings name what it leaves idle.
+  if (ranks > 1 && allocation.in_job() &&
       (allocation.node.empty() || slurm::job_nodes(environment).size() > 1)) {
     reject(
         "--ranks uses only this machine, and not the nodes of job {}; leave it out, and start "
@@ -48,10 +49,7 @@ std::vector<std::string> command_for(int ranks, const std::vector<std::string>& 
 }
 
 pid_t start_in_own_session(std::vector<std::string> command, const sigset_t& mask) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = c_strings(command);
   const pid_t child = ::fork();
   if (child < 0) fail_on_file("start", command.front(), errno);
   if (child > 0) return child;
@@ -91,12 +89,12 @@ sigset_t signals_to_await() {
 }  // namespace
 
 std::optional<ExitStatus> run_as_ranks(int ranks, const std::vector<std::string>& words) {
-  refuse_other_machines();
+  refuse_wrong_place(ranks);
   if (ranks == 1) return std::nullopt;
   std::vector<std::string> command = command_for(ranks, words);
   std::string folder = fs::temp_directory_path() / "hpsweep-XXXXXX";
   if (::mkdtemp(folder.data()) == nullptr) fail_on_file("make", folder, errno);
-  ::setenv("HPSWEEP_JOB_FILES", (folder + "/job").c_str(), 1);
+  stand_in_for_batch_script(folder);
 
   const sigset_t signals = signals_to_await();
   sigset_t before;
@@ -111,14 +109,12 @@ std::optional<ExitStatus> run_as_ranks(int ranks, const std::vector<std::string>
     was_signalled = true;
     if (!signal_ranks(mpirun, signal == SIGHUP ? SIGTERM : signal)) ::kill(mpirun, SIGTERM);
   }
-  int status = 0;
-  if (!(std::ifstream(folder + "/job.status") >> status)) {
-    status = was_signalled       ? static_cast<int>(ExitStatus::interrupted)
-             : WIFEXITED(ending) ? WEXITSTATUS(ending)
-                                 : 128 + WTERMSIG(ending);
-  }
+  const auto mpiruns =
+      static_cast<ExitStatus>(WIFEXITED(ending) ? WEXITSTATUS(ending) : 128 + WTERMSIG(ending));
+  const ExitStatus status =
+      status_left_by_rank_zero().value_or(was_signalled ? ExitStatus::interrupted : mpiruns);
   fs::remove_all(folder);
-  return static_cast<ExitStatus>(status);
+  return status;
 }
 
 }  // namespace hpsweep

@@ -1,35 +1,39 @@
 #include "sweep/study/replay.hpp"
 
-#include "core/base/text.hpp"
+#include <algorithm>
+#include <array>
+
 #include "launcher/commands/commands.hpp"
 #include "launcher/startup/loading.hpp"
 #include "launcher/store/journal_file.hpp"
 #include "launcher/store/layout.hpp"
-#include "sweep/history/repeats.hpp"
 
 namespace hpsweep {
 namespace {
 
-TrialId chosen_trial(const StoredSweep& sweep, const Arguments& arguments) {
-  if (lower_case(arguments.replayed) == "best") {
-    const auto won = winner(sweep.history, sweep.config.repeats);
-    if (!won) reject("no trial in {} has a score yet; name one by its number", arguments.directory);
-    return won->trial;
-  }
-  const TrialId trial = parse_number<TrialId>(arguments.replayed).value_or(-1);
-  if (trial < 0 || trial >= sweep.history.size()) {
-    reject("{} has no trial {}; give a number from trials.csv, or best", arguments.directory,
-           first_line(arguments.replayed, 60));
-  }
-  return trial;
+bool sets_size_of_job(const std::string& assignment) {
+  constexpr std::array keys{"slurm.nodes", "slurm.ntasks", "slurm.gpus", "slurm.gres",
+                            "slurm.array"};
+  return std::ranges::any_of(keys, [&](const char* key) { return assignment.starts_with(key); });
+}
+
+// The job makes the replay's config anew, as the same command would by hand.
+void make_replay(slurm::BatchJob& job, const Arguments& arguments, std::vector<std::string> what) {
+  job.command = "replay";
+  job.config_text.reset();
+  job.arguments.front() = fs::canonical(arguments.directory);
+  job.arguments.insert(job.arguments.begin() + 1, what.begin(), what.end());
+  if (std::ranges::none_of(arguments.overrides, sets_size_of_job)) slurm::shrink_to_trials(job);
 }
 
 }  // namespace
 
 ExitStatus replay_command(const Arguments& arguments) {
   const bool of_top = arguments.top || arguments.repeats;
-  if (!of_top && arguments.replayed.empty())
+  if (!of_top && arguments.named_trial.empty())
     reject("name a trial by its number or as best, or pass --top K; see hpsweep replay --help");
+  const int top = arguments.top.value_or(3), repeats = arguments.repeats.value_or(5);
+  TrialId trial = 0;
   std::optional<CodeVersion> code;
   ConfigSource source = config_source(arguments);
   // This name has no folder, so a relative path in --set starts from the caller's directory.
@@ -38,13 +42,13 @@ ExitStatus replay_command(const Arguments& arguments) {
   source.replayed_code = [&] { return code; };
   source.text = [&] {
     const StoredSweep sweep = read_sweep(arguments.directory);
-    const std::vector<TrialId> trials =
-        of_top ? top_trials(sweep.history, sweep.config.repeats, arguments.top.value_or(3))
-               : std::vector{chosen_trial(sweep, arguments)};
-    const TrialId trial = trials.front();
+    const std::vector<TrialId> trials = of_top
+                                            ? top_trials(sweep.history, sweep.config.repeats, top)
+                                            : std::vector{named_trial(sweep, arguments)};
+    trial = trials.front();
     if (const CodeVersion* ran = sweep.history.jobs().code_of(sweep.history[trial])) code = *ran;
     if (of_top) {
-      return top_replay_config(sweep.history, trials, arguments.repeats.value_or(5),
+      return top_replay_config(sweep.history, trials, repeats,
                                fs::canonical(arguments.directory) / layout::top_replay,
                                arguments.overrides);
     }
@@ -52,7 +56,13 @@ ExitStatus replay_command(const Arguments& arguments) {
                          fs::canonical(arguments.directory) / fmt::format("replay-{}", trial),
                          arguments.overrides);
   };
-  return run_sweep(source);
+  if (!arguments.sbatch) return run_sweep(source);
+  return print_batch_script(source, [&](slurm::BatchJob& job) {
+    using Words = std::vector<std::string>;
+    make_replay(job, arguments,
+                of_top ? Words{"--top", std::to_string(top), "--repeats", std::to_string(repeats)}
+                       : Words{std::to_string(trial)});
+  });
 }
 
 }  // namespace hpsweep

@@ -3,6 +3,7 @@
 #include "launcher/startup/code.hpp"
 #include "launcher/startup/loading.hpp"
 #include "launcher/startup/mpi_search.hpp"
+#include "launcher/store/queue.hpp"
 #include "launcher/store/resume.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/system/streams.hpp"
@@ -28,13 +29,18 @@ LoadedConfig load_on_login_node(ConfigSource& source) {
 }  // namespace
 
 ExitStatus sbatch_command(const Arguments& arguments) {
+  return print_batch_script(config_source(arguments),
+                            [&](slurm::BatchJob& job) { job.commented = arguments.commented; });
+}
+
+ExitStatus print_batch_script(ConfigSource source,
+                              const std::function<void(slurm::BatchJob&)>& adjust) {
   const MpiOutlook mpi = mpi_outlook();
   use_own_python_environment();
-  ConfigSource source = config_source(arguments);
   const LoadedConfig loaded = load_on_login_node(source);
   slurm::BatchJob job = batch_job(loaded, source);
   mpi.describe_in(job);
-  job.commented = arguments.commented;
+  adjust(job);
   std::vector<slurm::Finding> findings = slurm::check_request(job);
   findings.insert(findings.end(), loaded.findings.begin(), loaded.findings.end());
   print_notes(loaded);
@@ -53,6 +59,7 @@ ExitStatus sbatch_command(const Arguments& arguments) {
   }
   if (const std::string& snapshot = loaded.config.trial.entry.snapshot_path; !snapshot.empty())
     Snapshot(snapshot).note_submission();
+  job.comment = expect_job(loaded.config.directory);
   write_out(slurm::batch_script(job));
   return ExitStatus::done;
 }

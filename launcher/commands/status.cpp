@@ -6,10 +6,14 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/store/additions.hpp"
 #include "launcher/store/journal_file.hpp"
+#include "launcher/store/layout.hpp"
+#include "launcher/store/paths.hpp"
+#include "launcher/store/queue.hpp"
 #include "launcher/store/trial_list.hpp"
 #include "launcher/system/streams.hpp"
 #include "launcher/views/json.hpp"
 #include "launcher/views/status_text.hpp"
+#include "launcher/views/sweep_list.hpp"
 
 namespace hpsweep {
 namespace {
@@ -51,6 +55,80 @@ void print_trials(const fs::path& directory) {
   write_out(to_json(list.describe(config, history, 0)) + "\n");
 }
 
+// What one look has shown.
+struct Look {
+  std::string text;
+  bool is_running = false, is_queued = false;
+};
+
+Look look_up_field(const Arguments& arguments) {
+  const SweepStatus status = read_status(arguments.directory);
+  const std::string field = arguments.job.empty() ? status_field(status, arguments.get)
+                                                  : job_field(status, arguments.get, arguments.job);
+  return {field + "\n", status.owner.has_value()};
+}
+
+Look look_at_sweep(const Arguments& arguments) {
+  const fs::path directory = arguments.directory;
+  if (!has_journal(directory)) {
+    if (const auto jobs = Queue().jobs_for(directory); !jobs.empty()) {
+      return {.text = arguments.json ? queued_json(directory, jobs)
+                                     : "The sweep has not begun.\n" + queued_text(jobs),
+              .is_queued = true};
+    }
+  }
+  SweepStatus status = read_status(directory);
+  status.queued = Queue().jobs_for(directory, &status);
+  Look look{arguments.json ? status_json(status) : status_text(status, Terminal::current()),
+            status.owner.has_value(), !status.queued.empty()};
+  const auto waiting = std::ssize(read_additions(directory, status.sweep.history));
+  if (waiting > 0 && !status.owner && !arguments.json)
+    look.text += fmt::format("Waiting until the sweep is resumed: {} from hpsweep add.\n",
+                             count_of(waiting, "request"));
+  return look;
+}
+
+bool is_sweep(const fs::path& directory) {
+  return is_there(directory / layout::journal) || expects_job(directory);
+}
+
+// A project's folder stands for its runs/.
+std::vector<fs::path> sweeps_in(const fs::path& folder) {
+  std::vector<fs::path> found;
+  if (is_sweep(folder)) return found;
+  for (const fs::path& parent : {folder, folder / "runs"}) {
+    for (const fs::path& path : list_directory(parent)) {
+      if (is_sweep(path)) found.push_back(path.lexically_normal());
+    }
+  }
+  return found;
+}
+
+Look look_at_folder(const std::vector<fs::path>& directories, bool as_json) {
+  Look look;
+  Queue queue;
+  SweepList list(as_json);
+  for (const fs::path& directory : directories) {
+    try {
+      if (!has_journal(directory) && expects_job(directory)) {
+        const auto jobs = queue.jobs_for(directory);
+        list.add_unbegun(directory, jobs);
+        look.is_queued |= !jobs.empty();
+        continue;
+      }
+      SweepStatus status = read_status(directory);
+      status.queued = queue.jobs_for(directory, &status);
+      list.add(status);
+      look.is_running |= status.owner.has_value();
+      look.is_queued |= !status.queued.empty();
+    } catch (const Error& error) {
+      list.add_unreadable(directory, error.what());
+    }
+  }
+  look.text = list.text();
+  return look;
+}
+
 }  // namespace
 
 ExitStatus status_command(const Arguments& arguments) {
@@ -58,23 +136,19 @@ ExitStatus status_command(const Arguments& arguments) {
     print_trials(arguments.directory);
     return ExitStatus::done;
   }
+  const bool is_for_people = !arguments.json && arguments.get.empty();
+  const bool redraws = arguments.watch && is_for_people && ::isatty(STDOUT_FILENO) != 0;
   while (true) {
     const double began = steady_seconds();
-    const SweepStatus status = read_status(arguments.directory);
-    const bool redraws = arguments.watch && !arguments.json && ::isatty(STDOUT_FILENO) != 0;
-    write_out(arguments.json ? status_json(status)
-              : arguments.get.empty()
-                  ? (redraws ? "\033[H\033[2J" : "") + status_text(status, Terminal::current())
-              : arguments.job.empty() ? status_field(status, arguments.get) + "\n"
-                                      : job_field(status, arguments.get, arguments.job) + "\n");
-    const auto waiting = std::ssize(read_additions(arguments.directory, status.sweep.history));
-    if (waiting > 0 && !status.owner && !arguments.json && arguments.get.empty())
-      write_out(fmt::format("Waiting until the sweep is resumed: {} from hpsweep add.\n",
-                            count_of(waiting, "request")));
-    if (!arguments.watch || !status.owner) return ExitStatus::done;
-    // A login node is shared, so this takes a tenth of a core at most.
-    sleep_seconds(std::max(2.0, 10 * (steady_seconds() - began)));
-    if (!redraws && !arguments.json) write_out("\n");
+    const std::vector<fs::path> sweeps = sweeps_in(arguments.directory);
+    const Look look = !arguments.get.empty() ? look_up_field(arguments)
+                      : sweeps.empty()       ? look_at_sweep(arguments)
+                                             : look_at_folder(sweeps, arguments.json);
+    write_out((redraws ? "\033[H\033[2J" : "") + look.text);
+    if (!arguments.watch || !(look.is_running || look.is_queued)) return ExitStatus::done;
+    sleep_seconds(
+        std::max(look.is_queued ? seconds_between_looks_at_queue : 2, pause_after(began)));
+    if (!redraws && is_for_people) write_out("\n");
   }
 }
 

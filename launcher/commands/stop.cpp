@@ -3,8 +3,8 @@
 #include "core/base/backoff.hpp"
 #include "core/base/fields.hpp"
 #include "launcher/commands/commands.hpp"
-#include "launcher/store/arrays.hpp"
 #include "launcher/store/notes.hpp"
+#include "launcher/store/queue.hpp"
 #include "launcher/store/status.hpp"
 #include "launcher/system/streams.hpp"
 
@@ -23,9 +23,25 @@ void fail_if_owner_is_silent(const fs::path& directory, std::optional<TrialId> t
       owner->description());
 }
 
+// Returns whether a job was waiting to begin the sweep.
+bool stop_before_beginning(const fs::path& directory) {
+  const auto jobs = Queue().jobs_for(directory);
+  if (jobs.empty()) return false;
+  bar_queued_jobs(directory);
+  // It may be past the point at which it looks for the bar.
+  if (!std::ranges::all_of(jobs, &slurm::ListedJob::is_pending))
+    fail("job {} is just starting the sweep; run this again in a moment", jobs.front().id);
+  write_out(fmt::format("Job {0} will not train. To remove it from the queue, run: scancel {0}\n",
+                        jobs.front().array));
+  return true;
+}
+
 }  // namespace
 
 ExitStatus stop_command(const Arguments& arguments) {
+  if (!arguments.trial && !has_journal(arguments.directory) &&
+      stop_before_beginning(arguments.directory))
+    return ExitStatus::done;
   const SweepStatus status = read_status(arguments.directory);
   const History& history = status.sweep.history;
   const auto trial = arguments.trial;

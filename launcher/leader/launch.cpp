@@ -5,6 +5,7 @@
 #include "launcher/leader/follower.hpp"
 #include "launcher/store/arrays.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/queue.hpp"
 #include "launcher/system/streams.hpp"
 
 namespace hpsweep {

@@ -8,12 +8,9 @@
 #include "launcher/store/journal_file.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/paths.hpp"
-#include "slurm/allocation.hpp"
 
 namespace hpsweep {
 namespace {
-
-constexpr const char* barred_list = "stopped";
 
 fs::path superseded_mark(const fs::path& directory, const std::string& array) {
   return directory / layout::jobs / ("superseded-" + array);
@@ -42,26 +39,6 @@ bool prepare_fresh_start(const fs::path& directory, const std::string& array) {
     const File mark(superseded_mark(directory, earlier), O_WRONLY | O_CREAT);
   }
   return true;
-}
-
-void bar_queued_jobs(const fs::path& directory) {
-  const std::string jobs = slurm::queued_jobs();
-  if (!parse_number<std::int64_t>(split(jobs, '\n').front())) return;
-  make_directories(directory / layout::jobs);
-  replace_file(directory / layout::jobs / barred_list, jobs);
-}
-
-void refuse_barred_job(const fs::path& directory) {
-  const std::string job = environment_variable("SLURM_ARRAY_JOB_ID")
-                              .value_or(environment_variable("SLURM_JOB_ID").value_or(""));
-  if (job.empty()) return;
-  refresh_names(directory / layout::jobs);
-  const std::string barred = read_file(directory / layout::jobs / barred_list).value_or("");
-  if (std::ranges::count(split(barred, '\n'), job) == 0) return;
-  throw Error(fmt::format("job {} does not start, since hpsweep stop was run while it was in the "
-                          "queue; submit it again to resume",
-                          job),
-              ExitStatus::interrupted);
 }
 
 void refuse_superseded_array(const fs::path& directory, const std::string& array) {

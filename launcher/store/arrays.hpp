@@ -13,9 +13,4 @@ bool prepare_fresh_start(const fs::path& directory, const std::string& array);
 // Throws if the sweep that this array worked on has been moved aside.
 void refuse_superseded_array(const fs::path& directory, const std::string& array);
 
-// For `hpsweep stop`: none of the jobs that are in the queue now is to resume the sweep.
-void bar_queued_jobs(const fs::path& directory);
-// Throws if this process's job is one of them.
-void refuse_barred_job(const fs::path& directory);
-
 }  // namespace hpsweep

@@ -5,6 +5,7 @@
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/store/paths.hpp"
+#include "launcher/store/queue.hpp"
 #include "sweep/history/spaces.hpp"
 #include "sweep/study/configure.hpp"
 
@@ -59,9 +60,17 @@ StoredSweep read_sweep(const fs::path& directory, const RecordObserver& observe)
       if (observe) observe(record, *history);
     });
   }
+  if (!history && expects_job(directory)) {
+    reject(
+        "the sweep in {} has not begun yet; if its job is no longer in the queue, read the job's "
+        "output, or submit it with hpsweep sbatch CONFIG | sbatch",
+        directory.string());
+  }
   if (!history) {
-    reject("{} holds no sweep; name the directory that has its journal, such as runs/NAME",
-           directory.string());
+    reject(
+        "{} holds no sweep; start it, or name the directory that has its journal, such as "
+        "runs/NAME",
+        directory.string());
   }
   Config config =
       config_for_views(read_stored_config(history->jobs().last_launch()->config), *history);

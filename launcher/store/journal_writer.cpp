@@ -41,9 +41,13 @@ JournalWriter::JournalWriter(fs::path directory, const JournalEnd& end,
   syncer_.post([directory = directory_] { with_retries([&] { sync_directory(directory); }); });
 }
 
+void JournalWriter::add_without_deleting(const std::vector<Record>& records) {
+  for (const Record& record : records) append_line(unsynced_, record);
+}
+
 void JournalWriter::add(const std::vector<Record>& records) {
+  add_without_deleting(records);
   for (const Record& record : records) {
-    append_line(unsynced_, record);
     if (const auto* released = std::get_if<Released>(&record))
       once_synced(CheckpointDeletion(directory_, released->file, released->crc));
   }

@@ -17,6 +17,8 @@ class JournalWriter {
 
   // The records wait for write(), so that one call to a slow disk serves many.
   void add(const std::vector<Record>& records);
+  // For a caller that deletes the released checkpoints itself, after the sync.
+  void add_without_deleting(const std::vector<Record>& records);
   [[nodiscard]] bool has_unwritten() const { return written_ < unsynced_.size(); }
   // On return the records survive a crash of the program.
   void write();

@@ -5,6 +5,7 @@
 
 #include "launcher/store/journal_file.hpp"
 #include "launcher/store/lock.hpp"
+#include "slurm/allocation.hpp"
 
 namespace hpsweep {
 
@@ -27,9 +28,10 @@ struct SweepStatus {
     TrialId trial = 0;
     double silent_seconds = 0;
   };
-  std::vector<Running> running;    // The longest silent first.
-  std::optional<LockOwner> owner;  // If it is running.
-  double now = 0;                  // By the leader's clock, or else the time of the latest record.
+  std::vector<Running> running;          // The longest silent first.
+  std::optional<LockOwner> owner;        // If it is running.
+  std::vector<slurm::ListedJob> queued;  // Left empty, for the caller to get from a Queue.
+  double now = 0;  // By the leader's clock, or else the time of the latest record.
 };
 
 // As running_owner(), but it waits out the moment between two leaders.

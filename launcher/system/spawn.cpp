@@ -2,6 +2,7 @@
 
 #include <spawn.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "core/base/error.hpp"
@@ -9,19 +10,6 @@
 #include "launcher/system/installation.hpp"
 
 namespace hpsweep {
-namespace {
-
-std::vector<char*> c_strings(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  for (std::string& text : texts) {
-    refuse_nul(text);
-    pointers.push_back(text.data());
-  }
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-}  // namespace
 
 void refuse_nul(const std::string& text) {
   if (text.find('\0') != text.npos)
@@ -37,6 +25,8 @@ pid_t spawn_helper(const std::string& name, std::vector<std::string> arguments,
   std::vector<std::string> assignments;
   assignments.reserve(variables.size());
   for (const auto& [variable, value] : variables) assignments.push_back(variable + "=" + value);
+  std::ranges::for_each(arguments, refuse_nul);
+  std::ranges::for_each(assignments, refuse_nul);
   const std::vector<char*> argv = c_strings(arguments), environment = c_strings(assignments);
 
   posix_spawn_file_actions_t actions;

@@ -7,8 +7,8 @@
 
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
-#include "launcher/store/paths.hpp"
 #include "launcher/views/summary.hpp"
+#include "launcher/views/trial_paths.hpp"
 
 namespace hpsweep {
 namespace {
@@ -80,23 +80,21 @@ std::string groups_text(const Config& config, const History& history) {
                      layout::groups_csv, aligned(rows));
 }
 
-std::string weights_text(const Config& config, const Checkpoint& checkpoint) {
-  const fs::path path = config.directory / layout::checkpoint(checkpoint.file);
-  return path.string() +
-         (is_there(path) ? "" : " has been deleted; hpsweep replay trains the trial again");
-}
-
-std::string group_checkpoints_text(const Config& config, const History& history) {
-  std::string text;
+std::string group_files_text(const Config& config, const History& history) {
+  std::string checkpoints, folders;
   const std::vector<GroupResult> groups = group_results(config, history);
   for (const GroupResult& group :
        std::span(groups).first(std::min(groups.size(), most_groups_shown))) {
-    const Checkpoint* checkpoint =
-        group.winner ? history[group.winner->trial].scored_checkpoint() : nullptr;
-    if (checkpoint == nullptr) continue;
-    text += fmt::format("  {}: {}\n", group_label(group.values), weights_text(config, *checkpoint));
+    if (!group.winner) continue;
+    const TrialRecord& trial = history[group.winner->trial];
+    const auto line = [&](const std::string& path) {
+      return path.empty() ? "" : fmt::format("  {}: {}\n", group_label(group.values), path);
+    };
+    checkpoints += line(weights_text(config, trial));
+    folders += line(own_files_text(config, trial));
   }
-  return text.empty() ? "" : "Checkpoints:\n" + text;
+  return (checkpoints.empty() ? "" : "Checkpoints:\n" + checkpoints) +
+         (folders.empty() ? "" : "Files:\n" + folders);
 }
 
 }  // namespace hpsweep

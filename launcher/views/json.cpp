@@ -62,7 +62,29 @@ Json budget_json(const SweepStatus& status) {
           {"spent", *status.spent / 3600}};
 }
 
+Json jobs_in_queue(const std::vector<slurm::ListedJob>& jobs) {
+  Json list = Json::array();
+  for (const slurm::ListedJob& job : jobs) {
+    list.push_back({{"job", job.id},
+                    {"reason", unless_empty(job.reason)},
+                    {"start", unless_empty(job.start)}});
+  }
+  return list;
+}
+
 }  // namespace
+
+std::string queued_json(const fs::path& directory, const std::vector<slurm::ListedJob>& jobs) {
+  return text_of({{"directory", directory.string()},
+                  {"state", jobs.empty() ? Json() : Json("queued")},
+                  {"job", jobs.empty() ? Json() : Json(jobs.front().array)},
+                  {"jobs", Json::array()},
+                  {"queued", jobs_in_queue(jobs)}});
+}
+
+std::string unreadable_json(const fs::path& directory, const std::string& error) {
+  return text_of({{"directory", directory.string()}, {"state", Json()}, {"error", error}});
+}
 
 std::string check_json(const slurm::Plan& plan) {
   Json findings = Json::array(), ranks = Json::array();
@@ -142,6 +164,7 @@ std::string status_json(const SweepStatus& status) {
   }
   return text_of(
       {{"name", config.name},
+       {"directory", config.directory.string()},
        {"state", word_for(status.state)},
        {"reason", unless_empty(word_for(status.reason))},
        {"signal", unless_empty(status.signal)},
@@ -159,6 +182,7 @@ std::string status_json(const SweepStatus& status) {
        {"failures", failures},
        {"nodes", nodes},
        {"jobs", jobs},
+       {"queued", jobs_in_queue(status.queued)},
        {"running", alive},
        {"waiting", waiting},
        {"findings", findings},

@@ -166,6 +166,18 @@ Terminal Terminal::current() {
       is_terminal && !environment_variable("NO_COLOR") && environment_variable("TERM") != "dumb"};
 }
 
+std::string queued_text(const std::vector<slurm::ListedJob>& jobs) {
+  constexpr std::size_t most = 5;
+  std::string text;
+  for (const slurm::ListedJob& job : std::span(jobs).first(std::min(most, jobs.size()))) {
+    text += job.is_pending ? fmt::format("Queued: job {} is pending{}{}\n", job.id,
+                                         job.reason.empty() ? "" : " (" + job.reason + ")",
+                                         job.start.empty() ? "" : ", and may start at " + job.start)
+                           : fmt::format("Queued: job {} is starting\n", job.id);
+  }
+  return text + (jobs.size() > most ? fmt::format("  and {} more\n", jobs.size() - most) : "");
+}
+
 std::string state_text(const SweepStatus& status) {
   if (status.owner) {
     const bool stops =
@@ -181,7 +193,8 @@ std::string state_text(const SweepStatus& status) {
                           : !status.error.empty()          ? status.error
                           : !status.signal.empty()         ? status.signal
                                                            : word_for(status.reason);
-  const char* remedy = status.reason == Interruption::ranks
+  const char* remedy = !status.queued.empty() ? "a job is queued to resume it"
+                       : status.reason == Interruption::ranks
                            ? "resume it in such a job"
                            : "to resume it, run the same command again";
   return fmt::format("{} ({}); {}", word_for(status.state), why, remedy);
@@ -203,6 +216,7 @@ std::string status_text(const SweepStatus& status, const Terminal& terminal) {
                                                       : status.state == SweepState::interrupted
                                                           ? yellow
                                                           : green);
+  add(queued_text(status.queued), green);
   add(pace_text(status), "");
   add(gpu_text(history), "");
   add(code_versions_text(history), "");

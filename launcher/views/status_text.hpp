@@ -14,6 +14,9 @@ struct Terminal {
 
 // "running as process 12 on n1, in job 45".
 std::string state_text(const SweepStatus& status);
+// A line for each.
+std::string queued_text(const std::vector<slurm::ListedJob>& jobs);
+
 std::string status_text(const SweepStatus& status, const Terminal& terminal);
 
 }  // namespace hpsweep

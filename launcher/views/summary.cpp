@@ -7,6 +7,7 @@
 #include "core/base/text.hpp"
 #include "launcher/store/layout.hpp"
 #include "launcher/views/groups.hpp"
+#include "launcher/views/trial_paths.hpp"
 #include "sweep/analysis/next_steps.hpp"
 #include "sweep/analysis/progress.hpp"
 #include "sweep/history/repeats.hpp"
@@ -286,7 +287,7 @@ std::string best_trials_text(const Config& config, const History& history) {
 std::string winner_text(const Config& config, const History& history) {
   const auto won = winner(history, config.repeats);
   if (!won) return infeasible_text(config, history);
-  if (!config.groups.empty() && config.searches()) return group_checkpoints_text(config, history);
+  if (!config.groups.empty() && config.searches()) return group_files_text(config, history);
   const TrialRecord& trial = history[won->trial];
   std::string text;
   if (config.searches()) {
@@ -301,9 +302,8 @@ std::string winner_text(const Config& config, const History& history) {
     }
     if (!trial.copies.empty()) {
       text += fmt::format(
-          "These values changed during training. To train the same schedule again: hpsweep replay "
-          "{} best\n",
-          shell_quote(config.directory.string()));
+          "These values changed during training. To train the same schedule again: {}\n",
+          join(CommandLines(config.directory, history).replay(), "best"));
     }
   } else if (!trial.rows.empty()) {
     text = config.objective.mean
@@ -318,9 +318,10 @@ std::string winner_text(const Config& config, const History& history) {
   }
   if (const std::string origin = score_origin(config.objective, trial); !origin.empty())
     text += fmt::format("Its {} is {}.\n", config.objective.metric, origin);
-  if (const Checkpoint* checkpoint = trial.scored_checkpoint()) {
-    text += fmt::format("Checkpoint: {}\n", weights_text(config, *checkpoint));
-  }
+  if (const std::string path = weights_text(config, trial); !path.empty())
+    text += fmt::format("Checkpoint: {}\n", path);
+  if (const std::string path = own_files_text(config, trial); !path.empty())
+    text += fmt::format("Files: {}\n", path);
   return text;
 }
 
@@ -374,8 +375,8 @@ std::string repeated_epochs_text(const Config& config, const History& history) {
                        : config.trial.entry.kind == Entry::Kind::command
                            ? "to keep them, name what the command saves in trial.checkpoint, and "
                              "pass it {trial.resume_from}"
-                           : "to keep them, pass the model and the optimizer to trial.epochs(), "
-                             "or if you do, lower checkpoint.interval";
+                           : "to keep them, save checkpoints, as trial.epochs(model=...) does, or "
+                             "if you do, lower checkpoint.interval";
   return fmt::format(
       "Paused: {} {} no checkpoint of the last epoch, so a resume trains {} again; {}\n",
       count_of(trials, "trial"), trials == 1 ? "has" : "have",

@@ -40,8 +40,7 @@ std::string CommandLines::program(int ranks, const std::string& command) const {
 
 std::string CommandLines::resume(const std::string& flags, int ranks) const {
   const std::string file = shell_quote((directory_ / stored_config_name).string());
-  if (!job_.job.empty() && !config_.slurm.empty())
-    return fmt::format("hpsweep sbatch {}{} | sbatch", file, flags);
+  if (uses_sbatch()) return fmt::format("hpsweep sbatch {}{} | sbatch", file, flags);
   return fmt::format("{} {}{}", program(ranks), file, flags);
 }
 
@@ -51,14 +50,19 @@ std::string CommandLines::retry_failed() const {
   return resume(fmt::format(" --retry-failed{}", new_snapshot), job_.ranks);
 }
 
-std::string CommandLines::replay() const {
-  return fmt::format("{} {}", program(config_.trial.sizing.most_ranks(), " replay"),
-                     shell_quote(directory_.string()));
+std::vector<std::string> CommandLines::replay_around(int ranks) const {
+  const std::string sweep = " " + shell_quote(directory_.string()) + " ";
+  if (uses_sbatch()) return {"hpsweep replay" + sweep, " --sbatch | sbatch"};
+  return {program(ranks, " replay") + sweep, ""};
+}
+
+std::vector<std::string> CommandLines::replay() const {
+  return replay_around(config_.trial.sizing.most_ranks());
 }
 
 std::string CommandLines::replay_top(int top, int repeats, bool fresh) const {
-  return fmt::format("{} {} --top {} --repeats {}{}", program(job_.ranks, " replay"),
-                     shell_quote(directory_.string()), top, repeats, fresh ? " --fresh" : "");
+  return join(replay_around(job_.ranks),
+              fmt::format("--top {} --repeats {}{}", top, repeats, fresh ? " --fresh" : ""));
 }
 
 bool CommandLines::has_all_trials() const {

@@ -13,8 +13,8 @@ class CommandLines {
   [[nodiscard]] const Config& stored_config() const { return config_; }
 
   [[nodiscard]] std::string retry_failed() const;
-  // Without the trial's number, which goes last.
-  [[nodiscard]] std::string replay() const;
+  // Two parts, between which the trial's number goes.
+  [[nodiscard]] std::vector<std::string> replay() const;
   [[nodiscard]] std::string replay_top(int top, int repeats, bool fresh) const;
 
   // These three also raise the limit that has ended the sweep. They are empty if the config would
@@ -24,6 +24,8 @@ class CommandLines {
   [[nodiscard]] std::string share_gpus(double share) const;
 
  private:
+  [[nodiscard]] bool uses_sbatch() const { return !job_.job.empty() && !config_.slurm.empty(); }
+  [[nodiscard]] std::vector<std::string> replay_around(int ranks) const;
   [[nodiscard]] std::string program(int ranks, const std::string& command = "") const;
   [[nodiscard]] std::string resume(const std::string& flags, int ranks) const;
   [[nodiscard]] std::string resume_with_changes(std::vector<std::string> assignments,

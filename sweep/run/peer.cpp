@@ -13,15 +13,20 @@ void Peer::tell(Metrics metrics, std::string checkpoint, bool is_evaluation) {
 }
 
 void Peer::receive(const ToWorker& message) {
-  if (const auto* news = std::get_if<RootNews>(&message)) root_ = *news;
+  if (const auto* news = std::get_if<RootNews>(&message)) {
+    if (root_.verdict == Verdict::stop && news->calls.rows > root_.calls.rows) is_cut_off_ = true;
+    root_ = *news;
+  }
   if (const auto* save = std::get_if<SaveRow>(&message)) row_to_save_ = save->row;
   if (const auto* request = std::get_if<CheckpointRequest>(&message))
     run_.answers.decide(request->through, request->save);
 }
 
 bool Peer::root_has_left() const {
-  return run_.epochs.is_own_loop() &&
-         (root_.verdict == Verdict::stop || root_.verdict == Verdict::pause);
+  // An Optuna objective that is told to stop ends by itself, unless it reports again.
+  const bool has_stopped =
+      root_.verdict == Verdict::stop && (is_cut_off_ || !run_.config.objective.returned);
+  return run_.epochs.is_own_loop() && (has_stopped || root_.verdict == Verdict::pause);
 }
 
 bool Peer::root_is_done() const { return root_.calls.has_returned || root_has_left(); }

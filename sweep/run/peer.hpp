@@ -46,6 +46,7 @@ class Peer final : public Role {
   CallCounts calls_;
   RootNews root_;  // The latest.
   Verdict verdict_;
+  bool is_cut_off_ = false;  // Rank 0 has reported again after the verdict to stop.
   int row_to_save_ = 0;
   std::string saved_path_;
   Metrics result_;

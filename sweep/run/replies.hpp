@@ -1,8 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
-
 #include <utility>
+
 #include "sweep/protocol/messages.hpp"
 
 namespace hpsweep {
@@ -29,8 +30,9 @@ class Replies {
   // A report of less progress is known to be told to go on. It is 0 unless the epochs are so short
   // that waiting for replies would slow them.
   [[nodiscard]] double known_until() const;
+  void excuse(double seconds) { waited_seconds_ -= seconds; }
   // Since the last call.
-  double take_waited_seconds() { return std::exchange(waited_seconds_, 0); }
+  double take_waited_seconds() { return std::max(0.0, std::exchange(waited_seconds_, 0)); }
 
  private:
   [[nodiscard]] bool goes_on() const;

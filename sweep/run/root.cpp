@@ -301,8 +301,7 @@ void Root::obey_verdict(bool peers_wait, double now) {
   if (peers_wait || verdict_ == Verdict::pause) tell_peers_verdict();
   if (verdict_ == Verdict::pause) run_.agenda.end(Outcome::paused);
   // An Optuna objective learns of it from should_prune(), and is cut off only at its next report.
-  const bool ends_itself = run_.config.objective.returned && is_alone();
-  if (verdict_ == Verdict::stop && !ends_itself) end_as_stopped();
+  if (verdict_ == Verdict::stop && !run_.config.objective.returned) end_as_stopped();
 }
 
 void Root::meet(const Step& step) {

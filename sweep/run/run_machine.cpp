@@ -52,6 +52,10 @@ void RunMachine::await_replies() {
   if (root_) root_->replies().await_all();
 }
 
+void RunMachine::trained_on_for(double seconds) {
+  if (root_) root_->replies().excuse(seconds);
+}
+
 void RunMachine::restart_clock(double now) {
   epochs_.restart_clock(now);
   saves_.restart_clock(now);

@@ -271,6 +271,17 @@ void Changes::asked(Asked record) {
       "random; use the same names in every trial");
 }
 
+std::optional<std::string> Changes::removed_params(TrialId trial) const {
+  const TrialRecord& record = history_[trial];
+  if (!record.inherited || record.has_reported || config_.objective.returned) return std::nullopt;
+  const std::vector<std::string> present = sorted_names(config_.space);
+  std::vector<std::string> names;
+  for (const Value::Entry& entry : record.params) {
+    if (!std::ranges::binary_search(present, entry.name)) names.push_back(entry.name);
+  }
+  return names.empty() ? std::nullopt : std::optional(first_line(join(names), 200));
+}
+
 // A trial keeps the parameters that it began with for as long as its code can do without the new
 // ones. A failure before the first report of a run suggests that the code cannot.
 std::optional<std::string> Changes::supply_new_params(TrialId trial) {

@@ -35,6 +35,9 @@ class Changes {
   // For a trial that is failing. If the trial may only lack parameters that a change has brought,
   // it gets them, and the result says which, for its notes.
   std::optional<std::string> supply_new_params(TrialId trial);
+  // For a trial that is failing too: if its code may be refusing parameters that a change has
+  // removed, their names.
+  [[nodiscard]] std::optional<std::string> removed_params(TrialId trial) const;
 
   // What the user should hear.
   std::vector<std::string> take_news() { return std::exchange(news_, {}); }

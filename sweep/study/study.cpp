@@ -398,6 +398,10 @@ void Study::lost_checkpoint(TrialId trial, double now) {
 
 void Study::failed(TrialId trial, const std::string& error, double now) {
   if (history_[trial].ended()) return;
+  const auto removed = changes_.removed_params(trial);
+  // It has nothing to lose, and the searcher proposes a trial in its place.
+  if (removed && history_[trial].rows.empty() && !config_.search.is_finite())
+    return skipped(trial, fmt::format("[params] no longer has {}, and: {}", *removed, error), now);
   const auto note = changes_.supply_new_params(trial);
   if (note) add_notes(trial, {{"new_params", {*note}}});
   if (note || history_[trial].failures < config_.trial.retries) {
@@ -405,7 +409,12 @@ void Study::failed(TrialId trial, const std::string& error, double now) {
     return end(trial, TrialState::paused, error, now);
   }
   health_.failed(trial, now);
-  end(trial, TrialState::failed, error, now);
+  const std::string hint = !removed ? ""
+                                    : fmt::format(
+                                          " (it began with {}, which [params] no longer has; "
+                                          "let the code accept that, or pass --fresh)",
+                                          *removed);
+  end(trial, TrialState::failed, error + hint, now);
 }
 
 void Study::stopped(TrialId trial, double now) {

@@ -1,9 +1,12 @@
 """The script that `hpsweep sbatch` writes, through real sbatch."""
 
+import json
 import os
+import re
 import shutil
 
 import pytest
+import tomllib
 from support import HPSWEEP, ROOT, choice, full_only, wait_until
 
 REQUEST = {"nodes": 2, "ntasks_per_node": 2, "cpus_per_task": 1, "time": "0:10:00"}
@@ -109,6 +112,55 @@ def test_the_templates_are_what_hpsweep_writes(sweep, config):
     if os.environ.get("HPSWEEP_UPDATE"):
         config.with_suffix(".sbatch").write_text(script)
     assert config.with_suffix(".sbatch").read_text() == script
+
+
+def test_a_variable_in_the_outputs_path_is_expanded(sweep):
+    sweep.write(slurm={"output": "$SCRATCH/job-%j.out"})
+    script = sweep.command("sbatch", sweep.config, env={"SCRATCH": str(sweep.folder)}).out
+    assert f"#SBATCH --output={sweep.folder}/job-%j.out\n" in script
+
+
+def test_status_stop_and_the_watchers_know_of_a_queued_job(sweep, cluster):
+    def hpsweep(*arguments):
+        return sweep.spawn(cluster.on_login(HPSWEEP, *arguments))
+
+    sweep.write(params={"loss": choice(2, 1)}, slurm={"time": "10m"})
+    barred = cluster.submit(sweep, flags="--hold")
+    assert f"job {barred} is pending (JobHeldUser)" in hpsweep("status", sweep.config).wait().out
+    assert re.search(r"runs/sweep +queued", hpsweep("status").wait().out)
+    assert f"Job {barred} will not train" in hpsweep("stop", sweep.config).wait().out
+    assert "has not begun yet" in hpsweep("status", sweep.config).wait(2).err
+
+    job = cluster.submit(sweep, flags="--hold")
+    status = json.loads(hpsweep("status", sweep.config, "--json").wait().out)
+    assert (status["state"], status["job"]) == ("queued", job)
+    watcher = hpsweep("report", sweep.config, "--watch")
+    wait_until(lambda: f"waiting for job {job}" in watcher.err)
+    cluster.output("scontrol", "release", f"{barred},{job}")
+    watcher.wait()
+    assert '"state":"done"' in (sweep.directory / "report.html").read_text()
+    assert len(sweep.records("launched")) == 1
+
+    again = cluster.submit(sweep, flags="--hold")
+    status = json.loads(hpsweep("status", sweep.config, "--json").wait().out)
+    assert (status["state"], [it["job"] for it in status["queued"]]) == ("done", [again])
+
+
+def test_a_replay_is_submitted_with_the_size_that_it_needs(sweep, cluster):
+    job = cluster.submit(sweep.write(params={"loss": choice(3, 1, 2, 4)}, slurm=REQUEST))
+    cluster.await_job(job, "COMPLETED")
+    for what, tasks, folder in (
+        ("best", "1", "replay-1"),
+        ("--top 2 --repeats 3", "4", "replay-top"),
+    ):
+        pipeline = f'"$0" replay "$1" {what} --set sweep.epochs=2 --sbatch | sbatch --parsable'
+        run = sweep.spawn(cluster.on_login("sh", "-c", pipeline, HPSWEEP, sweep.config)).wait()
+        ended = cluster.await_job(run.out.strip(), "FAILED", "COMPLETED")
+        assert (ended["ExitCode"], ended["NumTasks"], run.err) == ("0:0", tasks, ""), (
+            sweep.job_log()
+        )
+        best = tomllib.loads((sweep.directory / folder / "best.toml").read_text())
+        assert (best["score"], best["epochs"]) == (1, 2)
 
 
 def test_the_advised_command_submits_a_job_with_a_wider_range(sweep, cluster):

@@ -262,3 +262,20 @@ def test_a_replay_of_the_best_keeps_conditions_and_takes_what_there_is(sweep):
     assert found == [("5", "", "16"), ("5", "0.5", "16")]
     assert "--top" in sweep.command("replay", sweep.directory, status=2).err
     assert "excludes" in sweep.command("replay", sweep.directory, "0", "--top", "2", status=2).err
+
+
+@pytest.mark.parametrize("domain", [{"uniform": [0, 1]}, choice(0.1, 0.2, 0.3)])
+def test_a_misspelt_parameter_of_a_command_is_corrected(sweep, domain):
+    source = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--weight-decay", type=float, default=7)
+        print(f"hpsweep: loss={parser.parse_args().weight_decay}")
+    """
+    keys = {"trials": 3} if "uniform" in domain else {}
+    sweep.script(source, "{args}", sweep=keys, params={"weight_decay": domain}).run(status=1)
+    sweep.script(source, "{args}", sweep=keys, params={"weight-decay": domain})
+    sweep.run("--retry-failed", "--accept-changes")
+    rows = [it for it in sweep.trials() if it["state"] == "completed"]
+    assert len({it["score"] for it in rows}) == 3
+    assert all(it["score"] == it["params_weight-decay"] for it in rows)

@@ -54,6 +54,26 @@ def test_on_a_slow_disk_trials_go_on_without_replies_and_the_wait_is_told(sweep)
     assert float(re.search(r"waited (\S+)% for", other.out)[1]) > 0
 
 
+def test_a_command_trains_on_while_replies_are_slow_and_saves_its_last_epoch(sweep):
+    source = """
+        import os, time
+        for epoch in range(1, 13):
+            time.sleep(0.3)
+            print("=" * 100_000, flush=True)
+            saved = ""
+            if os.path.exists(os.environ["HPSWEEP_CHECKPOINT_FLAG"]):
+                saved = f"checkpoint=hpsweep-{epoch}"
+                open(f"{os.environ['HPSWEEP_TRIAL_DIR']}/hpsweep-{epoch}", "w").close()
+            print(f"hpsweep: loss=-{os.environ['HPSWEEP_TRIAL']} epoch={epoch} {saved}", flush=True)
+    """
+    sweep.script(source, "{x}", sweep={"epochs": 12}, params={"x": choice(1, 2)})
+    for run in start_two_jobs_on_a_slow_disk(sweep):
+        run.wait()
+    assert sweep.best()["checkpoint"] == "trials/1/hpsweep-12"
+    waited = sum(float(it[1]) for it in sweep.records("waited") if it[0] == "1")
+    assert waited < float(sweep.trials("seconds")[1]) / 2
+
+
 def start_two_jobs_on_a_slow_disk(sweep):
     slow = {**BROKEN, "BROKEN_DELAY": "60000"}
     leader = sweep.start("--join", env=slow)

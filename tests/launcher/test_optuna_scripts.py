@@ -363,33 +363,63 @@ def test_optuna_search_cv_is_a_script_too(sweep, frameworks):
     assert sweep.best()["score"] == max(map(float, sweep.trials("note_mean_test_score"))) > 0.9
 
 
+DISTRIBUTED = """
+import time, torch, torch.distributed as dist
+from optuna_integration import TorchDistributedTrial
+
+def objective(single):
+    trial = TorchDistributedTrial(single)
+    total = torch.tensor(trial.suggest_float("x", 0, 1), dtype=torch.float64)
+    dist.all_reduce(total)
+    for step in range(4):
+        time.sleep({seconds})
+        trial.report(total.item(), step)
+        if {asks} and trial.should_prune():
+            raise optuna.TrialPruned
+    return total.item()
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo")
+    if dist.get_rank() == 0:
+        optuna.create_study(sampler=optuna.samplers.RandomSampler()).optimize(objective, {trials})
+    else:
+        for _ in range({trials}):
+            try:
+                objective(None)
+            except optuna.TrialPruned:
+                pass
+"""
+
+
 @full_only
-def test_the_ranks_share_a_torch_distributed_trial(sweep, frameworks):
-    source = """
-    import torch, torch.distributed as dist
-    from optuna_integration import TorchDistributedTrial
-
-    def objective(single):
-        trial = TorchDistributedTrial(single)
-        total = torch.tensor(trial.suggest_float("x", 0, 1), dtype=torch.float64)
-        dist.all_reduce(total)
-        for step in range(4):
-            trial.report(total.item(), step)
-            if trial.should_prune():
-                raise optuna.TrialPruned
-        return total.item()
-
-    if __name__ == "__main__":
-        dist.init_process_group("gloo")
-        if dist.get_rank() == 0:
-            optuna.create_study(sampler=optuna.samplers.RandomSampler()).optimize(objective, 7)
-        else:
-            for _ in range(7):
-                try:
-                    objective(None)
-                except optuna.TrialPruned:
-                    pass
-    """
-    write(sweep, source, rest="ranks = 2").start(ranks=2).wait(seconds=400)
+@pytest.mark.parametrize("asks", [True, False])
+def test_the_ranks_share_a_torch_distributed_trial(sweep, frameworks, asks):
+    rest = "ranks = 2" + ("" if asks else '\n[scheduler]\nalgorithm = "median"')
+    write(sweep, DISTRIBUTED.format(asks=asks, seconds=0, trials=7), rest=rest)
+    sweep.start(ranks=2).wait(seconds=400)
     assert set(sweep.trials("state")) == {"completed", "stopped"}
     assert all(float(it["score"]) == 2 * float(it["params_x"]) for it in sweep.trials())
+
+
+@full_only
+def test_a_torch_distributed_trial_is_paused_and_starts_again(sweep, frameworks):
+    write(sweep, DISTRIBUTED.format(asks=True, seconds=4, trials=1), rest="ranks = 2")
+    run = sweep.start(ranks=2)
+    sweep.await_records("reported")
+    sweep.command("stop", sweep.directory)
+    run.wait(75)
+    sweep.run(ranks=2)
+    assert sweep.trials("state") == ["completed"]
+
+
+def test_ranks_that_each_have_a_trial_are_pruned_together(sweep):
+    source = CURVES.format(asks=True).replace(
+        "raise",
+        'open(f"pruned-{trial.number}-{os.environ[\'RANK\']}", "w").close(); time.sleep(0.2); raise',
+    )
+    main = "optuna.create_study(sampler=optuna.samplers.RandomSampler()).optimize(objective, 9)"
+    write(sweep, "import os, time", source, main, rest="ranks = 2").run(ranks=2)
+    stopped = [it["trial"] for it in sweep.trials() if it["state"] == "stopped"]
+    assert stopped and set(sweep.trials("state")) == {"completed", "stopped"}
+    marks = {path.name for path in sweep.folder.glob("pruned-*")}
+    assert marks == {f"pruned-{trial}-{rank}" for trial in stopped for rank in (0, 1)}

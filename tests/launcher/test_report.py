@@ -4,12 +4,13 @@ import json
 import re
 import shutil
 import statistics
+from xml.etree import ElementTree
 
 import pytest
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
-from support import DOUBLES, ROOT, choice, wait_until
+from support import DOUBLES, HPSWEEP, ROOT, choice, wait_until
 
 UNIT = {"uniform": [0, 1]}
 
@@ -96,6 +97,18 @@ class Page:
         green = f"pixels[4 * (Math.round({y} * height) * width + Math.round({x} * width)) + 1]"
         canvas = self.find(f"#{card} canvas")
         return 255 - self.browser.execute_script(f"{PIXELS} return {green}", canvas)
+
+    def drag(self, card, start, by):
+        drag = self.pointer_at(self.find(f"#{card} svg"), *start).click_and_hold()
+        drag.move_by_offset(*by).release().perform()
+
+    def ticks(self, card):
+        """The numbers along the first axis of the card's first plot."""
+        script = "return [...arguments[0].querySelectorAll('text')].map((it) => it.textContent)"
+        return list(map(float, self.browser.execute_script(script, self.find(f"#{card} svg > g"))))
+
+    def press(self, card, text):
+        self.browser.find_element("xpath", f"//*[@id='{card}']//button[.='{text}']").click()
 
     def click_orange_dot(self, card):
         script = """const at = new Uint32Array(pixels.buffer).indexOf(0xff006ae6);
@@ -339,3 +352,88 @@ def test_each_group_has_a_line_and_a_winner(sweep, page):
     assert page.find("#groups").get_attribute("data-lines") == "5 5 5"
     assert page.column("lr", "groups") == ["0.1", "1", "10"]
     assert "widen" not in text.lower()
+
+
+def test_a_plot_is_zoomed_coloured_and_saved(sweep, page):
+    params = {"loss": UNIT, "kind": choice("a", "<b>\x07")}
+    sweep.write(
+        sweep={"trials": 40, "epochs": 2}, params=params, search={"algorithm": "sobol"}
+    ).run()
+    page.open()
+    downloads = {"behavior": "allow", "downloadPath": str(sweep.folder)}
+    page.browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
+
+    def saved(card):
+        path = sweep.folder / f"{card}.svg"
+        page.press(card, "Save SVG")
+        wait_until(lambda: path.exists() and path.stat().st_size)
+        root = ElementTree.parse(path).getroot()
+        path.unlink()
+        return root
+
+    def dots(root, colour):
+        """Their places across the plot, which in a zoom may be beyond its frame."""
+        paths = root.iterfind(f".//{{*}}path[@fill='{colour}']")
+        return [float(re.match("M([^,]+)", it.get("d"))[1]) for it in paths]
+
+    page.choose("parameters", "colour", "kind")
+    assert "<b>" in page.text("#parameters .legend")
+    whole = saved("parameters")
+    assert "loss" in "".join(whole.itertext()) and "<b>" in "".join(whole.itertext())
+    is_best = sweep.best()["params"]["kind"] == "a"
+    assert len(dots(whole, "#1f77b4")) == sweep.trials("params_kind").count("a") + is_best
+
+    before = page.ticks("parameters")
+    page.drag("parameters", (-50, 0), (100, 2))
+    zoomed = page.ticks("parameters")
+    assert page.text() and 0.3 < min(zoomed) < max(zoomed) < 0.6
+    spreads = [
+        max(it) - min(it) for it in (dots(r, "#1f77b4") for r in (whole, saved("parameters")))
+    ]
+    assert spreads[1] > 4 * spreads[0]
+    page.press("parameters", "Zoom out")
+    assert page.ticks("parameters") == before
+    for card in "progress", "curves", "front", "contour", "parallel", "activity":
+        assert len(list(saved(card).iterfind(".//{*}path"))) > 30
+
+
+def test_an_open_page_follows_the_sweep_and_keeps_its_view(sweep, page):
+    source = """
+        import os, time
+        def train(trial):
+            while trial.id == 12 and not os.path.exists("go"):
+                time.sleep(0.01)
+            for epoch in (1, 2):
+                trial.report(loss=trial.params["x"] / epoch)
+    """
+    tables = {"params": {"x": UNIT, "y": UNIT}, "search": {"algorithm": "sobol"}}
+    run = sweep.python(source, sweep={"trials": 30}, **tables).start()
+    sweep.await_records("started", 13)
+    watcher = sweep.spawn([HPSWEEP, "report", sweep.config, "--watch"])
+    page.browser.set_window_size(1280, 800)
+    page.browser.get((sweep.folder / wait_until(lambda: watcher.out).strip()).as_uri())
+    assert page.text("#count").startswith("13 of 13")
+    page.choose("curves", "colour", "y")
+    page.drag("parameters", (-50, 0), (100, 2))
+    axis = page.find(".brush .overlay")
+    page.pointer_at(axis, 0, -130).click_and_hold().move_by_offset(0, 120).release().perform()
+    page.find("#trials th:nth-child(6)").click()
+    page.find("#trials input").send_keys("completed")
+
+    def view():
+        colour = Select(page.find('#curves select[name="colour"]')).first_selected_option.text
+        top = page.browser.execute_script(
+            "return Math.round(trials.getBoundingClientRect().top / 5)"
+        )
+        return colour, page.ticks("parameters"), top, page.browser.switch_to.active_element.tag_name
+
+    before = view()
+    (sweep.folder / "go").touch()
+    run.wait()
+    watcher.wait()
+    count = "return document.getElementById('count').textContent"
+    wait_until(lambda: " of 30" in page.browser.execute_script(count), 30)
+    assert "done" in page.text("header")
+    assert view() == before
+    xs, ys = (list(map(float, page.column(it))) for it in "xy")
+    assert min(xs) > 0.45 and 10 < len(xs) < 18 and ys == sorted(ys)

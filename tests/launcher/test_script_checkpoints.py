@@ -175,6 +175,17 @@ def test_a_save_that_an_exception_has_closed_is_not_resumed_from(sweep):
     assert_true_rows(sweep)
 
 
+def test_a_copy_that_cannot_be_made_pauses_the_sweep_and_fails_no_trial(sweep):
+    run = run_until(write(sweep, "after", "after"), "train-1")
+    obstacle = sweep.directory / "trials" / "0" / ".kept"
+    obstacle.touch()
+    (sweep.folder / "waiting").unlink()
+    assert ".kept" in run.wait(1).err and sweep.trials("state") == ["paused"]
+    obstacle.unlink()
+    sweep.run()
+    assert_true_rows(sweep)
+
+
 def test_a_stop_waits_for_the_save_that_follows_the_line(sweep):
     run = run_until(write(sweep, "after hurries finds", "after", resume=()), "train-3")
     await_checkpoint(sweep, 2)

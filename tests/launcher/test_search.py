@@ -5,6 +5,7 @@ import shutil
 import textwrap
 
 import pytest
+import tomllib
 from support import FRAMEWORKS, ROOT, choice, is_alive, wait_until
 
 PLANE = {"x": {"uniform": [0, 1]}, "y": {"uniform": [0, 1]}}
@@ -170,3 +171,36 @@ def test_importance_names_what_matters_once_there_are_enough_configurations(swee
     shares = hpsweep.importance(sweep.directory)
     assert list(shares.index[:2]) == ["kind", "x"] and shares.sum() == pytest.approx(1)
     assert shares["child"] + shares["idle"] < 0.05
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "trial_id,loss,config/loss,config/model/width\n00a1,0.4,0.003,64\n",
+        ",loss,config/train_loop_config/loss,config/train_loop_config/model/width\n0,9,0.003,64\n",
+        '"Name","State","Runtime","loss","model.width","val"\n"run-1","finished","61","0.003","64","2"\n',
+    ],
+    ids=["ray_tune", "ray_train", "wandb"],
+)
+def test_another_tuners_export_gives_points(sweep, text):
+    (sweep.folder / "points.csv").write_text(text)
+    params = {"loss": {"uniform": [0, 1]}, '"model.width"': choice(32, 64)}
+    sweep.write(sweep={"trials": 1}, params=params, search={"points": "points.csv"}).run()
+    assert (sweep.trials("params_loss"), sweep.trials("params_model.width")) == (["0.003"], ["64"])
+
+
+def test_no_point_or_value_is_dropped_in_silence(sweep):
+    (sweep.folder / "points.csv").write_text("Name,State,loss\na,x,0.1\nb,x,0.2\nc,x,0.3\n")
+    params = {"loss": {"uniform": [0, 1]}}
+    sweep.write(sweep={"trials": 2}, params=params, search={"points": "points.csv"})
+    assert "1 of the 3 in search.points will not be tried" in sweep.run().err
+    assert "no column lr" in sweep.run("--set", "params.lr={uniform=[0,1]}", status=2).err
+
+
+def test_an_inline_table_may_have_several_lines(sweep):
+    with sweep.config.open("w") as file:
+        file.write('[sweep]\nmetric = "loss"\nmode = "min"\n[trial]\nplugin = "synthetic"\n')
+        file.write("[params]\nloss = {\n  choice = [2, 1],  # Both.\n  guess = 1,\n}\n")
+    sweep.run()
+    assert tomllib.loads((sweep.directory / "config.toml").read_text())["params"]["loss"]["guess"]
+    assert sweep.trials("params_loss") == ["1", "2"]

@@ -94,7 +94,8 @@ def test_a_job_is_submitted_from_a_step_and_does_not_start_after_a_stop(sweep, c
     assert len(sweep.records("launched")) == 1
 
 
-def test_preemption_with_a_grace_time_checkpoints_and_requeues(sweep, cluster):
+@pytest.mark.parametrize("ending", ["signal", pytest.param("stop", marks=full_only)])
+def test_preemption_with_a_grace_time_checkpoints_and_requeues(sweep, cluster, ending):
     job = cluster.submit(sweep.write(**ENDLESS, slurm={"partition": "low", "cpus_per_task": 2}))
     wait_until(lambda: sweep.records("reported"))
     cluster.output("sbatch", "--nodelist=n1", "-c2", "-o", "/dev/null", "--wrap=true")
@@ -103,9 +104,16 @@ def test_preemption_with_a_grace_time_checkpoints_and_requeues(sweep, cluster):
     before = len(sweep.records("reported"))
     cluster.hurry(job)
     wait_until(lambda: len(sweep.records("reported")) > before)
-    cluster.output("scancel", "--signal=TERM", job)  # The same signal, but no preemption.
-    assert cluster.await_job(job, "PENDING", "FAILED")["ExitCode"] == "75:0"
-    assert cluster.job(job)["Restarts"] == "1"
+    if ending == "signal":
+        cluster.output("scancel", "--signal=TERM", job)  # The same signal, but no preemption.
+    else:
+        cluster.output(HPSWEEP, "stop", sweep.directory)
+    # SLURM 24.11 itself requeues the job once more.
+    if cluster.await_job(job, "PENDING", "FAILED")["JobState"] == "PENDING" and ending == "stop":
+        cluster.hurry(job)
+        assert cluster.await_job(job, "FAILED")["ExitCode"] == "75:0"
+    assert sweep.job_log().count("PreemptTime") == 1
+    assert len(sweep.records("launched")) == 2
     assert sweep.trials("epochs") == [str(len(sweep.records("reported")))]
 
 

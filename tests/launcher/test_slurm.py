@@ -62,7 +62,8 @@ def test_an_overcommitted_node_is_refused_unless_ignored(sweep, cluster):
 
 def test_a_lost_cpus_per_task_is_noticed(sweep, cluster):
     sweep.write(**SMALL)
-    lose = ["env", "-u", "SRUN_CPUS_PER_TASK", "srun", "--exact"]
+    names = "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK"
+    lose = ["env", *(f"--unset={it}" for it in names), "srun", "--exact", "-c1"]
     report = check(sweep, cluster, "salloc", "-N2", "-n2", "-c2", *lose)
     assert codes(report) == ["idle-cpus"]
     assert "--cpus-per-task=2" in report["findings"][0]["remedy"]
@@ -93,3 +94,11 @@ def test_a_directory_that_differs_between_nodes_is_refused(sweep, cluster):
     assert finding["code"] == "directory"
     assert "rank 1 on n2" in finding["message"]
     assert list((sweep.folder / "runs").iterdir()) == []
+
+
+def test_one_rank_runs_in_the_shell_of_a_job_of_two_nodes(sweep, cluster):
+    """As hpsweep.run starts it."""
+    command = cluster.on_login("salloc", "-N2", HPSWEEP, sweep.write(**SMALL).config, "--ranks")
+    assert "only this machine" in sweep.spawn([*command, "2"]).wait(2).err
+    sweep.spawn([*command, "1"]).wait()
+    assert sweep.trials("state") == ["completed"] * 4

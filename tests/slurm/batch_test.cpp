@@ -42,6 +42,35 @@ Value::Table options_in(std::string_view words) {
   return options;
 }
 
+TEST(Batch, ShrinksToItsTrialsAndKeepsTheKindOfGpu) {
+  struct Case {
+    const char* options;
+    Request request;
+    std::int64_t trials;
+    int ranks;
+    const char* line;
+  };
+  const std::vector<Case> cases{
+      {"nodes=4 gpus_per_node=a100:4", {1}, 1, 1, "--gpus-per-node=a100:1\n"},
+      {"nodes=4 gres=gpu:a100:4", {2}, 3, 6, "--nodes=2\n"},
+      {"nodes=4 gpus_per_node=4", {8}, 1, 8, "--gpus-per-node=4\n"},
+      {"gpus_per_node=4", {1, 0.25}, 6, 6, "--gpus-per-node=2\n"},
+      {"gpus_per_node=4", {2, 0.25}, 1, 2, "--gpus-per-node=2\n"},
+      {"gpus=8", {1, 2}, 1, 1, "--gpus=2\n"},
+      {"ntasks=16 array=0-9", {1}, 3, 3, "--ntasks=3\n"},
+      {"nodes=4 gpus_per_node=4 exclusive", {4}, 1, 4, "--nodes=1\n"},
+      {"gpus_per_node=4", {1}, 15, 4, "--gpus-per-node=4\n"}};
+  for (const Case& it : cases) {
+    BatchJob job{.options = options_in(it.options), .request = it.request};
+    job.request.most_trials = it.trials;
+    shrink_to_trials(job);
+    EXPECT_EQ(requested_ranks(job), it.ranks) << it.options;
+    EXPECT_THAT(batch_script(job), HasSubstr(it.line));
+    EXPECT_THAT(batch_script(job), Not(HasSubstr("#SBATCH --array")));
+    EXPECT_TRUE(check_request(job).empty()) << it.options;
+  }
+}
+
 TEST(Batch, WarnsOfWhatWouldIdleAndOfNothingElse) {
   struct Case {
     const char* options;

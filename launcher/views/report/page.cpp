@@ -1,6 +1,7 @@
 #include "launcher/views/report/page.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 
 #include "core/base/text.hpp"
 #include "launcher/system/installation.hpp"
@@ -29,15 +30,19 @@ std::string script_safe(const Json& data) {
 
 }  // namespace
 
-std::string report_page(const std::vector<fs::path>& directories) {
+std::string report_page(const std::vector<fs::path>& directories, const Watch& watch) {
   std::vector<std::string> sweeps;
   sweeps.reserve(directories.size());
   for (const fs::path& directory : directories)
     sweeps.push_back(script_safe(sweep_data(directory, directories.size())));
+  const std::string data = fmt::format(
+      "<script id=\"data\" data-key=\"{}\" data-watched=\"{}\" type=\"application/json\">\n"
+      "[{}]\n</script>",
+      watch.key, watch.goes_on ? "yes" : "", join(sweeps, ","));
   const std::string frame = page_file("index.html");
   std::string page;
   for (const std::string_view line : split(frame, '\n')) {
-    page += line == "@data"         ? "[" + join(sweeps, ",") + "]"
+    page += line == "@data"         ? data
             : line.starts_with('@') ? page_file(line.substr(1))
                                     : std::string(line);
     page += '\n';

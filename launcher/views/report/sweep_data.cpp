@@ -9,6 +9,7 @@
 #include "launcher/views/report/compact_json.hpp"
 #include "launcher/views/report/trial_data.hpp"
 #include "launcher/views/status_text.hpp"
+#include "launcher/views/trial_paths.hpp"
 #include "sweep/analysis/command_lines.hpp"
 #include "sweep/analysis/next_steps.hpp"
 #include "sweep/analysis/progress.hpp"
@@ -34,6 +35,7 @@ Json winner_data(const Config& config, const History& history) {
                             ? short_json(won->repeats->score.deviation)
                             : Json()},
           {"checkpoint", checkpoint ? Json(layout::checkpoint(checkpoint->file).string()) : Json()},
+          {"files", own_files_text(config, history[won->trial])},
           {"params", std::move(params)}};
 }
 

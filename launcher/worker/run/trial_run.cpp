@@ -160,7 +160,10 @@ void TrialRun::drive() {
             throw TrialOver();
           } else if constexpr (std::same_as<Held, action::Wait>) {
             if (waiting) {
+              const double began = steady_seconds();
               context_.world.wait_for_message(to_worker, waiting->next_sleep());
+              if (held.what == action::Wait::For::coordinator && attend_ && attend_())
+                machine_.trained_on_for(steady_seconds() - began);
             } else {
               waiting.emplace();
               set_doing(waiting_text(held.what));

@@ -67,6 +67,10 @@ class TrialRun {
   // Those epochs also have to stay below this progress.
   [[nodiscard]] double progress_without_reply() { return machine().progress_without_reply(); }
 
+  // For code that does not wait at its reports. `attend` is called again and again while this rank
+  // awaits a reply, and returns whether the code is training on.
+  void while_awaiting_replies(std::function<bool()> attend) { attend_ = std::move(attend); }
+
   void note(Params notes);
   void skip(std::string reason, Outcome outcome = Outcome::skipped);  // Always throws.
   // These are for an Optuna objective.
@@ -124,6 +128,7 @@ class TrialRun {
   Load load_;
   Checkpointer::StateSize state_size_;
   std::function<fs::path()> save_user_checkpoint_;
+  std::function<bool()> attend_;
   std::optional<bool> needs_same_ranks_;
   std::optional<std::vector<std::string>> unread_;
   Checkpointer checkpointer_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <poll.h>
 #include <csignal>
 #include <memory>
 
@@ -38,10 +39,12 @@ class CommandRun {
     update_flag();
     child_.emplace(options, streams_[0].pipe.writer.descriptor(),
                    streams_[1].pipe.writer.descriptor());
+    run_.while_awaiting_replies([this] { return keep_going(); });
   }
   CommandRun(const CommandRun&) = delete;
   CommandRun& operator=(const CommandRun&) = delete;
   ~CommandRun() {
+    run_.while_awaiting_replies(nullptr);
     std::error_code missing;
     fs::remove(flag_, missing);
   }
@@ -57,6 +60,7 @@ class CommandRun {
       let_lines_gather();
     }
     drain();
+    run_.while_awaiting_replies(nullptr);
     preload.restart_after_conflict(run_, *child_);
     pass_reports_on();
     if (checkpoints_) checkpoints_->finish(!child_->failure());
@@ -108,6 +112,16 @@ class CommandRun {
                  streams_[1].pipe.reader.descriptor(), gate()},
                 seconds);
     for (Stream& stream : streams_) read(stream);
+  }
+
+  // A full terminal would hold the command up. Returns whether nothing does.
+  bool keep_going() {
+    constexpr std::size_t most_waiting_reports = 10'000;
+    if (reports_.size() >= most_waiting_reports) return false;
+    for (Stream& stream : streams_) read(stream);
+    std::array holds{pollfd{.fd = child_->descriptor(), .events = POLLIN},
+                     pollfd{.fd = gate(), .events = POLLIN}};
+    return ::poll(holds.data(), holds.size(), 0) == 0;  // It has neither ended nor begun a save.
   }
 
   // Waking for each line of a command that prints a thousand a second would slow it on a core that
@@ -164,7 +178,8 @@ class CommandRun {
     } else {
       for (const PrintedReport& printed : take_reports()) report(printed);
     }
-    if (!reports_.empty()) throw Error(reports_.front().mistake);
+    if (!reports_.empty() && !reports_.front().mistake.empty())
+      throw Error(reports_.front().mistake);
   }
 
   void report(const PrintedReport& printed) {

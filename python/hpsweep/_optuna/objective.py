@@ -149,6 +149,8 @@ class Objective:
             state = State.PRUNED
         except Exception as error:
             failure = error
+        if failure and launched._ended:
+            raise failure  # It arose as the trial was unwound, as in a broadcast under `finally`.
         reports.send()
         if failure and self.is_whole_script and not isinstance(failure, self.catch):
             remedy = "fix the cause and pass --retry-failed, or add the error to optimize's catch"

@@ -65,7 +65,8 @@ class Sweep:
             if not is_queued:
                 raise RuntimeError(self._never_began()) from None
             return {"state": "queued", "job": self._submitted}
-        if is_queued and status["state"] != "running" and not self._has_done_it(status):
+        is_queued = is_queued and not self._has_done_it(status)
+        if (is_queued or status["queued"]) and status["state"] != "running":
             status["state"] = "queued"
         return status
 

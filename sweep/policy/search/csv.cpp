@@ -78,17 +78,24 @@ class Headings {
   }
 
   [[nodiscard]] const Parameter* find(const std::string& heading) const {
-    return named(prefixed(heading) ? heading.substr(column_prefix.size()) : heading);
+    if (!prefixed(heading)) return named(heading);
+    const std::string name = heading.substr(column_prefix.size());
+    // Ray Train wraps the parameters in a table of its own.
+    constexpr std::string_view wrapper = "train_loop_config/";
+    return named(name.starts_with(wrapper) && !named(name) ? name.substr(wrapper.size()) : name);
   }
+  // With "params_" as in Optuna, "params." as in MLflow, or "config/" as in Ray Tune.
   [[nodiscard]] bool prefixed(const std::string& heading) const {
-    return loose(heading.substr(0, column_prefix.size())) == "params" && !named(heading);
+    const std::string start = heading.substr(0, column_prefix.size());
+    return (loose(start) == "params" || start == "config/" || start == "config.") &&
+           !named(heading);
   }
 
  private:
   static std::string loose(std::string_view name) {
     std::string key = lower_case(name);
     std::erase_if(key,
-                  [](char c) { return std::string_view(" \n_-.#").find(c) != std::string::npos; });
+                  [](char c) { return std::string_view(" \n_-./#").find(c) != std::string::npos; });
     return key;
   }
   [[nodiscard]] const Parameter* named(const std::string& name) const {
@@ -148,6 +155,19 @@ bool is_for_people(const std::string& heading) {
   return std::ranges::count(words, lower_case(heading)) > 0;
 }
 
+// The columns that W&B's table of runs has beside each run's config and results.
+bool is_of_wandb(std::string_view heading) {
+  constexpr std::array<std::string_view, 9> words{"Name",    "State",   "Notes", "User",  "Tags",
+                                                  "Created", "Runtime", "Sweep", "_wandb"};
+  return std::ranges::count(words, heading) > 0;
+}
+
+bool is_from_wandb(const std::vector<std::string>& header) {
+  return header.front() == "Name" && std::ranges::any_of(header, [](const std::string& heading) {
+           return is_of_wandb(heading) && !is_for_people(heading);
+         });
+}
+
 class PointsReader {
  public:
   PointsReader(std::string_view text, const Space& space) : space_(space), headings_(space) {
@@ -202,12 +222,14 @@ class PointsReader {
     // Beside such columns stand results, which may even be named like a parameter.
     const bool with_results = std::ranges::any_of(
         header_.cells, [&](const std::string& cell) { return headings_.prefixed(cell); });
+    const bool from_wandb = is_from_wandb(header_.cells);
     for (const std::string& heading : header_.cells) {
       const bool derived = std::ranges::any_of(space_.derived, [&](const Parameter& parameter) {
         return heading == std::string(column_prefix) + parameter.name;
       });
-      const bool skipped =
-          heading.empty() || derived || (with_results && !headings_.prefixed(heading));
+      const bool skipped = heading.empty() || derived ||
+                           (with_results && !headings_.prefixed(heading)) ||
+                           (from_wandb && (is_of_wandb(heading) || !headings_.find(heading)));
       const Parameter* parameter = skipped ? nullptr : headings_.find(heading);
       if (!skipped && !parameter && !is_for_people(heading)) {
         reject("line {}: the column {} is not a parameter; remove it, add it to [params], or {}",
@@ -217,6 +239,16 @@ class PointsReader {
         reject("line {}: {} has two columns; keep one", header_.line, parameter->name);
       }
       columns_.push_back(parameter);
+    }
+    // Nothing tells its results from its parameters, so one of another name would pass unnoticed.
+    for (const Parameter& parameter : space_) {
+      if (!from_wandb || !parameter.searched() || !parameter.when.empty() ||
+          std::ranges::count(columns_, &parameter) > 0)
+        continue;
+      reject(
+          "line {0}: W&B's table has no column {1}; rename the one that is meant, or add an "
+          "empty column {1} to have it drawn at random",
+          header_.line, parameter.name);
     }
   }
 

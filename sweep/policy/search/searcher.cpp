@@ -279,7 +279,14 @@ void configure_search(Section& section, Document& document, const std::filesyste
                    "is not met by any of 10,000 random configurations; loosen it, or derive a "
                    "parameter from the others with expr");
   }
+  const std::size_t listed = points.size();
   if (guess) points.insert(points.begin(), *guess);
+  if (listed > 0 && std::ssize(points) > config.trials) {
+    config.warnings.push_back(fmt::format(
+        "sweep.trials is {}, so {} of the {} in search.points will not be tried; to try them all, "
+        "raise it to {}",
+        config.trials, std::ssize(points) - config.trials, listed, points.size()));
+  }
   const auto proposer =
       config.scheduler.forecasts ? std::optional(proposer_for(algorithm, config)) : std::nullopt;
   const auto startup =

@@ -60,6 +60,7 @@ export function metricDimension(title, values, { log = false, maximize = null, k
 
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = "11px system-ui, sans-serif";
+export const textWidth = (text) => Math.ceil(ruler.measureText(text).width);
 
 function logTicks(scale, count) {
   const [low, high] = scale.domain();
@@ -73,11 +74,13 @@ function logTicks(scale, count) {
 // Each tick is { value, label, width }, with the whole text in `full` if the label is shortened.
 export function ticksOf(dimension, count) {
   const { options, log, integer, scale, unit = 1 } = dimension;
+  const [low, high] = scale.domain();
   let ticks;
   if (options) {
-    ticks = options.map((full, value) => ({ value, label: shortened(full, 24), full }));
+    ticks = options
+      .map((full, value) => ({ value, label: shortened(full, 24), full }))
+      .filter(({ value }) => low <= value && value <= high);
   } else {
-    const [low, high] = scale.domain();
     const values = (log ? logTicks(scale, count) : d3.ticks(low / unit, high / unit, count)).filter(
       (value) => !integer || Number.isInteger(value),
     );
@@ -90,7 +93,7 @@ export function ticksOf(dimension, count) {
       label: integer ? String(it) : numberText(it, digits),
     }));
   }
-  for (const tick of ticks) tick.width = Math.ceil(ruler.measureText(tick.label).width);
+  for (const tick of ticks) tick.width = textWidth(tick.label);
   return ticks;
 }
 

@@ -1,5 +1,6 @@
 // Scores as the sweep went on, and each trial's metrics as it trained.
 import { metricDimension, progressDimension, timeDimension } from "./axes.js";
+import { colourMenu } from "./colours.js";
 import { scatter, scatterKeys, trialMark } from "./marks.js";
 import { bestColour, finite, metricOf, stateColours } from "./model.js";
 import { cross, curveOf, dot, nearest, opacityFor, plot, stairs, stroke } from "./plot.js";
@@ -36,9 +37,11 @@ export function drawProgress(sweep, filter) {
   const section = card("progress", "Scores over time", !hasCurves(sweep));
   const tools = toolbar(section);
   const rung = rungMenu(tools, sweep, Math.max(0, sweep.rungs.length - 1));
+  const colours = colourMenu(tools, sweep);
   const log = checkbox(tools, "log scale");
   const line = [sweep.repeats > 1 ? "best mean so far" : "best so far", bestColour, "\u2501"];
-  legend(section, [...scatterKeys(sweep.scored), line]);
+  const writeKeys = () => legend(section, [...scatterKeys(sweep.scored, colours()), line]);
+  writeKeys();
   const scoreOf = (trial) => metricOf(trial, 0, rung());
   const dimensions = () => [
     timeDimension(sweep.activity.end),
@@ -50,12 +53,12 @@ export function drawProgress(sweep, filter) {
   ];
   const redraw = plot(section, 250, dimensions, (context, x, y) => {
     const shown = filter.trials.filter((trial) => trial.score !== null && scoreOf(trial) !== null);
-    const markAt = scatter(context, shown, (trial) => [x(trial.end), y(scoreOf(trial))]);
+    const markAt = scatter(context, shown, (it) => [x(it.end), y(scoreOf(it))], colours());
     const corners = recordsAt(sweep, rung()).map(([time, value]) => [x(time), y(value)]);
     stairs(context, corners, x.range()[1], bestColour);
     return markAt;
   });
-  tools.on("change", redraw);
+  tools.on("change", redraw).on("change.keys", writeKeys);
   filter.listeners.push(redraw);
 }
 
@@ -70,16 +73,17 @@ export function drawCurves(sweep, filter) {
     "trials",
     limits.map((count, i) => (i ? `best ${count}` : "all")),
   );
+  const colours = colourMenu(tools, sweep);
   const log = checkbox(tools, "log scale");
   const endsEarly = (state) => state === "stopped" || state === "failed";
-  legend(section, [
-    ...stateKeys(sweep.trials.map((it) => it.state)).map(([state, colour]) => [
-      state,
-      colour,
-      endsEarly(state) ? "\u2715" : "\u2501",
-    ]),
-    ...(sweep.winner ? [["best", bestColour, "\u2501"]] : []),
+  const usualKeys = stateKeys(sweep.trials.map((it) => it.state)).map(([state, colour]) => [
+    state,
+    colour,
+    endsEarly(state) ? "\u2715" : "\u2501",
   ]);
+  const bestKey = sweep.winner ? [["best", bestColour, "\u2501"]] : [];
+  const writeKeys = () => legend(section, [...(colours()?.keys ?? usualKeys), ...bestKey]);
+  writeKeys();
 
   const shown = () => filter.trials.slice(0, limits[limit()]);
   const dimensions = () => [
@@ -107,13 +111,14 @@ export function drawCurves(sweep, filter) {
       else if (points.length === 1) dot(context, points[0], colour, opacity);
       return points;
     };
+    const colourOf = colours()?.of ?? ((trial) => stateColours[trial.state]);
     const points = trials
       .toReversed()
-      .flatMap((it) => draw(it, stateColours[it.state], opacityFor(trials.length), 1));
+      .flatMap((it) => draw(it, colourOf(it), opacityFor(trials.length), 1));
     if (trials.includes(sweep.winner)) draw(sweep.winner, bestColour, 1, 2.5);
     section.attr("data-shown", trials.length);
     return nearest(points, trialMark);
   });
-  tools.on("change", redraw);
+  tools.on("change", redraw).on("change.keys", writeKeys);
   filter.listeners.push(redraw);
 }

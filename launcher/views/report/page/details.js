@@ -1,9 +1,9 @@
 // All that is known of one trial, in a dialog.
 import { metricDimension, progressDimension } from "./axes.js";
-import { bestColour, finite, stateColours } from "./model.js";
+import { bestColour, finite, replayCommand, stateColours } from "./model.js";
 import { curveOf, dot, plot, stroke } from "./plot.js";
 import { numberText, paramText, progressText, rounded, timeText } from "./text.js";
-import { copyable, legend, note, pairs } from "./widgets.js";
+import { button, copyable, legend, note, pairs } from "./widgets.js";
 
 function drawTrialCurves(parent, trial) {
   const { winner, curveNames, titles } = trial.sweep;
@@ -60,18 +60,14 @@ function factsOf(trial) {
 
 export function showTrial(trial) {
   const { sweep } = trial;
-  const dialog = d3.select("dialog").text("");
+  const dialog = d3.select("dialog").datum(trial).text("");
   dialog.on("click", () => d3.event.target === dialog.node() && dialog.node().close());
   const body = dialog.append("div");
   const head = body.append("div").attr("class", "heading");
   head
     .append("h2")
     .text(`Trial ${trial.id}: ${trial.state} after ${progressText(sweep, trial.progress)}`);
-  head
-    .append("button")
-    .attr("type", "button")
-    .text("Close")
-    .on("click", () => dialog.node().close());
+  button(head, "Close", () => dialog.node().close());
   if (trial.error) body.append("p").attr("class", "alert failure").text(trial.error);
 
   const columns = body.append("div").attr("class", "multiples lists");
@@ -112,7 +108,18 @@ export function showTrial(trial) {
       : `${log ? "The whole log is" : "This page has no room for it; see"} ${logFile}`,
   );
   body.append("h3").text("To train it again");
-  copyable(body, `${sweep.replay} ${trial.id}`);
-  dialog.node().showModal();
+  copyable(body, replayCommand(trial));
+  if (!dialog.node().open) dialog.node().showModal();
   log?.scrollTo(0, log.scrollHeight);
+}
+
+// For a dialog that is open while `sweeps` get new data. An ended trial is left for its reader.
+export function updateDetails(sweeps) {
+  const dialog = d3.select("dialog");
+  const shown = dialog.node().open && dialog.datum();
+  if (!shown || !["running", "paused"].includes(shown.state)) return;
+  const trial = sweeps.find((it) => it.directory === shown.sweep.directory)?.byId.get(shown.id);
+  const { scrollTop } = dialog.node();
+  if (trial) showTrial(trial);
+  dialog.node().scrollTop = scrollTop;
 }

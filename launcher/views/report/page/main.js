@@ -2,15 +2,18 @@
 import { drawActivity } from "./activity.js";
 import { drawComparison, sweepLabel } from "./comparison.js";
 import { drawCurves, drawProgress } from "./curves.js";
+import { updateDetails } from "./details.js";
+import { follow } from "./follow.js";
 import { drawGroups } from "./groups.js";
 import { drawLineage } from "./lineage.js";
 import { drawMetrics } from "./metrics.js";
-import { Filter, sweeps } from "./model.js";
+import { Filter, loadSweeps, sweeps } from "./model.js";
 import { drawHeader, drawImportance, drawNextSteps, drawWinner } from "./overview.js";
 import { drawParallel } from "./parallel.js";
 import { drawContour, drawParameters } from "./parameters.js";
 import { drawRepeats } from "./repeats.js";
 import { drawTable } from "./table.js";
+import { keepingPlace } from "./view.js";
 
 const parts = [
   drawHeader,
@@ -32,7 +35,7 @@ const parts = [
 
 // An index into `sweeps`, or -1 for the comparison.
 function openTab(index) {
-  d3.select("main").text("");
+  d3.select("main").attr("data-tab", index).text("");
   d3.selectAll("nav button").attr("aria-current", (_, i) => i - 1 === index);
   document.title = `${index < 0 ? "Comparison" : sweeps[index].name} \u2013 hpsweep`;
   if (index < 0) {
@@ -43,6 +46,8 @@ function openTab(index) {
   for (const draw of parts) draw(sweeps[index], filter);
 }
 
+const data = document.getElementById("data");
+loadSweeps(data.textContent);
 if (sweeps.length > 1) {
   const tabs = d3.select("nav").property("hidden", false).selectAll("button");
   tabs
@@ -53,3 +58,8 @@ if (sweeps.length > 1) {
     .on("click", (_, i) => openTab(i - 1));
 }
 openTab(sweeps.length > 1 ? -1 : 0);
+follow(data, (text) => {
+  loadSweeps(text);
+  keepingPlace(() => openTab(Number(d3.select("main").attr("data-tab"))));
+  updateDetails(sweeps);
+});

@@ -6,24 +6,28 @@ import { stateKeys } from "./widgets.js";
 
 export const trialMark = (trial) => ({ text: trialText(trial), open: () => showTrial(trial) });
 
-export function scatterKeys(trials) {
+// In both functions, `colours` is what colourMenu() has given.
+export function scatterKeys(trials, colours = null) {
   return [
-    ...stateKeys(trials.map((trial) => trial.state)),
+    ...(colours?.keys ?? stateKeys(trials.map((trial) => trial.state))),
     ...(trials.some((trial) => trial.infeasible) ? [["infeasible", inkColour, "\u25CB"]] : []),
     ...(trials.some((trial) => trial === trial.sweep.winner) ? [["best", bestColour]] : []),
   ];
 }
 
 // `trials` has the best first, and the best end up on top.
-export function scatter(context, trials, placeOf) {
+export function scatter(context, trials, placeOf, colours = null) {
   const points = trials.map((trial) => [...placeOf(trial), trial]).reverse();
   const opacity = Math.min(0.85, 2 * opacityFor(points.length));
   for (const point of points) {
     const draw = point[2].infeasible ? ring : dot;
-    draw(context, point, stateColours[point[2].state], opacity, points.length > 1000 ? 2 : 3.2);
+    const colour = colours?.of(point[2]) ?? stateColours[point[2].state];
+    draw(context, point, colour, opacity, points.length > 1000 ? 2 : 3.2);
   }
   for (const point of points) {
-    if (point[2] === point[2].sweep.winner) dot(context, point, bestColour, 1, 5);
+    if (point[2] !== point[2].sweep.winner) continue;
+    dot(context, point, bestColour, 1, colours ? 6 : 5);
+    if (colours) dot(context, point, colours.of(point[2]));
   }
   return nearest(points, trialMark);
 }

@@ -1,5 +1,6 @@
 // Any metric against any other, with the Pareto front of the two.
 import { metricDimension } from "./axes.js";
+import { colourMenu } from "./colours.js";
 import { scatter, scatterKeys } from "./marks.js";
 import { finite, metricOf } from "./model.js";
 import { plot, ring, stairs } from "./plot.js";
@@ -59,17 +60,19 @@ export function drawMetrics(sweep, filter) {
       row,
       "",
       ["lower is better", "higher is better"],
-      Number(quantities[first].maximize),
+      Number(quantities[index()].maximize),
     );
     const log = checkbox(row, "log scale");
     const [names, directions] = row.selectAll("select").nodes();
     names.addEventListener("change", () => {
       directions.selectedIndex = Number(quantities[index()].maximize);
+      directions.dispatchEvent(new Event("change"));
     });
     return () => ({ ...quantities[index()], maximize: better() === 1, log: log() });
   };
   const axisMenus = [axisMenu(acrossTools, "x", 1), axisMenu(upTools, "y", 0)];
   const rung = rungMenu(tools, sweep, sweep.goals.length > 1 ? sweep.rungs.length : null);
+  const colours = colourMenu(tools, sweep);
   legend(section, []);
 
   let view;
@@ -96,7 +99,7 @@ export function drawMetrics(sweep, filter) {
     const name = ofGoals
       ? `the sweep's Pareto front (${countText(sweep.front_size)})`
       : `Pareto front of these two (${countText(front.length)})`;
-    legend(section, [...scatterKeys(shown), [name, frontColour, "\u25EF"]]);
+    legend(section, [...scatterKeys(shown, colours()), [name, frontColour, "\u25EF"]]);
     section.attr("data-shown", shown.length);
     return [across, up].map((of, i) =>
       metricDimension(atRung(sweep, axes[i].name, axes[i].byRung ? rung() : null), shown.map(of), {
@@ -107,7 +110,7 @@ export function drawMetrics(sweep, filter) {
   };
   const redraw = plot(section, 270, dimensions, (context, x, y) => {
     const placeOf = (trial) => [x(view.across(trial)), y(view.up(trial))];
-    const markAt = scatter(context, view.shown, placeOf);
+    const markAt = scatter(context, view.shown, placeOf, colours());
     const places = view.front.map(placeOf);
     if (view.joined && places.length)
       stairs(context, places, places.at(-1)[0], frontColour, 0.6, 1.2);

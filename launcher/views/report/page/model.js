@@ -61,7 +61,10 @@ function prepared(sweep) {
   return sweep;
 }
 
-export const sweeps = JSON.parse(document.getElementById("data").textContent).map(prepared);
+export const sweeps = [];
+export const loadSweeps = (text) => sweeps.splice(0, Infinity, ...JSON.parse(text).map(prepared));
+
+export const replayCommand = ({ sweep, id }) => sweep.replay.join(id);
 
 // The trials that pass every filter. Each part of the page that shows trials listens to it.
 export class Filter {

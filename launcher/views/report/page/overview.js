@@ -1,5 +1,6 @@
 // How the sweep stands, what to do next, what is winning, and which parameters matter.
 import { showTrial } from "./details.js";
+import { replayCommand } from "./model.js";
 import {
   amountText,
   countOf,
@@ -39,6 +40,7 @@ export function drawHeader(sweep) {
     tile.append("b").text(text);
     tile.append("span").attr("class", "note").text(name);
   }
+  if (sweep.trials.length) note(header, "Drag over a plot to zoom in.");
   if (sweep.trials.length < sweep.begun) {
     note(
       header,
@@ -108,11 +110,10 @@ export function drawWinner(sweep) {
     exact.append("summary").text("The exact values, for a config");
     copyable(exact, best.params.map((it) => it.toml).join("\n"));
   }
-  note(
-    section,
-    `${best.checkpoint ? `Its weights are in ${best.checkpoint}. ` : ""}To train it again:`,
-  );
-  copyable(section, `${sweep.replay} ${best.trial}`);
+  if (best.checkpoint) note(section, `Its weights are in ${best.checkpoint}.`);
+  if (best.files) note(section, `Its own files are in ${best.files}.`);
+  note(section, "To train it again:");
+  copyable(section, replayCommand(winner));
 }
 
 export function drawImportance(sweep) {

@@ -1,10 +1,12 @@
 // Parallel coordinates. Dragging along an axis filters the trials of the whole page.
 import { drawAxis, metricDimension, paramDimension, spaced, ticksOf, writeTitle } from "./axes.js";
+import { colourMenu } from "./colours.js";
 import { trialMark } from "./marks.js";
 import { bestColour, finite, metricOf, stateColours } from "./model.js";
 import { qualityColour } from "./parameters.js";
 import { followPointer, opacityFor, stroke, surface } from "./plot.js";
-import { card, note } from "./widgets.js";
+import { remembered } from "./view.js";
+import { card, legend, note, toolbar } from "./widgets.js";
 
 function parallelAxes(sweep) {
   const axes = sweep.params.map((param, i) => ({
@@ -25,13 +27,27 @@ export function drawParallel(sweep, filter) {
   const section = card("parallel", "Parallel coordinates");
   note(
     section,
-    "Darker lines score better. Drag along an axis to filter the plots and the table, and click the axis to clear its filter.",
+    "Drag along an axis to filter the plots and the table, and click the axis to clear its filter.",
   );
+  const tools = toolbar(section);
+  const colours = colourMenu(tools, sweep, "score");
+  const scoreKeys = [
+    ["better", qualityColour(1), "\u2501"],
+    ["worse", qualityColour(0.25), "\u2501"],
+  ];
+  const writeKeys = () => legend(section, colours()?.keys ?? scoreKeys);
+  writeKeys();
   const height = 280;
   const [top, bottom, absent] = [10, height - 36, height - 12];
   for (const axis of axes) {
     axis.scale.range([bottom, top]);
     axis.ticks = spaced(ticksOf(axis, 6), axis.scale, () => 15);
+    // A band is remembered by its values, since new trials may stretch the axis.
+    axis.choice = remembered(section, `axis ${axis.title}`);
+    axis.unclamped = axis.scale.copy().clamp(false);
+    axis.band = axis.choice.values?.map((it) =>
+      Math.max(top - 6, Math.min(height - 4, axis.unclamped(it))),
+    );
   }
   // Each axis is in the middle of a column that is wide enough for its labels.
   const widths = axes.map((axis) =>
@@ -52,14 +68,16 @@ export function drawParallel(sweep, filter) {
     axes.every(
       (it) => !it.band || (place(it, trial) >= it.band[0] && place(it, trial) <= it.band[1]),
     );
-  const colourOf = (trial) =>
+  const scoreColour = (trial) =>
     trial.score === null
       ? stateColours[trial.state]
       : qualityColour(1 - (0.75 * trial.place) / sweep.scored.length);
 
   let paint = () => {};
   filter.listeners.push(() => paint());
-  surface(frame, height, (context, svg, width) => {
+  tools.on("change", () => paint()).on("change.keys", writeKeys);
+  if (axes.some((it) => it.band)) filter.set("bands", inBands);
+  surface(frame, tools.append("div").attr("class", "buttons"), height, (context, svg, width) => {
     const lefts = widths.map((own, i) => ((d3.sum(widths.slice(0, i)) + own / 2) * width) / total);
     const line = (trial) => axes.map((axis, i) => [lefts[i], place(axis, trial)]);
     // More lines than this only cover each other.
@@ -68,6 +86,7 @@ export function drawParallel(sweep, filter) {
     paint = () => {
       context.clearRect(0, 0, width, height);
       const trials = drawn().reverse();
+      const colourOf = colours()?.of ?? scoreColour;
       for (const trial of trials)
         stroke(context, line(trial), colourOf(trial), opacityFor(trials.length), 1);
       if (filter.trials.includes(sweep.winner))
@@ -92,6 +111,7 @@ export function drawParallel(sweep, filter) {
       // Many trials are too slow to draw at every move of the mouse.
       brush.on(sweep.trials.length * axes.length > 3000 ? "end" : "brush end", () => {
         axis.band = d3.event.selection;
+        axis.choice.values = axis.band?.map(axis.unclamped.invert);
         filter.set("bands", inBands);
       });
     });

@@ -1,5 +1,6 @@
 // The score against one parameter, and against two.
 import { metricDimension, paramDimension } from "./axes.js";
+import { colourMenu, risingOptions } from "./colours.js";
 import { errorBar, jitter, scatter, scatterKeys, trialMark } from "./marks.js";
 import { bestColour, finite, inkColour, metricOf } from "./model.js";
 import { dot, nearest, plot, ring } from "./plot.js";
@@ -36,12 +37,12 @@ export function drawParameters(sweep, filter) {
   const tools = toolbar(section);
   const metric = menu(tools, "metric", sweep.metrics);
   const rung = rungMenu(tools, sweep);
+  const colours = colourMenu(tools, sweep);
   const log = checkbox(tools, "log scale");
   const withBars = sweep.configurations.length > 0 && sweep.configurations.length <= 100;
-  legend(section, [
-    ...scatterKeys(sweep.scored),
-    ...(withBars ? [["mean and deviation", inkColour, "\u2336"]] : []),
-  ]);
+  const barKey = withBars ? [["mean and deviation", inkColour, "\u2336"]] : [];
+  const writeKeys = () => legend(section, [...scatterKeys(sweep.scored, colours()), ...barKey]);
+  writeKeys();
   const heightOf = (trial) => (trial.state === "failed" ? null : metricOf(trial, metric(), rung()));
   const heights = () =>
     metricDimension(atRung(sweep, sweep.titles[metric()], rung()), sweep.trials.map(heightOf), {
@@ -58,10 +59,8 @@ export function drawParameters(sweep, filter) {
         const shown = filter.trials.filter(
           (trial) => heightOf(trial) !== null && hasValue(trial, i),
         );
-        const markAt = scatter(context, shown, (trial) => [
-          placeOn(x, trial, i),
-          y(heightOf(trial)),
-        ]);
+        const placeOf = (trial) => [placeOn(x, trial, i), y(heightOf(trial))];
+        const markAt = scatter(context, shown, placeOf, colours());
         const present = new Set(shown.map((trial) => trial.configuration));
         for (const it of withBars && metric() === 0 && rung() === null
           ? sweep.configurations
@@ -77,16 +76,14 @@ export function drawParameters(sweep, filter) {
   const redraw = () => {
     for (const one of redraws) one();
   };
-  tools.on("change", redraw);
+  tools.on("change", redraw).on("change.keys", writeKeys);
   filter.listeners.push(redraw);
 }
 
 // How many options a choice has, or 0 if the surface is smooth along it: a rising series of numbers,
 // a range, or more options than the grid can tell apart.
-function unorderedOptions({ options = [] }) {
-  const rises = options.every((it, i) => i === 0 || Number(it) > Number(options[i - 1]));
-  return (rises && options.length > 2) || options.length > 36 ? 0 : options.length;
-}
+const unorderedOptions = ({ options = [] }) =>
+  risingOptions(options) || options.length > 36 ? 0 : options.length;
 
 function paintSurface(context, x, y, samples, options) {
   const size = 72;
@@ -129,8 +126,7 @@ export function drawContour(sweep) {
   const axes = [menu(tools, "x", names, weightiest[0]), menu(tools, "y", names, weightiest[1])];
   const rung = rungMenu(tools, sweep);
   note(section, "The colour is an average of nearby trials, and white where there is none.");
-  const key = section.append("div").attr("class", "ramp");
-  const ramp = `linear-gradient(to right, ${d3.range(11).map((i) => qualityColour(i / 10))})`;
+  legend(section, []);
 
   const redraw = plot(
     section,
@@ -142,24 +138,20 @@ export function drawContour(sweep) {
       const shown = sweep.scored.filter(
         (it) => scoreOf(it) !== null && hasValue(it, across) && hasValue(it, up),
       );
-      key.text(shown.length ? "" : "No trial has both parameters.");
-      if (!shown.length) return undefined;
+      if (!shown.length) return legend(section, [["No trial has both parameters.", "", ""]]);
       // Colours go by rank, so that a few trials that diverged do not use up the scale.
       const sign = sweep.maximize ? 1 : -1;
       const gains = Float64Array.from(shown, (it) => sign * scoreOf(it)).sort();
       const qualityOf = (it) =>
         (d3.bisectLeft(gains, sign * scoreOf(it)) + d3.bisectRight(gains, sign * scoreOf(it))) /
         (2 * gains.length);
-      key.append("div").text(scoreTitle(sweep, rung()));
-      key.append("i").style("background", ramp);
-      const labels = key.append("div").attr("class", "ends");
-      for (const [name, share] of [
-        ["worst", 0],
-        [sweep.trials.length < sweep.begun ? "median on this page" : "median", 0.5],
-        ["best", 1],
-      ]) {
-        labels.append("span").text(`${name} ${numberText(sign * d3.quantile(gains, share))}`);
-      }
+      const median = sweep.trials.length < sweep.begun ? "median on this page" : "median";
+      const keys = ["worst", median, "best"].map((name, i) => [
+        `${name} ${numberText(sign * d3.quantile(gains, i / 2))}`,
+        qualityColour(i / 2),
+        "\u25A0",
+      ]);
+      legend(section, [[`${scoreTitle(sweep, rung())}:`, "", ""], ...keys]);
       const unit = (scale, value) =>
         (scale(value) - scale.range()[0]) / (scale.range()[1] - scale.range()[0]);
       const samples = shown.map((it) => [

@@ -1,24 +1,34 @@
 // Plots. Marks go on a canvas, which stays quick with thousands, and axes on an SVG.
 import { drawAxis, spaced, ticksOf, writeTitle } from "./axes.js";
+import { saveSvg } from "./svg.js";
+import { button } from "./widgets.js";
+import { Zoom } from "./zoom.js";
 
 // Calls draw(context, svg, width) once the box is laid out, and whenever its width changes.
 // `draw` may return the extra height that its labels need. Returns a function that draws it again.
-export function surface(parent, height, draw) {
-  const box = parent.append("div").attr("class", "surface").style("height", `${height}px`);
+export function surface(figure, buttons, height, draw) {
+  const box = figure.append("div").attr("class", "surface").style("height", `${height}px`);
   const canvas = box.append("canvas").node();
   const svg = box.append("svg");
   let width = 0;
-  const redraw = () => {
-    if (!width) return;
-    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  const drawOn = (context) => {
     svg.selectAll("*").remove();
-    const context = canvas.getContext("2d");
-    context.scale(devicePixelRatio, devicePixelRatio);
     const wholeHeight = height + (draw(context, svg, width) ?? 0);
     svg.attr("width", width).attr("height", wholeHeight);
     box.style("height", `${wholeHeight}px`);
   };
+  const redraw = () => {
+    if (!width) return;
+    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+    const context = canvas.getContext("2d");
+    context.scale(devicePixelRatio, devicePixelRatio);
+    drawOn(context);
+  };
+  button(buttons, "Save SVG", () => {
+    saveSvg(figure.node(), svg.node(), drawOn);
+    redraw();
+  });
   // Drawing may change the titles' heights, which must wait until the observers have all run.
   new ResizeObserver(() => {
     if (width === box.node().clientWidth) return;
@@ -58,9 +68,18 @@ export function followPointer(svg, markAt) {
 // return a function for followPointer(). Returns a function that draws the plot again.
 export function plot(parent, height, dimensions, paint, leastLeft = 0) {
   const figure = parent.append("figure");
-  const upTitle = figure.append("div").attr("class", "title");
-  const redraw = surface(figure, height, (context, svg, width) => {
-    const [across, up] = dimensions();
+  const head = figure.append("div").attr("class", "heading");
+  const upTitle = head.append("div").attr("class", "title");
+  const buttons = head.append("div").attr("class", "buttons");
+  const zoom = new Zoom(figure);
+  const zoomOut = button(buttons, "Zoom out", () => {
+    zoom.reset();
+    redraw();
+  }).property("hidden", true);
+  const redraw = surface(figure, buttons, height, (context, svg, width) => {
+    const whole = dimensions();
+    const [across, up] = zoom.visible(whole);
+    zoomOut.property("hidden", !zoom.isOn);
     writeTitle(upTitle, up);
     writeTitle(acrossTitle, across);
     const widest = (ticks) => d3.max(ticks, (tick) => tick.width) ?? 0;
@@ -99,7 +118,15 @@ export function plot(parent, height, dimensions, paint, leastLeft = 0) {
         1,
         1,
       );
-    followPointer(svg, paint(context, x, y));
+    // The marks are painted over the whole domain, of which a zoom leaves a part in the frame.
+    const magnified = [x, y].map((it, i) =>
+      whole[i].scale.copy().range(whole[i].scale.domain().map(it)),
+    );
+    context.beginPath();
+    context.rect(left, 0, width - left, bottom);
+    context.clip();
+    followPointer(svg, paint(context, ...magnified));
+    zoom.listen(svg, [across, up], redraw);
     return Math.ceil(reach);
   });
   const acrossTitle = figure.append("div").attr("class", "title across");

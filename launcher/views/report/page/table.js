@@ -12,7 +12,8 @@ import {
   shortened,
   timeText,
 } from "./text.js";
-import { card, note, onActivate, toolbar } from "./widgets.js";
+import { remembered } from "./view.js";
+import { button, card, note, onActivate, toolbar } from "./widgets.js";
 
 // Each has a title, a trial's text, and the key that it sorts by, which is null if there is none.
 function columnsOf(sweep) {
@@ -72,7 +73,11 @@ export function drawTable(sweep, filter) {
   const heads = table.append("thead").append("tr").selectAll("th").data(columns).join("th");
   heads.text((it) => it.title).attr("class", (it) => it.group);
   const body = table.append("tbody");
-  const more = section.append("button").attr("type", "button").text("List more");
+  const choice = remembered(section, "table");
+  const more = button(section, "List more", () => {
+    choice.listed += 400;
+    fill();
+  });
   if (sweep.trials.some((it) => it.held_back))
     note(section, "A trial that was cut short ranks behind all that beat it at equal progress.");
   if (sweep.omitted_columns)
@@ -80,8 +85,12 @@ export function drawTable(sweep, filter) {
 
   // The score's column sorts by place, so its first order has the best first.
   const score = columns[sweep.metric ? 3 : 0];
-  let [sorting, reversed, listed] = [score, false, 100];
+  const nameOf = (column) => `${column.group} ${column.title}`;
+  const sortedColumn = () => columns.find((it) => nameOf(it) === choice.column) ?? score;
+  choice.listed ??= 100;
   const fill = () => {
+    const { reversed = false, listed } = choice;
+    const sorting = sortedColumn();
     const { key } = sorting;
     const order = reversed ? d3.descending : d3.ascending;
     const rows = filter.trials.toSorted(
@@ -107,12 +116,8 @@ export function drawTable(sweep, filter) {
       .attr("title", (text) => (text.length > 70 ? text : null));
   };
   onActivate(heads, (column) => {
-    reversed = column === sorting && !reversed;
-    sorting = column;
-    fill();
-  });
-  more.on("click", () => {
-    listed += 400;
+    choice.reversed = column === sortedColumn() && !choice.reversed;
+    choice.column = nameOf(column);
     fill();
   });
   const textOf = (trial) => {
@@ -122,10 +127,12 @@ export function drawTable(sweep, filter) {
       .toLowerCase();
     return trial.text;
   };
-  search.on("input", () => {
-    const words = search.property("value").toLowerCase().split(" ").filter(Boolean);
+  const applySearch = () => {
+    choice.search = search.property("value");
+    const words = choice.search.toLowerCase().split(" ").filter(Boolean);
     filter.set("search", (trial) => words.every((word) => textOf(trial).includes(word)));
-  });
+  };
   filter.listeners.push(fill);
-  fill();
+  search.property("value", choice.search ?? "").on("input", applySearch);
+  applySearch();
 }

@@ -1,6 +1,7 @@
 // The page's plain parts. Users' text only ever becomes text nodes.
 import { metricOf, placeText, stateColours } from "./model.js";
 import { countOf } from "./text.js";
+import { remembered } from "./view.js";
 
 export function card(id, title, wide = true) {
   const section = d3.select("main").append("section").attr("id", id).classed("wide", wide);
@@ -10,6 +11,8 @@ export function card(id, title, wide = true) {
 
 export const note = (parent, text) => parent.append("p").attr("class", "note").text(text);
 export const toolbar = (parent) => parent.append("div").attr("class", "tools");
+export const button = (parent, text, action) =>
+  parent.append("button").attr("type", "button").text(text).on("click", action);
 
 // Each entry is [text, colour, symbol]. It replaces the parent's earlier legend.
 export function legend(parent, entries) {
@@ -34,13 +37,25 @@ export function menu(tools, label, options, chosen = 0) {
   box.append("span").text(label);
   const select = box.append("select").attr("name", label);
   select.selectAll("option").data(options).join("option").text(String);
-  select.property("selectedIndex", chosen);
+  // A count in brackets at an option's end may have changed.
+  const names = options.map((it) => String(it).replace(/ \([\d,]+ trials?\)$/, ""));
+  const choice = remembered(tools, label);
+  const earlier = names[choice.index] === choice.name ? choice.index : names.indexOf(choice.name);
+  select.property("selectedIndex", earlier >= 0 ? earlier : chosen);
+  select.on("change", () => {
+    choice.index = select.property("selectedIndex");
+    choice.name = names[choice.index];
+  });
   return () => select.property("selectedIndex");
 }
 
 export function checkbox(tools, label) {
   const box = tools.append("label");
-  const input = box.append("input").attr("type", "checkbox");
+  const choice = remembered(tools, label);
+  const input = box.append("input").attr("type", "checkbox").property("checked", !!choice.checked);
+  input.on("change", () => {
+    choice.checked = input.property("checked");
+  });
   box.append("span").text(label);
   return () => input.property("checked");
 }
@@ -74,11 +89,10 @@ export const scoreTitle = (sweep, rung) =>
 export function copyable(parent, text) {
   const box = parent.append("div").attr("class", "copyable");
   const code = box.append("code").text(text).node();
-  const button = box.append("button").attr("type", "button").text("Copy");
-  button.on("click", async () => {
+  const copy = button(box, "Copy", async () => {
     getSelection().selectAllChildren(code);
     await navigator.clipboard.writeText(text);
-    button.text("Copied");
+    copy.text("Copied");
   });
 }
 
