@@ -62,8 +62,8 @@ def test_a_command_trains_on_while_replies_are_slow_and_saves_its_last_epoch(swe
             print("=" * 100_000, flush=True)
             saved = ""
             if os.path.exists(os.environ["HPSWEEP_CHECKPOINT_FLAG"]):
-                saved = f"checkpoint=hpsweep-{epoch}"
-                open(f"{os.environ['HPSWEEP_TRIAL_DIR']}/hpsweep-{epoch}", "w").close()
+                open(path := f"{os.environ['HPSWEEP_TRIAL_DIR']}/hpsweep-{epoch}", "w").close()
+                saved = f"checkpoint={path}"
             print(f"hpsweep: loss=-{os.environ['HPSWEEP_TRIAL']} epoch={epoch} {saved}", flush=True)
     """
     sweep.script(source, "{x}", sweep={"epochs": 12}, params={"x": choice(1, 2)})

@@ -398,7 +398,8 @@ def test_the_ranks_share_a_torch_distributed_trial(sweep, frameworks, asks):
     write(sweep, DISTRIBUTED.format(asks=asks, seconds=0, trials=7), rest=rest)
     sweep.start(ranks=2).wait(seconds=400)
     assert set(sweep.trials("state")) == {"completed", "stopped"}
-    assert all(float(it["score"]) == 2 * float(it["params_x"]) for it in sweep.trials())
+    doubled = [2 * float(it) for it in sweep.trials("params_x")]  # Optuna broadcasts 32 bits.
+    assert list(map(float, sweep.trials("score"))) == pytest.approx(doubled, rel=1e-6)
 
 
 @full_only

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 from support import choice, wait_until
@@ -176,12 +177,16 @@ def test_a_save_that_an_exception_has_closed_is_not_resumed_from(sweep):
 
 
 def test_a_copy_that_cannot_be_made_pauses_the_sweep_and_fails_no_trial(sweep):
+    sweep.prefix = ["unshare", "--mount", "--map-root-user"]
+    if subprocess.run([*sweep.prefix, "true"], timeout=10).returncode != 0:
+        pytest.skip("cannot make a mount namespace")
     run = run_until(write(sweep, "after", "after"), "train-1")
-    obstacle = sweep.directory / "trials" / "0" / ".kept"
-    obstacle.touch()
+    copies = sweep.directory / "trials" / "0" / ".kept"
+    copies.mkdir(exist_ok=True)
+    enter = ["nsenter", f"--target={run.process.pid}", "--user", "--mount", "--preserve-credentials"]
+    subprocess.run([*enter, "mount", "-rt", "tmpfs", "none", copies], timeout=10, check=True)
     (sweep.folder / "waiting").unlink()
-    assert ".kept" in run.wait(1).err and sweep.trials("state") == ["paused"]
-    obstacle.unlink()
+    assert "Read-only file system" in run.wait(1).err and sweep.trials("state") == ["paused"]
     sweep.run()
     assert_true_rows(sweep)
 

@@ -79,7 +79,10 @@ void blame_child(TrialRun& run, Child& child, const std::string& cause) {
       "(?i)connection (reset|closed|refused)|broken "
       "pipe|gloo|nccl|Dist(Network|Store|Backend)Error",
       RE2::Latin1);
-  if (run.context().comm().size() > 1 && RE2::PartialMatch(cause, caused_by_another_rank)) {
+  // As TorchDistributedTrial is unwound on rank 0, it broadcasts what the others do not expect.
+  const bool follows_objective = run.context().config.objective.returned && !run.is_root();
+  if (follows_objective ||
+      (run.context().comm().size() > 1 && RE2::PartialMatch(cause, caused_by_another_rank))) {
     wait_for(2, [&] { return run.cancelled() || run.root_has_left(); });
   }
   pause_if_job_ends(run, child);
