@@ -11,6 +11,7 @@ from pathlib import Path
 from alone import scale, teardown, waiting
 from contenders import CORES
 from first_use import first_use
+from interfaces import results, sweeps
 from jobs import jobs, slow_disk
 from overhead import baseline, empty, script, startup
 from stalls import checkpoints, stalls
@@ -29,6 +30,7 @@ PARTS: dict[str, Part] = {
     "target": lambda options: target(options.seeds),
     **{part.__name__: repeated(part) for part in (grid, grid16, startup, script, stalls)},
     **{it.__name__: repeated(it) for it in (empty, asha, step, waiting, teardown, scale, jobs)},
+    **{it.__name__: repeated(it) for it in (sweeps, results)},
     **({"gpu": repeated(gpu)} if HAS_GPU else {}),
 }
 ONLY_BY_NAME: dict[str, Part] = {

@@ -58,13 +58,9 @@ def grid16() -> Figures:
 def gpu() -> Figures:
     """hpsweep has one core and the whole GPU. The peers have a process on each core."""
     ours, theirs = {}, {}
-    for name, trial, params in (
-        ("plugin", PLUGIN, {"cuda_graphs": True}),
-        ("Python trial", FUNCTION, {}),
-    ):
+    for name, trial in ("plugin", PLUGIN), ("Python trial", FUNCTION):
         tables = grid_sweep(trial)
         tables["trial"]["gpus_per_rank"] = 1
-        tables["params"].update(params)
         one_core = ["taskset", "-c", min(os.sched_getaffinity(0))]
         ours[name] = timed(*one_core, *command_for(tables, 0), GRAPHED="1")[0]
         yield f"{name}, best loss", min(column("trials.csv", "score"))

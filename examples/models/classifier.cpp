@@ -72,7 +72,8 @@ void train_classifier(hpsweep::Trial& trial, Classifier& model) {
     return Tensors{hpsweep::cross_entropy(scores, batch[1]),
                    scores.argmax(1).eq(batch[1]).to(torch::kDouble).mean()};
   });
-  if (!trial.param("cuda_graphs", false)) {
+  // The steps of several ranks cannot be captured.
+  if (!trial.param("cuda_graphs", trial.world_size() == 1)) {
     train.disable();
     validate.disable();
   }

@@ -1,9 +1,10 @@
 #include "sweep/policy/search/gp.hpp"
 
-#include <numeric>
-
+#include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
+
 #include "sweep/policy/search/challenger.hpp"
 #include "sweep/policy/search/maximize.hpp"
 
@@ -14,6 +15,13 @@ constexpr std::size_t fewest_scores = 3, most_fitted = 100, most_modelled = 256,
                       most_believed = 128;
 constexpr std::int64_t results_with_own_fit = 50;
 constexpr std::size_t leader_count = 4, most_relatives = 4;
+
+// Each metric and constraint has a model, whose cost grows with the square of its trials. Past four
+// models, they share the time that four would take. Returns the factor on trials and on the search.
+double thoroughness(const Ranking& ranking) {
+  const std::size_t models = ranking.metrics() + ranking.objective().constraints.size();
+  return std::min(1.0, std::sqrt(4.0 / static_cast<double>(models)));
+}
 
 }  // namespace
 
@@ -36,7 +44,9 @@ void GpSearch::observe(const TrialRecord& trial) {
   ended_.push_back(std::make_shared<Observation>(trial, cube_, learning_));
   tried_.add(ended_.back()->point);
   const Random random = Random(learning_.seed).fork("gp sample").fork(++results_);
-  if (ended_.size() > most_modelled) thin_out(ended_, most_modelled * 7 / 8, random);
+  const auto modelled = std::max(
+      most_fitted, static_cast<std::size_t>(most_modelled * thoroughness(learning_.ranking)));
+  if (ended_.size() > modelled) thin_out(ended_, modelled * 7 / 8, random);
   if (learning_.relatives) learning_.relatives->set_observations(learning_.group, ended_);
   if (results_ < next_fit_) return;
   next_fit_ = results_ < results_with_own_fit ? 0 : results_ + results_ / 10;
@@ -192,6 +202,7 @@ std::vector<Point> GpSearch::candidates(Random& random) {
   std::erase_if(ranked, [](const auto& observation) { return observation->standing.failed; });
   sort_best_first(ranked);
   Landscape landscape{cube_, tried_};
+  landscape.effort = thoroughness(learning_.ranking);
   if (const auto axis = ranked.empty()
                             ? std::nullopt
                             : draw_challenger_axis(cube_, models->metrics.size(), random)) {

@@ -57,7 +57,8 @@ Point mutate(const Cube& cube, Point point, double step, Random& random,
 
 std::vector<Point> maximize(const Landscape& landscape, Random& random) {
   const std::vector<Point>& leaders = landscape.leaders;
-  std::vector<Point> anywhere(starts_of_each_kind, leaders.front()), nearby(starts_of_each_kind);
+  const auto scaled = [&](int count) { return static_cast<std::size_t>(count * landscape.effort); };
+  std::vector<Point> anywhere(scaled(starts_of_each_kind), leaders.front()), nearby(anywhere.size());
   for (Point& point : anywhere) {
     for (std::size_t axis = 0; axis < point.size(); ++axis) {
       if (axis != landscape.pinned) point[axis] = random.uniform();
@@ -74,7 +75,7 @@ std::vector<Point> maximize(const Landscape& landscape, Random& random) {
     for (int round = 0; round < climbing_rounds; ++round) {
       const double step =
           first_step * std::pow(last_step / first_step, round / (climbing_rounds - 1.0));
-      std::vector<Point> mutants(mutants_per_round);
+      std::vector<Point> mutants(scaled(mutants_per_round));
       for (Point& mutant : mutants)
         mutant = mutate(landscape.cube, climber.second, step, random, landscape.pinned);
       const ByWorth best = best_open(landscape, std::move(mutants), 1);

@@ -12,6 +12,7 @@ struct Landscape {
   std::function<std::vector<double>(const std::vector<Point>&)> worth;
   std::vector<Point> leaders;         // Good points to start near. At least one.
   std::optional<std::size_t> pinned;  // An axis that keeps the leaders' value.
+  double effort = 1;  // The share of the usual number of points at which `worth` is asked.
 };
 
 // Changes one active axis for certain, and each other one by chance. The result is not snapped.
