@@ -9,7 +9,7 @@ if(NOT CMAKE_CXX_COMPILER AND NOT CMAKE_TOOLCHAIN_FILE AND NOT DEFINED ENV{CXX})
   endif()
 endif()
 
-project(hpsweep VERSION 0.5.0 LANGUAGES C CXX)
+project(hpsweep VERSION 0.6.0 LANGUAGES C CXX)
 
 set(HPSWEEP_TORCH AUTO CACHE STRING "Build the LibTorch helpers and models: ON, OFF or AUTO")
 set(HPSWEEP_NCCL AUTO CACHE STRING "Build the CUDA and NCCL backend: ON, OFF or AUTO")

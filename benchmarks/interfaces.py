@@ -97,7 +97,9 @@ def with_growth(name: str, small: int, seconds: list[float]) -> Figures:
 def sweeps() -> Figures:
     for name, (small, tables) in SWEEPS.items():
         ranks = max(SLOTS, 2)
-        yield from with_growth(name, small, [hpsweep(tables(it), ranks) for it in (small, 10 * small)])
+        yield from with_growth(
+            name, small, [hpsweep(tables(it), ranks) for it in (small, 10 * small)]
+        )
 
 
 def read_back(trials: int) -> dict[str, float]:

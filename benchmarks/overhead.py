@@ -57,6 +57,7 @@ def empty() -> Figures:
         "with reuse": (lambda trials: in_python(trials, reuse=True), 10_000),
         "Ray Tune": (run_peer("ray_tune.py"), 300),
         "Optuna": (run_peer("optuna_journal.py"), 2000),
+        "Rustuna": (run_peer("rustuna_journal.py"), 2000),
         "Propulate": (run_peer("propulate_empty.py", [*mpirun(SLOTS), PROPULATE_PYTHON]), 1000),
     }
     yield from first_and_further(runs, ("plugin", "Python trial", "with reuse"))

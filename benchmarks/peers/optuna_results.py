@@ -11,7 +11,6 @@ from typing import Any
 
 import optuna
 import pandas  # noqa: F401  So that no call pays for the import.
-import sklearn.ensemble  # noqa: F401
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 READERS: dict[str, Callable[[Any], object]] = {

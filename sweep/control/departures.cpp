@@ -156,14 +156,17 @@ std::optional<Closing> Departures::reason_to_leave(JobState& job, Time now) {
 // time left to save if each had to lead in turn.
 bool Departures::sees_others_to_their_end(const JobState& leader, Time now) const {
   constexpr double about_as_soon = 120;
+  // A signal can come long before the limit, and a job with this much time can well take the lead.
+  constexpr double ample_seconds = 720;
   const Deadline& deadline = leader.deadline();
   const bool lacks_time =
       leader.winding_down() ? leader.winding_down()->only_time_is_short : leader.is_out_of_time();
   if (!lacks_time || !deadline.is_set() || deadline.is_past(now.wall)) return false;
   return !membership_.unannounced().empty() ||
          std::ranges::any_of(membership_.jobs(), [&](const JobState& job) {
-           return job.training() > 0 && job.deadline().training_seconds(now.wall) <
-                                            deadline.training_seconds(now.wall) + about_as_soon;
+           const double soon = deadline.training_seconds(now.wall) + about_as_soon;
+           return job.training() > 0 &&
+                  job.deadline().training_seconds(now.wall) < std::min(soon, ample_seconds);
          });
 }
 

@@ -14,7 +14,7 @@
 #include "sweep/history/gpu_use.hpp"
 
 // What the journal holds: events, and the decisions they led to. Times are Unix seconds.
-// Tags, fields and enum numbers are stored (docs/reference/formats.md): never change one. A new
+// Tags, fields and enum numbers are stored (README.md here): never change one. A new
 // format may append fields, which Migration then supplies for the older formats.
 namespace hpsweep {
 

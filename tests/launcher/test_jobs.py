@@ -407,3 +407,17 @@ def test_a_late_task_does_not_move_aside_the_sweep_that_replaced_its_own(sweep):
     sweep.run("--join", "--fresh", env=task(1, array="80"))
     assert "scancel 70" in sweep.run("--join", "--fresh", status=2, env=task(2)).err
     assert len(list(sweep.directory.parent.glob("sweep.*"))) == 1
+
+
+def test_a_leader_that_is_warned_long_before_the_limit_leaves_at_once(sweep):
+    tables = {"epochs": 10**6, "time_limit": "10h"}
+    sweep.write(sweep=tables, params={"loss": choice(1, 2), "seconds": 0.05})
+    leader = sweep.start("--join")
+    sweep.await_records("started")
+    other = sweep.start("--join")
+    sweep.await_records("started", 2)
+    leader.process.send_signal(signal.SIGUSR1)
+    leader.wait(75, seconds=30)
+    sweep.await_records("led")
+    sweep.command("stop", sweep.directory)
+    other.wait(75)

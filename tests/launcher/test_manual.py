@@ -9,8 +9,21 @@ import tomllib
 from support import ROOT, SANITIZED, toml
 
 SCHEMA = json.loads((ROOT / "launcher" / "templates" / "config.schema.json").read_text())
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
-COMMANDS = ["init", "run", "check", "sbatch", "status", "report", "stop", "add", "replay"]
+FOLDERS = "benchmarks", "core", "docs", "launcher", "sweep", "tests"
+PAGES = [*ROOT.glob("*.md"), *(it for name in FOLDERS for it in (ROOT / name).rglob("*.md"))]
+COMMANDS = [
+    "init",
+    "run",
+    "check",
+    "sbatch",
+    "status",
+    "report",
+    "logs",
+    "clean",
+    "stop",
+    "add",
+    "replay",
+]
 
 
 @pytest.mark.parametrize("kind", ["python", "command", "plugin"])

@@ -183,7 +183,13 @@ def test_a_copy_that_cannot_be_made_pauses_the_sweep_and_fails_no_trial(sweep):
     run = run_until(write(sweep, "after", "after"), "train-1")
     copies = sweep.directory / "trials" / "0" / ".kept"
     copies.mkdir(exist_ok=True)
-    enter = ["nsenter", f"--target={run.process.pid}", "--user", "--mount", "--preserve-credentials"]
+    enter = [
+        "nsenter",
+        f"--target={run.process.pid}",
+        "--user",
+        "--mount",
+        "--preserve-credentials",
+    ]
     subprocess.run([*enter, "mount", "-rt", "tmpfs", "none", copies], timeout=10, check=True)
     (sweep.folder / "waiting").unlink()
     assert "Read-only file system" in run.wait(1).err and sweep.trials("state") == ["paused"]

@@ -10,7 +10,7 @@ class Hpsweep(CMakePackage):
 
     license("Apache-2.0")
 
-    version("0.5.0")  # It has no address to fetch from, so build a checkout with dev-build.
+    version("0.6.0")  # It has no address to fetch from, so build a checkout with dev-build.
 
     variant("torch", default=False, description="Build the LibTorch helpers and models")
     variant("nccl", default=False, description="Let plugins use NVIDIA's GPUs")

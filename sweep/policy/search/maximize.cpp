@@ -58,7 +58,8 @@ Point mutate(const Cube& cube, Point point, double step, Random& random,
 std::vector<Point> maximize(const Landscape& landscape, Random& random) {
   const std::vector<Point>& leaders = landscape.leaders;
   const auto scaled = [&](int count) { return static_cast<std::size_t>(count * landscape.effort); };
-  std::vector<Point> anywhere(scaled(starts_of_each_kind), leaders.front()), nearby(anywhere.size());
+  std::vector<Point> anywhere(scaled(starts_of_each_kind), leaders.front()),
+      nearby(anywhere.size());
   for (Point& point : anywhere) {
     for (std::size_t axis = 0; axis < point.size(); ++axis) {
       if (axis != landscape.pinned) point[axis] = random.uniform();
