@@ -141,7 +141,8 @@ def test_the_pages_that_the_code_names_exist():
 
 
 def test_the_reference_names_every_key():
-    reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    pages = [*ROOT.glob("docs/reference/*.md"), ROOT / "launcher" / "README.md"]  # For stored keys.
+    reference = "".join(page.read_text() for page in pages)
     for name, table in SCHEMA["properties"].items():
         for key in table.get("properties", {}):
             assert re.search(rf"`({name}\.)?{key}[` ]", reference), f"{name}.{key}"
