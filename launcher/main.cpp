@@ -235,8 +235,7 @@ int run_program(std::vector<std::string> words) {
   try {
     return static_cast<int>(CommandLine().run(std::move(words), prints));
   } catch (const std::exception& thrown) {
-    const auto* error = dynamic_cast<const Error*>(&thrown);
-    const ExitStatus status = error != nullptr ? error->status() : ExitStatus::failed;
+    const ExitStatus status = exit_status_of(thrown);
     // Every rank finds the same mistake in usage. The first to exit with a failure gets the others
     // killed, so only the rank that prints the message may fail.
     if (!prints && status == ExitStatus::bad_input) return 0;

@@ -62,7 +62,7 @@ std::optional<Finding> check_gpu_count(const BatchOptions& options, const Reques
                                gpus ? count_of(*gpus, "GPU") : "GPUs"),
                    "set trial.gpus_per_rank = 1, or remove the GPUs from [slurm]"};
   }
-  const std::int64_t each = gpus_each_rank_sees(share), per_gpu = ranks_per_gpu(share);
+  const std::int64_t each = gpus_each_rank_sees(share);
   const auto within_reach = options.gpus_per_node() ? options.gpus_per_node() : gpus;
   if (!options.asks_for_gpus() && !within_reach && options.may_come_with_gpus()) {
     return Finding{
@@ -87,8 +87,7 @@ std::optional<Finding> check_gpu_count(const BatchOptions& options, const Reques
   if (!gpus || !tasks || *tasks < least) return std::nullopt;
 
   const std::int64_t workers = *tasks - (request.smaller_sizes.empty() ? *tasks % least : 0);
-  const std::int64_t needed =
-      std::max<std::int64_t>((workers + per_gpu - 1) / per_gpu, least) * each;
+  const std::int64_t needed = gpus_for(workers, least, share);
   if (*gpus < needed) {
     return Finding{
         Severity::error, "gpu-shared",

@@ -199,9 +199,7 @@ void BatchOptions::check_signal() {
 // One task for each GPU or share of one. Without GPUs, enough for a trial and one on each node.
 void BatchOptions::add_tasks(int ranks_per_trial) {
   const auto fitting = [&](std::int64_t gpus) {
-    if (gpus_per_rank_ <= 0) return gpus;
-    return std::max<std::int64_t>(
-        1, gpus * ranks_per_gpu(gpus_per_rank_) / gpus_each_rank_sees(gpus_per_rank_));
+    return gpus_per_rank_ <= 0 ? gpus : ranks_fitting(gpus, gpus_per_rank_);
   };
   const auto add = [&](const char* name, std::int64_t tasks) {
     options_.push_back({name, std::to_string(std::min(tasks, largest_count))});

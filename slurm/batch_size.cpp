@@ -1,8 +1,3 @@
-#include <fmt/format.h>
-
-#include <algorithm>
-
-#include "core/base/gpus_per_rank.hpp"
 #include "core/base/text.hpp"
 #include "slurm/batch_options.hpp"
 #include "slurm/node.hpp"
@@ -11,12 +6,6 @@ namespace hpsweep::slurm {
 namespace {
 
 std::int64_t divided_up(std::int64_t total, std::int64_t each) { return (total + each - 1) / each; }
-
-// Two ranks of one trial never share a GPU.
-std::int64_t gpus_for(std::int64_t ranks, std::int64_t ranks_per_trial, double share) {
-  return std::max(divided_up(ranks, ranks_per_gpu(share)), std::min(ranks, ranks_per_trial)) *
-         gpus_each_rank_sees(share);
-}
 
 // As in "gpu:a100:4" or "4". A list, or a resource other than whole GPUs, has no one count.
 std::optional<std::string> with_gpu_count(const std::string& option, const std::string& written,

@@ -19,9 +19,7 @@ const char* gpu_list_name(const Rank& rank) {
 }
 
 int gpus_needed(const Node& node, double gpus_per_rank) {
-  const auto ranks = static_cast<int>(node.workers().size());
-  const int per_gpu = ranks_per_gpu(gpus_per_rank);
-  return (ranks + per_gpu - 1) / per_gpu * gpus_each_rank_sees(gpus_per_rank);
+  return static_cast<int>(gpus_for(std::ssize(node.workers()), 1, gpus_per_rank));
 }
 
 std::optional<Finding> check_missing(const Node& node, double gpus_per_rank) {
@@ -68,8 +66,7 @@ std::string remedy_for_crowding(const Node& node, const Rank& rank, double gpus_
   const int crowd = (ranks + gpus - 1) / gpus;
   const double share =
       crowd == 1 ? std::floor(1.0 * gpus / ranks) : std::floor(1000.0 / crowd) / 1000;
-  const int fitting =
-      std::max(1, gpus * ranks_per_gpu(gpus_per_rank) / gpus_each_rank_sees(gpus_per_rank));
+  const std::int64_t fitting = ranks_fitting(gpus, gpus_per_rank);
   return fmt::format(
       "{}, or set trial.gpus_per_rank = {:g}",
       in_job ? fmt::format("ask for --gpus-per-node={} or --ntasks-per-node={}", needed, fitting)
@@ -215,10 +212,11 @@ std::vector<Finding> check_gpus(const Node& node, double gpus_per_rank) {
   for (Rank* rank : node.ranks) {
     for (const std::string& uuid : rank->plan->gpu_uuids) users[uuid].push_back(rank);
   }
+  const auto mig = check_mig(node);
   std::vector<Finding> findings;
   for (const auto& finding : {check_shared(node, users, gpus_per_rank),
                               check_exclusive(node, users), check_idle(node, users, gpus_per_rank),
-                              check_numa(node), check_mig(node), check_isolated(node)}) {
+                              check_numa(node), mig ? mig : check_isolated(node)}) {
     if (finding) findings.push_back(*finding);
   }
   return findings;

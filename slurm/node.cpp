@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/base/gpus_per_rank.hpp"
 #include "core/base/text.hpp"
 
 namespace hpsweep::slurm {
@@ -38,6 +39,18 @@ std::string ranks_on(const Node& node, const std::vector<Rank*>& ranks) {
 
 int gpus_each_rank_sees(double gpus_per_rank) {
   return static_cast<int>(std::min(std::ceil(gpus_per_rank), 1e6));
+}
+
+std::int64_t gpus_for(std::int64_t ranks, std::int64_t ranks_per_trial, double gpus_per_rank) {
+  const int per_gpu = ranks_per_gpu(gpus_per_rank);
+  // Two ranks of one trial never share a GPU.
+  return std::max((ranks + per_gpu - 1) / per_gpu, std::min(ranks, ranks_per_trial)) *
+         gpus_each_rank_sees(gpus_per_rank);
+}
+
+std::int64_t ranks_fitting(std::int64_t gpus, double gpus_per_rank) {
+  return std::max<std::int64_t>(
+      1, gpus * ranks_per_gpu(gpus_per_rank) / gpus_each_rank_sees(gpus_per_rank));
 }
 
 std::optional<int> threads_in(const Rank& rank, const std::string& variable) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,9 @@ std::string ranks_on(const Node& node, const std::vector<Rank*>& ranks);
 
 // 1 for a share of a GPU.
 int gpus_each_rank_sees(double gpus_per_rank);
+std::int64_t gpus_for(std::int64_t ranks, std::int64_t ranks_per_trial, double gpus_per_rank);
+// At least one.
+std::int64_t ranks_fitting(std::int64_t gpus, double gpus_per_rank);
 
 // cpu_placement.cpp
 void group_by_mask(Node& node, bool bind);

@@ -32,6 +32,11 @@ class OutOfSpace : public StorageFault {
   using StorageFault::StorageFault;
 };
 
+inline ExitStatus exit_status_of(const std::exception& thrown) {
+  const auto* error = dynamic_cast<const Error*>(&thrown);
+  return error != nullptr ? error->status() : ExitStatus::failed;
+}
+
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Error(fmt::format(format, std::forward<Args>(args)...));

@@ -139,6 +139,15 @@ std::string shell_quote(std::string_view text) {
   return quoted + "'";
 }
 
+std::string with_replaced(std::string_view text, std::string_view part, std::string_view by) {
+  std::string result;
+  for (auto at = text.find(part); at != text.npos; at = text.find(part)) {
+    result.append(text.substr(0, at)).append(by);
+    text.remove_prefix(at + part.size());
+  }
+  return result.append(text);
+}
+
 std::vector<char*> c_strings(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
   std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });

@@ -11,6 +11,8 @@ namespace hpsweep {
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
+// Every occurrence of `part`, which must not be empty.
+std::string with_replaced(std::string_view text, std::string_view part, std::string_view by);
 
 // Empty parts are kept, so there is always at least one.
 std::vector<std::string_view> split(std::string_view text, char separator);

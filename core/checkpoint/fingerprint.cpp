@@ -1,4 +1,5 @@
 #include "core/checkpoint/fingerprint.hpp"
+#include "core/checkpoint/array_bytes.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -94,7 +95,7 @@ Fingerprint fingerprint(std::string_view bytes) { return {bytes.size(), block_cr
 
 Fingerprint fingerprint(const File& file, std::uint64_t begin, std::uint64_t end,
                         const std::function<void()>& on_progress) {
-  constexpr std::uint64_t block_bytes = 256 << 10;  // It stays in the core's cache.
+  constexpr std::uint64_t block_bytes = cached_bytes;  // It stays in the core's cache.
   Fingerprint print;
   for (std::uint64_t at = begin; at < end; at += block_bytes) {
     print.append(file.read(at, std::min(block_bytes, end - at)));

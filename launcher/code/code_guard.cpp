@@ -38,10 +38,9 @@ std::optional<std::string> CodeGuard::was_read(const std::string& name, const st
 }
 
 std::optional<std::string> CodeGuard::compare(const std::string& name, const std::string& digest) {
-  constexpr int most_json_files = 200;  // More are a data set, which would swamp the ledger.
   auto expected = expected_.find(name);
   if (expected == expected_.end()) {
-    if (name.ends_with(".json") && json_files_ == most_json_files) return std::nullopt;
+    if (name.ends_with(".json") && json_files_ == tracing::most_json_files) return std::nullopt;
     if (name.ends_with(".json")) ++json_files_;
     if (was_added(name)) return stop_for(name, "added or edited");
     const std::string stored = name.starts_with('/') ? secrets_.hidden_in(name) : name;

@@ -52,22 +52,22 @@ void delete_tree(const fs::path& path) {
 
 class Cleaning {
  public:
-  // The lock keeps a job from resuming a trial that is about to lose its files.
-  explicit Cleaning(const Arguments& arguments)
+  // The lock keeps a job from resuming a trial that is about to lose its files. If it is not to
+  // `write`, it only deletes.
+  Cleaning(const Arguments& arguments, bool writes)
       : arguments_(arguments),
         directory_(arguments.directory),
+        writes_(writes),
         runs_(find_leader(directory_) || possible_owner(directory_)) {
     if (!is_there(directory_ / layout::journal)) read_sweep(directory_);  // It has the message.
-    if (arguments.dry_run) return;
+    if (!writes_) return;
     delete_tree(bin());  // If an earlier command was cut off.
-    if (runs_) return;
-    lock_ = LockWatch(
-                directory_, [](const std::string& /*note*/) {}, std::make_shared<DiskTimer>())
-                .try_take();
-    runs_ = !lock_;
+    const auto ignore = [](const std::string& /*note*/) {};
+    if (!runs_) lock_ = LockWatch(directory_, ignore, std::make_shared<DiskTimer>()).take();
   }
 
-  void run() {
+  // Returns the summary.
+  std::string run() {
     const StoredSweep sweep =
         read_sweep(directory_, [&](const Record&, const History&) { renew(); });
     Config stored = read_stored_config(sweep.history.jobs().last_launch()->config);
@@ -82,13 +82,13 @@ class Cleaning {
     plan_ = plan_cleaning(sweep.config, history, arguments_.keep, runs_);
     list_paths();
     if (!runs_) list_leftovers(recovery.unneeded);
-    if (!arguments_.dry_run) {
+    if (writes_) {
       if (!plan_.records.empty() || !checkpoints_.empty()) record_releases(end, stored, history);
       move_to_bin();
     }
     lock_.reset();  // Deleting can take long, and no job need wait for it.
     const std::uint64_t bytes = arguments_.dry_run ? print_paths() : delete_paths();
-    print_summary(bytes, stored.keep);
+    return summary(bytes, stored.keep);
   }
 
  private:
@@ -119,7 +119,8 @@ class Cleaning {
   // A job that was killed may have released checkpoints without deleting them.
   void list_leftovers(const std::vector<std::string>& files) {
     for (const std::string& file : files) {
-      if (!Checkpoint{.file = file}.is_users() && is_there(directory_ / layout::checkpoint(file)))
+      const fs::path path = directory_ / layout::checkpoint(file);
+      if (!Checkpoint{.file = file}.is_users() && (is_there(path) || is_there(parts_folder(path))))
         checkpoints_.push_back({.file = file});
     }
   }
@@ -174,7 +175,8 @@ class Cleaning {
 
   [[nodiscard]] std::uint64_t delete_paths() const {
     std::uint64_t bytes = 0;
-    for (const auto& paths : {checkpoint_paths(), {bin()}, snapshots_}) {
+    for (const auto& paths :
+         {checkpoint_paths(), writes_ ? std::vector{bin()} : folders_, snapshots_}) {
       for (const fs::path& path : paths) {
         bytes += bytes_under(path);
         delete_tree(path);
@@ -185,7 +187,7 @@ class Cleaning {
     return bytes;
   }
 
-  void print_summary(std::uint64_t bytes, std::int64_t configs_keep) const {
+  [[nodiscard]] std::string summary(std::uint64_t bytes, std::int64_t configs_keep) const {
     std::string text = fmt::format(
         "{} {}, the folders of {}, and {}: {}.\n", arguments_.dry_run ? "Would delete" : "Deleted",
         count_of(std::ssize(checkpoints_), "checkpoint"), count_of(std::ssize(folders_), "trial"),
@@ -199,20 +201,23 @@ class Cleaning {
     }
     if (!arguments_.keep && configs_keep >= most_trials)
       text += "checkpoint.keep is \"all\"; to keep fewer, pass --keep K.\n";
+    if (plan_.set_back > 0)
+      text += fmt::format("Without a checkpoint, a retry starts from the beginning in {}.\n",
+                          count_of(plan_.set_back, "failed trial"));
     if (plan_.unended > 0)
       text += fmt::format("Kept to go on with: {}.\n", count_of(plan_.unended, "trial"));
     if (plan_.deferred > 0) {
       text += fmt::format(
           "Kept while the sweep runs: {} with a checkpoint or a failure. To delete those too, run "
-          "hpsweep stop first.\n",
+          "hpsweep stop first, or resume the sweep if its job was killed.\n",
           count_of(plan_.deferred, "trial"));
     }
-    write_out(text);
+    return text;
   }
 
   const Arguments& arguments_;
   fs::path directory_;
-  bool runs_;
+  bool writes_, runs_;
   std::unique_ptr<DirectoryLock> lock_;
   CleaningPlan plan_;
   std::vector<Released> checkpoints_;
@@ -222,7 +227,13 @@ class Cleaning {
 }  // namespace
 
 ExitStatus clean_command(const Arguments& arguments) {
-  Cleaning(arguments).run();
+  try {
+    write_out(Cleaning(arguments, !arguments.dry_run).run());
+  } catch (const OutOfSpace&) {
+    // No job can start on a full disk either. The journal hears of it once there is room.
+    write_out(Cleaning(arguments, false).run());
+    Cleaning(arguments, true).run();
+  }
   return ExitStatus::done;
 }
 

@@ -81,8 +81,9 @@ ExitStatus logs_command(const Arguments& arguments) {
     status = read_status(directory);
     pause = pause_while_it_may_print(status, trial);
     // The log is written in the background, and NFS shows it once it has been closed.
-    if (!pause && status.owner) printer.follow_for(2.5);
+    if (!pause && running_owner(directory)) printer.follow_for(layout::log_open_seconds + 0.5);
   }
+  if (trial >= status.sweep.history.size()) reject("the sweep has ended without a trial {}", trial);
   printer.print_news();
   if (printer.is_empty())
     write_error(fmt::format("hpsweep: trial {} has printed nothing\n", trial));

@@ -58,7 +58,7 @@ void print_trials(const fs::path& directory) {
 // What one look has shown.
 struct Look {
   std::string text;
-  bool is_running = false, is_queued = false;
+  bool is_running = false, is_queued = false, has_asked_queue = false;
 };
 
 Look look_up_field(const Arguments& arguments) {
@@ -98,7 +98,12 @@ std::vector<fs::path> sweeps_in(const fs::path& folder) {
   if (is_sweep(folder)) return found;
   for (const fs::path& parent : {folder, folder / "runs"}) {
     for (const fs::path& path : list_directory(parent)) {
-      if (is_sweep(path)) found.push_back(path.lexically_normal());
+      if (!is_sweep(path)) continue;
+      found.push_back(path.lexically_normal());
+      for (const fs::path& inner : list_directory(path)) {
+        if (inner.filename().native().starts_with("replay-") && is_sweep(inner))
+          found.push_back(inner.lexically_normal());
+      }
     }
   }
   return found;
@@ -126,6 +131,7 @@ Look look_at_folder(const std::vector<fs::path>& directories, bool as_json) {
     }
   }
   look.text = list.text();
+  look.has_asked_queue = queue.has_asked();
   return look;
 }
 
@@ -147,7 +153,8 @@ ExitStatus status_command(const Arguments& arguments) {
     write_out((redraws ? "\033[H\033[2J" : "") + look.text);
     if (!arguments.watch || !(look.is_running || look.is_queued)) return ExitStatus::done;
     sleep_seconds(
-        std::max(look.is_queued ? seconds_between_looks_at_queue : 2, pause_after(began)));
+        std::max(look.is_queued || look.has_asked_queue ? seconds_between_looks_at_queue : 2,
+                 pause_after(began)));
     if (!redraws && is_for_people) write_out("\n");
   }
 }

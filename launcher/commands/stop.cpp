@@ -23,6 +23,13 @@ void fail_if_owner_is_silent(const fs::path& directory, std::optional<TrialId> t
       owner->description());
 }
 
+std::string will_not_train(const std::vector<slurm::ListedJob>& jobs) {
+  std::set<std::string> ids;
+  for (const slurm::ListedJob& job : jobs) ids.insert(job.array);
+  return fmt::format("Job {} will not train. To leave the queue, run: scancel {}\n",
+                     fmt::join(ids, " and job "), fmt::join(ids, " "));
+}
+
 // Returns whether a job was waiting to begin the sweep.
 bool stop_before_beginning(const fs::path& directory) {
   const auto jobs = Queue().jobs_for(directory);
@@ -31,8 +38,7 @@ bool stop_before_beginning(const fs::path& directory) {
   // It may be past the point at which it looks for the bar.
   if (!std::ranges::all_of(jobs, &slurm::ListedJob::is_pending))
     fail("job {} is just starting the sweep; run this again in a moment", jobs.front().id);
-  write_out(fmt::format("Job {0} will not train. To remove it from the queue, run: scancel {0}\n",
-                        jobs.front().array));
+  write_out(will_not_train(jobs));
   return true;
 }
 
@@ -64,15 +70,18 @@ ExitStatus stop_command(const Arguments& arguments) {
                            "Array tasks that are still in the queue will not train. To remove "
                            "them, run: scancel --state=PENDING {}\n",
                            fmt::join(arrays, " "));
-  if (!trial && status.state != SweepState::done) bar_queued_jobs(arguments.directory);
+  const auto queued = Queue().jobs_for(arguments.directory, &status);
+  if (!trial && (status.state != SweepState::done || !queued.empty()))
+    bar_queued_jobs(arguments.directory);
   if (!status.owner) {
     if (status.state == SweepState::dead) fail_if_owner_is_silent(arguments.directory, trial);
     if (trial)
       fail("the sweep in {} is not running; resume it, and then stop the trial",
            arguments.directory);
     if (!arrays.empty()) request_stop(arguments.directory, trial);
-    write_out(fmt::format("The sweep is not running: it is {}.\n{}", word_for(status.state),
-                          about_arrays));
+    write_out(
+        fmt::format("The sweep is not running: it is {}.\n{}", word_for(status.state),
+                    arrays.empty() && !queued.empty() ? will_not_train(queued) : about_arrays));
     return ExitStatus::done;
   }
 

@@ -96,8 +96,7 @@ Launch::End Launch::run(Monitor& monitor) {
   try {
     closing_ = take_part();
   } catch (const std::exception& error) {
-    const auto* known = dynamic_cast<const Error*>(&error);
-    closing_ = failure(error.what(), known ? known->status() : ExitStatus::failed);
+    closing_ = failure(error.what(), exit_status_of(error));
   }
   const Usage usage = job_.relay.usage(job_.now());
   const auto meanwhile = [this] { wait_a_moment(); };

@@ -86,8 +86,7 @@ Closing Leader::run() {
     try {
       step();
     } catch (const std::exception& error) {
-      const auto* known = dynamic_cast<const Error*>(&error);
-      fatal = {error.what(), known ? known->status() : ExitStatus::failed};
+      fatal = {error.what(), exit_status_of(error)};
     }
   };
   for (bool is_first = true; !closing_; is_first = false) {

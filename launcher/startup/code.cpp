@@ -128,6 +128,10 @@ class CodeChoice {
 
   void admit(const std::vector<std::string>& changes) {
     if (changes.empty()) return;
+    if (!may_change() && source_.is_replay) {
+      reject("the replay in {} cannot go on with a change of {}; pass --fresh to move it aside",
+             config_.directory.string(), names_text(changes));
+    }
     if (!may_change()) {
       reject(
           "the sweep in {} cannot resume with a change of {}, since old and new scores would not "

@@ -43,6 +43,7 @@ inline fs::path log(TrialId trial) { return fs::path(logs) / fmt::format("{}.log
 // A log keeps at least this much of its head and of its tail, and never passes four times this.
 constexpr std::size_t log_end_bytes = 256 << 10;
 constexpr std::string_view log_gap = "\n[hpsweep: the middle of this log was left out]\n";
+constexpr double log_open_seconds = 2;  // After a write, its writer closes it this soon.
 
 inline fs::path checkpoint(const std::string& file) {
   return Checkpoint{.file = file}.is_users() ? fs::path(file) : fs::path(checkpoints) / file;

@@ -22,6 +22,7 @@ class Queue {
   // Those that are going to start or resume the sweep. Without a status, it has not begun.
   std::vector<slurm::ListedJob> jobs_for(const fs::path& directory,
                                          const SweepStatus* status = nullptr);
+  [[nodiscard]] bool has_asked() const { return jobs_.has_value(); }
 
  private:
   std::optional<std::vector<slurm::ListedJob>> jobs_;

@@ -68,10 +68,9 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
   return {end, std::move(plan)};
 }
 
-std::vector<std::string> check_resumable(const Config& config) {
+void check_resumable(const Config& config) {
   History history(config.objective);
   read_for_resume(config, history, [&](const Record& record) { history.apply(record); });
-  return check_config_changes(config, history);
 }
 
 }  // namespace hpsweep

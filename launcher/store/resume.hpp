@@ -13,7 +13,7 @@ std::pair<JournalEnd, Recovery::Plan> read_for_resume(
     const Config& config, const History& history, const std::function<void(const Record&)>& replay,
     bool others_run = false);
 
-// Returns the changes that --accept-changes would take.
-std::vector<std::string> check_resumable(const Config& config);
+// The same, for a caller that needs no history.
+void check_resumable(const Config& config);
 
 }  // namespace hpsweep

@@ -51,6 +51,8 @@ constexpr std::string_view edited_mark = ".edited";
 
 // A larger file of settings is data.
 constexpr std::int64_t largest_settings_bytes = 1 << 20;
+// More are a data set, which would swamp the ledger. Settings are read before it.
+constexpr int most_json_files = 200;
 
 constexpr std::int64_t written_at(const struct stat& status) {
   return std::int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec;

@@ -51,8 +51,7 @@ Logs::Logs(fs::path directory)
     : directory_(std::move(directory)), files_(std::make_shared<OpenFiles>()) {}
 
 void Logs::poll() {
-  constexpr double seconds_open = 2;
-  if (!opened_at_ || steady_seconds() - *opened_at_ < seconds_open) return;
+  if (!opened_at_ || steady_seconds() - *opened_at_ < layout::log_open_seconds) return;
   opened_at_.reset();
   writer_.post([files = files_] { files->close_all(); });
 }

@@ -21,7 +21,7 @@ class Views {
                      bool has_all_events);
   void end_leading();
 
-  // Once the records are in the journal.
+  // The journal may still lack the records. Only refresh() has to wait for it.
   void show(const Effects& effects);
   void show(const Orders& orders);
   void show(int rank, Output output);

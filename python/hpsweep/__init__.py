@@ -9,6 +9,7 @@ from ._results.tables import best, importance, metrics, results
 
 if TYPE_CHECKING:
     from . import lightning as lightning
+    from . import torch as torch
     from . import transformers as transformers
     from ._sweep.launching import run, submit
     from ._sweep.sweep import Sweep

@@ -22,12 +22,12 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_u
 
 from ._frameworks import cuda_graphs
 from ._frameworks.capturable import KNOWN, Capturable
+from ._state.trees import SCALARS
 
 __all__ = ["graphed"]
 
 _Step = TypeVar("_Step", bound=Callable[..., Any])
 _WARM_UP_STEPS, _MOST_GRAPHS, _MOST_SHAPES, _MOST_CALLS_WITHOUT_REPLAY = 3, 8, 1000, 100
-_PLAIN = (bool, int, float, str, type(None))
 
 
 def graphed(step: _Step, optimizer: torch.optim.Optimizer | None = None) -> _Step:
@@ -151,7 +151,7 @@ class _Replayer:
     def _shapes_of(self, leaves: list[Any]) -> tuple[Any, ...] | None:
         shapes: list[Any] = []
         for leaf in leaves:
-            if isinstance(leaf, _PLAIN):
+            if isinstance(leaf, SCALARS):
                 shapes.append((type(leaf), leaf))
             elif self._is_on_device(leaf) and not leaf.requires_grad:
                 shapes.append((leaf.shape, leaf.stride(), leaf.dtype))

@@ -135,9 +135,8 @@ class Advisor {
   }
 
   [[nodiscard]] std::optional<NextStep> fill_gpus() const {
-    constexpr double least_seconds = 10, idle_below_percent = 30;
     const GpuUse& use = history_.trials().gpu();
-    if (use.seconds < least_seconds || use.percent() >= idle_below_percent ||
+    if (use.seconds < GpuUse::least_seconds || use.percent() >= GpuUse::underused_percent ||
         std::ranges::count(config_.ignored_findings, "gpu-underused") > 0)
       return std::nullopt;
     const std::string seen =

@@ -58,8 +58,7 @@ Forecast fit(std::vector<Witness> witnesses) {
 }
 
 bool lacks_final_loss(const TrialRecord& trial) {
-  return trial.short_of_epochs ||
-         (trial.state != TrialState::completed && trial.verdict != Verdict::complete);
+  return trial.short_of_epochs || !trial.ran_its_course();
 }
 
 class Estimator {

@@ -100,6 +100,8 @@ struct Config {
   [[nodiscard]] bool is_open_ended() const {
     return (budget || stop_after) && !trials_asked && !search.is_finite();
   }
+  // On one trial's training.
+  [[nodiscard]] bool has_limit() const { return epochs || objective.progress.has_limit(); }
 };
 
 // sweep.epochs, or less if sweep.max_progress counts epochs.

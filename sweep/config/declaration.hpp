@@ -16,7 +16,7 @@ KeyPath path_of_parameter(const std::string& name);
 [[noreturn]] void reject_parameter(const Document& document, const KeyPath& path,
                                    const std::string& message);
 
-// A key that may stand beside a range: step, when or guess.
+// A key that may stand beside a range: step, count, when or guess.
 bool is_modifier(const Value::Entry& entry);
 
 // Whether the table declares one parameter. If not, it is a namespace.

@@ -87,9 +87,7 @@ void check_name(const Piece& piece, const Space& space) {
   }
   if (piece.name == "params" || piece.name == "args")
     fail("has {{{}}} with other text; make it an argument of its own", piece.name);
-  std::vector<std::string> names;
-  names.reserve(parameters.size());
-  for (const Parameter& known : parameters) names.push_back(known.name);
+  std::vector<std::string> names = parameter_names(parameters);
   if (piece.kind == Piece::Kind::value &&
       std::ranges::count(names, without_python_suffix(piece.name)) > 0)
     return;

@@ -13,15 +13,6 @@
 namespace hpsweep {
 namespace {
 
-std::string with_replaced(std::string_view text, std::string_view part, std::string_view by) {
-  std::string result;
-  for (auto at = text.find(part); at != text.npos; at = text.find(part)) {
-    result.append(text.substr(0, at)).append(by);
-    text.remove_prefix(at + part.size());
-  }
-  return result.append(text);
-}
-
 // Libraries differ in what they do with a slash and a space.
 std::set<std::string> url_encodings(std::string_view value) {
   std::string text;

@@ -3,7 +3,7 @@
 #include <string>
 
 // What the rest of hpsweep may know of an algorithm. Each comes from the algorithm's row in its
-// table. The name is for people and for the stored config, and nothing is decided by it.
+// table. The name is for people and for the stored config, and is compared only to see a change.
 namespace hpsweep {
 
 // Where a searcher's configurations come from, after the user's own points.

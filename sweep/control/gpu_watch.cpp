@@ -10,7 +10,7 @@
 namespace hpsweep {
 namespace {
 
-constexpr double underused_percent = 30, window_seconds = 60, shortest_window_seconds = 10;
+constexpr double window_seconds = 60;
 
 }  // namespace
 
@@ -61,7 +61,7 @@ void GpuWatch::find(Found finding) {
 
 void GpuWatch::judge(const Window& window) {
   const double percent = window.use.percent().value_or(100);
-  if (percent >= underused_percent) return;
+  if (percent >= GpuUse::underused_percent) return;
   const std::string memory = all_.memory_mb
                                  ? fmt::format(", and no trial held more than {:.0f} of {:.0f} MiB",
                                                *all_.memory_mb, window.total_mb)
@@ -111,7 +111,7 @@ std::vector<Found> GpuWatch::take_findings(bool at_end) {
       at_end && all_.seconds < window_seconds * static_cast<double>(windows_.size());
   if (is_short) {
     for (const auto& [rank, window] : windows_) {
-      if (window.use.seconds >= shortest_window_seconds) judge(window);
+      if (window.use.seconds >= GpuUse::least_seconds) judge(window);
     }
   }
   return std::exchange(findings_, {});

@@ -37,7 +37,7 @@ bool Packer::looks_far_ahead() const {
   const Config& config = study_.config();
   return sizing_.has_formula() && !config.search.learns && !config.scheduler.forecasts &&
          !config.scheduler.pauses_trials && !config.budget && !config.patience &&
-         config.sweep_rules.empty();
+         config.sweep_rules.empty() && !config.stop_after;
 }
 
 std::size_t Packer::most_waiting() const {

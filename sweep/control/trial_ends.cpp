@@ -49,7 +49,7 @@ void TrialEnds::returned(TrialId trial, const RunEnded& end, Time now) {
   const TrialRecord& record = history_[trial];
   advice_.trial_returned(record, end.unread);
   if (record.failed_run == record.runs) {
-    tell_of_failure(trial, record.ended() ? record.error : "it never reported the metric");
+    tell_of_failure(trial, record.ended() ? record.error : std::string(Ended::missing_metric));
   } else {
     outbox_.notify(Notice::Kind::trial_ended, "", trial);
   }

@@ -8,6 +8,9 @@ namespace hpsweep {
 
 // What samples of a GPU add up to.
 struct GpuUse {
+  // A GPU counts as mostly idle below this use, over at least this long.
+  static constexpr double underused_percent = 30, least_seconds = 10;
+
   double seconds = 0, busy_seconds = 0;  // Sampled, and with a kernel running; summed over ranks.
   std::optional<double> memory_mb;       // The most that one rank held on one GPU, in MiB.
 

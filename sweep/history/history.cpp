@@ -220,7 +220,7 @@ std::optional<double> share_of_limit(const Config& config, const Params& params,
 double share_done(const Config& config, const History& history) {
   const Trials& trials = history.trials();
   const double planned = std::max<std::int64_t>(trial_budget(config, history), 1);
-  const bool all_reach_limit = (config.epochs || config.objective.progress.has_limit()) &&
+  const bool all_reach_limit = config.has_limit() &&
                                (!config.scheduler.intervenes || config.scheduler.changes_params) &&
                                config.trial_rules.empty();
   if (!all_reach_limit) {

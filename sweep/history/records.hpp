@@ -23,6 +23,10 @@ using TrialId = std::int32_t;
 enum class Verdict { proceed = 0, pause = 1, stop = 2, complete = 3 };
 enum class TrialState { running = 0, paused = 1, completed = 2, stopped = 3, failed = 4 };
 
+inline bool ends_trial(Verdict verdict) {
+  return verdict == Verdict::stop || verdict == Verdict::complete;
+}
+
 struct Checkpoint {
   int epoch = 0;
   std::string file;  // Its name inside checkpoints/, or a path under trials/.

@@ -7,10 +7,6 @@
 namespace hpsweep {
 namespace {
 
-bool has_no_repeats(const History& history, int repeats) {
-  return repeats == 1 && history.trials().configurations() == history.size();
-}
-
 Winner winning_trial(const History& history, TrialId id) {
   return {id, history[id].score,
           history.checkpoints().params_at(history[id], history[id].score_epoch)};
@@ -28,6 +24,10 @@ Winner winning_configuration(const History& history, const RepeatSummary& sum) {
 }
 
 }  // namespace
+
+bool has_no_repeats(const History& history, int repeats) {
+  return repeats == 1 && history.trials().configurations() == history.size();
+}
 
 Metrics scored_metrics(const History& history, const TrialRecord& trial) {
   if (!history.objective().mean) {

@@ -7,6 +7,9 @@
 // Sums up the trials of each configuration, and names the winner.
 namespace hpsweep {
 
+// Whether each trial is a configuration of its own, and will stay so.
+bool has_no_repeats(const History& history, int repeats);
+
 // Every metric as it goes with the trial's score: at the scored epoch, or the mean over the folds.
 Metrics scored_metrics(const History& history, const TrialRecord& trial);
 

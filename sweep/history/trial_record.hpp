@@ -133,9 +133,7 @@ struct TrialRecord {
   // It has ended, and has no score.
   [[nodiscard]] bool is_lost() const { return state == TrialState::failed || (ended() && !score); }
   // It has been told to stop or complete, whether or not it has yet.
-  [[nodiscard]] bool told_to_end() const {
-    return verdict == Verdict::stop || verdict == Verdict::complete;
-  }
+  [[nodiscard]] bool told_to_end() const { return ends_trial(verdict); }
   // It was told to end, and has trained up to the epoch at which it was told.
   [[nodiscard]] bool is_ending() const { return told_to_end() && epochs() >= judged_epoch; }
   [[nodiscard]] bool ran_its_course() const {

@@ -69,8 +69,8 @@ class Policy {
   // False if there is no work, or if all of it has to wait for slots of other sizes.
   [[nodiscard]] bool has_work_for(const std::vector<int>& sizes) const;
   [[nodiscard]] const WaitingTrials& waiting() const { return waiting_; }
-  // The trial that met a rule of stop.sweep.
   [[nodiscard]] bool time_is_up() const { return time_is_up_; }  // That of stop.after.
+  // The trial that met a rule of stop.sweep.
   [[nodiscard]] std::optional<TrialId> goal_met_by() const { return goal_met_by_; }
   [[nodiscard]] const NewTrials& new_trials() const { return new_trials_; }
   NewTrials& new_trials() { return new_trials_; }

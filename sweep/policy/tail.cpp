@@ -14,7 +14,8 @@ int tail_length(const Config& config, const History& history) {
   const int slots = history.jobs().slots();
   // In any other sweep, the order of the trials bears on their results.
   const bool order_is_free = !config.search.learns && !config.scheduler.intervenes &&
-                             config.sweep_rules.empty() && !config.budget && !config.patience;
+                             config.sweep_rules.empty() && !config.budget && !config.patience &&
+                             !config.stop_after;
   return order_is_free && slots > 1 && !config.seeds_by_repeat ? least + trials_a_slot * slots : 0;
 }
 

@@ -47,7 +47,6 @@ Epochs::Epochs(const Config& config, const StartRun& start, double now)
 
 void Epochs::enter_loop(std::optional<int> count) {
   if (phase_ != Phase::own_loop) fail("it calls epochs() twice; a trial has one loop");
-  if (count && *count < 1) fail("it calls epochs() with a count of {}; give it 1 or more", *count);
   if (count) limit_ = std::min(*count, limit_.value_or(*count));
   if (!limit_ && !has_progress_limit_) {
     if (config_.searches()) {

@@ -116,8 +116,4 @@ class Epochs {
 // Throws Error on metrics that no table could hold.
 void check_metrics(const Metrics& metrics);
 
-inline bool ends_trial(Verdict verdict) {
-  return verdict == Verdict::stop || verdict == Verdict::complete;
-}
-
 }  // namespace hpsweep

@@ -59,9 +59,9 @@ class RunMachine {
   void checkpoint_copied() { saves_.write_goes_on_in_background(); }
   void code_has_saved(std::string path) { role().code_has_saved(std::move(path)); }
   void checkpoint_adopted(Checkpoint checkpoint);
-  // What has happened so far was no part of an epoch.
   // That much of the present wait for a reply has cost no training.
   void trained_on_for(double seconds);
+  // What has happened so far was no part of an epoch.
   void restart_clock(double now);
 
   Action next(double now) { return agenda_.next(now); }

@@ -74,12 +74,23 @@ std::int64_t points_left(const Config& config, const History& history, std::int6
 
 }  // namespace
 
+// As the policy has judged the reports when they came, each by the window that ends with it.
 std::optional<TrialId> trial_that_met_goal(const Config& config, const History& history) {
+  const auto meets = [&](const Metrics& metrics) {
+    return std::ranges::any_of(config.sweep_rules,
+                               [&](const Threshold& rule) { return rule.met_by(metrics); });
+  };
   for (TrialId id = 0; id < history.size() && !config.sweep_rules.empty(); ++id) {
+    if (meets(history[id].result)) return id;
+    TrialRecord so_far;
     for (const Row& row : history[id].rows) {
       const Metrics metrics = history.scores().metrics_of(row);
-      const auto is_met = [&](const Threshold& rule) { return rule.met_by(metrics); };
-      if (std::ranges::any_of(config.sweep_rules, is_met)) return id;
+      if (meets(history.ranking().settled(so_far, metrics))) return id;
+      for (const auto& [name, value] : metrics) {
+        const auto sum = std::ranges::find(so_far.sums, name, &MetricSum::metric);
+        (sum != so_far.sums.end() ? *sum : so_far.sums.emplace_back(MetricSum{name}))
+            .add(value, config.objective.window);
+      }
     }
   }
   return std::nullopt;
@@ -98,7 +109,8 @@ Added plan_addition(const Config& config, const History& history,
            *trial);
   }
   if (config.is_open_ended() && assignments.empty()) {
-    reject("the sweep has no sweep.trials to add to; for more trials, raise sweep.budget{}",
+    reject("the sweep has no sweep.trials to add to; for more trials, raise {}{}",
+           config.budget ? "sweep.budget" : "stop.after",
            config.patience ? " or stop.patience" : "");
   }
   if (!config.is_open_ended() &&

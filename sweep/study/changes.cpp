@@ -48,12 +48,8 @@ bool must_stay(const TrialRecord& trial, const Config& before, const Config& now
   return is_at_limit(trial, before, now) && trial.ended() && trial.checkpoints.empty();
 }
 
-bool has_limit(const Config& config) {
-  return config.epochs || config.objective.progress.has_limit();
-}
-
 std::string why_not_this_length(const Config& before, const Config& now, const History& history) {
-  if (!has_limit(now))
+  if (!now.has_limit())
     return "the old trials had a limit on their training, and the new ones would have none";
   const auto *old_limit = std::get_if<double>(&before.objective.progress.max),
              *new_limit = std::get_if<double>(&now.objective.progress.max);
@@ -67,7 +63,7 @@ std::string why_not_this_length(const Config& before, const Config& now, const H
     if (share(now) > std::max(1.0, share(before)))
       return fmt::format("trial {} has trained for longer than the new limit allows", id);
   }
-  if (!has_limit(before)) return "";
+  if (!before.has_limit()) return "";
   if (now.objective.mean) return "old and new scores would be means over different folds";
   for (TrialId configuration = 0; configuration < history.trials().configurations();
        ++configuration) {
@@ -280,6 +276,14 @@ std::optional<std::string> Changes::removed_params(TrialId trial) const {
     if (!std::ranges::binary_search(present, entry.name)) names.push_back(entry.name);
   }
   return names.empty() ? std::nullopt : std::optional(first_line(join(names), 200));
+}
+
+bool Changes::is_replaceable(TrialId trial) const {
+  const TrialRecord& record = history_[trial];
+  // A grid or a list runs all its points again once it has a new parameter.
+  const auto is_new = [&](const std::string& name) { return !find_named(record.params, name); };
+  return record.rows.empty() && (!config_.search.is_finite() ||
+                                 std::ranges::any_of(searched_names(config_.space), is_new));
 }
 
 // A trial keeps the parameters that it began with for as long as its code can do without the new

@@ -38,6 +38,8 @@ class Changes {
   // For a trial that is failing too: if its code may be refusing parameters that a change has
   // removed, their names.
   [[nodiscard]] std::optional<std::string> removed_params(TrialId trial) const;
+  // Whether such a trial has nothing to lose, and the searcher will propose another in its place.
+  [[nodiscard]] bool is_replaceable(TrialId trial) const;
 
   // What the user should hear.
   std::vector<std::string> take_news() { return std::exchange(news_, {}); }

@@ -8,7 +8,7 @@ CheckpointPlan plan_checkpoints(const Config& config, const CheckpointFacts& fac
   // Without this, `interval = 0` would have code that asks after each batch save after each batch.
   constexpr double least_seconds_within_epoch = 60;
 
-  const bool ends = facts.verdict == Verdict::stop || facts.verdict == Verdict::complete;
+  const bool ends = ends_trial(facts.verdict);
   const bool pauses = facts.verdict == Verdict::pause;
   const bool interval_passed = facts.unsaved_seconds >= config.checkpoint_interval;
   const bool to_go_on_from =

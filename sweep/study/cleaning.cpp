@@ -20,7 +20,7 @@ std::vector<TrialId> in_order_of_keeping(const Config& config, const History& hi
   const auto append = [&](const std::vector<TrialId>& more) {
     order.insert(order.end(), more.begin(), more.end());
   };
-  if (config.repeats > 1) {
+  if (!has_no_repeats(history, config.repeats)) {
     for (const RepeatSummary& sum : best_configurations(history, config.repeats, history.size()))
       append(sum.scored);
   }
@@ -41,10 +41,17 @@ std::vector<TrialId> best_to_keep(const Config& config, const History& history,
   std::vector<std::int64_t> taken(history.groups().size());
   for (const TrialId id : in_order_of_keeping(config, history)) {
     if (is_seen[id] || !history[id].ended()) continue;
-    is_seen[id] = true;
+    // A configuration's repeats can only train on together, so they take one place.
+    const auto repeats = history.trials().trials_of(history[id].configuration);
     // By default no trial loses the weights that checkpoint.keep has left it.
-    const bool has_place = !keep && !history[id].checkpoints.empty();
-    if (taken[history[id].group]++ < keep.value_or(config.keep) || has_place) best.push_back(id);
+    const bool has_place = !keep && std::ranges::any_of(repeats, [&](TrialId repeat) {
+      return !history[repeat].checkpoints.empty();
+    });
+    const bool stays = taken[history[id].group]++ < keep.value_or(config.keep) || has_place;
+    for (const TrialId repeat : repeats) {
+      is_seen[repeat] = true;
+      if (stays && history[repeat].ended()) best.push_back(repeat);
+    }
   }
   return best;
 }
@@ -76,16 +83,18 @@ CleaningPlan plan_cleaning(const Config& config, History history, std::optional<
   const std::set<TrialId> best(plan.best.begin(), plan.best.end());
   for (TrialId id = 0; id < history.size(); ++id) {
     if (best.contains(id)) continue;
-    if (is_undecided(history, history[id])) {
+    const bool has_failed = history[id].state == TrialState::failed;
+    if (is_undecided(history, history[id]) || (has_failed && !keep && config.keep >= most_trials)) {
       ++plan.unended;
       continue;
     }
     // A running sweep tries a failed trial again if its node turns out to be at fault.
-    if (runs && (!history[id].checkpoints.empty() || history[id].state == TrialState::failed)) {
+    if (runs && (!history[id].checkpoints.empty() || has_failed)) {
       ++plan.deferred;
       continue;
     }
     plan.folders.push_back(id);
+    if (has_failed && !history[id].checkpoints.empty()) ++plan.set_back;
     while (!history[id].checkpoints.empty()) {
       const Checkpoint& held = history[id].checkpoints.back();
       plan.records.push_back(history.checkpoints().is_shared(held.file)

@@ -175,13 +175,13 @@ std::string replay_config(const History& history, TrialId trial,
 
   Value::Table tables = document.root();
   erase_keys(tables, "sweep", {"trials", "repeats", "budget", "group_by"});
-  erase_keys(tables, "stop", {"patience"});
+  erase_keys(tables, "stop", {"patience", "after"});
   return toml_text(tables);
 }
 
 std::vector<TrialId> top_trials(const History& history, int repeats, std::size_t most) {
   std::vector<TrialId> ranked;
-  if (repeats == 1 && history.trials().configurations() == history.size()) {
+  if (has_no_repeats(history, repeats)) {
     ranked = history.best(history.size());
   } else {
     for (const RepeatSummary& sum : best_configurations(history, repeats, history.size()))
@@ -246,7 +246,7 @@ std::string top_replay_config(const History& history, const std::vector<TrialId>
                                             {"original_trials", {originals}}}});
   Value::Table tables = document.root();
   erase_keys(tables, "sweep", {"trials", "budget"});
-  erase_keys(tables, "stop", {"sweep", "patience"});  // Either would end the later repeats.
+  erase_keys(tables, "stop", {"sweep", "patience", "after"});  // Each would end it early.
   return toml_text(tables);
 }
 

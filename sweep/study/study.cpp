@@ -305,7 +305,7 @@ Decision Study::report(TrialId trial, EpochReport report, TimeLeft left, double 
   if (history_[trial].asked_to_stop && verdict != Verdict::complete) verdict = Verdict::stop;
   emit(Reported{trial, now, report.epoch, report.seconds, verdict, report.metrics, report.extent});
 
-  const bool ends = verdict == Verdict::stop || verdict == Verdict::complete;
+  const bool ends = ends_trial(verdict);
   if (ends && (!history_[trial].told_to_end() || history_[trial].judged_epoch != report.epoch))
     emit(Concluded{trial, report.epoch, verdict});
   if (is_first_of_run) retry(health_.worked(trial));
@@ -399,8 +399,7 @@ void Study::lost_checkpoint(TrialId trial, double now) {
 void Study::failed(TrialId trial, const std::string& error, double now) {
   if (history_[trial].ended()) return;
   const auto removed = changes_.removed_params(trial);
-  // It has nothing to lose, and the searcher proposes a trial in its place.
-  if (removed && history_[trial].rows.empty() && !config_.search.is_finite())
+  if (removed && changes_.is_replaceable(trial))
     return skipped(trial, fmt::format("[params] no longer has {}, and: {}", *removed, error), now);
   const auto note = changes_.supply_new_params(trial);
   if (note) add_notes(trial, {{"new_params", {*note}}});

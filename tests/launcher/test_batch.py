@@ -144,6 +144,8 @@ def test_status_stop_and_the_watchers_know_of_a_queued_job(sweep, cluster):
     again = cluster.submit(sweep, flags="--hold")
     status = json.loads(hpsweep("status", sweep.config, "--json").wait().out)
     assert (status["state"], [it["job"] for it in status["queued"]]) == ("done", [again])
+    assert f"Job {again} will not train" in hpsweep("stop", sweep.config).wait().out
+    assert "Queued" not in hpsweep("status", sweep.config).wait().out
 
 
 def test_a_replay_is_submitted_with_the_size_that_it_needs(sweep, cluster):

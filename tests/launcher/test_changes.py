@@ -277,5 +277,18 @@ def test_a_misspelt_parameter_of_a_command_is_corrected(sweep, domain):
     sweep.script(source, "{args}", sweep=keys, params={"weight-decay": domain})
     sweep.run("--retry-failed", "--accept-changes")
     rows = [it for it in sweep.trials() if it["state"] == "completed"]
-    assert len({it["score"] for it in rows}) == 3
+    assert len({it["score"] for it in rows}) == 3 and "failed" not in sweep.trials("state")
     assert all(it["score"] == it["params_weight-decay"] for it in rows)
+
+
+@pytest.mark.parametrize(("returned", "status"), [(None, 0), (0, 2)])
+def test_add_goes_by_what_has_met_the_sweeps_rule(sweep, returned, status):
+    source = f"""
+        def train(trial):
+            for loss in (9, {5 if status else 0}, 9):
+                trial.report(loss=loss)
+            return {returned}
+    """
+    keys = {"params": {"x": {"uniform": [0, 1]}}, "stop": {"sweep": {"loss": "< 1"}}}
+    sweep.python(source, sweep={"trials": 2, "window": 1 if status else 2}, **keys).run()
+    sweep.command("add", sweep.config, "--trials", "1", status=status)

@@ -1,10 +1,11 @@
 """hpsweep clean."""
 
 import signal
+import subprocess
 
 import hpsweep
 import pytest
-from support import choice, wait_until
+from support import HPSWEEP, choice, wait_until
 
 SOURCE = """
     import os, time
@@ -65,10 +66,11 @@ def test_the_best_keep_their_files_and_the_sweep_goes_on_without_the_others(swee
 
 
 def test_by_default_it_goes_by_the_configs_keep(sweep):
+    (sweep.folder / "fail-4").touch()
     write(sweep).run()
     assert "pass --keep K" in clean(sweep) and len(with_files(sweep)) == 5
     write(sweep, keep=1).run()
-    clean(sweep)
+    assert "from the beginning in 1 failed trial" in clean(sweep)
     assert with_weights(sweep) == with_files(sweep) == [1]
     clean(sweep, "--keep", "0")
     assert with_weights(sweep) == with_files(sweep) == []
@@ -150,3 +152,23 @@ def test_a_journal_that_is_behind_the_tables_deletes_nothing(sweep):
     before = contents(sweep)
     assert "restore it" in sweep.command("clean", sweep.config, "--keep", "0", status=1).err
     assert contents(sweep) == before
+
+
+def test_it_frees_a_disk_that_is_quite_full(sweep):
+    sweep.prefix = ["unshare", "--mount", "--map-root-user"]
+    if subprocess.run([*sweep.prefix, "true"], timeout=10).returncode != 0:
+        pytest.skip("cannot make a mount namespace")
+    write(sweep)
+    script = """mkdir runs && mount -t tmpfs -o size=1m none runs && "$0" sweep.toml >/dev/null &&
+        ! cat /dev/zero >runs/filler && "$0" clean sweep.toml --keep 1 && cp -r runs copy"""
+    assert "Deleted 4 checkpoints" in sweep.spawn(["sh", "-c", script, HPSWEEP]).wait().out
+    sweep.directory = sweep.folder / "copy" / "sweep"
+    assert with_weights(sweep) == with_files(sweep) == [1]
+    assert len(sweep.records("saved")) - len(sweep.records("released")) == 1
+
+
+def test_the_best_configuration_keeps_all_its_repeats_and_trains_on(sweep):
+    write(sweep, repeats=2).run()
+    clean(sweep, "--keep", "1")
+    sweep.run("--set", "sweep.epochs=4", "--accept-changes")
+    assert [it["params_x"] for it in sweep.trials() if it["epochs"] == "4"] == ["1", "1"]

@@ -424,3 +424,13 @@ def test_ranks_that_each_have_a_trial_are_pruned_together(sweep):
     assert stopped and set(sweep.trials("state")) == {"completed", "stopped"}
     marks = {path.name for path in sweep.folder.glob("pruned-*")}
     assert marks == {f"pruned-{trial}-{rank}" for trial in stopped for rank in (0, 1)}
+
+
+def test_a_study_with_a_timeout_is_replayed_without_it(sweep):
+    write(sweep, SQUARE, "optuna.create_study().optimize(objective, timeout=0.3)").run()
+    sweep.command("replay", sweep.directory, "best")
+    sweep.command(
+        "replay", sweep.directory, "--top", "2", "--repeats", "2", "--set", "sweep.seed=1"
+    )
+    assert len(sweep.table("replay-top/trials.csv")) == 4
+    assert "raise stop.after" in sweep.command("add", sweep.config, "--trials", "1", status=2).err

@@ -179,8 +179,10 @@ def test_importance_names_what_matters_once_there_are_enough_configurations(swee
         "trial_id,loss,config/loss,config/model/width\n00a1,0.4,0.003,64\n",
         ",loss,config/train_loop_config/loss,config/train_loop_config/model/width\n0,9,0.003,64\n",
         '"Name","State","Runtime","loss","model.width","val"\n"run-1","finished","61","0.003","64","2"\n',
+        "CONFIG/MODEL/WIDTH,LOSS,CONFIG/LOSS\n64,9,0.003\n",
+        "VAL,MODEL.WIDTH,LOSS,STATE,NAME\n2,64,0.003,finished,run-1\n",
     ],
-    ids=["ray_tune", "ray_train", "wandb"],
+    ids=["ray_tune", "ray_train", "wandb", "ray_tune_edited", "wandb_edited"],
 )
 def test_another_tuners_export_gives_points(sweep, text):
     (sweep.folder / "points.csv").write_text(text)
@@ -204,3 +206,12 @@ def test_an_inline_table_may_have_several_lines(sweep):
     sweep.run()
     assert tomllib.loads((sweep.directory / "config.toml").read_text())["params"]["loss"]["guess"]
     assert sweep.trials("params_loss") == ["1", "2"]
+
+
+def test_an_exports_none_and_tuples_keep_their_meaning(sweep):
+    rows = ["config/drop,config/sizes,id", *(f',"(8, 4)",{it}' for it in range(6))]
+    (sweep.folder / "points.csv").write_text("\n".join(rows))
+    params = {"drop": choice(0.1, {"none": True}), "sizes": choice([8], [8, 4])}
+    source = "def train(trial): return int(trial.params == {'drop': None, 'sizes': [8, 4]})"
+    sweep.python(source, params=params, search={"points": "points.csv", "algorithm": "list"}).run()
+    assert set(sweep.trials("score")) == {"1.0"}

@@ -31,8 +31,6 @@ bool is_output(const Context& context, Text name) {
 }
 
 void tell_of_reading(const Context& context, Text name, const Path& file) {
-  // A data set may consist of JSON files, and settings are read before it.
-  constexpr int most_json_files = 200;
   static std::atomic<std::int64_t> json_files = 0;
   if (name.ends_with(".json") && json_files++ >= most_json_files) return;
   const auto status = status_of(file);

@@ -4,6 +4,7 @@
 
 #include "core/base/fields.hpp"
 #include "launcher/store/layout.hpp"
+#include "launcher/store/queue.hpp"
 #include "launcher/views/amounts.hpp"
 #include "launcher/views/report/activity_data.hpp"
 #include "launcher/views/report/compact_json.hpp"
@@ -93,6 +94,8 @@ Json sweep_data(const fs::path& directory, std::size_t sweeps) {
     builder.take(record, history);
   });
   const Timeline timeline = builder.finish(status.owner ? std::optional(status.now) : std::nullopt);
+  // A comparison would ask squeue once for each sweep.
+  if (sweeps == 1) status.queued = Queue().jobs_for(directory, &status);
   status.sweep.config.directory = fs::canonical(directory);
   const Config& config = status.sweep.config;
   const History& history = status.sweep.history;

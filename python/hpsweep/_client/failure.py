@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from .entry import WrongEntry
 from .link import Link
+from .origin import HPSWEEP_FOLDER
 
 
 def flush_output() -> None:
@@ -34,7 +35,7 @@ def say(text: str) -> None:
 
 def _users_traceback(error: BaseException) -> str:
     trace = error.__traceback__
-    ours = str(Path(__file__).parents[1]), os.path.dirname(importlib.__file__), "<frozen importlib"
+    ours = HPSWEEP_FOLDER, os.path.dirname(importlib.__file__), "<frozen importlib"
     while trace and trace.tb_frame.f_code.co_filename.startswith(ours):
         trace = trace.tb_next
     return "".join(traceback.format_exception(type(error), error, trace))

@@ -21,6 +21,7 @@ _PR_SET_PTRACER, _MFD_CLOEXEC = 0x59616D61, 1
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
 _libc = ctypes.CDLL(None)
 prctl = _libc.prctl
+PR_SET_PDEATHSIG = 1
 
 
 class TrialOver(BaseException):

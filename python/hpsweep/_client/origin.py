@@ -12,8 +12,8 @@ from types import FrameType
 from typing import Any
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_HPSWEEP = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_not_libraries = [_HPSWEEP]
+HPSWEEP_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_not_libraries = [HPSWEEP_FOLDER]
 
 
 def claim_for_user(package: str) -> None:
@@ -28,7 +28,7 @@ def _is_installed(path: str) -> bool:
 
 
 def is_users(path: str) -> bool:
-    if path.startswith((_HPSWEEP, "<")) or _is_installed(path):
+    if path.startswith((HPSWEEP_FOLDER, "<")) or _is_installed(path):
         return False
     return "-packages/" in path or not path.startswith(_STANDARD_LIBRARY)
 
@@ -40,7 +40,9 @@ def is_called_by_user(only_through: str = _STANDARD_LIBRARY) -> bool:
         if is_users(path):
             return True
         is_pythons = path.startswith(only_through) or path.startswith("<frozen ")
-        if path.startswith("<frozen importlib") or not (is_pythons or path.startswith(_HPSWEEP)):
+        if path.startswith("<frozen importlib") or not (
+            is_pythons or path.startswith(HPSWEEP_FOLDER)
+        ):
             break
         frame = frame.f_back
     return False

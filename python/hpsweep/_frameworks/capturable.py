@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import optim
 
+from .._state.optimizers import weights_of
+
 _FUSED = (optim.Adam, optim.AdamW, optim.SGD)
 # Any other may keep numbers in Python, which a graph would hold as constants.
 KNOWN = (*_FUSED, optim.Adadelta, optim.Adamax, optim.NAdam, optim.RAdam, optim.RMSprop)
@@ -31,7 +33,7 @@ class Capturable:
         self._moved: set[str] = set()  # The names in the state of what PyTorch keeps on the CPU.
 
     def weights(self) -> list[torch.Tensor]:
-        return [weight for group in self._optimizer.param_groups for weight in group["params"]]
+        return weights_of(self._optimizer)
 
     def rates(self) -> list[Any]:
         return [_frozen(group["lr"]) for group in self._optimizer.param_groups]

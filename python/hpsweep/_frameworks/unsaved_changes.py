@@ -13,6 +13,7 @@ from typing import Any
 
 from .._client.trial import Trial
 from .._state.arrays import is_instance
+from .._state.optimizers import weights_of
 from .callbacks import Ranks, Wrappers
 
 _PLACEHOLDER = "hpsweep_placeholder"
@@ -78,7 +79,7 @@ class Optimization:
         self._functions = [it.lr_lambdas for it in schedulers if hasattr(it, "lr_lambdas")]
 
     def _held(self) -> list[Any]:
-        return [it for group in self._optimizer.param_groups for it in group["params"]]
+        return weights_of(self._optimizer)
 
     @contextlib.contextmanager
     def saving(self, ranks: Ranks) -> Iterator[dict[str, Any]]:

@@ -74,7 +74,9 @@ class _DataPickler(pickle.Pickler):
     def reducer_override(self, it: Any) -> Any:
         kind = it if isinstance(it, type) or inspect.isroutine(it) else type(it)
         package = str(getattr(kind, "__module__", None) or "builtins").partition(".")[0]
-        is_large = package == "numpy" and kind is not it and getattr(it, "nbytes", 0) > 1 << 20
+        is_large = (
+            package == "numpy" and kind is not it and getattr(it, "nbytes", 0) > _LONGEST_STATE
+        )
         if package not in _PACKAGES_OF_DATA or is_large:
             raise TypeError
         return NotImplemented

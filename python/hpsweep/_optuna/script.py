@@ -25,7 +25,7 @@ from .._client.entry import (
     spec_of,
 )
 from .._client.failure import flush_output
-from .._client.origin import is_users, noting_exit_handlers
+from .._client.origin import HPSWEEP_FOLDER, is_users, noting_exit_handlers
 from .._preload.as_main import run_in_main
 from .._preload.run_specifics import names_used_by
 from .guard import AtStudy, guard_storage
@@ -67,7 +67,7 @@ def _source_of(path: Path) -> tuple[str, bytes]:
 
 def _callers() -> list[FrameType]:
     """From the code that has called the guarded method, outwards."""
-    ours = str(Path(__file__).parents[1])
+    ours = HPSWEEP_FOLDER
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
     return [it for it in frames if not it.f_code.co_filename.startswith(ours)]
 

@@ -11,12 +11,12 @@ import struct
 import subprocess
 from typing import NamedTuple, NoReturn
 
-from .._client.link import Message, decode, prctl
+from .._client.link import PR_SET_PDEATHSIG, Message, decode, prctl
 from .early_imports import Reason, early_imports
 from .fork_safety import fork
 from .template import Template
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_CHILD_SUBREAPER = 36
 # As in launcher/system/keeper_events.hpp.
 _BAD_DIRECTORY, _BAD_PROGRAM, _ADOPTED, _PRELOAD_CONFLICT = 1, 2, 5, 6
 
@@ -94,7 +94,7 @@ class Request(NamedTuple):
         adopt_orphans()
         if (head := self._fork()) == 0:
             os.setsid()
-            prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+            prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
             if os.getppid() != keeper:
                 os._exit(1)
         return head

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-_PLAIN = (bool, int, float, str, type(None))
+from .trees import SCALARS
 
 
 def plain(value: Any) -> Any:
@@ -23,7 +23,7 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if hasattr(value, "item") and math.prod(value.shape) == 1:
         return value.item()
-    return value if isinstance(value, _PLAIN) else None
+    return value if isinstance(value, SCALARS) else None
 
 
 def options_of(thing: Any) -> Any:

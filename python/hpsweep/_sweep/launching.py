@@ -11,14 +11,12 @@ import sys
 import tempfile
 from typing import IO
 
-from .._client.link import prctl
+from .._client.link import PR_SET_PDEATHSIG, prctl
 from .config import Config, Source, source_of
 from .program import INTERRUPTED, call, environment, error_for, find_program, in_python_terms
 from .sweep import Sweep
 
 __all__ = ["Sweep", "run", "submit"]
-
-_PR_SET_PDEATHSIG = 1
 
 
 def _flags(fresh: bool, retry_failed: bool, accept_changes: bool) -> list[str]:
@@ -46,7 +44,7 @@ class _Launch:
                 env=environment(),
                 start_new_session=True,
                 # If the kernel is killed, the sweep pauses as at the end of a job.
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM), 0, 0, 0),
+                preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM), 0, 0, 0),
             )
         self._pipes = selectors.DefaultSelector()
         for pipe in (self.process.stdout, self.process.stderr):

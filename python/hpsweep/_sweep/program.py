@@ -25,7 +25,7 @@ def find_program(name: str = "hpsweep") -> str:
     """That of this package's own installation comes first."""
     package = Path(__file__).absolute().parents[1]
     # The package is in a folder of pip install --target, or in PREFIX/lib/python3/site-packages.
-    prefixes = [package.parent, *package.parents[3:4]]
+    prefixes = [package.parent, *list(package.parents)[3:4]]
     own = [*(str(it / "bin") for it in prefixes), sysconfig.get_path("scripts")]
     found = shutil.which(name, path=os.pathsep.join(own)) or shutil.which(name)
     if found is None:

@@ -38,6 +38,10 @@ def _is_in_queue(job: str) -> bool:
     )
 
 
+def _jobs_in(status: dict[str, Any]) -> set[str]:
+    return {it[key] for it in status["jobs"] for key in ("job", "array")}
+
+
 class Sweep:
     """A sweep that is queued, runs or has ended. It is named by its directory or by its config."""
 
@@ -75,8 +79,7 @@ class Sweep:
 
     def _has_done_it(self, status: dict[str, Any]) -> bool:
         """Whether the state is the submitted job's work, and not an earlier one's."""
-        jobs = {it[key] for it in status["jobs"] for key in ("job", "array")}
-        return self._submitted in jobs and status["state"] == "done"
+        return self._submitted in _jobs_in(status) and status["state"] == "done"
 
     def wait(self) -> Sweep:
         """Until no job runs the sweep or is queued for it. Raises RuntimeError if it has failed."""
@@ -89,8 +92,7 @@ class Sweep:
                 break
             time.sleep(pause)
             pause = min(1.2 * pause, 30)  # The queue and the login node are shared.
-        jobs = {it[key] for it in status["jobs"] for key in ("job", "array")}
-        if self._submitted and self._submitted not in jobs:
+        if self._submitted and self._submitted not in _jobs_in(status):
             raise RuntimeError(self._never_began())
         if status["error"] or status["state"] == "dead":
             raise RuntimeError(status["error"] or f"the job that ran {self.directory} has died")

@@ -8,12 +8,9 @@
 
 namespace hpsweep {
 
-bool Forecasting::has_limit() const {
-  return sweep_->config.epochs || sweep_->config.objective.progress.has_limit();
-}
-
 std::optional<double> Forecasting::share_at(TrialId trial, const Stretch& stretch) const {
-  if (!has_limit()) return length_ > 0 ? std::optional(stretch.to / length_) : std::nullopt;
+  if (!sweep_->config.has_limit())
+    return length_ > 0 ? std::optional(stretch.to / length_) : std::nullopt;
   const auto share =
       share_of_limit(sweep_->config, history()[trial].params, {stretch.trained, stretch.to});
   return share > 0 && std::isfinite(*share) ? share : std::nullopt;
@@ -151,7 +148,8 @@ bool Forecasting::advance(TrialId trial, double share, const Losses& losses) {
 
 void Forecasting::observe(TrialId trial, const Stretch& stretch) {
   Trial& known = trials_[trial];
-  if (!has_limit() && stretch.to > 0) known.reports.emplace_back(stretch.to, stretch.losses);
+  if (!sweep_->config.has_limit() && stretch.to > 0)
+    known.reports.emplace_back(stretch.to, stretch.losses);
   constexpr double more_than_noise = 0.25;  // Of a constraint's bound.
   const double violation = stretch.losses.violation;
   if (!known.first_violation && std::isfinite(violation)) known.first_violation = violation;

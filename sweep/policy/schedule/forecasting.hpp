@@ -44,7 +44,6 @@ class Forecasting final : public Scheduler {
   };
 
   [[nodiscard]] const History& history() const { return sweep_->history; }
-  [[nodiscard]] bool has_limit() const;
   [[nodiscard]] std::optional<double> share_at(TrialId trial, const Stretch& stretch) const;
   [[nodiscard]] bool can_foresee_constraints() const;
   [[nodiscard]] bool is_on_front(const Course& course) const;

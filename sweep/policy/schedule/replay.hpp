@@ -25,10 +25,7 @@ class Replay final : public Scheduler {
     const auto later = changes_.upper_bound(trial.epochs());
     if (later == changes_.begin()) return std::nullopt;
     Params params = trial.params;
-    for (const Value::Entry& change : std::prev(later)->second) {
-      Value* value = find_named(params, change.name);
-      value ? void(*value = change.value) : params.push_back(change);
-    }
+    for (const auto& [name, value] : std::prev(later)->second) set_named(params, name, value);
     return space_.with_derived(std::move(params));
   }
 

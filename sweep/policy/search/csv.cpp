@@ -22,18 +22,10 @@ struct CsvRow {
   bool unclosed = false;  // A quote runs on to the end of the file.
 };
 
-std::string replaced(std::string text, std::string_view from, std::string_view to) {
-  for (auto at = text.find(from); at != text.npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
-}
-
 // Without the no-break and zero-width spaces that come with pasting.
 std::string tidy(std::string cell) {
-  for (const char* blank : {"\u00a0", "\u202f"}) cell = replaced(std::move(cell), blank, " ");
-  for (const char* unseen : {"\u200b", "\ufeff", "\x1a"})
-    cell = replaced(std::move(cell), unseen, "");
+  for (const char* blank : {"\u00a0", "\u202f"}) cell = with_replaced(cell, blank, " ");
+  for (const char* unseen : {"\u200b", "\ufeff", "\x1a"}) cell = with_replaced(cell, unseen, "");
   return std::string(trim(cell));
 }
 
@@ -86,7 +78,7 @@ class Headings {
   }
   // With "params_" as in Optuna, "params." as in MLflow, or "config/" as in Ray Tune.
   [[nodiscard]] bool prefixed(const std::string& heading) const {
-    const std::string start = heading.substr(0, column_prefix.size());
+    const std::string start = lower_case(heading.substr(0, column_prefix.size()));
     return (loose(start) == "params" || start == "config/" || start == "config.") &&
            !named(heading);
   }
@@ -108,7 +100,7 @@ class Headings {
 
 // The number, if `text` is one with this decimal mark and maybe the other between thousands.
 std::optional<Value> read_number(std::string text, char decimal) {
-  text = replaced(replaced(std::move(text), "\u2212", "-"), "\u2019", "'");
+  text = with_replaced(with_replaced(text, "\u2212", "-"), "\u2019", "'");
   if (text.starts_with('\'') || text.starts_with('+')) text.erase(0, 1);
   const bool percent = text.ends_with('%');
   if (percent) text = std::string(trim(text.substr(0, text.size() - 1)));
@@ -156,16 +148,17 @@ bool is_for_people(const std::string& heading) {
 }
 
 // The columns that W&B's table of runs has beside each run's config and results.
-bool is_of_wandb(std::string_view heading) {
-  constexpr std::array<std::string_view, 9> words{"Name",    "State",   "Notes", "User",  "Tags",
-                                                  "Created", "Runtime", "Sweep", "_wandb"};
-  return std::ranges::count(words, heading) > 0;
+bool is_of_wandb(const std::string& heading, const Space& space) {
+  constexpr std::array words{"name",    "state",   "notes", "user",  "tags",
+                             "created", "runtime", "sweep", "_wandb"};
+  return std::ranges::count(words, lower_case(heading)) > 0 &&
+         std::ranges::count(space, heading, &Parameter::name) == 0;
 }
 
-bool is_from_wandb(const std::vector<std::string>& header) {
-  return header.front() == "Name" && std::ranges::any_of(header, [](const std::string& heading) {
-           return is_of_wandb(heading) && !is_for_people(heading);
-         });
+// People's own tables have a name and notes too.
+bool is_from_wandb(std::vector<std::string> header, const Space& space) {
+  std::erase_if(header, [&](const std::string& it) { return !is_of_wandb(it, space); });
+  return header.size() > 1 && !std::ranges::all_of(header, is_for_people);
 }
 
 class PointsReader {
@@ -209,7 +202,7 @@ class PointsReader {
     }
     if (most == 0) {
       reject("line 1: no header names a parameter; start the file with a line such as {}",
-             first_line(join(searched_names(), ","), 100));
+             first_line(join(searched_names(space_), ","), 100));
     }
     rows_ = split_rows(text, separator_, text.size());
     std::erase_if(rows_, [&](const CsvRow& row) {
@@ -222,18 +215,19 @@ class PointsReader {
     // Beside such columns stand results, which may even be named like a parameter.
     const bool with_results = std::ranges::any_of(
         header_.cells, [&](const std::string& cell) { return headings_.prefixed(cell); });
-    const bool from_wandb = is_from_wandb(header_.cells);
+    const bool from_wandb = !with_results && is_from_wandb(header_.cells, space_);
+    is_export_ = with_results || from_wandb;
     for (const std::string& heading : header_.cells) {
       const bool derived = std::ranges::any_of(space_.derived, [&](const Parameter& parameter) {
         return heading == std::string(column_prefix) + parameter.name;
       });
-      const bool skipped = heading.empty() || derived ||
-                           (with_results && !headings_.prefixed(heading)) ||
-                           (from_wandb && (is_of_wandb(heading) || !headings_.find(heading)));
+      const bool skipped =
+          heading.empty() || derived || (with_results && !headings_.prefixed(heading)) ||
+          (from_wandb && (is_of_wandb(heading, space_) || !headings_.find(heading)));
       const Parameter* parameter = skipped ? nullptr : headings_.find(heading);
       if (!skipped && !parameter && !is_for_people(heading)) {
         reject("line {}: the column {} is not a parameter; remove it, add it to [params], or {}",
-               header_.line, first_line(heading, 60), suggestion(heading, searched_names()));
+               header_.line, first_line(heading, 60), suggestion(heading, searched_names(space_)));
       }
       if (parameter && std::ranges::count(columns_, parameter) > 0) {
         reject("line {}: {} has two columns; keep one", header_.line, parameter->name);
@@ -287,7 +281,11 @@ class PointsReader {
   [[nodiscard]] std::optional<Value> read_cell(const Parameter& parameter, const std::string& cell,
                                                int line) const {
     if (auto option = spelt_option(parameter, cell)) return option;
-    if (means_nothing(lower_case(cell))) return std::nullopt;
+    if (const std::string word = lower_case(cell); means_nothing(word)) {
+      // An export has every value, and writes None as pandas does.
+      const bool is_none = (is_export_ || word == "null") && parameter.can_take(none_value());
+      return is_none ? std::optional(none_value()) : std::nullopt;
+    }
     auto point = read_number(cell, '.'), comma = read_number(cell, ',');
     if (!point || !comma || *point == *comma) return point.value_or(comma.value_or(Value{cell}));
     if (decimal_) return decimal_ == '.' ? point : comma;
@@ -298,16 +296,9 @@ class PointsReader {
            line, parameter.name, cell, to_toml(*point), to_toml(*comma));
   }
 
-  [[nodiscard]] std::vector<std::string> searched_names() const {
-    std::vector<std::string> names;
-    for (const Parameter& parameter : space_) {
-      if (parameter.searched()) names.push_back(parameter.name);
-    }
-    return names;
-  }
-
   const Space& space_;
   Headings headings_;
+  bool is_export_ = false;
   char separator_ = ',';
   std::optional<char> decimal_;
   CsvRow header_;
@@ -322,7 +313,8 @@ std::optional<Value> spelt_option(const Parameter& parameter, const std::string&
   const auto loose = [](std::string_view text) {
     std::string key = lower_case(text);
     std::erase_if(key, [](char c) { return c == ' ' || c == '"' || c == '\''; });
-    return key;
+    // Python's tuples are lists here.
+    return with_replaced(with_replaced(with_replaced(key, ",)", ")"), "(", "["), ")", "]");
   };
   std::vector<Value> close;
   for (std::uint64_t i = 0; i < parameter.size(); ++i) {

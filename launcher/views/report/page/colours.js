@@ -5,6 +5,8 @@ import { countOf } from "./text.js";
 import { menu } from "./widgets.js";
 
 const absentColour = "#c5ccd5";
+// Orange is the winner's.
+const optionColours = d3.schemeCategory10.filter((it) => it !== "#ff7f0e");
 const rampColour = (share) => d3.interpolateViridis(0.92 * share);
 
 export const risingOptions = (options) =>
@@ -13,8 +15,8 @@ export const risingOptions = (options) =>
 function colouring(sweep, index) {
   const dimension = paramDimension(sweep.params[index]);
   const { options, scale, title } = dimension;
-  const isNominal = options && options.length <= 10 && !risingOptions(options);
-  const colourOf = (value) => (isNominal ? d3.schemeCategory10[value] : rampColour(scale(value)));
+  const isNominal = options && options.length <= optionColours.length && !risingOptions(options);
+  const colourOf = (value) => (isNominal ? optionColours[value] : rampColour(scale(value)));
   const ticks = ticksOf(dimension, 5);
   const keys = ticks.slice(0, 20).map((it) => [it.label, colourOf(it.value)]);
   const lacks = (trial) => finite(trial.values[index]) === null;

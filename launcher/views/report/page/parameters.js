@@ -92,7 +92,11 @@ function paintSurface(context, x, y, samples, options) {
   context.save();
   context.translate(left, bottom);
   context.scale((right - left) / size, (top - bottom) / size);
-  Object.assign(context, { globalAlpha: 1, strokeStyle: "#ffffff70", lineWidth: 0.15 });
+  Object.assign(context, {
+    globalAlpha: 1,
+    strokeStyle: "rgba(255, 255, 255, 0.44)",
+    lineWidth: 0.15,
+  });
   const bands = 12;
   for (const band of d3
     .contours()
