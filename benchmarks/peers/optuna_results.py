@@ -1,4 +1,4 @@
-"""optuna_results.py JOB: the seconds that Optuna takes to read a finished study from its journal."""
+"""optuna_results.py JOB: the seconds that Optuna takes to read a study from its journal."""
 
 from __future__ import annotations
 
