@@ -222,7 +222,9 @@ bool Departures::others_may_leave_work(const JobState& job, double idle_since) c
   // The leader also waits for the idle ones, each of which would otherwise have to lead in turn.
   if (!membership_.unannounced().empty() || (job.leads() && membership_.awaits_jobs())) return true;
   return std::ranges::any_of(membership_.jobs(), [&](const JobState& other) {
-    return other.training() > 0 && (other.winding_down() || !other.is_alive_after(idle_since));
+    if (other.training() > 0 && other.winding_down()) return true;
+    const bool is_counted_on = other.training() > 0 || (!other.has_left() && has_work_for(other));
+    return &other != &job && is_counted_on && !other.is_alive_after(idle_since);
   });
 }
 

@@ -387,7 +387,8 @@ void Study::skipped(TrialId trial, std::string reason, double now) {
 }
 
 void Study::enlarge(TrialId trial, double gpu_share, double now) {
-  emit(Enlarged{trial, gpu_share});
+  // A leader may have died between the two records, and the next one hears of the run's end again.
+  if (gpu_share > history_[trial].least_gpu_share) emit(Enlarged{trial, gpu_share});
   paused(trial, now);
 }
 

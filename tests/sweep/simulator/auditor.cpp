@@ -254,8 +254,11 @@ void Auditor::on(const Reported& record) {
   require(record.epoch == std::ssize(trial.epochs) + 1, "an epoch was left out", record.trial);
   const Losses losses =
       Ranking(config_->objective).losses(*find_named(record.metrics, "loss"), record.metrics);
-  const Verdict due = record.epoch == config_->epochs ? Verdict::complete
-                      : goal_met_                     ? Verdict::stop
+  // When the last trial starts, a forecast may stop one that has gone on without a slow reply.
+  const bool was_stopped = config_->scheduler.forecasts && trial.verdict() == Verdict::stop;
+  const Verdict due = was_stopped                       ? Verdict::stop
+                      : record.epoch == config_->epochs ? Verdict::complete
+                      : goal_met_                       ? Verdict::stop
                       : trial.verdict() == Verdict::pause
                           ? Verdict::pause
                           : scheduler_of(record.trial).judge(record.trial, {record.epoch, losses});
