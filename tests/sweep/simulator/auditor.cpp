@@ -269,6 +269,7 @@ void Auditor::on(const Reported& record) {
           "a verdict that is not the scheduler's", record.trial);
   scheduler_of(record.trial).observe(record.trial, {record.epoch, losses});
   observations_.push_back({record.trial, record.epoch, losses});
+  if (was_stopped) trial.epochs.back().verdict = Verdict::proceed;  // The stop has moved on.
   trial.epochs.push_back({record.verdict, trial.runs(), record.metrics});
 }
 
