@@ -158,7 +158,7 @@ class Callback(_transformers.TrainerCallback):  # type: ignore[name-defined]
         self._stop_if_done(control)
         if control.should_training_stop:  # The score is that of the model that the training leaves.
             control.should_evaluate |= args.eval_strategy == "steps"
-            control.should_log |= self._trial._metric == "loss"
+            control.should_log |= args.logging_strategy == "steps" and self._trial._metric == "loss"
         # A resume from the last step of an epoch would leave out that epoch's evaluation.
         if state.epoch % 1 and self._ranks.must_checkpoint():
             self._ask_for_save(control)
