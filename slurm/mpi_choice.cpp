@@ -1,5 +1,7 @@
 #include "slurm/mpi_choice.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/base/text.hpp"

@@ -8,6 +8,7 @@
 #include "core/base/text.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/startup/mpi_search.hpp"
+#include "launcher/store/paths.hpp"
 #include "launcher/system/batch_script_files.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/system/procfs.hpp"

@@ -1,9 +1,12 @@
 #include "launcher/startup/mpi_search.hpp"
 
+#include <fmt/format.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "core/base/error.hpp"
 #include "core/base/text.hpp"
+#include "launcher/store/paths.hpp"
 #include "launcher/system/installation.hpp"
 #include "launcher/system/procfs.hpp"
 #include "slurm/ask.hpp"

@@ -1,5 +1,7 @@
 #include "launcher/system/installation.hpp"
 
+#include <fmt/format.h>
+
 #include <cstdlib>
 
 #include "core/base/text.hpp"

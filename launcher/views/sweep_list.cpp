@@ -5,6 +5,7 @@
 #include "core/base/duration.hpp"
 #include "core/base/fields.hpp"
 #include "core/base/text.hpp"
+#include "launcher/views/amounts.hpp"
 #include "launcher/views/json.hpp"
 #include "launcher/views/summary.hpp"
 #include "sweep/analysis/progress.hpp"

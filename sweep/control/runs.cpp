@@ -6,6 +6,7 @@
 #include "core/base/duration.hpp"
 #include "core/base/error.hpp"
 #include "core/base/invariant.hpp"
+#include "core/base/text.hpp"
 #include "sweep/history/sizes.hpp"
 #include "sweep/protocol/timeouts.hpp"
 
